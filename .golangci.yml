@@ -1,0 +1,69 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - depguard
+    - errorlint
+    - misspell
+    - nilerr
+    - unconvert
+    - unparam
+    - usetesting
+  settings:
+    errcheck:
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    # Imports point down: cmd, testnet, node, then gossip, store, aggregate and xai, then model.
+    depguard:
+      rules:
+        testnet:
+          files: ["${base-path}/testnet/**"]
+          deny:
+            - { pkg: consilium/cmd, desc: imports point down }
+        node:
+          files: ["${base-path}/node/**"]
+          deny:
+            - { pkg: consilium/cmd, desc: imports point down }
+            - { pkg: consilium/testnet, desc: imports point down }
+        gossip:
+          files: ["${base-path}/gossip/**"]
+          list-mode: lax
+          allow: [consilium/gossip]
+          deny:
+            - { pkg: consilium/, desc: gossip carries bytes and knows no model }
+        store:
+          files: ["${base-path}/store/**"]
+          list-mode: lax
+          allow: [consilium/store]
+          deny:
+            - { pkg: consilium/, desc: store knows no network and no model }
+        aggregate:
+          files: ["${base-path}/aggregate/**"]
+          list-mode: lax
+          allow: [consilium/aggregate]
+          deny:
+            - { pkg: consilium/, desc: aggregate is pure state machines }
+        xai:
+          files: ["${base-path}/xai/**"]
+          list-mode: lax
+          allow: [consilium/xai, consilium/model]
+          deny:
+            - { pkg: consilium/, desc: xai imports model only }
+        model:
+          files: ["${base-path}/model/**"]
+          list-mode: lax
+          allow: [consilium/model]
+          deny:
+            - { pkg: consilium/, desc: model imports nothing above it }
+
+formatters:
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
