@@ -1,0 +1,236 @@
+package gossip
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/peerstore"
+	ma "github.com/multiformats/go-multiaddr"
+	"golang.org/x/time/rate"
+)
+
+const (
+	minRedial  = 50 * time.Millisecond
+	maxRedial  = 2 * time.Second
+	stuckAfter = 3 * time.Second // connected for this long without subscribing; doubles with each try
+	inputRate  = 2000            // chunks, notices and requests taken from one member in a second
+)
+
+// member is another member of the federation. It is a neighbour while it is connected and subscribed.
+type member struct {
+	id    peer.ID
+	tag   tag
+	input *rate.Limiter
+	heard atomic.Pointer[time.Time] // the last sign of life from its flood
+
+	redial, retell, ask, nudged signal
+	notices                     chan frame
+	asking                      atomic.Bool  // a repair exchange with it, or the rest after a failed one, is under way
+	serving                     atomic.Int32 // its repair requests being answered
+
+	// Guarded by Network.mu.
+	addrs      []ma.Multiaddr
+	dials      int       // since it was last a neighbour
+	linked     time.Time // when it became a neighbour; zero while it is none
+	unlinked   time.Time // since when it has been connected and yet no neighbour
+	stuck      int       // how often in a row that went on too long
+	neighbours []tag     // its own, as it last told us
+	reached    uint64    // it has been seen to hold messages up to this height
+	partial    *partial
+}
+
+func (m *member) isNeighbour() bool { return !m.linked.IsZero() }
+
+func (m *member) hear() { m.heard.Store(new(time.Now())) }
+
+func (m *member) heardWithin(d time.Duration, now time.Time) bool {
+	heard := m.heard.Load()
+	return heard != nil && now.Sub(*heard) < d
+}
+
+// enrol builds the tables of members.
+func (n *Network) enrol() error {
+	n.members, n.byTag = map[peer.ID]*member{}, map[tag]*member{}
+	own, included := n.config.Key.Public(), false
+	seen := map[tag]int{}
+	for i, key := range n.config.Members {
+		id, err := peerID(key)
+		if err != nil {
+			return fmt.Errorf("member %d: %w", i+1, err)
+		}
+		if first, ok := seen[tagOf(key)]; ok {
+			return fmt.Errorf("members %d and %d have keys that begin alike; give each a key of its own", first+1, i+1)
+		}
+		seen[tagOf(key)] = i
+		if key.Equal(own) {
+			included = true
+			continue
+		}
+		m := &member{
+			id: id, tag: tagOf(key),
+			input:  rate.NewLimiter(inputRate, inputRate+chunksIn(n.config.MaxMessage)),
+			redial: newSignal(), retell: newSignal(), ask: newSignal(), nudged: newSignal(),
+			notices: make(chan frame, noticeQueue),
+		}
+		n.members[id], n.byTag[m.tag] = m, m
+		n.rotation = append(n.rotation, m)
+	}
+	if !included {
+		return errors.New("this site's key is not among the members; use the key that the federation lists")
+	}
+	rand.Shuffle(len(n.rotation), func(i, j int) { n.rotation[i], n.rotation[j] = n.rotation[j], n.rotation[i] })
+	return nil
+}
+
+func peerID(key ed25519.PublicKey) (peer.ID, error) {
+	public, err := crypto.UnmarshalEd25519PublicKey(key)
+	if err != nil {
+		return "", fmt.Errorf("the key has %d bytes; give an Ed25519 public key", len(key))
+	}
+	return peer.IDFromPublicKey(public)
+}
+
+// Dial replaces a member's addresses and returns at once. From then on the network keeps that
+// member connected. Dialling oneself does nothing.
+func (n *Network) Dial(member ed25519.PublicKey, addrs []string) error {
+	id, err := peerID(member)
+	if err != nil || id == n.host.ID() {
+		return err
+	}
+	m := n.members[id]
+	if m == nil {
+		return fmt.Errorf("key %x is not a member's; dial members only", []byte(member))
+	}
+	parsed := make([]ma.Multiaddr, len(addrs))
+	for i, text := range addrs {
+		if parsed[i], err = parseAddr(text); err != nil {
+			return err
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !slices.EqualFunc(m.addrs, parsed, ma.Multiaddr.Equal) {
+		m.addrs, m.dials = parsed, 0
+		m.redial.raise()
+	}
+	return nil
+}
+
+func (n *Network) keepConnected(m *member) {
+	// A forced dial ignores libp2p's backoff, which grows to five minutes.
+	ctx := network.WithForceDirectDial(n.ctx, "own backoff")
+	for wait := forever; n.sleep(wait, m.redial); {
+		n.mu.Lock()
+		addrs, backoff := m.addrs, min(minRedial<<min(m.dials, 8), maxRedial)
+		n.mu.Unlock()
+		if len(addrs) == 0 || n.isConnected(m) {
+			wait = maxRedial
+			continue
+		}
+		n.host.Peerstore().ClearAddrs(m.id)
+		n.host.Peerstore().AddAddrs(m.id, addrs, peerstore.PermanentAddrTTL)
+		// A host that refuses us does so after the dial has succeeded, so only a link resets the count.
+		n.mu.Lock()
+		m.dials++
+		n.mu.Unlock()
+		_, _ = n.host.Network().DialPeer(ctx, m.id)
+		wait = backoff/2 + rand.N(backoff/2)
+	}
+}
+
+func (n *Network) isConnected(m *member) bool {
+	return n.host.Network().Connectedness(m.id) == network.Connected
+}
+
+func (n *Network) connected(network.Network, network.Conn) { n.linksChanged.raise() }
+
+func (n *Network) disconnected(_ network.Network, c network.Conn) {
+	if m := n.members[c.RemotePeer()]; m != nil && !n.isConnected(m) {
+		n.mu.Lock()
+		if m.isNeighbour() {
+			m.linked = time.Time{}
+			m.redial.raise()
+			n.tellNeighbours()
+		}
+		m.unlinked = time.Time{}
+		n.mu.Unlock()
+	}
+	n.linksChanged.raise()
+}
+
+// Neighbours counts the members that a Publish would reach right now.
+func (n *Network) Neighbours() int {
+	neighbours, _ := n.refreshLinks()
+	return neighbours
+}
+
+// watchLinks polls, because pubsub reports a subscription before it can send to the subscriber.
+func (n *Network) watchLinks() {
+	for wait := time.Duration(0); n.sleep(wait, n.linksChanged); {
+		wait = 500 * time.Millisecond
+		if _, joining := n.refreshLinks(); joining {
+			wait = 20 * time.Millisecond
+		}
+		for _, m := range n.stuckMembers() {
+			n.meter.count(dropStuckLink)
+			_ = n.host.Network().ClosePeer(m.id)
+		}
+	}
+}
+
+// refreshLinks counts the neighbours, and says whether another member is on its way to being one.
+func (n *Network) refreshLinks() (neighbours int, joining bool) {
+	n.refreshing.Lock()
+	defer n.refreshing.Unlock()
+	subscribed := n.topic.ListPeers()
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	now, changed := time.Now(), false
+	for _, m := range n.members {
+		was := m.isNeighbour()
+		switch {
+		case !n.isConnected(m):
+			m.linked, m.unlinked = time.Time{}, time.Time{}
+		case !slices.Contains(subscribed, m.id):
+			m.linked, joining = time.Time{}, true
+			if m.unlinked.IsZero() {
+				m.unlinked = now
+			}
+		default:
+			neighbours++
+			if !was {
+				m.linked, m.unlinked, m.stuck, m.dials = now, time.Time{}, 0, 0
+				m.ask.raise()
+			}
+		}
+		changed = changed || was != m.isNeighbour()
+	}
+	if changed {
+		n.tellNeighbours()
+	}
+	return neighbours, joining
+}
+
+// stuckMembers finds those that need a new connection. When its outbound stream to a peer dies,
+// pubsub forgets that peer's subscription, and while the connection lasts nothing repeats it.
+func (n *Network) stuckMembers() (stuck []*member) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, m := range n.members {
+		if !m.unlinked.IsZero() && time.Since(m.unlinked) > stuckAfter<<min(m.stuck, 4) {
+			m.unlinked = time.Time{}
+			m.stuck++
+			stuck = append(stuck, m)
+		}
+	}
+	return stuck
+}
