@@ -115,6 +115,7 @@ func (w *walker) descend(folder string, parents []fs.FileInfo) error {
 			continue
 		}
 		if w.except != nil && os.SameFile(w.except, info) {
+			w.skipped = append(w.skipped, Skipped{path, "the output folder"})
 			continue
 		}
 		if err := w.visit(path, info, parents); err != nil {
