@@ -1,0 +1,126 @@
+package model
+
+import "math"
+
+// Metrics say how well a model labels a set of images. No field is ever NaN: a ratio with nothing
+// to divide by is zero.
+type Metrics struct {
+	Accuracy float64 `json:"accuracy"`
+	// Precision, Recall and MacroF1 are means over the classes that occur or are predicted.
+	Precision  float64 `json:"precision"`
+	Recall     float64 `json:"recall"`
+	MacroF1    float64 `json:"macro_f1"`
+	WeightedF1 float64 `json:"weighted_f1"`
+	// AUC is the mean one-vs-rest area under the ROC curve, over the classes that occur. It is
+	// undefined, and given as zero, unless two classes occur.
+	AUC float64 `json:"auc"`
+	// Loss is the mean cross-entropy, with no class weights.
+	Loss  float64 `json:"loss"`
+	Count int     `json:"count"`
+	// Confusion[i][j] counts the images of class i that were called j.
+	Confusion [][]int `json:"confusion"`
+	// MajorityAccuracy is what always naming the set's commonest class would score.
+	MajorityAccuracy float64        `json:"majority_accuracy"`
+	Classes          []ClassMetrics `json:"classes"`
+}
+
+// ClassMetrics score one class against the rest.
+type ClassMetrics struct {
+	Name        string  `json:"name"`
+	Sensitivity float64 `json:"sensitivity"`
+	Specificity float64 `json:"specificity"`
+	Precision   float64 `json:"precision"`
+	F1          float64 `json:"f1"`
+}
+
+// fromConfusion fills in all but AUC and Loss. Sites choose the best checkpoint by MacroF1, so it
+// must come out the same on every CPU: it uses only integers, division and addition.
+func fromConfusion(confusion [][]int, classes []string) Metrics {
+	m := Metrics{Confusion: confusion, Classes: make([]ClassMetrics, len(classes))}
+	actual, called := make([]int, len(classes)), make([]int, len(classes))
+	for i, row := range confusion {
+		for j, n := range row {
+			actual[i] += n
+			called[j] += n
+			m.Count += n
+		}
+	}
+	var correct, commonest, seen int
+	for i, name := range classes {
+		hits, others := confusion[i][i], m.Count-actual[i]
+		class := ClassMetrics{
+			Name:        name,
+			Sensitivity: ratio(float64(hits), actual[i]),
+			Specificity: ratio(float64(others-(called[i]-hits)), others),
+			Precision:   ratio(float64(hits), called[i]),
+			F1:          ratio(float64(2*hits), actual[i]+called[i]),
+		}
+		m.Classes[i] = class
+		if actual[i]+called[i] > 0 {
+			seen++
+		}
+		correct += hits
+		commonest = max(commonest, actual[i])
+		m.Precision += class.Precision
+		m.Recall += class.Sensitivity
+		m.MacroF1 = float64(m.MacroF1 + class.F1)
+		m.WeightedF1 += float64(class.F1 * float64(actual[i])) // the conversion forbids a fused multiply-add
+	}
+	m.Accuracy = ratio(float64(correct), m.Count)
+	m.MajorityAccuracy = ratio(float64(commonest), m.Count)
+	m.Precision = ratio(m.Precision, seen)
+	m.Recall = ratio(m.Recall, seen)
+	m.MacroF1 = ratio(m.MacroF1, seen)
+	m.WeightedF1 = ratio(m.WeightedF1, m.Count)
+	return m
+}
+
+func ratio(sum float64, count int) float64 {
+	if count == 0 {
+		return 0
+	}
+	return float64(sum / float64(count))
+}
+
+// MeanMetrics averages the metrics of several models with the same classes, field by field.
+// Counts are rounded.
+func MeanMetrics(all []Metrics) Metrics {
+	mean := func(field func(Metrics) float64) float64 {
+		var sum float64
+		for _, m := range all {
+			sum += field(m)
+		}
+		return ratio(sum, len(all))
+	}
+	result := Metrics{
+		Accuracy:         mean(func(m Metrics) float64 { return m.Accuracy }),
+		Precision:        mean(func(m Metrics) float64 { return m.Precision }),
+		Recall:           mean(func(m Metrics) float64 { return m.Recall }),
+		MacroF1:          mean(func(m Metrics) float64 { return m.MacroF1 }),
+		WeightedF1:       mean(func(m Metrics) float64 { return m.WeightedF1 }),
+		AUC:              mean(func(m Metrics) float64 { return m.AUC }),
+		Loss:             mean(func(m Metrics) float64 { return m.Loss }),
+		Count:            int(math.Round(mean(func(m Metrics) float64 { return float64(m.Count) }))),
+		MajorityAccuracy: mean(func(m Metrics) float64 { return m.MajorityAccuracy }),
+		Confusion:        [][]int{},
+		Classes:          []ClassMetrics{},
+	}
+	if len(all) == 0 {
+		return result
+	}
+	for i, class := range all[0].Classes {
+		result.Classes = append(result.Classes, ClassMetrics{
+			Name:        class.Name,
+			Sensitivity: mean(func(m Metrics) float64 { return m.Classes[i].Sensitivity }),
+			Specificity: mean(func(m Metrics) float64 { return m.Classes[i].Specificity }),
+			Precision:   mean(func(m Metrics) float64 { return m.Classes[i].Precision }),
+			F1:          mean(func(m Metrics) float64 { return m.Classes[i].F1 }),
+		})
+		row := make([]int, len(all[0].Classes))
+		for j := range row {
+			row[j] = int(math.Round(mean(func(m Metrics) float64 { return float64(m.Confusion[i][j]) })))
+		}
+		result.Confusion = append(result.Confusion, row)
+	}
+	return result
+}

@@ -1,0 +1,151 @@
+package model
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	// Scores are binned evenly in log-odds, so that confident ones still rank.
+	scoreBins  = 64
+	maxLogOdds = 12
+
+	lossUnit       = 1 << 20 // of Tally.Loss
+	minProbability = 1e-12   // caps one image's loss at 27.6
+)
+
+// A Tally holds what metrics are made from, in integers that add up across sites lane by lane.
+type Tally struct {
+	// Counts is the confusion matrix, row by row. Then, for each class, come two histograms of that
+	// class's score: over its own images and over all others.
+	Counts []int64
+	// Loss is the summed cross-entropy, in units of 2⁻²⁰.
+	Loss int64
+}
+
+// TallyLen returns the length of Tally.Counts.
+func TallyLen(classes int) int { return classes*classes + classes*2*scoreBins }
+
+func (t Tally) histograms(class, classes int) (positive, negative []int64) {
+	both := t.Counts[classes*classes+class*2*scoreBins:]
+	return both[:scoreBins], both[scoreBins : 2*scoreBins]
+}
+
+// Metrics returns the metrics of all the images tallied. AUC comes from the histograms, and so is
+// approximate. A member that lies can put anything in a sum: counts are clamped to a sane range,
+// and a tally of the wrong length counts as empty.
+func (t Tally) Metrics(classes []string) Metrics {
+	n := len(classes)
+	sane := Tally{Counts: make([]int64, TallyLen(n))}
+	if len(t.Counts) == len(sane.Counts) {
+		for i, count := range t.Counts {
+			sane.Counts[i] = min(max(count, 0), math.MaxInt32)
+		}
+	}
+	confusion := make([][]int, n)
+	for i := range confusion {
+		for _, count := range sane.Counts[i*n : (i+1)*n] {
+			confusion[i] = append(confusion[i], int(count))
+		}
+	}
+	m := fromConfusion(confusion, classes)
+	m.Loss = ratio(float64(max(t.Loss, 0))/lossUnit, m.Count)
+	m.AUC = macroAUC(n, func(class int) ([]int64, []int64) { return sane.histograms(class, n) })
+	return m
+}
+
+// macroAUC averages each class's AUC, given its positives and negatives counted by rising score.
+// A tie counts as half a win.
+func macroAUC(classes int, counts func(class int) (positive, negative []int64)) float64 {
+	var sum float64
+	var defined int
+	for class := range classes {
+		positive, negative := counts(class)
+		var wins, positives, negatives float64
+		for i := range positive {
+			p, n := float64(positive[i]), float64(negative[i])
+			wins += float64(p * (negatives + float64(n/2)))
+			positives += p
+			negatives += n
+		}
+		if positives > 0 && negatives > 0 {
+			sum += min(wins/(positives*negatives), 1)
+			defined++
+		}
+	}
+	return ratio(sum, defined)
+}
+
+// An outcome is one image's true class and the model's score for every class.
+type outcome struct {
+	label  int
+	scores []float64
+}
+
+// newOutcome keeps scores within 0 to 1. A model that has diverged scores zero for every class.
+func newOutcome(label int, probabilities []float32) outcome {
+	o := outcome{label, make([]float64, len(probabilities))}
+	if slices.ContainsFunc(probabilities, func(p float32) bool { return !(p >= 0 && p <= 1) }) {
+		return o
+	}
+	const confident = 0.999
+	var rest float64
+	for i, p := range probabilities {
+		o.scores[i] = float64(p)
+		if o.scores[i] <= confident {
+			rest += o.scores[i]
+		}
+	}
+	// float32 runs out of digits near 1, but the small probabilities beside it still have theirs.
+	if top := o.predicted(); o.scores[top] > confident {
+		o.scores[top] = max(1-rest, confident)
+	}
+	return o
+}
+
+func (o outcome) predicted() int { return slices.Index(o.scores, slices.Max(o.scores)) }
+
+func scoreBin(score float64) int {
+	logOdds := min(max(math.Log(score/(1-score)), -maxLogOdds), maxLogOdds)
+	return min(int((logOdds+maxLogOdds)*scoreBins/(2*maxLogOdds)), scoreBins-1)
+}
+
+// measure tallies the outcomes, and returns their metrics with the exact AUC.
+func measure(outcomes []outcome, classes []string) (Metrics, Tally) {
+	n := len(classes)
+	t := Tally{Counts: make([]int64, TallyLen(n))}
+	for _, o := range outcomes {
+		t.Counts[o.label*n+o.predicted()]++
+		t.Loss += int64(math.Round(-math.Log(max(o.scores[o.label], minProbability)) * lossUnit))
+		for class, score := range o.scores {
+			positive, negative := t.histograms(class, n)
+			if class == o.label {
+				positive[scoreBin(score)]++
+			} else {
+				negative[scoreBin(score)]++
+			}
+		}
+	}
+	m := t.Metrics(classes)
+	m.AUC = macroAUC(n, func(class int) ([]int64, []int64) { return countByScore(outcomes, class) })
+	return m, t
+}
+
+// countByScore is a pair of histograms with one bin for each distinct score.
+func countByScore(outcomes []outcome, class int) (positive, negative []int64) {
+	sorted := slices.SortedFunc(slices.Values(outcomes), func(a, b outcome) int {
+		return cmp.Compare(a.scores[class], b.scores[class])
+	})
+	for i, o := range sorted {
+		if i == 0 || o.scores[class] != sorted[i-1].scores[class] {
+			positive, negative = append(positive, 0), append(negative, 0)
+		}
+		if o.label == class {
+			positive[len(positive)-1]++
+		} else {
+			negative[len(negative)-1]++
+		}
+	}
+	return positive, negative
+}
