@@ -1,0 +1,109 @@
+package testnet
+
+import (
+	"fmt"
+	"image"
+	"math"
+	"math/rand/v2"
+
+	"consilium/model/data"
+)
+
+// phantomSide is the side at which phantoms are drawn, in pixels.
+const phantomSide = 128
+
+const (
+	normal = iota
+	benign
+	malignant
+	phantomClasses
+)
+
+// A phantom is a synthetic chest CT slice.
+type phantom struct {
+	image *image.Gray
+	label int
+	// nodule and radius are in the image's pixels. The radius is zero if there is no nodule.
+	nodule image.Point
+	radius float64
+}
+
+// phantoms returns count synthetic training images, with a fifth as many for validation and a third
+// as many for testing. The classes are equally common.
+func phantoms(count, size, channels int, seed uint64) *data.Source {
+	all := data.NewSet([]string{"normal", "benign", "malignant"}, size, channels)
+	draw := func(images int) *data.Set {
+		indices := make([]int, images)
+		for i := range indices {
+			indices[i] = all.Len()
+			p := drawPhantom(seed, indices[i])
+			all.Add(fmt.Sprintf("phantom-%04d", indices[i]), p.label, p.image)
+		}
+		return all.Subset(indices)
+	}
+	src := &data.Source{All: all, NamedTest: true}
+	src.Test = draw(count / 3) // first, which testPhantom relies on
+	src.Validation = draw(count / 5)
+	src.Train = draw(count)
+	return src
+}
+
+// testPhantom returns the phantom behind image i of the test set that phantoms makes from seed.
+func testPhantom(seed uint64, i int) phantom { return drawPhantom(seed, i) }
+
+// drawPhantom draws the same phantom whenever it is given the same seed and index.
+func drawPhantom(seed uint64, index int) phantom {
+	random := dice{rand.New(rand.NewPCG(seed, uint64(index)))}
+	p := phantom{label: index % phantomClasses}
+	c := newChest(random)
+	c.paintBody(random)
+	for _, lung := range c.lungs {
+		c.paintVessels(lung, random)
+	}
+	if p.label != normal {
+		n := newNodule(p.label, random)
+		centre := c.placeNodule(n.radius, random)
+		c.paintNodule(n, centre)
+		x, y := c.toPixel(centre)
+		p.nodule, p.radius = image.Pt(int(x), int(y)), n.radius*c.scale
+	}
+	p.image = c.scan(random)
+	return p
+}
+
+type dice struct{ *rand.Rand }
+
+func (d dice) between(low, high float64) float64 { return low + (high-low)*d.Float64() }
+
+func (d dice) angle() float64 { return d.between(0, 2*math.Pi) }
+
+// A nodule is a blob whose edge lies at a distance that depends on the direction.
+type nodule struct {
+	radius, density float64
+	lobes, spicules ripple
+}
+
+// A ripple is a wave around an outline. Its depth is a fraction of the radius.
+type ripple struct{ count, phase, depth float64 }
+
+func (r ripple) at(angle float64) float64 { return math.Cos(r.count*angle + r.phase) }
+
+// newNodule makes a benign nodule small, round and smooth, and a malignant one larger, lobulated
+// and often spiculated.
+func newNodule(label int, random dice) nodule {
+	n := nodule{density: random.between(0.68, 0.88)}
+	if label == benign {
+		n.radius = random.between(0.055, 0.08)
+		n.lobes = ripple{2, random.angle(), random.between(0, 0.06)}
+		return n
+	}
+	n.radius = random.between(0.095, 0.135)
+	n.lobes = ripple{float64(3 + random.IntN(3)), random.angle(), random.between(0.08, 0.2)}
+	n.spicules = ripple{float64(7 + random.IntN(5)), random.angle(), max(random.between(-0.2, 0.6), 0)}
+	return n
+}
+
+func (n nodule) edge(angle float64) float64 {
+	spike := math.Pow(max(n.spicules.at(angle+0.2*n.lobes.at(angle)), 0), 6)
+	return n.radius * (1 + n.lobes.depth*n.lobes.at(angle) + n.spicules.depth*spike)
+}
