@@ -1,0 +1,101 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"image"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"consilium/model/data"
+	"consilium/xai"
+)
+
+type explanation struct {
+	Path         string  `json:"path"`
+	Class        string  `json:"class"`
+	Probability  float64 `json:"probability"`
+	Overlay      string  `json:"overlay"`
+	Peak         pixel   `json:"peak"`
+	DeletionAUC  float64 `json:"deletion_auc"`
+	Faithfulness float64 `json:"faithfulness"`
+	Blank        bool    `json:"blank"`
+}
+
+type pixel struct {
+	X int `json:"x"`
+	Y int `json:"y"`
+}
+
+func explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain --weights FILE --out DIR IMAGE...",
+		Short: "Draw a heat map of what the model looked at in each image",
+		Long: "Draw a heat map of what the model looked at in each image, and score how faithful it is.\n" +
+			"IMAGE is a PNG or JPEG file, or a folder of them. No file in DIR is overwritten.",
+		Example: "  consilium explain --weights run/model.safetensors --out maps scan.png",
+		Args:    needImages,
+	}
+	weights, asJSON := weightsFlag(cmd), jsonFlag(cmd)
+	out := cmd.Flags().String("out", "", "the folder, `DIR`, to write the heat maps to")
+	method := cmd.Flags().String("method", "gradcam", "the `NAME` of the method that makes the map")
+	className := cmd.Flags().String("class", "", "the `NAME` of the class to explain (default: the predicted one)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *out == "" {
+			return usageError(errors.New("no folder is named for the heat maps; add --out DIR"))
+		}
+		if *method != "gradcam" {
+			return usageError(fmt.Errorf("this version has no method %q; use gradcam", *method))
+		}
+		m, err := loadWeights(*weights)
+		if err != nil {
+			return err
+		}
+		classes := m.Spec().Classes
+		class := slices.Index(classes, *className)
+		if class < 0 && *className != "" {
+			return usageError(fmt.Errorf("the model has no class %q; choose one of %s", *className, strings.Join(classes, ", ")))
+		}
+		files, skipped, err := data.Files(cmd.Context(), args, *out)
+		if err != nil {
+			return err
+		}
+		var explanations []explanation
+		skipped, err = eachImage(cmd, withoutOverlays(files, *out), skipped, func(path string, img image.Image) error {
+			e, err := xai.Explain(m, img, class)
+			if err != nil {
+				return err
+			}
+			overlay, err := writeOverlay(*out, path, e.Overlay())
+			explanations = append(explanations, explanation{
+				path, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.Blank,
+			})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), map[string]any{"explanations": explanations, "skipped": skipped})
+		}
+		printExplanations(cmd.OutOrStdout(), explanations)
+		return nil
+	}
+	return cmd
+}
+
+func printExplanations(w io.Writer, explanations []explanation) {
+	rows := [][]string{{"image", "class", "probability", "peak x,y", "deletion AUC", "faithfulness", "heat map"}}
+	for _, e := range explanations {
+		peak := fmt.Sprintf("%d,%d", e.Peak.X, e.Peak.Y)
+		if e.Blank {
+			peak = "blank map"
+		}
+		rows = append(rows, []string{e.Path, e.Class, threePlaces(e.Probability), peak, threePlaces(e.DeletionAUC), threePlaces(e.Faithfulness), e.Overlay})
+	}
+	printTable(w, rows)
+	fmt.Fprintln(w, "\nA lower deletion AUC is better. Faithfulness above zero beats a shuffled map.")
+}

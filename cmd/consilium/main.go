@@ -1,0 +1,85 @@
+// Consilium trains one image model across hospitals, with no server and no image leaving a site.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		predictCommand(), explainCommand(), evaluateCommand(), benchCommand(), modelsCommand(), versionCommand(),
+	}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second Ctrl-C ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// execute runs one command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	// Whatever fails before a command starts is a mistake in how it was called.
+	started := false
+	root := &cobra.Command{
+		Use:               "consilium",
+		Short:             "Train one image model across hospitals, with no server and no image leaving a site",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			// cobra itself checks these only after this hook.
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			started = err == nil
+			return err
+		},
+	}
+	root.AddCommand(commands()...)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil {
+		fmt.Fprintln(stderr, "consilium: interrupted")
+		return exitFailed
+	}
+	fmt.Fprint(stderr, "consilium: ")
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		fmt.Fprintln(stderr, plain(strings.ReplaceAll(line, "\t", "  ")))
+	}
+	if _, misused := errors.AsType[misuse](err); misused || !started {
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailed
+}
+
+type misuse struct{ error }
+
+func (m misuse) Unwrap() error { return m.error }
+
+// usageError marks err as a mistake in the command line, which exits with status 2.
+func usageError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return misuse{err}
+}
