@@ -1,0 +1,88 @@
+// Package kernel holds the arithmetic that training spends its time in. Every routine
+// exists in portable Go, which is the judge, and on amd64 in AVX2 and AVX-512 assembly.
+// The assembly takes whole vectors of channels, and the portable code takes the rest.
+//
+// Images are channels-last. No result depends on the number of threads. A slice too
+// short for its shape is the caller's bug, and panics in Go before any assembly runs.
+package kernel
+
+//go:generate go run -C gen . -dir ..
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	floatBytes = 4
+	lineFloats = 16 // values in a cache line
+)
+
+// isa is the assembly for one instruction set. The portable one has no lanes.
+type isa struct {
+	name  string
+	lanes int
+	// tiles[v][r-1] multiplies r rows by 1<<v vectors.
+	tiles                             [][tileRows]tileFunc
+	sandwiches                        []sandwichFunc // in the order of winogradMatrices
+	moments, pool, poolSums, poolBack pixelFunc
+	adamW                             func(w, g, m, v *float32, n int, beta1, rest1, beta2, rest2, keep, rate, epsilon, tiny float32)
+	transpose                         func(dst, src *float32, blocks, dstRow, srcRow int)
+}
+
+// vectorised is how many of n values fill whole vectors.
+func (s *isa) vectorised(n int) int {
+	if s.lanes == 0 {
+		return 0
+	}
+	return n &^ (s.lanes - 1)
+}
+
+func supported() []*isa { return append(accelerated(), &isa{name: "portable"}) }
+
+// Names lists the kernels that this CPU can run, fastest first.
+func Names() []string {
+	var names []string
+	for _, s := range supported() {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// An Engine runs one set of kernels and owns their scratch memory. One goroutine uses it at a time.
+type Engine struct {
+	// Threads is the most goroutines that work at once. It may change between calls.
+	Threads int
+
+	isa     *isa
+	team    team
+	product product      // the MatMul in progress
+	scratch [4][]float32 // lent to one convolution call at a time
+}
+
+// New returns a single-threaded engine for the named kernel; "" is the fastest.
+func New(name string) (*Engine, error) {
+	for _, s := range supported() {
+		if name == "" || name == s.name {
+			e := &Engine{Threads: 1, isa: s}
+			e.team.helper = e.team.help
+			return e, nil
+		}
+	}
+	return nil, fmt.Errorf("this CPU has no kernel %q; choose one of %s", name, strings.Join(Names(), ", "))
+}
+
+// Name is the name of the engine's kernel.
+func (e *Engine) Name() string { return e.isa.name }
+
+// Resize sets the length of *buffer to n and returns it, allocating only to grow.
+// The contents are unspecified.
+func Resize(buffer *[]float32, n int) []float32 {
+	if cap(*buffer) < n {
+		*buffer = make([]float32, n)
+	}
+	*buffer = (*buffer)[:n]
+	return *buffer
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

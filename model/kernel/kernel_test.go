@@ -1,0 +1,242 @@
+package kernel
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+func engine(t testing.TB, name string, threads int) *Engine {
+	t.Helper()
+	e, err := New(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	e.Threads = threads
+	return e
+}
+
+func random(seed, n int) []float32 {
+	r := rand.New(rand.NewPCG(uint64(seed), 1))
+	values := make([]float32, n)
+	for i := range values {
+		values[i] = 2*r.Float32() - 1
+	}
+	return values
+}
+
+const guard = 12345
+
+// output is a slice full of rubbish, with guards on both sides that must outlast the test.
+func output(t *testing.T, n int) []float32 {
+	const margin = 64
+	all := slices.Repeat([]float32{guard}, n+2*margin)
+	t.Cleanup(func() {
+		if slices.ContainsFunc(slices.Concat(all[:margin], all[margin+n:]), func(v float32) bool { return v != guard }) {
+			t.Error("a kernel wrote outside its output")
+		}
+	})
+	return all[margin : margin+n : margin+n]
+}
+
+// near allows an error of tolerance times the largest value wanted.
+func near(t *testing.T, what string, got, want []float32, tolerance float64) {
+	t.Helper()
+	limit := tolerance * float64(max(slices.Max(want), -slices.Min(want)))
+	for i := range want {
+		if !(math.Abs(float64(got[i]-want[i])) <= limit) {
+			t.Fatalf("%s[%d] = %g, want %g", what, i, got[i], want[i])
+		}
+	}
+}
+
+func TestMatMulMatchesTheDefinition(t *testing.T) {
+	for _, name := range Names() {
+		e := engine(t, name, 3)
+		for _, m := range []int{1, 2, 3, 4, 5, 6, 13, 101} {
+			for _, s := range [][2]int{{1, 1}, {3, 7}, {8, 1}, {16, 9}, {125, 33}, {128, 5}} {
+				n, k := s[0], s[1]
+				a, b, want := random(1, m*k), random(2, k*n), make([]float32, m*n)
+				for i := range want {
+					for j := range k {
+						want[i] += a[i/n*k+j] * b[j*n+i%n]
+					}
+				}
+				what := fmt.Sprintf("%s %d×%d×%d", name, m, n, k)
+				c, ct, at := output(t, m*n), output(t, m*n), output(t, m*k)
+				e.MatMul(c, a, b, m, n, k)
+				near(t, what, c, want, 1e-5)
+				e.Transpose(at, a, m, k)
+				e.MatMulT(ct, at, b, m, n, k)
+				near(t, what+" transposed", ct, want, 1e-5)
+			}
+		}
+	}
+}
+
+// convolveByDefinition returns y, dx and dw.
+func convolveByDefinition(s ConvShape, n int, x, w, dy []float32) [3][]float32 {
+	y, dx, dw := make([]float32, len(dy)), make([]float32, len(x)), make([]float32, len(w))
+	outH, outW := s.OutSize()
+	for pixel := range n * outH * outW {
+		for tap := range s.Kernel * s.Kernel {
+			row, col := pixel/outW%outH*s.Stride+tap/s.Kernel-s.Pad, pixel%outW*s.Stride+tap%s.Kernel-s.Pad
+			if row < 0 || row >= s.H || col < 0 || col >= s.W {
+				continue
+			}
+			for o := range s.Out {
+				xi, wi, yi := ((pixel/(outH*outW)*s.H+row)*s.W+col)*s.In, (o*s.Kernel*s.Kernel+tap)*s.In, pixel*s.Out+o
+				for i := range s.In {
+					y[yi] += x[xi+i] * w[wi+i]
+					dx[xi+i] += dy[yi] * w[wi+i]
+					dw[wi+i] += dy[yi] * x[xi+i]
+				}
+			}
+		}
+	}
+	return [3][]float32{y, dx, dw}
+}
+
+func TestConvMatchesTheDefinition(t *testing.T) {
+	for _, c := range []struct {
+		ConvShape
+		n int
+	}{
+		{ConvShape{9, 7, 1, 32, 3, 1, 1}, 11},
+		{ConvShape{13, 29, 3, 37, 3, 1, 1}, 2},
+		{ConvShape{11, 10, 19, 21, 3, 2, 1}, 3},
+		{ConvShape{15, 15, 3, 24, 7, 2, 3}, 1},
+		{ConvShape{5, 4, 33, 17, 1, 1, 0}, 2},
+		{ConvShape{8, 8, 3, 16, 4, 4, 0}, 2},
+		// Winograd, with both tile sizes, partial tiles, and chunks that cut through images.
+		{ConvShape{1, 1, 16, 16, 3, 1, 1}, 1},
+		{ConvShape{3, 3, 67, 83, 3, 1, 1}, 5},
+		{ConvShape{7, 7, 32, 64, 3, 1, 1}, 3},
+		{ConvShape{5, 9, 17, 25, 3, 1, 1}, 35},
+		{ConvShape{39, 35, 19, 17, 3, 1, 1}, 3},
+	} {
+		outH, outW := c.OutSize()
+		x, w := random(1, c.n*c.H*c.W*c.In), random(2, c.Out*c.Kernel*c.Kernel*c.In)
+		dy := random(3, c.n*outH*outW*c.Out)
+		want := convolveByDefinition(c.ConvShape, c.n, x, w, dy)
+		run := func(name string, threads int) [3][]float32 {
+			y, dx, dw := output(t, len(dy)), output(t, len(x)), output(t, len(w))
+			conv := engine(t, name, threads).NewConv(c.ConvShape)
+			conv.SetWeights(w)
+			conv.Forward(y, x, 1) // must leave nothing behind
+			conv.Forward(y, x, c.n)
+			if threads == 1 {
+				conv.Backward(dx, dw, dy)
+			} else {
+				conv.Backward(dx, nil, dy)
+				conv.Backward(nil, dw, dy)
+			}
+			return [3][]float32{y, dx, dw}
+		}
+		for _, name := range Names() {
+			alone, together := run(name, 1), run(name, 3)
+			for i, part := range []string{"y", "dx", "dw"} {
+				what := fmt.Sprintf("%s %v %s", name, c, part)
+				near(t, what, alone[i], want[i], 5e-5)
+				near(t, what+" on three threads", together[i], alone[i], 0)
+			}
+		}
+	}
+}
+
+func TestNormMatchesPortable(t *testing.T) {
+	for _, s := range [][3]int{{2, 2, 1}, {3, 3, 16}, {7, 5, 43}, {6, 9, 64}, {4, 4, 8}} {
+		h, w, c := s[0], s[1], s[2]
+		run := func(name string) [][]float32 {
+			n := engine(t, name, 1).NewNorm(h, w, c)
+			copy(n.coef, random(1, len(n.coef)))
+			x, dPooled := output(t, h*w*c), random(3, h/2*(w/2)*c)
+			for i, v := range random(2, len(x)) {
+				x[i] = float32(int(4 * v)) // few values, so that windows have ties
+			}
+			moments, pooled, sums := output(t, 2*c), output(t, len(dPooled)), output(t, 2*c)
+			n.Moments(moments, x)
+			n.Pool(pooled, x)
+			n.GradientSums(sums, x, dPooled)
+			n.Gradient(x, dPooled)
+			return [][]float32{moments, pooled, sums, x}
+		}
+		want := run("portable")
+		for _, name := range Names() {
+			for i, got := range run(name) {
+				near(t, fmt.Sprintf("%s %v result %d", name, s, i), got, want[i], 1e-5)
+			}
+		}
+	}
+}
+
+func TestAdamWMatchesPortableAndAvoidsDenormals(t *testing.T) {
+	const n = 59
+	step := AdamW{Beta1: 0.9, Beta2: 0.8, Keep: 0.999, Rate: 0.01, Epsilon: 1e-8}
+	want := random(1, n)
+	engine(t, "portable", 1).Step(step, want, random(2, n), random(3, n), make([]float32, n))
+	for _, name := range Names() {
+		e, w, m, v := engine(t, name, 1), output(t, n), random(3, n), make([]float32, n)
+		copy(w, random(1, n))
+		e.Step(step, w, random(2, n), m, v)
+		near(t, name, w, want, 1e-6)
+		for range 1000 {
+			e.Step(step, w, make([]float32, n), m, v)
+		}
+		near(t, name+" m", m, make([]float32, n), 0)
+		near(t, name+" v", v, slices.Repeat([]float32{tinyMoment}, n), 0)
+	}
+}
+
+func TestShortSlicesNeverReachAssembly(t *testing.T) {
+	for _, name := range Names() {
+		e := engine(t, name, 1)
+		full, short := make([]float32, 9*16*16), make([]float32, 16*16-1)
+		conv := e.NewConv(ConvShape{4, 4, 16, 16, 3, 1, 1})
+		conv.SetWeights(full)
+		for i, call := range []func(){
+			func() { e.MatMul(short, full, full, 16, 16, 16) },
+			func() { e.MatMul(full, short, full, 16, 16, 16) },
+			func() { e.MatMul(full, full, short, 16, 16, 16) },
+			func() { e.Transpose(short, full, 16, 16) },
+			func() { conv.Forward(short, full, 1) },
+			func() { conv.Forward(full, short, 1) },
+			func() { e.NewNorm(4, 4, 16).Pool(full, short) },
+			func() { e.NewNorm(4, 4, 16).Moments(full, short) },
+			func() { e.Step(AdamW{}, full, full, full, short) },
+		} {
+			func() {
+				defer func() {
+					if recover() == nil {
+						t.Errorf("%s: call %d took a short slice", name, i)
+					}
+				}()
+				call()
+			}()
+		}
+	}
+}
+
+func TestEachRunsEveryIndexOnce(t *testing.T) {
+	e := engine(t, "", 4)
+	for round := range 2000 {
+		var counts [37]atomic.Int32
+		n := round % len(counts)
+		Each(e, n, &counts, func(c *[37]atomic.Int32, i int) { c[i].Add(1) })
+		for i := range counts {
+			if got := counts[i].Load(); (got == 1) != (i < n) || got > 1 {
+				t.Fatalf("index %d of %d ran %d times", i, n, got)
+			}
+		}
+	}
+}
+
+func TestUnknownKernelListsTheChoices(t *testing.T) {
+	if _, err := New("neon"); err == nil || !strings.Contains(err.Error(), strings.Join(Names(), ", ")) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,99 @@
+package kernel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// linger is how long a goroutine polls before it gives up its core. Loops follow each
+// other within microseconds, and waking a sleeping thread costs about this much.
+const linger = 50 * time.Microsecond
+
+// team shares the iterations of a loop between its caller and short-lived helpers.
+// The caller never waits for a helper to start, so on busy cores it works alone.
+type team struct {
+	mu   sync.RWMutex // helpers read-lock it while they work on loop
+	loop loop
+
+	next, done, posted atomic.Int64
+	helpers            atomic.Int64
+	helper             func() // help, bound once so that starting it allocates nothing
+}
+
+type loop struct {
+	n      int
+	of, do any
+	caller interface{ call(of, do any, i int) }
+}
+
+// typed restores the types of a loop's receiver and method.
+type typed[T any] struct{}
+
+func (typed[T]) call(of, do any, i int) { do.(func(*T, int))(of.(*T), i) }
+
+// Each calls do(of, i) for every i below n, in any order, on the engine's threads.
+// Given a method expression it allocates nothing. Calls must not nest.
+func Each[T any](e *Engine, n int, of *T, do func(*T, int)) {
+	if e.Threads <= 1 || n <= 1 {
+		for i := range n {
+			do(of, i)
+		}
+		return
+	}
+	e.team.run(loop{n, of, do, typed[T]{}}, min(e.Threads, n)-1)
+}
+
+func (t *team) run(l loop, helpers int) {
+	t.mu.Lock()
+	t.loop = l
+	t.next.Store(0)
+	t.done.Store(0)
+	t.mu.Unlock()
+	t.posted.Add(1)
+	for t.helpers.Load() < int64(helpers) {
+		t.helpers.Add(1)
+		go t.helper()
+	}
+	t.work()
+	for start := time.Now(); t.done.Load() < int64(l.n) && polling(start); {
+	}
+	t.mu.Lock() // waits for any helper that is still at work
+	t.loop = loop{}
+	t.mu.Unlock()
+}
+
+func (t *team) work() {
+	var done int64
+	for l := t.loop; l.n > 0; done++ {
+		i := int(t.next.Add(1)) - 1
+		if i >= l.n {
+			break
+		}
+		l.caller.call(l.of, l.do, i)
+	}
+	t.done.Add(done)
+}
+
+func (t *team) help() {
+	defer t.helpers.Add(-1)
+	var seen int64
+	for start := time.Now(); ; runtime.Gosched() {
+		if posted := t.posted.Load(); posted != seen && t.mu.TryRLock() {
+			seen = posted
+			t.work()
+			t.mu.RUnlock()
+			start = time.Now()
+		} else if !polling(start) {
+			return
+		}
+	}
+}
+
+// polling reports whether a wait that began at start may go on. A clock that
+// stands still, as a simulated one does, ends the wait.
+func polling(start time.Time) bool {
+	waited := time.Since(start)
+	return waited > 0 && waited < linger
+}
