@@ -1,0 +1,135 @@
+// Package aggregate is one member's part in the rounds: offer, contribute,
+// agree, reveal, apply.
+//
+// A Machine does no I/O, reads no clock and starts no goroutine. Its owner feeds
+// it messages and results, calls Advance, stores what the Effects say to store,
+// and only then sends what they say to send.
+package aggregate
+
+import (
+	"crypto/ecdh"
+	"crypto/ed25519"
+	"time"
+
+	"consilium/aggregate/topk"
+)
+
+// Member is a member's long-term public keys.
+type Member struct {
+	Signing ed25519.PublicKey
+	Sealing *ecdh.PublicKey
+}
+
+// Config is the same at every member, down to Merit.
+type Config struct {
+	Federation   Hash
+	Members      []Member
+	Rounds       int
+	MinSites     int
+	Density      float64
+	Seed         uint64
+	RoundTimeout time.Duration
+	DropoutAfter time.Duration
+	Tensors      []topk.Tensor
+	// Counts and Sums are the lengths of the two parts of Scores.
+	Counts, Sums int
+	// Merit ranks checkpoints by their summed validation scores. It must give
+	// the same bits on every CPU.
+	Merit func(Scores) float64
+}
+
+// Identity is what is particular to one member.
+type Identity struct {
+	Signing ed25519.PrivateKey
+	Sealing *ecdh.PrivateKey
+	Weight  uint32 // the training-set size; a member with none only votes
+}
+
+// Scores is one evaluation of a model, as integers that add across sites.
+type Scores struct {
+	Counts []int64 // the total of each fits 32 bits
+	Sums   []int64
+}
+
+// The places of the evaluations in a round's scores. The last two exist in the
+// scoring round only.
+const (
+	OnValidation = iota
+	OnTest
+	OnTestBest // of the best checkpoint before this round
+)
+
+// Work asks the owner to score the shared model and, unless the stage is
+// Scoring, to train it. The owner answers with Contribute or Abstain.
+type Work struct {
+	Height   uint64
+	Progress Progress
+	Weights  []float32 // read-only
+}
+
+// Reason is why a site sits out a round.
+type Reason uint8
+
+// The reasons.
+const (
+	Restarted Reason = iota + 1
+	NotFinite
+	Failed
+)
+
+func (r Reason) String() string {
+	switch r {
+	case Restarted:
+		return "it restarted and lost this round's secrets"
+	case NotFinite:
+		return "its loss or its update was not finite"
+	default:
+		return "its training failed"
+	}
+}
+
+// Message is a signed message, known by its hash.
+type Message struct {
+	Height uint64
+	ID     Hash
+	Bytes  []byte
+}
+
+// Effects is what the owner must do. Keep, Pending and Step go to disk in one
+// transaction, before anything is sent.
+type Effects struct {
+	Keep    []Message // newly accepted, this member's own included
+	Pending []float32 // the residual that would follow the contribution in Keep
+	Step    *Step
+
+	Send   []Message
+	Status []byte // a heartbeat, neither stored nor repaired
+	Work   *Work
+	Wake   time.Time // when to call Advance again at the latest
+}
+
+// Step is one height, decided and applied.
+type Step struct {
+	Height      uint64
+	Record      []byte
+	Certificate []byte
+	Head        []byte   // for Saved
+	Progress    Progress // after the step
+
+	Roster      []int // members
+	Abstained   map[int]Reason
+	Void        *VoidError // why a round with a cohort changed nothing
+	Scores      []Scores   // summed; they describe the state before the step
+	State       []byte     // the encoded new state, if the step trained the model
+	StateHash   Hash       // after the step
+	TakePending bool       // the pending residual becomes the residual; else it is dropped
+}
+
+// Saved is what a member stored. Before the first step it is the initial state alone.
+type Saved struct {
+	Head              []byte
+	State             []byte
+	Residual, Pending []float32
+	// Messages is all that were kept for the heights from one before the head's on.
+	Messages [][]byte
+}

@@ -1,0 +1,146 @@
+package aggregate
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"consilium/aggregate/mask"
+	"consilium/aggregate/topk"
+)
+
+// cohort is the sites that contribute at the current height, each at a place.
+type cohort struct {
+	offers []*message
+	masks  []mask.Offer
+	update *topk.Round // nil in the scoring round
+	scores int         // evaluations in a vector
+	words  int
+}
+
+func (m *Machine) seatCohort() (cohort, error) {
+	var c cohort
+	if !m.needsCohort() || len(m.head.Cohort) == 0 {
+		return c, nil
+	}
+	var weights []uint32
+	for _, e := range m.head.Cohort {
+		msg := m.book(m.head.Height-1).find(kindOffer, e)
+		if msg == nil {
+			return c, errors.New("an offer of the current cohort is missing")
+		}
+		o := msg.body.(*offer)
+		c.offers, c.masks, weights = append(c.offers, msg), append(c.masks, o.Mask), append(weights, o.Weight)
+	}
+	c.scores = OnTestBest + 1
+	if m.head.Progress.Stage == Training {
+		c.update, c.scores = m.codec.Round(m.state.Plan, weights), OnValidation+1
+		c.words = c.update.Words()
+	}
+	c.words += c.scores*m.scoreWords() + 1
+	return c, nil
+}
+
+// place is −1 for a member outside the cohort.
+func (c *cohort) place(member int) int {
+	return slices.IndexFunc(c.offers, func(o *message) bool { return o.author == member })
+}
+
+func (m *Machine) countLanes() topk.Lanes { return topk.Lanes{Count: m.config.Counts, Bits: 32} }
+func (m *Machine) sumLanes() topk.Lanes   { return topk.Lanes{Count: m.config.Sums, Bits: 64} }
+func (m *Machine) scoreWords() int        { return m.countLanes().Words() + m.sumLanes().Words() }
+
+// maxWords bounds any round's vector.
+func (m *Machine) maxWords() int {
+	return m.codec.MaxWords(len(m.config.Members)) + (OnTestBest+1)*m.scoreWords() + 1
+}
+
+// answered reports whether a member has contributed or abstained at this height.
+func (m *Machine) answered(member int) bool {
+	b := m.current()
+	return len(b.from(kindContribution, member))+len(b.from(kindAbstention, member)) > 0
+}
+
+func (m *Machine) startWork(now time.Time) error {
+	place := m.cohort.place(m.self)
+	if place < 0 || m.working || m.answered(m.self) {
+		return nil
+	}
+	m.working = true
+	if m.cohort.offers[place].id != m.seated.id {
+		return m.Abstain(now, m.head.Height, Restarted)
+	}
+	m.effects.Work = &Work{Height: m.head.Height, Progress: m.head.Progress, Weights: m.state.Weights}
+	return nil
+}
+
+// expects reports whether an answer to the Work of this height is still of use.
+func (m *Machine) expects(height uint64) bool {
+	return height == m.head.Height && m.working && m.decision == nil && !m.answered(m.self)
+}
+
+// Abstain answers Work that could not be done.
+func (m *Machine) Abstain(now time.Time, height uint64, reason Reason) error {
+	if !m.expects(height) {
+		return nil
+	}
+	_, err := m.send(now, kindAbstention, 0, abstention{reason})
+	return err
+}
+
+// Contribute answers Work with the trained weights (none in the scoring round)
+// and the scores of the shared model. Weights that are not finite abstain.
+func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, scores []Scores) error {
+	if !m.expects(height) {
+		return nil
+	}
+	c, place := &m.cohort, m.cohort.place(m.self)
+	if len(scores) != c.scores || c.update != nil && len(trained) != len(m.state.Weights) {
+		return errors.New("the result does not fit the work")
+	}
+	var words []uint64
+	var left []float32
+	if c.update != nil {
+		var err error
+		if words, left, err = c.update.Encode(place, m.state.Weights, trained, m.residual); err != nil {
+			return m.Abstain(now, height, NotFinite)
+		}
+	}
+	for _, s := range scores {
+		if len(s.Counts) != m.config.Counts || len(s.Sums) != m.config.Sums {
+			return errors.New("the scores do not fit their lanes")
+		}
+		words = appendClamped(words, m.countLanes(), s.Counts, len(c.offers))
+		words = appendClamped(words, m.sumLanes(), s.Sums, len(c.offers))
+	}
+	words = append(words, checksum(words)+1)
+
+	context := m.head.context()
+	if err := m.seated.secret.Mask(words, context[:], c.masks, place); err != nil {
+		return m.Abstain(now, height, Failed)
+	}
+	vector, err := binary.Append(nil, binary.LittleEndian, words)
+	if err != nil {
+		return fmt.Errorf("packing a contribution: %w", err)
+	}
+	m.pending, m.effects.Pending = left, left
+	_, err = m.send(now, kindContribution, 0, contribution{Context: context, Vector: vector})
+	return err
+}
+
+// appendClamped keeps each value to one site's share of its lane.
+func appendClamped(words []uint64, lanes topk.Lanes, values []int64, sites int) []uint64 {
+	bound := lanes.Max() / int64(sites)
+	return lanes.Append(words, func(i int) int64 { return max(-bound, min(bound, values[i])) })
+}
+
+// checksum is linear, so the last word of a sum is the checksum of the rest
+// plus the number of sites, unless some pad failed to cancel.
+func checksum(words []uint64) (sum uint64) {
+	for _, word := range words {
+		sum += word
+	}
+	return sum
+}

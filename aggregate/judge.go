@@ -1,0 +1,159 @@
+package aggregate
+
+import (
+	"slices"
+	"time"
+
+	"consilium/aggregate/agree"
+)
+
+// judge tells the agreement what this member knows of records at one moment.
+type judge struct {
+	*Machine
+	now time.Time
+}
+
+func (j judge) Silent(member int) bool { return j.silent(j.now, member) }
+
+func (j judge) Closed() bool {
+	if !j.needsCohort() {
+		return true
+	}
+	waited := j.now.Sub(j.entered)
+	if waited < j.voidPause() || waited < j.config.RoundTimeout && j.awaitsAnyone() {
+		return false
+	}
+	return len(j.cohort.offers) > 0 || len(j.liveOffers()) >= j.config.MinSites
+}
+
+// voidPause doubles with each void round, so that a federation that cannot
+// train does not fill its disks with records.
+func (j judge) voidPause() time.Duration {
+	voids := j.head.Progress.Voids
+	if voids < 2 {
+		return 0
+	}
+	return min(j.config.RoundTimeout, j.heartbeat()<<min(voids-2, 16))
+}
+
+func (j judge) awaitsAnyone() bool {
+	for member, p := range j.peers {
+		seated := j.cohort.place(member) >= 0
+		// A member far behind is not waited for: it will offer when it has caught up.
+		willOffer := !p.idle && (seated || member == j.self || p.height+1 >= j.head.Height)
+		owes := seated && !j.answered(member) || willOffer && len(j.current().from(kindOffer, member)) == 0
+		if owes && !j.Silent(member) {
+			return true
+		}
+	}
+	return false
+}
+
+// countable reports whether a held contribution fits this round.
+func (m *Machine) countable(msg *message) bool {
+	c := msg.body.(*contribution)
+	return m.cohort.place(msg.author) >= 0 && c.Context == m.head.context() && len(c.Vector) == 8*m.cohort.words
+}
+
+// contributions returns the first countable one of each site.
+func (j judge) contributions() (held []*message) {
+	for _, o := range j.cohort.offers {
+		sent := j.current().from(kindContribution, o.author)
+		if i := slices.IndexFunc(sent, j.countable); i >= 0 {
+			held = append(held, sent[i])
+		}
+	}
+	return held
+}
+
+// liveOffers returns the newest sound offer of each member that is not silent.
+func (j judge) liveOffers() (held []*message) {
+	if !j.needsCohort() {
+		return nil
+	}
+	for member := range j.peers {
+		var newest *message
+		for _, msg := range j.current().from(kindOffer, member) {
+			if msg.shares != nil && (newest == nil || msg.body.(*offer).Serial > newest.body.(*offer).Serial) {
+				newest = msg
+			}
+		}
+		if newest != nil && !j.Silent(member) {
+			held = append(held, newest)
+		}
+	}
+	return held
+}
+
+func (j judge) Fresh() agree.Value {
+	list := func(held []*message) (entries []entry) {
+		if len(held) < j.config.MinSites {
+			return nil
+		}
+		for _, msg := range held {
+			entries = append(entries, entry{Member: msg.author, Message: msg.id})
+		}
+		return entries
+	}
+	r := &record{
+		Previous: j.head.Previous, State: j.head.State, Progress: j.head.Progress,
+		Roster: list(j.contributions()), Cohort: list(j.liveOffers()),
+	}
+	hash := r.hash()
+	j.current().records[hash] = r
+	return hash
+}
+
+func (j judge) Received(value agree.Value) bool {
+	r := j.current().records[value]
+	return r != nil && j.follows(r) && j.wellFormed(r) && j.holdsAll(r) &&
+		!slices.ContainsFunc(r.Cohort, func(e entry) bool { return j.current().find(kindOffer, e).shares == nil })
+}
+
+func (j judge) Fair(value agree.Value) bool {
+	includes := func(entries []entry, held []*message) bool {
+		overdue := slices.DeleteFunc(held, func(msg *message) bool { return j.now.Sub(msg.arrived) < j.patience() })
+		if len(entries) == 0 {
+			return len(overdue) < j.config.MinSites
+		}
+		return !slices.ContainsFunc(overdue, func(msg *message) bool {
+			return !slices.ContainsFunc(entries, func(e entry) bool { return e.Member == msg.author })
+		})
+	}
+	r := j.current().records[value]
+	return includes(r.Roster, j.contributions()) && includes(r.Cohort, j.liveOffers())
+}
+
+// follows reports whether a record starts from where this member stands.
+func (m *Machine) follows(r *record) bool {
+	return r.Previous == m.head.Previous && r.State == m.head.State && r.Progress == m.head.Progress
+}
+
+// wellFormed holds the rule that guards privacy: no roster under MinSites.
+func (m *Machine) wellFormed(r *record) bool {
+	sound := func(entries []entry, eligible func(member int) bool) bool {
+		previous := -1
+		for _, e := range entries {
+			if e.Member <= previous || !eligible(e.Member) {
+				return false
+			}
+			previous = e.Member
+		}
+		return len(entries) == 0 || len(entries) >= m.config.MinSites
+	}
+	decidesSomething := !m.needsCohort() || len(m.cohort.offers) > 0 || len(r.Cohort) > 0
+	return decidesSomething &&
+		sound(r.Roster, func(member int) bool { return m.cohort.place(member) >= 0 }) &&
+		sound(r.Cohort, func(member int) bool { return m.needsCohort() && member < len(m.config.Members) })
+}
+
+// holdsAll reports whether every message that a record names is here.
+func (m *Machine) holdsAll(r *record) bool {
+	b := m.current()
+	for _, e := range r.Roster {
+		if msg := b.find(kindContribution, e); msg == nil || !m.countable(msg) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(r.Cohort, func(e entry) bool { return b.find(kindOffer, e) == nil })
+}

@@ -1,0 +1,229 @@
+// Package topk turns a site's update into integers that can be summed under
+// masks, and a sum of them into the next shared model.
+//
+// If each site sent its own top-k, the indices would show, and a value that one
+// site alone chose would stand bare in the sum. So all sites send the same
+// blocks, which they chose by a secret ballot in the round before. What a site
+// has learned and not yet sent waits in its residual.
+//
+// Decode must give the same bits on every CPU. It uses only +, −, ×, ÷ and √,
+// and rounds every product explicitly, because Go may fuse a multiply and an add.
+package topk
+
+import (
+	"errors"
+	"math"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+)
+
+// MaxSites is the largest cohort that the lanes are laid out for.
+const MaxSites = 1000
+
+// The width and the range of each fixed kind of lane. Wide lanes stop at 52
+// bits so that every count is exact as a float64.
+const (
+	wholeBits, wholeSpan = 32, 16
+	wideBits             = 52
+	statisticSpan        = 1 << 20
+	meanSquareSpan       = 2
+	minValueBits         = 6
+)
+
+// ErrNotFinite is returned for an update that holds a NaN or an infinity.
+var ErrNotFinite = errors.New("the update is not finite")
+
+// Tensor is one stretch of the flat state. A statistic is averaged, not stepped.
+type Tensor struct {
+	Len       int
+	Statistic bool
+}
+
+// Codec sorts a model's tensors by the way in which they travel.
+type Codec struct {
+	statistics, whole []part
+	large             []largePart
+	seed              uint64
+}
+
+// NewCodec sends the given share of the large tensors' blocks each round. At
+// density 1 every tensor travels whole. The public seed breaks ties in a tally.
+func NewCodec(tensors []Tensor, density float64, seed uint64) *Codec {
+	c := &Codec{seed: seed}
+	offset := 0
+	for _, t := range tensors {
+		p := part{offset, t.Len}
+		offset += t.Len
+		switch {
+		case t.Statistic:
+			c.statistics = append(c.statistics, p)
+		case t.Len <= wholeUpTo || density >= 1:
+			c.whole = append(c.whole, p)
+		default:
+			c.large = append(c.large, largePart{part: p})
+		}
+	}
+	shareOut(c.large, density)
+	return c
+}
+
+// MaxWords bounds the length of any round's vector among this many sites.
+func (c *Codec) MaxWords(sites int) int {
+	plan := make(Plan, len(c.large))
+	for i, p := range c.large {
+		plan[i].Blocks = make([]uint32, p.quota)
+	}
+	return c.Round(plan, make([]uint32, sites)).Words()
+}
+
+// Round is the layout of one round's vector.
+type Round struct {
+	codec   *Codec
+	plan    Plan
+	weights []uint32
+	total   uint64
+}
+
+// Round lays out the vector for a plan and for a cohort with these weights,
+// none of them zero.
+func (c *Codec) Round(plan Plan, weights []uint32) *Round {
+	if len(plan) != len(c.large) {
+		plan = make(Plan, len(c.large))
+	}
+	r := &Round{codec: c, plan: plan, weights: weights}
+	for _, w := range weights {
+		r.total += uint64(w)
+	}
+	return r
+}
+
+func wholeLanes(count int) Lanes { return Lanes{Count: count, Bits: wholeBits} }
+func wideLanes(count int) Lanes  { return Lanes{Count: count, Bits: wideBits} }
+
+func (r *Round) valueLanes(s Support) Lanes {
+	return Lanes{Count: len(s.Blocks) * blockLen, Bits: max(minValueBits, bits.Len(uint(len(r.weights)-1))+3)}
+}
+
+// ballotLanes is empty for a tensor whose every block travels.
+func (r *Round) ballotLanes(p largePart) Lanes {
+	l := Lanes{Bits: bits.Len(uint(len(r.weights))), Unsigned: true}
+	if p.quota < p.blocks() {
+		l.Count = p.blocks()
+	}
+	return l
+}
+
+// Words is the length of the vector.
+func (r *Round) Words() int {
+	words := 0
+	for _, p := range r.codec.statistics {
+		words += wideLanes(p.length).Words()
+	}
+	for _, p := range r.codec.whole {
+		words += wholeLanes(p.length).Words()
+	}
+	for i, p := range r.codec.large {
+		words += r.valueLanes(r.plan[i]).Words() + r.ballotLanes(p).Words() + wideLanes(1).Words()
+	}
+	return words
+}
+
+// Encode returns the vector of the site at this place in the cohort, and the
+// residual that the site takes if the vector is counted. A nil residual is zero.
+func (r *Round) Encode(place int, shared, trained, residual []float32) (words []uint64, left []float32, err error) {
+	left = make([]float32, len(shared))
+	copy(left, residual)
+	for i := range left {
+		left[i] += trained[i] - shared[i]
+		if v := float64(left[i]); math.IsNaN(v) || math.IsInf(v, 0) {
+			return nil, nil, ErrNotFinite
+		}
+	}
+	quantise := func(l Lanes, span float64) quantiser {
+		return newQuantiser(l, span, uint64(r.weights[place]), r.total, len(r.weights))
+	}
+	// take moves as much of a value into a lane as fits, and leaves the rest.
+	take := func(q quantiser, value *float32) int64 {
+		count := q.count(float64(*value))
+		*value -= float32(float64(count) * q.unit)
+		return count
+	}
+
+	words = make([]uint64, 0, r.Words())
+	for _, p := range r.codec.statistics {
+		lanes := wideLanes(p.length)
+		q, values := quantise(lanes, statisticSpan), p.of(trained)
+		words = lanes.Append(words, func(i int) int64 { return q.count(float64(values[i])) })
+		clear(p.of(left))
+	}
+	for _, p := range r.codec.whole {
+		lanes := wholeLanes(p.length)
+		q, values := quantise(lanes, wholeSpan), p.of(left)
+		words = lanes.Append(words, func(i int) int64 { return take(q, &values[i]) })
+	}
+	for t, p := range r.codec.large {
+		support := r.plan[t]
+		lanes := r.valueLanes(support)
+		q, values := quantise(lanes, float64(support.Scale)), p.of(left)
+		words = lanes.Append(words, func(lane int) int64 {
+			if i := support.index(lane); i < len(values) {
+				return take(q, &values[i])
+			}
+			return 0
+		})
+		ballot, meanSquare := p.vote(left)
+		words = r.ballotLanes(p).Append(words, func(b int) int64 { return ballot[b] })
+		q = quantise(wideLanes(1), meanSquareSpan)
+		words = wideLanes(1).Append(words, func(int) int64 { return q.count(meanSquare) })
+	}
+	return words, left, nil
+}
+
+func (s Support) index(lane int) int { return int(s.Blocks[lane/blockLen])*blockLen + lane%blockLen }
+
+// Decode takes the sum of the vectors of the sites at the roster's places. It
+// returns the shared model moved by their weighted mean update, and the plan
+// for the round after the numbered one.
+func (r *Round) Decode(sum []uint64, roster []int, shared []float32, round uint64) ([]float32, Plan) {
+	var counted uint64
+	for _, place := range roster {
+		counted += uint64(r.weights[place])
+	}
+	// Sites weighted themselves against the whole cohort, not knowing who would be counted.
+	mean := func(l Lanes, span float64) func(int64) float64 {
+		unit := float64(float64(span/float64(l.Max())) * float64(float64(r.total)/float64(counted)))
+		return func(count int64) float64 { return float64(float64(count) * unit) }
+	}
+
+	next := slices.Clone(shared)
+	for _, p := range r.codec.statistics {
+		lanes := wideLanes(p.length)
+		value, values := mean(lanes, statisticSpan), p.of(next)
+		sum = lanes.Read(sum, func(i int, count int64) { values[i] = float32(value(count)) })
+	}
+	for _, p := range r.codec.whole {
+		lanes := wholeLanes(p.length)
+		step, values := mean(lanes, wholeSpan), p.of(next)
+		sum = lanes.Read(sum, func(i int, count int64) { values[i] += float32(step(count)) })
+	}
+	plan, lots := make(Plan, len(r.plan)), rand.NewPCG(r.codec.seed, round)
+	for t, p := range r.codec.large {
+		support := r.plan[t]
+		lanes := r.valueLanes(support)
+		step, values := mean(lanes, float64(support.Scale)), p.of(next)
+		sum = lanes.Read(sum, func(lane int, count int64) {
+			if i := support.index(lane); i < len(values) {
+				values[i] += float32(step(count))
+			}
+		})
+		tally := make([]uint32, p.blocks())
+		sum = r.ballotLanes(p).Read(sum, func(b int, votes int64) { tally[b] = uint32(votes) })
+		meanSquare := mean(wideLanes(1), meanSquareSpan)
+		sum = wideLanes(1).Read(sum, func(_ int, count int64) { plan[t].Scale = nextScale(support.Scale, meanSquare(count)) })
+		if plan[t].Scale > 0 {
+			plan[t].Blocks = p.elect(tally, lots)
+		}
+	}
+	return next, plan
+}

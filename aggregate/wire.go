@@ -1,0 +1,217 @@
+package aggregate
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"consilium/aggregate/mask"
+)
+
+// Protocol is the version of the messages and of the rules that give them meaning.
+const Protocol = 1
+
+// Hash is a SHA-256 hash.
+type Hash = [32]byte
+
+type kind uint8
+
+const (
+	kindStatus kind = iota + 1
+	kindOffer
+	kindContribution
+	kindAbstention
+	kindProposal
+	kindPrevote
+	kindPrecommit
+	kindReveal
+)
+
+// A message is this header in big-endian order, a body in deterministic CBOR,
+// and the author's signature.
+type header struct {
+	Protocol   uint8
+	Kind       kind
+	Federation Hash
+	Author     [ed25519.PublicKeySize]byte
+	Height     uint64
+	View       uint16 // of a proposal or a vote, otherwise zero
+}
+
+type signature = [ed25519.SignatureSize]byte
+
+type status struct {
+	Stamp  int64 `cbor:"1,keyasint"` // rises with every status, so a replay shows
+	Trains bool  `cbor:"2,keyasint"`
+}
+
+// offer is good for one cohort only: the one that its height's record names.
+type offer struct {
+	Serial uint32     `cbor:"1,keyasint"` // a site that restarts offers again, with a higher one
+	Weight uint32     `cbor:"2,keyasint"`
+	Mask   mask.Offer `cbor:"3,keyasint"`
+}
+
+type contribution struct {
+	Context Hash   `cbor:"1,keyasint"` // what the pads were derived under
+	Vector  []byte `cbor:"2,keyasint"` // masked 64-bit words, little-endian
+}
+
+// abstention gives a code, never text: an error's words could name a file or a patient.
+type abstention struct {
+	Reason Reason `cbor:"1,keyasint"`
+}
+
+type proposal struct {
+	Record    record `cbor:"1,keyasint"`
+	ValidView int    `cbor:"2,keyasint"`
+}
+
+type vote struct {
+	Record Hash `cbor:"1,keyasint"`
+}
+
+// reveal carries the decision too, so any one reveal lets a laggard decide.
+type reveal struct {
+	Record      record       `cbor:"1,keyasint"`
+	Certificate certificate  `cbor:"2,keyasint"`
+	Shares      []mask.Share `cbor:"3,keyasint"` // by place in the cohort; none for an empty roster
+}
+
+// record is what members decide at each height.
+type record struct {
+	Previous Hash     `cbor:"1,keyasint"` // the record before, or the federation's hash
+	State    Hash     `cbor:"2,keyasint"` // the state that the cohort started from
+	Progress Progress `cbor:"3,keyasint"`
+	Roster   []entry  `cbor:"4,keyasint"` // the contributions that count
+	Cohort   []entry  `cbor:"5,keyasint"` // the offers for the next height
+}
+
+func (r *record) hash() Hash { return labelledHash("consilium record 1", encode(r)) }
+
+// entry names a member's message. Lists of them ascend by member.
+type entry struct {
+	_       struct{} `cbor:",toarray"`
+	Member  int
+	Message Hash
+}
+
+// certificate is a quorum's precommits for one record in one view.
+type certificate struct {
+	View    uint16        `cbor:"1,keyasint"`
+	Signers []endorsement `cbor:"2,keyasint"`
+}
+
+type endorsement struct {
+	_         struct{} `cbor:",toarray"`
+	Member    int
+	Signature signature
+}
+
+func newBody(k kind) any {
+	switch k {
+	case kindStatus:
+		return new(status)
+	case kindOffer:
+		return new(offer)
+	case kindContribution:
+		return new(contribution)
+	case kindAbstention:
+		return new(abstention)
+	case kindProposal:
+		return new(proposal)
+	case kindPrevote, kindPrecommit:
+		return new(vote)
+	case kindReveal:
+		return new(reveal)
+	}
+	return nil
+}
+
+// The options are constant and valid, so making the modes cannot fail.
+var (
+	encoding, _ = func() cbor.EncOptions {
+		options := cbor.CoreDetEncOptions()
+		options.NilContainers = cbor.NilContainerAsEmpty
+		return options
+	}().EncMode()
+	wireDecoding, _  = cbor.DecOptions{MaxArrayElements: 1024}.DecMode()
+	storeDecoding, _ = cbor.DecOptions{MaxArrayElements: math.MaxInt32}.DecMode()
+)
+
+func encode(value any) []byte {
+	encoded, _ := encoding.Marshal(value) // only unsupported types fail, and ours are fixed
+	return encoded
+}
+
+func labelledHash(label string, parts ...[]byte) Hash {
+	h := sha256.New()
+	h.Write([]byte(label))
+	for _, part := range parts {
+		h.Write(part)
+	}
+	return Hash(h.Sum(nil))
+}
+
+func unsigned(h header, body any) []byte {
+	head, _ := binary.Append(nil, binary.BigEndian, h) // header has a fixed size
+	return append(head, encode(body)...)
+}
+
+// signedText keeps these signatures apart from libp2p's, which use the same key.
+func signedText(unsigned []byte) []byte {
+	digest := sha256.Sum256(unsigned)
+	return slices.Concat([]byte("consilium message "), digest[:])
+}
+
+func sign(key ed25519.PrivateKey, h header, body any) []byte {
+	raw := unsigned(h, body)
+	return append(raw, ed25519.Sign(key, signedText(raw))...)
+}
+
+// parseHeader reads what is needed to refuse a message before any costly work.
+func parseHeader(raw []byte) (header, error) {
+	var h header
+	if len(raw) > 0 && raw[0] != Protocol {
+		return h, fmt.Errorf("protocol version %d, and this program speaks %d", raw[0], Protocol)
+	}
+	if n, err := binary.Decode(raw, binary.BigEndian, &h); err != nil || len(raw) < n+len(signature{}) {
+		return h, errors.New("truncated message")
+	}
+	if h.View != 0 && (h.Kind < kindProposal || h.Kind > kindPrecommit) {
+		return h, errors.New("a view on a message that has none")
+	}
+	return h, nil
+}
+
+// parseBody checks the signature, then decodes. Only one encoding of a body is
+// accepted, so that a hash or a signature can be recomputed from its meaning.
+func parseBody(h header, raw []byte) (body any, sig signature, err error) {
+	end := len(raw) - len(sig)
+	if sig = signature(raw[end:]); !ed25519.Verify(h.Author[:], signedText(raw[:end]), sig[:]) {
+		return nil, sig, errors.New("bad signature")
+	}
+	body, err = decodeBody(h.Kind, raw[binary.Size(h):end])
+	return body, sig, err
+}
+
+func decodeBody(k kind, encoded []byte) (any, error) {
+	body := newBody(k)
+	if body == nil {
+		return nil, fmt.Errorf("unknown kind of message %d", k)
+	}
+	if err := wireDecoding.Unmarshal(encoded, body); err != nil {
+		return nil, fmt.Errorf("malformed message: %w", err)
+	}
+	if !bytes.Equal(encode(body), encoded) {
+		return nil, errors.New("message is not in its one encoding")
+	}
+	return body, nil
+}
