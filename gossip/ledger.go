@@ -44,9 +44,6 @@ type history struct {
 	offers int       // how often it has
 }
 
-// A claim reserves messages for one pull, until it lapses.
-type claim struct{ until time.Time }
-
 func newLedger(members, maxMessage int) *ledger {
 	return &ledger{
 		inbox:     make(chan []byte, members*inboxShare),

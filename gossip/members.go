@@ -21,14 +21,17 @@ const (
 	minRedial  = 50 * time.Millisecond
 	maxRedial  = 2 * time.Second
 	stuckAfter = 3 * time.Second // connected for this long without subscribing; doubles with each try
-	inputRate  = 2000            // chunks, notices and requests taken from one member in a second
+	inputRate  = 2000            // chunks and requests taken from one member in a second, and as many notices
 )
 
 // member is another member of the federation. It is a neighbour while it is connected and subscribed.
 type member struct {
-	id    peer.ID
-	tag   tag
-	input *rate.Limiter
+	id  peer.ID
+	tag tag
+
+	// Relaying has the lowest limit, so that one member's flood cannot use up an honest relay's allowance.
+	input, noticed, relayed *rate.Limiter
+
 	heard atomic.Pointer[time.Time] // the last sign of life from its flood
 
 	redial, retell, ask, nudged signal
@@ -45,6 +48,10 @@ type member struct {
 	neighbours []tag     // its own, as it last told us
 	reached    uint64    // it has been seen to hold messages up to this height
 	partial    *partial
+	lastNudge  struct {
+		height uint64
+		at     time.Time
+	}
 }
 
 func (m *member) isNeighbour() bool { return !m.linked.IsZero() }
@@ -76,8 +83,10 @@ func (n *Network) enrol() error {
 		}
 		m := &member{
 			id: id, tag: tagOf(key),
-			input:  rate.NewLimiter(inputRate, inputRate+chunksIn(n.config.MaxMessage)),
-			redial: newSignal(), retell: newSignal(), ask: newSignal(), nudged: newSignal(),
+			input:   rate.NewLimiter(inputRate, inputRate+chunksIn(n.config.MaxMessage)),
+			noticed: rate.NewLimiter(inputRate, inputRate),
+			relayed: rate.NewLimiter(inputRate/2, inputRate/2),
+			redial:  newSignal(), retell: newSignal(), ask: newSignal(), nudged: newSignal(),
 			notices: make(chan frame, noticeQueue),
 		}
 		n.members[id], n.byTag[m.tag] = m, m
@@ -212,7 +221,10 @@ func (n *Network) refreshLinks() (neighbours int, joining bool) {
 				m.ask.raise()
 			}
 		}
-		changed = changed || was != m.isNeighbour()
+		if was != m.isNeighbour() {
+			changed = true
+			m.redial.raise()
+		}
 	}
 	if changed {
 		n.tellNeighbours()

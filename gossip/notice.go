@@ -60,9 +60,15 @@ func (n *Network) tellNeighbours() {
 
 // nudge prompts the neighbours that a message's flood cannot reach to ask for it. The caller holds n.mu.
 func (n *Network) nudge(e entry, source *member) {
+	height, now := e.Ref.Height, time.Now()
 	for _, m := range n.members {
-		if m != source && m.tag != e.Origin && !slices.Contains(m.neighbours, e.Origin) {
-			n.notify(m, frame{kindNudge, pack([]uint64{e.Ref.Height})})
+		if m == source || m.tag == e.Origin || slices.Contains(m.neighbours, e.Origin) {
+			continue
+		}
+		// One nudge sets off several queries, so it covers a burst.
+		if last := &m.lastNudge; last.height != height || now.Sub(last.at) > nudgeDelay {
+			last.height, last.at = height, now
+			n.notify(m, frame{kindNudge, pack([]uint64{height})})
 		}
 	}
 }
@@ -132,7 +138,7 @@ func (n *Network) readNotices(m *member, s network.Stream) error {
 }
 
 func (n *Network) takeNotice(from *member, f frame) error {
-	if !from.input.Allow() {
+	if !from.noticed.Allow() {
 		return dropFlooding
 	}
 	if f.kind == kindAnnouncement {
@@ -171,7 +177,7 @@ func (n *Network) takeAnnouncement(from *member, body []byte) error {
 		return dropDuplicate
 	}
 	n.announced.Add(id, struct{}{})
-	if hops > 1 {
+	if hops > 1 && from.relayed.Allow() {
 		onward := frame{kindAnnouncement, bytes.Clone(body)}
 		onward.body[0]--
 		for _, m := range n.members {

@@ -1,7 +1,6 @@
 package gossip
 
 import (
-	"crypto/sha256"
 	"io"
 	"slices"
 	"time"
@@ -9,15 +8,8 @@ import (
 
 const (
 	askedAtOnce = 2                    // neighbours, in turn, so that the cost does not grow with their number
-	nudgeDelay  = 5 * time.Millisecond // for the nudger to archive; triples until it passes a second
+	nudgeDelay  = 5 * time.Millisecond // for the nudger to archive; each retry waits three times as long
 	restAfter   = 2 * time.Second      // before a neighbour that failed is asked again
-
-	unfloodedGrace = time.Second      // between a message entering its author's archive and Publish
-	patience       = 2 * time.Second  // with a silent flood or pull
-	busyPatience   = 10 * time.Second // with an author that is sending other things
-	bulkPatience   = 5 * time.Minute  // with an author that is in the middle of a large message
-	claimLimit     = time.Minute      // with a pull that keeps moving
-	claimQuantum   = 32 << 10         // the bytes that count as moving
 )
 
 // Want sets the heights, inclusive, that this node takes and repairs: at most 16, and none if
@@ -70,6 +62,7 @@ type repairer struct {
 	*Network
 	from      *member
 	unflooded map[ID]time.Time // when each message of unknown origin was first listed
+	doubted   time.Time        // until when its claims are kept short
 }
 
 func (n *Network) repairFrom(m *member) {
@@ -102,7 +95,9 @@ func (n *Network) repairFrom(m *member) {
 			n.mu.Lock()
 			n.askSome(func(other *member) bool { return other != m })
 			n.mu.Unlock()
-			n.sleep(restAfter, nil)
+			if n.isConnected(m) { // one that merely went away is welcome back at once
+				n.sleep(restAfter, nil)
+			}
 		}
 		m.asking.Store(false)
 		if len(r.unflooded) > 0 && retry == forever {
@@ -112,7 +107,7 @@ func (n *Network) repairFrom(m *member) {
 	}
 }
 
-// exchange asks what the neighbour holds, and pulls a batch of what is missing and not on its way.
+// exchange asks what the neighbour holds, and fetches what is missing here.
 func (r *repairer) exchange() error {
 	r.mu.Lock()
 	w, linked := r.window, r.from.isNeighbour()
@@ -128,17 +123,7 @@ func (r *repairer) exchange() error {
 	if l.entries, err = r.unarchived(l.entries, w); err != nil {
 		return err
 	}
-	c := &claim{}
-	chosen := r.choose(l, c)
-	if len(chosen) == 0 {
-		return nil
-	}
-	defer r.release(chosen, c)
-	if err := r.pull(chosen, c); err != nil {
-		return err
-	}
-	r.from.ask.raise() // there may be more
-	return nil
+	return r.fetch(l)
 }
 
 func (r *repairer) archived(height uint64) ([]ID, error) {
@@ -200,134 +185,4 @@ func (r *repairer) unarchived(entries []entry, w window) (missing []entry, _ err
 		}
 	}
 	return missing, nil
-}
-
-// choose claims the entries that should be pulled now.
-func (r *repairer) choose(l listing, c *claim) (chosen []entry) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := time.Now()
-	c.until = now.Add(patience)
-	if l.window.From > 0 {
-		r.from.reached = max(r.from.reached, l.window.From-1)
-	}
-	room := min(maxPulled, r.ledger.room(r.from.tag, now))
-	unflooded := map[ID]time.Time{}
-	for _, e := range l.entries {
-		id := e.Ref.ID
-		if !r.window.has(e.Ref.Height) || r.ledger.delivered(id, now) || r.ledger.claimed(id, now) || r.onItsWay(e, now) {
-			continue
-		}
-		// At a height that the lister is working on, it may be about to publish this.
-		if e.Origin == 0 && l.window.has(e.Ref.Height) && !r.ledger.missed(id) {
-			first, ok := r.unflooded[id]
-			if !ok {
-				first = now
-			}
-			if unflooded[id] = first; now.Sub(first) < unfloodedGrace {
-				continue
-			}
-		}
-		if len(chosen) < room {
-			r.ledger.claims[id] = c
-			chosen = append(chosen, e)
-		}
-	}
-	r.unflooded = unflooded
-	return chosen
-}
-
-// onItsWay says whether the flood may still bring a message. The caller holds n.mu.
-func (n *Network) onItsWay(e entry, now time.Time) bool {
-	author, age := n.byTag[e.Origin], e.age()
-	if author == nil || !author.isNeighbour() || n.ledger.missed(e.Ref.ID) || age > bulkPatience {
-		return false
-	}
-	sending := author.heardWithin(patience, now)
-	switch {
-	case sending && author.partial != nil && author.partial.ID == e.Ref.ID:
-		return true
-	case age > now.Sub(author.linked):
-		return false // it was flooded before the link came up
-	}
-	return age < patience || sending && (age < busyPatience || author.partial != nil)
-}
-
-func (e entry) age() time.Duration { return time.Duration(e.Age) * time.Millisecond }
-
-func (r *repairer) pull(entries []entry, c *claim) error {
-	refs := make([]ref, len(entries))
-	for i, e := range entries {
-		refs[i] = e.Ref
-	}
-	return r.request(frame{kindPull, pack(refs)}, func(reply io.Reader) error {
-		reply = &renewer{Reader: reply, n: r.Network, claim: c, limit: time.Now().Add(claimLimit)}
-		var absent error
-		for _, e := range entries {
-			f, err := readFrame(reply, r.config.MaxMessage, kindMessage)
-			switch {
-			case err != nil:
-				return err
-			case len(f.body) == 0:
-				absent = io.ErrUnexpectedEOF
-				continue
-			case sha256.Sum256(f.body) != e.Ref.ID:
-				return dropWrongHash
-			}
-			if !r.awaitRoom(c) {
-				return dropInboxFull
-			}
-			r.mu.Lock()
-			r.from.reached = max(r.from.reached, e.Ref.Height)
-			r.meter.count(r.deliver(e, f.body, r.from))
-			r.mu.Unlock()
-		}
-		return absent
-	})
-}
-
-// awaitRoom holds a pulled message until the inbox can take it, rather than fetch it twice.
-func (r *repairer) awaitRoom(c *claim) bool {
-	for {
-		r.mu.Lock()
-		now := time.Now()
-		full := r.ledger.room(r.from.tag, now) == 0
-		if full {
-			c.until = now.Add(patience)
-		}
-		r.mu.Unlock()
-		if !full || !r.sleep(20*time.Millisecond, nil) {
-			return !full
-		}
-	}
-}
-
-func (r *repairer) release(entries []entry, c *claim) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, e := range entries {
-		if r.ledger.claims[e.Ref.ID] == c {
-			delete(r.ledger.claims, e.Ref.ID)
-		}
-	}
-}
-
-// A renewer keeps a claim alive while the bytes come at a fair rate.
-type renewer struct {
-	io.Reader
-	n     *Network
-	claim *claim
-	limit time.Time
-	read  int
-}
-
-func (r *renewer) Read(b []byte) (int, error) {
-	size, err := r.Reader.Read(b)
-	if r.read += size; r.read >= claimQuantum && time.Now().Before(r.limit) {
-		r.read = 0
-		r.n.mu.Lock()
-		r.claim.until = time.Now().Add(patience)
-		r.n.mu.Unlock()
-	}
-	return size, err
 }
