@@ -14,10 +14,7 @@ import (
 	"consilium/model/data"
 )
 
-const (
-	maxBenchThreads = 1024
-	maxBenchPixels  = 1 << 24 // in a batch; training needs about 400 bytes for each
-)
+const maxBenchThreads = 1024
 
 // BenchConfig says what Bench measures.
 type BenchConfig struct {
@@ -40,9 +37,10 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	if err != nil {
 		return BenchResult{}, err
 	}
-	switch maxBatch := maxBenchPixels / (c.Size * c.Size); {
-	case c.Batch < 1 || c.Batch > maxBatch:
-		return BenchResult{}, fmt.Errorf("the batch is %d; at size %d choose one from 1 to %d", c.Batch, c.Size, maxBatch)
+	if err := checkBatch(c.Batch, c.Size); err != nil {
+		return BenchResult{}, err
+	}
+	switch {
 	case c.Threads < 1 || c.Threads > maxBenchThreads:
 		return BenchResult{}, fmt.Errorf("the number of threads is %d; choose one from 1 to %d", c.Threads, maxBenchThreads)
 	case c.Duration <= 0:

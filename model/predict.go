@@ -16,8 +16,8 @@ const (
 	inputStd  = 0.25
 )
 
-// batchPixels bounds the memory of inference.
-const batchPixels = 1 << 15
+// inferencePixels bounds the memory of inference.
+const inferencePixels = 1 << 15
 
 // Predict turns float32 images [N, Size, Size, Channels], with values from 0 to 1, into
 // probabilities [N, classes]. An image's result does not depend on the others.
@@ -72,7 +72,7 @@ func (m *Model) Saliency(images *tensor.Dense, classes []int) (activations, grad
 
 // infer runs the images forward in batches, and hands on each batch's logits.
 func (m *Model) infer(pixels []float32, use func(w *workspace, first int, logits []float32)) {
-	n, batch := len(pixels)/m.imageLen(), max(1, batchPixels/(m.spec.Size*m.spec.Size))
+	n, batch := len(pixels)/m.imageLen(), max(1, inferencePixels/(m.spec.Size*m.spec.Size))
 	for first := 0; first < n; first += batch {
 		w := m.borrow(min(batch, n-first))
 		normalise(w.images, pixels[first*m.imageLen():])

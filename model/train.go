@@ -19,6 +19,9 @@ var ErrNotFinite = errors.New("training diverged")
 // maxClassWeight is the most that one image can count, in images of the commonest class.
 const maxClassWeight = 10
 
+// maxBatchPixels bounds the memory of training, which is about 400 bytes a pixel.
+const maxBatchPixels = 1 << 24
+
 // Training holds the settings of local training.
 type Training struct {
 	Epochs, Batch, Rounds int // Epochs is per round; Rounds is the length of the schedule
@@ -108,6 +111,13 @@ func (t *Trainer) check(round int) error {
 		return fmt.Errorf("the learning rate is %g and the weight decay %g; set each to 0 or more", s.LR, s.WeightDecay)
 	case round < 1 || round > s.Rounds:
 		return fmt.Errorf("round %d is outside the schedule; give one from 1 to %d", round, s.Rounds)
+	}
+	return checkBatch(min(s.Batch, t.set.Len()), spec.Size)
+}
+
+func checkBatch(batch, size int) error {
+	if most := maxBatchPixels / (size * size); batch < 1 || batch > most {
+		return fmt.Errorf("the batch is %d; at size %d choose one from 1 to %d", batch, size, most)
 	}
 	return nil
 }

@@ -190,6 +190,9 @@ func TestBenchRunsEveryKernel(t *testing.T) {
 	c.Batch = 0
 	_, err := Bench(t.Context(), c)
 	expectError(t, err, "batch is 0")
+	c.Size, c.Batch = 1024, 17
+	_, err = Bench(t.Context(), c)
+	expectError(t, err, "from 1 to 16")
 	c.Kernel = "neon"
 	_, err = Bench(t.Context(), c)
 	expectError(t, err, "portable")

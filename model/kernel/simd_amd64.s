@@ -1022,7 +1022,7 @@ skip49:
 	RET
 
 // func avx2ToInput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2ToInput4(SB), $1184-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -1050,46 +1050,52 @@ loop50:
 	MOVQ $0x00000006, R11
 
 loop51:
-	MOVQ    R8, R12
-	VXORPS  Y3, Y3, Y3
-	BTQ     $0x00, R10
-	JCC     skip52
-	VMOVUPS (R12), Y3
+	MOVQ       R8, R12
+	VXORPS     Y3, Y3, Y3
+	BTQ        $0x00, R10
+	JCC        skip52
+	VMOVUPS    (R12), Y3
+	PREFETCHT1 256(R12)
 
 skip52:
-	ADDQ    SI, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x08, R10
-	JCC     skip53
-	VMOVUPS (R12), Y4
+	ADDQ       SI, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x08, R10
+	JCC        skip53
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip53:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x10, R10
-	JCC     skip54
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x10, R10
+	JCC        skip54
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip54:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x18, R10
-	JCC     skip55
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x18, R10
+	JCC        skip55
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip55:
-	ADDQ    SI, R12
-	VXORPS  Y7, Y7, Y7
-	BTQ     $0x20, R10
-	JCC     skip56
-	VMOVUPS (R12), Y7
+	ADDQ       SI, R12
+	VXORPS     Y7, Y7, Y7
+	BTQ        $0x20, R10
+	JCC        skip56
+	VMOVUPS    (R12), Y7
+	PREFETCHT1 256(R12)
 
 skip56:
-	ADDQ    SI, R12
-	VXORPS  Y8, Y8, Y8
-	BTQ     $0x28, R10
-	JCC     skip57
-	VMOVUPS (R12), Y8
+	ADDQ       SI, R12
+	VXORPS     Y8, Y8, Y8
+	BTQ        $0x28, R10
+	JCC        skip57
+	VMOVUPS    (R12), Y8
+	PREFETCHT1 256(R12)
 
 skip57:
 	ADDQ         SI, R12
@@ -1145,6 +1151,7 @@ loop58:
 	VFMADD231PS  Y3, Y0, Y9
 	VFNMADD231PS Y5, Y1, Y9
 	VMOVUPS      Y9, (R12)
+	PREFETCHT1   256(R12)
 
 skip59:
 	ADDQ         BX, R12
@@ -1155,6 +1162,7 @@ skip59:
 	VFNMADD231PS Y5, Y0, Y3
 	VADDPS       Y7, Y3, Y3
 	VMOVUPS      Y3, (R12)
+	PREFETCHT1   256(R12)
 
 skip60:
 	ADDQ         BX, R12
@@ -1165,6 +1173,7 @@ skip60:
 	VFNMADD231PS Y5, Y0, Y3
 	VSUBPS       Y6, Y3, Y3
 	VMOVUPS      Y3, (R12)
+	PREFETCHT1   256(R12)
 
 skip61:
 	ADDQ         BX, R12
@@ -1175,6 +1184,7 @@ skip61:
 	VSUBPS       Y5, Y3, Y3
 	VFMADD231PS  Y6, Y2, Y3
 	VMOVUPS      Y3, (R12)
+	PREFETCHT1   256(R12)
 
 skip62:
 	ADDQ         BX, R12
@@ -1185,6 +1195,7 @@ skip62:
 	VSUBPS       Y5, Y3, Y3
 	VFNMADD231PS Y6, Y2, Y3
 	VMOVUPS      Y3, (R12)
+	PREFETCHT1   256(R12)
 
 skip63:
 	ADDQ         BX, R12
@@ -1194,6 +1205,7 @@ skip63:
 	VFMADD231PS  Y4, Y0, Y3
 	VFNMADD231PS Y6, Y1, Y3
 	VMOVUPS      Y3, (R12)
+	PREFETCHT1   256(R12)
 
 skip64:
 	ADDQ BX, R12
@@ -1210,7 +1222,7 @@ skip64:
 	RET
 
 // func avx2ToWeights4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2ToWeights4(SB), $608-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -1241,25 +1253,28 @@ loop65:
 	MOVQ $0x00000003, R11
 
 loop66:
-	MOVQ    R8, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x00, R10
-	JCC     skip67
-	VMOVUPS (R12), Y4
+	MOVQ       R8, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x00, R10
+	JCC        skip67
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip67:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x08, R10
-	JCC     skip68
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x08, R10
+	JCC        skip68
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip68:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x10, R10
-	JCC     skip69
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x10, R10
+	JCC        skip69
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip69:
 	ADDQ         SI, R12
@@ -1308,6 +1323,7 @@ loop70:
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS     Y7, (R12)
+	PREFETCHT1  256(R12)
 
 skip71:
 	ADDQ         BX, R12
@@ -1318,6 +1334,7 @@ skip71:
 	VFNMADD231PS Y5, Y1, Y7
 	VFNMADD231PS Y6, Y1, Y7
 	VMOVUPS      Y7, (R12)
+	PREFETCHT1   256(R12)
 
 skip72:
 	ADDQ         BX, R12
@@ -1328,6 +1345,7 @@ skip72:
 	VFMADD231PS  Y5, Y1, Y7
 	VFNMADD231PS Y6, Y1, Y7
 	VMOVUPS      Y7, (R12)
+	PREFETCHT1   256(R12)
 
 skip73:
 	ADDQ        BX, R12
@@ -1338,6 +1356,7 @@ skip73:
 	VFMADD231PS Y5, Y3, Y7
 	VFMADD231PS Y6, Y1, Y7
 	VMOVUPS     Y7, (R12)
+	PREFETCHT1  256(R12)
 
 skip74:
 	ADDQ         BX, R12
@@ -1348,13 +1367,15 @@ skip74:
 	VFNMADD231PS Y5, Y3, Y7
 	VFMADD231PS  Y6, Y1, Y7
 	VMOVUPS      Y7, (R12)
+	PREFETCHT1   256(R12)
 
 skip75:
-	ADDQ    BX, R12
-	BTQ     $0x05, R10
-	JCC     skip76
-	VMOVUPS Y6, Y4
-	VMOVUPS Y4, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x05, R10
+	JCC        skip76
+	VMOVUPS    Y6, Y4
+	VMOVUPS    Y4, (R12)
+	PREFETCHT1 256(R12)
 
 skip76:
 	ADDQ BX, R12
@@ -1371,7 +1392,7 @@ skip76:
 	RET
 
 // func avx2ToOutput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2ToOutput4(SB), $800-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -1399,46 +1420,52 @@ loop77:
 	MOVQ $0x00000006, R11
 
 loop78:
-	MOVQ    R8, R12
-	VXORPS  Y3, Y3, Y3
-	BTQ     $0x00, R10
-	JCC     skip79
-	VMOVUPS (R12), Y3
+	MOVQ       R8, R12
+	VXORPS     Y3, Y3, Y3
+	BTQ        $0x00, R10
+	JCC        skip79
+	VMOVUPS    (R12), Y3
+	PREFETCHT1 256(R12)
 
 skip79:
-	ADDQ    SI, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x08, R10
-	JCC     skip80
-	VMOVUPS (R12), Y4
+	ADDQ       SI, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x08, R10
+	JCC        skip80
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip80:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x10, R10
-	JCC     skip81
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x10, R10
+	JCC        skip81
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip81:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x18, R10
-	JCC     skip82
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x18, R10
+	JCC        skip82
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip82:
-	ADDQ    SI, R12
-	VXORPS  Y7, Y7, Y7
-	BTQ     $0x20, R10
-	JCC     skip83
-	VMOVUPS (R12), Y7
+	ADDQ       SI, R12
+	VXORPS     Y7, Y7, Y7
+	BTQ        $0x20, R10
+	JCC        skip83
+	VMOVUPS    (R12), Y7
+	PREFETCHT1 256(R12)
 
 skip83:
-	ADDQ    SI, R12
-	VXORPS  Y8, Y8, Y8
-	BTQ     $0x28, R10
-	JCC     skip84
-	VMOVUPS (R12), Y8
+	ADDQ       SI, R12
+	VXORPS     Y8, Y8, Y8
+	BTQ        $0x28, R10
+	JCC        skip84
+	VMOVUPS    (R12), Y8
+	PREFETCHT1 256(R12)
 
 skip84:
 	ADDQ         SI, R12
@@ -1475,21 +1502,22 @@ skip84:
 	MOVQ         $0x00000004, R11
 
 loop85:
-	VMOVUPS (R9), Y3
-	VMOVUPS 32(R9), Y4
-	VMOVUPS 64(R9), Y5
-	VMOVUPS 96(R9), Y6
-	VMOVUPS 128(R9), Y7
-	VMOVUPS 160(R9), Y8
-	MOVQ    R8, R12
-	BTQ     $0x00, R10
-	JCC     skip86
-	VMOVUPS Y3, Y3
-	VADDPS  Y4, Y3, Y3
-	VADDPS  Y5, Y3, Y3
-	VADDPS  Y6, Y3, Y3
-	VADDPS  Y7, Y3, Y3
-	VMOVUPS Y3, (R12)
+	VMOVUPS    (R9), Y3
+	VMOVUPS    32(R9), Y4
+	VMOVUPS    64(R9), Y5
+	VMOVUPS    96(R9), Y6
+	VMOVUPS    128(R9), Y7
+	VMOVUPS    160(R9), Y8
+	MOVQ       R8, R12
+	BTQ        $0x00, R10
+	JCC        skip86
+	VMOVUPS    Y3, Y3
+	VADDPS     Y4, Y3, Y3
+	VADDPS     Y5, Y3, Y3
+	VADDPS     Y6, Y3, Y3
+	VADDPS     Y7, Y3, Y3
+	VMOVUPS    Y3, (R12)
+	PREFETCHT1 256(R12)
 
 skip86:
 	ADDQ         BX, R12
@@ -1500,6 +1528,7 @@ skip86:
 	VFMADD231PS  Y6, Y0, Y3
 	VFNMADD231PS Y7, Y0, Y3
 	VMOVUPS      Y3, (R12)
+	PREFETCHT1   256(R12)
 
 skip87:
 	ADDQ        BX, R12
@@ -1510,6 +1539,7 @@ skip87:
 	VFMADD231PS Y6, Y1, Y3
 	VFMADD231PS Y7, Y1, Y3
 	VMOVUPS     Y3, (R12)
+	PREFETCHT1  256(R12)
 
 skip88:
 	ADDQ         BX, R12
@@ -1521,6 +1551,7 @@ skip88:
 	VFNMADD231PS Y7, Y2, Y3
 	VADDPS       Y8, Y3, Y3
 	VMOVUPS      Y3, (R12)
+	PREFETCHT1   256(R12)
 
 skip89:
 	ADDQ BX, R12
@@ -1537,7 +1568,7 @@ skip89:
 	RET
 
 // func avx2FromInput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2FromInput4(SB), $1184-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -1565,46 +1596,52 @@ loop90:
 	MOVQ $0x00000006, R11
 
 loop91:
-	MOVQ    R8, R12
-	VXORPS  Y3, Y3, Y3
-	BTQ     $0x00, R10
-	JCC     skip92
-	VMOVUPS (R12), Y3
+	MOVQ       R8, R12
+	VXORPS     Y3, Y3, Y3
+	BTQ        $0x00, R10
+	JCC        skip92
+	VMOVUPS    (R12), Y3
+	PREFETCHT1 256(R12)
 
 skip92:
-	ADDQ    SI, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x08, R10
-	JCC     skip93
-	VMOVUPS (R12), Y4
+	ADDQ       SI, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x08, R10
+	JCC        skip93
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip93:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x10, R10
-	JCC     skip94
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x10, R10
+	JCC        skip94
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip94:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x18, R10
-	JCC     skip95
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x18, R10
+	JCC        skip95
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip95:
-	ADDQ    SI, R12
-	VXORPS  Y7, Y7, Y7
-	BTQ     $0x20, R10
-	JCC     skip96
-	VMOVUPS (R12), Y7
+	ADDQ       SI, R12
+	VXORPS     Y7, Y7, Y7
+	BTQ        $0x20, R10
+	JCC        skip96
+	VMOVUPS    (R12), Y7
+	PREFETCHT1 256(R12)
 
 skip96:
-	ADDQ    SI, R12
-	VXORPS  Y8, Y8, Y8
-	BTQ     $0x28, R10
-	JCC     skip97
-	VMOVUPS (R12), Y8
+	ADDQ       SI, R12
+	VXORPS     Y8, Y8, Y8
+	BTQ        $0x28, R10
+	JCC        skip97
+	VMOVUPS    (R12), Y8
+	PREFETCHT1 256(R12)
 
 skip97:
 	ADDQ         SI, R12
@@ -1663,6 +1700,7 @@ loop98:
 	VFMADD231PS Y3, Y0, Y9
 	VADDPS      (R12), Y9, Y9
 	VMOVUPS     Y9, (R12)
+	PREFETCHT1  256(R12)
 
 skip99:
 	ADDQ         BX, R12
@@ -1676,6 +1714,7 @@ skip99:
 	VFMADD231PS  Y8, Y0, Y9
 	VADDPS       (R12), Y9, Y9
 	VMOVUPS      Y9, (R12)
+	PREFETCHT1   256(R12)
 
 skip100:
 	ADDQ         BX, R12
@@ -1689,6 +1728,7 @@ skip100:
 	VSUBPS       Y7, Y9, Y9
 	VADDPS       (R12), Y9, Y9
 	VMOVUPS      Y9, (R12)
+	PREFETCHT1   256(R12)
 
 skip101:
 	ADDQ         BX, R12
@@ -1701,26 +1741,29 @@ skip101:
 	VFNMADD231PS Y8, Y2, Y9
 	VADDPS       (R12), Y9, Y9
 	VMOVUPS      Y9, (R12)
+	PREFETCHT1   256(R12)
 
 skip102:
-	ADDQ    BX, R12
-	BTQ     $0x04, R10
-	JCC     skip103
-	VMOVUPS Y3, Y3
-	VADDPS  Y4, Y3, Y3
-	VADDPS  Y5, Y3, Y3
-	VADDPS  Y6, Y3, Y3
-	VADDPS  Y7, Y3, Y3
-	VADDPS  (R12), Y3, Y3
-	VMOVUPS Y3, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x04, R10
+	JCC        skip103
+	VMOVUPS    Y3, Y3
+	VADDPS     Y4, Y3, Y3
+	VADDPS     Y5, Y3, Y3
+	VADDPS     Y6, Y3, Y3
+	VADDPS     Y7, Y3, Y3
+	VADDPS     (R12), Y3, Y3
+	VMOVUPS    Y3, (R12)
+	PREFETCHT1 256(R12)
 
 skip103:
-	ADDQ    BX, R12
-	BTQ     $0x05, R10
-	JCC     skip104
-	VMOVUPS Y8, Y3
-	VADDPS  (R12), Y3, Y3
-	VMOVUPS Y3, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x05, R10
+	JCC        skip104
+	VMOVUPS    Y8, Y3
+	VADDPS     (R12), Y3, Y3
+	VMOVUPS    Y3, (R12)
+	PREFETCHT1 256(R12)
 
 skip104:
 	ADDQ BX, R12
@@ -1737,7 +1780,7 @@ skip104:
 	RET
 
 // func avx2FromWeights4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2FromWeights4(SB), $608-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -1768,46 +1811,52 @@ loop105:
 	MOVQ $0x00000006, R11
 
 loop106:
-	MOVQ    R8, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x00, R10
-	JCC     skip107
-	VMOVUPS (R12), Y4
+	MOVQ       R8, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x00, R10
+	JCC        skip107
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip107:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x08, R10
-	JCC     skip108
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x08, R10
+	JCC        skip108
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip108:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x10, R10
-	JCC     skip109
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x10, R10
+	JCC        skip109
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip109:
-	ADDQ    SI, R12
-	VXORPS  Y7, Y7, Y7
-	BTQ     $0x18, R10
-	JCC     skip110
-	VMOVUPS (R12), Y7
+	ADDQ       SI, R12
+	VXORPS     Y7, Y7, Y7
+	BTQ        $0x18, R10
+	JCC        skip110
+	VMOVUPS    (R12), Y7
+	PREFETCHT1 256(R12)
 
 skip110:
-	ADDQ    SI, R12
-	VXORPS  Y8, Y8, Y8
-	BTQ     $0x20, R10
-	JCC     skip111
-	VMOVUPS (R12), Y8
+	ADDQ       SI, R12
+	VXORPS     Y8, Y8, Y8
+	BTQ        $0x20, R10
+	JCC        skip111
+	VMOVUPS    (R12), Y8
+	PREFETCHT1 256(R12)
 
 skip111:
-	ADDQ    SI, R12
-	VXORPS  Y9, Y9, Y9
-	BTQ     $0x28, R10
-	JCC     skip112
-	VMOVUPS (R12), Y9
+	ADDQ       SI, R12
+	VXORPS     Y9, Y9, Y9
+	BTQ        $0x28, R10
+	JCC        skip112
+	VMOVUPS    (R12), Y9
+	PREFETCHT1 256(R12)
 
 skip112:
 	ADDQ         SI, R12
@@ -1857,6 +1906,7 @@ loop113:
 	VFMADD231PS  Y7, Y2, Y10
 	VFMADD231PS  Y8, Y2, Y10
 	VMOVUPS      Y10, (R12)
+	PREFETCHT1   256(R12)
 
 skip114:
 	ADDQ         BX, R12
@@ -1868,6 +1918,7 @@ skip114:
 	VFMADD231PS  Y7, Y3, Y4
 	VFNMADD231PS Y8, Y3, Y4
 	VMOVUPS      Y4, (R12)
+	PREFETCHT1   256(R12)
 
 skip115:
 	ADDQ         BX, R12
@@ -1879,6 +1930,7 @@ skip115:
 	VFMADD231PS  Y7, Y1, Y4
 	VFMADD231PS  Y8, Y1, Y4
 	VMOVUPS      Y4, (R12)
+	PREFETCHT1   256(R12)
 
 skip116:
 	ADDQ BX, R12
@@ -1895,7 +1947,7 @@ skip116:
 	RET
 
 // func avx2FromOutput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2FromOutput4(SB), $800-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -1923,32 +1975,36 @@ loop117:
 	MOVQ $0x00000004, R11
 
 loop118:
-	MOVQ    R8, R12
-	VXORPS  Y3, Y3, Y3
-	BTQ     $0x00, R10
-	JCC     skip119
-	VMOVUPS (R12), Y3
+	MOVQ       R8, R12
+	VXORPS     Y3, Y3, Y3
+	BTQ        $0x00, R10
+	JCC        skip119
+	VMOVUPS    (R12), Y3
+	PREFETCHT1 256(R12)
 
 skip119:
-	ADDQ    SI, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x08, R10
-	JCC     skip120
-	VMOVUPS (R12), Y4
+	ADDQ       SI, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x08, R10
+	JCC        skip120
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip120:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x10, R10
-	JCC     skip121
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x10, R10
+	JCC        skip121
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip121:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x18, R10
-	JCC     skip122
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x18, R10
+	JCC        skip122
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip122:
 	ADDQ         SI, R12
@@ -1987,35 +2043,38 @@ skip122:
 	MOVQ         $0x00000006, R11
 
 loop123:
-	VMOVUPS (R9), Y3
-	VMOVUPS 32(R9), Y4
-	VMOVUPS 64(R9), Y5
-	VMOVUPS 96(R9), Y6
-	MOVQ    R8, R12
-	BTQ     $0x00, R10
-	JCC     skip124
-	VMOVUPS Y3, Y7
-	VMOVUPS Y7, (R12)
+	VMOVUPS    (R9), Y3
+	VMOVUPS    32(R9), Y4
+	VMOVUPS    64(R9), Y5
+	VMOVUPS    96(R9), Y6
+	MOVQ       R8, R12
+	BTQ        $0x00, R10
+	JCC        skip124
+	VMOVUPS    Y3, Y7
+	VMOVUPS    Y7, (R12)
+	PREFETCHT1 256(R12)
 
 skip124:
-	ADDQ    BX, R12
-	BTQ     $0x01, R10
-	JCC     skip125
-	VMOVUPS Y3, Y7
-	VADDPS  Y4, Y7, Y7
-	VADDPS  Y5, Y7, Y7
-	VADDPS  Y6, Y7, Y7
-	VMOVUPS Y7, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x01, R10
+	JCC        skip125
+	VMOVUPS    Y3, Y7
+	VADDPS     Y4, Y7, Y7
+	VADDPS     Y5, Y7, Y7
+	VADDPS     Y6, Y7, Y7
+	VMOVUPS    Y7, (R12)
+	PREFETCHT1 256(R12)
 
 skip125:
-	ADDQ    BX, R12
-	BTQ     $0x02, R10
-	JCC     skip126
-	VMOVUPS Y3, Y7
-	VSUBPS  Y4, Y7, Y7
-	VADDPS  Y5, Y7, Y7
-	VSUBPS  Y6, Y7, Y7
-	VMOVUPS Y7, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x02, R10
+	JCC        skip126
+	VMOVUPS    Y3, Y7
+	VSUBPS     Y4, Y7, Y7
+	VADDPS     Y5, Y7, Y7
+	VSUBPS     Y6, Y7, Y7
+	VMOVUPS    Y7, (R12)
+	PREFETCHT1 256(R12)
 
 skip126:
 	ADDQ        BX, R12
@@ -2026,6 +2085,7 @@ skip126:
 	VFMADD231PS Y5, Y1, Y7
 	VFMADD231PS Y6, Y2, Y7
 	VMOVUPS     Y7, (R12)
+	PREFETCHT1  256(R12)
 
 skip127:
 	ADDQ         BX, R12
@@ -2036,13 +2096,15 @@ skip127:
 	VFMADD231PS  Y5, Y1, Y3
 	VFNMADD231PS Y6, Y2, Y3
 	VMOVUPS      Y3, (R12)
+	PREFETCHT1   256(R12)
 
 skip128:
-	ADDQ    BX, R12
-	BTQ     $0x05, R10
-	JCC     skip129
-	VMOVUPS Y6, Y3
-	VMOVUPS Y3, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x05, R10
+	JCC        skip129
+	VMOVUPS    Y6, Y3
+	VMOVUPS    Y3, (R12)
+	PREFETCHT1 256(R12)
 
 skip129:
 	ADDQ BX, R12
@@ -2059,7 +2121,7 @@ skip129:
 	RET
 
 // func avx2ToInput3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2ToInput3(SB), $832-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -2084,39 +2146,44 @@ loop130:
 	MOVQ $0x00000005, R11
 
 loop131:
-	MOVQ    R8, R12
-	VXORPS  Y2, Y2, Y2
-	BTQ     $0x00, R10
-	JCC     skip132
-	VMOVUPS (R12), Y2
+	MOVQ       R8, R12
+	VXORPS     Y2, Y2, Y2
+	BTQ        $0x00, R10
+	JCC        skip132
+	VMOVUPS    (R12), Y2
+	PREFETCHT1 256(R12)
 
 skip132:
-	ADDQ    SI, R12
-	VXORPS  Y3, Y3, Y3
-	BTQ     $0x08, R10
-	JCC     skip133
-	VMOVUPS (R12), Y3
+	ADDQ       SI, R12
+	VXORPS     Y3, Y3, Y3
+	BTQ        $0x08, R10
+	JCC        skip133
+	VMOVUPS    (R12), Y3
+	PREFETCHT1 256(R12)
 
 skip133:
-	ADDQ    SI, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x10, R10
-	JCC     skip134
-	VMOVUPS (R12), Y4
+	ADDQ       SI, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x10, R10
+	JCC        skip134
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip134:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x18, R10
-	JCC     skip135
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x18, R10
+	JCC        skip135
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip135:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x20, R10
-	JCC     skip136
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x20, R10
+	JCC        skip136
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip136:
 	ADDQ         SI, R12
@@ -2165,6 +2232,7 @@ loop137:
 	VSUBPS       Y3, Y7, Y7
 	VFNMADD231PS Y4, Y0, Y7
 	VMOVUPS      Y7, (R12)
+	PREFETCHT1   256(R12)
 
 skip138:
 	ADDQ         BX, R12
@@ -2174,6 +2242,7 @@ skip138:
 	VFNMADD231PS Y3, Y0, Y2
 	VSUBPS       Y4, Y2, Y2
 	VMOVUPS      Y2, (R12)
+	PREFETCHT1   256(R12)
 
 skip139:
 	ADDQ         BX, R12
@@ -2183,14 +2252,16 @@ skip139:
 	VFMADD231PS  Y3, Y0, Y2
 	VFNMADD231PS Y4, Y1, Y2
 	VMOVUPS      Y2, (R12)
+	PREFETCHT1   256(R12)
 
 skip140:
-	ADDQ    BX, R12
-	BTQ     $0x03, R10
-	JCC     skip141
-	VMOVUPS Y5, Y2
-	VSUBPS  Y3, Y2, Y2
-	VMOVUPS Y2, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x03, R10
+	JCC        skip141
+	VMOVUPS    Y5, Y2
+	VSUBPS     Y3, Y2, Y2
+	VMOVUPS    Y2, (R12)
+	PREFETCHT1 256(R12)
 
 skip141:
 	ADDQ         BX, R12
@@ -2201,6 +2272,7 @@ skip141:
 	VSUBPS       Y4, Y2, Y2
 	VFNMADD231PS Y5, Y0, Y2
 	VMOVUPS      Y2, (R12)
+	PREFETCHT1   256(R12)
 
 skip142:
 	ADDQ BX, R12
@@ -2217,7 +2289,7 @@ skip142:
 	RET
 
 // func avx2ToWeights3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2ToWeights3(SB), $512-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -2248,25 +2320,28 @@ loop143:
 	MOVQ $0x00000003, R11
 
 loop144:
-	MOVQ    R8, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x00, R10
-	JCC     skip145
-	VMOVUPS (R12), Y4
+	MOVQ       R8, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x00, R10
+	JCC        skip145
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip145:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x08, R10
-	JCC     skip146
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x08, R10
+	JCC        skip146
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip146:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x10, R10
-	JCC     skip147
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x10, R10
+	JCC        skip147
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip147:
 	ADDQ         SI, R12
@@ -2310,6 +2385,7 @@ loop148:
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS     Y7, (R12)
+	PREFETCHT1  256(R12)
 
 skip149:
 	ADDQ         BX, R12
@@ -2320,6 +2396,7 @@ skip149:
 	VFNMADD231PS Y5, Y0, Y7
 	VFNMADD231PS Y6, Y0, Y7
 	VMOVUPS      Y7, (R12)
+	PREFETCHT1   256(R12)
 
 skip150:
 	ADDQ         BX, R12
@@ -2330,6 +2407,7 @@ skip150:
 	VFMADD231PS  Y5, Y1, Y7
 	VFNMADD231PS Y6, Y1, Y7
 	VMOVUPS      Y7, (R12)
+	PREFETCHT1   256(R12)
 
 skip151:
 	ADDQ        BX, R12
@@ -2340,13 +2418,15 @@ skip151:
 	VFMADD231PS Y5, Y2, Y7
 	VFMADD231PS Y6, Y3, Y7
 	VMOVUPS     Y7, (R12)
+	PREFETCHT1  256(R12)
 
 skip152:
-	ADDQ    BX, R12
-	BTQ     $0x04, R10
-	JCC     skip153
-	VMOVUPS Y6, Y4
-	VMOVUPS Y4, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x04, R10
+	JCC        skip153
+	VMOVUPS    Y6, Y4
+	VMOVUPS    Y4, (R12)
+	PREFETCHT1 256(R12)
 
 skip153:
 	ADDQ BX, R12
@@ -2363,7 +2443,7 @@ skip153:
 	RET
 
 // func avx2ToOutput3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2ToOutput3(SB), $512-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -2388,39 +2468,44 @@ loop154:
 	MOVQ $0x00000005, R11
 
 loop155:
-	MOVQ    R8, R12
-	VXORPS  Y2, Y2, Y2
-	BTQ     $0x00, R10
-	JCC     skip156
-	VMOVUPS (R12), Y2
+	MOVQ       R8, R12
+	VXORPS     Y2, Y2, Y2
+	BTQ        $0x00, R10
+	JCC        skip156
+	VMOVUPS    (R12), Y2
+	PREFETCHT1 256(R12)
 
 skip156:
-	ADDQ    SI, R12
-	VXORPS  Y3, Y3, Y3
-	BTQ     $0x08, R10
-	JCC     skip157
-	VMOVUPS (R12), Y3
+	ADDQ       SI, R12
+	VXORPS     Y3, Y3, Y3
+	BTQ        $0x08, R10
+	JCC        skip157
+	VMOVUPS    (R12), Y3
+	PREFETCHT1 256(R12)
 
 skip157:
-	ADDQ    SI, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x10, R10
-	JCC     skip158
-	VMOVUPS (R12), Y4
+	ADDQ       SI, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x10, R10
+	JCC        skip158
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip158:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x18, R10
-	JCC     skip159
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x18, R10
+	JCC        skip159
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip159:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x20, R10
-	JCC     skip160
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x20, R10
+	JCC        skip160
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip160:
 	ADDQ        SI, R12
@@ -2449,19 +2534,20 @@ skip160:
 	MOVQ        $0x00000003, R11
 
 loop161:
-	VMOVUPS (R9), Y2
-	VMOVUPS 32(R9), Y3
-	VMOVUPS 64(R9), Y4
-	VMOVUPS 96(R9), Y5
-	VMOVUPS 128(R9), Y6
-	MOVQ    R8, R12
-	BTQ     $0x00, R10
-	JCC     skip162
-	VMOVUPS Y2, Y2
-	VADDPS  Y3, Y2, Y2
-	VADDPS  Y4, Y2, Y2
-	VADDPS  Y5, Y2, Y2
-	VMOVUPS Y2, (R12)
+	VMOVUPS    (R9), Y2
+	VMOVUPS    32(R9), Y3
+	VMOVUPS    64(R9), Y4
+	VMOVUPS    96(R9), Y5
+	VMOVUPS    128(R9), Y6
+	MOVQ       R8, R12
+	BTQ        $0x00, R10
+	JCC        skip162
+	VMOVUPS    Y2, Y2
+	VADDPS     Y3, Y2, Y2
+	VADDPS     Y4, Y2, Y2
+	VADDPS     Y5, Y2, Y2
+	VMOVUPS    Y2, (R12)
+	PREFETCHT1 256(R12)
 
 skip162:
 	ADDQ        BX, R12
@@ -2471,6 +2557,7 @@ skip162:
 	VSUBPS      Y4, Y2, Y2
 	VFMADD231PS Y5, Y0, Y2
 	VMOVUPS     Y2, (R12)
+	PREFETCHT1  256(R12)
 
 skip163:
 	ADDQ        BX, R12
@@ -2481,6 +2568,7 @@ skip163:
 	VFMADD231PS Y5, Y1, Y2
 	VADDPS      Y6, Y2, Y2
 	VMOVUPS     Y2, (R12)
+	PREFETCHT1  256(R12)
 
 skip164:
 	ADDQ BX, R12
@@ -2497,7 +2585,7 @@ skip164:
 	RET
 
 // func avx2FromInput3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2FromInput3(SB), $832-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -2522,39 +2610,44 @@ loop165:
 	MOVQ $0x00000005, R11
 
 loop166:
-	MOVQ    R8, R12
-	VXORPS  Y2, Y2, Y2
-	BTQ     $0x00, R10
-	JCC     skip167
-	VMOVUPS (R12), Y2
+	MOVQ       R8, R12
+	VXORPS     Y2, Y2, Y2
+	BTQ        $0x00, R10
+	JCC        skip167
+	VMOVUPS    (R12), Y2
+	PREFETCHT1 256(R12)
 
 skip167:
-	ADDQ    SI, R12
-	VXORPS  Y3, Y3, Y3
-	BTQ     $0x08, R10
-	JCC     skip168
-	VMOVUPS (R12), Y3
+	ADDQ       SI, R12
+	VXORPS     Y3, Y3, Y3
+	BTQ        $0x08, R10
+	JCC        skip168
+	VMOVUPS    (R12), Y3
+	PREFETCHT1 256(R12)
 
 skip168:
-	ADDQ    SI, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x10, R10
-	JCC     skip169
-	VMOVUPS (R12), Y4
+	ADDQ       SI, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x10, R10
+	JCC        skip169
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip169:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x18, R10
-	JCC     skip170
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x18, R10
+	JCC        skip170
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip170:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x20, R10
-	JCC     skip171
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x20, R10
+	JCC        skip171
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip171:
 	ADDQ         SI, R12
@@ -2605,6 +2698,7 @@ loop172:
 	VFMADD231PS Y2, Y0, Y7
 	VADDPS      (R12), Y7, Y7
 	VMOVUPS     Y7, (R12)
+	PREFETCHT1  256(R12)
 
 skip173:
 	ADDQ         BX, R12
@@ -2618,6 +2712,7 @@ skip173:
 	VFMADD231PS  Y6, Y0, Y7
 	VADDPS       (R12), Y7, Y7
 	VMOVUPS      Y7, (R12)
+	PREFETCHT1   256(R12)
 
 skip174:
 	ADDQ         BX, R12
@@ -2630,6 +2725,7 @@ skip174:
 	VSUBPS       Y6, Y7, Y7
 	VADDPS       (R12), Y7, Y7
 	VMOVUPS      Y7, (R12)
+	PREFETCHT1   256(R12)
 
 skip175:
 	ADDQ         BX, R12
@@ -2642,14 +2738,16 @@ skip175:
 	VFNMADD231PS Y6, Y0, Y2
 	VADDPS       (R12), Y2, Y2
 	VMOVUPS      Y2, (R12)
+	PREFETCHT1   256(R12)
 
 skip176:
-	ADDQ    BX, R12
-	BTQ     $0x04, R10
-	JCC     skip177
-	VMOVUPS Y6, Y2
-	VADDPS  (R12), Y2, Y2
-	VMOVUPS Y2, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x04, R10
+	JCC        skip177
+	VMOVUPS    Y6, Y2
+	VADDPS     (R12), Y2, Y2
+	VMOVUPS    Y2, (R12)
+	PREFETCHT1 256(R12)
 
 skip177:
 	ADDQ BX, R12
@@ -2666,7 +2764,7 @@ skip177:
 	RET
 
 // func avx2FromWeights3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2FromWeights3(SB), $512-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -2697,39 +2795,44 @@ loop178:
 	MOVQ $0x00000005, R11
 
 loop179:
-	MOVQ    R8, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x00, R10
-	JCC     skip180
-	VMOVUPS (R12), Y4
+	MOVQ       R8, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x00, R10
+	JCC        skip180
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip180:
-	ADDQ    SI, R12
-	VXORPS  Y5, Y5, Y5
-	BTQ     $0x08, R10
-	JCC     skip181
-	VMOVUPS (R12), Y5
+	ADDQ       SI, R12
+	VXORPS     Y5, Y5, Y5
+	BTQ        $0x08, R10
+	JCC        skip181
+	VMOVUPS    (R12), Y5
+	PREFETCHT1 256(R12)
 
 skip181:
-	ADDQ    SI, R12
-	VXORPS  Y6, Y6, Y6
-	BTQ     $0x10, R10
-	JCC     skip182
-	VMOVUPS (R12), Y6
+	ADDQ       SI, R12
+	VXORPS     Y6, Y6, Y6
+	BTQ        $0x10, R10
+	JCC        skip182
+	VMOVUPS    (R12), Y6
+	PREFETCHT1 256(R12)
 
 skip182:
-	ADDQ    SI, R12
-	VXORPS  Y7, Y7, Y7
-	BTQ     $0x18, R10
-	JCC     skip183
-	VMOVUPS (R12), Y7
+	ADDQ       SI, R12
+	VXORPS     Y7, Y7, Y7
+	BTQ        $0x18, R10
+	JCC        skip183
+	VMOVUPS    (R12), Y7
+	PREFETCHT1 256(R12)
 
 skip183:
-	ADDQ    SI, R12
-	VXORPS  Y8, Y8, Y8
-	BTQ     $0x20, R10
-	JCC     skip184
-	VMOVUPS (R12), Y8
+	ADDQ       SI, R12
+	VXORPS     Y8, Y8, Y8
+	BTQ        $0x20, R10
+	JCC        skip184
+	VMOVUPS    (R12), Y8
+	PREFETCHT1 256(R12)
 
 skip184:
 	ADDQ         SI, R12
@@ -2774,6 +2877,7 @@ loop185:
 	VFNMADD231PS Y6, Y1, Y9
 	VFMADD231PS  Y7, Y1, Y9
 	VMOVUPS      Y9, (R12)
+	PREFETCHT1   256(R12)
 
 skip186:
 	ADDQ         BX, R12
@@ -2784,6 +2888,7 @@ skip186:
 	VFMADD231PS  Y6, Y1, Y4
 	VFMADD231PS  Y7, Y2, Y4
 	VMOVUPS      Y4, (R12)
+	PREFETCHT1   256(R12)
 
 skip187:
 	ADDQ         BX, R12
@@ -2794,6 +2899,7 @@ skip187:
 	VFNMADD231PS Y6, Y1, Y4
 	VFMADD231PS  Y7, Y3, Y4
 	VMOVUPS      Y4, (R12)
+	PREFETCHT1   256(R12)
 
 skip188:
 	ADDQ BX, R12
@@ -2810,7 +2916,7 @@ skip188:
 	RET
 
 // func avx2FromOutput3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2FromOutput3(SB), $512-88
 	LEAQ         31(SP), AX
 	ANDQ         $-32, AX
@@ -2835,25 +2941,28 @@ loop189:
 	MOVQ $0x00000003, R11
 
 loop190:
-	MOVQ    R8, R12
-	VXORPS  Y2, Y2, Y2
-	BTQ     $0x00, R10
-	JCC     skip191
-	VMOVUPS (R12), Y2
+	MOVQ       R8, R12
+	VXORPS     Y2, Y2, Y2
+	BTQ        $0x00, R10
+	JCC        skip191
+	VMOVUPS    (R12), Y2
+	PREFETCHT1 256(R12)
 
 skip191:
-	ADDQ    SI, R12
-	VXORPS  Y3, Y3, Y3
-	BTQ     $0x08, R10
-	JCC     skip192
-	VMOVUPS (R12), Y3
+	ADDQ       SI, R12
+	VXORPS     Y3, Y3, Y3
+	BTQ        $0x08, R10
+	JCC        skip192
+	VMOVUPS    (R12), Y3
+	PREFETCHT1 256(R12)
 
 skip192:
-	ADDQ    SI, R12
-	VXORPS  Y4, Y4, Y4
-	BTQ     $0x10, R10
-	JCC     skip193
-	VMOVUPS (R12), Y4
+	ADDQ       SI, R12
+	VXORPS     Y4, Y4, Y4
+	BTQ        $0x10, R10
+	JCC        skip193
+	VMOVUPS    (R12), Y4
+	PREFETCHT1 256(R12)
 
 skip193:
 	ADDQ        SI, R12
@@ -2884,32 +2993,35 @@ skip193:
 	MOVQ        $0x00000005, R11
 
 loop194:
-	VMOVUPS (R9), Y2
-	VMOVUPS 32(R9), Y3
-	VMOVUPS 64(R9), Y4
-	MOVQ    R8, R12
-	BTQ     $0x00, R10
-	JCC     skip195
-	VMOVUPS Y2, Y5
-	VMOVUPS Y5, (R12)
+	VMOVUPS    (R9), Y2
+	VMOVUPS    32(R9), Y3
+	VMOVUPS    64(R9), Y4
+	MOVQ       R8, R12
+	BTQ        $0x00, R10
+	JCC        skip195
+	VMOVUPS    Y2, Y5
+	VMOVUPS    Y5, (R12)
+	PREFETCHT1 256(R12)
 
 skip195:
-	ADDQ    BX, R12
-	BTQ     $0x01, R10
-	JCC     skip196
-	VMOVUPS Y2, Y5
-	VADDPS  Y3, Y5, Y5
-	VADDPS  Y4, Y5, Y5
-	VMOVUPS Y5, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x01, R10
+	JCC        skip196
+	VMOVUPS    Y2, Y5
+	VADDPS     Y3, Y5, Y5
+	VADDPS     Y4, Y5, Y5
+	VMOVUPS    Y5, (R12)
+	PREFETCHT1 256(R12)
 
 skip196:
-	ADDQ    BX, R12
-	BTQ     $0x02, R10
-	JCC     skip197
-	VMOVUPS Y2, Y5
-	VSUBPS  Y3, Y5, Y5
-	VADDPS  Y4, Y5, Y5
-	VMOVUPS Y5, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x02, R10
+	JCC        skip197
+	VMOVUPS    Y2, Y5
+	VSUBPS     Y3, Y5, Y5
+	VADDPS     Y4, Y5, Y5
+	VMOVUPS    Y5, (R12)
+	PREFETCHT1 256(R12)
 
 skip197:
 	ADDQ        BX, R12
@@ -2919,13 +3031,15 @@ skip197:
 	VFMADD231PS Y3, Y0, Y2
 	VFMADD231PS Y4, Y1, Y2
 	VMOVUPS     Y2, (R12)
+	PREFETCHT1  256(R12)
 
 skip198:
-	ADDQ    BX, R12
-	BTQ     $0x04, R10
-	JCC     skip199
-	VMOVUPS Y4, Y2
-	VMOVUPS Y2, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x04, R10
+	JCC        skip199
+	VMOVUPS    Y4, Y2
+	VMOVUPS    Y2, (R12)
+	PREFETCHT1 256(R12)
 
 skip199:
 	ADDQ BX, R12
@@ -2942,7 +3056,7 @@ skip199:
 	RET
 
 // func avx2Moments(x *float32, pooled *float32, coef *float32, sums *float32, count int, n int, stride int, below int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2Moments(SB), $0-64
 	MOVQ stride+48(FP), AX
 	MOVQ $0x00000000, CX
@@ -2970,6 +3084,7 @@ loop201:
 	VSUBPS      Y0, Y3, Y3
 	VADDPS      Y3, Y1, Y1
 	VFMADD231PS Y3, Y3, Y2
+	PREFETCHT1  8192(BX)
 	LEAQ        (BX)(AX*1), BX
 	LEAQ        (SI)(AX*1), SI
 	ADDQ        AX, DI
@@ -2990,7 +3105,7 @@ loop201:
 	RET
 
 // func avx2Pool(x *float32, pooled *float32, coef *float32, sums *float32, count int, n int, stride int, below int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2Pool(SB), $0-64
 	MOVQ stride+48(FP), AX
 	MOVQ $0x00000000, CX
@@ -3028,6 +3143,10 @@ loop203:
 	VFMADD213PS Y2, Y1, Y4
 	VMAXPS      Y4, Y3, Y3
 	VMOVUPS     Y3, (DI)
+	PREFETCHT1  8192(BX)
+	PREFETCHT1  8192(BX)(AX*1)
+	PREFETCHT1  8192(SI)
+	PREFETCHT1  8192(SI)(AX*1)
 	LEAQ        (BX)(AX*2), BX
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
@@ -3042,7 +3161,7 @@ loop203:
 	RET
 
 // func avx2PoolSums(x *float32, pooled *float32, coef *float32, sums *float32, count int, n int, stride int, below int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2PoolSums(SB), $0-64
 	MOVQ stride+48(FP), AX
 	MOVQ $0x00000000, CX
@@ -3114,6 +3233,10 @@ loop205:
 	VMOVUPS     (SI)(AX*1), Y7
 	VSUBPS      Y3, Y7, Y7
 	VFMADD231PS Y6, Y7, Y5
+	PREFETCHT1  8192(BX)
+	PREFETCHT1  8192(BX)(AX*1)
+	PREFETCHT1  8192(SI)
+	PREFETCHT1  8192(SI)(AX*1)
 	LEAQ        (BX)(AX*2), BX
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
@@ -3134,7 +3257,7 @@ loop205:
 	RET
 
 // func avx2PoolBack(x *float32, pooled *float32, coef *float32, sums *float32, count int, n int, stride int, below int)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2PoolBack(SB), $0-64
 	MOVQ stride+48(FP), AX
 	MOVQ $0x00000000, CX
@@ -3206,6 +3329,10 @@ loop207:
 	VFMADD213PS Y4, Y3, Y6
 	VFMADD231PS Y5, Y1, Y6
 	VMOVUPS     Y6, (SI)(AX*1)
+	PREFETCHT1  8192(BX)
+	PREFETCHT1  8192(BX)(AX*1)
+	PREFETCHT1  8192(SI)
+	PREFETCHT1  8192(SI)(AX*1)
 	LEAQ        (BX)(AX*2), BX
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
@@ -4912,7 +5039,7 @@ skip280:
 	RET
 
 // func avx512ToInput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512ToInput4(SB), $2368-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -4940,46 +5067,52 @@ loop281:
 	MOVQ $0x00000006, R11
 
 loop282:
-	MOVQ    R8, R12
-	VXORPS  Z3, Z3, Z3
-	BTQ     $0x00, R10
-	JCC     skip283
-	VMOVUPS (R12), Z3
+	MOVQ       R8, R12
+	VXORPS     Z3, Z3, Z3
+	BTQ        $0x00, R10
+	JCC        skip283
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 256(R12)
 
 skip283:
-	ADDQ    SI, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x08, R10
-	JCC     skip284
-	VMOVUPS (R12), Z4
+	ADDQ       SI, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x08, R10
+	JCC        skip284
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip284:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x10, R10
-	JCC     skip285
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x10, R10
+	JCC        skip285
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip285:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x18, R10
-	JCC     skip286
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x18, R10
+	JCC        skip286
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip286:
-	ADDQ    SI, R12
-	VXORPS  Z7, Z7, Z7
-	BTQ     $0x20, R10
-	JCC     skip287
-	VMOVUPS (R12), Z7
+	ADDQ       SI, R12
+	VXORPS     Z7, Z7, Z7
+	BTQ        $0x20, R10
+	JCC        skip287
+	VMOVUPS    (R12), Z7
+	PREFETCHT1 256(R12)
 
 skip287:
-	ADDQ    SI, R12
-	VXORPS  Z8, Z8, Z8
-	BTQ     $0x28, R10
-	JCC     skip288
-	VMOVUPS (R12), Z8
+	ADDQ       SI, R12
+	VXORPS     Z8, Z8, Z8
+	BTQ        $0x28, R10
+	JCC        skip288
+	VMOVUPS    (R12), Z8
+	PREFETCHT1 256(R12)
 
 skip288:
 	ADDQ         SI, R12
@@ -5035,6 +5168,7 @@ loop289:
 	VFMADD231PS  Z3, Z0, Z9
 	VFNMADD231PS Z5, Z1, Z9
 	VMOVUPS      Z9, (R12)
+	PREFETCHT1   256(R12)
 
 skip290:
 	ADDQ         BX, R12
@@ -5045,6 +5179,7 @@ skip290:
 	VFNMADD231PS Z5, Z0, Z3
 	VADDPS       Z7, Z3, Z3
 	VMOVUPS      Z3, (R12)
+	PREFETCHT1   256(R12)
 
 skip291:
 	ADDQ         BX, R12
@@ -5055,6 +5190,7 @@ skip291:
 	VFNMADD231PS Z5, Z0, Z3
 	VSUBPS       Z6, Z3, Z3
 	VMOVUPS      Z3, (R12)
+	PREFETCHT1   256(R12)
 
 skip292:
 	ADDQ         BX, R12
@@ -5065,6 +5201,7 @@ skip292:
 	VSUBPS       Z5, Z3, Z3
 	VFMADD231PS  Z6, Z2, Z3
 	VMOVUPS      Z3, (R12)
+	PREFETCHT1   256(R12)
 
 skip293:
 	ADDQ         BX, R12
@@ -5075,6 +5212,7 @@ skip293:
 	VSUBPS       Z5, Z3, Z3
 	VFNMADD231PS Z6, Z2, Z3
 	VMOVUPS      Z3, (R12)
+	PREFETCHT1   256(R12)
 
 skip294:
 	ADDQ         BX, R12
@@ -5084,6 +5222,7 @@ skip294:
 	VFMADD231PS  Z4, Z0, Z3
 	VFNMADD231PS Z6, Z1, Z3
 	VMOVUPS      Z3, (R12)
+	PREFETCHT1   256(R12)
 
 skip295:
 	ADDQ BX, R12
@@ -5100,7 +5239,7 @@ skip295:
 	RET
 
 // func avx512ToWeights4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512ToWeights4(SB), $1216-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -5131,25 +5270,28 @@ loop296:
 	MOVQ $0x00000003, R11
 
 loop297:
-	MOVQ    R8, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x00, R10
-	JCC     skip298
-	VMOVUPS (R12), Z4
+	MOVQ       R8, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x00, R10
+	JCC        skip298
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip298:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x08, R10
-	JCC     skip299
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x08, R10
+	JCC        skip299
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip299:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x10, R10
-	JCC     skip300
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x10, R10
+	JCC        skip300
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip300:
 	ADDQ         SI, R12
@@ -5198,6 +5340,7 @@ loop301:
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS     Z7, (R12)
+	PREFETCHT1  256(R12)
 
 skip302:
 	ADDQ         BX, R12
@@ -5208,6 +5351,7 @@ skip302:
 	VFNMADD231PS Z5, Z1, Z7
 	VFNMADD231PS Z6, Z1, Z7
 	VMOVUPS      Z7, (R12)
+	PREFETCHT1   256(R12)
 
 skip303:
 	ADDQ         BX, R12
@@ -5218,6 +5362,7 @@ skip303:
 	VFMADD231PS  Z5, Z1, Z7
 	VFNMADD231PS Z6, Z1, Z7
 	VMOVUPS      Z7, (R12)
+	PREFETCHT1   256(R12)
 
 skip304:
 	ADDQ        BX, R12
@@ -5228,6 +5373,7 @@ skip304:
 	VFMADD231PS Z5, Z3, Z7
 	VFMADD231PS Z6, Z1, Z7
 	VMOVUPS     Z7, (R12)
+	PREFETCHT1  256(R12)
 
 skip305:
 	ADDQ         BX, R12
@@ -5238,13 +5384,15 @@ skip305:
 	VFNMADD231PS Z5, Z3, Z7
 	VFMADD231PS  Z6, Z1, Z7
 	VMOVUPS      Z7, (R12)
+	PREFETCHT1   256(R12)
 
 skip306:
-	ADDQ    BX, R12
-	BTQ     $0x05, R10
-	JCC     skip307
-	VMOVUPS Z6, Z4
-	VMOVUPS Z4, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x05, R10
+	JCC        skip307
+	VMOVUPS    Z6, Z4
+	VMOVUPS    Z4, (R12)
+	PREFETCHT1 256(R12)
 
 skip307:
 	ADDQ BX, R12
@@ -5261,7 +5409,7 @@ skip307:
 	RET
 
 // func avx512ToOutput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512ToOutput4(SB), $1600-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -5289,46 +5437,52 @@ loop308:
 	MOVQ $0x00000006, R11
 
 loop309:
-	MOVQ    R8, R12
-	VXORPS  Z3, Z3, Z3
-	BTQ     $0x00, R10
-	JCC     skip310
-	VMOVUPS (R12), Z3
+	MOVQ       R8, R12
+	VXORPS     Z3, Z3, Z3
+	BTQ        $0x00, R10
+	JCC        skip310
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 256(R12)
 
 skip310:
-	ADDQ    SI, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x08, R10
-	JCC     skip311
-	VMOVUPS (R12), Z4
+	ADDQ       SI, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x08, R10
+	JCC        skip311
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip311:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x10, R10
-	JCC     skip312
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x10, R10
+	JCC        skip312
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip312:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x18, R10
-	JCC     skip313
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x18, R10
+	JCC        skip313
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip313:
-	ADDQ    SI, R12
-	VXORPS  Z7, Z7, Z7
-	BTQ     $0x20, R10
-	JCC     skip314
-	VMOVUPS (R12), Z7
+	ADDQ       SI, R12
+	VXORPS     Z7, Z7, Z7
+	BTQ        $0x20, R10
+	JCC        skip314
+	VMOVUPS    (R12), Z7
+	PREFETCHT1 256(R12)
 
 skip314:
-	ADDQ    SI, R12
-	VXORPS  Z8, Z8, Z8
-	BTQ     $0x28, R10
-	JCC     skip315
-	VMOVUPS (R12), Z8
+	ADDQ       SI, R12
+	VXORPS     Z8, Z8, Z8
+	BTQ        $0x28, R10
+	JCC        skip315
+	VMOVUPS    (R12), Z8
+	PREFETCHT1 256(R12)
 
 skip315:
 	ADDQ         SI, R12
@@ -5365,21 +5519,22 @@ skip315:
 	MOVQ         $0x00000004, R11
 
 loop316:
-	VMOVUPS (R9), Z3
-	VMOVUPS 64(R9), Z4
-	VMOVUPS 128(R9), Z5
-	VMOVUPS 192(R9), Z6
-	VMOVUPS 256(R9), Z7
-	VMOVUPS 320(R9), Z8
-	MOVQ    R8, R12
-	BTQ     $0x00, R10
-	JCC     skip317
-	VMOVUPS Z3, Z3
-	VADDPS  Z4, Z3, Z3
-	VADDPS  Z5, Z3, Z3
-	VADDPS  Z6, Z3, Z3
-	VADDPS  Z7, Z3, Z3
-	VMOVUPS Z3, (R12)
+	VMOVUPS    (R9), Z3
+	VMOVUPS    64(R9), Z4
+	VMOVUPS    128(R9), Z5
+	VMOVUPS    192(R9), Z6
+	VMOVUPS    256(R9), Z7
+	VMOVUPS    320(R9), Z8
+	MOVQ       R8, R12
+	BTQ        $0x00, R10
+	JCC        skip317
+	VMOVUPS    Z3, Z3
+	VADDPS     Z4, Z3, Z3
+	VADDPS     Z5, Z3, Z3
+	VADDPS     Z6, Z3, Z3
+	VADDPS     Z7, Z3, Z3
+	VMOVUPS    Z3, (R12)
+	PREFETCHT1 256(R12)
 
 skip317:
 	ADDQ         BX, R12
@@ -5390,6 +5545,7 @@ skip317:
 	VFMADD231PS  Z6, Z0, Z3
 	VFNMADD231PS Z7, Z0, Z3
 	VMOVUPS      Z3, (R12)
+	PREFETCHT1   256(R12)
 
 skip318:
 	ADDQ        BX, R12
@@ -5400,6 +5556,7 @@ skip318:
 	VFMADD231PS Z6, Z1, Z3
 	VFMADD231PS Z7, Z1, Z3
 	VMOVUPS     Z3, (R12)
+	PREFETCHT1  256(R12)
 
 skip319:
 	ADDQ         BX, R12
@@ -5411,6 +5568,7 @@ skip319:
 	VFNMADD231PS Z7, Z2, Z3
 	VADDPS       Z8, Z3, Z3
 	VMOVUPS      Z3, (R12)
+	PREFETCHT1   256(R12)
 
 skip320:
 	ADDQ BX, R12
@@ -5427,7 +5585,7 @@ skip320:
 	RET
 
 // func avx512FromInput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512FromInput4(SB), $2368-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -5455,46 +5613,52 @@ loop321:
 	MOVQ $0x00000006, R11
 
 loop322:
-	MOVQ    R8, R12
-	VXORPS  Z3, Z3, Z3
-	BTQ     $0x00, R10
-	JCC     skip323
-	VMOVUPS (R12), Z3
+	MOVQ       R8, R12
+	VXORPS     Z3, Z3, Z3
+	BTQ        $0x00, R10
+	JCC        skip323
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 256(R12)
 
 skip323:
-	ADDQ    SI, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x08, R10
-	JCC     skip324
-	VMOVUPS (R12), Z4
+	ADDQ       SI, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x08, R10
+	JCC        skip324
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip324:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x10, R10
-	JCC     skip325
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x10, R10
+	JCC        skip325
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip325:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x18, R10
-	JCC     skip326
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x18, R10
+	JCC        skip326
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip326:
-	ADDQ    SI, R12
-	VXORPS  Z7, Z7, Z7
-	BTQ     $0x20, R10
-	JCC     skip327
-	VMOVUPS (R12), Z7
+	ADDQ       SI, R12
+	VXORPS     Z7, Z7, Z7
+	BTQ        $0x20, R10
+	JCC        skip327
+	VMOVUPS    (R12), Z7
+	PREFETCHT1 256(R12)
 
 skip327:
-	ADDQ    SI, R12
-	VXORPS  Z8, Z8, Z8
-	BTQ     $0x28, R10
-	JCC     skip328
-	VMOVUPS (R12), Z8
+	ADDQ       SI, R12
+	VXORPS     Z8, Z8, Z8
+	BTQ        $0x28, R10
+	JCC        skip328
+	VMOVUPS    (R12), Z8
+	PREFETCHT1 256(R12)
 
 skip328:
 	ADDQ         SI, R12
@@ -5553,6 +5717,7 @@ loop329:
 	VFMADD231PS Z3, Z0, Z9
 	VADDPS      (R12), Z9, Z9
 	VMOVUPS     Z9, (R12)
+	PREFETCHT1  256(R12)
 
 skip330:
 	ADDQ         BX, R12
@@ -5566,6 +5731,7 @@ skip330:
 	VFMADD231PS  Z8, Z0, Z9
 	VADDPS       (R12), Z9, Z9
 	VMOVUPS      Z9, (R12)
+	PREFETCHT1   256(R12)
 
 skip331:
 	ADDQ         BX, R12
@@ -5579,6 +5745,7 @@ skip331:
 	VSUBPS       Z7, Z9, Z9
 	VADDPS       (R12), Z9, Z9
 	VMOVUPS      Z9, (R12)
+	PREFETCHT1   256(R12)
 
 skip332:
 	ADDQ         BX, R12
@@ -5591,26 +5758,29 @@ skip332:
 	VFNMADD231PS Z8, Z2, Z9
 	VADDPS       (R12), Z9, Z9
 	VMOVUPS      Z9, (R12)
+	PREFETCHT1   256(R12)
 
 skip333:
-	ADDQ    BX, R12
-	BTQ     $0x04, R10
-	JCC     skip334
-	VMOVUPS Z3, Z3
-	VADDPS  Z4, Z3, Z3
-	VADDPS  Z5, Z3, Z3
-	VADDPS  Z6, Z3, Z3
-	VADDPS  Z7, Z3, Z3
-	VADDPS  (R12), Z3, Z3
-	VMOVUPS Z3, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x04, R10
+	JCC        skip334
+	VMOVUPS    Z3, Z3
+	VADDPS     Z4, Z3, Z3
+	VADDPS     Z5, Z3, Z3
+	VADDPS     Z6, Z3, Z3
+	VADDPS     Z7, Z3, Z3
+	VADDPS     (R12), Z3, Z3
+	VMOVUPS    Z3, (R12)
+	PREFETCHT1 256(R12)
 
 skip334:
-	ADDQ    BX, R12
-	BTQ     $0x05, R10
-	JCC     skip335
-	VMOVUPS Z8, Z3
-	VADDPS  (R12), Z3, Z3
-	VMOVUPS Z3, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x05, R10
+	JCC        skip335
+	VMOVUPS    Z8, Z3
+	VADDPS     (R12), Z3, Z3
+	VMOVUPS    Z3, (R12)
+	PREFETCHT1 256(R12)
 
 skip335:
 	ADDQ BX, R12
@@ -5627,7 +5797,7 @@ skip335:
 	RET
 
 // func avx512FromWeights4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512FromWeights4(SB), $1216-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -5658,46 +5828,52 @@ loop336:
 	MOVQ $0x00000006, R11
 
 loop337:
-	MOVQ    R8, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x00, R10
-	JCC     skip338
-	VMOVUPS (R12), Z4
+	MOVQ       R8, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x00, R10
+	JCC        skip338
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip338:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x08, R10
-	JCC     skip339
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x08, R10
+	JCC        skip339
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip339:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x10, R10
-	JCC     skip340
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x10, R10
+	JCC        skip340
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip340:
-	ADDQ    SI, R12
-	VXORPS  Z7, Z7, Z7
-	BTQ     $0x18, R10
-	JCC     skip341
-	VMOVUPS (R12), Z7
+	ADDQ       SI, R12
+	VXORPS     Z7, Z7, Z7
+	BTQ        $0x18, R10
+	JCC        skip341
+	VMOVUPS    (R12), Z7
+	PREFETCHT1 256(R12)
 
 skip341:
-	ADDQ    SI, R12
-	VXORPS  Z8, Z8, Z8
-	BTQ     $0x20, R10
-	JCC     skip342
-	VMOVUPS (R12), Z8
+	ADDQ       SI, R12
+	VXORPS     Z8, Z8, Z8
+	BTQ        $0x20, R10
+	JCC        skip342
+	VMOVUPS    (R12), Z8
+	PREFETCHT1 256(R12)
 
 skip342:
-	ADDQ    SI, R12
-	VXORPS  Z9, Z9, Z9
-	BTQ     $0x28, R10
-	JCC     skip343
-	VMOVUPS (R12), Z9
+	ADDQ       SI, R12
+	VXORPS     Z9, Z9, Z9
+	BTQ        $0x28, R10
+	JCC        skip343
+	VMOVUPS    (R12), Z9
+	PREFETCHT1 256(R12)
 
 skip343:
 	ADDQ         SI, R12
@@ -5747,6 +5923,7 @@ loop344:
 	VFMADD231PS  Z7, Z2, Z10
 	VFMADD231PS  Z8, Z2, Z10
 	VMOVUPS      Z10, (R12)
+	PREFETCHT1   256(R12)
 
 skip345:
 	ADDQ         BX, R12
@@ -5758,6 +5935,7 @@ skip345:
 	VFMADD231PS  Z7, Z3, Z4
 	VFNMADD231PS Z8, Z3, Z4
 	VMOVUPS      Z4, (R12)
+	PREFETCHT1   256(R12)
 
 skip346:
 	ADDQ         BX, R12
@@ -5769,6 +5947,7 @@ skip346:
 	VFMADD231PS  Z7, Z1, Z4
 	VFMADD231PS  Z8, Z1, Z4
 	VMOVUPS      Z4, (R12)
+	PREFETCHT1   256(R12)
 
 skip347:
 	ADDQ BX, R12
@@ -5785,7 +5964,7 @@ skip347:
 	RET
 
 // func avx512FromOutput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512FromOutput4(SB), $1600-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -5813,32 +5992,36 @@ loop348:
 	MOVQ $0x00000004, R11
 
 loop349:
-	MOVQ    R8, R12
-	VXORPS  Z3, Z3, Z3
-	BTQ     $0x00, R10
-	JCC     skip350
-	VMOVUPS (R12), Z3
+	MOVQ       R8, R12
+	VXORPS     Z3, Z3, Z3
+	BTQ        $0x00, R10
+	JCC        skip350
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 256(R12)
 
 skip350:
-	ADDQ    SI, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x08, R10
-	JCC     skip351
-	VMOVUPS (R12), Z4
+	ADDQ       SI, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x08, R10
+	JCC        skip351
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip351:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x10, R10
-	JCC     skip352
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x10, R10
+	JCC        skip352
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip352:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x18, R10
-	JCC     skip353
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x18, R10
+	JCC        skip353
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip353:
 	ADDQ         SI, R12
@@ -5877,35 +6060,38 @@ skip353:
 	MOVQ         $0x00000006, R11
 
 loop354:
-	VMOVUPS (R9), Z3
-	VMOVUPS 64(R9), Z4
-	VMOVUPS 128(R9), Z5
-	VMOVUPS 192(R9), Z6
-	MOVQ    R8, R12
-	BTQ     $0x00, R10
-	JCC     skip355
-	VMOVUPS Z3, Z7
-	VMOVUPS Z7, (R12)
+	VMOVUPS    (R9), Z3
+	VMOVUPS    64(R9), Z4
+	VMOVUPS    128(R9), Z5
+	VMOVUPS    192(R9), Z6
+	MOVQ       R8, R12
+	BTQ        $0x00, R10
+	JCC        skip355
+	VMOVUPS    Z3, Z7
+	VMOVUPS    Z7, (R12)
+	PREFETCHT1 256(R12)
 
 skip355:
-	ADDQ    BX, R12
-	BTQ     $0x01, R10
-	JCC     skip356
-	VMOVUPS Z3, Z7
-	VADDPS  Z4, Z7, Z7
-	VADDPS  Z5, Z7, Z7
-	VADDPS  Z6, Z7, Z7
-	VMOVUPS Z7, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x01, R10
+	JCC        skip356
+	VMOVUPS    Z3, Z7
+	VADDPS     Z4, Z7, Z7
+	VADDPS     Z5, Z7, Z7
+	VADDPS     Z6, Z7, Z7
+	VMOVUPS    Z7, (R12)
+	PREFETCHT1 256(R12)
 
 skip356:
-	ADDQ    BX, R12
-	BTQ     $0x02, R10
-	JCC     skip357
-	VMOVUPS Z3, Z7
-	VSUBPS  Z4, Z7, Z7
-	VADDPS  Z5, Z7, Z7
-	VSUBPS  Z6, Z7, Z7
-	VMOVUPS Z7, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x02, R10
+	JCC        skip357
+	VMOVUPS    Z3, Z7
+	VSUBPS     Z4, Z7, Z7
+	VADDPS     Z5, Z7, Z7
+	VSUBPS     Z6, Z7, Z7
+	VMOVUPS    Z7, (R12)
+	PREFETCHT1 256(R12)
 
 skip357:
 	ADDQ        BX, R12
@@ -5916,6 +6102,7 @@ skip357:
 	VFMADD231PS Z5, Z1, Z7
 	VFMADD231PS Z6, Z2, Z7
 	VMOVUPS     Z7, (R12)
+	PREFETCHT1  256(R12)
 
 skip358:
 	ADDQ         BX, R12
@@ -5926,13 +6113,15 @@ skip358:
 	VFMADD231PS  Z5, Z1, Z3
 	VFNMADD231PS Z6, Z2, Z3
 	VMOVUPS      Z3, (R12)
+	PREFETCHT1   256(R12)
 
 skip359:
-	ADDQ    BX, R12
-	BTQ     $0x05, R10
-	JCC     skip360
-	VMOVUPS Z6, Z3
-	VMOVUPS Z3, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x05, R10
+	JCC        skip360
+	VMOVUPS    Z6, Z3
+	VMOVUPS    Z3, (R12)
+	PREFETCHT1 256(R12)
 
 skip360:
 	ADDQ BX, R12
@@ -5949,7 +6138,7 @@ skip360:
 	RET
 
 // func avx512ToInput3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512ToInput3(SB), $1664-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -5974,39 +6163,44 @@ loop361:
 	MOVQ $0x00000005, R11
 
 loop362:
-	MOVQ    R8, R12
-	VXORPS  Z2, Z2, Z2
-	BTQ     $0x00, R10
-	JCC     skip363
-	VMOVUPS (R12), Z2
+	MOVQ       R8, R12
+	VXORPS     Z2, Z2, Z2
+	BTQ        $0x00, R10
+	JCC        skip363
+	VMOVUPS    (R12), Z2
+	PREFETCHT1 256(R12)
 
 skip363:
-	ADDQ    SI, R12
-	VXORPS  Z3, Z3, Z3
-	BTQ     $0x08, R10
-	JCC     skip364
-	VMOVUPS (R12), Z3
+	ADDQ       SI, R12
+	VXORPS     Z3, Z3, Z3
+	BTQ        $0x08, R10
+	JCC        skip364
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 256(R12)
 
 skip364:
-	ADDQ    SI, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x10, R10
-	JCC     skip365
-	VMOVUPS (R12), Z4
+	ADDQ       SI, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x10, R10
+	JCC        skip365
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip365:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x18, R10
-	JCC     skip366
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x18, R10
+	JCC        skip366
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip366:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x20, R10
-	JCC     skip367
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x20, R10
+	JCC        skip367
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip367:
 	ADDQ         SI, R12
@@ -6055,6 +6249,7 @@ loop368:
 	VSUBPS       Z3, Z7, Z7
 	VFNMADD231PS Z4, Z0, Z7
 	VMOVUPS      Z7, (R12)
+	PREFETCHT1   256(R12)
 
 skip369:
 	ADDQ         BX, R12
@@ -6064,6 +6259,7 @@ skip369:
 	VFNMADD231PS Z3, Z0, Z2
 	VSUBPS       Z4, Z2, Z2
 	VMOVUPS      Z2, (R12)
+	PREFETCHT1   256(R12)
 
 skip370:
 	ADDQ         BX, R12
@@ -6073,14 +6269,16 @@ skip370:
 	VFMADD231PS  Z3, Z0, Z2
 	VFNMADD231PS Z4, Z1, Z2
 	VMOVUPS      Z2, (R12)
+	PREFETCHT1   256(R12)
 
 skip371:
-	ADDQ    BX, R12
-	BTQ     $0x03, R10
-	JCC     skip372
-	VMOVUPS Z5, Z2
-	VSUBPS  Z3, Z2, Z2
-	VMOVUPS Z2, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x03, R10
+	JCC        skip372
+	VMOVUPS    Z5, Z2
+	VSUBPS     Z3, Z2, Z2
+	VMOVUPS    Z2, (R12)
+	PREFETCHT1 256(R12)
 
 skip372:
 	ADDQ         BX, R12
@@ -6091,6 +6289,7 @@ skip372:
 	VSUBPS       Z4, Z2, Z2
 	VFNMADD231PS Z5, Z0, Z2
 	VMOVUPS      Z2, (R12)
+	PREFETCHT1   256(R12)
 
 skip373:
 	ADDQ BX, R12
@@ -6107,7 +6306,7 @@ skip373:
 	RET
 
 // func avx512ToWeights3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512ToWeights3(SB), $1024-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -6138,25 +6337,28 @@ loop374:
 	MOVQ $0x00000003, R11
 
 loop375:
-	MOVQ    R8, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x00, R10
-	JCC     skip376
-	VMOVUPS (R12), Z4
+	MOVQ       R8, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x00, R10
+	JCC        skip376
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip376:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x08, R10
-	JCC     skip377
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x08, R10
+	JCC        skip377
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip377:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x10, R10
-	JCC     skip378
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x10, R10
+	JCC        skip378
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip378:
 	ADDQ         SI, R12
@@ -6200,6 +6402,7 @@ loop379:
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS     Z7, (R12)
+	PREFETCHT1  256(R12)
 
 skip380:
 	ADDQ         BX, R12
@@ -6210,6 +6413,7 @@ skip380:
 	VFNMADD231PS Z5, Z0, Z7
 	VFNMADD231PS Z6, Z0, Z7
 	VMOVUPS      Z7, (R12)
+	PREFETCHT1   256(R12)
 
 skip381:
 	ADDQ         BX, R12
@@ -6220,6 +6424,7 @@ skip381:
 	VFMADD231PS  Z5, Z1, Z7
 	VFNMADD231PS Z6, Z1, Z7
 	VMOVUPS      Z7, (R12)
+	PREFETCHT1   256(R12)
 
 skip382:
 	ADDQ        BX, R12
@@ -6230,13 +6435,15 @@ skip382:
 	VFMADD231PS Z5, Z2, Z7
 	VFMADD231PS Z6, Z3, Z7
 	VMOVUPS     Z7, (R12)
+	PREFETCHT1  256(R12)
 
 skip383:
-	ADDQ    BX, R12
-	BTQ     $0x04, R10
-	JCC     skip384
-	VMOVUPS Z6, Z4
-	VMOVUPS Z4, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x04, R10
+	JCC        skip384
+	VMOVUPS    Z6, Z4
+	VMOVUPS    Z4, (R12)
+	PREFETCHT1 256(R12)
 
 skip384:
 	ADDQ BX, R12
@@ -6253,7 +6460,7 @@ skip384:
 	RET
 
 // func avx512ToOutput3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512ToOutput3(SB), $1024-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -6278,39 +6485,44 @@ loop385:
 	MOVQ $0x00000005, R11
 
 loop386:
-	MOVQ    R8, R12
-	VXORPS  Z2, Z2, Z2
-	BTQ     $0x00, R10
-	JCC     skip387
-	VMOVUPS (R12), Z2
+	MOVQ       R8, R12
+	VXORPS     Z2, Z2, Z2
+	BTQ        $0x00, R10
+	JCC        skip387
+	VMOVUPS    (R12), Z2
+	PREFETCHT1 256(R12)
 
 skip387:
-	ADDQ    SI, R12
-	VXORPS  Z3, Z3, Z3
-	BTQ     $0x08, R10
-	JCC     skip388
-	VMOVUPS (R12), Z3
+	ADDQ       SI, R12
+	VXORPS     Z3, Z3, Z3
+	BTQ        $0x08, R10
+	JCC        skip388
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 256(R12)
 
 skip388:
-	ADDQ    SI, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x10, R10
-	JCC     skip389
-	VMOVUPS (R12), Z4
+	ADDQ       SI, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x10, R10
+	JCC        skip389
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip389:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x18, R10
-	JCC     skip390
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x18, R10
+	JCC        skip390
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip390:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x20, R10
-	JCC     skip391
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x20, R10
+	JCC        skip391
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip391:
 	ADDQ        SI, R12
@@ -6339,19 +6551,20 @@ skip391:
 	MOVQ        $0x00000003, R11
 
 loop392:
-	VMOVUPS (R9), Z2
-	VMOVUPS 64(R9), Z3
-	VMOVUPS 128(R9), Z4
-	VMOVUPS 192(R9), Z5
-	VMOVUPS 256(R9), Z6
-	MOVQ    R8, R12
-	BTQ     $0x00, R10
-	JCC     skip393
-	VMOVUPS Z2, Z2
-	VADDPS  Z3, Z2, Z2
-	VADDPS  Z4, Z2, Z2
-	VADDPS  Z5, Z2, Z2
-	VMOVUPS Z2, (R12)
+	VMOVUPS    (R9), Z2
+	VMOVUPS    64(R9), Z3
+	VMOVUPS    128(R9), Z4
+	VMOVUPS    192(R9), Z5
+	VMOVUPS    256(R9), Z6
+	MOVQ       R8, R12
+	BTQ        $0x00, R10
+	JCC        skip393
+	VMOVUPS    Z2, Z2
+	VADDPS     Z3, Z2, Z2
+	VADDPS     Z4, Z2, Z2
+	VADDPS     Z5, Z2, Z2
+	VMOVUPS    Z2, (R12)
+	PREFETCHT1 256(R12)
 
 skip393:
 	ADDQ        BX, R12
@@ -6361,6 +6574,7 @@ skip393:
 	VSUBPS      Z4, Z2, Z2
 	VFMADD231PS Z5, Z0, Z2
 	VMOVUPS     Z2, (R12)
+	PREFETCHT1  256(R12)
 
 skip394:
 	ADDQ        BX, R12
@@ -6371,6 +6585,7 @@ skip394:
 	VFMADD231PS Z5, Z1, Z2
 	VADDPS      Z6, Z2, Z2
 	VMOVUPS     Z2, (R12)
+	PREFETCHT1  256(R12)
 
 skip395:
 	ADDQ BX, R12
@@ -6387,7 +6602,7 @@ skip395:
 	RET
 
 // func avx512FromInput3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512FromInput3(SB), $1664-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -6412,39 +6627,44 @@ loop396:
 	MOVQ $0x00000005, R11
 
 loop397:
-	MOVQ    R8, R12
-	VXORPS  Z2, Z2, Z2
-	BTQ     $0x00, R10
-	JCC     skip398
-	VMOVUPS (R12), Z2
+	MOVQ       R8, R12
+	VXORPS     Z2, Z2, Z2
+	BTQ        $0x00, R10
+	JCC        skip398
+	VMOVUPS    (R12), Z2
+	PREFETCHT1 256(R12)
 
 skip398:
-	ADDQ    SI, R12
-	VXORPS  Z3, Z3, Z3
-	BTQ     $0x08, R10
-	JCC     skip399
-	VMOVUPS (R12), Z3
+	ADDQ       SI, R12
+	VXORPS     Z3, Z3, Z3
+	BTQ        $0x08, R10
+	JCC        skip399
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 256(R12)
 
 skip399:
-	ADDQ    SI, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x10, R10
-	JCC     skip400
-	VMOVUPS (R12), Z4
+	ADDQ       SI, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x10, R10
+	JCC        skip400
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip400:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x18, R10
-	JCC     skip401
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x18, R10
+	JCC        skip401
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip401:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x20, R10
-	JCC     skip402
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x20, R10
+	JCC        skip402
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip402:
 	ADDQ         SI, R12
@@ -6495,6 +6715,7 @@ loop403:
 	VFMADD231PS Z2, Z0, Z7
 	VADDPS      (R12), Z7, Z7
 	VMOVUPS     Z7, (R12)
+	PREFETCHT1  256(R12)
 
 skip404:
 	ADDQ         BX, R12
@@ -6508,6 +6729,7 @@ skip404:
 	VFMADD231PS  Z6, Z0, Z7
 	VADDPS       (R12), Z7, Z7
 	VMOVUPS      Z7, (R12)
+	PREFETCHT1   256(R12)
 
 skip405:
 	ADDQ         BX, R12
@@ -6520,6 +6742,7 @@ skip405:
 	VSUBPS       Z6, Z7, Z7
 	VADDPS       (R12), Z7, Z7
 	VMOVUPS      Z7, (R12)
+	PREFETCHT1   256(R12)
 
 skip406:
 	ADDQ         BX, R12
@@ -6532,14 +6755,16 @@ skip406:
 	VFNMADD231PS Z6, Z0, Z2
 	VADDPS       (R12), Z2, Z2
 	VMOVUPS      Z2, (R12)
+	PREFETCHT1   256(R12)
 
 skip407:
-	ADDQ    BX, R12
-	BTQ     $0x04, R10
-	JCC     skip408
-	VMOVUPS Z6, Z2
-	VADDPS  (R12), Z2, Z2
-	VMOVUPS Z2, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x04, R10
+	JCC        skip408
+	VMOVUPS    Z6, Z2
+	VADDPS     (R12), Z2, Z2
+	VMOVUPS    Z2, (R12)
+	PREFETCHT1 256(R12)
 
 skip408:
 	ADDQ BX, R12
@@ -6556,7 +6781,7 @@ skip408:
 	RET
 
 // func avx512FromWeights3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512FromWeights3(SB), $1024-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -6587,39 +6812,44 @@ loop409:
 	MOVQ $0x00000005, R11
 
 loop410:
-	MOVQ    R8, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x00, R10
-	JCC     skip411
-	VMOVUPS (R12), Z4
+	MOVQ       R8, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x00, R10
+	JCC        skip411
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip411:
-	ADDQ    SI, R12
-	VXORPS  Z5, Z5, Z5
-	BTQ     $0x08, R10
-	JCC     skip412
-	VMOVUPS (R12), Z5
+	ADDQ       SI, R12
+	VXORPS     Z5, Z5, Z5
+	BTQ        $0x08, R10
+	JCC        skip412
+	VMOVUPS    (R12), Z5
+	PREFETCHT1 256(R12)
 
 skip412:
-	ADDQ    SI, R12
-	VXORPS  Z6, Z6, Z6
-	BTQ     $0x10, R10
-	JCC     skip413
-	VMOVUPS (R12), Z6
+	ADDQ       SI, R12
+	VXORPS     Z6, Z6, Z6
+	BTQ        $0x10, R10
+	JCC        skip413
+	VMOVUPS    (R12), Z6
+	PREFETCHT1 256(R12)
 
 skip413:
-	ADDQ    SI, R12
-	VXORPS  Z7, Z7, Z7
-	BTQ     $0x18, R10
-	JCC     skip414
-	VMOVUPS (R12), Z7
+	ADDQ       SI, R12
+	VXORPS     Z7, Z7, Z7
+	BTQ        $0x18, R10
+	JCC        skip414
+	VMOVUPS    (R12), Z7
+	PREFETCHT1 256(R12)
 
 skip414:
-	ADDQ    SI, R12
-	VXORPS  Z8, Z8, Z8
-	BTQ     $0x20, R10
-	JCC     skip415
-	VMOVUPS (R12), Z8
+	ADDQ       SI, R12
+	VXORPS     Z8, Z8, Z8
+	BTQ        $0x20, R10
+	JCC        skip415
+	VMOVUPS    (R12), Z8
+	PREFETCHT1 256(R12)
 
 skip415:
 	ADDQ         SI, R12
@@ -6664,6 +6894,7 @@ loop416:
 	VFNMADD231PS Z6, Z1, Z9
 	VFMADD231PS  Z7, Z1, Z9
 	VMOVUPS      Z9, (R12)
+	PREFETCHT1   256(R12)
 
 skip417:
 	ADDQ         BX, R12
@@ -6674,6 +6905,7 @@ skip417:
 	VFMADD231PS  Z6, Z1, Z4
 	VFMADD231PS  Z7, Z2, Z4
 	VMOVUPS      Z4, (R12)
+	PREFETCHT1   256(R12)
 
 skip418:
 	ADDQ         BX, R12
@@ -6684,6 +6916,7 @@ skip418:
 	VFNMADD231PS Z6, Z1, Z4
 	VFMADD231PS  Z7, Z3, Z4
 	VMOVUPS      Z4, (R12)
+	PREFETCHT1   256(R12)
 
 skip419:
 	ADDQ BX, R12
@@ -6700,7 +6933,7 @@ skip419:
 	RET
 
 // func avx512FromOutput3(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512FromOutput3(SB), $1024-88
 	LEAQ         63(SP), AX
 	ANDQ         $-64, AX
@@ -6725,25 +6958,28 @@ loop420:
 	MOVQ $0x00000003, R11
 
 loop421:
-	MOVQ    R8, R12
-	VXORPS  Z2, Z2, Z2
-	BTQ     $0x00, R10
-	JCC     skip422
-	VMOVUPS (R12), Z2
+	MOVQ       R8, R12
+	VXORPS     Z2, Z2, Z2
+	BTQ        $0x00, R10
+	JCC        skip422
+	VMOVUPS    (R12), Z2
+	PREFETCHT1 256(R12)
 
 skip422:
-	ADDQ    SI, R12
-	VXORPS  Z3, Z3, Z3
-	BTQ     $0x08, R10
-	JCC     skip423
-	VMOVUPS (R12), Z3
+	ADDQ       SI, R12
+	VXORPS     Z3, Z3, Z3
+	BTQ        $0x08, R10
+	JCC        skip423
+	VMOVUPS    (R12), Z3
+	PREFETCHT1 256(R12)
 
 skip423:
-	ADDQ    SI, R12
-	VXORPS  Z4, Z4, Z4
-	BTQ     $0x10, R10
-	JCC     skip424
-	VMOVUPS (R12), Z4
+	ADDQ       SI, R12
+	VXORPS     Z4, Z4, Z4
+	BTQ        $0x10, R10
+	JCC        skip424
+	VMOVUPS    (R12), Z4
+	PREFETCHT1 256(R12)
 
 skip424:
 	ADDQ        SI, R12
@@ -6774,32 +7010,35 @@ skip424:
 	MOVQ        $0x00000005, R11
 
 loop425:
-	VMOVUPS (R9), Z2
-	VMOVUPS 64(R9), Z3
-	VMOVUPS 128(R9), Z4
-	MOVQ    R8, R12
-	BTQ     $0x00, R10
-	JCC     skip426
-	VMOVUPS Z2, Z5
-	VMOVUPS Z5, (R12)
+	VMOVUPS    (R9), Z2
+	VMOVUPS    64(R9), Z3
+	VMOVUPS    128(R9), Z4
+	MOVQ       R8, R12
+	BTQ        $0x00, R10
+	JCC        skip426
+	VMOVUPS    Z2, Z5
+	VMOVUPS    Z5, (R12)
+	PREFETCHT1 256(R12)
 
 skip426:
-	ADDQ    BX, R12
-	BTQ     $0x01, R10
-	JCC     skip427
-	VMOVUPS Z2, Z5
-	VADDPS  Z3, Z5, Z5
-	VADDPS  Z4, Z5, Z5
-	VMOVUPS Z5, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x01, R10
+	JCC        skip427
+	VMOVUPS    Z2, Z5
+	VADDPS     Z3, Z5, Z5
+	VADDPS     Z4, Z5, Z5
+	VMOVUPS    Z5, (R12)
+	PREFETCHT1 256(R12)
 
 skip427:
-	ADDQ    BX, R12
-	BTQ     $0x02, R10
-	JCC     skip428
-	VMOVUPS Z2, Z5
-	VSUBPS  Z3, Z5, Z5
-	VADDPS  Z4, Z5, Z5
-	VMOVUPS Z5, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x02, R10
+	JCC        skip428
+	VMOVUPS    Z2, Z5
+	VSUBPS     Z3, Z5, Z5
+	VADDPS     Z4, Z5, Z5
+	VMOVUPS    Z5, (R12)
+	PREFETCHT1 256(R12)
 
 skip428:
 	ADDQ        BX, R12
@@ -6809,13 +7048,15 @@ skip428:
 	VFMADD231PS Z3, Z0, Z2
 	VFMADD231PS Z4, Z1, Z2
 	VMOVUPS     Z2, (R12)
+	PREFETCHT1  256(R12)
 
 skip429:
-	ADDQ    BX, R12
-	BTQ     $0x04, R10
-	JCC     skip430
-	VMOVUPS Z4, Z2
-	VMOVUPS Z2, (R12)
+	ADDQ       BX, R12
+	BTQ        $0x04, R10
+	JCC        skip430
+	VMOVUPS    Z4, Z2
+	VMOVUPS    Z2, (R12)
+	PREFETCHT1 256(R12)
 
 skip430:
 	ADDQ BX, R12
@@ -6832,7 +7073,7 @@ skip430:
 	RET
 
 // func avx512Moments(x *float32, pooled *float32, coef *float32, sums *float32, count int, n int, stride int, below int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Moments(SB), $0-64
 	MOVQ stride+48(FP), AX
 	MOVQ $0x00000000, CX
@@ -6860,6 +7101,7 @@ loop432:
 	VSUBPS      Z0, Z3, Z3
 	VADDPS      Z3, Z1, Z1
 	VFMADD231PS Z3, Z3, Z2
+	PREFETCHT1  8192(BX)
 	LEAQ        (BX)(AX*1), BX
 	LEAQ        (SI)(AX*1), SI
 	ADDQ        AX, DI
@@ -6880,7 +7122,7 @@ loop432:
 	RET
 
 // func avx512Pool(x *float32, pooled *float32, coef *float32, sums *float32, count int, n int, stride int, below int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Pool(SB), $0-64
 	MOVQ stride+48(FP), AX
 	MOVQ $0x00000000, CX
@@ -6918,6 +7160,10 @@ loop434:
 	VFMADD213PS Z2, Z1, Z4
 	VMAXPS      Z4, Z3, Z3
 	VMOVUPS     Z3, (DI)
+	PREFETCHT1  8192(BX)
+	PREFETCHT1  8192(BX)(AX*1)
+	PREFETCHT1  8192(SI)
+	PREFETCHT1  8192(SI)(AX*1)
 	LEAQ        (BX)(AX*2), BX
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
@@ -6932,7 +7178,7 @@ loop434:
 	RET
 
 // func avx512PoolSums(x *float32, pooled *float32, coef *float32, sums *float32, count int, n int, stride int, below int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512PoolSums(SB), $0-64
 	MOVQ stride+48(FP), AX
 	MOVQ $0x00000000, CX
@@ -7004,6 +7250,10 @@ loop436:
 	VMOVUPS     (SI)(AX*1), Z7
 	VSUBPS      Z3, Z7, Z7
 	VFMADD231PS Z6, Z7, Z5
+	PREFETCHT1  8192(BX)
+	PREFETCHT1  8192(BX)(AX*1)
+	PREFETCHT1  8192(SI)
+	PREFETCHT1  8192(SI)(AX*1)
 	LEAQ        (BX)(AX*2), BX
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
@@ -7024,7 +7274,7 @@ loop436:
 	RET
 
 // func avx512PoolBack(x *float32, pooled *float32, coef *float32, sums *float32, count int, n int, stride int, below int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512PoolBack(SB), $0-64
 	MOVQ stride+48(FP), AX
 	MOVQ $0x00000000, CX
@@ -7096,6 +7346,10 @@ loop438:
 	VFMADD213PS Z4, Z3, Z6
 	VFMADD231PS Z5, Z1, Z6
 	VMOVUPS     Z6, (SI)(AX*1)
+	PREFETCHT1  8192(BX)
+	PREFETCHT1  8192(BX)(AX*1)
+	PREFETCHT1  8192(SI)
+	PREFETCHT1  8192(SI)(AX*1)
 	LEAQ        (BX)(AX*2), BX
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI

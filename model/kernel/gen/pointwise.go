@@ -14,6 +14,9 @@ const (
 	offset
 )
 
+// A loop strides over the other channels, which the CPU's own prefetcher follows badly.
+const pixelLookAhead = 8192 // bytes
+
 // pixels is what the body of a pixel loop works with.
 type pixels struct {
 	target
@@ -51,6 +54,9 @@ func (t target) pixelLoop(name string, step, sums int, coefs []int, body func(p 
 		p.pooled = at(pooled, 0)
 		repeat(arg("count"), 1, func() {
 			body(p)
+			for _, x := range p.x[:step*step] {
+				asm.PREFETCHT1(x.Offset(pixelLookAhead))
+			}
 			asm.LEAQ(at(upper, 0).Idx(stride, uint8(step)), upper)
 			asm.LEAQ(at(lower, 0).Idx(stride, uint8(step)), lower)
 			asm.ADDQ(stride, pooled)

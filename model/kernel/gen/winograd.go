@@ -10,6 +10,9 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+// A transform reads and writes more streams than the CPU's own prefetcher follows.
+const cellLookAhead = 256 // bytes
+
 type matrix struct {
 	name string
 	t    [][]float32
@@ -80,7 +83,10 @@ func (t target) sandwich(m matrix) string {
 			cell := clone(column)
 			for i := range d {
 				d[i] = t.zero()
-				ifBit(8*i, mask, func() { asm.VMOVUPS(at(cell, 0), d[i]) })
+				ifBit(8*i, mask, func() {
+					asm.VMOVUPS(at(cell, 0), d[i])
+					asm.PREFETCHT1(at(cell, cellLookAhead))
+				})
 				asm.ADDQ(srcRow, cell)
 			}
 			for i, row := range m.t {
@@ -103,6 +109,7 @@ func (t target) sandwich(m matrix) string {
 						asm.VADDPS(at(cell, 0), v, v)
 					}
 					asm.VMOVUPS(v, at(cell, 0))
+					asm.PREFETCHT1(at(cell, cellLookAhead))
 				})
 				asm.ADDQ(dstCol, cell)
 			}
