@@ -90,9 +90,10 @@ func (r Reason) String() string {
 
 // Message is a signed message, known by its hash.
 type Message struct {
-	Height uint64
-	ID     Hash
-	Bytes  []byte
+	Height       uint64
+	ID           Hash
+	Bytes        []byte
+	Contribution bool
 }
 
 // Effects is what the owner must do. Keep, Pending and Step go to disk in one
@@ -110,19 +111,19 @@ type Effects struct {
 
 // Step is one height, decided and applied.
 type Step struct {
-	Height      uint64
-	Record      []byte
-	Certificate []byte
-	Head        []byte   // for Saved
-	Progress    Progress // after the step
+	Height           uint64
+	Record           []byte
+	Certificate      []byte
+	Head             []byte   // for Saved
+	Before, Progress Progress // before and after the step
 
 	Roster      []int // members
 	Abstained   map[int]Reason
-	Void        *VoidError // why a round with a cohort changed nothing
-	Scores      []Scores   // summed; they describe the state before the step
-	State       []byte     // the encoded new state, if the step trained the model
-	StateHash   Hash       // after the step
-	TakePending bool       // the pending residual becomes the residual; else it is dropped
+	Void        *Void    // why a round with a cohort changed nothing
+	Scores      []Scores // summed; they describe the state before the step
+	State       []byte   // the encoded new state, if the step trained the model
+	StateHash   Hash     // after the step
+	TakePending bool     // the pending residual becomes the residual; else it is dropped
 }
 
 // Saved is what a member stored. Before the first step it is the initial state alone.

@@ -13,13 +13,11 @@ import (
 // maxScoringVoids is how often the scoring round is tried before it is skipped.
 const maxScoringVoids = 3
 
-// VoidError is the reason that a round changed nothing.
-type VoidError struct {
+// Void is the reason that a round changed nothing.
+type Void struct {
 	Dealer int // the member whose offer was unsound, or −1
-	cause  string
+	Cause  string
 }
-
-func (e *VoidError) Error() string { return e.cause }
 
 // apply finishes the height, if all that the decided record needs has arrived.
 func (m *Machine) apply(now time.Time) error {
@@ -30,7 +28,7 @@ func (m *Machine) apply(now time.Time) error {
 	}
 	step := &Step{
 		Height: m.head.Height, Record: encode(r), Certificate: encode(m.decision.Certificate),
-		Progress: m.head.Progress, StateHash: m.head.State, Abstained: m.abstentions(),
+		Before: m.head.Progress, Progress: m.head.Progress, StateHash: m.head.State, Abstained: m.abstentions(),
 	}
 	for _, e := range r.Roster {
 		step.Roster = append(step.Roster, e.Member)
@@ -93,9 +91,9 @@ func (m *Machine) abstentions() map[int]Reason {
 }
 
 // unmask returns the roster's plain sum without its check word.
-func (m *Machine) unmask(r *record, shares []map[int]mask.Share) ([]uint64, *VoidError) {
+func (m *Machine) unmask(r *record, shares []map[int]mask.Share) ([]uint64, *Void) {
 	if len(r.Roster) == 0 {
-		return nil, &VoidError{-1, "too few sites contributed for the sum to hide them"}
+		return nil, &Void{-1, "too few sites contributed for the sum to hide them"}
 	}
 	sum := make([]uint64, m.cohort.words)
 	for _, e := range r.Roster {
@@ -107,11 +105,11 @@ func (m *Machine) unmask(r *record, shares []map[int]mask.Share) ([]uint64, *Voi
 	context := m.head.context()
 	err := mask.Unmask(sum, context[:], m.cohort.masks, m.places(r.Roster), shares, m.quorum)
 	if dealer, ok := errors.AsType[*mask.DealerError](err); ok {
-		return nil, &VoidError{m.cohort.offers[dealer.Place].author, "an offer did not fit its own shares"}
+		return nil, &Void{m.cohort.offers[dealer.Place].author, "an offer did not fit its own shares"}
 	}
 	sum, check := sum[:len(sum)-1], sum[len(sum)-1]
 	if err != nil || check != checksum(sum)+uint64(len(r.Roster)) {
-		return nil, &VoidError{-1, "the masks did not cancel"}
+		return nil, &Void{-1, "the masks did not cancel"}
 	}
 	return sum, nil
 }

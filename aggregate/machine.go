@@ -183,7 +183,7 @@ func (m *Machine) header(k kind, author int, height uint64, view int) header {
 func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) {
 	h := m.header(k, m.self, m.head.Height, view)
 	raw := sign(m.identity.Signing, h, body)
-	msg := Message{h.Height, sha256.Sum256(raw), raw}
+	msg := Message{h.Height, sha256.Sum256(raw), raw, k == kindContribution}
 	if err := m.accept(now, h, m.self, msg.ID, raw); err != nil {
 		return Hash{}, fmt.Errorf("this site's own message is unsound: %w", err)
 	}

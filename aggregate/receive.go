@@ -48,7 +48,7 @@ func (m *Machine) Receive(now time.Time, raw []byte) error {
 		return err
 	}
 	m.peers[author].hear(now, h.Height)
-	m.effects.Keep = append(m.effects.Keep, Message{h.Height, id, raw})
+	m.effects.Keep = append(m.effects.Keep, Message{h.Height, id, raw, h.Kind == kindContribution})
 	return nil
 }
 

@@ -21,7 +21,7 @@ const (
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
-		predictCommand(), explainCommand(), evaluateCommand(), benchCommand(), modelsCommand(), versionCommand(),
+		simulateCommand(), predictCommand(), explainCommand(), evaluateCommand(), benchCommand(), modelsCommand(), versionCommand(),
 	}
 }
 

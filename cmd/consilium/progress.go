@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"consilium/node"
+	"consilium/testnet"
+)
+
+const barSteps = 1000
+
+// progress shows a bar on a terminal, and plain lines elsewhere.
+type progress struct {
+	w        io.Writer
+	terminal bool
+	rounds   int
+	run      string
+	bar      *progressbar.ProgressBar
+}
+
+func newProgress(w io.Writer) *progress {
+	file, isFile := w.(*os.File)
+	return &progress{w: w, terminal: isFile && term.IsTerminal(int(file.Fd()))}
+}
+
+func (p *progress) watcher() testnet.Watcher {
+	return testnet.Watcher{
+		Ready: p.ready, Progress: p.advance, Step: p.step,
+		Warn: func(site, problem string) { p.line("%s %s", site, plain(problem)) },
+	}
+}
+
+func (p *progress) line(format string, args ...any) {
+	p.clear()
+	fmt.Fprintf(p.w, format+"\n", args...)
+}
+
+func (p *progress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear() // there is nowhere to report a closed terminal
+	}
+}
+
+func (p *progress) ready(s testnet.Setup) {
+	p.rounds = s.Rounds
+	printSkipped(p.w, s.Skipped)
+	p.line("Data: %s, at %d px. Classes: %s.", dataName(s), s.Size, plain(strings.Join(s.Classes, ", ")))
+	p.line("Training images at each site (%s): %s.", s.Split, strings.Trim(strings.ReplaceAll(fmt.Sprint(s.TrainCounts), " ", ", "), "[]"))
+}
+
+func (p *progress) advance(run string, done float64) {
+	if run != p.run {
+		if p.run != "" {
+			p.line("Comparing with %s.", run)
+		}
+		p.run = run
+		if p.terminal {
+			p.bar = progressbar.NewOptions(barSteps, progressbar.OptionSetWriter(p.w), progressbar.OptionSetDescription(run),
+				progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond))
+		}
+	}
+	if p.bar != nil {
+		_ = p.bar.Set(int(done * (barSteps - 1))) // a full bar could no longer be cleared
+	}
+}
+
+func (p *progress) step(_ string, step node.Step) {
+	if step.Void != "" {
+		p.line("Round %d is void and will be tried again: %s.", step.Round+1, step.Void)
+	}
+	r := step.Scored
+	switch {
+	case r == nil:
+	case p.bar != nil:
+		p.bar.Describe(fmt.Sprintf("round %d/%d, validation %.3f", r.Round, p.rounds, r.Validation.Accuracy))
+	default:
+		p.line("%s", roundLine(*r, p.rounds))
+	}
+}
+
+func roundLine(r node.Round, rounds int) string {
+	line := fmt.Sprintf("round %d/%d  sites %d  loss %.3f  validation accuracy %.3f  macro-F1 %.3f",
+		r.Round, rounds, len(r.Roster), r.TrainLoss, r.Validation.Accuracy, r.Validation.MacroF1)
+	if r.Faithfulness != nil {
+		line += fmt.Sprintf("  faithfulness %+.3f", *r.Faithfulness)
+	}
+	return line
+}

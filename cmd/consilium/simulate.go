@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"consilium/node/charter"
+	"consilium/testnet"
+)
+
+func simulateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "simulate",
+		Short: "Train one model across several sites on this machine",
+		Long: "Train one model across several sites on this machine. Each site is a whole node, with its own\n" +
+			"libp2p host on 127.0.0.1, its own store and its own share of the images.",
+		Example: "  consilium simulate --out run\n" +
+			"  consilium simulate --data pneumoniamnist.npz --split dirichlet:1 --compare pooled,alone,dense",
+		Args: noArguments,
+	}
+	var o testnet.Options
+	flags, asJSON := cmd.Flags(), jsonFlag(cmd)
+	flags.StringVar(&o.Data, "data", "", "the `PATH` of a folder of class folders, or of a MedMNIST .npz (default: synthetic lung phantoms)")
+	flags.IntVar(&o.Sites, "sites", 5, "the number of sites")
+	flags.StringVar(&o.Split, "split", "iid", "how images are dealt to sites: iid, or dirichlet:ALPHA (the smaller, the more they differ)")
+	flags.StringSliceVar(&o.Compare, "compare", nil, "also train `NAMES` from pooled, alone and dense, separated by commas")
+	flags.StringVar(&o.Out, "out", "", "keep the model, the results, heat maps and each site's home in `DIR`")
+	flags.BoolVar(&o.Force, "force", false, "replace the run that --out holds")
+	settings := settingsFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if o.Settings, err = settings(); err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("data") && o.Data == "" {
+			return usageError(errors.New("--data is empty; name the images, or drop it to use synthetic ones"))
+		}
+		if err := o.Check(); err != nil {
+			return usageError(err)
+		}
+		progress := newProgress(cmd.ErrOrStderr())
+		o.Watcher = progress.watcher()
+		result, err := testnet.Simulate(cmd.Context(), o)
+		progress.clear()
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), result)
+		}
+		printSummary(cmd.OutOrStdout(), result, o.Out)
+		return nil
+	}
+	return cmd
+}
+
+// settingsFlags adds --set and its two short forms, and returns what reads them.
+func settingsFlags(cmd *cobra.Command) func() (charter.Settings, error) {
+	settings := charter.Defaults()
+	cmd.Flags().Int("rounds", settings.Rounds, "the number of rounds")
+	cmd.Flags().Int64("seed", settings.Seed, "seeds the initial weights, the splits and the training")
+	assignments := cmd.Flags().StringArray("set", nil, "set a charter key, as `KEY=VALUE`; may be repeated")
+	return func() (charter.Settings, error) {
+		for _, key := range []string{"rounds", "seed"} {
+			if flag := cmd.Flags().Lookup(key); flag.Changed {
+				*assignments = append(*assignments, key+"="+flag.Value.String())
+			}
+		}
+		for _, assignment := range *assignments {
+			if err := settings.Set(assignment); err != nil {
+				return settings, usageError(err)
+			}
+		}
+		return settings, nil
+	}
+}

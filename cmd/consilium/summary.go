@@ -1,0 +1,88 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"consilium/model"
+	"consilium/testnet"
+)
+
+func dataName(s testnet.Setup) string {
+	if s.Synthetic {
+		return "synthetic lung phantoms"
+	}
+	return plain(s.Data)
+}
+
+// printSummary says how good the model is, against what, and at how many bytes.
+func printSummary(w io.Writer, r *testnet.Result, out string) {
+	fmt.Fprintf(w, "\n%d sites trained one %s (%s parameters) on %s,\nin %d rounds with no server. It took %.0f s.\n",
+		len(r.Sites), r.Setup.Model, humanize.Comma(int64(r.Parameters)), dataName(r.Setup), r.Setup.Rounds, r.Seconds)
+	hash := r.Sites[0].StateHash
+	if slices.ContainsFunc(r.Sites, func(s testnet.Site) bool { return s.StateHash != hash }) {
+		fmt.Fprintln(w, "The sites ended on DIFFERENT states. This is a bug; please report it.")
+	} else {
+		fmt.Fprintf(w, "Every site ended on the same state, %.12s.\n", hash)
+	}
+
+	fmt.Fprintln(w)
+	printComparison(w, r)
+	fmt.Fprintln(w)
+	printCost(w, r)
+
+	if last := r.History[len(r.History)-1]; last.Faithfulness != nil {
+		fmt.Fprintf(w, "\nThe heat maps' faithfulness is %+.3f (0 is chance), and their Deletion AUC %.3f ± %.3f.\n",
+			*last.Faithfulness, *last.DeletionAUC, *last.DeletionAUCStd)
+	}
+	if n := r.Nodules; n != nil {
+		fmt.Fprintf(w, "A map's peak lies within one cell of the nodule on %d of %d held-out phantoms (%.0f%%).\n",
+			n.Found, n.Count, 100*float64(n.Found)/float64(n.Count))
+		fmt.Fprintln(w, "The phantoms are drawings, so these figures say nothing of real patients.")
+	}
+	if out != "" {
+		fmt.Fprintf(w, "\nThe model is %s, beside result.json, heatmaps and sites.\n", plain(filepath.Join(out, "model.safetensors")))
+	}
+}
+
+func printComparison(w io.Writer, r *testnet.Result) {
+	rows := [][]string{{fmt.Sprintf("On %s held-out images", humanize.Comma(int64(r.Test.Count))), "accuracy", "AUC", "macro-F1"}}
+	add := func(name string, m model.Metrics) {
+		auc := threePlaces(m.AUC)
+		if m.MajorityAccuracy == 1 {
+			auc = "-" // it needs two classes
+		}
+		rows = append(rows, []string{"  " + name, threePlaces(m.Accuracy), auc, threePlaces(m.MacroF1)})
+	}
+	add("this federation", r.Test)
+	for _, other := range [][2]string{
+		{"dense", "the same, uncompressed (dense)"},
+		{"pooled", "all images in one place (pooled)"},
+		{"alone", "the mean site on its own (alone)"},
+	} {
+		if m, ok := r.Compare[other[0]]; ok {
+			add(other[1], m)
+		}
+	}
+	printTable(w, append(rows, []string{"  always naming the commonest class", threePlaces(r.Test.MajorityAccuracy), "-", "-"}))
+}
+
+func printCost(w io.Writer, r *testnet.Result) {
+	var sent, received int64
+	for _, site := range r.Sites {
+		sent, received = sent+site.BytesSent, received+site.BytesReceived
+	}
+	sites := int64(len(r.Sites))
+	size := func(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
+	ratio := float64(r.DenseBytes) / float64(r.UpdateBytes)
+	against := fmt.Sprintf("1/%.1f of", ratio)
+	if ratio < 1.5 {
+		against = fmt.Sprintf("%.2f times", 1/ratio)
+	}
+	fmt.Fprintf(w, "A site's masked update is at most %s, %s the model as float32 (%s).\n", size(int64(r.UpdateBytes)), against, size(int64(r.DenseBytes)))
+	fmt.Fprintf(w, "It goes to every other site, so over the run the mean site sent %s and received %s.\n", size(sent/sites), size(received/sites))
+}

@@ -1,0 +1,70 @@
+package testnet
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/node/charter"
+)
+
+// A baseline trains the charter's model in another way, from the same initial
+// weights and for as many epochs, and tests it on the same images.
+type baseline func(ctx context.Context, s *simulation, c *charter.Charter, scratch string) (model.Metrics, error)
+
+var baselines = map[string]baseline{"pooled": pooled, "alone": alone, "dense": dense}
+
+func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
+	return s.trainApart(ctx, "pooled", c, []*data.Set{s.source.Train})
+}
+
+func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
+	var sets []*data.Set
+	for _, share := range s.shares {
+		sets = append(sets, share.train)
+	}
+	return s.trainApart(ctx, "alone", c, sets)
+}
+
+func dense(ctx context.Context, s *simulation, c *charter.Charter, scratch string) (model.Metrics, error) {
+	settings := c.Settings
+	settings.Exchange.Density = 1
+	run, err := s.federate(ctx, "dense", scratch, settings)
+	if err != nil {
+		return model.Metrics{}, err
+	}
+	return s.test(ctx, run.model)
+}
+
+// trainApart trains one model on each set, and returns the mean of their metrics.
+func (s *simulation) trainApart(ctx context.Context, name string, c *charter.Charter, sets []*data.Set) (model.Metrics, error) {
+	var counts []int
+	for _, set := range sets {
+		counts = append(counts, set.Len())
+	}
+	progress := s.watcher.track(name, c.Rounds, counts)
+	metrics := make([]model.Metrics, len(sets))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, set := range sets {
+		group.Go(func() error {
+			m, err := model.New(c.Spec(), uint64(c.Seed))
+			if err != nil {
+				return err
+			}
+			trainer := model.NewTrainer(m, set, c.Training(siteName(i)))
+			for round := 1; round <= c.Rounds; round++ {
+				if _, err := trainer.Round(ctx, round, func(done float64) { progress(i, round, done) }); err != nil {
+					return err
+				}
+			}
+			metrics[i], err = s.test(ctx, m)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return model.Metrics{}, err
+	}
+	return model.MeanMetrics(metrics), nil
+}

@@ -1,0 +1,102 @@
+package testnet
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"image/color"
+	"image/png"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"consilium/model"
+	"consilium/xai"
+)
+
+const heatmapsPerClass = 4
+
+// Nodules says how well the heat maps point at what the phantoms are known to hold.
+type Nodules struct {
+	Count int `json:"count"` // held-out phantoms with a nodule
+	Found int `json:"found"` // those whose map peaks within one map cell of its centre
+}
+
+func (s *simulation) findNodules(ctx context.Context, m *model.Model) (*Nodules, error) {
+	nodules := new(Nodules)
+	for i := range s.source.Test.Len() {
+		if s.source.Test.Label(i) == normal {
+			continue
+		}
+		p := testPhantom(uint64(s.Settings.Seed), i)
+		e, err := xai.Explain(m, p.image, -1)
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		cell, miss := phantomSide/e.MapSize.X, e.Peak.Sub(p.nodule)
+		if nodules.Count++; !e.Blank && miss.X*miss.X+miss.Y*miss.Y <= cell*cell {
+			nodules.Found++
+		}
+	}
+	return nodules, nil
+}
+
+var unsafeInName = regexp.MustCompile(`[^\pL\pN]+`)
+
+// writeHeatmaps writes the first few test images of each class under images/,
+// and each with the model's heat map over it.
+func (s *simulation) writeHeatmaps(dir string, m *model.Model) error {
+	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o777); err != nil {
+		return err
+	}
+	set := s.source.Test
+	class := func(label int) string {
+		return fmt.Sprintf("%.20s", unsafeInName.ReplaceAllString(set.Classes()[label], "_"))
+	}
+	written := make([]int, len(set.Classes()))
+	for i := range set.Len() {
+		label := set.Label(i)
+		if written[label]++; written[label] > heatmapsPerClass {
+			continue
+		}
+		picture := s.testPicture(i)
+		e, err := xai.Explain(m, picture, -1)
+		if err != nil {
+			return err
+		}
+		name := fmt.Sprintf("%04d-%s", i, class(label))
+		if err := errors.Join(
+			writePNG(filepath.Join(dir, "images", name+".png"), picture),
+			writePNG(filepath.Join(dir, name+"-called-"+class(e.Class)+".png"), e.Overlay()),
+		); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// testPicture is a phantom as it was drawn, or a user's image as the model sees it.
+func (s *simulation) testPicture(i int) image.Image {
+	if s.Data == "" {
+		return testPhantom(uint64(s.Settings.Seed), i).image
+	}
+	size, channels := s.source.Test.Size(), s.source.Test.Channels()
+	values := make([]float32, size*size*channels)
+	s.source.Test.Image(i, values)
+	picture := image.NewRGBA(image.Rect(0, 0, size, size))
+	for pixel := range size * size {
+		level := func(channel int) uint8 { return uint8(values[pixel*channels+channel%channels]*255 + 0.5) }
+		picture.SetRGBA(pixel%size, pixel/size, color.RGBA{level(0), level(1), level(2), 255})
+	}
+	return picture
+}
+
+func writePNG(path string, picture image.Image) error {
+	var file bytes.Buffer
+	if err := png.Encode(&file, picture); err != nil {
+		return err
+	}
+	return os.WriteFile(path, file.Bytes(), 0o666)
+}
