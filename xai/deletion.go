@@ -1,7 +1,6 @@
 package xai
 
 import (
-	"cmp"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -25,7 +24,7 @@ type finding struct {
 // the map against the mean of some controls: the same cells, shuffled.
 func examine(net network, image []float32, class, controls int, random *rand.Rand) (finding, error) {
 	spec := net.Spec()
-	removed := background(image, spec.Channels)
+	removed := blurred(image, spec.Size, spec.Channels)
 	// Every curve starts and ends at the same two images.
 	ends, err := predict(net, slices.Concat(image, removed))
 	if err != nil {
@@ -45,7 +44,7 @@ func examine(net network, image []float32, class, controls int, random *rand.Ran
 		return f, nil
 	}
 	area := func(heat grid) (float64, error) {
-		steps, err := predict(net, deletions(image, removed, hottestFirst(heat, spec.Size, random)))
+		steps, err := predict(net, deletions(image, removed, heat.hottestFirst(spec.Size, random)))
 		sum := float64(ends[0][class]+ends[1][class]) / 2
 		for _, probabilities := range steps {
 			sum += float64(probabilities[class])
@@ -56,7 +55,7 @@ func examine(net network, image []float32, class, controls int, random *rand.Ran
 		return finding{}, err
 	}
 	for range controls {
-		control, err := area(shuffled(heat, random))
+		control, err := area(heat.shuffled(random))
 		if err != nil {
 			return finding{}, err
 		}
@@ -65,40 +64,31 @@ func examine(net network, image []float32, class, controls int, random *rand.Ran
 	return f, nil
 }
 
-// background is what stands in for a removed pixel: the image's mean colour. Black would be a
-// signal of its own, as it means air in an X-ray or a CT slice.
-func background(image []float32, channels int) []float32 {
-	sums := make([]float64, channels)
-	for i, v := range image {
-		sums[i%channels] += float64(v)
+// blurred is what stands in for removed pixels. A flat fill would add edges, and black is a signal
+// of its own: in an X-ray or a CT slice it means air. Three box blurs each way come close to a
+// Gaussian whose deviation is an eighth of the side.
+func blurred(image []float32, size, channels int) []float32 {
+	radius := size / 8
+	result := slices.Clone(image)
+	sums := make([]float64, size+1)
+	boxBlur := func(line []float32, stride int) {
+		for i := range size {
+			sums[i+1] = sums[i] + float64(line[i*stride])
+		}
+		for i := range size {
+			from, to := max(i-radius, 0), min(i+radius+1, size)
+			line[i*stride] = float32((sums[to] - sums[from]) / float64(to-from))
+		}
 	}
-	removed := make([]float32, len(image))
-	for i := range removed {
-		removed[i] = float32(sums[i%channels] / float64(len(image)/channels))
+	for range 3 {
+		for line := range size * channels {
+			boxBlur(result[line/channels*size*channels+line%channels:], channels)
+		}
+		for column := range size * channels {
+			boxBlur(result[column:], size*channels)
+		}
 	}
-	return removed
-}
-
-func shuffled(heat grid, random *rand.Rand) grid {
-	heat.cells = slices.Clone(heat.cells)
-	random.Shuffle(len(heat.cells), func(i, j int) { heat.cells[i], heat.cells[j] = heat.cells[j], heat.cells[i] })
-	return heat
-}
-
-// hottestFirst orders an image's pixels by heat. Much of a map is often exactly zero. Those pixels
-// go cell by cell in a random order, so that neither their place nor speckle decides the score.
-func hottestFirst(heat grid, size int, random *rand.Rand) []int {
-	cellRank := random.Perm(len(heat.cells))
-	order, values, ties := make([]int, size*size), make([]float32, size*size), make([]int, size*size)
-	for i := range order {
-		x, y := i%size, i/size
-		order[i], values[i] = i, heat.at(x, y, size, size)
-		ties[i] = cellRank[y*heat.height/size*heat.width+x*heat.width/size]
-	}
-	slices.SortFunc(order, func(a, b int) int {
-		return cmp.Or(cmp.Compare(values[b], values[a]), ties[a]-ties[b], a-b)
-	})
-	return order
+	return result
 }
 
 // deletions returns the images between the whole one and the wholly removed one.

@@ -7,7 +7,6 @@ import (
 	"image/color"
 	"image/draw"
 	"math/rand/v2"
-	"slices"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -33,8 +32,9 @@ type Explanation struct {
 	// Blank is true if no part of the image speaks for the class more than another.
 	Blank bool
 
-	image image.Image
-	heat  grid
+	image   image.Image
+	heat    grid
+	hottest float32 // the enlarged map at Peak
 }
 
 // Explain maps an image of any size for a class, or for the predicted class if that is -1.
@@ -54,27 +54,19 @@ func explain(net network, img image.Image, class int) (Explanation, error) {
 	if err != nil {
 		return Explanation{}, err
 	}
+	peak, hottest := f.heat.peak(img.Bounds().Size())
 	return Explanation{
 		Class:        f.class,
 		Probability:  f.probability,
 		DeletionAUC:  f.deletion,
 		Faithfulness: f.faithfulness,
-		Peak:         f.heat.peak(img.Bounds()),
+		Peak:         img.Bounds().Min.Add(peak),
 		MapSize:      image.Pt(f.heat.width, f.heat.height),
 		Blank:        f.heat.flat(),
 		image:        img,
 		heat:         f.heat,
+		hottest:      hottest,
 	}, nil
-}
-
-// peak returns the pixel at the centre of the hottest cell, where the interpolated map is highest.
-func (g grid) peak(bounds image.Rectangle) image.Point {
-	if g.flat() {
-		return bounds.Min.Add(bounds.Size().Div(2))
-	}
-	cell := slices.Index(g.cells, slices.Max(g.cells))
-	x, y := cell%g.width, cell/g.width
-	return bounds.Min.Add(image.Pt((2*x+1)*bounds.Dx()/(2*g.width), (2*y+1)*bounds.Dy()/(2*g.height)))
 }
 
 // Overlay returns the image at its own size, tinted by the map. Cold regions are left as they are.
@@ -83,12 +75,12 @@ func (e Explanation) Overlay() image.Image {
 	overlay := image.NewRGBA(bounds)
 	draw.Draw(overlay, bounds, image.Black, image.Point{}, draw.Src)
 	draw.Draw(overlay, bounds, e.image, bounds.Min, draw.Over)
-	if e.Blank {
+	if e.hottest == 0 {
 		return overlay
 	}
-	for y := range bounds.Dy() {
-		for x := range bounds.Dx() {
-			heat := e.heat.at(x, y, bounds.Dx(), bounds.Dy())
+	for y, row := range e.heat.enlarged(bounds.Size()) {
+		for x, heat := range row {
+			heat /= e.hottest
 			under := overlay.RGBAAt(bounds.Min.X+x, bounds.Min.Y+y)
 			overlay.SetRGBA(bounds.Min.X+x, bounds.Min.Y+y, blend(under, tint(heat), maxOpacity*min(1.5*heat, 1)))
 		}

@@ -17,12 +17,6 @@ type network interface {
 	Saliency(images *tensor.Dense, classes []int) (activations, gradients *tensor.Dense, err error)
 }
 
-// A grid is a heat map, row by row, with values from 0 to 1.
-type grid struct {
-	width, height int
-	cells         []float32
-}
-
 // gradCAM returns the map of one image for one class (Selvaraju et al. 2017): the feature maps,
 // each weighted by the mean of its gradient, summed and cut off below zero.
 func gradCAM(net network, image []float32, class int) (grid, error) {
@@ -54,27 +48,6 @@ func gradCAM(net network, image []float32, class int) (grid, error) {
 		}
 	}
 	return heat, nil
-}
-
-// flat reports whether the map points nowhere.
-func (g grid) flat() bool { return slices.Min(g.cells) == slices.Max(g.cells) }
-
-// at interpolates the map at the centre of pixel (x, y) of a width × height image that it covers.
-func (g grid) at(x, y, width, height int) float32 {
-	left, right, across := between(x, width, g.width)
-	top, bottom, down := between(y, height, g.height)
-	mix := func(a, b, t float32) float32 { return a + (b-a)*t }
-	return mix(
-		mix(g.cells[top*g.width+left], g.cells[top*g.width+right], across),
-		mix(g.cells[bottom*g.width+left], g.cells[bottom*g.width+right], across),
-		down)
-}
-
-// between returns the cells on either side of a pixel's centre, and how far it is towards the second.
-func between(pixel, pixels, cells int) (first, second int, fraction float32) {
-	position := max((float32(pixel)+0.5)*float32(cells)/float32(pixels)-0.5, 0)
-	first = int(position)
-	return first, min(first+1, cells-1), position - float32(first)
 }
 
 func batchOf(spec model.Spec, values []float32) *tensor.Dense {
