@@ -1,0 +1,104 @@
+package testnet
+
+import (
+	"image"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"consilium/model/data"
+)
+
+// sourceToDeal has three equally common classes, and half as many held-out images as training ones.
+func sourceToDeal(train int) *data.Source {
+	set := func(count int) *data.Set {
+		s := data.NewSet([]string{"a", "b", "c"}, 1, 1)
+		for i := range count {
+			s.Add(strconv.Itoa(i), i%3, image.NewGray(image.Rect(0, 0, 1, 1)))
+		}
+		return s
+	}
+	return &data.Source{Train: set(train), Validation: set(train / 2), Test: set(train / 2)}
+}
+
+func dealtNames(shares []share) []string {
+	var names []string
+	for _, s := range shares {
+		for i := range s.train.Len() {
+			names = append(names, s.train.Name(i))
+		}
+	}
+	return names
+}
+
+func TestParseSplit(t *testing.T) {
+	for _, text := range []string{"iid", "dirichlet:0.5"} {
+		if s, err := parseSplit(text); err != nil || s.String() != text {
+			t.Errorf("%s gave %v, %v", text, s, err)
+		}
+	}
+	for _, text := range []string{"", "iid:1", "clustered", "dirichlet", "dirichlet:0", "dirichlet:-1", "dirichlet:NaN", "dirichlet:Inf", "dirichlet:0,5"} {
+		if _, err := parseSplit(text); err == nil || !strings.Contains(err.Error(), "dirichlet:") {
+			t.Errorf("%q gave %v", text, err)
+		}
+	}
+}
+
+func TestDealGivesEveryImageToOneSite(t *testing.T) {
+	src := sourceToDeal(600)
+	for _, s := range []split{{}, {alpha: 1}} {
+		shares, err := s.deal(src, 5, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		names := dealtNames(shares)
+		if len(names) != 600 || len(slices.Compact(slices.Sorted(slices.Values(names)))) != 600 {
+			t.Errorf("%s does not deal each image once", s)
+		}
+		skew := 0
+		for _, site := range shares {
+			for class, count := range site.train.Counts() {
+				skew = max(skew, count-40, 40-count)
+				for _, held := range []*data.Set{site.validation, site.test} {
+					if gap := 2*held.Counts()[class] - count; gap < -3 || gap > 3 {
+						t.Errorf("%s gives a site %v to train on and %v held out", s, site.train.Counts(), held.Counts())
+					}
+				}
+			}
+		}
+		if s.alpha == 0 && skew != 0 || s.alpha > 0 && skew < 20 {
+			t.Errorf("%s strays from even shares by %d images", s, skew)
+		}
+		again, _ := s.deal(src, 5, 1)
+		other, _ := s.deal(src, 5, 2)
+		if !slices.Equal(names, dealtNames(again)) || slices.Equal(names, dealtNames(other)) {
+			t.Errorf("the seed does not decide %s", s)
+		}
+	}
+}
+
+func TestDealRefusesToLeaveASiteEmpty(t *testing.T) {
+	for s, images := range map[split]int{{}: 7, {alpha: minAlpha}: 600} {
+		if _, err := s.deal(sourceToDeal(images), 8, 1); err == nil || !strings.Contains(err.Error(), "fewer sites") {
+			t.Errorf("%s gave %v", s, err)
+		}
+	}
+}
+
+func TestDirichletHasTheRightVariance(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, alpha := range []float64{minAlpha, 0.5, 20} {
+		const draws = 5000
+		var variance float64
+		for range draws {
+			deviation := dirichlet(alpha, 4, random)[0] - 0.25
+			variance += deviation * deviation / draws
+		}
+		if want := 0.25 * 0.75 / (4*alpha + 1); !(math.Abs(variance/want-1) < 0.08) {
+			t.Errorf("alpha %g gives variance %g, want %g", alpha, variance, want)
+		}
+	}
+}
