@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"image"
+	"image/png"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"consilium/model"
+	"consilium/model/data"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"consilium": main})
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
+		},
+	})
+}
+
+// images DIR COUNT CLASS... writes COUNT noisy 48×40 PNGs to each DIR/CLASS, as 0.png, 1.png and so on.
+// The first class has stripes that run across, the second stripes that run down, and later ones both.
+func scriptImages(ts *testscript.TestScript, _ bool, args []string) {
+	if len(args) < 3 {
+		ts.Fatalf("usage: images DIR COUNT CLASS...")
+	}
+	count, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	random := rand.New(rand.NewPCG(1, 1))
+	for label, class := range args[2:] {
+		dir := filepath.Join(ts.MkAbs(args[0]), class)
+		ts.Check(os.MkdirAll(dir, 0o777))
+		for n := range count {
+			img, shift := image.NewGray(image.Rect(0, 0, 48, 40)), random.IntN(12)
+			for i := range img.Pix {
+				across, down := (i/48+shift)/6%2, (i%48+shift)/6%2
+				img.Pix[i] = uint8(150*[]int{across, down, across ^ down}[min(label, 2)] + random.IntN(100))
+			}
+			var file bytes.Buffer
+			ts.Check(png.Encode(&file, img))
+			ts.Check(os.WriteFile(filepath.Join(dir, fmt.Sprintf("%d.png", n)), file.Bytes(), 0o666))
+		}
+	}
+}
+
+// weights FILE DIR trains a small model on all the images in DIR.
+func scriptWeights(ts *testscript.TestScript, _ bool, args []string) {
+	ctx := context.Background()
+	src, err := data.Open(ctx, ts.MkAbs(args[1]), data.Options{Size: 28})
+	ts.Check(err)
+	m, err := model.New(model.Spec{Name: "cnn", Size: 28, Channels: 1, Classes: src.All.Classes()}, 1)
+	ts.Check(err)
+	_, err = model.NewTrainer(m, src.All, model.Training{Epochs: 10, Batch: 4, Rounds: 1, LR: 1e-3, Seed: 1}).Round(ctx, 1, nil)
+	ts.Check(err)
+	var file bytes.Buffer
+	ts.Check(m.Save(&file))
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), file.Bytes(), 0o666))
+}
+
+// exits STATUS COMMAND... runs a command that must end with that status.
+func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+}
+
+// isjson FILE checks that a file, or stdout, holds exactly one JSON object.
+func scriptIsJSON(ts *testscript.TestScript, _ bool, args []string) {
+	var object map[string]any
+	ts.Check(json.Unmarshal([]byte(ts.ReadFile(args[0])), &object))
+}
+
+func TestInterruptEndsWithOneLine(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var stdout, stderr strings.Builder
+	status := execute(ctx, []string{"bench", "cnn", "--size", "28", "--seconds", "60"}, &stdout, &stderr)
+	if status != 1 || stdout.String() != "" || stderr.String() != "consilium: interrupted\n" {
+		t.Errorf("got status %d, output %q and errors %q", status, stdout.String(), stderr.String())
+	}
+}
+
+func TestPlainKeepsNamesAsText(t *testing.T) {
+	for name, want := range map[string]string{
+		"bénin 肺 (1).png":     "bénin 肺 (1).png",
+		"a\x1b[2J\tb\r\n":     `a\x1b[2J\tb\r\n`,
+		"\u202egnp\u009b\xff": `\u202egnp\u009b` + "\uFFFD",
+	} {
+		if got := plain(name); got != want {
+			t.Errorf("plain(%q) is %q, want %q", name, got, want)
+		}
+	}
+}
