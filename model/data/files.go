@@ -13,10 +13,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/disintegration/imaging"
 )
 
-// ReadImage decodes a PNG or JPEG file, which it knows by content. An error says what is wrong in
-// words that fit Skipped.Reason, and leaves the path out.
+// ReadImage decodes a PNG or JPEG file, which it knows by content, and turns a photograph upright.
+// An error says what is wrong in words that fit Skipped.Reason, and leaves the path out.
 func ReadImage(path string) (image.Image, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -41,7 +43,7 @@ func decode(file io.ReadSeeker) (image.Image, error) {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return nil, errors.New(cause(err))
 	}
-	img, _, err := image.Decode(file)
+	img, err := imaging.Decode(file, imaging.AutoOrientation(format == "jpeg"))
 	if err != nil {
 		return nil, undecodable(format, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"image/draw"
 	"image/jpeg"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -66,6 +67,17 @@ func TestOversizedImageIsRefusedFromItsHeader(t *testing.T) {
 	binary.BigEndian.PutUint32(header[29:], crc32.ChecksumIEEE(header[12:29]))
 	if _, err := decode(bytes.NewReader(header)); err == nil || !strings.Contains(err.Error(), "20000×20000 pixels, past the limit") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestPhotographIsTurnedUpright(t *testing.T) {
+	// An EXIF segment with one tag: orientation 6, a quarter turn clockwise.
+	const exif = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
+	file := jpegOf(greyImage(1))
+	stored := must(decode(bytes.NewReader(file)))
+	upright := must(decode(bytes.NewReader(slices.Concat(file[:2], []byte(exif), file[2:]))))
+	if upright.Bounds() != image.Rect(0, 0, 10, 12) || color.GrayModel.Convert(upright.At(9, 3)) != stored.At(3, 0) {
+		t.Errorf("a 12×10 photograph on its side came out as %v", upright.Bounds())
 	}
 }
 
