@@ -68,15 +68,6 @@ func NewCodec(tensors []Tensor, density float64, seed uint64) *Codec {
 	return c
 }
 
-// MaxWords bounds the length of any round's vector among this many sites.
-func (c *Codec) MaxWords(sites int) int {
-	plan := make(Plan, len(c.large))
-	for i, p := range c.large {
-		plan[i].Blocks = make([]uint32, p.quota)
-	}
-	return c.Round(plan, make([]uint32, sites)).Words()
-}
-
 // Round is the layout of one round's vector.
 type Round struct {
 	codec   *Codec
