@@ -121,6 +121,7 @@ func (n *Network) inspect(from peer.ID, rpc *pubsub.RPC) error {
 		n.miss(chunks[0].GetData())
 		return dropFlooding
 	}
+	m.backlog.Add(int64(len(chunks)))
 	return nil
 }
 
@@ -238,6 +239,7 @@ type tracer struct{ n *Network }
 func (t tracer) DropRPC(*pubsub.RPC, peer.ID) { t.n.meter.count(dropSendQueue) }
 
 func (t tracer) RejectMessage(msg *pubsub.Message, reason string) {
+	t.checked(msg)
 	switch reason {
 	case pubsub.RejectValidationQueueFull:
 		t.n.meter.count(dropReceiveQueue)
@@ -249,7 +251,17 @@ func (t tracer) RejectMessage(msg *pubsub.Message, reason string) {
 	}
 }
 
-func (t tracer) DuplicateMessage(*pubsub.Message) { t.n.meter.count(dropDuplicate) }
+func (t tracer) DuplicateMessage(msg *pubsub.Message) {
+	t.checked(msg)
+	t.n.meter.count(dropDuplicate)
+}
+
+// checked sees every chunk from the network once: validate accepts none, so each is rejected or a duplicate.
+func (t tracer) checked(msg *pubsub.Message) {
+	if m := t.n.members[msg.ReceivedFrom]; m != nil {
+		m.backlog.Add(-1)
+	}
+}
 
 func (tracer) OnNewOutboundStream(peer.ID, protocol.ID)             {}
 func (tracer) OnClosedOutboundStream(peer.ID)                       {}

@@ -111,7 +111,10 @@ func newHost(c Config, g gate, reporter metrics.Reporter) (_ *host, err error) {
 
 func addTransports(sw *swarm.Swarm, key crypto.PrivKey, udp *quicreuse.ConnManager, g gate) error {
 	resources := sw.ResourceManager()
-	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: yamux.DefaultTransport}}
+	// yamux widens its window only while reads keep up with the round trip, which on a busy CPU they do not.
+	muxer := *yamux.DefaultTransport
+	muxer.InitialStreamWindowSize = 4 << 20
+	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: &muxer}}
 	security, err := libp2ptls.New(libp2ptls.ID, key, muxers)
 	if err != nil {
 		return err

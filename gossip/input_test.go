@@ -75,6 +75,7 @@ func TestBadChunksAreDroppedByName(t *testing.T) {
 		t.Errorf("%d bad messages were delivered", got)
 	}
 	receiver.await(t, sender.publish(small), sender.publish(large))
+	eventually(t, "an empty backlog", func() bool { return receiver.byTag[sender.self].backlog.Load() == 0 })
 }
 
 func TestBadFramesAreDroppedByName(t *testing.T) {

@@ -32,7 +32,8 @@ type member struct {
 	// Relaying has the lowest limit, so that one member's flood cannot use up an honest relay's allowance.
 	input, noticed, relayed *rate.Limiter
 
-	heard atomic.Pointer[time.Time] // the last sign of life from its flood
+	heard   atomic.Pointer[time.Time] // the last sign of life from its flood
+	backlog atomic.Int64              // its chunks that have arrived and await their signature check
 
 	redial, retell, ask, nudged signal
 	notices                     chan frame

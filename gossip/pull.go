@@ -12,6 +12,7 @@ const (
 	patience       = 2 * time.Second  // with a silent flood or pull
 	busyPatience   = 10 * time.Second // with an author that is sending other things
 	bulkPatience   = 5 * time.Minute  // with an author that is in the middle of a large message
+	slackFactor    = 8                // times a query's round trip
 
 	claimLimit   = time.Minute            // with a pull that keeps moving
 	claimQuantum = 32 << 10               // the bytes that count as moving
@@ -59,7 +60,7 @@ func (r *repairer) choose(l listing, c *claim) (chosen []entry) {
 	unflooded := map[ID]time.Time{}
 	for _, e := range l.entries {
 		id := e.Ref.ID
-		if !r.window.has(e.Ref.Height) || r.ledger.delivered(id, now) || r.ledger.claimed(id, now) || r.onItsWay(e, now) {
+		if !r.window.has(e.Ref.Height) || r.ledger.delivered(id, now) || r.ledger.claimed(id, now) || r.onItsWay(e, now, r.slack) {
 			continue
 		}
 		// At a height that the lister is working on, it may be about to publish this.
@@ -68,7 +69,7 @@ func (r *repairer) choose(l listing, c *claim) (chosen []entry) {
 			if !ok {
 				first = now
 			}
-			if unflooded[id] = first; now.Sub(first) < unfloodedGrace {
+			if unflooded[id] = first; now.Sub(first) < unfloodedGrace+r.slack {
 				continue
 			}
 		}
@@ -82,19 +83,20 @@ func (r *repairer) choose(l listing, c *claim) (chosen []entry) {
 }
 
 // onItsWay says whether the flood may still bring a message. The caller holds n.mu.
-func (n *Network) onItsWay(e entry, now time.Time) bool {
+func (n *Network) onItsWay(e entry, now time.Time, slack time.Duration) bool {
 	author, age := n.byTag[e.Origin], e.age()
 	if author == nil || !author.isNeighbour() || n.ledger.missed(e.Ref.ID) || age > bulkPatience {
 		return false
 	}
-	sending := author.heardWithin(patience, now)
+	backlog := author.backlog.Load() > 0
+	sending := backlog || author.heardWithin(patience+slack, now)
 	switch {
 	case sending && author.partial != nil && author.partial.ID == e.Ref.ID:
 		return true
 	case age > now.Sub(author.linked):
 		return false // it was flooded before the link came up
 	}
-	return age < patience || sending && (age < busyPatience || author.partial != nil)
+	return age < patience+slack || sending && (age < busyPatience+slack || backlog || author.partial != nil)
 }
 
 func (e entry) age() time.Duration { return time.Duration(e.Age) * time.Millisecond }

@@ -63,6 +63,7 @@ type repairer struct {
 	from      *member
 	unflooded map[ID]time.Time // when each message of unknown origin was first listed
 	doubted   time.Time        // until when its claims are kept short
+	slack     time.Duration    // added to each wait, because what slows a query also slows a flood
 }
 
 func (n *Network) repairFrom(m *member) {
@@ -116,6 +117,7 @@ func (r *repairer) exchange() error {
 		r.unflooded = nil
 		return nil
 	}
+	start := time.Now()
 	l, err := r.query(w)
 	if err != nil {
 		return err
@@ -123,6 +125,7 @@ func (r *repairer) exchange() error {
 	if l.entries, err = r.unarchived(l.entries, w); err != nil {
 		return err
 	}
+	r.slack = max(slackFactor*time.Since(start), r.slack/2)
 	return r.fetch(l)
 }
 

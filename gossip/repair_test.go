@@ -144,15 +144,18 @@ func TestRepairWaitsOnlyForWhatAFloodMayBring(t *testing.T) {
 	const second = time.Second
 	now, wanted, other := time.Now(), ID{1}, ID{2}
 	for name, c := range map[string]struct {
-		age, linked, silent time.Duration
-		partial             ID
-		missed, want        bool
+		age, linked, silent, slack time.Duration
+		partial                    ID
+		backlog                    int64
+		missed, want               bool
 	}{
 		"fresh":                  {age: second, linked: time.Hour, silent: time.Hour, want: true},
 		"dropped here":           {age: second, linked: time.Hour, missed: true},
 		"author is no neighbour": {age: second},
 		"older than the link":    {age: second, linked: second / 2},
 		"author silent":          {age: 3 * second, linked: time.Hour, silent: 3 * second},
+		"everything is slow":     {age: 3 * second, linked: time.Hour, silent: 3 * second, slack: 2 * second, want: true},
+		"awaiting its check":     {age: time.Minute, linked: time.Hour, silent: time.Minute, backlog: 1, want: true},
 		"author busy":            {age: 3 * second, linked: time.Hour, want: true},
 		"author busy too long":   {age: 11 * second, linked: time.Hour},
 		"behind a large message": {age: time.Minute, linked: time.Hour, partial: other, want: true},
@@ -161,6 +164,7 @@ func TestRepairWaitsOnlyForWhatAFloodMayBring(t *testing.T) {
 		"trickled for ever":      {age: 6 * time.Minute, linked: time.Hour, partial: wanted},
 	} {
 		author := &member{tag: 7}
+		author.backlog.Store(c.backlog)
 		author.heard.Store(new(now.Add(-c.silent)))
 		if c.linked > 0 {
 			author.linked = now.Add(-c.linked)
@@ -170,7 +174,7 @@ func TestRepairWaitsOnlyForWhatAFloodMayBring(t *testing.T) {
 		}
 		n := &Network{byTag: map[tag]*member{author.tag: author}, ledger: newLedger(2, 100)}
 		n.ledger.history(wanted).missed = c.missed
-		if got := n.onItsWay(entry{ref{ID: wanted}, author.tag, uint32(c.age.Milliseconds())}, now); got != c.want {
+		if got := n.onItsWay(entry{ref{ID: wanted}, author.tag, uint32(c.age.Milliseconds())}, now, c.slack); got != c.want {
 			t.Errorf("%s: on its way = %v", name, got)
 		}
 	}
