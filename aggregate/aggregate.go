@@ -14,13 +14,15 @@ import (
 	"consilium/aggregate/topk"
 )
 
-// Member is a member's long-term public keys.
+// Member is a site's name and long-term public keys.
 type Member struct {
-	Signing ed25519.PublicKey
-	Sealing *ecdh.PublicKey
+	Name    string `cbor:"1,keyasint"`
+	Signing Key    `cbor:"2,keyasint"` // Ed25519
+	Sealing Key    `cbor:"3,keyasint"` // X25519
 }
 
-// Config is the same at every member, down to Merit.
+// Config is the rules after the motions that have passed. It is the same at
+// every member, down to Merit.
 type Config struct {
 	Federation   Hash
 	Members      []Member
@@ -36,19 +38,23 @@ type Config struct {
 	// Merit ranks checkpoints by their summed validation scores. It must give
 	// the same bits on every CPU.
 	Merit func(Scores) float64
+
+	scheme scheme // nil for Ed25519
 }
 
-// Identity is what is particular to one member.
+// Identity is what is particular to one site. A site that is no member follows
+// the rounds without a vote, as a newcomer does until it is admitted.
 type Identity struct {
-	Signing ed25519.PrivateKey
-	Sealing *ecdh.PrivateKey
-	Weight  uint32 // the training-set size; a member with none only votes
+	Signing   ed25519.PrivateKey
+	Sealing   *ecdh.PrivateKey
+	Weight    uint32   // the training-set size; a member with none only votes
+	Addresses []string // told to the other members
 }
 
 // Scores is one evaluation of a model, as integers that add across sites.
 type Scores struct {
-	Counts []int64 // the total of each fits 32 bits
-	Sums   []int64
+	Counts []int64 `cbor:"1,keyasint"` // the total of each fits 32 bits
+	Sums   []int64 `cbor:"2,keyasint"`
 }
 
 // The places of the evaluations in a round's scores. The last two exist in the
@@ -62,9 +68,9 @@ const (
 // Work asks the owner to score the shared model and, unless the stage is
 // Scoring, to train it. The owner answers with Contribute or Abstain.
 type Work struct {
-	Height   uint64
-	Progress Progress
-	Weights  []float32 // read-only
+	Height uint64
+	Attested
+	Weights []float32 // read-only
 }
 
 // Reason is why a site sits out a round.
@@ -90,10 +96,11 @@ func (r Reason) String() string {
 
 // Message is a signed message, known by its hash.
 type Message struct {
-	Height       uint64
-	ID           Hash
-	Bytes        []byte
-	Contribution bool
+	Height uint64
+	ID     Hash
+	Bytes  []byte
+	// Discloses is "offer" or "contribution" for the messages that depend on a site's data.
+	Discloses string
 }
 
 // Effects is what the owner must do. Keep, Pending and Step go to disk in one
@@ -106,31 +113,36 @@ type Effects struct {
 	Send   []Message
 	Status []byte // a heartbeat, neither stored nor repaired
 	Work   *Work
-	Wake   time.Time // when to call Advance again at the latest
+	// Needs is the checkpoint that a decided rollback waits for; see Supply.
+	Needs *Hash
+	Wake  time.Time // when to call Advance again at the latest
 }
 
-// Step is one height, decided and applied.
+// Step is one height, decided and applied. After a step with a motion the rules
+// have changed, and the owner must make a new Machine from what it stored.
 type Step struct {
-	Height           uint64
-	Record           []byte
-	Certificate      []byte
-	Head             []byte   // for Saved
-	Before, Progress Progress // before and after the step
+	Link          Link
+	Before, After Head
+	Motion        *Motion
+	State         []byte // the encoded new state, if there is one
 
-	Roster      []int // members
-	Abstained   map[int]Reason
-	Void        *Void    // why a round with a cohort changed nothing
-	Scores      []Scores // summed; they describe the state before the step
-	State       []byte   // the encoded new state, if the step trained the model
-	StateHash   Hash     // after the step
-	TakePending bool     // the pending residual becomes the residual; else it is dropped
+	TakePending   bool // the pending residual becomes the residual; else it is dropped
+	ClearResidual bool
+
+	Abstained map[string]Reason // by name
+	Void      string            // why a round changed nothing
 }
 
-// Saved is what a member stored. Before the first step it is the initial state alone.
+// Saved is what a site stored.
 type Saved struct {
-	Head              []byte
+	Head              Head
 	State             []byte
 	Residual, Pending []float32
 	// Messages is all that were kept for the heights from one before the head's on.
 	Messages [][]byte
+	// Signed is what this site's admin has signed since the last motion passed.
+	Signed []Motion
+	// Incomplete says that the store was lost or restored from a backup, so this
+	// member may have sent votes that it no longer holds.
+	Incomplete bool
 }

@@ -13,47 +13,61 @@ import (
 // maxScoringVoids is how often the scoring round is tried before it is skipped.
 const maxScoringVoids = 3
 
-// Void is the reason that a round changed nothing.
-type Void struct {
-	Dealer int // the member whose offer was unsound, or −1
-	Cause  string
-}
-
 // apply finishes the height, if all that the decided record needs has arrived.
 func (m *Machine) apply(now time.Time) error {
 	r := &m.decision.Record
+	if r.rollsBack() && m.supplied == nil {
+		m.effects.Needs = &r.Motion.Motion.State
+		return nil
+	}
 	shares, enough := m.revealedShares(r)
-	if !enough || !m.holdsAll(r) {
+	blind := !enough || !m.holdsAll(r)
+	if blind && !m.givesUp(now) {
 		return nil
 	}
 	step := &Step{
-		Height: m.head.Height, Record: encode(r), Certificate: encode(m.decision.Certificate),
-		Before: m.head.Progress, Progress: m.head.Progress, StateHash: m.head.State, Abstained: m.abstentions(),
+		Link:   Link{Record: encode(r), Certificate: encode(m.decision.Certificate)},
+		Before: m.head, After: m.head, Abstained: m.abstentions(),
 	}
-	for _, e := range r.Roster {
-		step.Roster = append(step.Roster, e.Member)
-	}
-	if m.head.Progress.Stage == Attesting {
-		step.Progress.Stage = Done
-	} else if len(m.cohort.offers) > 0 {
-		if sum, void := m.unmask(r, shares); void == nil {
-			m.applySum(step, sum, m.places(r.Roster))
-		} else {
-			step.Void = void
-			step.Progress.Voids++
-			if step.Progress.Stage == Scoring && step.Progress.Voids >= maxScoringVoids {
-				step.Progress.Stage = Attesting
-			}
+	after := &step.After
+	after.Height, after.Previous, after.Cohort, after.Scores, after.Blind = m.head.Height+1, r.hash(), r.Cohort, Hash{}, blind
+	switch {
+	case blind:
+		after.Cohort, step.Void = nil, "its sum could not be unmasked"
+	case r.Motion != nil:
+		if err := m.applyMotion(step, r.Motion.Motion); err != nil {
+			return err
 		}
+	case m.head.Stage == Attesting:
+		after.Stage = Done
+	case len(m.cohort.offers) > 0:
+		m.applyRound(step, r, shares)
 	}
 	if step.TakePending {
 		m.residual = m.pending
 	}
-	m.pending = nil
-	m.head = head{Height: m.head.Height + 1, Previous: r.hash(), State: step.StateHash, Progress: step.Progress, Cohort: r.Cohort}
-	step.Head = encode(m.head)
+	m.head, m.pending = *after, nil
 	m.effects.Step, m.effects.Work, m.effects.Wake = step, nil, now
 	return m.enterHeight(now)
+}
+
+// givesUp reports whether to leave a decided height unapplied. Liars who keep
+// their shares back could hold a federation there for ever; a rollback frees it.
+func (m *Machine) givesUp(now time.Time) bool {
+	next := m.book(m.head.Height + 1).decided
+	return now.Sub(m.decidedAt) >= m.config.DropoutAfter && (m.rollbackDue() || next != nil && next.Record.rollsBack())
+}
+
+func (m *Machine) applyRound(step *Step, r *record, shares []map[int]mask.Share) {
+	var sum []uint64
+	if sum, step.Void = m.unmask(r, shares); step.Void == "" {
+		m.applySum(step, sum, m.places(r.Roster))
+		return
+	}
+	after := &step.After
+	if after.Voids++; after.Stage == Scoring && after.Voids >= maxScoringVoids {
+		after.Stage = Attesting
+	}
 }
 
 // revealedShares gathers the shares that match their hashes, by place and member.
@@ -64,7 +78,7 @@ func (m *Machine) revealedShares(r *record) (shares []map[int]mask.Share, enough
 	}
 	for place, o := range m.cohort.masks {
 		found := map[int]mask.Share{}
-		for member := range m.config.Members {
+		for member := range m.members {
 			for _, msg := range m.current().from(kindReveal, member) {
 				given := msg.body.(*reveal).Shares
 				if place < len(given) && o.Matches(mask.Revealed(place, roster), member, given[place]) {
@@ -72,7 +86,7 @@ func (m *Machine) revealedShares(r *record) (shares []map[int]mask.Share, enough
 				}
 			}
 		}
-		if len(found) < m.quorum {
+		if len(found) < m.quorum() {
 			return nil, false
 		}
 		shares = append(shares, found)
@@ -80,22 +94,22 @@ func (m *Machine) revealedShares(r *record) (shares []map[int]mask.Share, enough
 	return shares, true
 }
 
-func (m *Machine) abstentions() map[int]Reason {
-	reasons := map[int]Reason{}
+func (m *Machine) abstentions() map[string]Reason {
+	reasons := map[string]Reason{}
 	for _, o := range m.cohort.offers {
 		if sent := m.current().from(kindAbstention, o.author); len(sent) > 0 {
-			reasons[o.author] = sent[0].body.(*abstention).Reason
+			reasons[m.members[o.author].Name] = sent[0].body.(*abstention).Reason
 		}
 	}
 	return reasons
 }
 
-// unmask returns the roster's plain sum without its check word.
-func (m *Machine) unmask(r *record, shares []map[int]mask.Share) ([]uint64, *Void) {
+// unmask returns the roster's plain sum without its check word, or why the round is void.
+func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, void string) {
 	if len(r.Roster) == 0 {
-		return nil, &Void{-1, "too few sites contributed for the sum to hide them"}
+		return nil, "too few sites contributed for the sum to hide them"
 	}
-	sum := make([]uint64, m.cohort.words)
+	sum = make([]uint64, m.cohort.words)
 	for _, e := range r.Roster {
 		vector := m.current().find(kindContribution, e).body.(*contribution).Vector
 		for i := range sum {
@@ -103,42 +117,43 @@ func (m *Machine) unmask(r *record, shares []map[int]mask.Share) ([]uint64, *Voi
 		}
 	}
 	context := m.head.context()
-	err := mask.Unmask(sum, context[:], m.cohort.masks, m.places(r.Roster), shares, m.quorum)
+	err := mask.Unmask(sum, context[:], m.cohort.masks, m.places(r.Roster), shares, m.quorum())
 	if dealer, ok := errors.AsType[*mask.DealerError](err); ok {
-		return nil, &Void{m.cohort.offers[dealer.Place].author, "an offer did not fit its own shares"}
+		return nil, "the offer of " + m.members[m.cohort.offers[dealer.Place].author].Name + " did not fit its own shares"
 	}
 	sum, check := sum[:len(sum)-1], sum[len(sum)-1]
 	if err != nil || check != checksum(sum)+uint64(len(r.Roster)) {
-		return nil, &Void{-1, "the masks did not cancel"}
+		return nil, "the masks did not cancel"
 	}
-	return sum, nil
+	return sum, ""
 }
 
 func (m *Machine) applySum(step *Step, sum []uint64, roster []int) {
-	scores := sum[len(sum)-m.cohort.scores*m.scoreWords():]
+	rest := sum[len(sum)-m.cohort.scores*m.scoreWords():]
 	read := func(lanes topk.Lanes) []int64 {
 		values := make([]int64, lanes.Count)
-		scores = lanes.Read(scores, func(i int, value int64) { values[i] = value })
+		rest = lanes.Read(rest, func(i int, value int64) { values[i] = value })
 		return values
 	}
+	var scores []Scores
 	for range m.cohort.scores {
-		step.Scores = append(step.Scores, Scores{Counts: read(m.countLanes()), Sums: read(m.sumLanes())})
+		scores = append(scores, Scores{Counts: read(m.countLanes()), Sums: read(m.sumLanes())})
 	}
+	step.Link.Scores = encode(scores)
 
-	p := &step.Progress
-	p.Voids = 0
-	if merit := m.config.Merit(step.Scores[OnValidation]); p.Round > 0 && merit >= p.BestMerit {
-		p.BestRound, p.BestMerit = p.Round, merit
+	after := &step.After
+	after.Scores, after.Voids = scoresHash(step.Link.Scores), 0
+	if merit := m.config.Merit(scores[OnValidation]); after.Round > 0 && merit >= after.BestMerit {
+		after.BestRound, after.BestState, after.BestMerit = after.Round, after.State, merit
 	}
-	if p.Stage == Scoring {
-		p.Stage = Attesting
+	if after.Stage == Scoring {
+		after.Stage = Attesting
 		return
 	}
-	if p.Round++; p.Round >= m.config.Rounds {
-		p.Stage = Scoring
-	}
-	weights, plan := m.cohort.update.Decode(sum, roster, m.state.Weights, uint64(p.Round))
-	m.state = State{Round: p.Round, Weights: weights, Plan: plan}
-	step.State, step.StateHash = m.state.Encode()
-	step.TakePending = m.pending != nil && slices.Contains(step.Roster, m.self)
+	after.Round++
+	after.Stage = stageAfter(after.Round, m.config.Rounds)
+	weights, plan := m.cohort.update.Decode(sum, roster, m.state.Weights, uint64(after.Round))
+	m.state = State{Round: after.Round, Weights: weights, Plan: plan}
+	step.State, after.State = m.state.Encode()
+	step.TakePending = m.pending != nil && slices.Contains(roster, m.cohort.place(m.self))
 }

@@ -35,7 +35,7 @@ func (m *Machine) seatCohort() (cohort, error) {
 		c.offers, c.masks, weights = append(c.offers, msg), append(c.masks, o.Mask), append(weights, o.Weight)
 	}
 	c.scores = OnTestBest + 1
-	if m.head.Progress.Stage == Training {
+	if m.head.Stage == Training {
 		c.update, c.scores = m.codec.Round(m.state.Plan, weights), OnValidation+1
 		c.words = c.update.Words()
 	}
@@ -52,11 +52,6 @@ func (m *Machine) countLanes() topk.Lanes { return topk.Lanes{Count: m.config.Co
 func (m *Machine) sumLanes() topk.Lanes   { return topk.Lanes{Count: m.config.Sums, Bits: 64} }
 func (m *Machine) scoreWords() int        { return m.countLanes().Words() + m.sumLanes().Words() }
 
-// maxWords bounds any round's vector.
-func (m *Machine) maxWords() int {
-	return m.codec.MaxWords(len(m.config.Members)) + (OnTestBest+1)*m.scoreWords() + 1
-}
-
 // answered reports whether a member has contributed or abstained at this height.
 func (m *Machine) answered(member int) bool {
 	b := m.current()
@@ -72,7 +67,7 @@ func (m *Machine) startWork(now time.Time) error {
 	if m.cohort.offers[place].id != m.seated.id {
 		return m.Abstain(now, m.head.Height, Restarted)
 	}
-	m.effects.Work = &Work{Height: m.head.Height, Progress: m.head.Progress, Weights: m.state.Weights}
+	m.effects.Work = &Work{Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights}
 	return nil
 }
 

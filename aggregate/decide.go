@@ -10,6 +10,9 @@ import (
 )
 
 func (m *Machine) vote(now time.Time) error {
+	if m.wary(now) {
+		return nil
+	}
 	messages, wake := m.agreement.Step(now, judge{m, now})
 	if !wake.IsZero() && wake.Before(m.effects.Wake) {
 		m.effects.Wake = wake
@@ -33,18 +36,26 @@ func (m *Machine) decide(now time.Time) error {
 	if m.decision != nil {
 		return nil
 	}
-	if own := m.current().from(kindReveal, m.self); len(own) > 0 {
-		m.decision = own[0].body.(*reveal)
-		return m.checkDecision(&m.decision.Record)
-	}
 	decision := m.certified()
 	if decision == nil {
 		return nil
 	}
-	if err := m.checkDecision(&decision.Record); err != nil {
+	own := m.current().from(kindReveal, m.self)
+	if len(own) > 0 {
+		decision = own[0].body.(*reveal)
+	}
+	r := &decision.Record
+	if m.head.Blind && !r.rollsBack() {
+		return nil // the others did apply the height before; the owner must fetch their state
+	}
+	if err := m.checkDecision(r); err != nil {
 		return err
 	}
-	if roster := m.places(decision.Record.Roster); len(roster) > 0 {
+	m.decision, m.decidedAt = decision, now
+	if len(own) > 0 || m.self < 0 {
+		return nil
+	}
+	if roster := m.places(r.Roster); len(roster) > 0 {
 		decision.Shares = make([]mask.Share, len(m.cohort.offers))
 		for place, o := range m.cohort.offers {
 			if o.shares != nil {
@@ -52,13 +63,12 @@ func (m *Machine) decide(now time.Time) error {
 			}
 		}
 	}
-	m.decision = decision
 	_, err := m.send(now, kindReveal, 0, decision)
 	return err
 }
 
 func (m *Machine) checkDecision(r *record) error {
-	if !m.follows(r) {
+	if !m.follows(r) && (!r.rollsBack() || r.Previous != m.head.Previous) {
 		return fmt.Errorf("at height %d the federation holds another state than this site does; "+
 			"check that every site runs the same release", m.head.Height)
 	}
@@ -79,7 +89,7 @@ func (m *Machine) certified() *reveal {
 		return nil
 	}
 	c := certificate{View: uint16(view)}
-	for member := range m.config.Members {
+	for member := range m.members {
 		for _, msg := range b.slots[slot{kindPrecommit, member, c.View}] {
 			if msg.body.(*vote).Record == value {
 				c.Signers = append(c.Signers, endorsement{Member: member, Signature: msg.signature})

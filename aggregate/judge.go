@@ -16,37 +16,46 @@ type judge struct {
 func (j judge) Silent(member int) bool { return j.silent(j.now, member) }
 
 func (j judge) Closed() bool {
-	if !j.needsCohort() {
+	idle := len(j.cohort.offers) == 0
+	switch {
+	case j.rollbackDue(): // it discards the round, so it need not wait for it
 		return true
-	}
-	waited := j.now.Sub(j.entered)
-	if waited < j.voidPause() || waited < j.config.RoundTimeout && j.awaitsAnyone() {
+	case j.head.Blind:
+		return false
+	case j.head.Stage == Attesting, idle && j.due != nil:
+		return true
+	case !j.needsCohort():
 		return false
 	}
-	return len(j.cohort.offers) > 0 || len(j.liveOffers()) >= j.config.MinSites
+	waited := j.now.Sub(j.entered)
+	if waited < j.voidPause() {
+		return false
+	}
+	for member := range j.members {
+		if waited < j.config.RoundTimeout && j.awaits(member) {
+			return false
+		}
+	}
+	return !idle || len(j.liveOffers()) >= j.config.MinSites
 }
 
 // voidPause doubles with each void round, so that a federation that cannot
 // train does not fill its disks with records.
 func (j judge) voidPause() time.Duration {
-	voids := j.head.Progress.Voids
+	voids := j.head.Voids
 	if voids < 2 {
 		return 0
 	}
 	return min(j.config.RoundTimeout, j.heartbeat()<<min(voids-2, 16))
 }
 
-func (j judge) awaitsAnyone() bool {
-	for member, p := range j.peers {
-		seated := j.cohort.place(member) >= 0
-		// A member far behind is not waited for: it will offer when it has caught up.
-		willOffer := !p.idle && (seated || member == j.self || p.height+1 >= j.head.Height)
-		owes := seated && !j.answered(member) || willOffer && len(j.current().from(kindOffer, member)) == 0
-		if owes && !j.Silent(member) {
-			return true
-		}
-	}
-	return false
+// awaits reports whether a live member still owes this height a message.
+func (j judge) awaits(member int) bool {
+	p, seated := j.peers[member], j.cohort.place(member) >= 0
+	// A member far behind is not waited for: it will offer when it has caught up.
+	willOffer := !p.idle && (seated || member == j.self || p.stamp == 0 || p.height+1 >= j.head.Height)
+	owes := seated && !j.answered(member) || willOffer && len(j.current().from(kindOffer, member)) == 0
+	return owes && !j.Silent(member)
 }
 
 // countable reports whether a held contribution fits this round.
@@ -95,9 +104,15 @@ func (j judge) Fresh() agree.Value {
 		}
 		return entries
 	}
-	r := &record{
-		Previous: j.head.Previous, State: j.head.State, Progress: j.head.Progress,
-		Roster: list(j.contributions()), Cohort: list(j.liveOffers()),
+	r := &record{Previous: j.head.Previous}
+	if !j.head.Blind {
+		r.Start = new(j.head.Attested)
+	}
+	if j.due != nil && j.mayCarry(j.due.Motion) {
+		r.Motion = j.due
+	} else if r.Roster = list(j.contributions()); j.due == nil {
+		// With a motion due, the next height has no cohort and so is free to carry it.
+		r.Cohort = list(j.liveOffers())
 	}
 	hash := r.hash()
 	j.current().records[hash] = r
@@ -121,12 +136,27 @@ func (j judge) Fair(value agree.Value) bool {
 		})
 	}
 	r := j.current().records[value]
+	switch {
+	case r.Motion != nil:
+		return true
+	case j.due != nil && len(r.Cohort) == 0:
+		return includes(r.Roster, j.contributions())
+	case j.due != nil && j.now.Sub(j.dueSince) >= j.patience():
+		return false
+	}
 	return includes(r.Roster, j.contributions()) && includes(r.Cohort, j.liveOffers())
 }
 
 // follows reports whether a record starts from where this member stands.
 func (m *Machine) follows(r *record) bool {
-	return r.Previous == m.head.Previous && r.State == m.head.State && r.Progress == m.head.Progress
+	if r.Start == nil {
+		return r.Previous == m.head.Previous && r.rollsBack()
+	}
+	return r.Previous == m.head.Previous && !m.head.Blind && *r.Start == m.head.Attested
+}
+
+func (m *Machine) mayCarry(motion Motion) bool {
+	return motion.Kind == Rollback || len(m.cohort.offers) == 0 && m.head.Stage != Attesting
 }
 
 // wellFormed holds the rule that guards privacy: no roster under MinSites.
@@ -141,10 +171,13 @@ func (m *Machine) wellFormed(r *record) bool {
 		}
 		return len(entries) == 0 || len(entries) >= m.config.MinSites
 	}
-	decidesSomething := !m.needsCohort() || len(m.cohort.offers) > 0 || len(r.Cohort) > 0
+	if r.Motion != nil {
+		return len(r.Roster) == 0 && len(r.Cohort) == 0 && m.mayCarry(r.Motion.Motion)
+	}
+	decidesSomething := m.head.Stage == Attesting || len(m.cohort.offers) > 0 || len(r.Cohort) > 0
 	return decidesSomething &&
 		sound(r.Roster, func(member int) bool { return m.cohort.place(member) >= 0 }) &&
-		sound(r.Cohort, func(member int) bool { return m.needsCohort() && member < len(m.config.Members) })
+		sound(r.Cohort, func(member int) bool { return m.needsCohort() && member < len(m.members) })
 }
 
 // holdsAll reports whether every message that a record names is here.

@@ -14,28 +14,39 @@ import (
 	"consilium/aggregate/topk"
 )
 
-// Machine is one member. It is not safe for concurrent use.
+// Machine is one site, between two motions. It is not safe for concurrent use.
 type Machine struct {
-	config       Config
-	identity     Identity
-	self, quorum int
-	codec        *topk.Codec
-	maxMessage   int
+	council
+	config   Config
+	identity Identity
+	key      Key
+	self     int // −1 for a site that is no member
+	codec    *topk.Codec
 
-	head              head
+	head              Head
 	state             State
 	residual, pending []float32
 	books             map[uint64]*book
-	peers             []peer
-	nextStatus        time.Time
 	effects           Effects
+
+	peers      []peer
+	visitors   map[Key]*peer
+	stamp      int64
+	nextStatus time.Time
+	due        *carriedMotion
+	dueSince   time.Time
+	incomplete bool
+	waryUpTo   uint64
+	warySince  time.Time
 
 	// Of the current height.
 	entered   time.Time
 	agreement *agree.Machine
 	cohort    cohort
-	decision  *reveal // this member's own, once it has decided
 	working   bool
+	decision  *reveal
+	decidedAt time.Time
+	supplied  []byte
 	// The secrets behind this member's offers at this height and at the one before.
 	offered, seated ownOffer
 }
@@ -45,60 +56,50 @@ type ownOffer struct {
 	secret *mask.Secret
 }
 
-// New resumes a member from what it stored.
+// New resumes a site from what it stored.
 func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine, error) {
 	m := &Machine{
-		config:   config,
-		identity: identity,
-		self:     memberWithKey(config.Members, identity.Signing.Public().(ed25519.PublicKey)),
-		quorum:   agree.Quorum(len(config.Members)),
-		codec:    topk.NewCodec(config.Tensors, config.Density, config.Seed),
-		head:     head{Previous: config.Federation, State: stateHash(saved.State)},
-		residual: saved.Residual,
-		pending:  saved.Pending,
-		books:    map[uint64]*book{},
-		peers:    slices.Repeat([]peer{{heard: now}}, len(config.Members)),
+		council:    newCouncil(config.Federation, config.Members, len(saved.Head.Motions), config.scheme),
+		config:     config,
+		identity:   identity,
+		key:        Key(identity.Signing.Public().(ed25519.PublicKey)),
+		codec:      topk.NewCodec(config.Tensors, config.Density, config.Seed),
+		head:       saved.Head,
+		residual:   saved.Residual,
+		pending:    saved.Pending,
+		books:      map[uint64]*book{},
+		peers:      slices.Repeat([]peer{{heard: now}}, len(config.Members)),
+		visitors:   map[Key]*peer{},
+		incomplete: saved.Incomplete,
 	}
+	m.self = m.memberWith(m.key)
 	switch {
-	case m.self < 0 || !config.Members[m.self].Sealing.Equal(identity.Sealing.PublicKey()):
-		return nil, errors.New("this site's keys are not those of any member")
+	case m.self >= 0 && m.members[m.self].Sealing != Key(identity.Sealing.PublicKey().Bytes()):
+		return nil, errors.New("this site's sealing key is not the one that the members know")
 	case config.MinSites < 3:
 		return nil, errors.New("a sum over fewer than three sites hides nothing")
-	case len(config.Members) > topk.MaxSites:
-		return nil, fmt.Errorf("a federation has at most %d members", topk.MaxSites)
+	case len(config.Members) > MaxMembers:
+		return nil, fmt.Errorf("a federation has at most %d members", MaxMembers)
+	case StateHash(saved.State) != m.head.State:
+		return nil, errors.New("the last checkpoint misses its hash")
 	}
-	m.peers[m.self].idle = identity.Weight == 0
-	m.maxMessage = smallMessage + perMember*len(config.Members) + 8*m.maxWords()
-	if err := m.restore(saved, now); err != nil {
-		return nil, fmt.Errorf("the stored state is damaged: %w", err)
+	if m.self >= 0 {
+		m.peers[m.self].idle = identity.Weight == 0
 	}
-	return m, nil
-}
-
-func (m *Machine) restore(saved Saved, now time.Time) (err error) {
-	found := m.head.State
-	if saved.Head != nil {
-		if err := storeDecoding.Unmarshal(saved.Head, &m.head); err != nil {
-			return err
-		}
+	for _, motion := range saved.Signed {
+		m.Sign(motion)
 	}
-	if found != m.head.State {
-		return errors.New("the last checkpoint misses its hash")
-	}
+	var err error
 	if m.state, err = DecodeState(saved.State); err != nil {
-		return err
+		return nil, err
 	}
-	m.agreement = agree.New(len(m.config.Members), m.self, m.head.Height, m.patience())
 	for _, raw := range saved.Messages {
-		h, author, err := m.checkHeader(raw)
-		if err != nil {
-			return err
-		}
-		if err := m.accept(now, h, author, sha256.Sum256(raw), raw); err != nil {
-			return err
+		// A message kept under the rules before a motion may fail under these, and is then of no use.
+		if h, err := m.checkHeader(raw); err == nil && m.memberWith(h.Author) >= 0 {
+			_ = m.accept(now, h, sha256.Sum256(raw), raw)
 		}
 	}
-	return m.enterHeight(now)
+	return m, m.enterHeight(now)
 }
 
 // patience is the first view's timeout, and the grace after which a proposal
@@ -112,10 +113,11 @@ func (m *Machine) enterHeight(now time.Time) (err error) {
 			delete(m.books, old)
 		}
 	}
-	m.entered, m.decision, m.working = now, nil, false
+	m.entered, m.decision, m.supplied, m.working = now, nil, nil, false
 	m.seated, m.offered = m.offered, ownOffer{}
-	m.agreement = agree.New(len(m.config.Members), m.self, height, m.patience())
-	for _, msg := range m.book(height).messages {
+	m.nextStatus = time.Time{}
+	m.agreement = agree.New(len(m.members), m.self, height, m.patience())
+	for _, msg := range m.current().messages {
 		m.tellAgreement(msg)
 	}
 	m.cohort, err = m.seatCohort()
@@ -125,45 +127,34 @@ func (m *Machine) enterHeight(now time.Time) (err error) {
 // Window is the range of heights whose messages this member takes.
 func (m *Machine) Window() (from, to uint64) { return m.head.Height, m.head.Height + heightsAhead }
 
-// Progress is where this member stands.
-func (m *Machine) Progress() Progress { return m.head.Progress }
-
 // Advance does all that is due, up to one Step, and returns the effects of
 // every call since it last returned. After an error the member must stop.
 func (m *Machine) Advance(now time.Time) (Effects, error) {
+	if len(m.head.Motions) != m.passed {
+		return Effects{}, errors.New("a motion has passed, and this machine holds the rules from before it")
+	}
 	m.announce(now)
+	m.trackMotions(now)
 	m.effects.Wake = m.nextStatus
-	var err error
-	if m.head.Progress.Stage != Done {
-		err = m.advanceHeight(now)
+	err := m.decide(now)
+	if err == nil && m.decision == nil && m.self >= 0 {
+		err = m.takePart(now)
+	}
+	if err == nil && m.decision != nil {
+		err = m.apply(now)
 	}
 	effects := m.effects
 	m.effects = Effects{}
 	return effects, err
 }
 
-func (m *Machine) advanceHeight(now time.Time) error {
-	if err := m.decide(now); err != nil {
-		return err
-	}
-	if m.decision == nil {
-		if err := m.makeOffer(now); err != nil {
-			return err
-		}
-		if err := m.startWork(now); err != nil {
-			return err
-		}
-		if err := m.vote(now); err != nil {
-			return err
-		}
-		if err := m.decide(now); err != nil {
+func (m *Machine) takePart(now time.Time) error {
+	for _, duty := range []func(time.Time) error{m.makeOffer, m.startWork, m.vote, m.decide} {
+		if err := duty(now); err != nil {
 			return err
 		}
 	}
-	if m.decision == nil {
-		return nil
-	}
-	return m.apply(now)
+	return nil
 }
 
 func (m *Machine) book(height uint64) *book {
@@ -175,16 +166,18 @@ func (m *Machine) book(height uint64) *book {
 
 func (m *Machine) current() *book { return m.book(m.head.Height) }
 
-func (m *Machine) header(k kind, author int, height uint64, view int) header {
-	return header{Protocol, k, m.config.Federation, [32]byte(m.config.Members[author].Signing), height, uint16(view)}
-}
-
 // send signs a message for the current height, and takes it in as any other.
 func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) {
-	h := m.header(k, m.self, m.head.Height, view)
-	raw := sign(m.identity.Signing, h, body)
-	msg := Message{h.Height, sha256.Sum256(raw), raw, k == kindContribution}
-	if err := m.accept(now, h, m.self, msg.ID, raw); err != nil {
+	h := m.header(k, m.key, m.head.Height, view)
+	raw := m.seal(m.identity.Signing, h, body)
+	msg := Message{Height: h.Height, ID: sha256.Sum256(raw), Bytes: raw}
+	switch k {
+	case kindOffer:
+		msg.Discloses = "offer"
+	case kindContribution:
+		msg.Discloses = "contribution"
+	}
+	if err := m.accept(now, h, msg.ID, raw); err != nil {
 		return Hash{}, fmt.Errorf("this site's own message is unsound: %w", err)
 	}
 	m.effects.Keep = append(m.effects.Keep, msg)
@@ -200,12 +193,12 @@ func (m *Machine) makeOffer(now time.Time) error {
 	for _, earlier := range m.current().from(kindOffer, m.self) {
 		own.Serial = max(own.Serial, earlier.body.(*offer).Serial+1)
 	}
-	sealing := make([]*ecdh.PublicKey, len(m.config.Members))
-	for i, member := range m.config.Members {
-		sealing[i] = member.Sealing
+	sealing := make([]*ecdh.PublicKey, len(m.members))
+	for i, member := range m.members {
+		sealing[i], _ = ecdh.X25519().NewPublicKey(member.Sealing[:]) // fails on length alone
 	}
 	var err error
-	if own.Mask, m.offered.secret, err = mask.Deal(m.offerLabel(m.head.Height, m.self), sealing, m.quorum); err != nil {
+	if own.Mask, m.offered.secret, err = mask.Deal(m.offerLabel(m.head.Height, m.key), sealing, m.quorum()); err != nil {
 		return err
 	}
 	m.offered.id, err = m.send(now, kindOffer, 0, own)
@@ -214,4 +207,6 @@ func (m *Machine) makeOffer(now time.Time) error {
 
 // needsCohort reports whether a round may follow this height. One may follow
 // the scoring round too, since that can turn out void.
-func (m *Machine) needsCohort() bool { return m.head.Progress.Stage <= Scoring }
+func (m *Machine) needsCohort() bool {
+	return m.head.Stage <= Scoring && !m.head.Paused && !m.head.Blind
+}

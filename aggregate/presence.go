@@ -2,23 +2,33 @@ package aggregate
 
 import (
 	"errors"
+	"slices"
 	"time"
 )
 
-// peer is what this member last learned of another.
+const (
+	// MaxAddresses is how many addresses a site may announce.
+	MaxAddresses = 8
+	maxStatus    = 8 << 10
+)
+
+// peer is what this member last learned of another site.
 type peer struct {
-	heard  time.Time
-	stamp  int64
-	height uint64
-	idle   bool // it has no data, so no offer will come
+	heard     time.Time
+	stamp     int64 // zero until a status has come
+	height    uint64
+	round     int
+	idle      bool // it has no data, so no offer will come
+	addresses []string
+	signed    []signedMotion
 }
 
-func (p *peer) hear(now time.Time, height uint64) {
-	p.heard, p.height = now, max(p.height, height)
+func (m *Machine) quiet(now time.Time, p *peer) bool {
+	return now.Sub(p.heard) >= m.config.DropoutAfter
 }
 
 func (m *Machine) silent(now time.Time, member int) bool {
-	return member != m.self && now.Sub(m.peers[member].heard) >= m.config.DropoutAfter
+	return member != m.self && m.quiet(now, &m.peers[member])
 }
 
 // heartbeat goes on while a site trains, so that slow is not taken for dead.
@@ -28,34 +38,71 @@ func (m *Machine) announce(now time.Time) {
 	if now.Before(m.nextStatus) {
 		return
 	}
-	m.nextStatus = now.Add(m.heartbeat())
-	self := &m.peers[m.self]
-	self.stamp = max(self.stamp+1, now.UnixNano())
-	h := m.header(kindStatus, m.self, m.head.Height, 0)
-	m.effects.Status = sign(m.identity.Signing, h, status{Stamp: self.stamp, Trains: !self.idle})
+	m.nextStatus, m.stamp = now.Add(m.heartbeat()), max(m.stamp+1, now.UnixNano())
+	s := status{Stamp: m.stamp, Trains: m.identity.Weight > 0, Round: m.head.Round, Addresses: m.identity.Addresses, Passed: m.passed}
+	if m.self >= 0 {
+		s.Signed = m.peers[m.self].signed
+	}
+	m.effects.Status = m.seal(m.identity.Signing, m.header(kindStatus, m.key, m.head.Height, 0), s)
 }
 
-func (m *Machine) receiveStatus(now time.Time, h header, author int, raw []byte) error {
-	body, _, err := parseBody(h, raw)
-	if err != nil || author == m.self {
+func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
+	if h.Author == m.key {
+		return nil
+	}
+	p, member := m.visitors[h.Author], m.memberWith(h.Author)
+	if member >= 0 {
+		p = &m.peers[member]
+	} else if !slices.ContainsFunc(m.guests(), func(guest Member) bool { return guest.Signing == h.Author }) {
+		return errors.New("author is no member")
+	}
+	body, _, err := m.open(h, raw)
+	if err != nil {
 		return err
 	}
-	s, p := body.(*status), &m.peers[author]
+	s := body.(*status)
+	if len(s.Addresses) > MaxAddresses || len(s.Signed) > maxSigned {
+		return errors.New("malformed status")
+	}
+	if p == nil {
+		p = new(peer)
+		m.visitors[h.Author] = p
+	}
 	// A silent member may come back with its clock, or its store, set back.
-	if s.Stamp <= p.stamp && !m.silent(now, author) {
+	if s.Stamp <= p.stamp && !m.quiet(now, p) {
 		return errors.New("old status")
 	}
-	*p = peer{heard: now, stamp: s.Stamp, height: h.Height, idle: !s.Trains}
+	var signed []signedMotion
+	for _, motion := range s.Signed {
+		twice := slices.ContainsFunc(signed, func(other signedMotion) bool { return other.Motion == motion.Motion })
+		if member >= 0 && s.Passed == m.passed && !twice &&
+			(slices.Contains(p.signed, motion) || m.verify(h.Author, m.motionText(motion.Motion), motion.Signature)) {
+			signed = append(signed, motion)
+		}
+	}
+	*p = peer{heard: now, stamp: s.Stamp, height: h.Height, round: s.Round, idle: !s.Trains, addresses: s.Addresses, signed: signed}
 	return nil
 }
 
-// Trailing is the lowest height that any member is known to have reached.
-func (m *Machine) Trailing() uint64 {
-	lowest := m.head.Height
-	for member, p := range m.peers {
-		if member != m.self {
-			lowest = min(lowest, p.height)
-		}
+// wary reports whether a member with an incomplete store must still hold its
+// votes, until repair has had time to bring back any that it sent before.
+func (m *Machine) wary(now time.Time) bool {
+	if !m.incomplete {
+		return false
 	}
-	return lowest
+	if m.waryUpTo == 0 {
+		heard, highest := 1, m.head.Height
+		for member, p := range m.peers {
+			if member != m.self && p.stamp != 0 {
+				heard, highest = heard+1, max(highest, p.height)
+			}
+		}
+		if heard < m.quorum() {
+			return true
+		}
+		m.waryUpTo, m.warySince = highest+1, now // it may have been a height ahead of them all
+	}
+	m.incomplete = m.head.Height <= m.waryUpTo
+	settle := min(5*time.Second, 2*m.patience())
+	return m.incomplete && (now.Sub(m.entered) < settle || now.Sub(m.warySince) < settle)
 }

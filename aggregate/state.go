@@ -24,10 +24,11 @@ type storedState struct {
 func (s State) Encode() ([]byte, Hash) {
 	weights, _ := binary.Append(nil, binary.LittleEndian, s.Weights) // float32 has a fixed size
 	encoded := encode(storedState{s.Round, weights, s.Plan})
-	return encoded, stateHash(encoded)
+	return encoded, StateHash(encoded)
 }
 
-func stateHash(encoded []byte) Hash { return labelledHash("consilium state 1", encoded) }
+// StateHash is the hash of an encoded state.
+func StateHash(encoded []byte) Hash { return labelledHash("consilium state 1", encoded) }
 
 // DecodeState reverses Encode.
 func DecodeState(encoded []byte) (State, error) {
@@ -51,24 +52,62 @@ const (
 	Done
 )
 
-// Progress is where a federation stands. It follows from the records and sums
-// so far, and the next record attests it.
-type Progress struct {
-	Stage     Stage   `cbor:"1,keyasint"`
-	Round     int     `cbor:"2,keyasint"` // rounds finished
-	Voids     int     `cbor:"3,keyasint"` // void rounds since the last good one
-	BestRound int     `cbor:"4,keyasint"` // zero until a trained state has been scored
-	BestMerit float64 `cbor:"5,keyasint"`
+// stageAfter is the stage that follows a round.
+func stageAfter(round, rounds int) Stage {
+	if round >= rounds {
+		return Scoring
+	}
+	return Training
 }
 
-// head is all that a member needs of the heights behind it.
-type head struct {
-	Height   uint64   `cbor:"1,keyasint"`
-	Previous Hash     `cbor:"2,keyasint"`
-	State    Hash     `cbor:"3,keyasint"`
-	Progress Progress `cbor:"4,keyasint"`
-	Cohort   []entry  `cbor:"5,keyasint"`
+// Attested is where a federation stands at the start of a height. It follows
+// from the records and sums so far, and that height's record names it.
+type Attested struct {
+	State     Hash    `cbor:"1,keyasint"`
+	Scores    Hash    `cbor:"2,keyasint"` // of the summed scores of the height before; zero if it had none
+	Stage     Stage   `cbor:"3,keyasint"`
+	Paused    bool    `cbor:"4,keyasint"`
+	Round     int     `cbor:"5,keyasint"` // rounds finished
+	Voids     int     `cbor:"6,keyasint"` // void rounds since the last good one
+	BestRound int     `cbor:"7,keyasint"` // zero until a trained state has been scored
+	BestState Hash    `cbor:"8,keyasint"`
+	BestMerit float64 `cbor:"9,keyasint"`
+}
+
+// Head is all that a member needs of the heights behind it.
+type Head struct {
+	Height   uint64 `cbor:"1,keyasint"`
+	Attested `cbor:"2,keyasint"`
+	Motions  []Motion `cbor:"3,keyasint"` // all that have passed
+	// Blind is set when the height before was decided but could not be applied.
+	// Attested is then out of date, and only a rollback can follow.
+	Blind    bool    `cbor:"4,keyasint"`
+	Previous Hash    `cbor:"5,keyasint"`
+	Cohort   []entry `cbor:"6,keyasint"`
+}
+
+// NewHead is the head of a federation that has no record yet.
+func NewHead(federation, initialState Hash) Head {
+	return Head{Previous: federation, Attested: Attested{State: initialState}}
+}
+
+// Encode returns the head as it is stored.
+func (h Head) Encode() []byte { return encode(h) }
+
+// DecodeHead reverses Encode.
+func DecodeHead(encoded []byte) (h Head, err error) {
+	if err := storeDecoding.Unmarshal(encoded, &h); err != nil {
+		return h, fmt.Errorf("decoding the head of the chain: %w", err)
+	}
+	return h, nil
 }
 
 // context ties the pads to one record and one state.
-func (h *head) context() Hash { return labelledHash("consilium context 1", h.Previous[:], h.State[:]) }
+func (h Head) context() Hash { return labelledHash("consilium context 1", h.Previous[:], h.State[:]) }
+
+func scoresHash(encoded []byte) Hash {
+	if len(encoded) == 0 {
+		return Hash{}
+	}
+	return labelledHash("consilium scores 1", encoded)
+}

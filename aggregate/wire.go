@@ -6,9 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
-	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -20,6 +18,9 @@ const Protocol = 1
 
 // Hash is a SHA-256 hash.
 type Hash = [32]byte
+
+// Key is a public key.
+type Key = [32]byte
 
 type kind uint8
 
@@ -40,7 +41,7 @@ type header struct {
 	Protocol   uint8
 	Kind       kind
 	Federation Hash
-	Author     [ed25519.PublicKeySize]byte
+	Author     Key
 	Height     uint64
 	View       uint16 // of a proposal or a vote, otherwise zero
 }
@@ -48,8 +49,18 @@ type header struct {
 type signature = [ed25519.SignatureSize]byte
 
 type status struct {
-	Stamp  int64 `cbor:"1,keyasint"` // rises with every status, so a replay shows
-	Trains bool  `cbor:"2,keyasint"`
+	Stamp     int64          `cbor:"1,keyasint"` // rises with every status, so a replay shows
+	Trains    bool           `cbor:"2,keyasint"`
+	Round     int            `cbor:"3,keyasint"`
+	Addresses []string       `cbor:"4,keyasint"`
+	Passed    int            `cbor:"5,keyasint"` // the count of motions that Signed follows
+	Signed    []signedMotion `cbor:"6,keyasint"`
+}
+
+type signedMotion struct {
+	_         struct{} `cbor:",toarray"`
+	Motion    Motion
+	Signature signature
 }
 
 // offer is good for one cohort only: the one that its height's record names.
@@ -85,14 +96,23 @@ type reveal struct {
 	Shares      []mask.Share `cbor:"3,keyasint"` // by place in the cohort; none for an empty roster
 }
 
-// record is what members decide at each height.
+// record is what members decide at each height. It holds a roster and a
+// cohort, or a motion.
 type record struct {
-	Previous Hash     `cbor:"1,keyasint"` // the record before, or the federation's hash
-	State    Hash     `cbor:"2,keyasint"` // the state that the cohort started from
-	Progress Progress `cbor:"3,keyasint"`
-	Roster   []entry  `cbor:"4,keyasint"` // the contributions that count
-	Cohort   []entry  `cbor:"5,keyasint"` // the offers for the next height
+	Previous Hash           `cbor:"1,keyasint"` // the record before, or the federation's hash
+	Start    *Attested      `cbor:"2,keyasint"` // nil only in a rollback past a height that could not be applied
+	Roster   []entry        `cbor:"3,keyasint"` // the contributions that count
+	Cohort   []entry        `cbor:"4,keyasint"` // the offers for the next height
+	Motion   *carriedMotion `cbor:"5,keyasint"`
 }
+
+type carriedMotion struct {
+	_       struct{} `cbor:",toarray"`
+	Motion  Motion
+	Signers []endorsement
+}
+
+func (r *record) rollsBack() bool { return r.Motion != nil && r.Motion.Motion.Kind == Rollback }
 
 func (r *record) hash() Hash { return labelledHash("consilium record 1", encode(r)) }
 
@@ -165,22 +185,11 @@ func unsigned(h header, body any) []byte {
 	return append(head, encode(body)...)
 }
 
-// signedText keeps these signatures apart from libp2p's, which use the same key.
-func signedText(unsigned []byte) []byte {
-	digest := sha256.Sum256(unsigned)
-	return slices.Concat([]byte("consilium message "), digest[:])
-}
-
-func sign(key ed25519.PrivateKey, h header, body any) []byte {
-	raw := unsigned(h, body)
-	return append(raw, ed25519.Sign(key, signedText(raw))...)
-}
-
 // parseHeader reads what is needed to refuse a message before any costly work.
 func parseHeader(raw []byte) (header, error) {
 	var h header
 	if len(raw) > 0 && raw[0] != Protocol {
-		return h, fmt.Errorf("protocol version %d, and this program speaks %d", raw[0], Protocol)
+		return h, errors.New("message of another protocol version")
 	}
 	if n, err := binary.Decode(raw, binary.BigEndian, &h); err != nil || len(raw) < n+len(signature{}) {
 		return h, errors.New("truncated message")
@@ -191,24 +200,15 @@ func parseHeader(raw []byte) (header, error) {
 	return h, nil
 }
 
-// parseBody checks the signature, then decodes. Only one encoding of a body is
-// accepted, so that a hash or a signature can be recomputed from its meaning.
-func parseBody(h header, raw []byte) (body any, sig signature, err error) {
-	end := len(raw) - len(sig)
-	if sig = signature(raw[end:]); !ed25519.Verify(h.Author[:], signedText(raw[:end]), sig[:]) {
-		return nil, sig, errors.New("bad signature")
-	}
-	body, err = decodeBody(h.Kind, raw[binary.Size(h):end])
-	return body, sig, err
-}
-
+// decodeBody accepts only one encoding of a body, so that a hash or a signature
+// can be recomputed from its meaning.
 func decodeBody(k kind, encoded []byte) (any, error) {
 	body := newBody(k)
 	if body == nil {
-		return nil, fmt.Errorf("unknown kind of message %d", k)
+		return nil, errors.New("unknown kind of message")
 	}
 	if err := wireDecoding.Unmarshal(encoded, body); err != nil {
-		return nil, fmt.Errorf("malformed message: %w", err)
+		return nil, errors.New("malformed message")
 	}
 	if !bytes.Equal(encode(body), encoded) {
 		return nil, errors.New("message is not in its one encoding")

@@ -1,0 +1,115 @@
+package aggregate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Link is what is kept for ever of one height.
+type Link struct {
+	Record      []byte `cbor:"1,keyasint"`
+	Certificate []byte `cbor:"2,keyasint"`
+	Scores      []byte `cbor:"3,keyasint"` // summed; the next record attests them
+}
+
+// Entry is a link, read.
+type Entry struct {
+	Start   *Attested // nil in a rollback past a height that could not be applied
+	Roster  []string
+	Motion  *Motion
+	Signers []string // of the motion
+	Scores  []Scores // they describe the state at Start
+}
+
+// Chain follows a federation's records from its charter on.
+type Chain struct {
+	Entries []Entry // by height
+
+	council
+	previous Hash
+	scores   Hash
+	cohort   []entry
+	motions  []Motion
+	start    Head // of the newest height whose record attests one
+}
+
+// NewChain starts before the first record.
+func NewChain(federation Hash, founders []Member) *Chain {
+	return &Chain{council: newCouncil(federation, founders, 0, nil), previous: federation}
+}
+
+// Verify adds the next link, having checked its signatures.
+func (c *Chain) Verify(link Link) error { return c.add(link, true) }
+
+// Trust adds the next link from this site's own store, checking only its hashes.
+func (c *Chain) Trust(link Link) error { return c.add(link, false) }
+
+func (c *Chain) add(link Link, verify bool) error {
+	height := uint64(len(c.Entries))
+	r, e, err := c.read(link, height, verify)
+	if err != nil {
+		return fmt.Errorf("record %d: %w", height, err)
+	}
+	if r.Start != nil {
+		c.start = Head{Height: height, Attested: *r.Start, Motions: slices.Clip(c.motions), Previous: c.previous, Cohort: c.cohort}
+	} else if height > 0 {
+		c.Entries[height-1].Scores = nil // no record attests them
+	}
+	c.Entries = append(c.Entries, e)
+	c.previous, c.scores, c.cohort = r.hash(), scoresHash(link.Scores), r.Cohort
+	if e.Motion != nil {
+		c.motions, c.members, c.passed = append(c.motions, *e.Motion), e.Motion.Apply(c.members), c.passed+1
+	}
+	return nil
+}
+
+func (c *Chain) read(link Link, height uint64, verify bool) (r record, e Entry, err error) {
+	var cert certificate
+	if err := errors.Join(wireDecoding.Unmarshal(link.Record, &r), wireDecoding.Unmarshal(link.Certificate, &cert)); err != nil {
+		return r, e, fmt.Errorf("it cannot be decoded: %w", err)
+	}
+	outside := func(member int) bool { return member < 0 || member >= len(c.members) }
+	switch {
+	case r.Previous != c.previous:
+		return r, e, errors.New("it does not follow the record before")
+	case r.Start != nil && r.Start.Scores != c.scores:
+		return r, e, errors.New("it attests other scores than those stored with the record before")
+	case verify && !c.certifies(cert, height, r.hash()):
+		return r, e, errors.New("its certificate is not signed by a quorum")
+	case verify && r.Motion != nil && !c.carries(r.Motion):
+		return r, e, errors.New("its motion is not signed by a quorum")
+	case r.Start == nil && !r.rollsBack(),
+		slices.ContainsFunc(r.Roster, func(e entry) bool { return outside(e.Member) }),
+		r.Motion != nil && slices.ContainsFunc(r.Motion.Signers, func(s endorsement) bool { return outside(s.Member) }):
+		return r, e, errors.New("it is malformed")
+	}
+	e.Start = r.Start
+	for _, counted := range r.Roster {
+		e.Roster = append(e.Roster, c.members[counted.Member].Name)
+	}
+	if r.Motion != nil {
+		e.Motion, e.Signers = &r.Motion.Motion, c.signerNames(r.Motion.Signers)
+	}
+	if len(link.Scores) > 0 {
+		if err := storeDecoding.Unmarshal(link.Scores, &e.Scores); err != nil {
+			return r, e, fmt.Errorf("its scores cannot be decoded: %w", err)
+		}
+	}
+	return r, e, nil
+}
+
+// Leads reports whether a stored head is the one that follows the chain.
+func (c *Chain) Leads(h Head) bool {
+	return h.Height == uint64(len(c.Entries)) && h.Previous == c.previous && (h.Blind || h.Scores == c.scores) && slices.Equal(h.Motions, c.motions)
+}
+
+// Landing is the newest head that the chain attests: where a member that is far
+// behind can resume. It also needs that head's state, and these messages of the
+// height before, which are its cohort's offers.
+func (c *Chain) Landing() (head Head, offers []Hash) {
+	for _, e := range c.start.Cohort {
+		offers = append(offers, e.Message)
+	}
+	return c.start, offers
+}

@@ -1,0 +1,107 @@
+package aggregate
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"consilium/aggregate/agree"
+)
+
+// scheme lets the fault simulator spend its time on the protocol, not on curves.
+type scheme interface {
+	sign(key ed25519.PrivateKey, text []byte) signature
+	verify(key Key, text []byte, sig signature) bool
+}
+
+type edwards struct{}
+
+func (edwards) sign(key ed25519.PrivateKey, text []byte) signature {
+	return signature(ed25519.Sign(key, text))
+}
+
+func (edwards) verify(key Key, text []byte, sig signature) bool {
+	return ed25519.Verify(key[:], text, sig[:])
+}
+
+// council is the members between two motions, and checks what they sign.
+type council struct {
+	scheme
+	federation Hash
+	members    []Member
+	passed     int // motions so far
+}
+
+func newCouncil(federation Hash, members []Member, passed int, s scheme) council {
+	if s == nil {
+		s = edwards{}
+	}
+	return council{s, federation, members, passed}
+}
+
+func (c council) quorum() int { return agree.Quorum(len(c.members)) }
+
+// memberWith is −1 for a key that is no member's.
+func (c council) memberWith(key Key) int {
+	return slices.IndexFunc(c.members, func(m Member) bool { return m.Signing == key })
+}
+
+func (c council) header(k kind, author Key, height uint64, view int) header {
+	return header{Protocol, k, c.federation, author, height, uint16(view)}
+}
+
+// The two labels keep these signatures apart from each other, and from
+// libp2p's, which use the same key.
+func messageText(unsigned []byte) []byte {
+	digest := sha256.Sum256(unsigned)
+	return slices.Concat([]byte("consilium message "), digest[:])
+}
+
+// motionText names the count of motions passed, so a signature cannot be replayed.
+func (c council) motionText(motion Motion) []byte {
+	return slices.Concat([]byte("consilium motion "), c.federation[:], binary.BigEndian.AppendUint64(nil, uint64(c.passed)), encode(motion))
+}
+
+func (c council) seal(key ed25519.PrivateKey, h header, body any) []byte {
+	raw := unsigned(h, body)
+	sig := c.sign(key, messageText(raw))
+	return append(raw, sig[:]...)
+}
+
+// open checks a message's signature, then decodes its body.
+func (c council) open(h header, raw []byte) (body any, sig signature, err error) {
+	end := len(raw) - len(sig)
+	if sig = signature(raw[end:]); !c.verify(h.Author, messageText(raw[:end]), sig) {
+		return nil, sig, errors.New("bad signature")
+	}
+	body, err = decodeBody(h.Kind, raw[binary.Size(h):end])
+	return body, sig, err
+}
+
+// endorsed reports whether a quorum has signed, each member its own text.
+func (c council) endorsed(signers []endorsement, text func(Key) []byte) bool {
+	previous := -1
+	for _, signer := range signers {
+		if signer.Member <= previous || signer.Member >= len(c.members) {
+			return false
+		}
+		previous = signer.Member
+		if key := c.members[signer.Member].Signing; !c.verify(key, text(key), signer.Signature) {
+			return false
+		}
+	}
+	return len(signers) >= c.quorum()
+}
+
+func (c council) certifies(cert certificate, height uint64, record Hash) bool {
+	return c.endorsed(cert.Signers, func(key Key) []byte {
+		return messageText(unsigned(c.header(kindPrecommit, key, height, int(cert.View)), vote{record}))
+	})
+}
+
+func (c council) carries(m *carriedMotion) bool {
+	text := c.motionText(m.Motion)
+	return c.endorsed(m.Signers, func(Key) []byte { return text })
+}

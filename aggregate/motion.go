@@ -1,0 +1,142 @@
+package aggregate
+
+import (
+	"slices"
+	"time"
+)
+
+// Motion is a change that a quorum of admins must each sign. Each checks it
+// before signing; a Machine checks only the signatures.
+type Motion struct {
+	Kind    string `cbor:"1,keyasint"`
+	Member  Member `cbor:"2,keyasint,omitzero"`  // to add, to remove, or with its new keys
+	Number  int    `cbor:"3,keyasint,omitempty"` // the round to go back to, or the rounds to add
+	State   Hash   `cbor:"4,keyasint,omitzero"`  // the checkpoint to go back to
+	Pause   bool   `cbor:"5,keyasint,omitempty"` // pause after the rollback
+	Setting string `cbor:"6,keyasint,omitempty"` // KEY=VALUE; the owner gives it meaning
+}
+
+// The kinds of motion.
+const (
+	Add      = "add"
+	Remove   = "remove"
+	Replace  = "replace"
+	Pause    = "pause"
+	Resume   = "resume"
+	Rollback = "rollback"
+	Extend   = "extend"
+	Set      = "set"
+)
+
+// maxSigned is how many of a member's signatures stand at once: the newest.
+const maxSigned = 8
+
+// Apply returns the members after the motion.
+func (m Motion) Apply(members []Member) []Member {
+	members = slices.Clone(members)
+	i := slices.IndexFunc(members, func(member Member) bool { return member.Name == m.Member.Name })
+	switch {
+	case m.Kind == Add && i < 0:
+		return append(members, m.Member)
+	case m.Kind == Remove && i >= 0:
+		return slices.Delete(members, i, i+1)
+	case m.Kind == Replace && i >= 0:
+		members[i] = m.Member
+	}
+	return members
+}
+
+func (m Motion) admits() bool { return m.Kind == Add || m.Kind == Replace }
+
+// Sign adds this member's signature to a motion, and returns all that it has
+// signed, for Saved. The owner stores that before it next calls Advance.
+func (m *Machine) Sign(motion Motion) (signed []Motion) {
+	if m.self < 0 {
+		return nil
+	}
+	own := &m.peers[m.self].signed
+	*own = slices.DeleteFunc(*own, func(s signedMotion) bool { return s.Motion == motion })
+	*own = append(*own, signedMotion{Motion: motion, Signature: m.sign(m.identity.Signing, m.motionText(motion))})
+	*own = (*own)[max(0, len(*own)-maxSigned):]
+	m.nextStatus = time.Time{}
+	for _, s := range *own {
+		signed = append(signed, s.Motion)
+	}
+	return signed
+}
+
+// motions gathers the signatures that this member knows of.
+func (m *Machine) motions() (motions []carriedMotion) {
+	for member, p := range m.peers {
+		for _, s := range p.signed {
+			i := slices.IndexFunc(motions, func(c carriedMotion) bool { return c.Motion == s.Motion })
+			if i < 0 {
+				i, motions = len(motions), append(motions, carriedMotion{Motion: s.Motion})
+			}
+			motions[i].Signers = append(motions[i].Signers, endorsement{Member: member, Signature: s.Signature})
+		}
+	}
+	return motions
+}
+
+// guests are the newcomers whose motion has a quorum. They may connect and catch up.
+func (m *Machine) guests() (guests []Member) {
+	for _, c := range m.motions() {
+		if c.Motion.admits() && len(c.Signers) >= m.quorum() {
+			guests = append(guests, c.Motion.Member)
+		}
+	}
+	return guests
+}
+
+// trackMotions finds the motion that the next record should carry, and notes since when.
+func (m *Machine) trackMotions(now time.Time) {
+	var due *carriedMotion
+	for _, c := range m.motions() {
+		if len(c.Signers) < m.quorum() {
+			continue
+		}
+		// Admitting a site that is not there yet would spend the members' margin for failures.
+		if guest := m.visitors[c.Motion.Member.Signing]; c.Motion.admits() && (guest == nil || m.quiet(now, guest) || guest.height+1 < m.head.Height) {
+			continue
+		}
+		if due == nil || c.Motion.Kind == Rollback && due.Motion.Kind != Rollback {
+			due = &c
+		}
+	}
+	if m.due == nil {
+		m.dueSince = now
+	}
+	m.due = due
+}
+
+func (m *Machine) rollbackDue() bool { return m.due != nil && m.due.Motion.Kind == Rollback }
+
+// Supply gives the checkpoint that Effects.Needs named. Any other is ignored.
+func (m *Machine) Supply(checkpoint []byte) {
+	if m.decision != nil && m.decision.Record.rollsBack() && StateHash(checkpoint) == m.decision.Record.Motion.Motion.State {
+		m.supplied = checkpoint
+	}
+}
+
+func (m *Machine) applyMotion(step *Step, motion Motion) error {
+	step.Motion = &motion
+	after := &step.After
+	after.Motions = append(slices.Clip(after.Motions), motion)
+	switch motion.Kind {
+	case Pause, Resume:
+		after.Paused = motion.Kind == Pause
+	case Extend:
+		after.Stage, after.Voids = Training, 0
+	case Rollback:
+		// Nothing here may depend on the height before, which some members may not have applied.
+		state, err := DecodeState(m.supplied)
+		if err != nil {
+			return err
+		}
+		after.Attested = Attested{Stage: stageAfter(state.Round, m.config.Rounds), Round: state.Round, Paused: after.Paused || motion.Pause}
+		step.State, after.State = State{Round: state.Round, Weights: state.Weights}.Encode()
+		step.ClearResidual = true
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package aggregate
+
+import (
+	"cmp"
+	"time"
+
+	"consilium/aggregate/agree"
+)
+
+// Standing is a copy of what a site knows at one moment.
+type Standing struct {
+	Head Head
+	// Phase is one of: joining, catching up, done, no quorum, paused, fetching,
+	// revealing, training, scoring, collecting, too few sites, agreeing.
+	Phase   string
+	Awaited []string // the members that the phase waits for
+	Peers   []Peer   // the members in order, then newcomers that may connect
+	Motions []Pending
+	// Incomplete is Saved.Incomplete, for as long as it matters.
+	Incomplete bool
+}
+
+// Peer is what a site last said of itself.
+type Peer struct {
+	Member
+	Guest     bool
+	Heard     bool // it has sent a status since this Machine was made
+	Silent    bool
+	Height    uint64
+	Round     int
+	Trains    bool
+	Addresses []string
+}
+
+// Pending is a motion that has signatures and has not passed.
+type Pending struct {
+	Motion  Motion
+	Signers []string
+}
+
+// Standing describes this site and what it waits for.
+func (m *Machine) Standing(now time.Time) Standing {
+	s := Standing{Head: m.head, Incomplete: m.incomplete}
+	describe := func(member Member, p *peer) Peer {
+		return Peer{
+			Member: member, Heard: p.stamp != 0, Silent: m.quiet(now, p),
+			Height: p.height, Round: p.round, Trains: !p.idle, Addresses: p.addresses,
+		}
+	}
+	for i, member := range m.members {
+		p := &m.peers[i]
+		if i == m.self {
+			p = &peer{heard: now, stamp: 1, height: m.head.Height, round: m.head.Round, idle: p.idle, addresses: m.identity.Addresses}
+		}
+		s.Peers = append(s.Peers, describe(member, p))
+	}
+	for _, member := range m.guests() {
+		guest := describe(member, cmp.Or(m.visitors[member.Signing], new(peer)))
+		guest.Guest = true
+		s.Peers = append(s.Peers, guest)
+	}
+	for _, c := range m.motions() {
+		s.Motions = append(s.Motions, Pending{c.Motion, m.signerNames(c.Signers)})
+	}
+	s.Phase, s.Awaited = judge{m, now}.phase(s.Peers[:len(m.members)])
+	return s
+}
+
+func (c council) signerNames(signers []endorsement) (names []string) {
+	for _, signer := range signers {
+		names = append(names, c.members[signer.Member].Name)
+	}
+	return names
+}
+
+func (j judge) phase(peers []Peer) (phase string, awaited []string) {
+	those := func(test func(member int) bool) (names []string) {
+		for member, p := range peers {
+			if test(member) {
+				names = append(names, p.Name)
+			}
+		}
+		return names
+	}
+	without := func(k kind, view int) []string {
+		return those(func(member int) bool { return len(j.current().slots[slot{k, member, uint16(view)}]) == 0 })
+	}
+	ahead := those(func(member int) bool { return !peers[member].Silent && peers[member].Height > j.head.Height+1 })
+	absent := those(func(member int) bool { return peers[member].Silent || !peers[member].Heard })
+	switch {
+	case len(ahead) > len(peers)-j.quorum():
+		return "catching up", ahead
+	case j.self < 0:
+		return "joining", absent
+	case j.head.Stage == Done && j.due == nil:
+		return "done", nil
+	case len(peers)-len(absent) < j.quorum():
+		return "no quorum", absent
+	case j.head.Paused && j.due == nil:
+		return "paused", nil
+	case j.decision != nil && !j.holdsAll(&j.decision.Record), j.decision != nil && j.decision.Record.rollsBack():
+		return "fetching", nil
+	case j.decision != nil:
+		return "revealing", without(kindReveal, 0)
+	case j.expects(j.head.Height) && j.head.Stage == Scoring:
+		return "scoring", nil
+	case j.expects(j.head.Height):
+		return "training", nil
+	case j.Closed() || j.head.Blind:
+		view := j.agreement.View()
+		if proposer := agree.Proposer(len(peers), j.head.Height, view); len(j.current().slots[slot{kindProposal, proposer, uint16(view)}]) == 0 {
+			return "agreeing", []string{peers[proposer].Name}
+		}
+		return "agreeing", without(kindPrecommit, view)
+	}
+	if owing := those(j.awaits); len(owing) > 0 || len(j.cohort.offers) > 0 {
+		return "collecting", owing
+	}
+	return "too few sites", those(func(member int) bool {
+		return peers[member].Trains && (peers[member].Silent || len(j.current().from(kindOffer, member)) == 0)
+	})
+}
