@@ -41,7 +41,11 @@ func expectNear(t *testing.T, what string, got, want []float32, tolerance float6
 // Sites agree on the state's hash, so its order and its first values can never change.
 func TestInitialStateIsPinned(t *testing.T) {
 	m, hash := testModel(t, 28, 1), sha256.New()
-	fmt.Fprint(hash, m.Tensors())
+	var table []string
+	for _, tensor := range m.Tensors() {
+		table = append(table, fmt.Sprintf("{%s %d %t}", tensor.Name, tensor.Len, tensor.Statistic))
+	}
+	fmt.Fprint(hash, table)
 	if err := binary.Write(hash, binary.LittleEndian, m.State()); err != nil {
 		t.Fatal(err)
 	}
