@@ -39,7 +39,7 @@ type Config struct {
 	// the same bits on every CPU.
 	Merit func(Scores) float64
 
-	scheme scheme // nil for Ed25519
+	scheme scheme // nil outside tests
 }
 
 // Identity is what is particular to one site. A site that is no member follows
@@ -48,7 +48,7 @@ type Identity struct {
 	Signing   ed25519.PrivateKey
 	Sealing   *ecdh.PrivateKey
 	Weight    uint32   // the training-set size; a member with none only votes
-	Addresses []string // told to the other members
+	Addresses []string // told to the other members: the first MaxAddresses
 }
 
 // Scores is one evaluation of a model, as integers that add across sites.

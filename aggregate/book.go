@@ -64,21 +64,27 @@ func (b *book) find(k kind, e entry) *message {
 	return nil
 }
 
-// hasRoom bounds what a liar can make us hold. There is always room for a
-// message that a record names, or that record could never be applied.
-func (b *book) hasRoom(s slot, id Hash) bool {
+// hasRoom bounds what a liar can make us hold, given the view that this member
+// has reached. Past a slot's room it takes only what the decision may hang on:
+// one vote for each proposed record, and the messages that a record names.
+func (b *book) hasRoom(msg *message, view int) bool {
+	held := b.slots[slot{msg.Kind, msg.author, msg.View}]
 	room := 2 // both halves of an equivocation, since others may have seen either
-	if s.kind == kindOffer {
+	if msg.Kind == kindOffer {
 		room = 8 // one for each restart
 	}
-	if len(b.slots[s]) < room {
+	if len(held) < room {
 		return true
 	}
-	named := entry{Member: s.author, Message: id}
-	for _, r := range b.records {
-		if slices.Contains(r.Roster, named) || slices.Contains(r.Cohort, named) {
-			return true
-		}
+	if v, ok := msg.body.(*vote); ok {
+		return b.records[v.Record] != nil && !slices.ContainsFunc(held, func(other *message) bool { return *other.body.(*vote) == *v })
 	}
-	return false
+	names := func(r *record) bool {
+		named := entry{Member: msg.author, Message: msg.id}
+		return slices.Contains(r.Roster, named) || slices.Contains(r.Cohort, named)
+	}
+	return b.decided != nil && names(&b.decided.Record) || slices.ContainsFunc(b.messages, func(other *message) bool {
+		p, ok := other.body.(*proposal)
+		return ok && int(other.View) <= view && names(&p.Record)
+	})
 }

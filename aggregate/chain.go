@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -66,21 +67,23 @@ func (c *Chain) add(link Link, verify bool) error {
 
 func (c *Chain) read(link Link, height uint64, verify bool) (r record, e Entry, err error) {
 	var cert certificate
-	if err := errors.Join(wireDecoding.Unmarshal(link.Record, &r), wireDecoding.Unmarshal(link.Certificate, &cert)); err != nil {
+	if err := cmp.Or(decodeExactly(link.Record, &r), decodeExactly(link.Certificate, &cert)); err != nil {
 		return r, e, fmt.Errorf("it cannot be decoded: %w", err)
 	}
 	outside := func(member int) bool { return member < 0 || member >= len(c.members) }
+	// A site that left the height before a rollback unapplied never had its scores.
+	skipped := r.rollsBack() && c.scores == Hash{}
 	switch {
 	case r.Previous != c.previous:
 		return r, e, errors.New("it does not follow the record before")
-	case r.Start != nil && r.Start.Scores != c.scores:
+	case r.Start != nil && r.Start.Scores != c.scores && !skipped:
 		return r, e, errors.New("it attests other scores than those stored with the record before")
 	case verify && !c.certifies(cert, height, r.hash()):
 		return r, e, errors.New("its certificate is not signed by a quorum")
 	case verify && r.Motion != nil && !c.carries(r.Motion):
 		return r, e, errors.New("its motion is not signed by a quorum")
 	case r.Start == nil && !r.rollsBack(),
-		slices.ContainsFunc(r.Roster, func(e entry) bool { return outside(e.Member) }),
+		!r.ordered(len(c.members)),
 		r.Motion != nil && slices.ContainsFunc(r.Motion.Signers, func(s endorsement) bool { return outside(s.Member) }):
 		return r, e, errors.New("it is malformed")
 	}
@@ -106,7 +109,8 @@ func (c *Chain) Leads(h Head) bool {
 
 // Landing is the newest head that the chain attests: where a member that is far
 // behind can resume. It also needs that head's state, and these messages of the
-// height before, which are its cohort's offers.
+// height before, which are its cohort's offers. Only the links below that head
+// are attested in full; they replace the member's own.
 func (c *Chain) Landing() (head Head, offers []Hash) {
 	for _, e := range c.start.Cohort {
 		offers = append(offers, e.Message)

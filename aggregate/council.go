@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"crypto/ecdh"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/binary"
@@ -8,22 +9,34 @@ import (
 	"slices"
 
 	"consilium/aggregate/agree"
+	"consilium/aggregate/mask"
 )
 
-// scheme lets the fault simulator spend its time on the protocol, not on curves.
+// scheme is the public-key work. It lets the fault simulator spend its time on
+// the protocol, not on curves.
 type scheme interface {
 	sign(key ed25519.PrivateKey, text []byte) signature
 	verify(key Key, text []byte, sig signature) bool
+	deal(label []byte, members []*ecdh.PublicKey, quorum int) (mask.Offer, *mask.Secret, error)
+	unseal(o mask.Offer, label []byte, member int, key *ecdh.PrivateKey) ([2]mask.Share, error)
 }
 
-type edwards struct{}
+type curves struct{}
 
-func (edwards) sign(key ed25519.PrivateKey, text []byte) signature {
+func (curves) sign(key ed25519.PrivateKey, text []byte) signature {
 	return signature(ed25519.Sign(key, text))
 }
 
-func (edwards) verify(key Key, text []byte, sig signature) bool {
+func (curves) verify(key Key, text []byte, sig signature) bool {
 	return ed25519.Verify(key[:], text, sig[:])
+}
+
+func (curves) deal(label []byte, members []*ecdh.PublicKey, quorum int) (mask.Offer, *mask.Secret, error) {
+	return mask.Deal(label, members, quorum)
+}
+
+func (curves) unseal(o mask.Offer, label []byte, member int, key *ecdh.PrivateKey) ([2]mask.Share, error) {
+	return o.Open(label, member, key)
 }
 
 // council is the members between two motions, and checks what they sign.
@@ -36,7 +49,7 @@ type council struct {
 
 func newCouncil(federation Hash, members []Member, passed int, s scheme) council {
 	if s == nil {
-		s = edwards{}
+		s = curves{}
 	}
 	return council{s, federation, members, passed}
 }

@@ -121,7 +121,15 @@ func (j judge) Fresh() agree.Value {
 
 func (j judge) Received(value agree.Value) bool {
 	r := j.current().records[value]
-	return r != nil && j.follows(r) && j.wellFormed(r) && j.holdsAll(r) &&
+	if r == nil || j.head.Blind { // a blind member can check no more, and leaves the rest to Sound
+		return r != nil && r.Previous == j.head.Previous
+	}
+	return j.follows(r) && j.wellFormed(r) && j.holdsAll(r)
+}
+
+func (j judge) Sound(value agree.Value) bool {
+	r := j.current().records[value]
+	return j.follows(r) && j.wellFormed(r) &&
 		!slices.ContainsFunc(r.Cohort, func(e entry) bool { return j.current().find(kindOffer, e).shares == nil })
 }
 
@@ -161,23 +169,13 @@ func (m *Machine) mayCarry(motion Motion) bool {
 
 // wellFormed holds the rule that guards privacy: no roster under MinSites.
 func (m *Machine) wellFormed(r *record) bool {
-	sound := func(entries []entry, eligible func(member int) bool) bool {
-		previous := -1
-		for _, e := range entries {
-			if e.Member <= previous || !eligible(e.Member) {
-				return false
-			}
-			previous = e.Member
-		}
-		return len(entries) == 0 || len(entries) >= m.config.MinSites
-	}
+	noneOrEnough := func(entries []entry) bool { return len(entries) == 0 || len(entries) >= m.config.MinSites }
 	if r.Motion != nil {
 		return len(r.Roster) == 0 && len(r.Cohort) == 0 && m.mayCarry(r.Motion.Motion)
 	}
 	decidesSomething := m.head.Stage == Attesting || len(m.cohort.offers) > 0 || len(r.Cohort) > 0
-	return decidesSomething &&
-		sound(r.Roster, func(member int) bool { return m.cohort.place(member) >= 0 }) &&
-		sound(r.Cohort, func(member int) bool { return m.needsCohort() && member < len(m.members) })
+	return decidesSomething && r.ordered(len(m.members)) && noneOrEnough(r.Roster) && noneOrEnough(r.Cohort) &&
+		!slices.Contains(m.places(r.Roster), -1) && (len(r.Cohort) == 0 || m.needsCohort())
 }
 
 // holdsAll reports whether every message that a record names is here.

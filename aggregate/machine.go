@@ -36,7 +36,7 @@ type Machine struct {
 	due        *carriedMotion
 	dueSince   time.Time
 	incomplete bool
-	waryUpTo   uint64
+	waryUpTo   uint64 // set with warySince
 	warySince  time.Time
 
 	// Of the current height.
@@ -96,7 +96,9 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 	for _, raw := range saved.Messages {
 		// A message kept under the rules before a motion may fail under these, and is then of no use.
 		if h, err := m.checkHeader(raw); err == nil && m.memberWith(h.Author) >= 0 {
-			_ = m.accept(now, h, sha256.Sum256(raw), raw)
+			if msg, err := m.check(h, sha256.Sum256(raw), raw); err == nil {
+				m.file(now, msg)
+			}
 		}
 	}
 	return m, m.enterHeight(now)
@@ -177,9 +179,11 @@ func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) 
 	case kindContribution:
 		msg.Discloses = "contribution"
 	}
-	if err := m.accept(now, h, msg.ID, raw); err != nil {
+	checked, err := m.check(h, msg.ID, raw)
+	if err != nil {
 		return Hash{}, fmt.Errorf("this site's own message is unsound: %w", err)
 	}
+	m.file(now, checked)
 	m.effects.Keep = append(m.effects.Keep, msg)
 	m.effects.Send = append(m.effects.Send, msg)
 	return msg.ID, nil
@@ -198,7 +202,7 @@ func (m *Machine) makeOffer(now time.Time) error {
 		sealing[i], _ = ecdh.X25519().NewPublicKey(member.Sealing[:]) // fails on length alone
 	}
 	var err error
-	if own.Mask, m.offered.secret, err = mask.Deal(m.offerLabel(m.head.Height, m.key), sealing, m.quorum()); err != nil {
+	if own.Mask, m.offered.secret, err = m.deal(m.offerLabel(m.head.Height, m.key), sealing, m.quorum()); err != nil {
 		return err
 	}
 	m.offered.id, err = m.send(now, kindOffer, 0, own)

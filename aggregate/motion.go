@@ -28,8 +28,11 @@ const (
 	Set      = "set"
 )
 
-// maxSigned is how many of a member's signatures stand at once: the newest.
-const maxSigned = 8
+const (
+	// maxSigned is how many of a member's signatures stand at once: the newest.
+	maxSigned = 8
+	maxMotion = 512 // bytes, encoded
+)
 
 // Apply returns the members after the motion.
 func (m Motion) Apply(members []Member) []Member {
@@ -50,15 +53,18 @@ func (m Motion) admits() bool { return m.Kind == Add || m.Kind == Replace }
 
 // Sign adds this member's signature to a motion, and returns all that it has
 // signed, for Saved. The owner stores that before it next calls Advance.
+// A motion that could not travel (over 512 bytes, or not UTF-8) is left out.
 func (m *Machine) Sign(motion Motion) (signed []Motion) {
 	if m.self < 0 {
 		return nil
 	}
 	own := &m.peers[m.self].signed
-	*own = slices.DeleteFunc(*own, func(s signedMotion) bool { return s.Motion == motion })
-	*own = append(*own, signedMotion{Motion: motion, Signature: m.sign(m.identity.Signing, m.motionText(motion))})
-	*own = (*own)[max(0, len(*own)-maxSigned):]
-	m.nextStatus = time.Time{}
+	if encoded := encode(motion); len(encoded) <= maxMotion && decodeExactly(encoded, new(Motion)) == nil {
+		*own = slices.DeleteFunc(*own, func(s signedMotion) bool { return s.Motion == motion })
+		*own = append(*own, signedMotion{Motion: motion, Signature: m.sign(m.identity.Signing, m.motionText(motion))})
+		*own = (*own)[max(0, len(*own)-maxSigned):]
+		m.nextStatus = time.Time{}
+	}
 	for _, s := range *own {
 		signed = append(signed, s.Motion)
 	}
@@ -127,7 +133,7 @@ func (m *Machine) applyMotion(step *Step, motion Motion) error {
 	case Pause, Resume:
 		after.Paused = motion.Kind == Pause
 	case Extend:
-		after.Stage, after.Voids = Training, 0
+		after.Stage, after.Voids = stageAfter(after.Round, m.config.Rounds+motion.Number), 0
 	case Rollback:
 		// Nothing here may depend on the height before, which some members may not have applied.
 		state, err := DecodeState(m.supplied)

@@ -4,18 +4,22 @@ import (
 	"errors"
 	"slices"
 	"time"
+	"unicode/utf8"
 )
 
 const (
 	// MaxAddresses is how many addresses a site may announce.
 	MaxAddresses = 8
-	maxStatus    = 8 << 10
+	maxAddress   = 320 // bytes: a longest DNS name in a multiaddr
+	// maxStatus holds that many longest addresses, and maxSigned longest motions.
+	maxStatus = 8 << 10
 )
 
 // peer is what this member last learned of another site.
 type peer struct {
 	heard     time.Time
-	stamp     int64 // zero until a status has come
+	stamp     int64     // zero until a status has come
+	stamped   time.Time // when it came
 	height    uint64
 	round     int
 	idle      bool // it has no data, so no offer will come
@@ -39,7 +43,13 @@ func (m *Machine) announce(now time.Time) {
 		return
 	}
 	m.nextStatus, m.stamp = now.Add(m.heartbeat()), max(m.stamp+1, now.UnixNano())
-	s := status{Stamp: m.stamp, Trains: m.identity.Weight > 0, Round: m.head.Round, Addresses: m.identity.Addresses, Passed: m.passed}
+	s := status{Stamp: m.stamp, Trains: m.identity.Weight > 0, Round: m.head.Round, Passed: m.passed}
+	for _, address := range m.identity.Addresses {
+		// One bad address must not cost the whole status, and so make this site look dead.
+		if len(s.Addresses) < MaxAddresses && len(address) <= maxAddress && utf8.ValidString(address) {
+			s.Addresses = append(s.Addresses, address)
+		}
+	}
 	if m.self >= 0 {
 		s.Signed = m.peers[m.self].signed
 	}
@@ -68,8 +78,8 @@ func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
 		p = new(peer)
 		m.visitors[h.Author] = p
 	}
-	// A silent member may come back with its clock, or its store, set back.
-	if s.Stamp <= p.stamp && !m.quiet(now, p) {
+	// A member may restart with its clock set back, and must be heard before it counts as silent.
+	if s.Stamp <= p.stamp && now.Sub(p.stamped) < m.config.DropoutAfter/2 {
 		return errors.New("old status")
 	}
 	var signed []signedMotion
@@ -80,7 +90,7 @@ func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
 			signed = append(signed, motion)
 		}
 	}
-	*p = peer{heard: now, stamp: s.Stamp, height: h.Height, round: s.Round, idle: !s.Trains, addresses: s.Addresses, signed: signed}
+	*p = peer{heard: now, stamp: s.Stamp, stamped: now, height: h.Height, round: s.Round, idle: !s.Trains, addresses: s.Addresses, signed: signed}
 	return nil
 }
 
@@ -90,7 +100,7 @@ func (m *Machine) wary(now time.Time) bool {
 	if !m.incomplete {
 		return false
 	}
-	if m.waryUpTo == 0 {
+	if m.warySince.IsZero() {
 		heard, highest := 1, m.head.Height
 		for member, p := range m.peers {
 			if member != m.self && p.stamp != 0 {
@@ -100,7 +110,7 @@ func (m *Machine) wary(now time.Time) bool {
 		if heard < m.quorum() {
 			return true
 		}
-		m.waryUpTo, m.warySince = highest+1, now // it may have been a height ahead of them all
+		m.waryUpTo, m.warySince = max(highest, highest+1), now // it may have been a height ahead of them all
 	}
 	m.incomplete = m.head.Height <= m.waryUpTo
 	settle := min(5*time.Second, 2*m.patience())

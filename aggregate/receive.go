@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"consilium/aggregate/agree"
+	"consilium/aggregate/mask"
 )
 
 const (
 	// MaxMembers is the size of the largest federation.
-	MaxMembers = 100
+	MaxMembers = mask.MaxMembers
 
 	// heightsAhead is how far past its own height a member keeps messages.
 	heightsAhead = 2
@@ -56,12 +57,15 @@ func (m *Machine) Receive(now time.Time, raw []byte) error {
 		return nil
 	case int(h.View) > view+viewsAhead:
 		return errors.New("view too far ahead")
-	case !b.hasRoom(slot{h.Kind, author, h.View}, id):
-		return errors.New("too many messages of one kind")
 	}
-	if err := m.accept(now, h, id, raw); err != nil {
+	msg, err := m.check(h, id, raw)
+	if err != nil {
 		return err
 	}
+	if !b.hasRoom(msg, view) {
+		return errors.New("too many messages of one kind")
+	}
+	m.file(now, msg)
 	p := &m.peers[author]
 	p.heard, p.height = now, max(p.height, h.Height)
 	m.effects.Keep = append(m.effects.Keep, Message{Height: h.Height, ID: id, Bytes: raw})
@@ -89,44 +93,48 @@ func (m *Machine) checkHeader(raw []byte) (header, error) {
 	return h, nil
 }
 
-// accept checks all that can be checked of a member's message without the state at its height.
-func (m *Machine) accept(now time.Time, h header, id Hash, raw []byte) error {
+// check does all that can be checked of a member's message without the state at its height.
+func (m *Machine) check(h header, id Hash, raw []byte) (*message, error) {
 	body, sig, err := m.open(h, raw)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	msg := &message{header: h, id: id, author: m.memberWith(h.Author), body: body, signature: sig, arrived: now}
+	msg := &message{header: h, id: id, author: m.memberWith(h.Author), body: body, signature: sig}
 	switch body := body.(type) {
 	case *offer:
 		if body.Weight == 0 || len(body.Mask.Parts) != len(m.members) {
-			return errors.New("malformed offer")
-		}
-		// An offer that cheats this member is kept all the same: a quorum may still name it.
-		if m.self >= 0 {
-			if shares, err := body.Mask.Open(m.offerLabel(h.Height, h.Author), m.self, m.identity.Sealing); err == nil {
-				msg.shares = &shares
-			}
+			return nil, errors.New("malformed offer")
 		}
 	case *proposal:
 		if msg.author != agree.Proposer(len(m.members), h.Height, int(h.View)) {
-			return errors.New("proposal out of turn")
+			return nil, errors.New("proposal out of turn")
 		}
-		if body.ValidView < agree.NoView || body.ValidView >= int(h.View) {
-			return errors.New("malformed proposal")
+		if body.ValidView < agree.NoView || body.ValidView >= int(h.View) || !body.Record.ordered(len(m.members)) {
+			return nil, errors.New("malformed proposal")
 		}
 		if body.Record.Motion != nil && !m.carries(body.Record.Motion) {
-			return errors.New("motion without a quorum")
+			return nil, errors.New("motion without a quorum")
 		}
 	case *reveal:
 		if !m.certifies(body.Certificate, h.Height, body.Record.hash()) {
-			return errors.New("reveal without a valid certificate")
+			return nil, errors.New("reveal without a valid certificate")
 		}
 	}
-	m.book(h.Height).add(msg)
-	if m.agreement != nil && h.Height == m.head.Height {
+	return msg, nil
+}
+
+func (m *Machine) file(now time.Time, msg *message) {
+	msg.arrived = now
+	// An offer that cheats this member is kept all the same: a quorum may still name it.
+	if o, ok := msg.body.(*offer); ok && m.self >= 0 {
+		if shares, err := m.unseal(o.Mask, m.offerLabel(msg.Height, msg.Author), m.self, m.identity.Sealing); err == nil {
+			msg.shares = &shares
+		}
+	}
+	m.book(msg.Height).add(msg)
+	if m.agreement != nil && msg.Height == m.head.Height {
 		m.tellAgreement(msg)
 	}
-	return nil
 }
 
 func (m *Machine) offerLabel(height uint64, author Key) []byte {

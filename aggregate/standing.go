@@ -85,7 +85,11 @@ func (j judge) phase(peers []Peer) (phase string, awaited []string) {
 	without := func(k kind, view int) []string {
 		return those(func(member int) bool { return len(j.current().slots[slot{k, member, uint16(view)}]) == 0 })
 	}
-	ahead := those(func(member int) bool { return !peers[member].Silent && peers[member].Height > j.head.Height+1 })
+	inReach := j.head.Height + 1
+	if j.head.Blind {
+		inReach = j.head.Height
+	}
+	ahead := those(func(member int) bool { return !peers[member].Silent && peers[member].Height > inReach })
 	absent := those(func(member int) bool { return peers[member].Silent || !peers[member].Heard })
 	switch {
 	case len(ahead) > len(peers)-j.quorum():

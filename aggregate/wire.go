@@ -116,6 +116,20 @@ func (r *record) rollsBack() bool { return r.Motion != nil && r.Motion.Motion.Ki
 
 func (r *record) hash() Hash { return labelledHash("consilium record 1", encode(r)) }
 
+// ordered reports whether each list names members in ascending order, none twice.
+func (r *record) ordered(members int) bool {
+	for _, list := range [][]entry{r.Roster, r.Cohort} {
+		previous := -1
+		for _, e := range list {
+			if e.Member <= previous || e.Member >= members {
+				return false
+			}
+			previous = e.Member
+		}
+	}
+	return true
+}
+
 // entry names a member's message. Lists of them ascend by member.
 type entry struct {
 	_       struct{} `cbor:",toarray"`
@@ -200,18 +214,22 @@ func parseHeader(raw []byte) (header, error) {
 	return h, nil
 }
 
-// decodeBody accepts only one encoding of a body, so that a hash or a signature
-// can be recomputed from its meaning.
 func decodeBody(k kind, encoded []byte) (any, error) {
 	body := newBody(k)
 	if body == nil {
 		return nil, errors.New("unknown kind of message")
 	}
-	if err := wireDecoding.Unmarshal(encoded, body); err != nil {
-		return nil, errors.New("malformed message")
+	return body, decodeExactly(encoded, body)
+}
+
+// decodeExactly accepts only one encoding of a value, so that a hash or a
+// signature can be recomputed from its meaning.
+func decodeExactly(encoded []byte, value any) error {
+	if err := wireDecoding.Unmarshal(encoded, value); err != nil {
+		return errors.New("malformed message")
 	}
-	if !bytes.Equal(encode(body), encoded) {
-		return nil, errors.New("message is not in its one encoding")
+	if !bytes.Equal(encode(value), encoded) {
+		return errors.New("message is not in its one encoding")
 	}
-	return body, nil
+	return nil
 }

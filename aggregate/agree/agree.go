@@ -42,6 +42,10 @@ type Judge interface {
 	Fresh() Value
 	// Received reports whether a value is valid and all that it names is stored.
 	Received(Value) bool
+	// Sound reports whether this member can vouch for a received value. Like Fair
+	// it is asked of fresh proposals only: a value that a quorum has prevoted may
+	// have locked someone, and refusing it then would stop the decision for good.
+	Sound(Value) bool
 	// Fair reports whether a received value leaves out nothing that it should hold.
 	Fair(Value) bool
 	// Silent reports whether a member is not worth waiting for.
@@ -105,11 +109,15 @@ func (m *Machine) Step(now time.Time, judge Judge) (send []Message, wake time.Ti
 			return send, time.Time{}
 		}
 		m.changeView(now)
-		msg, ok := m.next(now, judge)
+		msg, ok := m.gap()
+		if !ok {
+			msg, ok = m.next(now, judge)
+			msg.View = m.current
+		}
 		if !ok {
 			break
 		}
-		msg.Author, msg.View = m.self, m.current
+		msg.Author = m.self
 		m.Add(msg)
 		send = append(send, msg)
 	}
@@ -170,6 +178,24 @@ func (m *Machine) changeView(now time.Time) {
 	}
 }
 
+// gap returns a vote for nothing in place of an earlier vote that others may be
+// waiting for. A member that lost its store may get back only its later votes.
+func (m *Machine) gap() (Message, bool) {
+	if v := m.view(m.current); v.sent[Precommit][m.self] && !v.sent[Prevote][m.self] {
+		return Message{Kind: Prevote, View: m.current}, true
+	}
+	if m.current == 0 {
+		return Message{}, false
+	}
+	before := m.view(m.current - 1)
+	for _, kind := range []Kind{Prevote, Precommit} {
+		if len(before.sent[Precommit]) < m.quorum() && !before.sent[kind][m.self] {
+			return Message{Kind: kind, View: m.current - 1}, true
+		}
+	}
+	return Message{}, false
+}
+
 // next returns the one message that the current view calls for, if any.
 func (m *Machine) next(now time.Time, judge Judge) (Message, bool) {
 	v := m.view(m.current)
@@ -184,6 +210,10 @@ func (m *Machine) next(now time.Time, judge Judge) (Message, bool) {
 	valid, validView, hasValid := m.latest(Prevote, func(view int, value Value) bool {
 		return view < m.current && judge.Received(value)
 	})
+	if m.lockedView > validView && judge.Received(m.lockedValue) {
+		// The prevotes behind the lock were lost with a store, so the value starts afresh.
+		valid, validView, hasValid = m.lockedValue, NoView, true
+	}
 	proposer := Proposer(m.members, m.height, m.current)
 	closed := judge.Closed()
 	if proposer == m.self && !v.sent[Proposal][m.self] && (hasValid || closed) {
@@ -211,7 +241,7 @@ func (m *Machine) prevote(v *view, judge Judge) (Value, bool) {
 			continue
 		}
 		// Members may differ for good on what is fair, so the check lapses once each has had a turn.
-		fair := !fresh || m.current >= m.members || judge.Fair(p.Value)
+		fair := !fresh || judge.Sound(p.Value) && (m.current >= m.members || judge.Fair(p.Value))
 		if m.lockedValue == p.Value || m.lockedView <= p.ValidView && fair {
 			return p.Value, true
 		}

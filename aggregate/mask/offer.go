@@ -54,6 +54,9 @@ type Secret struct {
 // must name the dealer and the round: it keeps another member from passing the
 // sealed shares off as its own, and so having them revealed.
 func Deal(label []byte, members []*ecdh.PublicKey, quorum int) (Offer, *Secret, error) {
+	if quorum < 1 || quorum > len(members) || len(members) > MaxMembers {
+		return Offer{}, nil, fmt.Errorf("cannot share a secret %d of %d", quorum, len(members))
+	}
 	keySecret, keyShares := split(len(members), quorum)
 	seed, seedShares := split(len(members), quorum)
 	secret := &Secret{key: maskKey(keySecret), seed: seed}

@@ -5,9 +5,9 @@ import (
 	"crypto/sha256"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/cloudflare/circl/group"
-	"github.com/cloudflare/circl/math/polynomial"
 	"github.com/cloudflare/circl/secretsharing"
 )
 
@@ -20,6 +20,8 @@ func shareOf(scalar group.Scalar) Share {
 	return Share(bytes)
 }
 
+// scalar takes only the one encoding of a value. With two, a dealer could make
+// quorums disagree on whether its shares fit.
 func (s Share) scalar() (group.Scalar, error) {
 	scalar := group.Ristretto255.NewScalar()
 	return scalar, scalar.UnmarshalBinary(s[:])
@@ -44,19 +46,48 @@ func split(members, quorum int) (secret Share, shares []Share) {
 // any quorum reaches the same verdict and the same secret.
 func (o Offer) rebuild(kind Kind, shares map[int]Share, quorum int) (secret Share, ok bool) {
 	used := slices.Sorted(maps.Keys(shares))[:quorum]
-	var xs, ys []group.Scalar
+	var ys []group.Scalar
 	for _, member := range used {
 		y, err := shares[member].scalar()
 		if err != nil {
 			return Share{}, false
 		}
-		xs, ys = append(xs, point(member+1)), append(ys, y)
+		ys = append(ys, y)
 	}
-	dealt := polynomial.NewLagrangePolynomial(xs, ys)
+	dealt := interpolate(used, ys)
 	for member := range o.Parts {
-		if !slices.Contains(used, member) && !o.Matches(kind, member, shareOf(dealt.Evaluate(point(member+1)))) {
+		if !slices.Contains(used, member) && o.Parts[member].Hashes[kind] != dealt(member+1).hash() {
 			return Share{}, false
 		}
 	}
-	return shareOf(dealt.Evaluate(point(0))), true
+	return dealt(0), true
+}
+
+// MaxMembers is the most members among whom a secret can be shared.
+const MaxMembers = 100
+
+var inverses = sync.OnceValue(func() (table [MaxMembers]group.Scalar) {
+	for x := 1; x < len(table); x++ {
+		table[x] = group.Ristretto255.NewScalar().Inv(point(x))
+	}
+	return table
+})
+
+// interpolate returns the polynomial through the shares ys of some members,
+// ascending. Newton's form divides only by differences of members, which are in
+// a table; Lagrange's would invert a scalar for every term of every value.
+func interpolate(members []int, ys []group.Scalar) func(x int) Share {
+	inverse := inverses()
+	for order := 1; order < len(ys); order++ {
+		for i := len(ys) - 1; i >= order; i-- {
+			ys[i].Sub(ys[i], ys[i-1]).Mul(ys[i], inverse[members[i]-members[i-order]])
+		}
+	}
+	return func(x int) Share {
+		y, gap := point(0), point(0)
+		for i, coefficient := range slices.Backward(ys) {
+			y.Mul(y, gap.Sub(point(x), point(members[i]+1))).Add(y, coefficient)
+		}
+		return shareOf(y)
+	}
 }

@@ -1,0 +1,106 @@
+package aggregate
+
+import (
+	"slices"
+
+	"consilium/aggregate/mask"
+)
+
+// liar runs an honest Machine, and changes what each other site gets from it.
+type liar struct {
+	*site
+	// cheats allows bad and withheld shares, which can stall a height until a rollback.
+	cheats   bool
+	reformed bool
+}
+
+func (l *liar) send(msg Message) {
+	h, body := parse(msg.Bytes)
+	if l.reformed || l.chance(0.2) {
+		l.broadcast(l.site, msg.Bytes)
+		return
+	}
+	l.seen["lies"]++
+	var twin any
+	switch body := body.(type) {
+	case *vote:
+		l.flatter(h)
+		return
+	case *proposal:
+		twin = l.twinProposal(*body)
+	case *contribution:
+		body.Vector[l.rand.IntN(len(body.Vector))]++
+		twin = body
+	case *offer:
+		if l.cheats {
+			l.spoil(&body.Mask.Parts[l.rand.IntN(len(body.Mask.Parts))])
+		}
+		body.Serial++
+		twin = body
+	case *reveal:
+		if l.cheats {
+			body.Shares = slices.Repeat([]mask.Share{{1}}, l.rand.IntN(len(body.Shares)+1))
+			l.broadcast(l.site, l.seal(h, body))
+			return
+		}
+	}
+	for _, to := range l.sites {
+		if twin != nil && l.chance(0.5) {
+			l.post(l.site, to, l.seal(h, twin))
+		} else {
+			l.post(l.site, to, msg.Bytes)
+		}
+	}
+}
+
+func (s *site) seal(h header, body any) []byte {
+	return newCouncil(h.Federation, nil, 0, s.config.scheme).seal(s.identity.Signing, h, body)
+}
+
+func (l *liar) spoil(part *mask.Part) {
+	if l.chance(0.5) {
+		part.Sealed[40]++
+	} else {
+		part.Hashes[0][0]++
+		part.Hashes[1][0]++
+	}
+}
+
+// twinProposal leaves a site out: with two rosters, both of its secrets would show.
+func (l *liar) twinProposal(p proposal) proposal {
+	list := &p.Record.Roster
+	if len(*list) == 0 {
+		list = &p.Record.Cohort
+	}
+	if len(*list) > 0 {
+		i := l.rand.IntN(len(*list))
+		*list = slices.Delete(*list, i, i+1)
+	}
+	p.ValidView = -1
+	return p
+}
+
+// flatter votes, to each site, for the proposal that this site saw first. It
+// may first use up that site's room for its votes.
+func (l *liar) flatter(h header) {
+	for _, to := range l.sites {
+		if to == l.site || to.machine == nil || to.machine.books[h.Height] == nil {
+			continue
+		}
+		if l.chance(0.2) {
+			l.post(l.site, to, l.seal(h, vote{Hash{1}}))
+			l.post(l.site, to, l.seal(h, vote{Hash{2}}))
+		}
+		var value Hash
+		for _, msg := range slices.Backward(to.machine.books[h.Height].messages) {
+			if p, ok := msg.body.(*proposal); ok && msg.View == h.View {
+				value = p.Record.hash()
+			}
+		}
+		for _, h.Kind = range []kind{kindPrevote, kindPrecommit} {
+			if l.chance(0.8) {
+				l.post(l.site, to, l.seal(h, vote{value}))
+			}
+		}
+	}
+}

@@ -1,0 +1,285 @@
+package aggregate
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+)
+
+var (
+	simSeed  = flag.Int("sim.seed", -1, "replay this one seed of the fault simulator, with a log")
+	simFrom  = flag.Int("sim.from", 0, "the fault simulator's first seed")
+	simSeeds = flag.Int("sim.seeds", 300, "how many seeds the fault simulator runs")
+)
+
+func TestFaults(t *testing.T) {
+	from, count := *simFrom, *simSeeds
+	if *simSeed >= 0 {
+		from, count = *simSeed, 1
+	}
+	seen := map[string]int{}
+	for seed := from; seed < from+count; seed++ {
+		s := newSimulation(seeded{t, seed}, seed)
+		s.run()
+		for name, times := range s.seen {
+			seen[name] += times
+		}
+	}
+	t.Logf("%d seeds: %v", count, seen)
+	for _, name := range []string{"crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "finished runs"} {
+		if count >= 300 && seen[name] == 0 {
+			t.Errorf("no seed had %s", name)
+		}
+	}
+}
+
+// seeded makes a failure say how to replay it.
+type seeded struct {
+	testing.TB
+	seed int
+}
+
+func (s seeded) Fatalf(format string, args ...any) {
+	s.Helper()
+	s.TB.Fatalf("%s\nreplay: go test ./aggregate -run Faults -v -sim.seed %d", fmt.Sprintf(format, args...), s.seed)
+}
+
+// simulation is a world in a storm of faults, which then heals.
+type simulation struct {
+	*world
+	storm                    time.Duration
+	crashRate, partitionRate float64 // a tick
+	fragile                  *site   // may lose its store
+	backup                   *disk
+	liars                    []*site
+	spare                    int // how many members may fail for good
+	agenda                   []Motion
+	agendaFrom               time.Duration
+}
+
+func pick[T any](w *world, choices ...T) T { return choices[w.rand.IntN(len(choices))] }
+
+func newSimulation(t testing.TB, seed int) *simulation {
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	n := 3 + random.IntN(5)
+	w := newWorld(t, n, 1+random.IntN(3))
+	w.rand = random
+	q := 2*n/3 + 1
+	s := &simulation{world: w, storm: 20*tick + w.ticks(80), spare: n - q, agendaFrom: w.ticks(50)}
+	w.loss, w.duplication, w.delay = pick(w, 0, 0, 0.05, 0.3), pick(w, 0, 0.1), pick(w, 0, 0, 2, 8)
+	s.crashRate, s.partitionRate = pick(w, 0, 0.003, 0.02), pick(w, 0, 0.02, 0.1)
+	for _, i := range random.Perm(n)[:random.IntN(n-2)] {
+		w.sites[i].identity.Weight = 0
+	}
+	for _, site := range w.sites {
+		site.skew, site.drift = w.ticks(20000)-10000*tick, pick(w, 0, 0, -0.2, 0.3)
+		site.slowness = w.ticks(pick(w, 0, 0, 2, 2, 2, 30))
+	}
+
+	// P1 and P2 hold while fewer than 2q−n members lie, and one that lost its store counts.
+	tolerated := 2*q - n - 1
+	switch order := random.Perm(n); random.IntN(6) {
+	case 0:
+		s.planMembership()
+	case 1:
+		s.fragile = w.sites[order[0]]
+		s.corrupt(order[1:1+random.IntN(tolerated)], false)
+		s.planMotions()
+	case 2:
+		s.corrupt(order[:1+random.IntN(tolerated)], true)
+	case 3:
+		s.corrupt(order[:1+random.IntN(tolerated)], false)
+		s.planMotions()
+	default:
+		s.planMotions()
+	}
+	if w.chance(0.2) { // away long enough to have to land
+		pick(w, w.sites...).downUntil = s.storm
+		w.config.Rounds += 2
+	}
+	w.start()
+	w.crashes = func(site *site, e Effects) bool { return len(e.Send) > 0 && s.mayCrash(site, 2*s.crashRate) }
+	w.logf("%d members, %d liars, %d motions, storm for %v", n, len(s.liars), len(s.agenda), s.storm)
+	return s
+}
+
+func (s *simulation) corrupt(numbers []int, cheats bool) {
+	for _, number := range numbers {
+		site := s.sites[number]
+		site.liar, s.liars = &liar{site: site, cheats: cheats}, append(s.liars, site)
+	}
+}
+
+func (s *simulation) planMotions() {
+	s.agenda = pick(s.world, nil, nil,
+		[]Motion{{Kind: Pause}, {Kind: Resume}},
+		[]Motion{{Kind: Rollback}},
+		[]Motion{{Kind: Rollback, Pause: true}, {Kind: Resume}},
+		[]Motion{{Kind: Extend, Number: 1}},
+		[]Motion{{Kind: Set, Setting: "train.lr=0.1"}},
+	)
+}
+
+// planMembership makes the last site, which is no member yet, wait to be admitted.
+func (s *simulation) planMembership() {
+	old := pick(s.world, s.sites...).member
+	newcomer := s.addSite().member
+	s.agenda = pick(s.world,
+		[]Motion{{Kind: Add, Member: newcomer}},
+		[]Motion{{Kind: Add, Member: newcomer}, {Kind: Remove, Member: old}},
+		[]Motion{{Kind: Replace, Member: Member{old.Name, newcomer.Signing, newcomer.Sealing}}},
+	)
+	s.spare = 0
+}
+
+func (s *simulation) mayCrash(site *site, rate float64) bool {
+	if !s.chance(rate) {
+		return false
+	}
+	s.seen["crashes"]++
+	site.crash(s.ticks(pick(s.world, 1, 5, 40)))
+	site.skew += s.ticks(200) - 100*tick
+	return true
+}
+
+func (s *simulation) strike() {
+	for _, site := range s.sites {
+		if site.machine != nil {
+			s.mayCrash(site, s.crashRate)
+		}
+	}
+	if s.chance(s.crashRate / 4) { // a power cut everywhere
+		for _, site := range s.sites {
+			s.mayCrash(site, 1)
+		}
+	}
+	if s.chance(s.partitionRate) {
+		s.seen["partitions"]++
+		share := pick(s.world, 0, 0.2, 0.5)
+		for _, site := range s.sites {
+			if site.side = 0; s.chance(share) {
+				site.side = 1
+				s.logf("%s is cut off", site.member.Name)
+			}
+		}
+	}
+	if site := s.fragile; site != nil && s.backup == nil {
+		if s.chance(0.1) {
+			s.backup = new(pick(s.world, s.emptyDisk(), site.disk.backup()))
+		}
+	} else if site != nil && !site.forgetful && s.chance(0.1) {
+		s.seen["lost stores"]++
+		s.logf("%s loses its store", site.member.Name)
+		site.crash(s.ticks(10))
+		site.disk, site.forgetful = *s.backup, true
+		site.disk.incomplete = true
+	}
+}
+
+// administer has each admin sign the next motion, some time after the last has passed.
+func (s *simulation) administer() {
+	for _, site := range s.sites {
+		next := len(site.disk.head.Motions)
+		if s.now < s.agendaFrom || next >= len(s.agenda) || site.machine == nil || len(site.disk.signed) > 0 || !s.chance(0.2) {
+			continue
+		}
+		motion := &s.agenda[next]
+		if motion.Kind == Rollback && motion.State == (Hash{}) {
+			// Admins choose a checkpoint that will outlive the failures to come.
+			motion.State = StateHash(s.initial)
+			if s.everywhere(holding(site.disk.head.State)) {
+				motion.State = site.disk.head.State
+			}
+		}
+		site.sign(*motion)
+	}
+}
+
+func holding(state Hash) func(*site) bool {
+	return func(s *site) bool { return s.disk.checkpoints[state] != nil }
+}
+
+// heal ends the faults, but turns off for good as many members as P3 allows.
+// It reports whether P3's condition holds: a quorum is connected and honest,
+// and MinSites of it have data.
+func (s *simulation) heal() bool {
+	s.logf("the faults end")
+	s.loss, s.duplication, s.delay, s.crashes = 0, 0, min(s.delay, 1), nil
+	trainers := 0
+	for _, site := range s.sites {
+		site.side, site.downUntil = 0, 0
+		if site.liar == nil && site.identity.Weight > 0 {
+			trainers++
+		}
+	}
+	for _, site := range s.liars {
+		if site.liar.reformed = true; s.chance(0.7) {
+			site.turnOff()
+		}
+	}
+	s.spare -= len(s.liars)
+	if s.fragile != nil && s.spare > 0 {
+		s.spare-- // what it alone held of a height is gone
+	}
+	for range s.spare {
+		site := pick(s.world, s.sites...)
+		if site.liar == nil && !site.off && (site.identity.Weight == 0 || trainers > s.config.MinSites) {
+			s.logf("%s fails for good", site.member.Name)
+			site.turnOff()
+			trainers -= min(1, int(site.identity.Weight))
+		}
+	}
+	return s.spare >= 0 && trainers >= s.config.MinSites
+}
+
+func (s *simulation) run() {
+	for s.now < s.storm {
+		s.strike()
+		s.administer()
+		s.step()
+	}
+	if s.heal() {
+		s.finish()
+	}
+	for _, site := range s.sites {
+		s.checkSums(site.chain())
+	}
+}
+
+func (s *simulation) finish() {
+	cheated := len(s.liars) > 0 && s.liars[0].liar.cheats
+	stuck := func(site *site) bool {
+		return site.machine != nil && site.machine.decision != nil && s.now-site.last > roundTimeout
+	}
+	for end := s.now + 15*time.Minute; !s.everywhere(done) || !s.everywhere(passed(len(s.agenda))); s.step() {
+		if s.now > end {
+			s.t.Fatalf("P3: no progress after healing\n%s", s.world)
+		}
+		if cheated && s.everywhere(passed(len(s.agenda))) && s.everywhere(stuck) {
+			s.agenda = append(s.agenda, Motion{Kind: Rollback})
+		}
+		s.administer()
+	}
+	s.seen["finished runs"]++
+}
+
+// checkSums holds each unmasked sum against its roster.
+func (s *simulation) checkSums(c *Chain) {
+	for height, e := range c.Entries {
+		if e.Scores == nil {
+			continue
+		}
+		counts := e.Scores[OnValidation].Counts
+		wrong := func(count int64) bool { return count != 0 && count != 1 }
+		var sites int64
+		for _, count := range counts {
+			sites += count
+		}
+		if slices.ContainsFunc(counts, wrong) || int(sites) != len(e.Roster) || len(e.Roster) < s.config.MinSites {
+			s.t.Fatalf("P2: the sum at height %d counts %v, for the roster %v", height, counts, e.Roster)
+		}
+	}
+}

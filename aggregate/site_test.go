@@ -1,0 +1,264 @@
+package aggregate
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"time"
+)
+
+// heightsKept is how many heights below its head a site serves to others.
+const heightsKept = 3
+
+// site owns a Machine as a node does.
+type site struct {
+	*world
+	number   int
+	identity Identity
+	member   Member
+	disk     disk
+	machine  *Machine // nil while it is down
+
+	off       bool          // stays down
+	downUntil time.Duration // then it starts again
+	side      int           // of a partition
+	skew      time.Duration
+	drift     float64
+	slowness  time.Duration // how long its training takes
+	liar      *liar
+	forgetful bool // its store was lost or set back at some time
+
+	wake           time.Time
+	work           *Work
+	workDone, last time.Duration // last is when it last moved to a new height
+}
+
+// disk is what survives a crash.
+type disk struct {
+	head              Head
+	residual, pending []float32
+	messages          map[uint64][]Message
+	holds             map[Hash]bool
+	links             []Link
+	checkpoints       map[Hash][]byte
+	signed            []Motion
+	incomplete        bool
+}
+
+func (w *world) emptyDisk() disk {
+	state := StateHash(w.initial)
+	return disk{
+		head: NewHead(w.config.Federation, state), checkpoints: map[Hash][]byte{state: w.initial},
+		messages: map[uint64][]Message{}, holds: map[Hash]bool{},
+	}
+}
+
+func (d disk) backup() disk {
+	d.messages, d.holds, d.checkpoints, d.links = maps.Clone(d.messages), maps.Clone(d.holds), maps.Clone(d.checkpoints), slices.Clone(d.links)
+	return d
+}
+
+func (d *disk) keep(messages []Message) {
+	for _, msg := range messages {
+		if !d.holds[msg.ID] {
+			d.holds[msg.ID], d.messages[msg.Height] = true, append(d.messages[msg.Height], msg)
+		}
+	}
+}
+
+func (d *disk) store(e Effects) {
+	d.keep(e.Keep)
+	if e.Pending != nil {
+		d.pending = e.Pending
+	}
+	step := e.Step
+	if step == nil {
+		return
+	}
+	if step.TakePending {
+		d.residual = d.pending
+	}
+	if step.ClearResidual {
+		d.residual = nil
+	}
+	if step.State != nil {
+		d.checkpoints[step.After.State] = step.State
+	}
+	if step.Motion != nil {
+		d.signed = nil
+	}
+	d.head, d.pending, d.links = step.After, nil, append(d.links, step.Link)
+}
+
+// served is what others can fetch of a height.
+func (d *disk) served(height uint64) []Message {
+	if height+heightsKept < d.head.Height {
+		return nil
+	}
+	return d.messages[height]
+}
+
+func (s *site) clock() time.Time {
+	return epoch.Add(s.skew + s.now + time.Duration(s.drift*float64(s.now)))
+}
+
+func (s *site) reaches(other *site) bool { return s.side == other.side && other.machine != nil }
+
+func (s *site) boot() {
+	d := &s.disk
+	head, err := DecodeHead(d.head.Encode())
+	saved := Saved{Head: head, State: d.checkpoints[head.State], Residual: d.residual, Pending: d.pending, Signed: d.signed, Incomplete: d.incomplete}
+	for height := max(head.Height, 1) - 1; height <= head.Height+heightsAhead; height++ {
+		for _, msg := range d.messages[height] {
+			saved.Messages = append(saved.Messages, msg.Bytes)
+		}
+	}
+	if err == nil {
+		s.machine, err = New(s.rules(head.Motions), s.identity, saved, s.clock())
+	}
+	if err != nil {
+		s.t.Fatalf("P4: %s cannot start from its store: %v", s.member.Name, err)
+	}
+	s.work, s.wake, s.last = nil, time.Time{}, s.now
+}
+
+func (s *site) crash(downFor time.Duration) {
+	s.logf("%s goes down for %v", s.member.Name, downFor)
+	s.machine, s.downUntil = nil, s.now+downFor
+}
+
+func (s *site) turnOff() { s.machine, s.off = nil, true }
+
+func (s *site) sign(motion Motion) { s.disk.signed, s.wake = s.machine.Sign(motion), time.Time{} }
+
+func (s *site) turn() {
+	if s.off || s.now < s.downUntil {
+		return
+	}
+	if s.machine == nil {
+		s.boot()
+	}
+	if (int(s.now/tick)+s.number)%3 == 0 {
+		s.repair(s.sites[s.rand.IntN(len(s.sites))])
+	}
+	if s.work != nil && s.now >= s.workDone {
+		s.contribute()
+	}
+	for s.machine != nil && !s.clock().Before(s.wake) {
+		s.advance()
+	}
+}
+
+func (s *site) contribute() {
+	trained, scores := s.train(s, s.work)
+	all := []Scores{scores}
+	if s.work.Stage == Scoring {
+		trained, all = nil, []Scores{scores, scores, scores}
+	}
+	if err := s.machine.Contribute(s.clock(), s.work.Height, trained, all); err != nil {
+		s.t.Fatal(err)
+	}
+	s.work, s.wake = nil, time.Time{}
+}
+
+func (s *site) advance() {
+	e, err := s.machine.Advance(s.clock())
+	if err != nil {
+		s.t.Fatalf("P1: %s stopped: %v", s.member.Name, err)
+	}
+	if s.crashes != nil && s.crashes(s, e) {
+		return
+	}
+	s.disk.store(e)
+	s.disk.incomplete = s.machine.incomplete
+	if e.Step != nil {
+		s.logf("%s applies height %d %s", s.member.Name, e.Step.Before.Height, e.Step.Void)
+		s.checkStep(s, e.Step)
+		s.work, s.last = nil, s.now
+	}
+	if s.crashes != nil && s.crashes(s, e) {
+		return
+	}
+	for _, msg := range e.Send {
+		if s.liar != nil {
+			s.liar.send(msg)
+			continue
+		}
+		s.checkSent(s, msg)
+		s.broadcast(s, msg.Bytes)
+	}
+	if e.Status != nil {
+		s.broadcast(s, e.Status)
+	}
+	if s.wake = e.Wake; e.Work != nil {
+		s.work, s.workDone = e.Work, s.now+s.slowness
+	}
+	if e.Needs != nil {
+		for _, holder := range s.sites {
+			if checkpoint := holder.disk.checkpoints[*e.Needs]; checkpoint != nil && s.reaches(holder) {
+				s.machine.Supply(checkpoint)
+				s.wake = time.Time{}
+			}
+		}
+	}
+	if e.Step != nil && e.Step.Motion != nil {
+		s.boot()
+	}
+}
+
+// repair pulls what a neighbour has stored and this site lacks.
+func (s *site) repair(from *site) {
+	if from == s || !s.reaches(from) || from.liar != nil {
+		return
+	}
+	if from.disk.head.Height > s.disk.head.Height && s.now-s.last > dropoutAfter {
+		s.land(from)
+	}
+	first, last := s.machine.Window()
+	for height := first; height <= last; height++ {
+		for _, msg := range from.disk.served(height) {
+			if !s.disk.holds[msg.ID] {
+				s.pass(from, s, msg.Bytes)
+			}
+		}
+	}
+}
+
+func (s *site) chain() *Chain {
+	c := NewChain(s.config.Federation, s.config.Members)
+	c.scheme = s.config.scheme
+	for _, link := range s.disk.links {
+		if err := c.Verify(link); err != nil {
+			s.t.Fatalf("P1: the chain of %s: %v", s.member.Name, err)
+		}
+	}
+	if !c.Leads(s.disk.head) {
+		s.t.Fatalf("P4: the chain of %s does not lead to its head", s.member.Name)
+	}
+	return c
+}
+
+// land resumes at the newest head that a neighbour's chain attests.
+func (s *site) land(from *site) {
+	d := &s.disk
+	head, ids := from.chain().Landing()
+	state := from.disk.checkpoints[head.State]
+	if state == nil || head.Height == 0 || head.Height < d.head.Height || head.Height == d.head.Height && !d.head.Blind {
+		return
+	}
+	offers := slices.DeleteFunc(slices.Clone(from.disk.served(head.Height-1)), func(msg Message) bool { return !slices.Contains(ids, msg.ID) })
+	if len(offers) < len(ids) {
+		return
+	}
+	if !bytes.Equal(head.Encode(), []byte(s.heads[head.Height-1])) {
+		s.t.Fatalf("P1: %s lands on another head at height %d", s.member.Name, head.Height)
+	}
+	s.logf("%s lands at height %d", s.member.Name, head.Height)
+	s.seen["landings"]++
+	if len(head.Motions) != len(d.head.Motions) {
+		d.signed = nil
+	}
+	d.keep(offers)
+	d.head, d.pending, d.links, d.checkpoints[head.State] = head, nil, slices.Clone(from.disk.links[:head.Height]), state
+	s.boot()
+}
