@@ -39,10 +39,12 @@ type member struct {
 	notices                     chan frame
 	asking                      atomic.Bool  // a repair exchange with it, or the rest after a failed one, is under way
 	serving                     atomic.Int32 // its repair requests being answered
+	answering                   atomic.Int32 // its questions being answered
 
 	// Guarded by Network.mu.
 	addrs      []ma.Multiaddr
 	dials      int       // since it was last a neighbour
+	dialErr    error     // of the last dial
 	linked     time.Time // when it became a neighbour; zero while it is none
 	unlinked   time.Time // since when it has been connected and yet no neighbour
 	stuck      int       // how often in a row that went on too long
@@ -151,7 +153,10 @@ func (n *Network) keepConnected(m *member) {
 		n.mu.Lock()
 		m.dials++
 		n.mu.Unlock()
-		_, _ = n.host.Network().DialPeer(ctx, m.id)
+		_, err := n.host.Network().DialPeer(ctx, m.id)
+		n.mu.Lock()
+		m.dialErr = err
+		n.mu.Unlock()
 		wait = backoff/2 + rand.N(backoff/2)
 	}
 }

@@ -40,7 +40,8 @@ type Config struct {
 	Listen      []string            // multiaddrs; none means dial out only
 	MaxMessage  int                 // bytes; anything larger is refused before it is buffered
 	Archive     Archive
-	RepairEvery time.Duration // 0 means 500 ms
+	Answer      func(question []byte) []byte // serves Fetch, concurrently; may be nil
+	RepairEvery time.Duration                // 0 means 500 ms
 }
 
 // Network is one member's connection to the others. Its methods are safe for concurrent use.
@@ -120,6 +121,7 @@ func (n *Network) start() error {
 		return fmt.Errorf("starting pubsub: %w", err)
 	}
 	n.handle("repair", n.serveRepair)
+	n.handle("fetch", n.serveFetch)
 	n.handle("notice", n.readNotices)
 	n.host.Network().Notify(&network.NotifyBundle{ConnectedF: n.connected, DisconnectedF: n.disconnected})
 	n.host.Start()
@@ -189,8 +191,8 @@ func (n *Network) enter() bool {
 }
 
 // open starts a stream on an existing connection.
-func (n *Network) open(m *member, purpose string) (network.Stream, error) {
-	ctx, cancel := context.WithTimeout(network.WithNoDial(n.ctx, "keepConnected dials"), streamTimeout)
+func (n *Network) open(ctx context.Context, m *member, purpose string) (network.Stream, error) {
+	ctx, cancel := context.WithTimeout(network.WithNoDial(ctx, "keepConnected dials"), streamTimeout)
 	defer cancel()
 	return n.host.NewStream(ctx, m.id, protocol.ID(n.name(purpose)))
 }

@@ -97,7 +97,7 @@ func (n *Network) sendNotices(m *member) {
 		}
 		var err error
 		if s == nil {
-			s, err = n.open(m, "notice")
+			s, err = n.open(n.ctx, m, "notice")
 			link, told = linked, nil
 		}
 		if !slices.Equal(told, neighbours) {

@@ -158,7 +158,7 @@ func (r *repairer) query(w window) (l listing, err error) {
 }
 
 func (r *repairer) request(f frame, read func(io.Reader) error) error {
-	s, err := r.open(r.from, "repair")
+	s, err := r.open(r.ctx, r.from, "repair")
 	if err != nil {
 		return err
 	}

@@ -86,6 +86,8 @@ const (
 	kindNeighbours              // tags
 	kindNudge                   // heights
 	kindAnnouncement            // hops left, a nonce, the announcement
+	kindQuestion                // the caller's bytes
+	kindAnswer                  // the same
 )
 
 // writeTo leaves a large body uncopied, and sends a small one in the same packet as its header.

@@ -25,6 +25,7 @@ type Spec struct {
 type Tensor struct {
 	Name      string
 	Len       int
+	Shape     []int
 	Statistic bool // a running mean or variance of BatchNorm: measured, not trained
 }
 
@@ -115,7 +116,7 @@ func (m *Model) Spec() Spec {
 func (m *Model) Tensors() []Tensor {
 	tensors := make([]Tensor, len(m.params))
 	for i, p := range m.params {
-		tensors[i] = Tensor{p.Name, p.Len, p.Statistic}
+		tensors[i] = Tensor{p.Name, p.Len, slices.Clone(p.Dims), p.Statistic}
 	}
 	return tensors
 }

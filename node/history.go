@@ -1,91 +1,186 @@
 package node
 
 import (
+	"context"
 	"encoding/hex"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
 
 	"consilium/aggregate"
 	"consilium/model"
-	"consilium/xai"
+	"consilium/node/admin"
 )
 
-// Round is one round of the history. Its scores are the federation's, of the
-// state after it. They arrive a round later, and are null until then.
-type Round struct {
-	Round          int            `json:"round"`
-	Roster         []string       `json:"roster"`
-	StateHash      string         `json:"state_hash"`
-	TrainLoss      float64        `json:"train_loss"`
-	Validation     *model.Metrics `json:"validation"`
-	DeletionAUC    *float64       `json:"deletion_auc"`
-	DeletionAUCStd *float64       `json:"deletion_auc_std"`
-	Faithfulness   *float64       `json:"faithfulness"`
+// round is a state that training led to. Round 0 is the initial one.
+type round struct {
+	state                      aggregate.Hash
+	restored                   aggregate.Hash // the same weights, as a rollback left them
+	roster                     []string
+	training, validation, test *evaluation
 }
 
-// Report is what a site holds after a run.
-type Report struct {
-	History   []Round
-	BestRound int // by validation macro-F1; zero if no round was scored
-	// Test is the last model's metrics, summed over the sites of the scoring round, if there was one.
-	Test *model.Metrics
-	// These count from Open. UpdateBytes is this site's largest contribution.
-	UpdateBytes              int
-	BytesSent, BytesReceived int64
+// history is derived from the chain alone, so a site that caught up from far
+// behind has the same one as those that were there.
+type history struct {
+	head    aggregate.Head
+	rounds  []round // by number; a rollback forgets those after its target
+	classes []string
 }
 
-// Report must not be called while Run runs.
-func (n *Node) Report() (Report, error) {
-	progress, traffic := n.machine.Progress(), n.network.Traffic()
-	r := Report{BestRound: progress.BestRound, UpdateBytes: n.updateBytes, BytesSent: traffic.Sent, BytesReceived: traffic.Received}
-	for number := 1; number <= progress.Round; number++ {
-		round, err := n.round(number)
-		if err != nil {
-			return r, err
+func (s *site) history(ctx context.Context) (*history, error) {
+	head, entries, err := s.entries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h := &history{head: head, classes: s.founding.Classes}
+	var previous aggregate.Entry
+	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
+		if e.Start != nil {
+			h.reach(e.Start.Round, e.Start.State, previous)
+			h.score(e)
 		}
-		r.History = append(r.History, round)
+		if e.Motion != nil && e.Motion.Kind == aggregate.Rollback {
+			h.reach(e.Motion.Number, e.Motion.State, previous)
+			h.rounds = h.rounds[:min(len(h.rounds), max(0, e.Motion.Number)+1)]
+		}
+		previous = e
 	}
-	test, err := n.store.Scores(progress.Round, true)
-	if test != nil {
-		r.Test = new(model.Tally{Counts: test.Counts, Loss: test.Loss}.Metrics(n.charter.Classes))
-	}
-	return r, err
+	return h, nil
 }
 
-func (n *Node) round(number int) (Round, error) {
-	stored, err := n.store.Round(number)
-	if err != nil {
-		return Round{}, err
+// reach notes a round when a record first names its state.
+func (h *history) reach(number int, state aggregate.Hash, madeBy aggregate.Entry) {
+	if number >= 0 && number < len(h.rounds) && h.rounds[number].state != state {
+		h.rounds[number].restored = state
 	}
-	r := Round{Round: number, Roster: stored.Roster, StateHash: hex.EncodeToString(stored.StateHash[:]), TrainLoss: stored.TrainLoss}
-	scores, err := n.store.Scores(number, false)
-	if scores == nil {
-		return r, err
+	if number != len(h.rounds) {
+		return
 	}
-	r.Validation = new(model.Tally{Counts: scores.Counts, Loss: scores.Loss}.Metrics(n.charter.Classes))
-	if scores.Explanation.Count > 0 {
-		summary := xai.Scores(scores.Explanation).Summary()
-		r.DeletionAUC, r.DeletionAUCStd, r.Faithfulness = &summary.DeletionAUC, &summary.DeletionAUCStd, &summary.Faithfulness
+	r := round{state: state, roster: madeBy.Roster}
+	if len(madeBy.Scores) > 0 {
+		r.training = fromLanes(madeBy.Scores[aggregate.OnValidation])
 	}
-	return r, nil
+	h.rounds = append(h.rounds, r)
 }
 
-// Model returns the checkpoint of a round: the best, or one of the last few.
-func (n *Node) Model(round int) (*model.Model, error) {
-	weights, err := n.weights(round)
+// score files a height's scores under the state that it started from.
+func (h *history) score(e aggregate.Entry) {
+	if len(e.Scores) == 0 || e.Start.Round >= len(h.rounds) {
+		return
+	}
+	r := &h.rounds[e.Start.Round]
+	r.validation = fromLanes(e.Scores[aggregate.OnValidation])
+	if len(e.Scores) > aggregate.OnTestBest {
+		r.test = fromLanes(e.Scores[aggregate.OnTest])
+		if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
+			h.rounds[best].test = fromLanes(e.Scores[aggregate.OnTestBest])
+		}
+	}
+}
+
+func (h *history) metrics(e *evaluation) *model.Metrics {
+	if e == nil {
+		return nil
+	}
+	return new(e.tally.Metrics(h.classes))
+}
+
+func (h *history) describe(number int) admin.Round {
+	r := h.rounds[number]
+	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation)}
+	if r.training != nil {
+		described.TrainLoss = r.training.meanTrainLoss()
+	}
+	if r.validation != nil && r.validation.explained.Count > 0 {
+		summary := r.validation.explained.Summary()
+		described.DeletionAUC, described.DeletionAUCStd, described.Faithfulness = &summary.DeletionAUC, &summary.DeletionAUCStd, &summary.Faithfulness
+	}
+	return described
+}
+
+// names reports whether a state holds the weights of a round.
+func (h *history) names(number int, state aggregate.Hash) bool {
+	return state == h.rounds[number].state || state == h.rounds[number].restored
+}
+
+// held returns the hash under which a round's weights are stored, if they are.
+func (h *history) held(number int, stored [][32]byte) (aggregate.Hash, bool) {
+	r := h.rounds[number]
+	if !slices.Contains(stored, r.state) && slices.Contains(stored, r.restored) {
+		return r.restored, true
+	}
+	return r.state, slices.Contains(stored, r.state)
+}
+
+// History returns every round that led to the current state.
+func (s *site) History(ctx context.Context) ([]admin.Round, error) {
+	h, err := s.history(ctx)
 	if err != nil {
 		return nil, err
 	}
-	m, err := model.New(n.charter.Spec(), 0)
-	if err != nil {
-		return nil, err
+	rounds := []admin.Round{}
+	for number := 1; number < len(h.rounds); number++ {
+		rounds = append(rounds, h.describe(number))
 	}
-	return m, m.SetState(weights)
+	return rounds, nil
 }
 
-func (n *Node) weights(round int) ([]float32, error) {
-	encoded, err := n.store.Checkpoint(round)
+// Checkpoints lists the rounds whose model this site holds.
+func (s *site) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
+	h, err := s.history(ctx)
 	if err != nil {
 		return nil, err
 	}
-	state, err := aggregate.DecodeState(encoded)
-	return state.Weights, err
+	stored, err := s.store.Checkpoints()
+	checkpoints := []admin.Checkpoint{}
+	for number := 1; number < len(h.rounds); number++ {
+		if _, ok := h.held(number, stored); ok {
+			r := h.rounds[number]
+			checkpoints = append(checkpoints, admin.Checkpoint{
+				Round: number, StateHash: hex.EncodeToString(r.state[:]), Best: number == h.head.BestRound, Test: h.metrics(r.test),
+			})
+		}
+	}
+	return checkpoints, err
+}
+
+// Export writes the model of a round: "best", "last" or a number.
+func (s *site) Export(ctx context.Context, which string, w io.Writer) error {
+	h, err := s.history(ctx)
+	if err != nil {
+		return err
+	}
+	last := len(h.rounds) - 1
+	number, err := strconv.Atoi(which)
+	switch {
+	case last < 1:
+		return fmt.Errorf("no round has finished yet, so there is no model; see 'consilium status'")
+	case which == "last":
+		number = last
+	case which == "best" && h.head.BestRound == 0:
+		return fmt.Errorf("no round has been scored yet, so none is best; wait for the next round, or use --round last")
+	case which == "best":
+		number = h.head.BestRound
+	case err != nil || number < 1 || number > last:
+		return fmt.Errorf("there is no round %q; choose best, last or a number from 1 to %d", which, last)
+	}
+	stored, err := s.store.Checkpoints()
+	if err != nil {
+		return err
+	}
+	hash, _ := h.held(number, stored)
+	weights, err := s.weights(hash)
+	if err != nil {
+		return fmt.Errorf("round %d: %w", number, err)
+	}
+	m, err := model.New(s.founding.Spec(), 0)
+	if err == nil {
+		err = m.SetState(weights)
+	}
+	if err != nil {
+		return err
+	}
+	return m.Save(w)
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"crypto/ecdh"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -10,32 +11,75 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/pelletier/go-toml/v2"
+	"regexp"
+	"slices"
 
 	"consilium/aggregate"
+	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/tomlfile"
 )
 
 // A home is a folder that holds all of one site but its images.
 const (
-	homeFormat  = 1
-	siteFile    = "site.toml"
-	keysFile    = "keys.toml"
-	charterFile = "charter.toml"
-	storeDir    = "store"
+	homeFormat   = 1
+	siteFile     = "site.toml"
+	keysFile     = "keys.toml"
+	cardFile     = "card.toml"
+	charterFile  = "charter.toml"
+	contactsFile = "contacts.toml"
+	doorFile     = "admin.json"
+	lockFile     = "lock"
+	storeDir     = "store"
 )
 
-type site struct {
-	Format int      `toml:"format"`
-	Name   string   `toml:"name"`
-	Listen []string `toml:"listen"`
+// Settings is a site's own choices, which its admin may edit in site.toml.
+type Settings struct {
+	Name     string   `toml:"name" comment:"The name by which the charter knows this site."`
+	Data     string   `toml:"data" comment:"The images; a relative path starts at this folder. With none, the site only relays and votes."`
+	Listen   []string `toml:"listen" comment:"Multiaddrs to listen on. With none, the site only dials out."`
+	Announce []string `toml:"announce" comment:"Multiaddrs at which others reach this site, if they differ from listen."`
+	Admin    string   `toml:"admin" comment:"The loopback address of the admin API. Port 0 takes any free one."`
+}
+
+// Check finds the mistakes in the settings that need no look at the disk.
+func (s Settings) Check() error {
+	probe := newKeys().member(s)
+	err := cmp.Or(charter.CheckAddresses(s.Listen), probe.Check(), admin.CheckAddress(s.adminAddress()))
+	if i := slices.IndexFunc(s.Announce, unspecific.MatchString); err == nil && i >= 0 {
+		err = fmt.Errorf("others cannot dial %s; announce this site's public address or DNS name, and its port", s.Announce[i])
+	}
+	return err
+}
+
+func (s Settings) adminAddress() string { return cmp.Or(s.Admin, "127.0.0.1:0") }
+
+var unspecific = regexp.MustCompile(`^/ip4/0\.0\.0\.0/|^/ip6/::/|/(tcp|udp)/0(/|$)`)
+
+// addresses is where others can dial this site.
+func (s Settings) addresses() []string {
+	if len(s.Announce) > 0 {
+		return s.Announce
+	}
+	return slices.DeleteFunc(slices.Clone(s.Listen), unspecific.MatchString)
+}
+
+type settingsFile struct {
+	Format int `toml:"format"`
+	Settings
 }
 
 type keys struct {
-	Format  int         `toml:"format"`
+	Format  int         `toml:"format" comment:"This site's secret keys. Send them to no one."`
 	Signing charter.Key `toml:"signing_key"`
 	Sealing charter.Key `toml:"sealing_key"`
+}
+
+func newKeys() keys {
+	k := keys{Format: homeFormat}
+	rand.Read(k.Signing[:])
+	rand.Read(k.Sealing[:])
+	return k
 }
 
 func (k keys) identity() aggregate.Identity {
@@ -43,68 +87,108 @@ func (k keys) identity() aggregate.Identity {
 	return aggregate.Identity{Signing: ed25519.NewKeyFromSeed(k.Signing[:]), Sealing: sealing}
 }
 
-func (k keys) member(name string) charter.Member {
+func (k keys) member(s Settings) charter.Member {
 	id := k.identity()
 	return charter.Member{
-		Name:       name,
+		Name: s.Name, Addresses: s.addresses(),
 		SigningKey: charter.Key(id.Signing.Public().(ed25519.PublicKey)),
 		SealingKey: charter.Key(id.Sealing.PublicKey().Bytes()),
 	}
 }
 
-// Init makes a home with fresh keys for a site that listens on these
-// multiaddrs, and returns its entry for the charter. It overwrites nothing.
-func Init(home, name string, listen []string) (charter.Member, error) {
-	k := keys{Format: homeFormat}
-	rand.Read(k.Signing[:])
-	rand.Read(k.Sealing[:])
-	if err := os.MkdirAll(home, 0o700); err != nil {
+// Init makes a home with fresh keys, and returns what its card says. It overwrites nothing.
+func Init(dir string, s Settings) (charter.Member, error) {
+	if err := s.Check(); err != nil {
 		return charter.Member{}, err
 	}
-	if err := createFile(filepath.Join(home, keysFile), k); err != nil {
+	for _, name := range []string{keysFile, siteFile, cardFile, charterFile, storeDir} {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return charter.Member{}, fmt.Errorf("%s already holds a site's %s, and was left alone; choose another --home", dir, name)
+		}
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return charter.Member{}, fmt.Errorf("%w; choose a --home that you may write to", err)
+	}
+	s.Admin = s.adminAddress()
+	k := newKeys()
+	if err := tomlfile.Create(filepath.Join(dir, keysFile), k, 0o600); err != nil {
 		return charter.Member{}, err
 	}
-	return k.member(name), createFile(filepath.Join(home, siteFile), site{homeFormat, name, listen})
+	self := k.member(s)
+	return self, cmp.Or(
+		tomlfile.Create(filepath.Join(dir, siteFile), settingsFile{homeFormat, s}, 0o600),
+		self.WriteCard(filepath.Join(dir, cardFile)))
 }
 
-// Join puts a charter in a home that has none.
-func Join(home string, c *charter.Charter) error {
-	return createFile(filepath.Join(home, charterFile), c)
+// home is the files of a home, read.
+type home struct {
+	dir      string
+	settings Settings
+	keys     keys
+	self     charter.Member
+	founding *charter.Charter // nil before the site has joined
 }
 
-func createFile(path string, contents any) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s exists already; use another home", path)
+func (h *home) path(name string) string { return filepath.Join(h.dir, name) }
+
+func readHome(dir string) (*home, error) {
+	h := &home{dir: dir}
+	var file settingsFile
+	err := tomlfile.Read(h.path(siteFile), "site file", homeFormat, &file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is no site's home; name one with --home, or make one with 'consilium init'", dir)
 	}
+	if err := cmp.Or(err, tomlfile.Read(h.path(keysFile), "key file", homeFormat, &h.keys)); err != nil {
+		return nil, err
+	}
+	if err := file.Check(); err != nil {
+		return nil, fmt.Errorf("%s: %w", h.path(siteFile), err)
+	}
+	h.settings, h.self = file.Settings, h.keys.member(file.Settings)
+	if h.founding, err = charter.Read(h.path(charterFile)); errors.Is(err, fs.ErrNotExist) {
+		return h, nil
+	}
+	return h, err
+}
+
+func readJoinedHome(dir string) (*home, error) {
+	h, err := readHome(dir)
+	if err == nil && h.founding == nil {
+		err = fmt.Errorf("%s has joined no federation yet; run 'consilium join' with a charter or an invitation", h.self.Name)
+	}
+	return h, err
+}
+
+// Join binds a home to a charter or an invitation that names its site.
+// Joining the same federation again only takes in the addresses.
+func Join(ctx context.Context, dir string, c *charter.Charter) (err error) {
+	h, err := readHome(dir)
 	if err != nil {
 		return err
 	}
-	return errors.Join(toml.NewEncoder(file).Encode(contents), file.Sync(), file.Close())
-}
-
-type home struct {
-	site    site
-	keys    keys
-	charter *charter.Charter
-}
-
-func readHome(dir string) (h home, err error) {
-	read := func(name string, decode func([]byte) error) error {
-		path := filepath.Join(dir, name)
-		file, err := os.ReadFile(path)
-		if err != nil {
-			return fmt.Errorf("%s is no site's home: %w", dir, err)
+	named := slices.Concat(c.Contacts, c.Members)
+	if !slices.ContainsFunc(named, func(m charter.Member) bool { return m.Keys() == h.self.Keys() }) {
+		if slices.ContainsFunc(named, func(m charter.Member) bool { return m.Name == h.self.Name }) {
+			return fmt.Errorf("the charter names %s with other keys than this home's; send %s to the members, "+
+				"for a new charter or for 'consilium members replace'", h.self.Name, h.path(cardFile))
 		}
-		if err := decode(file); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		return nil
+		return fmt.Errorf("the charter does not name %s; send %s to the members, for a new charter or for 'consilium members add'",
+			h.self.Name, h.path(cardFile))
 	}
-	err = cmp.Or(
-		read(siteFile, func(file []byte) error { return charter.DecodeFile(file, homeFormat, &h.site) }),
-		read(keysFile, func(file []byte) error { return charter.DecodeFile(file, homeFormat, &h.keys) }),
-		read(charterFile, func(file []byte) (err error) { h.charter, err = charter.Parse(file); return err }),
-	)
-	return h, err
+	first := h.founding == nil
+	if !first && h.founding.Hash() != c.Hash() {
+		return fmt.Errorf("%s has joined a different charter (%.6x, and this one is %.6x); use a new home for another federation",
+			dir, h.founding.Hash(), c.Hash())
+	}
+	founding := *c
+	founding.Contacts, h.founding = nil, &founding
+	s, err := openSite(ctx, h, first)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	if err := s.contacts.note(slices.Concat(c.Members, c.Contacts)...); err != nil || !first {
+		return err
+	}
+	return founding.Write(h.path(charterFile))
 }

@@ -4,21 +4,13 @@ import (
 	"context"
 
 	"consilium/model"
-	"consilium/model/data"
 	"consilium/node/charter"
 	"consilium/xai"
 )
 
-// Data is one site's images.
-type Data struct {
-	Train, Validation, Test *data.Set
-}
-
 // learner is all that a node knows of a model: a flat state, and what can be
 // done with one. The node makes one call at a time.
 type learner interface {
-	tensors() []model.Tensor
-	initial() []float32
 	trainCount() int
 	train(ctx context.Context, weights []float32, round int, progress func(done float64)) (trained []float32, loss float64, err error)
 	score(ctx context.Context, weights []float32, test bool) (evaluation, error)
@@ -28,12 +20,12 @@ type learner interface {
 type builtIn struct {
 	model   *model.Model
 	trainer *model.Trainer
-	data    Data
+	data    *Data
 	probe   int
 	seed    uint64
 }
 
-func newBuiltIn(c *charter.Charter, site string, d Data) (*builtIn, error) {
+func newBuiltIn(c *charter.Charter, site string, d *Data) (*builtIn, error) {
 	m, err := model.New(c.Spec(), uint64(c.Seed))
 	if err != nil {
 		return nil, err
@@ -42,11 +34,7 @@ func newBuiltIn(c *charter.Charter, site string, d Data) (*builtIn, error) {
 	return &builtIn{model: m, trainer: model.NewTrainer(m, d.Train, training), data: d, probe: c.Explain.Probe, seed: training.Seed}, nil
 }
 
-func (b *builtIn) tensors() []model.Tensor { return b.model.Tensors() }
-func (b *builtIn) trainCount() int         { return b.data.Train.Len() }
-
-// initial is called before any training.
-func (b *builtIn) initial() []float32 { return b.model.State() }
+func (b *builtIn) trainCount() int { return b.data.Train.Len() }
 
 func (b *builtIn) train(ctx context.Context, weights []float32, round int, progress func(float64)) ([]float32, float64, error) {
 	if err := b.model.SetState(weights); err != nil {

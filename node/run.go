@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"consilium/aggregate"
@@ -11,159 +13,150 @@ import (
 const (
 	// maxBatch bounds the messages that share one synced write.
 	maxBatch = 64
-	// keptHeights bounds how long messages are kept for a member that lags.
-	keptHeights = 64
+	// farewell is how long a node that leaves lets its last messages go out.
+	farewell = 2 * time.Second
 )
 
-// Observer hears how a run goes. Any field may be nil, and none may block.
-type Observer struct {
-	// Abstained hears why this site sits out a round. The cause stays at the site.
-	Abstained func(round int, cause error)
+// Options says when a run ends, and who hears how it goes. Any function may be
+// nil, and none may block.
+type Options struct {
+	// UntilDone ends the run once the federation is done and no member needs this one any more.
+	UntilDone bool
+	// Note hears what an admin would want in a log. It may name the site's files.
+	Note func(text string)
 	// Training hears, from another goroutine, how much of a round's training is done.
 	Training func(round int, done float64)
 	// Step hears of each height once it is on disk.
 	Step func(Step)
 }
 
-// Step is one finished height.
-type Step struct {
-	Round int  // rounds finished so far
-	Done  bool // the federation has attested its final state
-	// Scored is the round whose scores this step brought, if it brought any.
-	Scored *Round
-	// Void says why a round changed nothing, and Voids counts such rounds in a row.
-	Void  string
-	Voids int
-	// Abstained says why each site that sat out did so, by name.
-	Abstained map[string]string
+// loop is the one goroutine that owns a running node's state.
+type loop struct {
+	*Node
+	Options
+	work    background[result]
+	errands errands
+	leaveAt time.Time
 }
 
-// Run takes part in the federation until ctx ends, or the node cannot go on.
-// A node that is done keeps serving, since others may still need its messages.
-func (n *Node) Run(ctx context.Context, observer Observer) error {
-	w := &worker{node: n, observer: observer}
-	defer w.stop()
+// Run takes part in the federation until ctx ends, the site is removed, or it
+// cannot go on. A node that is done keeps serving, and a motion can revive it.
+func (n *Node) Run(ctx context.Context, options Options) error {
+	l := &loop{Node: n, Options: options, errands: errands{stepped: time.Now()}}
+	defer l.work.stop()
+	defer l.errands.stop()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	inbox := n.network.Inbox()
-	receive := func(raw []byte) {
-		if err := n.machine.Receive(time.Now(), raw); err != nil {
-			n.dropped++
-		}
-	}
 	for {
+		var err error
+		inbox := n.network.Inbox()
 		select {
 		case <-ctx.Done():
-			return nil
 		case <-timer.C:
 		case raw := <-inbox:
-			receive(raw)
-		case result := <-w.results:
-			w.stop()
-			if ctx.Err() != nil {
-				return nil // the work was cut short, which is no reason to abstain
+			l.receive(raw)
+		case call := <-n.calls:
+			err = call()
+		case result := <-l.work.results:
+			if l.work.stop(); ctx.Err() == nil { // work that was cut short is no reason to abstain
+				err = l.answer(result)
 			}
-			if err := w.answer(result); err != nil {
-				return err
-			}
+		case change := <-l.errands.results:
+			l.errands.stop()
+			err = l.land(change)
+		}
+		if err != nil || ctx.Err() != nil {
+			return err
 		}
 		// Hearing from the others comes before judging who is silent.
 		for range min(len(inbox), maxBatch) {
-			receive(<-inbox)
+			l.receive(<-inbox)
 		}
-		effects, err := n.machine.Advance(time.Now())
-		if err != nil {
+		wake, err := l.advance(ctx)
+		if err != nil || l.mayLeave() {
 			return err
 		}
-		if err := n.carryOut(effects, observer); err != nil {
-			return err
-		}
-		if effects.Step != nil {
-			w.stop()
-		}
-		if effects.Work != nil {
-			w.start(ctx, *effects.Work)
-		}
-		timer.Reset(time.Until(effects.Wake))
+		timer.Reset(min(time.Until(wake), relinkDelay))
 	}
 }
 
-// carryOut stores, and only then sends: a vote that a crash could take back
-// would let this site contradict itself.
-func (n *Node) carryOut(effects aggregate.Effects, observer Observer) error {
-	change := store.Change{Pending: effects.Pending}
-	for _, m := range effects.Keep {
-		change.Messages = append(change.Messages, store.Message{Height: m.Height, ID: m.ID, Bytes: m.Bytes})
+func (l *loop) note(format string, args ...any) {
+	if l.Note != nil {
+		l.Note(fmt.Sprintf(format, args...))
+	}
+}
+
+func (l *loop) receive(raw []byte) {
+	if err := l.machine.Receive(time.Now(), raw); err != nil {
+		l.earlier.Dropped = addCounts(l.earlier.Dropped, map[string]int64{err.Error(): 1})
+	}
+}
+
+func (l *loop) advance(ctx context.Context) (wake time.Time, err error) {
+	effects, err := l.machine.Advance(time.Now())
+	if err != nil {
+		return wake, err
+	}
+	if err := l.carryOut(effects); err != nil {
+		return wake, err
 	}
 	if effects.Step != nil {
-		change.Step = n.storedStep(effects.Step)
-	}
-	if len(change.Messages) > 0 || change.Step != nil {
-		if err := n.store.Commit(change); err != nil {
-			return err
+		if err := l.stepped(ctx, effects.Step); err != nil {
+			return wake, err
 		}
 	}
-	for _, m := range effects.Send {
-		n.network.Publish(m.Height, m.Bytes)
-		if m.Contribution {
-			n.updateBytes = max(n.updateBytes, len(m.Bytes))
-		}
+	if effects.Work != nil {
+		l.startWork(ctx, *effects.Work)
 	}
-	if effects.Status != nil {
-		n.network.Announce(effects.Status)
-	}
-	if effects.Step == nil {
-		return nil
-	}
-	n.network.Want(n.machine.Window())
-	return n.tell(observer, effects.Step)
-}
-
-func (n *Node) storedStep(s *aggregate.Step) *store.Step {
-	stored := &store.Step{
-		Height: s.Height, Record: s.Record, Certificate: s.Certificate, Head: s.Head, TakePending: s.TakePending,
-		KeepMessagesFrom: max(n.machine.Trailing(), s.Height-min(s.Height, keptHeights)),
-		Checkpoint:       s.State, BestRound: s.Progress.BestRound,
-	}
-	for place, scores := range s.Scores {
-		round := s.Before.Round
-		if place == aggregate.OnTestBest && s.Before.BestRound > 0 {
-			round = s.Before.BestRound
-		}
-		stored.Scores = append(stored.Scores, fromLanes(scores).stored(round, place != aggregate.OnValidation))
-	}
-	if s.State != nil {
-		stored.Round = &store.Round{
-			Number: s.Progress.Round, Height: s.Height, StateHash: s.StateHash,
-			TrainLoss: fromLanes(s.Scores[aggregate.OnValidation]).meanTrainLoss(),
-		}
-		for _, member := range s.Roster {
-			stored.Round.Roster = append(stored.Round.Roster, n.charter.Members[member].Name)
-		}
-	}
-	return stored
-}
-
-func (n *Node) tell(observer Observer, s *aggregate.Step) error {
-	if observer.Step == nil {
-		return nil
-	}
-	step := Step{Round: s.Progress.Round, Done: s.Progress.Stage == aggregate.Done, Voids: s.Progress.Voids, Abstained: map[string]string{}}
-	for member, reason := range s.Abstained {
-		step.Abstained[n.charter.Members[member].Name] = reason.String()
-	}
-	if s.Void != nil {
-		if step.Void = s.Void.Cause; s.Void.Dealer >= 0 {
-			step.Void += " (that of " + n.charter.Members[s.Void.Dealer].Name + ")"
-		}
-	}
-	if s.Scores != nil && s.Before.Round > 0 {
-		round, err := n.round(s.Before.Round)
+	if effects.Needs != nil {
+		state, err := l.checkpoint(*effects.Needs)
 		if err != nil {
-			return err
+			return wake, err
 		}
-		step.Scored = &round
+		if state != nil {
+			l.machine.Supply(state)
+			effects.Needs, effects.Wake = nil, time.Now()
+		}
 	}
-	observer.Step(step)
+	if err := l.relink(l.machine.Standing(time.Now())); err != nil {
+		return wake, err
+	}
+	return effects.Wake, l.errands.consider(ctx, l.Node, l.publish(), effects.Needs)
+}
+
+// land stores what an errand fetched, unless the site has got further meanwhile.
+func (l *loop) land(change store.Change) error {
+	head := l.view.Load().Head
+	overtaken := change.Step != nil && (change.Step.Height < head.Height || change.Step.Height == head.Height && !head.Blind)
+	if change.Checkpoint == nil || overtaken {
+		return nil
+	}
+	if err := l.store.Commit(change); err != nil || change.Step == nil {
+		return err
+	}
+	l.work.stop()
+	l.errands.stepped = time.Now()
+	if err := l.resume(); err != nil {
+		return err
+	}
+	l.note("Caught up from round %d to round %d.", head.Round, l.publish().Head.Round)
 	return nil
+}
+
+func (l *loop) mayLeave() bool {
+	v := l.view.Load()
+	_, removed := l.membership(v.Head)
+	needed := slices.ContainsFunc(v.Peers, func(p aggregate.Peer) bool {
+		// A member that has just been killed gets as long to come back as it would in a round.
+		return p.Height < v.Head.Height && (!p.Silent || time.Since(l.errands.stepped) < v.rules.Exchange.DropoutAfter.Value)
+	})
+	switch {
+	case !removed && (!l.UntilDone || v.Phase != "done" || needed):
+		l.leaveAt = time.Time{}
+	case l.leaveAt.IsZero():
+		if l.leaveAt = time.Now().Add(farewell); removed {
+			l.note("%s", removedText)
+		}
+	}
+	return !l.leaveAt.IsZero() && time.Now().After(l.leaveAt)
 }

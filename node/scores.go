@@ -5,7 +5,6 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model"
-	"consilium/store"
 	"consilium/xai"
 )
 
@@ -52,11 +51,9 @@ func (e *evaluation) lanes() aggregate.Scores {
 func fromLanes(s aggregate.Scores) *evaluation {
 	e := &evaluation{tally: model.Tally{Counts: s.Counts}}
 	for i, sum := range e.sums() {
-		*sum = s.Sums[i]
+		if i < len(s.Sums) {
+			*sum = s.Sums[i]
+		}
 	}
 	return e
-}
-
-func (e *evaluation) stored(round int, test bool) store.Scores {
-	return store.Scores{Round: round, Test: test, Counts: e.tally.Counts, Loss: e.tally.Loss, Explanation: store.Explanation(e.explained)}
 }

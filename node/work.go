@@ -3,21 +3,12 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"consilium/aggregate"
 	"consilium/model"
 )
-
-// worker scores and trains beside the node's loop, one piece of work at a time.
-type worker struct {
-	node     *Node
-	observer Observer
-
-	// Both are nil while there is no work. results is closed when the work has ended.
-	cancel  context.CancelFunc
-	results chan result
-}
 
 type result struct {
 	work    aggregate.Work
@@ -26,62 +17,45 @@ type result struct {
 	err     error
 }
 
-func (w *worker) start(ctx context.Context, work aggregate.Work) {
-	ctx, w.cancel = context.WithCancel(ctx)
-	results := make(chan result, 1)
-	w.results = results
-	go func() {
-		defer close(results)
+// startWork scores and trains beside the loop, which stops the work before it
+// touches the learner again.
+func (l *loop) startWork(ctx context.Context, work aggregate.Work) {
+	l.work.start(ctx, func(ctx context.Context) result {
 		r := result{work: work}
-		if work.Progress.Stage == aggregate.Scoring {
-			r.scores, r.err = w.scoreFinally(ctx, work)
+		if work.Stage == aggregate.Scoring {
+			r.scores, r.err = l.scoreFinally(ctx, work)
 		} else {
-			r.trained, r.scores, r.err = w.train(ctx, work)
+			r.trained, r.scores, r.err = l.train(ctx, work)
 		}
-		results <- r
-	}()
+		return r
+	})
 }
 
-// stop abandons any work, and waits until the learner is free.
-func (w *worker) stop() {
-	if w.cancel == nil {
-		return
-	}
-	w.cancel()
-	for range w.results {
-		continue
-	}
-	w.cancel, w.results = nil, nil
-}
-
-func (w *worker) train(ctx context.Context, work aggregate.Work) ([]float32, []aggregate.Scores, error) {
-	l, round := w.node.learner, work.Progress.Round+1
-	e, err := l.score(ctx, work.Weights, false)
+func (l *loop) train(ctx context.Context, work aggregate.Work) ([]float32, []aggregate.Scores, error) {
+	e, err := l.learner.score(ctx, work.Weights, false)
 	if err != nil {
 		return nil, nil, err
 	}
-	trained, loss, err := l.train(ctx, work.Weights, round, func(done float64) {
-		if w.observer.Training != nil {
-			w.observer.Training(round, done)
+	trained, loss, err := l.learner.train(ctx, work.Weights, work.Round+1, func(done float64) {
+		if l.Training != nil {
+			l.Training(work.Round+1, done)
 		}
 	})
 	if err == nil {
-		err = e.setTraining(loss, l.trainCount())
+		err = e.setTraining(loss, l.learner.trainCount())
 	}
 	return trained, []aggregate.Scores{e.lanes()}, err
 }
 
-func (w *worker) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
+func (l *loop) scoreFinally(ctx context.Context, work aggregate.Work) (scores []aggregate.Scores, err error) {
 	best := work.Weights
-	if work.Progress.BestRound > 0 {
-		var err error
-		if best, err = w.node.weights(work.Progress.BestRound); err != nil {
+	if work.BestRound > 0 {
+		if best, err = l.awaitWeights(ctx, work.BestState); err != nil {
 			return nil, err
 		}
 	}
-	var scores []aggregate.Scores
 	for place, weights := range [][]float32{aggregate.OnValidation: work.Weights, aggregate.OnTest: work.Weights, aggregate.OnTestBest: best} {
-		e, err := w.node.learner.score(ctx, weights, place != aggregate.OnValidation)
+		e, err := l.learner.score(ctx, weights, place != aggregate.OnValidation)
 		if err != nil {
 			return nil, err
 		}
@@ -90,18 +64,31 @@ func (w *worker) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggre
 	return scores, nil
 }
 
-// answer runs in the node's loop. The cause of a failure stays in this site's log.
-func (w *worker) answer(r result) error {
-	machine := w.node.machine
+// awaitWeights gives an errand time to fetch a checkpoint from before this site caught up.
+func (s *site) awaitWeights(ctx context.Context, hash aggregate.Hash) ([]float32, error) {
+	for tries := 0; ; tries++ {
+		weights, err := s.weights(hash)
+		if err == nil || tries == 30 {
+			return weights, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(errandPause):
+		}
+	}
+}
+
+// answer runs in the loop. The cause of a failure stays at this site.
+func (l *loop) answer(r result) error {
 	if r.err == nil {
-		return machine.Contribute(time.Now(), r.work.Height, r.trained, r.scores)
+		return l.machine.Contribute(time.Now(), r.work.Height, r.trained, r.scores)
 	}
-	if w.observer.Abstained != nil {
-		w.observer.Abstained(r.work.Progress.Round+1, r.err)
-	}
+	l.problem = fmt.Sprintf("%s abstains from round %d: %v.", l.self.Name, r.work.Round+1, r.err)
+	l.note("%s", l.problem)
 	reason := aggregate.Failed
 	if errors.Is(r.err, model.ErrNotFinite) {
 		reason = aggregate.NotFinite
 	}
-	return machine.Abstain(time.Now(), r.work.Height, reason)
+	return l.machine.Abstain(time.Now(), r.work.Height, reason)
 }

@@ -1,24 +1,33 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/fxamacker/cbor/v2"
 )
 
-// recentCheckpoints is how many of the newest checkpoints are kept, beside the best.
-const recentCheckpoints = 4
+const (
+	// recentCheckpoints is how many of the newest checkpoints are kept, beside the pinned ones.
+	recentCheckpoints = 8
+	// maxKeys keeps a long run of writes or deletions within Badger's cap on a transaction.
+	maxKeys = 2000
+)
 
 // Change is what reaches the disk together.
 type Change struct {
-	Messages []Message
+	Messages    []Message
+	Disclosures []Disclosure
+	Checkpoint  *Checkpoint
 	// Pending is the residual that this site takes if its contribution is counted.
 	Pending []float32
-	Step    *Step
+	// Signed replaces the list of motions that this site's admin has signed.
+	Signed []byte
+	Step   *Step
 }
 
 // Message is a signed message, known by its hash.
@@ -28,81 +37,91 @@ type Message struct {
 	Bytes  []byte
 }
 
-// Step is a finished height.
+// Disclosure notes that a message which depends on the site's data was sent.
+type Disclosure struct {
+	Time   time.Time `cbor:"1,keyasint"`
+	Height uint64    `cbor:"2,keyasint"`
+	ID     [32]byte  `cbor:"3,keyasint"`
+	Round  int       `cbor:"4,keyasint"`
+	Kind   string    `cbor:"5,keyasint"`
+	Bytes  int       `cbor:"6,keyasint"`
+	To     []string  `cbor:"7,keyasint"`
+}
+
+// Checkpoint is an encoded state, known by its hash.
+type Checkpoint struct {
+	Hash  [32]byte
+	State []byte
+}
+
+// Link is what is kept for ever of a height: its record and certificate, and
+// the federation's summed metrics and explanation scores.
+type Link struct {
+	Record      []byte `cbor:"1,keyasint"`
+	Certificate []byte `cbor:"2,keyasint"`
+	Scores      []byte `cbor:"3,keyasint"`
+}
+
+// Step moves the store to a new height.
 type Step struct {
-	Height                    uint64
-	Record, Certificate, Head []byte
-	TakePending               bool // else the pending residual is dropped
-	KeepMessagesFrom          uint64
+	Height uint64
+	Head   []byte
+	Links  []Link // of the heights just below Height
 
-	Round      *Round // nil unless the step trained the model
-	Checkpoint []byte // the state after Round
-	BestRound  int
-	Scores     []Scores
+	TakePending      bool // else the pending residual is dropped
+	ClearResidual    bool
+	Complete         bool // the store holds all that this site has sent at Height and above
+	KeepMessagesFrom uint64
+	Pinned           [][32]byte // checkpoints to keep whatever their age
 }
 
-// Round is a height that trained the model.
-type Round struct {
-	Number    int      `cbor:"1,keyasint"`
-	Height    uint64   `cbor:"2,keyasint"`
-	Roster    []string `cbor:"3,keyasint"`
-	StateHash [32]byte `cbor:"4,keyasint"`
-	TrainLoss float64  `cbor:"5,keyasint"`
+func hashKey(letter byte, height uint64, hash [32]byte) []byte {
+	return append(key(letter, height), hash[:]...)
 }
 
-// Scores is the federation's summed evaluation of the state after one round.
-// The sums are kept, not the figures, so that any metric can be had later.
-type Scores struct {
-	Round       int         `cbor:"1,keyasint"`
-	Test        bool        `cbor:"2,keyasint"` // else on validation images
-	Counts      []int64     `cbor:"3,keyasint"`
-	Loss        int64       `cbor:"4,keyasint"`
-	Explanation Explanation `cbor:"5,keyasint"`
-}
-
-// Explanation is the summed scores of the heat maps.
-type Explanation struct {
-	Count               int64 `cbor:"1,keyasint"`
-	Deletion            int64 `cbor:"2,keyasint"`
-	DeletionSquares     int64 `cbor:"3,keyasint"`
-	Faithfulness        int64 `cbor:"4,keyasint"`
-	FaithfulnessSquares int64 `cbor:"5,keyasint"`
-}
-
-func scoresKey(round int, test bool) []byte {
-	if test {
-		return key(keyTest, uint64(round))
-	}
-	return key(keyValidation, uint64(round))
-}
-
-func messageKey(height uint64, id [32]byte) []byte { return append(key(keyMessage, height), id[:]...) }
+func checkpointKey(hash [32]byte) []byte { return append([]byte{keyCheckpoint}, hash[:]...) }
 
 // Commit writes a change, and returns once it is on disk.
 func (s *Store) Commit(c Change) error {
-	err := s.db.Update(func(txn *badger.Txn) error {
-		w := &writer{txn: txn}
-		w.change(c)
-		s.written += w.bytes
-		return w.err
-	})
-	if err == nil && c.Step != nil {
-		err = s.collect()
+	if c.Step != nil && len(c.Step.Links) > maxKeys {
+		// Links above the head mean nothing, so a long catch-up may write them ahead.
+		step := *c.Step
+		c.Step = &step
+		for ; len(step.Links) > maxKeys; step.Links = step.Links[maxKeys:] {
+			if err := s.write(func(w *writer) { w.links(step.Height-uint64(len(step.Links)), step.Links[:maxKeys]) }); err != nil {
+				return err
+			}
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("writing to the store: %w; check that the disk has room", err)
+	if err := s.write(func(w *writer) { w.change(c) }); err != nil || c.Step == nil {
+		return err
+	}
+	if err := s.collect(); err != nil {
+		return fmt.Errorf("collecting garbage in %s: %w", s.dir, err)
 	}
 	return nil
 }
 
-// writer remembers the errors of a transaction's many small writes.
+func (s *Store) write(fill func(*writer)) error {
+	return s.db.Update(func(txn *badger.Txn) error {
+		w := &writer{txn: txn}
+		if fill(w); w.err != nil {
+			return fmt.Errorf("writing to %s: %w", s.dir, w.err)
+		}
+		s.written += w.bytes
+		_, err := room(s.dir, w.bytes+logsSpare*s.logFile)
+		return err
+	})
+}
+
+// writer remembers the first error of a transaction's many small writes.
 type writer struct {
 	txn   *badger.Txn
 	bytes int64
 	err   error
 }
 
-func (w *writer) check(err error) { w.err = errors.Join(w.err, err) }
+func (w *writer) check(err error) { w.err = cmp.Or(w.err, err) }
 
 func (w *writer) set(key, value []byte) {
 	w.bytes += int64(len(value))
@@ -115,58 +134,88 @@ func (w *writer) setEncoded(key []byte, value any) {
 	w.set(key, encoded)
 }
 
+func (w *writer) delete(key []byte) { w.check(w.txn.Delete(key)) }
+
 func (w *writer) change(c Change) {
 	for _, m := range c.Messages {
-		w.set(messageKey(m.Height, m.ID), m.Bytes)
+		w.set(hashKey(keyMessage, m.Height, m.ID), m.Bytes)
 	}
+	for _, d := range c.Disclosures {
+		w.setEncoded(hashKey(keyDisclosure, d.Height, d.ID), d)
+	}
+	if c.Signed != nil {
+		w.set([]byte{keySigned}, c.Signed)
+	}
+	if c.Checkpoint != nil || c.Step != nil {
+		w.checkpoints(c.Checkpoint, c.Step)
+	}
+	if c.Pending != nil || c.Step != nil {
+		w.residuals(c.Pending, c.Step)
+	}
+	if c.Step != nil {
+		w.step(c.Step)
+	}
+}
+
+func (w *writer) checkpoints(added *Checkpoint, step *Step) {
+	held, err := checkpointHashes(w.txn)
+	w.check(err)
+	if added != nil {
+		w.set(checkpointKey(added.Hash), added.State)
+		held = append(slices.DeleteFunc(held, func(hash [32]byte) bool { return hash == added.Hash }), added.Hash)
+	}
+	var kept []byte
+	for i, hash := range held {
+		if step == nil || i >= len(held)-recentCheckpoints || slices.Contains(step.Pinned, hash) {
+			kept = append(kept, hash[:]...)
+		} else {
+			w.delete(checkpointKey(hash))
+		}
+	}
+	if kept != nil {
+		w.set([]byte{keyCheckpoints}, kept)
+	}
+}
+
+// residuals swaps two slots, so that taking the pending residual copies nothing.
+func (w *writer) residuals(pending []float32, step *Step) {
 	slot, err := residualSlot(w.txn)
 	w.check(err)
-	if c.Pending != nil {
-		encoded, err := binary.Append(nil, binary.LittleEndian, c.Pending)
+	if pending != nil {
+		encoded, err := binary.Append(nil, binary.LittleEndian, pending)
 		w.check(err)
 		w.set(key(keyResidual, 1-slot), encoded)
 	}
-	if c.Step == nil {
+	if step == nil {
 		return
 	}
-	if c.Step.TakePending {
+	if step.TakePending {
 		slot = 1 - slot
 		w.set([]byte{keySlot}, []byte{byte(slot)})
 	}
-	w.check(w.txn.Delete(key(keyResidual, 1-slot)))
-	w.step(c.Step)
+	w.delete(key(keyResidual, 1-slot))
+	if step.ClearResidual {
+		w.delete(key(keyResidual, slot))
+	}
 }
 
-func residualSlot(txn *badger.Txn) (uint64, error) {
-	slot, err := get(txn, []byte{keySlot})
-	if len(slot) == 0 {
-		return 0, err
+func (w *writer) links(first uint64, links []Link) {
+	for i, link := range links {
+		w.setEncoded(key(keyLink, first+uint64(i)), link)
 	}
-	return uint64(slot[0]), err
 }
 
 func (w *writer) step(s *Step) {
-	w.set(key(keyRecord, s.Height), s.Record)
-	w.set(key(keyCertificate, s.Height), s.Certificate)
-	w.set([]byte{keyHead}, slices.Concat(binary.BigEndian.AppendUint64(nil, s.Height+1), s.Head))
-	for _, scores := range s.Scores {
-		w.setEncoded(scoresKey(scores.Round, scores.Test), scores)
+	w.links(s.Height-uint64(len(s.Links)), s.Links)
+	w.set([]byte{keyHead}, slices.Concat(binary.BigEndian.AppendUint64(nil, s.Height), s.Head))
+	if s.Complete {
+		w.set([]byte{keyComplete}, []byte{1})
 	}
-	// The offers of the next cohort are among this height's messages.
-	w.prune(keyMessage, func(height uint64) bool { return height < min(s.KeepMessagesFrom, s.Height) })
-	if s.Round != nil {
-		number := uint64(s.Round.Number)
-		w.setEncoded(key(keyRound, number), s.Round)
-		w.set(key(keyCheckpoint, number), s.Checkpoint)
-		w.prune(keyCheckpoint, func(round uint64) bool { return round+recentCheckpoints <= number && int(round) != s.BestRound })
-	}
-}
-
-// prune leaves a long backlog to later steps, so as not to outgrow a transaction.
-func (w *writer) prune(letter byte, old func(number uint64) bool) {
-	const most = 2000
-	doomed := slices.DeleteFunc(keys(w.txn, []byte{letter}), func(key []byte) bool { return !old(numberIn(key)) })
-	for _, key := range doomed[:min(most, len(doomed))] {
-		w.check(w.txn.Delete(key))
+	// The offers of the cohort are among the messages of the height before.
+	old := slices.DeleteFunc(keys(w.txn, []byte{keyMessage}), func(key []byte) bool {
+		return numberIn(key) >= s.KeepMessagesFrom || numberIn(key)+1 >= s.Height
+	})
+	for _, key := range old[:min(maxKeys, len(old))] {
+		w.delete(key)
 	}
 }

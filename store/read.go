@@ -1,57 +1,73 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/fxamacker/cbor/v2"
 )
 
-// Saved is what a site resumes from. In a new store it is empty.
+// Saved is what a site resumes from, beside its head and that head's checkpoint.
 type Saved struct {
-	Head              []byte
-	Checkpoint        []byte // the newest
 	Residual, Pending []float32
 	Messages          [][]byte // from the last finished height on
+	Complete          bool
+}
+
+// Head returns the count of links, and the head that follows them: nil in a new store.
+func (s *Store) Head() (height uint64, head []byte, err error) {
+	value, err := s.get([]byte{keyHead})
+	if len(value) < 8 {
+		return 0, nil, err
+	}
+	return binary.BigEndian.Uint64(value), value[8:], nil
 }
 
 // Load reads what a site resumes from.
 func (s *Store) Load() (saved Saved, err error) {
-	err = s.db.View(func(txn *badger.Txn) (failed error) {
+	height, _, err := s.Head()
+	if err != nil {
+		return saved, err
+	}
+	err = s.db.View(func(txn *badger.Txn) error {
+		slot, failed := residualSlot(txn)
 		read := func(key []byte) []byte {
 			value, err := get(txn, key)
-			failed = errors.Join(failed, err)
+			failed = cmp.Or(failed, err)
 			return value
 		}
 		floats := func(key []byte) (values []float32) {
 			if encoded := read(key); encoded != nil {
 				values = make([]float32, len(encoded)/4)
-				_, err := binary.Decode(encoded, binary.LittleEndian, values)
-				failed = errors.Join(failed, err)
+				_, _ = binary.Decode(encoded, binary.LittleEndian, values) // values is sized to fit
 			}
 			return values
-		}
-
-		var height uint64
-		if head := read([]byte{keyHead}); head != nil {
-			height, saved.Head = binary.BigEndian.Uint64(head), head[8:]
-		}
-		if checkpoints := keys(txn, []byte{keyCheckpoint}); len(checkpoints) > 0 {
-			saved.Checkpoint = read(checkpoints[len(checkpoints)-1])
 		}
 		for _, key := range keys(txn, []byte{keyMessage}) {
 			if numberIn(key)+1 >= height {
 				saved.Messages = append(saved.Messages, read(key))
 			}
 		}
-		slot, err := residualSlot(txn)
 		saved.Residual, saved.Pending = floats(key(keyResidual, slot)), floats(key(keyResidual, 1-slot))
-		return errors.Join(failed, err)
+		saved.Complete = read([]byte{keyComplete}) != nil
+		return failed
 	})
 	return saved, err
 }
+
+func residualSlot(txn *badger.Txn) (uint64, error) {
+	slot, err := get(txn, []byte{keySlot})
+	if slot == nil {
+		return 0, err
+	}
+	return uint64(slot[0]), nil
+}
+
+// Signed returns the last Change.Signed, or nil.
+func (s *Store) Signed() ([]byte, error) { return s.get([]byte{keySigned}) }
 
 // MessageIDs lists the messages held for a height.
 func (s *Store) MessageIDs(height uint64) (ids [][32]byte, err error) {
@@ -67,35 +83,50 @@ func (s *Store) MessageIDs(height uint64) (ids [][32]byte, err error) {
 
 // Message returns nil for a message that is not held.
 func (s *Store) Message(height uint64, id [32]byte) ([]byte, error) {
-	return s.get(messageKey(height, id))
+	return s.get(hashKey(keyMessage, height, id))
 }
 
-// Checkpoint returns the state after a round: one of the last few, or the best.
-func (s *Store) Checkpoint(round int) ([]byte, error) {
-	state, err := s.get(key(keyCheckpoint, uint64(round)))
-	if state == nil && err == nil {
-		err = fmt.Errorf("the store holds no checkpoint of round %d; it keeps the best and the last %d", round, recentCheckpoints)
-	}
-	return state, err
+// Checkpoint returns nil for a state that is not held.
+func (s *Store) Checkpoint(hash [32]byte) ([]byte, error) { return s.get(checkpointKey(hash)) }
+
+// Checkpoints lists the hashes of the states that are held, oldest first.
+func (s *Store) Checkpoints() (hashes [][32]byte, err error) {
+	err = s.db.View(func(txn *badger.Txn) error {
+		hashes, err = checkpointHashes(txn)
+		return err
+	})
+	return hashes, err
 }
 
-// Round returns a finished round.
-func (s *Store) Round(number int) (round Round, err error) {
-	encoded, err := s.get(key(keyRound, uint64(number)))
-	if err == nil {
-		err = cbor.Unmarshal(encoded, &round)
+func checkpointHashes(txn *badger.Txn) (hashes [][32]byte, err error) {
+	list, err := get(txn, []byte{keyCheckpoints})
+	for hash := range slices.Chunk(list[:len(list)/32*32], 32) {
+		hashes = append(hashes, [32]byte(hash))
 	}
-	if err != nil {
-		return round, fmt.Errorf("reading round %d from the store: %w", number, err)
-	}
-	return round, nil
+	return hashes, err
 }
 
-// Scores returns nil for a state that has not been scored on that split.
-func (s *Store) Scores(round int, test bool) (scores *Scores, err error) {
-	encoded, err := s.get(scoresKey(round, test))
-	if encoded != nil {
-		err = cbor.Unmarshal(encoded, &scores)
+// Link returns the link of a height below the head.
+func (s *Store) Link(height uint64) (link Link, err error) {
+	encoded, err := s.get(key(keyLink, height))
+	if err == nil && cbor.Unmarshal(encoded, &link) != nil {
+		err = fmt.Errorf("%w (record %d is missing or cannot be decoded)", ErrDamaged, height)
 	}
-	return scores, err
+	return link, err
+}
+
+// Disclosures returns them all, by height.
+func (s *Store) Disclosures() (all []Disclosure, err error) {
+	err = s.db.View(func(txn *badger.Txn) error {
+		for _, key := range keys(txn, []byte{keyDisclosure}) {
+			encoded, err := get(txn, key)
+			var d Disclosure
+			if err := cmp.Or(err, cbor.Unmarshal(encoded, &d)); err != nil {
+				return err
+			}
+			all = append(all, d)
+		}
+		return nil
+	})
+	return all, err
 }

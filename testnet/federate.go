@@ -1,10 +1,12 @@
 package testnet
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"consilium/model"
 	"consilium/node"
+	"consilium/node/admin"
 	"consilium/node/charter"
 )
 
@@ -26,15 +29,21 @@ const (
 func siteName(i int) string { return fmt.Sprintf("site-%d", i+1) }
 
 type finishedRun struct {
-	charter *charter.Charter
-	model   *model.Model
-	reports []node.Report // by site
+	charter     *charter.Charter
+	weights     []byte // the last model, as a safetensors file
+	model       *model.Model
+	statuses    []admin.Status // by site
+	history     []admin.Round
+	checkpoints []admin.Checkpoint
 }
 
 // federate runs a federation to its end, with each site's home under dir.
 func (s *simulation) federate(ctx context.Context, name, dir string, settings charter.Settings) (_ *finishedRun, err error) {
 	run := new(finishedRun)
-	if run.charter, err = s.makeHomes(dir, settings); err != nil {
+	run.charter, err = found(ctx, dir, settings, s.source.Train.Classes(), len(s.shares), func(int) node.Settings {
+		return node.Settings{Listen: []string{"/ip4/127.0.0.1/tcp/0"}}
+	})
+	if err != nil {
 		return nil, err
 	}
 	var nodes []*node.Node
@@ -44,7 +53,7 @@ func (s *simulation) federate(ctx context.Context, name, dir string, settings ch
 		}
 	}()
 	for i, share := range s.shares {
-		n, err := node.Open(filepath.Join(dir, siteName(i)), node.Data{Train: share.train, Validation: share.validation, Test: share.test})
+		n, err := node.Open(ctx, filepath.Join(dir, siteName(i)), &node.Data{Train: share.train, Validation: share.validation, Test: share.test})
 		if err != nil {
 			return nil, err
 		}
@@ -56,32 +65,54 @@ func (s *simulation) federate(ctx context.Context, name, dir string, settings ch
 	if err := s.runAll(ctx, name, nodes); err != nil {
 		return nil, err
 	}
-	for _, n := range nodes {
-		report, err := n.Report()
-		if err != nil {
-			return nil, err
-		}
-		run.reports = append(run.reports, report)
-	}
-	run.model, err = nodes[0].Model(settings.Rounds)
-	return run, err
+	return run, run.gather(ctx, nodes, filepath.Join(filepath.Dir(dir), name+".safetensors"))
 }
 
-func (s *simulation) makeHomes(dir string, settings charter.Settings) (*charter.Charter, error) {
+func (r *finishedRun) gather(ctx context.Context, nodes []*node.Node, scratchFile string) (err error) {
+	for _, n := range nodes {
+		status, err := n.Status(ctx)
+		if err != nil {
+			return err
+		}
+		r.statuses = append(r.statuses, status)
+	}
+	if r.history, err = nodes[0].History(ctx); err != nil {
+		return err
+	}
+	if r.checkpoints, err = nodes[0].Checkpoints(ctx); err != nil {
+		return err
+	}
+	// The model that is tested is the very file that a user gets.
+	var file bytes.Buffer
+	if err := nodes[0].Export(ctx, "last", &file); err != nil {
+		return err
+	}
+	r.weights = file.Bytes()
+	if err := os.WriteFile(scratchFile, r.weights, 0o600); err != nil {
+		return err
+	}
+	r.model, err = model.Load(scratchFile)
+	return err
+}
+
+// found makes the homes of a federation under dir, and joins them to a new charter.
+func found(ctx context.Context, dir string, settings charter.Settings, classes []string, sites int, own func(site int) node.Settings) (*charter.Charter, error) {
 	var members []charter.Member
-	for i := range s.shares {
-		member, err := node.Init(filepath.Join(dir, siteName(i)), siteName(i), []string{"/ip4/127.0.0.1/tcp/0"})
+	for i := range sites {
+		site := own(i)
+		site.Name = siteName(i)
+		member, err := node.Init(filepath.Join(dir, site.Name), site)
 		if err != nil {
 			return nil, err
 		}
 		members = append(members, member)
 	}
-	c, err := charter.New(settings, s.source.Train.Classes(), members)
+	c, err := charter.New(settings, classes, members)
 	if err != nil {
 		return nil, err
 	}
 	for _, member := range members {
-		if err := node.Join(filepath.Join(dir, member.Name), c); err != nil {
+		if err := node.Join(ctx, filepath.Join(dir, member.Name), c); err != nil {
 			return nil, err
 		}
 	}
@@ -90,21 +121,26 @@ func (s *simulation) makeHomes(dir string, settings charter.Settings) (*charter.
 
 // connect makes a full mesh, and waits for it so that the first messages need no repair.
 func connect(ctx context.Context, nodes []*node.Node) error {
-	for i, n := range nodes {
-		for j, earlier := range nodes[:i] {
-			if err := n.Dial(siteName(j), earlier.Addresses()); err != nil {
-				return err
-			}
+	var earlier []charter.Member
+	for _, n := range nodes {
+		if err := n.Meet(earlier...); err != nil {
+			return err
 		}
+		earlier = append(earlier, n.Card())
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, connectTimeout,
 		errors.New("the sites could not reach each other; check that a firewall allows TCP on 127.0.0.1"))
 	defer cancel()
-	for slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Neighbours() < len(nodes)-1 }) {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(10 * time.Millisecond):
+	for _, n := range nodes {
+		for {
+			peers, err := n.Peers(ctx)
+			if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+				return err
+			}
+			if !slices.ContainsFunc(peers, func(p admin.Peer) bool { return !p.Direct }) {
+				break
+			}
+			time.Sleep(10 * time.Millisecond)
 		}
 	}
 	return nil
@@ -119,10 +155,8 @@ func (s *simulation) runAll(ctx context.Context, name string, nodes []*node.Node
 	var done atomic.Int32
 	var group sync.WaitGroup
 	for i, n := range nodes {
-		observer := node.Observer{
-			Abstained: func(round int, cause error) {
-				s.watcher.warn(siteName(i), fmt.Sprintf("abstains from round %d: %v", round, cause))
-			},
+		options := node.Options{
+			Note:     s.watcher.note,
 			Training: func(round int, done float64) { progress(i, round, done) },
 			Step: func(step node.Step) {
 				if i == 0 {
@@ -137,7 +171,7 @@ func (s *simulation) runAll(ctx context.Context, name string, nodes []*node.Node
 			},
 		}
 		group.Go(func() {
-			if err := n.Run(ctx, observer); err != nil {
+			if err := n.Run(ctx, options); err != nil {
 				stop(fmt.Errorf("%s: %w", siteName(i), err))
 			}
 		})
@@ -150,13 +184,9 @@ func (s *simulation) runAll(ctx context.Context, name string, nodes []*node.Node
 }
 
 func stuck(step node.Step) error {
-	var why strings.Builder
-	for _, site := range slices.Sorted(maps.Keys(step.Abstained)) {
-		fmt.Fprintf(&why, "\n%s abstained: %s", site, step.Abstained[site])
-	}
 	next := "Raise exchange.round_timeout if the sites need longer to train."
-	if why.Len() > 0 {
+	if len(step.Abstained) > 0 {
 		next = "If the loss is not finite, lower train.lr."
 	}
-	return fmt.Errorf("round %d was void %d times in a row: %s%s\n%s", step.Round+1, step.Voids, step.Void, why.String(), next)
+	return fmt.Errorf("round %d was void %d times in a row: %s\n%s", step.Round+1, step.Voids, step.Void, strings.Join(append(step.Abstained, next), "\n"))
 }

@@ -1,15 +1,12 @@
 package testnet
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"consilium/model"
 )
 
 const (
@@ -94,19 +91,15 @@ func (o *output) publish() error {
 	return nil
 }
 
-func (s *simulation) write(out *output, m *model.Model, result *Result) error {
-	var weights bytes.Buffer
-	if err := m.Save(&weights); err != nil {
-		return err
-	}
+func (s *simulation) write(out *output, run *finishedRun, result *Result) error {
 	encoded, err := json.MarshalIndent(result, "", "  ")
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(
-		os.WriteFile(out.path(modelFile), weights.Bytes(), 0o666),
+		os.WriteFile(out.path(modelFile), run.weights, 0o666),
 		os.WriteFile(out.path(resultFile), append(encoded, '\n'), 0o666),
-		s.writeHeatmaps(out.path(heatmapsDir), m),
+		s.writeHeatmaps(out.path(heatmapsDir), run.model),
 	); err != nil {
 		return fmt.Errorf("writing the run: %w; check that the disk has room", err)
 	}

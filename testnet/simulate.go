@@ -12,6 +12,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/node"
+	"consilium/node/admin"
 	"consilium/node/charter"
 )
 
@@ -25,11 +26,18 @@ type Options struct {
 	Data     string // empty for generated phantoms
 	Sites    int
 	Split    string
-	Settings charter.Settings
-	Compare  []string // of pooled, alone and dense
-	Out      string   // empty to keep nothing
-	Force    bool     // replace a run that Out holds
+	Settings charter.Settings // a model size or channels of zero is taken from the data
+	Compare  []string         // of pooled, alone and dense
+	Out      string           // empty to keep nothing
+	Force    bool             // replace a run that Out holds
 	Watcher  Watcher
+}
+
+// Defaults is a new charter's settings, with the model's size and channels left to the data.
+func Defaults() charter.Settings {
+	settings := charter.Defaults()
+	settings.Model.Size, settings.Model.Channels = 0, 0
+	return settings
 }
 
 // Watcher hears how a simulation goes, one call at a time. Any field may be
@@ -38,7 +46,7 @@ type Watcher struct {
 	Ready    func(Setup)
 	Progress func(run string, done float64)
 	Step     func(run string, step node.Step)
-	Warn     func(site, problem string)
+	Note     func(text string)
 }
 
 // Setup is what a simulation runs on.
@@ -63,7 +71,7 @@ type Result struct {
 	Setup       Setup                    `json:"setup"`
 	Test        model.Metrics            `json:"test"`
 	Sites       []Site                   `json:"sites"`
-	History     []node.Round             `json:"history"`
+	History     []admin.Round            `json:"history"`
 	BestRound   int                      `json:"best_round"`
 	Parameters  int                      `json:"parameters"`
 	UpdateBytes int                      `json:"update_bytes"`
@@ -153,7 +161,7 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 	}
 	result.Seconds = time.Since(started).Seconds()
 	if o.Out != "" {
-		err = s.write(out, run.model, result)
+		err = s.write(out, run, result)
 	}
 	return result, err
 }
@@ -196,13 +204,17 @@ func (s *simulation) setup() Setup {
 }
 
 func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) (err error) {
-	r.History, r.BestRound = run.reports[0].History, run.reports[0].BestRound
-	r.Parameters, r.DenseBytes = run.model.Parameters(), 4*len(run.model.State())
-	for i, report := range run.reports {
-		r.UpdateBytes = max(r.UpdateBytes, report.UpdateBytes)
+	r.History, r.Parameters, r.DenseBytes = run.history, run.model.Parameters(), 4*len(run.model.State())
+	for _, checkpoint := range run.checkpoints {
+		if checkpoint.Best {
+			r.BestRound = checkpoint.Round
+		}
+	}
+	for i, status := range run.statuses {
+		r.UpdateBytes = max(r.UpdateBytes, status.UpdateBytes)
 		r.Sites = append(r.Sites, Site{
-			Name: siteName(i), TrainCount: s.shares[i].train.Len(), StateHash: report.History[len(report.History)-1].StateHash,
-			BytesSent: report.BytesSent, BytesReceived: report.BytesReceived,
+			Name: status.Name, TrainCount: s.shares[i].train.Len(), StateHash: status.StateHash,
+			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived,
 		})
 	}
 	if r.Test, err = s.test(ctx, run.model); err == nil && r.Setup.Synthetic {

@@ -20,11 +20,11 @@ func (w *watcher) step(run string, step node.Step) {
 	}
 }
 
-func (w *watcher) warn(site, problem string) {
+func (w *watcher) note(text string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.Warn != nil {
-		w.Warn(site, problem)
+	if w.Note != nil {
+		w.Note(text)
 	}
 }
 

@@ -24,9 +24,9 @@ type Plan []Support
 
 // Support is one large tensor's part of a plan.
 type Support struct {
-	_      struct{} `cbor:",toarray"`
-	Scale  float32  // the mean update that fills a lane; zero until the tensor gets a vote
-	Blocks []uint32 // ascending
+	_      struct{}       `cbor:",toarray"`
+	Scales [bands]float32 // the mean update that fills a lane; zero until the band gets a vote
+	Blocks []uint32       // ascending
 }
 
 // part is a tensor's place in the flat state.
@@ -37,15 +37,11 @@ func (p part) of(flat []float32) []float32 { return flat[p.offset : p.offset+p.l
 // largePart is a tensor of which quota blocks travel each round.
 type largePart struct {
 	part
+	basis
 	quota int
 }
 
 func (p largePart) blocks() int { return (p.length + blockLen - 1) / blockLen }
-
-// block is short at the end of a tensor whose length is no multiple of blockLen.
-func (p largePart) block(flat []float32, b int) []float32 {
-	return p.of(flat)[b*blockLen : min((b+1)*blockLen, p.length)]
-}
 
 // shareOut splits density × all blocks equally. The smallest tensors go first,
 // so that one which cannot use its share passes the rest on.
@@ -63,29 +59,25 @@ func shareOut(parts []largePart, density float64) {
 	}
 }
 
-// vote marks the quota blocks of the residual with most energy, and returns
-// their mean square. An empty block gets no vote.
-func (p largePart) vote(residual []float32) (ballot []int64, meanSquare float64) {
+// vote marks the quota blocks with most energy, and adds up their mean squares
+// in each band. An empty block gets no vote.
+func (p largePart) vote(coefficients []float32) (ballot []int64, energy [bands]float64) {
 	energies := make([]float64, p.blocks())
-	ranks := make([]uint32, p.blocks())
-	for b := range energies {
-		block := p.block(residual, b)
-		for _, v := range block {
-			energies[b] += float64(v) * float64(v)
-		}
-		energies[b] /= float64(len(block))
-		ranks[b] = math.Float32bits(float32(energies[b])) // non-negative floats order as their bits do
+	for i, c := range coefficients {
+		energies[i/blockLen] += float64(c) * float64(c) / blockLen
 	}
-	ballot = make([]int64, p.blocks())
-	votes := 0
+	ranks := make([]uint32, len(energies))
+	for b, e := range energies {
+		ranks[b] = math.Float32bits(float32(e)) // non-negative floats order as their bits do
+	}
+	ballot = make([]int64, len(energies))
 	for _, b := range top(ranks, p.quota) {
 		if energies[b] > 0 {
 			ballot[b] = 1
-			meanSquare += energies[b]
-			votes++
+			energy[p.band(int(b)*blockLen)] += energies[b]
 		}
 	}
-	return ballot, meanSquare / float64(max(1, votes))
+	return ballot, energy
 }
 
 // elect returns the quota blocks with most votes, drawing lots among equals.

@@ -27,7 +27,7 @@ const (
 	wholeBits, wholeSpan = 32, 16
 	wideBits             = 52
 	statisticSpan        = 1 << 20
-	meanSquareSpan       = 2
+	energySpan           = 2 // of a band, over the quota
 	minValueBits         = 6
 )
 
@@ -38,6 +38,8 @@ var ErrNotFinite = errors.New("the update is not finite")
 type Tensor struct {
 	Len       int
 	Statistic bool
+	// Shape is [outputs, taps…, inputs] for weights. With none, the tensor is a plain list.
+	Shape []int
 }
 
 // Codec sorts a model's tensors by the way in which they travel.
@@ -61,7 +63,11 @@ func NewCodec(tensors []Tensor, density float64, seed uint64) *Codec {
 		case t.Len <= wholeUpTo || density >= 1:
 			c.whole = append(c.whole, p)
 		default:
-			c.large = append(c.large, largePart{part: p})
+			shape := t.Shape
+			if len(shape) == 0 {
+				shape = []int{t.Len}
+			}
+			c.large = append(c.large, largePart{part: p, basis: basisOf(shape)})
 		}
 	}
 	shareOut(c.large, density)
@@ -115,7 +121,7 @@ func (r *Round) Words() int {
 		words += wholeLanes(p.length).Words()
 	}
 	for i, p := range r.codec.large {
-		words += r.valueLanes(r.plan[i]).Words() + r.ballotLanes(p).Words() + wideLanes(1).Words()
+		words += r.valueLanes(r.plan[i]).Words() + r.ballotLanes(p).Words() + wideLanes(bands).Words()
 	}
 	return words
 }
@@ -154,24 +160,35 @@ func (r *Round) Encode(place int, shared, trained, residual []float32) (words []
 		words = lanes.Append(words, func(i int) int64 { return take(q, &values[i]) })
 	}
 	for t, p := range r.codec.large {
-		support := r.plan[t]
+		support, coefficients := r.plan[t], p.turn(p.of(left))
 		lanes := r.valueLanes(support)
-		q, values := quantise(lanes, float64(support.Scale)), p.of(left)
+		var byBand [bands]quantiser
+		for band, scale := range support.Scales {
+			byBand[band] = quantise(lanes, float64(scale))
+		}
 		words = lanes.Append(words, func(lane int) int64 {
-			if i := support.index(lane); i < len(values) {
-				return take(q, &values[i])
+			if i, band := p.locate(support, lane); i < p.length && support.Scales[band] > 0 {
+				return take(byBand[band], &coefficients[i])
 			}
 			return 0
 		})
-		ballot, meanSquare := p.vote(left)
+		clear(p.of(left))
+		p.addBack(p.of(left), coefficients)
+
+		ballot, energy := p.vote(coefficients)
 		words = r.ballotLanes(p).Append(words, func(b int) int64 { return ballot[b] })
-		q = quantise(wideLanes(1), meanSquareSpan)
-		words = wideLanes(1).Append(words, func(int) int64 { return q.count(meanSquare) })
+		q := quantise(wideLanes(bands), energySpan)
+		words = wideLanes(bands).Append(words, func(band int) int64 { return q.count(energy[band] / float64(p.quota)) })
 	}
 	return words, left, nil
 }
 
-func (s Support) index(lane int) int { return int(s.Blocks[lane/blockLen])*blockLen + lane%blockLen }
+// locate returns the coefficient that a lane carries, which in a tensor's last
+// block may lie past its end, and the band of its block.
+func (p largePart) locate(s Support, lane int) (coefficient, band int) {
+	first := int(s.Blocks[lane/blockLen]) * blockLen
+	return first + lane%blockLen, p.band(first)
+}
 
 // Decode takes the sum of the vectors of the sites at the roster's places. It
 // returns the shared model moved by their weighted mean update, and the plan
@@ -202,19 +219,31 @@ func (r *Round) Decode(sum []uint64, roster []int, shared []float32, round uint6
 	for t, p := range r.codec.large {
 		support := r.plan[t]
 		lanes := r.valueLanes(support)
-		step, values := mean(lanes, float64(support.Scale)), p.of(next)
+		var step [bands]func(int64) float64
+		for band, scale := range support.Scales {
+			step[band] = mean(lanes, float64(scale))
+		}
+		coefficients := make([]float32, p.length)
 		sum = lanes.Read(sum, func(lane int, count int64) {
-			if i := support.index(lane); i < len(values) {
-				values[i] += float32(step(count))
+			if i, band := p.locate(support, lane); i < p.length {
+				coefficients[i] = float32(step[band](count))
 			}
 		})
-		tally := make([]uint32, p.blocks())
+		p.addBack(p.of(next), coefficients)
+
+		// Where every block travels there is no ballot, and each has every site's vote.
+		tally := slices.Repeat([]uint32{uint32(len(roster))}, p.blocks())
 		sum = r.ballotLanes(p).Read(sum, func(b int, votes int64) { tally[b] = uint32(votes) })
-		meanSquare := mean(wideLanes(1), meanSquareSpan)
-		sum = wideLanes(1).Read(sum, func(_ int, count int64) { plan[t].Scale = nextScale(support.Scale, meanSquare(count)) })
-		if plan[t].Scale > 0 {
-			plan[t].Blocks = p.elect(tally, lots)
+		var votes [bands]int
+		for b, count := range tally {
+			votes[p.band(b*blockLen)] += int(count)
 		}
+		energy := mean(wideLanes(bands), energySpan)
+		sum = wideLanes(bands).Read(sum, func(band int, count int64) {
+			meanSquare := float64(energy(count)*float64(p.quota*len(roster))) / float64(max(1, votes[band]))
+			plan[t].Scales[band] = nextScale(support.Scales[band], meanSquare)
+		})
+		plan[t].Blocks = p.elect(tally, lots)
 	}
 	return next, plan
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"consilium/node"
+	"consilium/node/admin"
 	"consilium/testnet"
 )
 
@@ -33,7 +34,7 @@ func newProgress(w io.Writer) *progress {
 func (p *progress) watcher() testnet.Watcher {
 	return testnet.Watcher{
 		Ready: p.ready, Progress: p.advance, Step: p.step,
-		Warn: func(site, problem string) { p.line("%s %s", site, plain(problem)) },
+		Note: func(text string) { p.line("%s", plain(text)) },
 	}
 }
 
@@ -85,7 +86,7 @@ func (p *progress) step(_ string, step node.Step) {
 	}
 }
 
-func roundLine(r node.Round, rounds int) string {
+func roundLine(r admin.Round, rounds int) string {
 	line := fmt.Sprintf("round %d/%d  sites %d  loss %.3f  validation accuracy %.3f  macro-F1 %.3f",
 		r.Round, rounds, len(r.Roster), r.TrainLoss, r.Validation.Accuracy, r.Validation.MacroF1)
 	if r.Faithfulness != nil {

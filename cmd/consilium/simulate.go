@@ -27,7 +27,7 @@ func simulateCommand() *cobra.Command {
 	flags.StringSliceVar(&o.Compare, "compare", nil, "also train `NAMES` from pooled, alone and dense, separated by commas")
 	flags.StringVar(&o.Out, "out", "", "keep the model, the results, heat maps and each site's home in `DIR`")
 	flags.BoolVar(&o.Force, "force", false, "replace the run that --out holds")
-	settings := settingsFlags(cmd)
+	settings := settingsFlags(cmd, testnet.Defaults())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if o.Settings, err = settings(); err != nil {
 			return err
@@ -55,8 +55,7 @@ func simulateCommand() *cobra.Command {
 }
 
 // settingsFlags adds --set and its two short forms, and returns what reads them.
-func settingsFlags(cmd *cobra.Command) func() (charter.Settings, error) {
-	settings := charter.Defaults()
+func settingsFlags(cmd *cobra.Command, settings charter.Settings) func() (charter.Settings, error) {
 	cmd.Flags().Int("rounds", settings.Rounds, "the number of rounds")
 	cmd.Flags().Int64("seed", settings.Seed, "seeds the initial weights, the splits and the training")
 	assignments := cmd.Flags().StringArray("set", nil, "set a charter key, as `KEY=VALUE`; may be repeated")
@@ -67,7 +66,7 @@ func settingsFlags(cmd *cobra.Command) func() (charter.Settings, error) {
 			}
 		}
 		for _, assignment := range *assignments {
-			if err := settings.Set(assignment); err != nil {
+			if _, err := settings.Set(assignment); err != nil {
 				return settings, usageError(err)
 			}
 		}

@@ -3,29 +3,27 @@
 package charter
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"consilium/aggregate"
 	"consilium/model"
+	"consilium/node/internal/tomlfile"
 )
 
 const (
-	format = 1
+	format     = 1
+	maxClasses = 256
 	// MaxMembers is the size of the largest federation.
-	MaxMembers = 100
+	MaxMembers = aggregate.MaxMembers
+	// MaxRounds is the length of the longest run.
+	MaxRounds = 1_000_000
 )
 
 // Charter binds a federation.
@@ -35,69 +33,61 @@ type Charter struct {
 	Classes  []string `toml:"classes" cbor:"21,keyasint"`
 	Settings
 	Members []Member `toml:"members" cbor:"22,keyasint"`
-}
-
-// Member is one site. It is known by its keys: its addresses may change, and
-// are no part of the hash.
-type Member struct {
-	Name       string   `toml:"name" cbor:"1,keyasint"`
-	SigningKey Key      `toml:"signing_key" cbor:"2,keyasint"` // Ed25519
-	SealingKey Key      `toml:"sealing_key" cbor:"3,keyasint"` // X25519
-	Addresses  []string `toml:"addresses,omitempty" cbor:"-"`
-}
-
-// Key is a key, written in hexadecimal.
-type Key [32]byte
-
-// MarshalText writes the key in hexadecimal.
-func (k Key) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, k[:]), nil }
-
-// UnmarshalText reads a key in hexadecimal.
-func (k *Key) UnmarshalText(text []byte) error {
-	key, err := hex.AppendDecode(nil, text)
-	if err != nil || len(key) != len(k) {
-		return fmt.Errorf("a key is %d hexadecimal digits", 2*len(k))
-	}
-	*k = Key(key)
-	return nil
+	// Contacts makes the file an invitation: they are the members of today, who
+	// may not be the founders. They are no part of the hash.
+	Contacts []Member `toml:"contacts,omitempty" cbor:"-"`
 }
 
 // New returns a checked charter.
 func New(settings Settings, classes []string, members []Member) (*Charter, error) {
 	c := &Charter{Format: format, Protocol: aggregate.Protocol, Classes: classes, Settings: settings, Members: slices.Clone(members)}
-	return c, c.check()
+	return c, c.found()
 }
 
-// Parse reads and checks a charter file.
-func Parse(file []byte) (*Charter, error) {
+// Read reads and checks a charter or an invitation.
+func Read(path string) (*Charter, error) {
 	c := new(Charter)
-	if err := DecodeFile(file, format, c); err != nil {
+	if err := tomlfile.Read(path, "charter", format, c); err != nil {
 		return nil, err
 	}
-	return c, c.check()
+	if err := c.found(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
 }
 
-// DecodeFile reads any of a site's TOML files, which names its format, into v.
-func DecodeFile(file []byte, format int, v any) error {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
-	if err != nil {
-		return err
-	}
-	var head struct{ Format int }
-	if err = toml.Unmarshal(text, &head); err == nil {
-		if head.Format > format {
-			return fmt.Errorf("it has format %d, and this program reads format %d; install a newer release", head.Format, format)
+// Write writes the charter to a file that must not exist yet.
+func (c *Charter) Write(path string) error { return tomlfile.Create(path, c, 0o644) }
+
+// After returns the charter as motions have amended it. The result has another
+// hash, which names nothing.
+func (c *Charter) After(motions ...aggregate.Motion) (*Charter, error) {
+	amended := *c
+	members := c.Keyring()
+	for _, motion := range motions {
+		members = motion.Apply(members)
+		switch motion.Kind {
+		case aggregate.Extend:
+			amended.Rounds += motion.Number
+		case aggregate.Set:
+			if _, err := amended.Set(motion.Setting); err != nil {
+				return nil, err
+			}
 		}
-		if head.Format < 1 {
-			return errors.New("it names no format; check that it is the right file")
-		}
-		err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(v)
 	}
-	if place, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := place.Position()
-		return fmt.Errorf("line %d: %w; correct or remove that line", line, place)
+	amended.Members = nil
+	for _, m := range members {
+		amended.Members = append(amended.Members, MemberOf(m, nil))
 	}
-	return err
+	return &amended, amended.check()
+}
+
+// Keyring is the members as the protocol knows them.
+func (c *Charter) Keyring() (members []aggregate.Member) {
+	for _, m := range c.Members {
+		members = append(members, m.Keys())
+	}
+	return members
 }
 
 // Hash covers the charter's meaning, so comments, line ends, the order of keys
@@ -122,9 +112,15 @@ func (c *Charter) Training(site string) model.Training {
 	}
 }
 
-var siteName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]{0,62}$`)
+// found sorts the founders by name, since the protocol numbers them in order.
+func (c *Charter) found() error {
+	slices.SortFunc(c.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
+	if len(c.Contacts) > MaxMembers {
+		return fmt.Errorf("it names %d contacts, and there can be at most %d; ask for a new invitation", len(c.Contacts), MaxMembers)
+	}
+	return cmp.Or(c.check(), checkMembers(c.Contacts))
+}
 
-// check also sorts the members by name: the protocol numbers them in that order.
 func (c *Charter) check() error {
 	if c.Protocol != aggregate.Protocol {
 		return fmt.Errorf("the charter names protocol %d, and this program speaks protocol %d; "+
@@ -133,25 +129,12 @@ func (c *Charter) check() error {
 	if err := c.validate(); err != nil {
 		return err
 	}
-	if distinct := slices.Compact(slices.Sorted(slices.Values(c.Classes))); len(distinct) < 2 || len(distinct) < len(c.Classes) {
-		return errors.New("the classes must be two or more different names")
+	distinct := slices.Compact(slices.Sorted(slices.Values(c.Classes)))
+	if len(distinct) < 2 || len(distinct) < len(c.Classes) || len(distinct) > maxClasses || distinct[0] == "" {
+		return fmt.Errorf("the classes must be from 2 to %d different names, none of them empty", maxClasses)
 	}
 	if len(c.Members) < c.Exchange.MinSites || len(c.Members) > MaxMembers {
-		return fmt.Errorf("the charter has %d members; it needs from %d (exchange.min_sites) to %d", len(c.Members), c.Exchange.MinSites, MaxMembers)
+		return fmt.Errorf("that makes %d members; a federation needs from %d (exchange.min_sites) to %d", len(c.Members), c.Exchange.MinSites, MaxMembers)
 	}
-	slices.SortFunc(c.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
-	for i, member := range c.Members {
-		if !siteName.MatchString(member.Name) {
-			return fmt.Errorf("%q cannot name a site; use up to 63 letters, digits, dots, dashes and underscores", member.Name)
-		}
-		if member.SigningKey == (Key{}) || member.SealingKey == (Key{}) {
-			return fmt.Errorf("%s lacks a key; give it a signing_key and a sealing_key", member.Name)
-		}
-		for _, other := range c.Members[:i] {
-			if strings.EqualFold(other.Name, member.Name) || other.SigningKey == member.SigningKey || other.SealingKey == member.SealingKey {
-				return fmt.Errorf("members %s and %s share a name or a key; each site needs its own", other.Name, member.Name)
-			}
-		}
-	}
-	return nil
+	return checkMembers(c.Members)
 }

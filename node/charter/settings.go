@@ -45,10 +45,10 @@ type Settings struct {
 	} `toml:"explain" cbor:"7,keyasint,omitempty"`
 }
 
-// Defaults leaves the model's size and channels at zero, to be taken from the data.
+// Defaults is what a new charter starts from.
 func Defaults() Settings {
 	s := Settings{Rounds: 30}
-	s.Model.Name = "cnn"
+	s.Model.Name, s.Model.Size, s.Model.Channels = "cnn", 64, 3
 	s.Train.Epochs, s.Train.Batch, s.Train.LR, s.Train.WeightDecay = 1, 32, 2e-3, 1e-4
 	s.Exchange.Density, s.Exchange.MinSites = 0.2, 3
 	s.Exchange.RoundTimeout, s.Exchange.DropoutAfter = Duration{2 * time.Hour}, Duration{time.Minute}
@@ -72,42 +72,57 @@ func (d *Duration) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// setting is one key of a particular Settings.
-type setting struct {
-	key   string
-	takes string
+// Setting describes one key.
+type Setting struct {
+	Key     string `json:"key"`
+	Value   string `json:"value"`
+	Takes   string `json:"takes"`
+	Meaning string `json:"meaning"`
+	// Movable says that a motion can change it in a running federation.
+	Movable bool `json:"movable"`
+
 	parse func(text string) error
 	valid func() bool
 }
 
-func whole[T int | int64](key string, field *T, low, high T) setting {
-	return setting{key, fmt.Sprintf("a whole number from %d to %d", low, high), func(text string) error {
-		value, err := strconv.ParseInt(text, 10, 64)
-		*field = T(value)
-		return err
-	}, func() bool { return low <= *field && *field <= high }}
+func whole[T int | int64](key string, field *T, low, high T, meaning string) Setting {
+	return Setting{
+		Key: key, Value: fmt.Sprint(*field), Takes: fmt.Sprintf("a whole number from %d to %d", low, high), Meaning: meaning,
+		parse: func(text string) error {
+			value, err := strconv.ParseInt(text, 10, 64)
+			*field = T(value)
+			return err
+		},
+		valid: func() bool { return low <= *field && *field <= high },
+	}
 }
 
-func number(key string, field *float64, low, high float64) setting {
-	return setting{key, fmt.Sprintf("a number from %g to %g", low, high), func(text string) (err error) {
-		*field, err = strconv.ParseFloat(text, 64)
-		return err
-	}, func() bool { return low <= *field && *field <= high }}
+func number(key string, field *float64, low, high float64, meaning string) Setting {
+	return Setting{
+		Key: key, Value: fmt.Sprint(*field), Takes: fmt.Sprintf("a number from %g to %g", low, high), Meaning: meaning,
+		parse: func(text string) (err error) { *field, err = strconv.ParseFloat(text, 64); return err },
+		valid: func() bool { return low <= *field && *field <= high },
+	}
 }
 
-func duration(key string, field *Duration) setting {
-	return setting{key, "a duration such as 30s or 2h, from 1s to 720h",
-		func(text string) error { return field.UnmarshalText([]byte(text)) },
-		func() bool { return time.Second <= field.Value && field.Value <= 720*time.Hour }}
+func duration(key string, field *Duration, meaning string) Setting {
+	return Setting{
+		Key: key, Value: field.Value.String(), Takes: "a duration such as 30s or 2h, from 1s to 720h", Meaning: meaning,
+		parse: func(text string) error { return field.UnmarshalText([]byte(text)) },
+		valid: func() bool { return time.Second <= field.Value && field.Value <= 720*time.Hour },
+	}
 }
 
-func choice(key string, field *string, choices ...string) setting {
-	return setting{key, "one of: " + strings.Join(choices, ", "),
-		func(text string) error { *field = text; return nil },
-		func() bool { return slices.Contains(choices, *field) }}
+func choice(key string, field *string, choices []string, meaning string) Setting {
+	return Setting{
+		Key: key, Value: *field, Takes: "one of: " + strings.Join(choices, ", "), Meaning: meaning,
+		parse: func(text string) error { *field = text; return nil },
+		valid: func() bool { return slices.Contains(choices, *field) },
+	}
 }
 
-func (s *Settings) table() []setting {
+// Keys lists every key, with its value in these settings.
+func (s *Settings) Keys() []Setting {
 	catalogue := model.Catalogue()
 	names, chosen := make([]string, len(catalogue)), catalogue[0]
 	for i, info := range catalogue {
@@ -115,48 +130,55 @@ func (s *Settings) table() []setting {
 			chosen = info
 		}
 	}
-	channels := whole("model.channels", &s.Model.Channels, 1, 3)
-	channels.takes, channels.valid = "1 (grey) or 3 (colour)", func() bool { return s.Model.Channels == 1 || s.Model.Channels == 3 }
-	return []setting{
-		whole("rounds", &s.Rounds, 1, 1_000_000),
-		whole("seed", &s.Seed, 0, 1<<63-1),
-		choice("model.name", &s.Model.Name, names...),
-		whole("model.size", &s.Model.Size, chosen.MinSize, chosen.MaxSize),
+	channels := whole("model.channels", &s.Model.Channels, 1, 3, "what images are converted to")
+	channels.Takes, channels.valid = "1 (grey) or 3 (colour)", func() bool { return s.Model.Channels == 1 || s.Model.Channels == 3 }
+	fixed := []Setting{
+		whole("rounds", &s.Rounds, 1, MaxRounds, "how many rounds train the model"),
+		whole("seed", &s.Seed, 0, 1<<63-1, "seeds the initial weights, the splits and the training"),
+		choice("model.name", &s.Model.Name, names, "the architecture"),
+		whole("model.size", &s.Model.Size, chosen.MinSize, chosen.MaxSize, "the side in pixels that images are resized to"),
 		channels,
-		whole("train.epochs", &s.Train.Epochs, 1, 1000),
-		whole("train.batch", &s.Train.Batch, 1, 4096),
-		number("train.lr", &s.Train.LR, 1e-8, 10),
-		number("train.weight_decay", &s.Train.WeightDecay, 0, 1),
-		number("exchange.density", &s.Exchange.Density, 1e-4, 1),
-		whole("exchange.min_sites", &s.Exchange.MinSites, 3, MaxMembers),
-		duration("exchange.round_timeout", &s.Exchange.RoundTimeout),
-		duration("exchange.dropout_after", &s.Exchange.DropoutAfter),
-		choice("strategy.name", &s.Strategy.Name, "fedavg"),
-		whole("explain.probe", &s.Explain.Probe, 1, 1024),
 	}
+	movable := []Setting{
+		whole("train.epochs", &s.Train.Epochs, 1, 1000, "passes over a site's images in a round"),
+		whole("train.batch", &s.Train.Batch, 1, 4096, "images in a step"),
+		number("train.lr", &s.Train.LR, 1e-8, 10, "AdamW's learning rate in the first round; it falls along a cosine"),
+		number("train.weight_decay", &s.Train.WeightDecay, 0, 1, "AdamW's weight decay"),
+		number("exchange.density", &s.Exchange.Density, 1e-4, 1, "the share of the large tensors sent in a round; 1 is uncompressed"),
+		whole("exchange.min_sites", &s.Exchange.MinSites, 3, MaxMembers, "the fewest sites whose sum may be revealed"),
+		duration("exchange.round_timeout", &s.Exchange.RoundTimeout, "how long a round waits for a slow site"),
+		duration("exchange.dropout_after", &s.Exchange.DropoutAfter, "how long a round waits for a silent site"),
+		choice("strategy.name", &s.Strategy.Name, []string{"fedavg"}, "how updates are combined"),
+		whole("explain.probe", &s.Explain.Probe, 1, 1024, "validation images whose heat maps each site scores in a round"),
+	}
+	for i := range movable {
+		movable[i].Movable = true
+	}
+	return append(fixed, movable...)
 }
 
-// Set applies one KEY=VALUE. After an error the settings are as they were.
-func (s *Settings) Set(assignment string) error {
+// Set applies one KEY=VALUE, and returns the key with the value in its one
+// spelling. After an error the settings are as they were.
+func (s *Settings) Set(assignment string) (Setting, error) {
 	key, text, found := strings.Cut(assignment, "=")
 	if !found {
-		return fmt.Errorf("the setting %q has no value; write KEY=VALUE, as in train.lr=0.001", assignment)
+		return Setting{}, fmt.Errorf("the setting %q has no value; write KEY=VALUE, as in train.lr=0.001", assignment)
 	}
 	key, text = strings.TrimSpace(key), strings.TrimSpace(text)
 	changed := *s
-	table := changed.table()
-	i := slices.IndexFunc(table, func(entry setting) bool { return entry.key == key })
+	table := changed.Keys()
+	i := slices.IndexFunc(table, func(entry Setting) bool { return entry.Key == key })
 	if i < 0 {
-		return unknownKey(key, table)
+		return Setting{}, unknownKey(key, table)
 	}
 	if table[i].parse(text) != nil || !table[i].valid() {
-		return fmt.Errorf("%s cannot be %q; give it %s", key, text, table[i].takes)
+		return Setting{}, fmt.Errorf("%s cannot be %q; give it %s", key, text, table[i].Takes)
 	}
 	*s = changed
-	return nil
+	return s.Keys()[i], nil
 }
 
-func unknownKey(key string, table []setting) error {
+func unknownKey(key string, table []Setting) error {
 	key = key[:min(len(key), 100)]
 	// The last word alone counts too, so that "lr" finds train.lr.
 	distance := func(known string) int {
@@ -165,7 +187,7 @@ func unknownKey(key string, table []setting) error {
 	}
 	keys := make([]string, len(table))
 	for i, entry := range table {
-		keys[i] = entry.key
+		keys[i] = entry.Key
 	}
 	nearest := slices.MinFunc(keys, func(a, b string) int { return distance(a) - distance(b) })
 	return fmt.Errorf("there is no setting %q; the nearest is %s (all: %s)", key, nearest, strings.Join(keys, ", "))
@@ -173,9 +195,9 @@ func unknownKey(key string, table []setting) error {
 
 func (s *Settings) validate() error {
 	var problems []error
-	for _, entry := range s.table() {
+	for _, entry := range s.Keys() {
 		if !entry.valid() {
-			problems = append(problems, fmt.Errorf("%s is missing or out of range; give it %s", entry.key, entry.takes))
+			problems = append(problems, fmt.Errorf("%s is missing or out of range; give it %s", entry.Key, entry.Takes))
 		}
 	}
 	return errors.Join(problems...)

@@ -1,0 +1,55 @@
+package gossip
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"math"
+
+	"github.com/libp2p/go-libp2p/core/network"
+)
+
+const maxQuestion = 1 << 10
+
+// Fetch puts a question of at most 1 KiB to a neighbour's Config.Answer, and
+// returns an answer of at most limit bytes. The caller checks the answer.
+func (n *Network) Fetch(ctx context.Context, neighbour ed25519.PublicKey, question []byte, limit int) (answer []byte, err error) {
+	id, err := peerID(neighbour)
+	if err != nil {
+		return nil, err
+	}
+	m := n.members[id]
+	if m == nil {
+		return nil, errors.New("only another member can be asked")
+	}
+	stream, err := n.open(ctx, m, "fetch")
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
+	defer func() { n.finish(stream, err) }()
+	if err := (frame{kindQuestion, question}).writeTo(patient{stream}); err != nil {
+		return nil, err
+	}
+	reply, err := readFrame(patient{stream}, limit, kindAnswer)
+	return reply.body, err
+}
+
+func (n *Network) serveFetch(m *member, stream network.Stream) error {
+	defer m.answering.Add(-1)
+	if m.answering.Add(1) > maxServing || !m.input.Allow() {
+		return dropFlooding
+	}
+	question, err := readFrame(patient{stream}, maxQuestion, kindQuestion)
+	if err != nil {
+		return err
+	}
+	var answer []byte
+	if n.config.Answer != nil {
+		answer = n.config.Answer(question.body)
+	}
+	if len(answer) > math.MaxInt32 {
+		return dropOversized
+	}
+	return frame{kindAnswer, answer}.writeTo(patient{stream})
+}

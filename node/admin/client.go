@@ -1,0 +1,123 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+// dialPatience bounds the first answer, which a frozen node would never give.
+const dialPatience = 5 * time.Second
+
+type client struct {
+	door
+	http http.Client
+}
+
+// Dial reaches the node that wrote doorFile, and checks that it answers.
+func Dial(ctx context.Context, doorFile string) (Site, error) {
+	c := &client{http: http.Client{Transport: &http.Transport{}}} // with no proxy
+	file, err := os.ReadFile(doorFile)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(json.Unmarshal(file, &c.door), CheckAddress(c.Address)); err != nil {
+		return nil, fmt.Errorf("%s: %w", doorFile, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	defer cancel()
+	if _, err := c.Motions(ctx); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *client) do(ctx context.Context, method, path string, body []byte, w io.Writer) error {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.Address+"/v1/"+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.Token)
+	response, err := c.http.Do(request)
+	if err != nil {
+		return fmt.Errorf("the node does not answer (%w); try again, and see its log if it has stopped", err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		text, _ := io.ReadAll(io.LimitReader(response.Body, maxRequest)) // a part of the message will do
+		return errors.New(strings.TrimSpace(string(text)))
+	}
+	if _, err := io.Copy(w, response.Body); err != nil {
+		return fmt.Errorf("the answer broke off (%w); check that the disk has room and the node still runs", err)
+	}
+	return nil
+}
+
+func call[T any](ctx context.Context, c *client, method, path string, body []byte) (value T, err error) {
+	var answer bytes.Buffer
+	if err = c.do(ctx, method, path, body, &answer); err == nil {
+		err = json.Unmarshal(answer.Bytes(), &value)
+	}
+	return value, err
+}
+
+func (c *client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "status", nil)
+}
+
+func (c *client) Peers(ctx context.Context) ([]Peer, error) {
+	return call[[]Peer](ctx, c, http.MethodGet, "peers", nil)
+}
+
+func (c *client) History(ctx context.Context) ([]Round, error) {
+	return call[[]Round](ctx, c, http.MethodGet, "history", nil)
+}
+
+func (c *client) Checkpoints(ctx context.Context) ([]Checkpoint, error) {
+	return call[[]Checkpoint](ctx, c, http.MethodGet, "checkpoints", nil)
+}
+
+func (c *client) Audit(ctx context.Context) (Audit, error) {
+	return call[Audit](ctx, c, http.MethodGet, "audit", nil)
+}
+
+func (c *client) Disclosure(ctx context.Context) (Disclosure, error) {
+	return call[Disclosure](ctx, c, http.MethodGet, "disclosure", nil)
+}
+
+func (c *client) Motions(ctx context.Context) ([]Motion, error) {
+	return call[[]Motion](ctx, c, http.MethodGet, "motions", nil)
+}
+
+func (c *client) Sign(ctx context.Context, r Request) (Motion, error) {
+	body, err := json.Marshal(r)
+	if err != nil {
+		return Motion{}, err
+	}
+	return call[Motion](ctx, c, http.MethodPost, "motions", body)
+}
+
+func (c *client) Export(ctx context.Context, round string, w io.Writer) error {
+	return c.do(ctx, http.MethodGet, "model?round="+url.QueryEscape(round), nil, w)
+}
+
+func (c *client) Invitation(ctx context.Context, w io.Writer) error {
+	return c.do(ctx, http.MethodGet, "invitation", nil, w)
+}
+
+func (c *client) Backup(ctx context.Context, w io.Writer) error {
+	return c.do(ctx, http.MethodGet, "backup", nil, w)
+}
+
+func (c *client) Close() error {
+	c.http.CloseIdleConnections()
+	return nil
+}

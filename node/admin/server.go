@@ -1,0 +1,148 @@
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/google/renameio/v2/maybe"
+)
+
+const maxRequest = 64 << 10
+
+// door is the file through which a command finds a running node.
+type door struct {
+	Format  int    `json:"format"`
+	Address string `json:"address"`
+	Token   string `json:"token"`
+}
+
+// CheckAddress refuses any HOST:PORT but a loopback one.
+func CheckAddress(address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if _, portErr := net.LookupPort("tcp", port); err != nil || portErr != nil || !isLoopback(host) {
+		return fmt.Errorf("the admin address %q is not a loopback HOST:PORT; use one like 127.0.0.1:4711, and SSH to reach it from elsewhere", address)
+	}
+	return nil
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
+// Serve answers for a site at a loopback address, until stop is called. It
+// writes the address and a fresh token to a file that only the owner can read.
+func Serve(site Site, address, doorFile string) (stop func() error, err error) {
+	if err := CheckAddress(address); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("the admin address %s is unavailable (%w); stop what uses it, or change admin in site.toml", address, err)
+	}
+	d := door{Format: 1, Address: listener.Addr().String(), Token: rand.Text()}
+	encoded, err := json.Marshal(d)
+	if err == nil {
+		_ = os.Remove(doorFile) // a file left by a kill must not lend its permissions
+		err = maybe.WriteFile(doorFile, encoded, 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	server := &http.Server{
+		Handler:           guard(d.Token, routes(site)),
+		ReadHeaderTimeout: 10 * time.Second,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
+	go func() { _ = server.Serve(listener) }() // it ends when the server is shut down
+	return func() error {
+		cancel()
+		grace, done := context.WithTimeout(context.Background(), 2*time.Second)
+		defer done()
+		_ = server.Shutdown(grace) // Close ends whatever outlasts the grace
+		return errors.Join(server.Close(), os.Remove(doorFile))
+	}, nil
+}
+
+// guard checks the Host too, so that a web page cannot reach the API by rebinding its name.
+func guard(token string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if host, _, _ := net.SplitHostPort(r.Host); !isLoopback(host) {
+			http.Error(w, "the admin API answers at a loopback address only", http.StatusForbidden)
+		} else if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+			http.Error(w, "send the token from admin.json in the site's home, as 'Authorization: Bearer TOKEN'", http.StatusUnauthorized)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func routes(site Site) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /v1/status", answer(site.Status))
+	mux.Handle("GET /v1/peers", answer(site.Peers))
+	mux.Handle("GET /v1/history", answer(site.History))
+	mux.Handle("GET /v1/checkpoints", answer(site.Checkpoints))
+	mux.Handle("GET /v1/audit", answer(site.Audit))
+	mux.Handle("GET /v1/disclosure", answer(site.Disclosure))
+	mux.Handle("GET /v1/motions", answer(site.Motions))
+	mux.Handle("GET /v1/invitation", stream(site.Invitation))
+	mux.Handle("GET /v1/backup", stream(site.Backup))
+	mux.HandleFunc("GET /v1/model", func(w http.ResponseWriter, r *http.Request) {
+		stream(func(ctx context.Context, w io.Writer) error { return site.Export(ctx, r.FormValue("round"), w) })(w, r)
+	})
+	mux.HandleFunc("POST /v1/motions", func(w http.ResponseWriter, r *http.Request) {
+		var request Request
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequest)).Decode(&request); err != nil {
+			http.Error(w, "the request is not a motion in JSON of at most 64 KiB: "+err.Error(), http.StatusBadRequest)
+			return
+		}
+		answer(func(ctx context.Context) (Motion, error) { return site.Sign(ctx, request) })(w, r)
+	})
+	return mux
+}
+
+func answer[T any](ask func(context.Context) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		value, err := ask(r.Context())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(value) // the caller has gone
+	}
+}
+
+func stream(write func(context.Context, io.Writer) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/octet-stream")
+		body := &startedWriter{Writer: w}
+		if err := write(r.Context(), body); err != nil && body.started {
+			panic(http.ErrAbortHandler) // breaks the connection, so a part is never taken for the whole
+		} else if err != nil {
+			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+		}
+	}
+}
+
+type startedWriter struct {
+	io.Writer
+	started bool
+}
+
+func (w *startedWriter) Write(p []byte) (int, error) {
+	w.started = true
+	return w.Writer.Write(p)
+}

@@ -1,0 +1,139 @@
+// Package admin is what an admin can ask of a site, and the local HTTP API that
+// carries it to a running node.
+package admin
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"consilium/model"
+)
+
+// Site is a running node, or the home of a stopped one. It is for calling, not
+// for implementing: later releases add methods.
+type Site interface {
+	Status(context.Context) (Status, error)
+	Peers(context.Context) ([]Peer, error)
+	History(context.Context) ([]Round, error)
+	Checkpoints(context.Context) ([]Checkpoint, error)
+	Audit(context.Context) (Audit, error)
+	Disclosure(context.Context) (Disclosure, error)
+	Motions(context.Context) ([]Motion, error)
+	// Sign needs a running node.
+	Sign(context.Context, Request) (Motion, error)
+	// Export writes the model of a round: "best", "last" or a number.
+	Export(ctx context.Context, round string, w io.Writer) error
+	// Invitation writes what a newcomer needs to join.
+	Invitation(ctx context.Context, w io.Writer) error
+	Backup(context.Context, io.Writer) error
+	Close() error
+}
+
+// Status is where a site stands, and what it waits for.
+type Status struct {
+	Name       string `json:"name"`
+	Federation string `json:"federation"` // the charter's hash
+	Running    bool   `json:"running"`
+	Phase      string `json:"phase"`
+	Round      int    `json:"round"` // rounds finished
+	Rounds     int    `json:"rounds"`
+	Height     uint64 `json:"height"`
+	Done       bool   `json:"done"`
+	Paused     bool   `json:"paused"`
+	StateHash  string `json:"state_hash"`
+	// WaitingFor names the members that the phase waits for. Why says the same in a sentence.
+	WaitingFor []string `json:"waiting_for"`
+	Why        string   `json:"why"`
+	// Problem is why the last round was void, or why this site sat it out.
+	Problem string `json:"problem"`
+	// Test is the last model's metrics, summed over the sites; null until the scoring round.
+	Test *model.Metrics `json:"test"`
+
+	// These count from the node's start.
+	UpdateBytes   int              `json:"update_bytes"`
+	BytesSent     int64            `json:"bytes_sent"`
+	BytesReceived int64            `json:"bytes_received"`
+	Dropped       map[string]int64 `json:"dropped"`
+}
+
+// Peer is another member, or a newcomer that may connect.
+type Peer struct {
+	Name      string   `json:"name"`
+	ID        string   `json:"id"`
+	Connected bool     `json:"connected"` // directly, or through other members
+	Direct    bool     `json:"direct"`
+	Round     int      `json:"round"`
+	Newcomer  bool     `json:"newcomer"`
+	Addresses []string `json:"addresses"`
+	Problem   string   `json:"problem"` // the likely reason that there is no direct link
+}
+
+// Round is one round of the history. Its scores are the federation's, of the
+// state after it. They arrive a round later, and are null until then.
+type Round struct {
+	Round          int            `json:"round"`
+	Roster         []string       `json:"roster"`
+	StateHash      string         `json:"state_hash"`
+	TrainLoss      float64        `json:"train_loss"`
+	Validation     *model.Metrics `json:"validation"`
+	DeletionAUC    *float64       `json:"deletion_auc"`
+	DeletionAUCStd *float64       `json:"deletion_auc_std"`
+	Faithfulness   *float64       `json:"faithfulness"`
+}
+
+// Checkpoint is a model that the site holds.
+type Checkpoint struct {
+	Round     int            `json:"round"`
+	StateHash string         `json:"state_hash"`
+	Best      bool           `json:"best"`
+	Test      *model.Metrics `json:"test"` // summed in a scoring round, if it was
+}
+
+// Audit is the result of a check that passed.
+type Audit struct {
+	OK          bool     `json:"ok"`
+	Federation  string   `json:"federation"`
+	Records     int      `json:"records"`
+	Rounds      int      `json:"rounds"`
+	Checkpoints int      `json:"checkpoints"`
+	StateHash   string   `json:"state_hash"`
+	Motions     []Motion `json:"motions"` // those that passed
+}
+
+// Disclosure is what has left a site that depends on its data.
+type Disclosure struct {
+	Name    string `json:"name"`
+	Privacy bool   `json:"privacy"` // differential privacy
+	Sent    []Sent `json:"sent"`
+}
+
+// Sent is one message that left a site.
+type Sent struct {
+	Time    time.Time `json:"time"`
+	Round   int       `json:"round"` // the round in progress; the scoring round has the last one's number
+	Kind    string    `json:"kind"`  // offer or contribution
+	Bytes   int       `json:"bytes"`
+	To      []string  `json:"to"`
+	Hash    string    `json:"hash"`
+	SumWith []string  `json:"summed_with"` // of a contribution: the roster that it was counted in, if it was
+}
+
+// Request is an admin's command to sign a motion.
+type Request struct {
+	Kind    string `json:"kind"` // add, remove, replace, pause, resume, rollback, extend or set
+	Name    string `json:"name"`
+	Card    []byte `json:"card"`
+	Number  int    `json:"number"`
+	Pause   bool   `json:"pause"`
+	Setting string `json:"setting"`
+}
+
+// Motion is a motion and its signatures.
+type Motion struct {
+	Motion     string   `json:"motion"` // in the words of the command that signs it
+	Signers    []string `json:"signers"`
+	Needed     int      `json:"needed,omitempty"`
+	SignedHere bool     `json:"signed_here"`
+	Passed     bool     `json:"passed"`
+}

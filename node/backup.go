@@ -1,0 +1,153 @@
+package node
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"consilium/store"
+)
+
+// A backup is a zip archive of a home's files and a dump of its store. The
+// archive's comment names the format, and its checksums show damage.
+const (
+	backupLabel  = "consilium backup "
+	backupFormat = "1"
+	dumpEntry    = "store.cbor"
+	maxHomeFile  = 1 << 20
+)
+
+// backedUp ends with the site file, whose presence makes a folder a home.
+var backedUp = []string{keysFile, cardFile, charterFile, contactsFile, siteFile}
+
+// Backup writes all of the site but its images, secret keys included.
+func (s *site) Backup(_ context.Context, w io.Writer) error {
+	archive := zip.NewWriter(w)
+	add := func(name string, write func(io.Writer) error) error {
+		header := &zip.FileHeader{Name: name}
+		header.SetMode(0o600)
+		entry, err := archive.CreateHeader(header)
+		if err != nil {
+			return err
+		}
+		return write(entry)
+	}
+	for _, name := range backedUp {
+		contents, err := os.ReadFile(s.path(name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			err = add(name, func(w io.Writer) error { _, err := w.Write(contents); return err })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(add(dumpEntry, s.store.Dump), archive.SetComment(backupLabel+backupFormat)); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// Restore makes a home from a backup, once that has passed an audit. The home
+// must have no store. Files that it has are kept, if they are the same site's.
+func Restore(ctx context.Context, dir, backup string) (err error) {
+	archive, err := zip.OpenReader(backup)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the backup %s is missing; check the path", backup)
+	}
+	if err != nil {
+		return fmt.Errorf("%s is no backup, or is cut short (%w); use another copy", backup, err)
+	}
+	defer func() { _ = archive.Close() }()
+	if format, ok := strings.CutPrefix(archive.Comment, backupLabel); !ok {
+		return fmt.Errorf("%s is no backup; use a file that 'consilium backup' wrote", backup)
+	} else if format != backupFormat {
+		return fmt.Errorf("%s has format %.9q, and this program reads format %s; install a newer release", backup, format, backupFormat)
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	lock, err := lockHome(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	if _, err := os.Lstat(filepath.Join(dir, storeDir)); err == nil {
+		return fmt.Errorf("%s has a store, which may be newer than the backup; restore to a new --home, or move %s away first", dir, filepath.Join(dir, storeDir))
+	}
+	scratch, err := os.MkdirTemp(dir, ".restore-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	restored, err := unpack(ctx, &archive.Reader, scratch)
+	if err != nil {
+		return fmt.Errorf("%s cannot be restored: %w\nNothing was changed. If the backup is damaged, use another copy", backup, err)
+	}
+	return restored.moveTo(dir)
+}
+
+func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error) {
+	for _, name := range backedUp {
+		info, err := fs.Stat(archive, name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil || info.Size() > maxHomeFile {
+			return nil, errors.Join(fmt.Errorf("its %s is unsound", name), err)
+		}
+		contents, err := fs.ReadFile(archive, name)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, name), contents, 0o600)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	dump, err := archive.Open(dumpEntry)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(store.Restore(filepath.Join(dir, storeDir), dump), dump.Close()); err != nil {
+		return nil, err
+	}
+	h, err := readJoinedHome(dir)
+	if err != nil {
+		return nil, err
+	}
+	s, err := openSite(ctx, h, false)
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.Audit(ctx)
+	return h, errors.Join(err, s.Close())
+}
+
+func (h *home) moveTo(dir string) error {
+	if _, err := os.Lstat(filepath.Join(dir, siteFile)); err == nil {
+		present, err := readHome(dir)
+		if err != nil {
+			return err
+		}
+		if present.keys != h.keys || present.founding != nil && present.founding.Hash() != h.founding.Hash() {
+			return fmt.Errorf("%s is the home of another site or federation than the backup's; restore to a new --home", dir)
+		}
+	}
+	for _, name := range append([]string{storeDir}, backedUp...) {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			continue
+		}
+		if err := os.Rename(h.path(name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package node
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"github.com/google/renameio/v2/maybe"
+	"github.com/pelletier/go-toml/v2"
+
+	"consilium/node/charter"
+	"consilium/node/internal/tomlfile"
+)
+
+// contacts is the address book: where each site was last said to be, by a
+// charter, an invitation, a card or the site itself. Being in it gives no vote.
+type contacts struct {
+	path string
+	mu   sync.Mutex
+	file contactsContents
+}
+
+type contactsContents struct {
+	Format int              `toml:"format" comment:"The node keeps this file. To give a member's address by hand, edit charter.toml."`
+	Sites  []charter.Member `toml:"sites"`
+}
+
+func readContacts(path string) (*contacts, error) {
+	c := &contacts{path: path, file: contactsContents{Format: homeFormat}}
+	err := tomlfile.Read(path, "contacts file", homeFormat, &c.file)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return c, err
+}
+
+func (c *contacts) all() []charter.Member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.file.Sites
+}
+
+func addressesIn(sites []charter.Member, key charter.Key) []string {
+	if i := slices.IndexFunc(sites, func(m charter.Member) bool { return m.SigningKey == key }); i >= 0 {
+		return sites[i].Addresses
+	}
+	return nil
+}
+
+// note writes the file only if something is new.
+func (c *contacts) note(sites ...charter.Member) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	book, changed := slices.Clone(c.file.Sites), false
+	for _, site := range sites {
+		i := slices.IndexFunc(book, func(m charter.Member) bool { return m.SigningKey == site.SigningKey })
+		if i < 0 {
+			book, changed = append(book, site), true
+		} else if !slices.Equal(book[i].Addresses, site.Addresses) {
+			book[i], changed = site, true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	c.file.Sites = book
+	encoded, err := toml.Marshal(c.file)
+	if err != nil {
+		return err
+	}
+	return maybe.WriteFile(c.path, encoded, 0o600)
+}

@@ -1,0 +1,164 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/node/admin"
+	"consilium/store"
+)
+
+const (
+	reachPatience = 6 * time.Second
+	timedImages   = 128
+)
+
+// Check is one of the doctor's findings.
+type Check struct {
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+}
+
+func finding(name, detail string, err error) Check {
+	if err != nil {
+		detail = err.Error()
+	}
+	return Check{name, err == nil, detail}
+}
+
+// Doctor checks a home's keys, images, disk and store, and which members can be
+// reached, and estimates a round's time. The node may be running or not.
+func Doctor(ctx context.Context, dir string) ([]Check, error) {
+	h, err := readJoinedHome(dir)
+	if err != nil {
+		return nil, err
+	}
+	checks := []Check{h.checkKeys()}
+	checks = append(checks, h.checkImages(ctx)...)
+	free, err := store.CheckRoom(dir)
+	checks = append(checks, finding("disk", humanize.Bytes(free)+" free", err))
+
+	var peers []admin.Peer
+	s, err := openSite(ctx, h, false)
+	if running, ok := errors.AsType[*runningError](err); ok {
+		peers, err = running.node.Peers(ctx)
+		checks = append(checks, finding("node", "it is running", errors.Join(err, running.node.Close())))
+	} else if checks = append(checks, finding("store", "it opens; the node is not running", err)); err == nil {
+		peers, err = s.tryPeers(ctx)
+		listening := "this site only dials out"
+		if len(h.settings.Listen) > 0 {
+			listening = "free to listen on " + strings.Join(h.settings.Listen, ", ")
+		}
+		checks = append(checks, finding("network", listening, errors.Join(err, s.Close())))
+	}
+	for _, p := range peers {
+		check := Check{"member " + p.Name, p.Connected, p.Problem}
+		switch {
+		case p.Connected && p.Direct:
+			check.Detail = "reached"
+		case p.Connected:
+			check.Detail = "heard through other members"
+		case len(p.Addresses) == 0 && s != nil:
+			check.OK, check.Detail = true, "it has no address to try; run this again while both nodes run"
+		case len(p.Addresses) > 0:
+			check.Detail = fmt.Sprintf("not reached at %s: %s", strings.Join(p.Addresses, ", "), p.Problem)
+		}
+		checks = append(checks, check)
+	}
+	return checks, ctx.Err()
+}
+
+func (h *home) checkKeys() Check {
+	info, err := os.Stat(h.path(keysFile))
+	if err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0 {
+		err = fmt.Errorf("other users can read %s; run chmod 600 on it", h.path(keysFile))
+	}
+	return finding("keys", "only the owner can read them", err)
+}
+
+func (h *home) checkImages(ctx context.Context) []Check {
+	if h.settings.Data == "" {
+		return []Check{finding("data", "none; this site only relays and votes", nil)}
+	}
+	images, err := h.readImages(ctx, h.founding.Spec())
+	if err != nil {
+		return []Check{finding("data", "", err)}
+	}
+	var counts []string
+	for class, count := range images.Train.Counts() {
+		counts = append(counts, fmt.Sprintf("%s %d", h.founding.Classes[class], count))
+	}
+	detail := fmt.Sprintf("%d images to train on (%s), %d to validate, %d to test",
+		images.Train.Len(), strings.Join(counts, ", "), images.Validation.Len(), images.Test.Len())
+	if skipped := images.Skipped; len(skipped) > 0 {
+		detail += fmt.Sprintf("; %d files passed over, such as %s (%s)", len(skipped), skipped[0].Path, skipped[0].Reason)
+	}
+	return []Check{finding("data", detail, nil), h.timeRound(ctx, images)}
+}
+
+func (h *home) timeRound(ctx context.Context, images *Data) Check {
+	rules := h.founding
+	first := make([]int, min(timedImages, images.Train.Len()))
+	for i := range first {
+		first[i] = i
+	}
+	m, err := model.New(rules.Spec(), 0)
+	if err != nil {
+		return finding("speed", "", err)
+	}
+	training := rules.Training(h.self.Name)
+	training.Epochs = 1
+	trainer, started := model.NewTrainer(m, images.Train.Subset(first), training), time.Now()
+	_, err = trainer.Round(ctx, 1, nil)
+	// Scoring an image costs about a third of training on one.
+	work := float64(rules.Train.Epochs*images.Train.Len()) + float64(images.Validation.Len())/3
+	round := time.Duration(float64(time.Since(started)) * work / float64(len(first))).Round(100 * time.Millisecond)
+	if timeout := rules.Exchange.RoundTimeout.Value; err == nil && round > timeout {
+		err = fmt.Errorf("a round would take about %v here, and the others wait %v; raise exchange.round_timeout", round, timeout)
+	}
+	return finding("speed", fmt.Sprintf("a round takes about %v here", max(round, 100*time.Millisecond)), err)
+}
+
+// tryPeers dials the members for a few seconds, as the node would, and sends them nothing.
+func (s *site) tryPeers(ctx context.Context) (peers []admin.Peer, err error) {
+	_, rules, err := s.position()
+	if err != nil {
+		return nil, err
+	}
+	var members []aggregate.Peer
+	for _, m := range rules.Keyring() {
+		members = append(members, aggregate.Peer{Member: m})
+	}
+	network, err := s.openNetwork(s.admitted(members), s.settings.Listen)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, network.Close()) }()
+	members = slices.DeleteFunc(members, func(p aggregate.Peer) bool { return p.Signing == s.self.SigningKey })
+	for _, m := range members {
+		peers = append(peers, s.describePeer(m.Member))
+		if err := network.Dial(m.Signing[:], s.addresses(m.Signing)); err != nil {
+			return nil, err
+		}
+	}
+	unreached := func(p admin.Peer) bool { return !p.Direct }
+	for deadline := time.Now().Add(reachPatience); slices.ContainsFunc(peers, unreached) && time.Now().Before(deadline) && ctx.Err() == nil; {
+		time.Sleep(100 * time.Millisecond)
+		for i, m := range members {
+			peers[i].Direct, peers[i].Problem = network.Link(m.Signing[:])
+			peers[i].Connected = peers[i].Direct
+		}
+	}
+	return peers, nil
+}

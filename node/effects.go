@@ -1,0 +1,139 @@
+package node
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"consilium/aggregate"
+	"consilium/node/admin"
+	"consilium/store"
+)
+
+const (
+	contributionKind = "contribution"
+	// Messages are kept for a member that lags, within these bounds in heights.
+	// One that lags further fetches a state instead.
+	leastKept, mostKept = 4, 16
+)
+
+// Step is one finished height.
+type Step struct {
+	Round, Rounds int  // finished so far, and planned
+	Done          bool // the federation has attested its final state
+	// Scored is the round whose scores this step brought, if it brought any.
+	Scored *admin.Round
+	// Void says why a round changed nothing, and Voids counts such rounds in a row.
+	Void  string
+	Voids int
+	// Abstained says, for each site that sat out, its name and why.
+	Abstained []string
+}
+
+// carryOut stores, and only then sends: a vote that a crash could take back
+// would let this site contradict itself.
+func (l *loop) carryOut(effects aggregate.Effects) error {
+	change := store.Change{Pending: effects.Pending}
+	for _, m := range effects.Keep {
+		change.Messages = append(change.Messages, store.Message{Height: m.Height, ID: m.ID, Bytes: m.Bytes})
+		if m.Discloses != "" {
+			change.Disclosures = append(change.Disclosures, l.disclosure(m))
+		}
+		if m.Discloses == contributionKind {
+			l.updateBytes = max(l.updateBytes, len(m.Bytes))
+		}
+	}
+	if step := effects.Step; step != nil {
+		change.Step = l.storedStep(step)
+		if step.State != nil {
+			change.Checkpoint = &store.Checkpoint{Hash: step.After.State, State: step.State}
+		}
+	}
+	if len(change.Messages) > 0 || change.Step != nil {
+		if err := l.store.Commit(change); err != nil {
+			return err
+		}
+	}
+	for _, m := range effects.Send {
+		l.network.Publish(m.Height, m.Bytes)
+	}
+	if effects.Status != nil {
+		l.network.Announce(effects.Status)
+	}
+	return nil
+}
+
+func (l *loop) disclosure(m aggregate.Message) store.Disclosure {
+	v := l.view.Load()
+	d := store.Disclosure{
+		Time: time.Now().UTC(), Height: m.Height, ID: m.ID, Round: min(v.Head.Round+1, v.rules.Rounds), Kind: m.Discloses, Bytes: len(m.Bytes),
+	}
+	for _, p := range v.Peers {
+		if p.Member != l.self.Keys() {
+			d.To = append(d.To, p.Name)
+		}
+	}
+	return d
+}
+
+func (l *loop) storedStep(s *aggregate.Step) *store.Step {
+	standing, height := l.machine.Standing(time.Now()), s.After.Height
+	stored := &store.Step{
+		Height: height, Head: s.After.Encode(), Links: []store.Link{store.Link(s.Link)},
+		TakePending: s.TakePending, ClearResidual: s.ClearResidual, Complete: !standing.Incomplete,
+		// A member that catches up lands on the height before, and needs its state.
+		Pinned: [][32]byte{s.Before.State, s.After.State, s.After.BestState},
+	}
+	for _, pending := range standing.Motions {
+		stored.Pinned = append(stored.Pinned, pending.Motion.State)
+	}
+	var lag uint64
+	for _, p := range standing.Peers {
+		lag = max(lag, height-min(height, p.Height))
+	}
+	stored.KeepMessagesFrom = height - min(height, max(leastKept, min(mostKept, lag)))
+	return stored
+}
+
+func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
+	l.work.stop()
+	l.errands.stepped = time.Now()
+	if s.Motion != nil {
+		l.missed = s.Motion
+		for _, p := range l.view.Load().Motions {
+			if p.Motion == *s.Motion && slices.Contains(p.Signers, l.self.Name) {
+				l.missed = nil
+			}
+		}
+		if err := l.resume(); err != nil {
+			return err
+		}
+		l.note("Motion passed: %s.", l.describeMotion(aggregate.Pending{Motion: *s.Motion}, 0).Motion)
+	}
+	step := Step{
+		Round: s.After.Round, Rounds: l.rules.Rounds, Done: s.After.Stage == aggregate.Done && s.Before.Stage != aggregate.Done,
+		Void: s.Void, Voids: s.After.Voids,
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Abstained)) {
+		step.Abstained = append(step.Abstained, name+" abstained: "+s.Abstained[name].String())
+	}
+	if _, satOut := s.Abstained[l.self.Name]; s.Void != "" {
+		l.problem = strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + "."
+	} else if !satOut {
+		l.problem = ""
+	}
+	if l.Step == nil {
+		return nil
+	}
+	if len(s.Link.Scores) > 0 && s.Before.Round > 0 {
+		h, err := l.history(context.WithoutCancel(ctx))
+		if err != nil {
+			return err
+		}
+		step.Scored = new(h.describe(s.Before.Round))
+	}
+	l.Step(step)
+	return nil
+}

@@ -1,0 +1,129 @@
+package node
+
+import (
+	"crypto/ed25519"
+	"fmt"
+	"slices"
+	"time"
+
+	"consilium/aggregate"
+	"consilium/gossip"
+	"consilium/node/charter"
+)
+
+// relinkDelay lets the last votes on a motion leave before the network is reopened.
+const relinkDelay = 500 * time.Millisecond
+
+// links is who the open network lets in, and where it dials them.
+type links struct {
+	listen   []string
+	admitted []aggregate.Key
+	dialled  map[aggregate.Key][]string
+	changed  time.Time // when admitted was found out of date
+}
+
+// admitted is who may connect: the members, and newcomers whose motion has a
+// quorum. A newcomer itself knows today's members only from its invitation.
+func (s *site) admitted(peers []aggregate.Peer) (keys []aggregate.Key) {
+	admit := func(key aggregate.Key) {
+		if !slices.ContainsFunc(keys, func(other aggregate.Key) bool { return [8]byte(other[:]) == [8]byte(key[:]) }) {
+			keys = append(keys, key)
+		}
+	}
+	admit(s.self.SigningKey)
+	member := false
+	for _, p := range peers {
+		admit(p.Signing)
+		member = member || !p.Guest && p.Member == s.self.Keys()
+	}
+	if !member {
+		for _, contact := range s.contacts.all() {
+			admit(contact.SigningKey)
+		}
+	}
+	slices.SortFunc(keys, func(a, b aggregate.Key) int { return slices.Compare(a[:], b[:]) })
+	return keys
+}
+
+func (s *site) openNetwork(admitted []aggregate.Key, listen []string) (*gossip.Network, error) {
+	config := gossip.Config{
+		Key: s.keys.identity().Signing, Federation: s.federation, Listen: listen,
+		MaxMessage: s.roundConfig(s.founding).MaxMessage(), Archive: s.store, Answer: s.answer,
+	}
+	for _, key := range admitted {
+		config.Members = append(config.Members, ed25519.PublicKey(key[:]))
+	}
+	return gossip.Open(config)
+}
+
+// relink keeps the network in step with who is a member and where they say they are.
+func (n *Node) relink(standing aggregate.Standing) error {
+	if err := n.readmit(n.admitted(standing.Peers)); err != nil {
+		return err
+	}
+	n.network.Want(n.machine.Window())
+	var heard []charter.Member
+	for _, p := range standing.Peers {
+		if p.Heard && len(p.Addresses) > 0 && !slices.Equal(p.Addresses, addressesIn(n.contacts.all(), p.Signing)) &&
+			charter.CheckAddresses(p.Addresses) == nil {
+			heard = append(heard, charter.MemberOf(p.Member, p.Addresses))
+		}
+	}
+	if err := n.contacts.note(heard...); err != nil {
+		return fmt.Errorf("noting a member's address: %w; check that the disk has room", err)
+	}
+	for _, key := range n.links.admitted {
+		if addresses := n.addresses(key); !slices.Equal(addresses, n.links.dialled[key]) {
+			if err := n.network.Dial(key[:], addresses); err != nil {
+				return fmt.Errorf("%s: %w", n.path(contactsFile), err)
+			}
+			n.links.dialled[key] = addresses
+		}
+	}
+	return nil
+}
+
+// readmit reopens the network when the members change. That cuts off a removed
+// site for certain, which a gater alone would not.
+func (n *Node) readmit(admitted []aggregate.Key) (err error) {
+	l := &n.links
+	switch {
+	case slices.Equal(admitted, l.admitted):
+		l.changed = time.Time{}
+		return nil
+	case n.network == nil:
+	case l.changed.IsZero():
+		l.changed = time.Now()
+		return nil
+	case time.Since(l.changed) < relinkDelay:
+		return nil
+	default:
+		l.listen = n.network.Addrs()
+		err, traffic := n.network.Close(), n.network.Traffic()
+		if err != nil {
+			return err
+		}
+		n.earlier = gossip.Traffic{
+			Sent: n.earlier.Sent + traffic.Sent, Received: n.earlier.Received + traffic.Received, Dropped: addCounts(n.earlier.Dropped, traffic.Dropped),
+		}
+	}
+	network, err := n.openNetwork(admitted, l.listen)
+	if err != nil {
+		return err
+	}
+	n.network, *l = network, links{listen: l.listen, admitted: admitted, dialled: map[aggregate.Key][]string{}}
+	return nil
+}
+
+// Card is this site's entry for a charter, with the addresses that it really listens on.
+func (n *Node) Card() charter.Member {
+	return charter.MemberOf(n.self.Keys(), n.view.Load().network.Addrs())
+}
+
+// Meet tells the node where a member is. It must come before Run.
+func (n *Node) Meet(members ...charter.Member) error {
+	if err := n.contacts.note(members...); err != nil {
+		return err
+	}
+	return n.relink(n.view.Load().Standing)
+}

@@ -1,0 +1,264 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/pelletier/go-toml/v2"
+
+	"consilium/aggregate"
+	"consilium/aggregate/agree"
+	"consilium/node/admin"
+	"consilium/node/charter"
+	"consilium/store"
+)
+
+// signedMotions is how the store keeps this admin's signatures. They lapse when any motion passes.
+type signedMotions struct {
+	Passed  int                `cbor:"1,keyasint"`
+	Motions []aggregate.Motion `cbor:"2,keyasint"`
+}
+
+func decodeSigned(encoded []byte, head aggregate.Head) ([]aggregate.Motion, error) {
+	var signed signedMotions
+	if encoded != nil {
+		if err := cbor.Unmarshal(encoded, &signed); err != nil {
+			return nil, damaged(err)
+		}
+	}
+	if signed.Passed != len(head.Motions) {
+		return nil, nil
+	}
+	return signed.Motions, nil
+}
+
+// describeMotion takes the number of members, or zero for a motion that has passed.
+func (s *site) describeMotion(p aggregate.Pending, members int) admin.Motion {
+	m := p.Motion
+	text := m.Kind
+	switch m.Kind {
+	case aggregate.Add, aggregate.Replace:
+		text = fmt.Sprintf("members %s %s (signing_key %.8x…, sealing_key %.8x…)", m.Kind, m.Member.Name, m.Member.Signing, m.Member.Sealing)
+	case aggregate.Remove:
+		text = "members remove " + m.Member.Name
+	case aggregate.Rollback, aggregate.Extend:
+		text = fmt.Sprintf("%s %d", m.Kind, m.Number)
+	case aggregate.Set:
+		text = "set " + m.Setting
+	}
+	if m.Pause {
+		text += " --pause"
+	}
+	described := admin.Motion{
+		Motion: text, Signers: append([]string{}, p.Signers...), SignedHere: slices.Contains(p.Signers, s.self.Name), Passed: members == 0,
+	}
+	if members > 0 {
+		described.Needed = agree.Quorum(members)
+	}
+	return described
+}
+
+// Motions lists what this site has signed: a stopped node hears of no other signature.
+func (s *site) Motions(context.Context) ([]admin.Motion, error) {
+	head, rules, err := s.position()
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := s.store.Signed()
+	if err != nil {
+		return nil, err
+	}
+	signed, err := decodeSigned(encoded, head)
+	motions := []admin.Motion{}
+	for _, motion := range signed {
+		motions = append(motions, s.describeMotion(aggregate.Pending{Motion: motion, Signers: []string{s.self.Name}}, len(rules.Members)))
+	}
+	return motions, err
+}
+
+// Motions lists the motions that have signatures and have not passed.
+func (n *Node) Motions(ctx context.Context) ([]admin.Motion, error) {
+	v := n.view.Load()
+	if v == nil {
+		return n.site.Motions(ctx)
+	}
+	motions := []admin.Motion{}
+	for _, pending := range v.Motions {
+		motions = append(motions, n.describeMotion(pending, len(v.rules.Members)))
+	}
+	return motions, nil
+}
+
+// Sign needs a running node.
+func (s *site) Sign(context.Context, admin.Request) (admin.Motion, error) {
+	return admin.Motion{}, errors.New("the node is not running, so a signature could reach no one; start it with 'consilium run', and type this again")
+}
+
+// Sign checks a motion and adds this site's signature.
+func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Motion, err error) {
+	done := make(chan struct{})
+	select {
+	case <-ctx.Done():
+		return signed, ctx.Err()
+	case n.calls <- func() (fatal error) {
+		defer close(done)
+		var motion aggregate.Motion
+		var newcomer []charter.Member
+		if motion, newcomer, err = n.draft(ctx, request); err != nil {
+			return nil
+		}
+		if n.passedWithout(motion) {
+			signed = n.describeMotion(aggregate.Pending{Motion: motion}, 0)
+		} else if err = n.check(motion); err == nil {
+			signed, fatal = n.sign(motion, newcomer)
+			err = fatal
+		}
+		return fatal
+	}:
+	}
+	<-done
+	return signed, err
+}
+
+// passedWithout spares the admin who types a command after the quorum did from
+// starting, say, a second extension. Typing it once more does start one.
+func (n *Node) passedWithout(motion aggregate.Motion) bool {
+	if n.missed == nil || *n.missed != motion {
+		return false
+	}
+	n.missed = nil
+	return !slices.ContainsFunc(n.view.Load().Motions, func(p aggregate.Pending) bool { return p.Motion == motion })
+}
+
+// draft puts a request in the one form that every admin's must take.
+func (n *Node) draft(ctx context.Context, r admin.Request) (motion aggregate.Motion, newcomer []charter.Member, err error) {
+	motion.Kind = r.Kind
+	switch r.Kind {
+	case aggregate.Pause, aggregate.Resume:
+	case aggregate.Add, aggregate.Replace:
+		card, err := charter.DecodeCard(bytes.NewReader(r.Card))
+		if err != nil {
+			return motion, nil, fmt.Errorf("the card: %w", err)
+		}
+		if r.Kind == aggregate.Replace && card.Name != r.Name {
+			return motion, nil, fmt.Errorf("the card is that of %s, not of %s; the new home must be made with 'consilium init --name' and the old name", card.Name, r.Name)
+		}
+		motion.Member, newcomer = card.Keys(), []charter.Member{card}
+	case aggregate.Remove:
+		motion.Member.Name = r.Name
+	case aggregate.Extend:
+		motion.Number = r.Number
+	case aggregate.Set:
+		settings := n.rules.Settings
+		key, err := settings.Set(r.Setting)
+		if err == nil && !key.Movable {
+			err = fmt.Errorf("%s is fixed for the life of a federation; use 'consilium extend' for more rounds, and a new charter for the rest", key.Key)
+		}
+		motion.Setting = key.Key + "=" + key.Value
+		return motion, nil, err
+	case aggregate.Rollback:
+		motion.Number, motion.Pause = r.Number, r.Pause
+		motion.State, err = n.rollbackTarget(ctx, r.Number)
+	default:
+		err = fmt.Errorf("there is no motion %q", r.Kind)
+	}
+	return motion, newcomer, err
+}
+
+func (n *Node) rollbackTarget(ctx context.Context, number int) (aggregate.Hash, error) {
+	h, err := n.history(ctx)
+	if err != nil {
+		return aggregate.Hash{}, err
+	}
+	if number < 0 || number >= len(h.rounds) {
+		return aggregate.Hash{}, fmt.Errorf("there is no round %d to go back to; choose one that 'consilium checkpoints' lists", number)
+	}
+	stored, err := n.store.Checkpoints()
+	target, held := h.held(number, stored)
+	// Whoever signed first holds the checkpoint, and keeps it while the signature stands.
+	for _, p := range n.view.Load().Motions {
+		if m := p.Motion; m.Kind == aggregate.Rollback && m.Number == number && h.names(number, m.State) {
+			return m.State, err
+		}
+	}
+	if !held && err == nil {
+		err = fmt.Errorf("this site no longer holds the checkpoint of round %d; choose one that 'consilium checkpoints' lists", number)
+	}
+	return target, err
+}
+
+// check refuses a motion that would change nothing, or leave an unsound charter.
+func (n *Node) check(motion aggregate.Motion) error {
+	head := n.view.Load().Head
+	var names []string
+	for _, m := range n.rules.Members {
+		names = append(names, m.Name)
+	}
+	known := slices.Contains(names, motion.Member.Name)
+	switch member, _ := n.membership(head); {
+	case !member:
+		return errors.New("this site is no member, so its signature does not count; see 'consilium status'")
+	case motion.Kind == aggregate.Add && known:
+		return fmt.Errorf("%s is a member already; to give it new keys, use 'consilium members replace'", motion.Member.Name)
+	case (motion.Kind == aggregate.Remove || motion.Kind == aggregate.Replace) && !known:
+		return fmt.Errorf("there is no member %q; the members are %s", motion.Member.Name, strings.Join(names, ", "))
+	case motion.Kind == aggregate.Replace && slices.Contains(n.rules.Keyring(), motion.Member):
+		return fmt.Errorf("%s has these keys already; give the card of its new home", motion.Member.Name)
+	case motion.Kind == aggregate.Pause && head.Paused:
+		return errors.New("the federation is paused already; 'consilium resume' lets it go on")
+	case motion.Kind == aggregate.Resume && !head.Paused:
+		return errors.New("the federation is not paused; 'consilium status' says what it waits for")
+	case motion.Kind == aggregate.Extend && (motion.Number < 1 || motion.Number > charter.MaxRounds-n.rules.Rounds):
+		return fmt.Errorf("the run cannot be extended by %d rounds; give a number from 1 to %d", motion.Number, charter.MaxRounds-n.rules.Rounds)
+	}
+	_, err := n.rules.After(motion)
+	return err
+}
+
+func (n *Node) sign(motion aggregate.Motion, newcomer []charter.Member) (admin.Motion, error) {
+	encoded, err := cbor.Marshal(signedMotions{len(n.view.Load().Head.Motions), n.machine.Sign(motion)})
+	if err == nil {
+		err = errors.Join(n.store.Commit(store.Change{Signed: encoded}), n.contacts.note(newcomer...))
+	}
+	v := n.publish()
+	i := slices.IndexFunc(v.Motions, func(p aggregate.Pending) bool { return p.Motion == motion })
+	return n.describeMotion(v.Motions[i], len(n.rules.Members)), err
+}
+
+// Invitation writes the charter, with today's members and the newcomers that this site has signed for.
+func (s *site) Invitation(_ context.Context, w io.Writer) error {
+	head, rules, err := s.position()
+	if err != nil {
+		return err
+	}
+	encoded, err := s.store.Signed()
+	if err != nil {
+		return err
+	}
+	signed, err := decodeSigned(encoded, head)
+	if err != nil {
+		return err
+	}
+	members := rules.Keyring()
+	for _, motion := range signed {
+		if motion.Kind == aggregate.Add || motion.Kind == aggregate.Replace {
+			members = slices.DeleteFunc(members, func(m aggregate.Member) bool { return m.Name == motion.Member.Name })
+			members = append(members, motion.Member)
+		}
+	}
+	invitation := *s.founding
+	for _, m := range members {
+		contact := charter.MemberOf(m, addressesIn(s.contacts.all(), m.Signing))
+		if m == s.self.Keys() {
+			contact = s.self
+		}
+		invitation.Contacts = append(invitation.Contacts, contact)
+	}
+	return toml.NewEncoder(w).Encode(invitation)
+}

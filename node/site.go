@@ -1,0 +1,173 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"consilium/aggregate"
+	"consilium/aggregate/topk"
+	"consilium/model"
+	"consilium/node/charter"
+	"consilium/store"
+)
+
+// site is a home with its store open. It answers an admin from what is stored;
+// a Node adds what only a running site knows.
+type site struct {
+	*home
+	federation aggregate.Hash
+	lock       *flock.Flock
+	store      *store.Store
+	contacts   *contacts
+	tensors    []topk.Tensor
+
+	chainMu sync.Mutex
+	chain   *aggregate.Chain // read so far
+}
+
+// openSite makes the store if there is none. Unless the site is just joining,
+// that means its store was lost, and with it votes that it may have sent.
+func openSite(ctx context.Context, h *home, joining bool) (_ *site, err error) {
+	s := &site{home: h, federation: h.founding.Hash()}
+	initial, err := model.New(h.founding.Spec(), uint64(h.founding.Seed))
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range initial.Tensors() {
+		s.tensors = append(s.tensors, topk.Tensor{Len: t.Len, Statistic: t.Statistic, Shape: t.Shape})
+	}
+	if s.lock, err = lockHome(ctx, h.dir); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}()
+	if s.contacts, err = readContacts(h.path(contactsFile)); err != nil {
+		return nil, err
+	}
+	if s.store, err = store.Open(h.path(storeDir), s.federation, s.roundConfig(h.founding).MaxMessage()); err != nil {
+		return nil, err
+	}
+	if _, head, err := s.store.Head(); head != nil || err != nil {
+		return s, err
+	}
+	state, hash := aggregate.State{Weights: initial.State()}.Encode()
+	return s, s.store.Commit(store.Change{
+		Checkpoint: &store.Checkpoint{Hash: hash, State: state},
+		Step:       &store.Step{Head: aggregate.NewHead(s.federation, hash).Encode(), Complete: joining},
+	})
+}
+
+// Close releases the store and the home.
+func (s *site) Close() (err error) {
+	if s.store != nil {
+		err = s.store.Close()
+	}
+	return errors.Join(err, s.lock.Close())
+}
+
+func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
+	return aggregate.Config{
+		Federation: s.federation, Members: rules.Keyring(), Rounds: rules.Rounds, Seed: uint64(rules.Seed),
+		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors,
+		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
+		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()),
+		Merit: func(s aggregate.Scores) float64 { return fromLanes(s).tally.Metrics(rules.Classes).MacroF1 },
+	}
+}
+
+// position returns the stored head, and the charter as its motions have amended it.
+func (s *site) position() (head aggregate.Head, rules *charter.Charter, err error) {
+	_, encoded, err := s.store.Head()
+	if err != nil {
+		return head, nil, err
+	}
+	if head, err = aggregate.DecodeHead(encoded); err != nil {
+		return head, nil, damaged(err)
+	}
+	if rules, err = s.founding.After(head.Motions...); err != nil {
+		return head, nil, fmt.Errorf("a motion has passed that this program cannot follow (%w); install the release that the other sites run", err)
+	}
+	return head, rules, nil
+}
+
+func damaged(cause error) error { return fmt.Errorf("%w (%w)", store.ErrDamaged, cause) }
+
+// membership tells a member from a newcomer and from a site that was put out.
+func (s *site) membership(head aggregate.Head) (member, removed bool) {
+	members := s.founding.Keyring()
+	ever := slices.Contains(members, s.self.Keys())
+	for _, motion := range head.Motions {
+		members = motion.Apply(members)
+		ever = ever || slices.Contains(members, s.self.Keys())
+	}
+	member = slices.Contains(members, s.self.Keys())
+	return member, ever && !member
+}
+
+// follow adds the stored links to a chain, until it has height of them.
+func (s *site) follow(ctx context.Context, chain *aggregate.Chain, height uint64, add func(aggregate.Link) error) error {
+	for next := uint64(len(chain.Entries)); next < height; next++ {
+		link, err := s.store.Link(next)
+		if err != nil || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+		if err := add(aggregate.Link(link)); err != nil {
+			return damaged(err)
+		}
+	}
+	return nil
+}
+
+func (s *site) newChain() *aggregate.Chain {
+	return aggregate.NewChain(s.federation, s.founding.Keyring())
+}
+
+// entries returns the stored head and every record before it.
+func (s *site) entries(ctx context.Context) (aggregate.Head, []aggregate.Entry, error) {
+	s.chainMu.Lock()
+	defer s.chainMu.Unlock()
+	head, _, err := s.position()
+	if err != nil {
+		return head, nil, err
+	}
+	if s.chain == nil {
+		s.chain = s.newChain()
+	}
+	chain := s.chain
+	if err := s.follow(ctx, chain, head.Height, chain.Trust); err != nil {
+		return head, nil, err
+	}
+	if head.Blind {
+		s.chain = nil // its last link may yet be replaced by one with scores
+	}
+	return head, slices.Clone(chain.Entries), nil
+}
+
+// checkpoint returns nil for a state that is not held.
+func (s *site) checkpoint(hash aggregate.Hash) ([]byte, error) {
+	state, err := s.store.Checkpoint(hash)
+	if state != nil && aggregate.StateHash(state) != hash {
+		return nil, damaged(fmt.Errorf("checkpoint %.6x misses its hash", hash))
+	}
+	return state, err
+}
+
+func (s *site) weights(hash aggregate.Hash) ([]float32, error) {
+	encoded, err := s.checkpoint(hash)
+	if err != nil {
+		return nil, err
+	}
+	if encoded == nil {
+		return nil, errors.New("this site does not hold that checkpoint; 'consilium checkpoints' lists those that it does")
+	}
+	state, err := aggregate.DecodeState(encoded)
+	return state.Weights, err
+}

@@ -1,0 +1,162 @@
+package node
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"consilium/aggregate"
+	"consilium/aggregate/agree"
+	"consilium/gossip"
+	"consilium/node/admin"
+	"consilium/node/charter"
+)
+
+// Status is where the stored site stands.
+func (s *site) Status(ctx context.Context) (admin.Status, error) {
+	h, err := s.history(ctx)
+	if err != nil {
+		return admin.Status{}, err
+	}
+	rules, err := s.founding.After(h.head.Motions...)
+	if err != nil {
+		return admin.Status{}, err
+	}
+	status := admin.Status{
+		Name: s.self.Name, Federation: hex.EncodeToString(s.federation[:]), Round: h.head.Round, Rounds: rules.Rounds, Height: h.head.Height,
+		Done: h.head.Stage == aggregate.Done, Paused: h.head.Paused, StateHash: hex.EncodeToString(h.head.State[:]),
+		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
+		WaitingFor: []string{}, Dropped: map[string]int64{},
+	}
+	if _, removed := s.membership(h.head); removed {
+		status.Phase, status.Why = "removed", removedText
+	} else if status.Done {
+		status.Phase, status.Why = "done", explainPhase("done", nil, rules)
+	}
+	if h.head.Stage >= aggregate.Attesting {
+		status.Test = h.metrics(h.rounds[len(h.rounds)-1].test)
+	}
+	return status, nil
+}
+
+const removedText = "A motion removed this site's key from the federation. Its checkpoints can still be exported."
+
+// Status is where the node stands, and what it waits for.
+func (n *Node) Status(ctx context.Context) (admin.Status, error) {
+	status, err := n.site.Status(ctx)
+	status.Running = true
+	v := n.view.Load()
+	if v == nil {
+		status.Phase, status.Why = "starting", "The node is reading its images and its store."
+		return status, err
+	}
+	if status.Phase != "removed" {
+		status.Phase, status.Why = v.Phase, explainPhase(v.Phase, v.Awaited, v.rules)
+		status.WaitingFor = append(status.WaitingFor, v.Awaited...)
+	}
+	traffic := v.network.Traffic()
+	status.Problem, status.UpdateBytes = v.problem, v.updateBytes
+	status.BytesSent, status.BytesReceived = v.earlier.Sent+traffic.Sent, v.earlier.Received+traffic.Received
+	status.Dropped = addCounts(v.earlier.Dropped, traffic.Dropped)
+	return status, err
+}
+
+func addCounts(a, b map[string]int64) map[string]int64 {
+	sum := map[string]int64{}
+	maps.Copy(sum, a)
+	for name, count := range b {
+		sum[name] += count
+	}
+	return sum
+}
+
+func explainPhase(phase string, awaited []string, rules *charter.Charter) string {
+	who := strings.Join(awaited, ", ")
+	waiting := ""
+	if who != "" {
+		waiting = " Waiting for " + who + "."
+	}
+	switch members := len(rules.Members); phase {
+	case "joining":
+		return "This site is no member yet. Once a quorum of admins has signed its motion it can connect, catch up and be admitted."
+	case "catching up":
+		return "This site is behind, and is fetching what it missed from " + who + "."
+	case "done":
+		return "The run is finished; 'consilium export' writes the model."
+	case "no quorum":
+		return fmt.Sprintf("Only %d of the %d members can be heard, and a decision needs %d.%s 'consilium peers' gives the likely cause.",
+			members-len(awaited), members, agree.Quorum(members), waiting)
+	case "paused":
+		return "A motion paused the federation. It goes on when a quorum of admins run 'consilium resume'."
+	case "fetching":
+		return "The record is decided, and this site is fetching what it names."
+	case "revealing":
+		return "The record is decided, and the members are revealing the shares that unmask the sum." + waiting
+	case "training":
+		return "This site is training on its own images."
+	case "scoring":
+		return "This site is scoring the final model on its test images."
+	case "too few sites":
+		return fmt.Sprintf("A round needs %d sites with images (exchange.min_sites), and fewer are ready.%s", rules.Exchange.MinSites, waiting)
+	case "agreeing":
+		return "The members are voting on the next record." + waiting
+	}
+	if who == "" {
+		return "The last rounds were void, so the next one starts after a pause."
+	}
+	return fmt.Sprintf("The round is open for contributions.%s A silent site is left out after %v, and a slow one after %v.",
+		waiting, rules.Exchange.DropoutAfter.Value, rules.Exchange.RoundTimeout.Value)
+}
+
+// addresses is where to dial a site: where it last was, and what the charter's
+// file says, which an admin may have corrected by hand.
+func (s *site) addresses(key charter.Key) []string {
+	all := slices.Concat(addressesIn(s.contacts.all(), key), addressesIn(s.founding.Members, key))
+	slices.Sort(all)
+	return append([]string{}, slices.Compact(all)...)
+}
+
+func (s *site) describePeer(m aggregate.Member) admin.Peer {
+	return admin.Peer{Name: m.Name, ID: gossip.PeerID(m.Signing[:]), Addresses: s.addresses(m.Signing)}
+}
+
+// Peers lists the other members.
+func (s *site) Peers(context.Context) ([]admin.Peer, error) {
+	_, rules, err := s.position()
+	if err != nil {
+		return nil, err
+	}
+	peers := []admin.Peer{}
+	for _, m := range rules.Keyring() {
+		if m != s.self.Keys() {
+			p := s.describePeer(m)
+			p.Problem = "this site's node is not running"
+			peers = append(peers, p)
+		}
+	}
+	return peers, nil
+}
+
+// Peers lists the other members, and the newcomers that may connect.
+func (n *Node) Peers(ctx context.Context) ([]admin.Peer, error) {
+	v := n.view.Load()
+	if v == nil {
+		return n.site.Peers(ctx)
+	}
+	peers := []admin.Peer{}
+	for _, known := range v.Peers {
+		if known.Member != n.self.Keys() {
+			p := n.describePeer(known.Member)
+			p.Round, p.Newcomer = known.Round, known.Guest
+			p.Direct, p.Problem = v.network.Link(known.Signing[:])
+			if p.Connected = !known.Silent && (known.Heard || p.Direct); p.Direct && known.Silent {
+				p.Problem = "its connection is open, but it has fallen silent; its node may be frozen, or the network cut"
+			}
+			peers = append(peers, p)
+		}
+	}
+	return peers, nil
+}
