@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -160,7 +161,8 @@ func (m *Machine) follows(r *record) bool {
 	if r.Start == nil {
 		return r.Previous == m.head.Previous && r.rollsBack()
 	}
-	return r.Previous == m.head.Previous && !m.head.Blind && *r.Start == m.head.Attested
+	// Encodings, since == would take a merit of −0 for 0.
+	return r.Previous == m.head.Previous && !m.head.Blind && bytes.Equal(encode(r.Start), encode(m.head.Attested))
 }
 
 func (m *Machine) mayCarry(motion Motion) bool {

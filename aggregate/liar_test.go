@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"crypto/sha256"
 	"slices"
 
 	"consilium/aggregate/mask"
@@ -27,7 +28,10 @@ func (l *liar) send(msg Message) {
 		l.flatter(h)
 		return
 	case *proposal:
-		twin = l.twinProposal(*body)
+		if twin = l.twinProposal(h, *body); h.View > 0 {
+			l.broadcast(l.site, l.seal(h, twin)) // to tempt those who are locked
+			return
+		}
 	case *contribution:
 		body.Vector[l.rand.IntN(len(body.Vector))]++
 		twin = body
@@ -66,8 +70,22 @@ func (l *liar) spoil(part *mask.Part) {
 	}
 }
 
-// twinProposal leaves a site out: with two rosters, both of its secrets would show.
-func (l *liar) twinProposal(p proposal) proposal {
+// twinProposal seats a new offer of the liar's, which nobody can object to. Or
+// it leaves a site out: with two rosters, both of that site's secrets would show.
+func (l *liar) twinProposal(h header, p proposal) proposal {
+	p.ValidView = -1
+	own := slices.IndexFunc(p.Record.Cohort, func(e entry) bool { return e.Member == l.number })
+	if own >= 0 && l.chance(0.7) {
+		for _, msg := range l.disk.messages[h.Height] {
+			if oh, body := parse(msg.Bytes); msg.ID == p.Record.Cohort[own].Message {
+				body.(*offer).Weight += uint32(h.View) + 1
+				raw := l.seal(oh, body)
+				l.broadcast(l.site, raw)
+				p.Record.Cohort[own].Message = sha256.Sum256(raw)
+			}
+		}
+		return p
+	}
 	list := &p.Record.Roster
 	if len(*list) == 0 {
 		list = &p.Record.Cohort
@@ -76,7 +94,6 @@ func (l *liar) twinProposal(p proposal) proposal {
 		i := l.rand.IntN(len(*list))
 		*list = slices.Delete(*list, i, i+1)
 	}
-	p.ValidView = -1
 	return p
 }
 

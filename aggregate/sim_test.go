@@ -79,6 +79,13 @@ func newSimulation(t testing.TB, seed int) *simulation {
 		site.slowness = w.ticks(pick(w, 0, 0, 2, 2, 2, 30))
 	}
 
+	if w.chance(0.3) { // contributions come during the vote, so that proposals differ
+		w.config.RoundTimeout = 8 * tick
+		for _, site := range w.sites {
+			site.identity.Weight, site.slowness = 10, w.ticks(pick(w, 2, 25))
+		}
+	}
+
 	// P1 and P2 hold while fewer than 2q−n members lie, and one that lost its store counts.
 	tolerated := 2*q - n - 1
 	switch order := random.Perm(n); random.IntN(6) {
@@ -97,109 +104,24 @@ func newSimulation(t testing.TB, seed int) *simulation {
 		s.planMotions()
 	}
 	if w.chance(0.2) { // away long enough to have to land
-		pick(w, w.sites...).downUntil = s.storm
+		pick(w, w.sites...).downUntil = s.storm + 100*tick
 		w.config.Rounds += 2
 	}
 	w.start()
-	w.crashes = func(site *site, e Effects) bool { return len(e.Send) > 0 && s.mayCrash(site, 2*s.crashRate) }
+	if rate := pick(w, 0, 0, 0.15, 0.25); rate > 0 {
+		s.spite(rate)
+	} else if len(s.agenda) > 0 && s.agenda[0].Kind == Rollback {
+		s.starve(1 + random.IntN(n))
+	}
+	splitRate := pick(w, 0, 0, 0.2)
+	w.crashes = func(site *site, e Effects) bool {
+		if len(e.Send) > 0 && kindOf(e.Send[0].Bytes) == kindProposal && w.chance(splitRate) {
+			s.partition(0.5) // at the worst moment
+		}
+		return len(e.Send) > 0 && s.mayCrash(site, 2*s.crashRate)
+	}
 	w.logf("%d members, %d liars, %d motions, storm for %v", n, len(s.liars), len(s.agenda), s.storm)
 	return s
-}
-
-func (s *simulation) corrupt(numbers []int, cheats bool) {
-	for _, number := range numbers {
-		site := s.sites[number]
-		site.liar, s.liars = &liar{site: site, cheats: cheats}, append(s.liars, site)
-	}
-}
-
-func (s *simulation) planMotions() {
-	s.agenda = pick(s.world, nil, nil,
-		[]Motion{{Kind: Pause}, {Kind: Resume}},
-		[]Motion{{Kind: Rollback}},
-		[]Motion{{Kind: Rollback, Pause: true}, {Kind: Resume}},
-		[]Motion{{Kind: Extend, Number: 1}},
-		[]Motion{{Kind: Set, Setting: "train.lr=0.1"}},
-	)
-}
-
-// planMembership makes the last site, which is no member yet, wait to be admitted.
-func (s *simulation) planMembership() {
-	old := pick(s.world, s.sites...).member
-	newcomer := s.addSite().member
-	s.agenda = pick(s.world,
-		[]Motion{{Kind: Add, Member: newcomer}},
-		[]Motion{{Kind: Add, Member: newcomer}, {Kind: Remove, Member: old}},
-		[]Motion{{Kind: Replace, Member: Member{old.Name, newcomer.Signing, newcomer.Sealing}}},
-	)
-	s.spare = 0
-}
-
-func (s *simulation) mayCrash(site *site, rate float64) bool {
-	if !s.chance(rate) {
-		return false
-	}
-	s.seen["crashes"]++
-	site.crash(s.ticks(pick(s.world, 1, 5, 40)))
-	site.skew += s.ticks(200) - 100*tick
-	return true
-}
-
-func (s *simulation) strike() {
-	for _, site := range s.sites {
-		if site.machine != nil {
-			s.mayCrash(site, s.crashRate)
-		}
-	}
-	if s.chance(s.crashRate / 4) { // a power cut everywhere
-		for _, site := range s.sites {
-			s.mayCrash(site, 1)
-		}
-	}
-	if s.chance(s.partitionRate) {
-		s.seen["partitions"]++
-		share := pick(s.world, 0, 0.2, 0.5)
-		for _, site := range s.sites {
-			if site.side = 0; s.chance(share) {
-				site.side = 1
-				s.logf("%s is cut off", site.member.Name)
-			}
-		}
-	}
-	if site := s.fragile; site != nil && s.backup == nil {
-		if s.chance(0.1) {
-			s.backup = new(pick(s.world, s.emptyDisk(), site.disk.backup()))
-		}
-	} else if site != nil && !site.forgetful && s.chance(0.1) {
-		s.seen["lost stores"]++
-		s.logf("%s loses its store", site.member.Name)
-		site.crash(s.ticks(10))
-		site.disk, site.forgetful = *s.backup, true
-		site.disk.incomplete = true
-	}
-}
-
-// administer has each admin sign the next motion, some time after the last has passed.
-func (s *simulation) administer() {
-	for _, site := range s.sites {
-		next := len(site.disk.head.Motions)
-		if s.now < s.agendaFrom || next >= len(s.agenda) || site.machine == nil || len(site.disk.signed) > 0 || !s.chance(0.2) {
-			continue
-		}
-		motion := &s.agenda[next]
-		if motion.Kind == Rollback && motion.State == (Hash{}) {
-			// Admins choose a checkpoint that will outlive the failures to come.
-			motion.State = StateHash(s.initial)
-			if s.everywhere(holding(site.disk.head.State)) {
-				motion.State = site.disk.head.State
-			}
-		}
-		site.sign(*motion)
-	}
-}
-
-func holding(state Hash) func(*site) bool {
-	return func(s *site) bool { return s.disk.checkpoints[state] != nil }
 }
 
 // heal ends the faults, but turns off for good as many members as P3 allows.
@@ -207,10 +129,13 @@ func holding(state Hash) func(*site) bool {
 // and MinSites of it have data.
 func (s *simulation) heal() bool {
 	s.logf("the faults end")
-	s.loss, s.duplication, s.delay, s.crashes = 0, 0, min(s.delay, 1), nil
+	s.loss, s.duplication, s.delay, s.crashes, s.tamper = 0, 0, min(s.delay, 1), nil, nil
 	trainers := 0
 	for _, site := range s.sites {
-		site.side, site.downUntil = 0, 0
+		site.side = 0
+		if site.slowness > s.config.RoundTimeout/2 {
+			site.slowness = 0
+		}
 		if site.liar == nil && site.identity.Weight > 0 {
 			trainers++
 		}

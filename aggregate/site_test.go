@@ -26,7 +26,8 @@ type site struct {
 	drift     float64
 	slowness  time.Duration // how long its training takes
 	liar      *liar
-	forgetful bool // its store was lost or set back at some time
+	lock      backing // its last precommit for a record
+	forgetful bool    // its store was lost or set back at some time
 
 	wake           time.Time
 	work           *Work
@@ -102,7 +103,10 @@ func (s *site) clock() time.Time {
 	return epoch.Add(s.skew + s.now + time.Duration(s.drift*float64(s.now)))
 }
 
-func (s *site) reaches(other *site) bool { return s.side == other.side && other.machine != nil }
+// reaches lets liars talk to both sides of a partition.
+func (s *site) reaches(other *site) bool {
+	return other.machine != nil && (s.side == other.side || s.liar != nil || other.liar != nil)
+}
 
 func (s *site) boot() {
 	d := &s.disk
@@ -170,6 +174,7 @@ func (s *site) advance() {
 		return
 	}
 	s.disk.store(e)
+	s.noteVotes(s, e.Send)
 	s.disk.incomplete = s.machine.incomplete
 	if e.Step != nil {
 		s.logf("%s applies height %d %s", s.member.Name, e.Step.Before.Height, e.Step.Void)
@@ -211,7 +216,7 @@ func (s *site) repair(from *site) {
 	if from == s || !s.reaches(from) || from.liar != nil {
 		return
 	}
-	if from.disk.head.Height > s.disk.head.Height && s.now-s.last > dropoutAfter {
+	if lead := int(from.disk.head.Height - s.disk.head.Height); lead > heightsKept || (lead > 1 || lead > 0 && s.disk.head.Blind) && s.now-s.last > dropoutAfter {
 		s.land(from)
 	}
 	first, last := s.machine.Window()

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"consilium/aggregate/mask"
 	"consilium/aggregate/topk"
 )
 
@@ -218,76 +217,3 @@ func parse(raw []byte) (header, any) {
 }
 
 func kindOf(raw []byte) kind { return kind(raw[1]) }
-
-// checker is what has been seen so far, of honest sites only.
-type checker struct {
-	records  map[uint64]string
-	heads    map[uint64]string
-	steps    map[uint64]*Step // the first that was applied
-	sent     map[header]Hash
-	secrets  map[mask.Share]secretOf
-	revealed map[Key]mask.Kind
-	seen     map[string]int // how often each rare thing happened
-}
-
-func newChecker() checker {
-	return checker{
-		map[uint64]string{}, map[uint64]string{}, map[uint64]*Step{}, map[header]Hash{},
-		map[mask.Share]secretOf{}, map[Key]mask.Kind{}, map[string]int{},
-	}
-}
-
-// same notes the first value under a key, and reports whether a later one equals it.
-func same[K, V comparable](seen map[K]V, key K, value V) bool {
-	if _, ok := seen[key]; !ok {
-		seen[key] = value
-	}
-	return seen[key] == value
-}
-
-func (w *world) checkStep(s *site, step *Step) {
-	height := step.Before.Height
-	if !same(w.records, height, string(step.Link.Record)) {
-		w.t.Fatalf("P1: %s decided another record at height %d", s.member.Name, height)
-	}
-	if step.After.Blind {
-		w.seen["blind steps"]++
-		return
-	}
-	if !same(w.heads, height, string(step.After.Encode())) || step.State != nil && StateHash(step.State) != step.After.State {
-		w.t.Fatalf("P1: %s holds another state after height %d", s.member.Name, height)
-	}
-	if w.steps[height] == nil {
-		w.steps[height] = step
-		w.seen["heights"]++
-		if step.Void != "" {
-			w.seen["void rounds"]++
-		}
-		if step.Motion != nil {
-			w.seen["motions"]++
-		}
-	}
-}
-
-func (w *world) checkSent(s *site, msg Message) {
-	h, body := parse(msg.Bytes)
-	if !s.disk.holds[msg.ID] {
-		w.t.Fatalf("P4: %s sent a message of kind %d that it had not stored", s.member.Name, h.Kind)
-	}
-	if h.Kind != kindOffer && !s.forgetful && !same(w.sent, h, msg.ID) {
-		w.t.Fatalf("P4: %s sent two messages of kind %d at height %d, view %d", s.member.Name, h.Kind, h.Height, h.View)
-	}
-	r, ok := body.(*reveal)
-	if !ok {
-		return
-	}
-	for _, share := range r.Shares {
-		secret, real := w.secrets[share]
-		if real && !same(w.revealed, secret.offer, secret.kind) {
-			w.t.Fatalf("P2: %s gave out the second secret of an offer at height %d", s.member.Name, h.Height)
-		}
-		if real && len(r.Record.Roster) < w.config.MinSites {
-			w.t.Fatalf("P2: %s gave out a share for a roster of %d", s.member.Name, len(r.Record.Roster))
-		}
-	}
-}

@@ -1,0 +1,139 @@
+package aggregate
+
+import (
+	"slices"
+
+	"consilium/aggregate/mask"
+)
+
+// checker is what has been seen so far, of honest sites only.
+type checker struct {
+	records  map[uint64]string
+	heads    map[uint64]string
+	steps    map[uint64]*Step // the first that was applied
+	sent     map[header]Hash
+	backers  map[backing][]*site
+	backed   map[uint64]Hash // the record for which a certificate could be made
+	secrets  map[mask.Share]secretOf
+	revealed map[Key]mask.Kind
+	seen     map[string]int // how often each rare thing happened
+}
+
+type backing struct {
+	kind   kind
+	height uint64
+	view   uint16
+	record Hash
+}
+
+func newChecker() checker {
+	return checker{
+		map[uint64]string{}, map[uint64]string{}, map[uint64]*Step{}, map[header]Hash{},
+		map[backing][]*site{}, map[uint64]Hash{},
+		map[mask.Share]secretOf{}, map[Key]mask.Kind{}, map[string]int{},
+	}
+}
+
+// same notes the first value under a key, and reports whether a later one equals it.
+func same[K, V comparable](seen map[K]V, key K, value V) bool {
+	if _, ok := seen[key]; !ok {
+		seen[key] = value
+	}
+	return seen[key] == value
+}
+
+func (w *world) checkStep(s *site, step *Step) {
+	height := step.Before.Height
+	if !same(w.records, height, string(step.Link.Record)) {
+		w.t.Fatalf("P1: %s decided another record at height %d", s.member.Name, height)
+	}
+	var cert certificate
+	if members := len(s.machine.members); decodeExactly(step.Link.Certificate, &cert) != nil || 3*len(cert.Signers) <= 2*members {
+		w.t.Fatalf("P1: %s decided height %d on the votes of %d in %d", s.member.Name, height, len(cert.Signers), members)
+	}
+	if step.After.Blind {
+		w.seen["blind steps"]++
+		return
+	}
+	if !same(w.heads, height, string(step.After.Encode())) || step.State != nil && StateHash(step.State) != step.After.State {
+		w.t.Fatalf("P1: %s holds another state after height %d", s.member.Name, height)
+	}
+	if w.steps[height] == nil {
+		w.steps[height] = step
+		w.seen["heights"]++
+		if step.Void != "" {
+			w.seen["void rounds"]++
+		}
+		if cert.View > 0 {
+			w.seen["heights past view 0"]++
+		}
+		if step.Motion != nil {
+			w.seen["motions"]++
+		}
+	}
+}
+
+func (w *world) checkSent(s *site, msg Message) {
+	h, body := parse(msg.Bytes)
+	if !s.disk.holds[msg.ID] {
+		w.t.Fatalf("P4: %s sent a message of kind %d that it had not stored", s.member.Name, h.Kind)
+	}
+	if h.Kind != kindOffer && !s.forgetful && !same(w.sent, h, msg.ID) {
+		w.t.Fatalf("P4: %s sent two messages of kind %d at height %d, view %d", s.member.Name, h.Kind, h.Height, h.View)
+	}
+	switch body := body.(type) {
+	case *vote:
+		if body.Record != (Hash{}) {
+			w.checkVote(s, backing{h.Kind, h.Height, h.View, body.Record})
+		}
+	case *reveal:
+		w.checkReveal(s, h, body)
+	}
+}
+
+// checkVote finds a fork before any site sees it, by taking every liar to have
+// signed everything: two records with a certificate, or a lock left without cause.
+func (w *world) checkVote(s *site, b backing) {
+	hasQuorum := func(b backing) bool {
+		backs := func(other *site) bool { return other.liar != nil || slices.Contains(w.backers[b], other) }
+		return len(slices.DeleteFunc(slices.Clone(w.sites), func(other *site) bool { return !backs(other) })) >= s.machine.quorum()
+	}
+	if b.kind == kindPrecommit {
+		if s.lock = b; hasQuorum(b) && !same(w.backed, b.height, b.record) {
+			w.t.Fatalf("P1: with the vote of %s, two records have a quorum at height %d", s.member.Name, b.height)
+		}
+		return
+	}
+	if s.forgetful || s.lock.kind == 0 || s.lock.height != b.height || s.lock.record == b.record {
+		return
+	}
+	for earlier := (backing{kindPrevote, b.height, s.lock.view, b.record}); earlier.view < b.view; earlier.view++ {
+		if hasQuorum(earlier) {
+			return
+		}
+	}
+	w.t.Fatalf("P1: %s left its lock without cause at height %d", s.member.Name, b.height)
+}
+
+func (w *world) checkReveal(s *site, h header, r *reveal) {
+	for _, share := range r.Shares {
+		secret, real := w.secrets[share]
+		if real && !same(w.revealed, secret.offer, secret.kind) {
+			w.t.Fatalf("P2: %s gave out the second secret of an offer at height %d", s.member.Name, h.Height)
+		}
+		if real && len(r.Record.Roster) < w.config.MinSites {
+			w.t.Fatalf("P2: %s gave out a share for a roster of %d", s.member.Name, len(r.Record.Roster))
+		}
+	}
+}
+
+// noteVotes counts a site's votes once stored: repair spreads them, sent or not.
+func (w *world) noteVotes(s *site, messages []Message) {
+	for _, msg := range messages {
+		if k := kindOf(msg.Bytes); k == kindPrevote || k == kindPrecommit {
+			h, body := parse(msg.Bytes)
+			b := backing{k, h.Height, h.View, body.(*vote).Record}
+			w.backers[b] = append(w.backers[b], s)
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package aggregate
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"consilium/aggregate/mask"
+)
+
+// samples is one message of each kind, with every field set and a real signature.
+func samples() (messages [][]byte) {
+	identity, member := testIdentity(0)
+	c := newCouncil(Hash{1}, []Member{member}, 2, nil)
+	motion := Motion{Kind: Add, Member: member, Number: 3, State: Hash{4}, Pause: true, Setting: "a=b"}
+	signed := c.sign(identity.Signing, c.motionText(motion))
+	r := record{
+		Previous: Hash{5}, Start: &Attested{Hash{6}, Hash{7}, Scoring, true, 8, 9, 10, Hash{11}, 0.1},
+		Roster: []entry{{Member: 1, Message: Hash{12}}}, Cohort: []entry{{Member: 2, Message: Hash{13}}},
+		Motion: &carriedMotion{Motion: motion, Signers: []endorsement{{Member: 3, Signature: signed}}},
+	}
+	for i, body := range []any{
+		status{14, true, 15, []string{"/ip4/127.0.0.1/tcp/1"}, 2, []signedMotion{{Motion: motion, Signature: signed}}},
+		offer{16, 17, mask.Offer{Public: Key{18}, Parts: []mask.Part{{Hashes: [2]Hash{{19}, {20}}}}}},
+		contribution{Head{Previous: Hash{21}, Attested: *r.Start}.context(), []byte{1, 2, 3, 4, 5, 6, 7, 8}},
+		abstention{NotFinite},
+		proposal{r, -1},
+		vote{r.hash()},
+		vote{},
+		reveal{r, certificate{22, r.Motion.Signers}, []mask.Share{{23}}},
+	} {
+		k, view := kind(i+1), 0
+		if k >= kindProposal && k <= kindPrecommit {
+			view = 24
+		}
+		messages = append(messages, c.seal(identity.Signing, c.header(k, member.Signing, 25, view), body))
+	}
+	return messages
+}
+
+// A change here splits a federation that runs two releases: raise Protocol with it.
+func TestWireFormatIsPinned(t *testing.T) {
+	pinned, err := os.ReadFile(fmt.Sprintf("testdata/messages-%d.hex", Protocol))
+	if err != nil {
+		t.Fatal(err)
+	}
+	lines := strings.Fields(string(pinned))
+	for i, raw := range samples() {
+		if got := hex.EncodeToString(raw); i >= len(lines) || got != lines[i] {
+			t.Errorf("kind %d is now\n%s", i+1, got)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, raw := range samples() {
+		f.Add(raw)
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		h, err := parseHeader(raw)
+		if err != nil {
+			return
+		}
+		signed := raw[:len(raw)-len(signature{})]
+		if body, err := decodeBody(h.Kind, signed[binary.Size(h):]); err == nil && !bytes.Equal(unsigned(h, body), signed) {
+			t.Fatalf("%x is encoded again as %x", signed, unsigned(h, body))
+		}
+	})
+}
