@@ -5,11 +5,13 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 )
@@ -23,18 +25,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func open(t *testing.T, dir string) *Store {
+func check(t *testing.T, err error) {
 	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func openIn(t *testing.T, dir string) *Store {
 	s := must(Open(dir, federation, 0))
 	t.Cleanup(func() { _ = s.Close() })
 	return s
-}
-
-func commit(t *testing.T, s *Store, c Change) {
-	t.Helper()
-	if err := s.Commit(c); err != nil {
-		t.Fatal(err)
-	}
 }
 
 func messageAt(height uint64) Message {
@@ -42,126 +43,158 @@ func messageAt(height uint64) Message {
 	return Message{height, sha256.Sum256(body), body}
 }
 
-func roundStep(round int, checkpoint []byte) *Step {
-	return &Step{
-		Height: uint64(round), Record: []byte("record"), Certificate: []byte("certificate"), Head: []byte{byte(round)},
-		Round: &Round{Number: round, Height: uint64(round), Roster: []string{"a", "b", "c"}, TrainLoss: 0.5}, Checkpoint: checkpoint,
+func linkAt(height uint64) Link {
+	return Link{fmt.Appendf(nil, "record %d", height), []byte("certificate"), []byte("scores")}
+}
+
+// finishing is the change that finishes a height with a checkpoint of this size.
+func finishing(height uint64, size int) Change {
+	return Change{
+		Messages:   []Message{messageAt(height)},
+		Checkpoint: &Checkpoint{[32]byte{byte(height)}, bytes.Repeat([]byte{byte(height)}, size)},
+		Step:       &Step{Height: height + 1, Head: []byte{byte(height)}, Links: []Link{linkAt(height)}},
 	}
 }
 
-func TestReopenedStoreHoldsWhatWasCommitted(t *testing.T) {
+func TestStoreHoldsWhatWasCommitted(t *testing.T) {
 	dir := t.TempDir()
-	s := open(t, dir)
+	s := openIn(t, dir)
 	if saved := must(s.Load()); !reflect.DeepEqual(saved, Saved{}) {
 		t.Fatalf("a new store holds %+v", saved)
 	}
-	scores := Scores{Round: 1, Counts: []int64{3, 0, 1, 4}, Loss: 77, Explanation: Explanation{Count: 8, Faithfulness: -5}}
-	step := roundStep(2, []byte("second"))
-	step.Scores, step.TakePending = []Scores{scores}, true
-	commit(t, s, Change{Messages: []Message{messageAt(1)}, Step: roundStep(1, []byte("first"))})
-	commit(t, s, Change{Messages: []Message{messageAt(2)}, Pending: []float32{1, 2}})
-	commit(t, s, Change{Step: step})
-	commit(t, s, Change{Messages: []Message{messageAt(3)}, Pending: []float32{3, 4}})
-	if err := s.Close(); err != nil {
-		t.Fatal(err)
+	sent := Disclosure{Time: time.Unix(1e9, 0), Height: 2, Round: 2, Kind: "offer", Bytes: 9, To: []string{"b"}}
+	second := finishing(1, 3)
+	second.Step.TakePending, second.Step.Complete = true, true
+	for _, c := range []Change{
+		finishing(0, 3), {Pending: []float32{1, 2}}, second,
+		{Messages: []Message{messageAt(2)}, Pending: []float32{3, 4}, Signed: []byte("pause"), Disclosures: []Disclosure{sent}},
+	} {
+		check(t, s.Commit(c))
 	}
+	var dump bytes.Buffer
+	check(t, s.Dump(&dump))
+	check(t, s.Close())
+	restored := t.TempDir()
+	check(t, Restore(restored, &dump))
 
-	s = open(t, dir)
-	want := Saved{
-		Head: []byte{2}, Checkpoint: []byte("second"), Residual: []float32{1, 2}, Pending: []float32{3, 4},
-		Messages: [][]byte{messageAt(2).Bytes, messageAt(3).Bytes},
-	}
-	if saved := must(s.Load()); !reflect.DeepEqual(saved, want) {
-		t.Errorf("loaded %+v, want %+v", saved, want)
-	}
-	if got := must(s.Scores(1, false)); !reflect.DeepEqual(got, &scores) {
-		t.Errorf("scores are %+v", got)
-	}
-	if got := must(s.Scores(1, true)); got != nil {
-		t.Errorf("test scores appeared: %+v", got)
-	}
-	if round := must(s.Round(2)); !reflect.DeepEqual(round, *step.Round) {
-		t.Errorf("round 2 is %+v", round)
-	}
-	for letter, want := range map[byte]string{keyRecord: "record", keyCertificate: "certificate"} {
-		if got := must(s.get(key(letter, 2))); string(got) != want {
-			t.Errorf("the %s is %q", want, got)
+	for _, at := range []string{dir, restored} {
+		s := openIn(t, at)
+		want := Saved{Residual: []float32{1, 2}, Pending: []float32{3, 4}, Messages: [][]byte{messageAt(1).Bytes, messageAt(2).Bytes}, Complete: at == dir}
+		height, head, err := s.Head()
+		check(t, err)
+		got := []any{must(s.Load()), height, head, must(s.Link(1)), must(s.Checkpoint([32]byte{1})), must(s.Signed()), must(s.Disclosures())}
+		if want := []any{want, uint64(2), []byte{1}, linkAt(1), []byte{1, 1, 1}, []byte("pause"), []Disclosure{sent}}; !reflect.DeepEqual(got, want) {
+			t.Errorf("read %+v\nwant %+v", got, want)
 		}
 	}
 }
 
-func TestUncountedSiteKeepsItsOldResidual(t *testing.T) {
-	s := open(t, t.TempDir())
-	commit(t, s, Change{Pending: []float32{1}, Step: &Step{Height: 1, TakePending: true}})
-	commit(t, s, Change{Pending: []float32{2}})
-	commit(t, s, Change{Step: &Step{Height: 2}})
-	if saved := must(s.Load()); !slices.Equal(saved.Residual, []float32{1}) || saved.Pending != nil {
-		t.Errorf("residual %v, pending %v", saved.Residual, saved.Pending)
+func TestResidualFollowsTheSteps(t *testing.T) {
+	s := openIn(t, t.TempDir())
+	for _, c := range []struct {
+		step Step
+		want []float32
+	}{
+		{Step{Height: 1, TakePending: true}, []float32{1}},
+		{Step{Height: 2}, []float32{1}},
+		{Step{Height: 3, TakePending: true}, []float32{3}},
+		{Step{Height: 4, ClearResidual: true}, nil},
+	} {
+		check(t, s.Commit(Change{Pending: []float32{float32(c.step.Height)}}))
+		check(t, s.Commit(Change{Step: &c.step}))
+		if saved := must(s.Load()); !slices.Equal(saved.Residual, c.want) || saved.Pending != nil {
+			t.Errorf("after %+v the residual is %v, and %v is pending", c.step, saved.Residual, saved.Pending)
+		}
 	}
 }
 
 func TestFailedChangeLeavesNothing(t *testing.T) {
-	s := open(t, t.TempDir())
-	err := s.Commit(Change{Messages: []Message{messageAt(1)}, Step: roundStep(1, make([]byte, minLogFile+1))})
-	if saved := must(s.Load()); err == nil || !reflect.DeepEqual(saved, Saved{}) {
-		t.Errorf("error %v, and the store holds %+v", err, saved)
+	s := openIn(t, t.TempDir())
+	err := s.Commit(finishing(0, minLogFile+1))
+	if _, head, _ := s.Head(); err == nil || head != nil || must(s.MessageIDs(0)) != nil {
+		t.Errorf("the error is %v, and the head %v", err, head)
 	}
 }
 
-func TestHistoryIsBounded(t *testing.T) {
-	dir := t.TempDir()
-	s := open(t, dir)
-	const rounds, best, size = 100, 3, 1 << 20
-	for round := 1; round <= rounds; round++ {
-		step := roundStep(round, bytes.Repeat([]byte{byte(round)}, size))
-		step.BestRound, step.KeepMessagesFrom = min(round-1, best), uint64(max(0, round-2))
-		commit(t, s, Change{Messages: []Message{messageAt(step.Height)}, Step: step})
+func TestLongCatchUpFits(t *testing.T) {
+	s := openIn(t, t.TempDir())
+	step := &Step{Height: 10*maxKeys + 7, Head: []byte{1}}
+	for height := range step.Height {
+		step.Links = append(step.Links, linkAt(height))
 	}
-
-	var checkpoints, heights []int
-	for round := 1; round <= rounds; round++ {
-		if state, err := s.Checkpoint(round); err == nil && bytes.Count(state, []byte{byte(round)}) == size {
-			checkpoints = append(checkpoints, round)
+	check(t, s.Commit(Change{Step: step}))
+	for height := range step.Height {
+		if got := must(s.Link(height)); !reflect.DeepEqual(got, linkAt(height)) {
+			t.Fatalf("link %d is %s", height, got.Record)
 		}
-		for _, id := range must(s.MessageIDs(uint64(round))) {
-			if bytes.Equal(must(s.Message(uint64(round), id)), messageAt(uint64(round)).Bytes) {
-				heights = append(heights, round)
+	}
+}
+
+func TestDiskUseIsBounded(t *testing.T) {
+	dir := t.TempDir()
+	s := openIn(t, dir)
+	const heights, size = 120, 1 << 20
+	for height := range uint64(heights) {
+		c := finishing(height, size)
+		c.Step.Pinned, c.Step.KeepMessagesFrom = [][32]byte{{3}}, max(height, 2)-2
+		check(t, s.Commit(c))
+	}
+	var checkpoints, messages []int
+	for height := range heights {
+		if bytes.Count(must(s.Checkpoint([32]byte{byte(height)})), []byte{byte(height)}) == size {
+			checkpoints = append(checkpoints, height)
+		}
+		for _, id := range must(s.MessageIDs(uint64(height))) {
+			if bytes.Equal(must(s.Message(uint64(height), id)), messageAt(uint64(height)).Bytes) {
+				messages = append(messages, height)
 			}
 		}
 	}
-	if !slices.Equal(checkpoints, []int{best, 97, 98, 99, 100}) || !slices.Equal(heights, []int{98, 99, 100}) {
-		t.Errorf("kept checkpoints %v and messages of heights %v", checkpoints, heights)
+	if !slices.Equal(checkpoints, []int{3, 112, 113, 114, 115, 116, 117, 118, 119}) || !slices.Equal(messages, []int{117, 118, 119}) {
+		t.Errorf("kept the checkpoints %v and the messages of %v", checkpoints, messages)
 	}
 
-	if err := s.Close(); err != nil {
-		t.Fatal(err)
-	}
+	check(t, s.Close())
 	var onDisk int64
-	if err := filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+	check(t, filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		onDisk += must(entry.Info()).Size()
 		return err
-	}); err != nil || onDisk > 5*minLogFile {
-		t.Errorf("%d MiB were written and %d MiB remain (%v)", rounds*size>>20, onDisk>>20, err)
+	}))
+	if onDisk > 5*minLogFile {
+		t.Errorf("%d MiB were written and %d MiB remain", heights*size>>20, onDisk>>20)
 	}
 }
 
-func TestOpenRefuses(t *testing.T) {
+func TestOpensBesideTheEmptyLogsThatAKillLeaves(t *testing.T) {
 	dir := t.TempDir()
-	refused := func(federation [32]byte, want string) {
+	s := openIn(t, dir)
+	check(t, s.Commit(finishing(0, 1000)))
+	check(t, s.Close())
+	for _, name := range []string{"00009.mem", "000009.vlog"} {
+		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	if state := must(openIn(t, dir).Checkpoint([32]byte{0})); len(state) != 1000 {
+		t.Errorf("the checkpoint has %d bytes", len(state))
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	refused := func(err error, want string) {
 		t.Helper()
-		if _, err := Open(dir, federation, 0); err == nil || !strings.Contains(err.Error(), want) {
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	s := open(t, dir)
-	refused(federation, "no other node uses it")
-	_ = s.Close()
-	refused([32]byte{2}, "belongs to another charter")
+	dir := t.TempDir()
+	check(t, openIn(t, dir).Close())
+	_, err := Open(dir, [32]byte{2}, 0)
+	refused(err, "belongs to another charter")
+	_, err = room(dir, 1<<62)
+	refused(err, "is full")
 
-	s = open(t, dir)
-	if err := s.db.Update(func(txn *badger.Txn) error { return txn.Set([]byte{keyFormat}, []byte{format + 1}) }); err != nil {
-		t.Fatal(err)
-	}
-	_ = s.Close()
-	refused(federation, "has format 2")
+	s := openIn(t, dir)
+	check(t, s.db.Update(func(txn *badger.Txn) error { return txn.Set([]byte{keyFormat}, []byte{format + 1}) }))
+	check(t, s.Close())
+	_, err = Open(dir, federation, 0)
+	refused(err, "has format 2")
 }

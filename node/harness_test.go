@@ -1,0 +1,196 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"consilium/model"
+	"consilium/node/admin"
+	"consilium/node/charter"
+	"consilium/xai"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func refused(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want an error with %q", err, want)
+	}
+}
+
+// testSite is a real node on loopback, with a learner that only pretends.
+type testSite struct {
+	*Node
+	t      *testing.T
+	dir    string
+	card   charter.Member
+	images int
+	delay  time.Duration
+	broken bool         // its loss is NaN
+	limit  atomic.Int64 // its training blocks in rounds past this one; zero for none
+	stop   func()
+	ended  chan struct{}
+}
+
+func (s *testSite) trainCount() int { return s.images }
+
+func (s *testSite) train(ctx context.Context, weights []float32, round int, _ func(float64)) ([]float32, float64, error) {
+	for end := time.Now().Add(s.delay); time.Now().Before(end) || s.limit.Load() != 0 && int64(round) > s.limit.Load(); time.Sleep(10 * time.Millisecond) {
+		if ctx.Err() != nil {
+			return nil, 0, ctx.Err()
+		}
+	}
+	if s.broken {
+		return weights, math.NaN(), nil
+	}
+	trained := slices.Clone(weights)
+	for i := range trained {
+		trained[i] += 1e-3 * float32((i+round+s.images)%5)
+	}
+	return trained, 1 / float64(round), nil
+}
+
+// score gets one image wrong and the rest right.
+func (s *testSite) score(context.Context, []float32, bool) (evaluation, error) {
+	counts := make([]int64, model.TallyLen(2))
+	counts[0], counts[1], counts[3] = int64(s.images), 1, 1
+	return evaluation{tally: model.Tally{Counts: counts}, explained: xai.Scores{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}}, nil
+}
+
+type federation struct {
+	t       *testing.T
+	charter *charter.Charter
+	sites   []*testSite
+}
+
+func newSite(t *testing.T, name string, images int) *testSite {
+	s := &testSite{t: t, dir: filepath.Join(t.TempDir(), name), images: images, stop: func() {}}
+	s.card = must(Init(s.dir, Settings{Name: name, Listen: []string{"/ip4/127.0.0.1/tcp/0"}}))
+	t.Cleanup(func() { s.stop() })
+	return s
+}
+
+// newFederation founds sites a, b, c… with 10, 20, 30… images, and starts none.
+func newFederation(t *testing.T, sites int, assignments ...string) *federation {
+	settings := charter.Defaults()
+	for _, assignment := range assignments {
+		must(settings.Set(assignment))
+	}
+	f := &federation{t: t}
+	var cards []charter.Member
+	for i := range sites {
+		f.sites = append(f.sites, newSite(t, string(rune('a'+i)), 10*(i+1)))
+		cards = append(cards, f.sites[i].card)
+	}
+	f.charter = must(charter.New(settings, []string{"well", "ill"}, cards))
+	for _, s := range f.sites {
+		check(t, Join(t.Context(), s.dir, f.charter))
+	}
+	return f
+}
+
+func (s *testSite) open() (*Node, error) {
+	h, err := readJoinedHome(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	return open(s.t.Context(), h, func(*charter.Charter) (learner, error) { return s, nil })
+}
+
+// start opens the sites, tells them where every open site is, and runs them.
+func (f *federation) start(sites ...*testSite) {
+	for _, s := range sites {
+		s.Node = must(s.open())
+	}
+	for _, s := range sites {
+		for _, other := range f.sites {
+			if other.Node != nil {
+				check(f.t, s.Meet(other.Card()))
+			}
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		n, ended := s.Node, make(chan struct{})
+		go func() {
+			defer close(ended)
+			if err := n.Run(ctx, Options{}); err != nil {
+				f.t.Errorf("%s stopped: %v", s.card.Name, err)
+			}
+		}()
+		s.ended, s.stop = ended, func() {
+			cancel()
+			<-ended
+			check(f.t, n.Close())
+			s.Node, s.stop = nil, func() {}
+		}
+	}
+}
+
+func (s *testSite) status() admin.Status { return must(s.Status(s.t.Context())) }
+
+func (s *testSite) history() []admin.Round { return must(s.History(s.t.Context())) }
+
+func (s *testSite) cardFile() []byte { return must(os.ReadFile(filepath.Join(s.dir, cardFile))) }
+
+// await fails only after far longer than any step needs.
+func await(t *testing.T, what string, sites []*testSite, reached func(admin.Status) bool) {
+	t.Helper()
+	deadline := time.Now().Add(3 * time.Minute)
+	for _, s := range sites {
+		for !reached(s.status()) {
+			if time.Now().After(deadline) || t.Failed() {
+				var all []string
+				for _, s := range sites {
+					all = append(all, fmt.Sprintf("%+v", s.status()))
+				}
+				t.Fatalf("waited in vain for %s:\n%s", what, strings.Join(all, "\n"))
+			}
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+}
+
+// finish waits until the sites are done with this many rounds, and checks that they agree.
+func finish(t *testing.T, rounds int, sites ...*testSite) {
+	t.Helper()
+	await(t, "the end", sites, func(s admin.Status) bool { return s.Done && s.Round == rounds })
+	for _, s := range sites {
+		if got, want := s.status(), sites[0].status(); got.StateHash != want.StateHash || !reflect.DeepEqual(got.Test, want.Test) {
+			t.Errorf("%s ended on %+v, and %s on %+v", got.Name, got, want.Name, want)
+		}
+		if got, want := s.history(), sites[0].history(); len(got) != rounds || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s has another history:\n%+v\n%+v", s.card.Name, got, want)
+		}
+		if _, err := s.Audit(t.Context()); err != nil {
+			t.Errorf("%s fails its audit: %v", s.card.Name, err)
+		}
+	}
+}
+
+func rosters(s *testSite) (all []string) {
+	for _, round := range s.history() {
+		all = append(all, strings.Join(round.Roster, ""))
+	}
+	return all
+}
