@@ -54,6 +54,13 @@ func (s Settings) Check() error {
 
 func (s Settings) adminAddress() string { return cmp.Or(s.Admin, "127.0.0.1:0") }
 
+func (s Settings) dataPath(home string) string {
+	if filepath.IsAbs(s.Data) {
+		return s.Data
+	}
+	return filepath.Join(home, s.Data)
+}
+
 var unspecific = regexp.MustCompile(`^/ip4/0\.0\.0\.0/|^/ip6/::/|/(tcp|udp)/0(/|$)`)
 
 // addresses is where others can dial this site.
@@ -105,6 +112,9 @@ func Init(dir string, s Settings) (charter.Member, error) {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return charter.Member{}, fmt.Errorf("%s already holds a site's %s, and was left alone; choose another --home", dir, name)
 		}
+	}
+	if _, err := os.Stat(s.dataPath(dir)); err != nil && s.Data != "" {
+		return charter.Member{}, fmt.Errorf("the images cannot be found (%w); name a folder of class folders or a MedMNIST .npz", err)
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return charter.Member{}, fmt.Errorf("%w; choose a --home that you may write to", err)

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -17,14 +16,11 @@ type Data struct {
 
 // readImages gives empty sets for a site that has none.
 func (h *home) readImages(ctx context.Context, spec model.Spec) (*Data, error) {
-	path := h.settings.Data
-	if path == "" {
+	if h.settings.Data == "" {
 		none := data.NewSet(spec.Classes, spec.Size, spec.Channels)
 		return &Data{Train: none, Validation: none, Test: none}, nil
 	}
-	if !filepath.IsAbs(path) {
-		path = h.path(path)
-	}
+	path := h.settings.dataPath(h.dir)
 	// The charter's seed keys the split, so that a site with new keys keeps its test images apart.
 	source, err := data.Open(ctx, path, data.Options{Size: spec.Size, Channels: spec.Channels, Classes: spec.Classes, Seed: uint64(h.founding.Seed)})
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"regexp"
 
 	"consilium/model"
+	"consilium/model/data"
 	"consilium/xai"
 )
 
@@ -82,9 +83,13 @@ func (s *simulation) testPicture(i int) image.Image {
 	if s.Data == "" {
 		return testPhantom(uint64(s.Settings.Seed), i).image
 	}
-	size, channels := s.source.Test.Size(), s.source.Test.Channels()
+	return picture(s.source.Test, i)
+}
+
+func picture(set *data.Set, i int) image.Image {
+	size, channels := set.Size(), set.Channels()
 	values := make([]float32, size*size*channels)
-	s.source.Test.Image(i, values)
+	set.Image(i, values)
 	picture := image.NewRGBA(image.Rect(0, 0, size, size))
 	for pixel := range size * size {
 		level := func(channel int) uint8 { return uint8(values[pixel*channels+channel%channels]*255 + 0.5) }

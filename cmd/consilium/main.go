@@ -19,10 +19,42 @@ const (
 	exitUsage  = 2
 )
 
-func commands() []*cobra.Command {
-	return []*cobra.Command{
-		simulateCommand(), predictCommand(), explainCommand(), evaluateCommand(), benchCommand(), modelsCommand(), versionCommand(),
+// Help lists the commands in the order in which they are used.
+func init() { cobra.EnableCommandSorting = false }
+
+func addCommands(root *cobra.Command) {
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+		root.SetHelpCommandGroupID(title)
 	}
+	group("On one machine:", simulateCommand(), testnetCommand())
+	group("Set up and run a site:", initCommand(), charterCommand(), joinCommand(), doctorCommand(), trainCommand(), runCommand())
+	group("Look after a site:", statusCommand(), peersCommand(), historyCommand(), checkpointsCommand(), exportCommand(),
+		auditCommand(), disclosureCommand(), backupCommand(), restoreCommand())
+	group("Motions, which pass when a quorum of admins have each typed them:", membersCommand(), pauseCommand(), resumeCommand(),
+		rollbackCommand(), extendCommand(), setCommand(), motionsCommand())
+	group("Use a model file:", predictCommand(), explainCommand(), evaluateCommand())
+	group("Tools:", modelsCommand(), benchCommand(), completionCommand(), versionCommand())
+}
+
+// parent holds subcommands. Left to cobra, an unknown one would get help and status 0.
+func parent(name, short string, children ...*cobra.Command) *cobra.Command {
+	var names []string
+	for _, child := range children {
+		names = append(names, child.Name())
+	}
+	cmd := &cobra.Command{Use: name, Short: short, RunE: func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usageError(fmt.Errorf("%s has no command %q; choose from %s", name, args[0], strings.Join(names, ", ")))
+		}
+		return usageError(fmt.Errorf("%s needs a command; choose from %s", name, strings.Join(names, ", ")))
+	}}
+	cmd.AddCommand(children...)
+	return cmd
 }
 
 func main() {
@@ -48,7 +80,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return err
 		},
 	}
-	root.AddCommand(commands()...)
+	addCommands(root)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

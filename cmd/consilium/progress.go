@@ -74,7 +74,7 @@ func (p *progress) advance(run string, done float64) {
 
 func (p *progress) step(_ string, step node.Step) {
 	if step.Void != "" {
-		p.line("Round %d is void and will be tried again: %s.", step.Round+1, step.Void)
+		p.line("%s", voidLine(step))
 	}
 	r := step.Scored
 	switch {
@@ -84,6 +84,10 @@ func (p *progress) step(_ string, step node.Step) {
 	default:
 		p.line("%s", roundLine(*r, p.rounds))
 	}
+}
+
+func voidLine(step node.Step) string {
+	return fmt.Sprintf("Round %d is void and will be tried again: %s.", step.Round+1, plain(step.Void))
 }
 
 func roundLine(r admin.Round, rounds int) string {

@@ -21,22 +21,13 @@ func simulateCommand() *cobra.Command {
 	}
 	var o testnet.Options
 	flags, asJSON := cmd.Flags(), jsonFlag(cmd)
-	flags.StringVar(&o.Data, "data", "", "the `PATH` of a folder of class folders, or of a MedMNIST .npz (default: synthetic lung phantoms)")
-	flags.IntVar(&o.Sites, "sites", 5, "the number of sites")
-	flags.StringVar(&o.Split, "split", "iid", "how images are dealt to sites: iid, or dirichlet:ALPHA (the smaller, the more they differ)")
 	flags.StringSliceVar(&o.Compare, "compare", nil, "also train `NAMES` from pooled, alone and dense, separated by commas")
 	flags.StringVar(&o.Out, "out", "", "keep the model, the results, heat maps and each site's home in `DIR`")
 	flags.BoolVar(&o.Force, "force", false, "replace the run that --out holds")
-	settings := settingsFlags(cmd, testnet.Defaults())
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if o.Settings, err = settings(); err != nil {
+	readDealing := dealingFlags(cmd, &o, 5)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := readDealing(); err != nil {
 			return err
-		}
-		if cmd.Flags().Changed("data") && o.Data == "" {
-			return usageError(errors.New("--data is empty; name the images, or drop it to use synthetic ones"))
-		}
-		if err := o.Check(); err != nil {
-			return usageError(err)
 		}
 		progress := newProgress(cmd.ErrOrStderr())
 		o.Watcher = progress.watcher()
@@ -52,6 +43,24 @@ func simulateCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// dealingFlags adds the flags that deal one data set out to sites, and returns what completes and checks o.
+func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func() error {
+	flags := cmd.Flags()
+	flags.StringVar(&o.Data, "data", "", "the `PATH` of a folder of class folders, or of a MedMNIST .npz (default: synthetic lung phantoms)")
+	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
+	flags.StringVar(&o.Split, "split", "iid", "how images are dealt to sites: iid, or dirichlet:ALPHA (the smaller, the more they differ)")
+	settings := settingsFlags(cmd, testnet.Defaults())
+	return func() (err error) {
+		if o.Settings, err = settings(); err != nil {
+			return err
+		}
+		if flags.Changed("data") && o.Data == "" {
+			return usageError(errors.New("--data is empty; name the images, or drop it to use synthetic ones"))
+		}
+		return usageError(o.Check())
+	}
 }
 
 // settingsFlags adds --set and its two short forms, and returns what reads them.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fxamacker/cbor/v2"
+	"golang.org/x/text/unicode/norm"
 
 	"consilium/aggregate"
 	"consilium/model"
@@ -40,7 +41,10 @@ type Charter struct {
 
 // New returns a checked charter.
 func New(settings Settings, classes []string, members []Member) (*Charter, error) {
-	c := &Charter{Format: format, Protocol: aggregate.Protocol, Classes: classes, Settings: settings, Members: slices.Clone(members)}
+	c := &Charter{Format: format, Protocol: aggregate.Protocol, Settings: settings, Members: slices.Clone(members)}
+	for _, class := range classes {
+		c.Classes = append(c.Classes, norm.NFC.String(strings.TrimSpace(class))) // as folders' names are read
+	}
 	return c, c.found()
 }
 

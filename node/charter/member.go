@@ -66,6 +66,18 @@ func DecodeCard(r io.Reader) (Member, error) {
 	return c.Member, c.Check()
 }
 
+// ReadCard is DecodeCard for a file.
+func ReadCard(path string) (Member, error) {
+	var c card
+	if err := tomlfile.Read(path, "card", format, &c); err != nil {
+		return Member{}, err
+	}
+	if err := c.Check(); err != nil {
+		return Member{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c.Member, nil
+}
+
 // WriteCard writes the member's card to a file that must not exist yet.
 func (m Member) WriteCard(path string) error { return tomlfile.Create(path, card{format, m}, 0o644) }
 

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"consilium/aggregate/agree"
+	"consilium/node/charter"
+)
+
+func charterCommand() *cobra.Command {
+	return parent("charter", "Write the file that all members share, or list its keys", charterNewCommand(), charterKeysCommand())
+}
+
+func charterNewCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "new --classes A,B,C --out FILE CARD...",
+		Short:   "Write a charter from the members' cards",
+		Example: "  consilium charter new --classes normal,pneumonia --set rounds=50 --out charter.toml cards/*.toml",
+	}
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return errors.New("no card is named; add the card.toml that 'consilium init' wrote at each site")
+		}
+		return nil
+	}
+	classes := cmd.Flags().StringSlice("classes", nil, "the classes' `NAMES`, as the sites' folders have them, separated by commas")
+	out := cmd.Flags().String("out", "charter.toml", "the `FILE` to write, which must not exist")
+	settings, asJSON := settingsFlags(cmd, charter.Defaults()), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, cards []string) error {
+		chosen, err := settings()
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(
+			need(strings.Join(*classes, ""), "no class is named; add --classes A,B,C"), need(*out, "--out is empty; name the charter's file"),
+		); err != nil {
+			return err
+		}
+		members := make([]charter.Member, len(cards))
+		for i, card := range cards {
+			if members[i], err = charter.ReadCard(card); err != nil {
+				return err
+			}
+		}
+		c, err := charter.New(chosen, *classes, members)
+		if err != nil {
+			return err
+		}
+		if err := c.Write(*out); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(members, func(m charter.Member) bool { return len(m.Addresses) > 0 }) {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Warning: no member has an address, so none can reach another. One at least must listen;\n"+
+				"put its address in the charter, and in listen in its site.toml.")
+		}
+		return printCharter(cmd, c, *asJSON, fmt.Sprintf("Send %s to every member, for 'consilium join'.", plain(*out)))
+	}
+	return cmd
+}
+
+// printCharter shows what an admin should check before taking part, and then the next step.
+func printCharter(cmd *cobra.Command, c *charter.Charter, asJSON bool, next string) error {
+	w, members := cmd.OutOrStdout(), c.Members
+	if len(c.Contacts) > 0 {
+		members = c.Contacts
+	}
+	if asJSON {
+		var names []string
+		for _, m := range members {
+			names = append(names, m.Name)
+		}
+		return printJSON(w, map[string]any{"federation": fmt.Sprintf("%x", c.Hash()), "members": names, "classes": c.Classes})
+	}
+	fmt.Fprintf(w, "Federation %.16x trains a %s at %d px on the classes %s.\n", c.Hash(), c.Model.Name, c.Model.Size, plain(strings.Join(c.Classes, ", ")))
+	quorum := agree.Quorum(len(members))
+	fmt.Fprintf(w, "A decision needs %d of its %d members, so %d may be away.\n\n", quorum, len(members), len(members)-quorum)
+	printMembers(w, members...)
+	fmt.Fprintf(w, "\n%s\n", next)
+	return nil
+}
+
+func printMembers(w io.Writer, members ...charter.Member) {
+	rows := [][]string{{"site", "signing_key", "addresses"}}
+	for _, m := range members {
+		rows = append(rows, []string{m.Name, fmt.Sprintf("%.8x…", m.SigningKey[:]), listOr(m.Addresses, "none: it only dials out")})
+	}
+	printTable(w, rows)
+}
+
+func charterKeysCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "keys", Short: "List the keys that --set takes, with their defaults", Args: noArguments}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		keys := new(charter.Defaults()).Keys()
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), map[string]any{"keys": keys})
+		}
+		for _, key := range keys {
+			fixed := ""
+			if !key.Movable {
+				fixed = "; 'consilium set' cannot change it"
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "%s=%s\n    %s\n    %s%s\n", key.Key, key.Value, key.Meaning, key.Takes, fixed)
+		}
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"consilium/node/admin"
+)
+
+// printRows prints a table, or the sentence none if it has only its heading.
+func printRows(w io.Writer, rows [][]string, none string) {
+	if len(rows) == 1 {
+		fmt.Fprintln(w, none)
+		return
+	}
+	printTable(w, rows)
+}
+
+const noRounds = "No round has finished yet; 'consilium status' says what the site waits for."
+
+func historyCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "history", Short: "List the finished rounds, with the federation's validation scores"}
+	return asking(cmd, "history", admin.Site.History, func(w io.Writer, history []admin.Round) {
+		rows := [][]string{{"round", "state", "loss", "accuracy", "macro-F1", "faithfulness", "sites"}}
+		for _, r := range history {
+			accuracy, f1, faithfulness := "-", "-", "-"
+			if r.Validation != nil && r.Validation.Count > 0 {
+				accuracy, f1 = threePlaces(r.Validation.Accuracy), threePlaces(r.Validation.MacroF1)
+			}
+			if r.Faithfulness != nil {
+				faithfulness = fmt.Sprintf("%+.3f", *r.Faithfulness)
+			}
+			rows = append(rows, []string{
+				strconv.Itoa(r.Round), fmt.Sprintf("%.12s", r.StateHash), threePlaces(r.TrainLoss), accuracy, f1, faithfulness, listOr(r.Roster, "-"),
+			})
+		}
+		printRows(w, rows, noRounds)
+	})
+}
+
+func checkpointsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "checkpoints", Short: "List the rounds whose model this site holds"}
+	return asking(cmd, "checkpoints", admin.Site.Checkpoints, func(w io.Writer, checkpoints []admin.Checkpoint) {
+		rows := [][]string{{"round", "state", "test accuracy", "best on validation"}}
+		for _, c := range checkpoints {
+			accuracy, best := "-", "-"
+			if c.Test != nil && c.Test.Count > 0 {
+				accuracy = threePlaces(c.Test.Accuracy)
+			}
+			if c.Best {
+				best = "best"
+			}
+			rows = append(rows, []string{strconv.Itoa(c.Round), fmt.Sprintf("%.12s", c.StateHash), accuracy, best})
+		}
+		printRows(w, rows, noRounds)
+	})
+}
+
+func auditCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "audit", Short: "Verify every record and certificate from the charter on"}
+	return asking(cmd, "", admin.Site.Audit, func(w io.Writer, a admin.Audit) {
+		fmt.Fprintf(w, "The audit passed. %d records lead from the charter %.32s\nto round %d and the state %.32s. %d checkpoints match their hashes.\n",
+			a.Records, a.Federation, a.Rounds, a.StateHash, a.Checkpoints)
+		rows := [][]string{{"motion passed", "signed by"}}
+		for _, m := range a.Motions {
+			rows = append(rows, []string{m.Motion, listOr(m.Signers, "-")})
+		}
+		fmt.Fprintln(w)
+		printRows(w, rows, "No motion has passed.")
+	})
+}
+
+func disclosureCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "disclosure", Short: "List what has left this site, to whom and when"}
+	return asking(cmd, "", admin.Site.Disclosure, func(w io.Writer, d admin.Disclosure) {
+		privacy := "off"
+		if d.Privacy {
+			privacy = "on"
+		}
+		fmt.Fprintf(w, "These messages depend on the images of %s. An offer gives the number of training images.\n"+
+			"A contribution is a masked update with masked scores, which can be read only as part of a sum.\n"+
+			"Differential privacy was %s.\n\n", plain(d.Name), privacy)
+		rows := [][]string{{"time", "round", "kind", "size", "sent to", "in the sum of"}}
+		for _, s := range d.Sent {
+			rows = append(rows, []string{
+				s.Time.UTC().Format(time.RFC3339), strconv.Itoa(s.Round), s.Kind, humanize.Bytes(uint64(s.Bytes)), listOr(s.To, "-"), listOr(s.SumWith, "-"),
+			})
+		}
+		printRows(w, rows, "None has left this site.")
+	})
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"consilium/node"
+	"consilium/node/admin"
+)
+
+const homeVariable = "CONSILIUM_HOME"
+
+func homeFlag(cmd *cobra.Command) *string {
+	dir := os.Getenv(homeVariable)
+	if config, err := os.UserConfigDir(); dir == "" && err == nil {
+		dir = filepath.Join(config, "consilium")
+	}
+	cmd.Flags().StringVar(&dir, "home", dir, "the site's own folder, `DIR`; $CONSILIUM_HOME sets the default")
+	_ = cmd.MarkFlagDirname("home") // fails for a flag that is not defined
+	cmd.PreRunE = func(*cobra.Command, []string) error { return need(dir, "no home is named; add --home DIR") }
+	return &dir
+}
+
+// need refuses a flag's value that is missing or empty.
+func need(value, otherwise string) error {
+	if value == "" {
+		return usageError(errors.New(otherwise))
+	}
+	return nil
+}
+
+// arguments demands exactly the named ones.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != len(names) {
+			return fmt.Errorf("%s takes %s, but was given %q; put quotes around a name that has spaces", cmd.Name(), strings.Join(names, " and "), args)
+		}
+		return nil
+	}
+}
+
+func withSite[T any](ctx context.Context, home string, ask func(admin.Site, context.Context) (T, error)) (answer T, err error) {
+	site, err := node.Connect(ctx, home)
+	if err != nil {
+		return answer, err
+	}
+	answer, err = ask(site, ctx)
+	return answer, errors.Join(err, site.Close())
+}
+
+// asking makes cmd put one question to a site, running or not. In JSON, an answer that is a list goes under listKey.
+func asking[T any](cmd *cobra.Command, listKey string, ask func(admin.Site, context.Context) (T, error), show func(io.Writer, T)) *cobra.Command {
+	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	cmd.Args = noArguments
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		answer, err := withSite(cmd.Context(), *home, ask)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON && listKey != "":
+			return printJSON(cmd.OutOrStdout(), map[string]T{listKey: answer})
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), answer)
+		}
+		show(cmd.OutOrStdout(), answer)
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"consilium/node"
+	"consilium/node/charter"
+)
+
+func initCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "init --name NAME",
+		Short: "Make a site's home, with its keys and its public card",
+		Long: "Make a site's home: its secret keys, its editable site.toml and its public card.toml.\n" +
+			"Nothing is overwritten.",
+		Example: "  consilium init --name north --data /srv/scans\n" +
+			"  consilium init --name hub --listen /ip4/0.0.0.0/tcp/4710 --announce /dns4/hub.example/tcp/4710",
+		Args: noArguments,
+	}
+	var s node.Settings
+	flags, home, asJSON := cmd.Flags(), homeFlag(cmd), jsonFlag(cmd)
+	flags.StringVar(&s.Name, "name", "", "the `NAME` by which the other members know this site")
+	flags.StringVar(&s.Data, "data", "", "the `PATH` of a folder of class folders, or of a MedMNIST .npz (default: the site only relays and votes)")
+	flags.StringSliceVar(&s.Listen, "listen", nil, "a `MULTIADDR` to listen on; may be repeated (default none: the site only dials out)")
+	flags.StringSliceVar(&s.Announce, "announce", nil, "the `MULTIADDR` at which others reach this site, if it is not --listen; may be repeated")
+	flags.StringVar(&s.Admin, "admin", "", "the loopback `HOST:PORT` of the admin API (default: any free port of 127.0.0.1)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if err := need(s.Name, "the site has no name; add --name NAME"); err != nil {
+			return err
+		}
+		if slices.Equal(s.Listen, []string{"none"}) {
+			s.Listen = nil
+		}
+		if err := s.Check(); err != nil {
+			return usageError(err)
+		}
+		if flags.Changed("data") {
+			if err := need(s.Data, "--data is empty; name the images, or drop it for a site that only relays and votes"); err != nil {
+				return err
+			}
+			if s.Data, err = filepath.Abs(s.Data); err != nil {
+				return err
+			}
+		}
+		self, err := node.Init(*home, s)
+		if err != nil {
+			return err
+		}
+		if len(s.Listen) > 0 && len(self.Addresses) == 0 {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Warning: others cannot dial a --listen address of 0.0.0.0, :: or port 0, so the card gives none.\n"+
+				"Put the public address in announce in site.toml, and in addresses in card.toml.")
+		}
+		card, w := filepath.Join(*home, "card.toml"), cmd.OutOrStdout()
+		if *asJSON {
+			return printJSON(w, map[string]any{"name": self.Name, "home": *home, "card": card, "addresses": append([]string{}, self.Addresses...)})
+		}
+		printMembers(w, self)
+		if s.Data == "" {
+			fmt.Fprintln(w, "\nIt has no images, so it will only relay and vote.")
+		}
+		fmt.Fprintf(w, "\nSend %s to whoever writes the charter; it holds no secret.\nThen run 'consilium join' with the charter that comes back.\n", plain(card))
+		return nil
+	}
+	return cmd
+}
+
+func joinCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "join FILE",
+		Short: "Bind a home to a charter, or to an invitation",
+		Long: "Bind a home to a charter, or to the invitation that 'members add' writes. Joining the same\n" +
+			"federation again only takes in the addresses.",
+		Args: arguments("FILE"),
+	}
+	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c, err := charter.Read(args[0])
+		if err != nil {
+			return err
+		}
+		if err := node.Join(cmd.Context(), *home, c); err != nil {
+			return err
+		}
+		return printCharter(cmd, c, *asJSON, "Joined. 'consilium doctor' checks this site, and 'consilium run' starts it.")
+	}
+	return cmd
+}
+
+func listOr(items []string, none string) string {
+	if len(items) == 0 {
+		return none
+	}
+	return strings.Join(items, ", ")
+}

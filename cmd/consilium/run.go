@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"consilium/node"
+)
+
+// stallAfter is how long a node makes no step before its log says what it waits for.
+const stallAfter = 10 * time.Second
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Take part in the federation",
+		Long: "Take part in the federation, logging to standard error. Ctrl-C or SIGTERM stops the node cleanly,\n" +
+			"and it goes on from there when it is run again. A node that is done keeps serving the others.",
+		Args: noArguments,
+	}
+	home := homeFlag(cmd)
+	untilDone := cmd.Flags().Bool("until-done", false, "stop once the run is finished and no member needs this site")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, logger := cmd.Context(), log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
+		err := runNode(ctx, *home, *untilDone, logger)
+		if ctx.Err() == nil {
+			return err
+		}
+		if err != nil && !errors.Is(err, ctx.Err()) {
+			logger.Print(plain(err.Error()))
+		}
+		logger.Print("Stopped.")
+		return nil
+	}
+	return cmd
+}
+
+func runNode(ctx context.Context, home string, untilDone bool, logger *log.Logger) (err error) {
+	n, err := node.Open(ctx, home, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.Close()) }()
+	status, err := n.Status(ctx)
+	if err != nil {
+		return err
+	}
+	listening := "It only dials out."
+	if addresses := n.Card().Addresses; len(addresses) > 0 {
+		listening = "It listens on " + strings.Join(addresses, ", ") + "."
+	}
+	logger.Printf("%s runs in federation %.32s, with %d of %d rounds finished. %s", plain(status.Name), status.Federation, status.Round, status.Rounds, listening)
+
+	ctx, stop := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer stop()
+	watching.Go(func() { logStalls(ctx, n, status.Height, logger) })
+	return n.Run(ctx, node.Options{
+		UntilDone: untilDone,
+		Note:      func(text string) { logger.Print(plain(text)) },
+		Step:      func(step node.Step) { logStep(logger, step) },
+	})
+}
+
+func logStep(logger *log.Logger, step node.Step) {
+	if step.Void != "" {
+		logger.Print(voidLine(step))
+	}
+	for _, line := range step.Abstained {
+		logger.Print(plain(line))
+	}
+	if step.Scored != nil {
+		logger.Print(roundLine(*step.Scored, step.Rounds))
+	}
+	if step.Done {
+		logger.Printf("Done after %d rounds; 'consilium export' writes the model.", step.Round)
+	}
+}
+
+func logStalls(ctx context.Context, n *node.Node, height uint64, logger *log.Logger) {
+	said := ""
+	for tick := time.Tick(stallAfter); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		switch status, err := n.Status(ctx); {
+		case err != nil: // the run itself reports a store that cannot be read
+		case status.Height != height:
+			height, said = status.Height, ""
+		case status.Why != said && !status.Done:
+			said = status.Why
+			logger.Print(plain(said))
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"consilium/node/admin"
+)
+
+func statusCommand() *cobra.Command {
+	return asking(&cobra.Command{Use: "status", Short: "Say where the site stands, and what it waits for"}, "", admin.Site.Status, printStatus)
+}
+
+func printStatus(w io.Writer, s admin.Status) {
+	fmt.Fprintf(w, "%s: %s, with %d of %d rounds finished.\n%s\n", plain(s.Name), s.Phase, s.Round, s.Rounds, plain(s.Why))
+	if s.Problem != "" {
+		fmt.Fprintln(w, plain(s.Problem))
+	}
+	node := "not running"
+	if s.Running {
+		node = fmt.Sprintf("running; it has sent %s and received %s", humanize.Bytes(uint64(s.BytesSent)), humanize.Bytes(uint64(s.BytesReceived)))
+	}
+	rows := [][]string{{"federation", fmt.Sprintf("%.32s", s.Federation)}, {"state", fmt.Sprintf("%.32s", s.StateHash)}, {"node", node}}
+	if s.Paused && s.Phase != "paused" {
+		rows = append(rows, []string{"paused", "by a motion, until a quorum of admins run 'consilium resume'"})
+	}
+	for _, reason := range slices.Sorted(maps.Keys(s.Dropped)) {
+		rows = append(rows, []string{"dropped", fmt.Sprintf("%d × %s", s.Dropped[reason], reason)})
+	}
+	fmt.Fprintln(w)
+	printTable(w, rows)
+	if s.Test != nil && s.Test.Count > 0 {
+		fmt.Fprintln(w, "\nThe last model, on the test images of all sites that scored it:")
+		printMetrics(w, *s.Test)
+	}
+}
+
+func peersCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "peers", Short: "List the other members, and why any cannot be reached"}
+	return asking(cmd, "peers", admin.Site.Peers, func(w io.Writer, peers []admin.Peer) {
+		rows := [][]string{{"site", "round", "addresses", "connection"}}
+		for _, p := range peers {
+			name, round, link := p.Name, strconv.Itoa(p.Round), "direct"
+			if p.Newcomer {
+				name += " (newcomer)"
+			}
+			if !p.Connected {
+				round, link = "-", "none: "+p.Problem
+			} else if !p.Direct {
+				link = "through other members"
+			}
+			rows = append(rows, []string{name, round, listOr(p.Addresses, "-"), link})
+		}
+		printTable(w, rows)
+	})
+}

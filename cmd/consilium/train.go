@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"consilium/model"
+	"consilium/node"
+)
+
+func trainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "train --out FILE",
+		Short: "Train the charter's model on this site's images alone",
+		Long: "Train the charter's model, for the charter's rounds, on this site's images alone: a pilot, and\n" +
+			"a baseline for the federation's model. Nothing leaves the machine.",
+		Args: noArguments,
+	}
+	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	out := cmd.Flags().String("out", "", "the model `FILE` to write")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := need(*out, "no file is named for the model; add --out FILE"); err != nil {
+			return err
+		}
+		var test *model.Metrics
+		err := modelFile(*out).write(cmd.ErrOrStderr(), func(w io.Writer) error {
+			m, images, err := node.TrainAlone(cmd.Context(), *home, func(round, rounds int, loss float64) {
+				fmt.Fprintf(cmd.ErrOrStderr(), "round %d/%d  loss %.3f\n", round, rounds, loss)
+			})
+			if err != nil {
+				return err
+			}
+			printSkipped(cmd.ErrOrStderr(), images.Skipped)
+			if images.Test.Len() > 0 {
+				metrics, _, err := m.Evaluate(cmd.Context(), images.Test)
+				if err != nil {
+					return err
+				}
+				test = &metrics
+			}
+			return m.Save(w)
+		})
+		if err != nil {
+			return err
+		}
+		w := cmd.OutOrStdout()
+		if *asJSON {
+			return printJSON(w, map[string]any{"out": *out, "test": test})
+		}
+		fmt.Fprintf(w, "Wrote %s, trained on this site's images alone.\n", plain(*out))
+		if test != nil {
+			fmt.Fprintln(w, "\n"+heldOutHeading)
+			printMetrics(w, *test)
+		}
+		return nil
+	}
+	return cmd
+}
