@@ -345,7 +345,7 @@ func TestFinalStateIsPinned(t *testing.T) {
 	w.config.Tensors = []topk.Tensor{{Len: 1500}, {Len: 7}, {Len: 3, Statistic: true}, {Len: 2304}}
 	w.runUntil(done)
 	head := w.sites[0].disk.head
-	const want = "dcb002b8f529c6beb8f5d48b1c328133ac9d2a7e63d5a136eab34aafacac8667"
+	const want = "42cc2096b24e7cabde797eba2a1ba1b681795e4e4c53f31afa6693c17287c984"
 	if got := hex.EncodeToString(head.State[:]); got != want || head.Height != 7 || head.BestRound != 4 {
 		t.Fatalf("state %s at height %d, best round %d; want %s, 7, 4", got, head.Height, head.BestRound, want)
 	}

@@ -7,10 +7,10 @@ import (
 
 // The limits of augmentation, either way. There are no flips: left and right can matter in anatomy.
 const (
-	maxShift      = 0.07               // of the side
-	maxTurn       = 10 * math.Pi / 180 // radians
-	maxBrightness = 0.08               // of the full range
-	maxContrast   = 0.15
+	maxShift      = 0.035             // of the side
+	maxTurn       = 5 * math.Pi / 180 // radians
+	maxBrightness = 0.04              // of the full range
+	maxContrast   = 0.075
 )
 
 type augmentation struct{ shiftX, shiftY, turn, brightness, contrast float64 }

@@ -31,6 +31,10 @@ const (
 	minValueBits         = 6
 )
 
+// residualKept is how much of the residual outlives a round. What was learned
+// on an old model is worth less, and sent late in full it overshoots.
+const residualKept = 0.9
+
 // ErrNotFinite is returned for an update that holds a NaN or an infinity.
 var ErrNotFinite = errors.New("the update is not finite")
 
@@ -132,7 +136,7 @@ func (r *Round) Encode(place int, shared, trained, residual []float32) (words []
 	left = make([]float32, len(shared))
 	copy(left, residual)
 	for i := range left {
-		left[i] += trained[i] - shared[i]
+		left[i] = float32(residualKept*left[i]) + (trained[i] - shared[i])
 		if v := float64(left[i]); math.IsNaN(v) || math.IsInf(v, 0) {
 			return nil, nil, ErrNotFinite
 		}

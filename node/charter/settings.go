@@ -47,10 +47,10 @@ type Settings struct {
 
 // Defaults is what a new charter starts from.
 func Defaults() Settings {
-	s := Settings{Rounds: 30}
+	s := Settings{Rounds: 50}
 	s.Model.Name, s.Model.Size, s.Model.Channels = "cnn", 64, 3
 	s.Train.Epochs, s.Train.Batch, s.Train.LR, s.Train.WeightDecay = 1, 32, 2e-3, 1e-4
-	s.Exchange.Density, s.Exchange.MinSites = 0.2, 3
+	s.Exchange.Density, s.Exchange.MinSites = 0.25, 3
 	s.Exchange.RoundTimeout, s.Exchange.DropoutAfter = Duration{2 * time.Hour}, Duration{time.Minute}
 	s.Strategy.Name = "fedavg"
 	s.Explain.Probe = 4
