@@ -185,9 +185,14 @@ func mesh(t testing.TB, sites ...*site) {
 	}
 }
 
+func (s *site) neighbours() int {
+	count, _ := s.refreshLinks()
+	return count
+}
+
 func (s *site) awaitNeighbours(t testing.TB, want int) {
 	t.Helper()
-	eventually(t, "the links", func() bool { return s.Neighbours() == want })
+	eventually(t, "the links", func() bool { return s.neighbours() == want })
 }
 
 func (s *site) await(t testing.TB, messages ...[]byte) {

@@ -98,7 +98,7 @@ func TestBadFramesAreDroppedByName(t *testing.T) {
 		{"notice", dropMalformed, encoded(frame{kindNeighbours, []byte{1}})},
 		{"notice", dropFlooding, bytes.Repeat(encoded(frame{kindNudge, nil}), 50*inputRate)},
 	} {
-		s, err := sender.open(sender.byTag[receiver.self], c.purpose)
+		s, err := sender.open(t.Context(), sender.byTag[receiver.self], c.purpose)
 		if err != nil {
 			t.Fatal(err)
 		}

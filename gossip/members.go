@@ -181,12 +181,6 @@ func (n *Network) disconnected(_ network.Network, c network.Conn) {
 	n.linksChanged.raise()
 }
 
-// Neighbours counts the members that a Publish would reach right now.
-func (n *Network) Neighbours() int {
-	neighbours, _ := n.refreshLinks()
-	return neighbours
-}
-
 // watchLinks polls, because pubsub reports a subscription before it can send to the subscriber.
 func (n *Network) watchLinks() {
 	for wait := time.Duration(0); n.sleep(wait, n.linksChanged); {

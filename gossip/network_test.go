@@ -188,7 +188,7 @@ func TestAStrangerGetsNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 		eventually(t, "refusals", func() bool { return a.Traffic().Dropped[string(dropStranger)] >= refused+2 })
-		if got := stranger.Traffic().Received; got != 0 || stranger.Neighbours() != 0 {
+		if got := stranger.Traffic().Received; got != 0 || stranger.neighbours() != 0 {
 			t.Errorf("over %s the stranger received %d bytes", addr, got)
 		}
 		if err := a.Dial(publicOf(2), stranger.Addrs()); err == nil {
@@ -208,7 +208,7 @@ func TestAnotherFederationGetsNothing(t *testing.T) {
 	eventually(t, "the link to be given up", func() bool {
 		return a.Traffic().Dropped[string(dropStuckLink)]+b.Traffic().Dropped[string(dropStuckLink)] > 0
 	})
-	if b.count(m) > 0 || a.Neighbours() > 0 {
+	if b.count(m) > 0 || a.neighbours() > 0 {
 		t.Error("the two federations are linked")
 	}
 }
@@ -253,7 +253,7 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 			t.Fatal(err)
 		}
 		s.publish(message(2, 0, 10))
-		if got := s.Neighbours(); got != 0 {
+		if got := s.neighbours(); got != 0 {
 			t.Errorf("%d neighbours after Close", got)
 		}
 	}
