@@ -47,7 +47,7 @@ func Restore(dir string, dump io.Reader) (err error) {
 	var size int64
 	for decoder := cbor.NewDecoder(dump); ; {
 		var pair [2][]byte
-		if err := decoder.Decode(&pair); err == io.EOF {
+		if err := decoder.Decode(&pair); errors.Is(err, io.EOF) {
 			return batch.Flush()
 		} else if err != nil {
 			return err

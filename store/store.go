@@ -106,7 +106,7 @@ func open(dir string, largest int) (s *Store, err error) {
 		return nil, fmt.Errorf("%w; run this as the user who owns the home", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w (%.200v)", dir, ErrDamaged, err)
+		return nil, fmt.Errorf("%s: %w (%.200s)", dir, ErrDamaged, err.Error())
 	}
 	s.db = db
 	return s, nil

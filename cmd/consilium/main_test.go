@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"image"
 	"image/png"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -31,6 +33,8 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
+			"ports": scriptPorts, "occupy": scriptOccupy, "await": scriptAwait, "field": scriptField,
+			"edit": scriptEdit, "damage": scriptDamage, "private": scriptPrivate, "tidy": scriptTidy,
 		},
 	})
 }
@@ -43,7 +47,7 @@ func scriptImages(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	count, err := strconv.Atoi(args[1])
 	ts.Check(err)
-	random := rand.New(rand.NewPCG(1, 1))
+	random := rand.New(rand.NewPCG(1, uint64(crc32.ChecksumIEEE([]byte(args[0])))))
 	for label, class := range args[2:] {
 		dir := filepath.Join(ts.MkAbs(args[0]), class)
 		ts.Check(os.MkdirAll(dir, 0o777))
@@ -107,5 +111,28 @@ func TestPlainKeepsNamesAsText(t *testing.T) {
 		if got := plain(name); got != want {
 			t.Errorf("plain(%q) is %q, want %q", name, got, want)
 		}
+	}
+}
+
+// interrupter cancels once the output shows a finished round.
+type interrupter struct {
+	strings.Builder
+	cancel func()
+}
+
+func (w *interrupter) Write(p []byte) (int, error) {
+	if bytes.HasPrefix(p, []byte("round ")) {
+		w.cancel()
+	}
+	return w.Builder.Write(p)
+}
+
+func TestInterruptedSimulationLeavesNothing(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	out, stderr := filepath.Join(t.TempDir(), "run"), &interrupter{cancel: cancel}
+	status := execute(ctx, []string{"simulate", "--sites=3", "--rounds=1000", "--set=model.size=28", "--set=train.epochs=1", "--out", out}, io.Discard, stderr)
+	if _, err := os.Stat(out); status != 1 || !strings.HasSuffix(stderr.String(), "\nconsilium: interrupted\n") || err == nil {
+		t.Errorf("got status %d and errors %q; looking for --out gave %v", status, stderr.String(), err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"consilium/node"
@@ -80,7 +81,7 @@ func logStep(logger *log.Logger, step node.Step) {
 		logger.Print(roundLine(*step.Scored, step.Rounds))
 	}
 	if step.Done {
-		logger.Printf("Done after %d rounds; 'consilium export' writes the model.", step.Round)
+		logger.Printf("Done after %s; 'consilium export' writes the model.", english.Plural(step.Round, "round", ""))
 	}
 }
 

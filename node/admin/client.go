@@ -32,6 +32,9 @@ func Dial(ctx context.Context, doorFile string) (Site, error) {
 	if err := errors.Join(json.Unmarshal(file, &c.door), CheckAddress(c.Address)); err != nil {
 		return nil, fmt.Errorf("%s: %w", doorFile, err)
 	}
+	if c.Format != doorFormat {
+		return nil, fmt.Errorf("%s has format %d, so the node is of another release; restart it with this one", doorFile, c.Format)
+	}
 	ctx, cancel := context.WithTimeout(ctx, dialPatience)
 	defer cancel()
 	if _, err := c.Motions(ctx); err != nil {

@@ -11,13 +11,17 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"os"
 	"time"
 
 	"github.com/google/renameio/v2/maybe"
 )
 
-const maxRequest = 64 << 10
+const (
+	doorFormat = 1
+	maxRequest = 64 << 10
+)
 
 // door is the file through which a command finds a running node.
 type door struct {
@@ -50,7 +54,7 @@ func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("the admin address %s is unavailable (%w); stop what uses it, or change admin in site.toml", address, err)
 	}
-	d := door{Format: 1, Address: listener.Addr().String(), Token: rand.Text()}
+	d := door{Format: doorFormat, Address: listener.Addr().String(), Token: rand.Text()}
 	encoded, err := json.Marshal(d)
 	if err == nil {
 		_ = os.Remove(doorFile) // a file left by a kill must not lend its permissions
@@ -78,7 +82,7 @@ func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 // guard checks the Host too, so that a web page cannot reach the API by rebinding its name.
 func guard(token string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if host, _, _ := net.SplitHostPort(r.Host); !isLoopback(host) {
+		if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
 			http.Error(w, "the admin API answers at a loopback address only", http.StatusForbidden)
 		} else if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
 			http.Error(w, "send the token from admin.json in the site's home, as 'Authorization: Bearer TOKEN'", http.StatusUnauthorized)

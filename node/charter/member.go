@@ -3,6 +3,7 @@ package charter
 import (
 	"crypto/ecdh"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -63,7 +64,15 @@ func DecodeCard(r io.Reader) (Member, error) {
 	if err := tomlfile.Decode(r, "card", format, &c); err != nil {
 		return Member{}, err
 	}
-	return c.Member, c.Check()
+	return c.Member, c.check()
+}
+
+// check knows a key file, which has a card's keys and no name.
+func (c card) check() error {
+	if c.Name == "" {
+		return errors.New("it names no site, so it is no card; use card.toml, and never send keys.toml, which holds a site's secret keys")
+	}
+	return c.Check()
 }
 
 // ReadCard is DecodeCard for a file.
@@ -72,7 +81,7 @@ func ReadCard(path string) (Member, error) {
 	if err := tomlfile.Read(path, "card", format, &c); err != nil {
 		return Member{}, err
 	}
-	if err := c.Check(); err != nil {
+	if err := c.check(); err != nil {
 		return Member{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return c.Member, nil

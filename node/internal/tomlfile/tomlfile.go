@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
@@ -27,6 +28,9 @@ func Read(path, what string, format int, v any) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder; name the %s itself", path, what)
+	}
 	if err := Decode(file, what, format, v); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -59,6 +63,12 @@ func Decode(r io.Reader, what string, format int, v any) error {
 	}
 	if place, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := place.Position()
+		switch {
+		case !utf8.Valid(text):
+			return fmt.Errorf("line %d: it is not UTF-8 text; save it as UTF-8, or check that the file is a %s", line, what)
+		case strings.Contains(place.Error(), "escape"):
+			return fmt.Errorf(`line %d: %w; put a Windows path in single quotes, as in 'D:\scans'`, line, place)
+		}
 		return fmt.Errorf("line %d: %w; correct that line, or check that the file is a %s", line, place, what)
 	}
 	return err
