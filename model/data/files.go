@@ -4,55 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image"
-	_ "image/jpeg" // registers the format
-	_ "image/png"  // registers the format
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/disintegration/imaging"
 )
-
-// ReadImage decodes a PNG or JPEG file, which it knows by content, and turns a photograph upright.
-// An error says what is wrong in words that fit Skipped.Reason, and leaves the path out.
-func ReadImage(path string) (image.Image, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.New(cause(err))
-	}
-	defer file.Close() //nolint:errcheck // only read
-	return decode(file)
-}
-
-func decode(file io.ReadSeeker) (image.Image, error) {
-	config, format, err := image.DecodeConfig(file)
-	switch {
-	case format != "png" && format != "jpeg":
-		return nil, errors.New("not a PNG or JPEG image")
-	case err != nil:
-		return nil, undecodable(format, err)
-	case config.Width < 1 || config.Height < 1:
-		return nil, errors.New("an image with no pixels")
-	case int64(config.Width)*int64(config.Height) > maxPixels || max(config.Width, config.Height) > maxSide:
-		return nil, fmt.Errorf("%d×%d pixels, past the limit of %d in all and %d a side", config.Width, config.Height, maxPixels, maxSide)
-	}
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return nil, errors.New(cause(err))
-	}
-	img, err := imaging.Decode(file, imaging.AutoOrientation(format == "jpeg"))
-	if err != nil {
-		return nil, undecodable(format, err)
-	}
-	return img, nil
-}
-
-func undecodable(format string, err error) error {
-	return fmt.Errorf("a damaged or unsupported %s (%w)", strings.ToUpper(format), err)
-}
 
 // Files lists the files at or below each path, in order, without reading them. It leaves out hidden
 // and system files, and does not descend into the folder named by except, which may be empty.
@@ -95,6 +52,8 @@ func (w *walker) visit(path string, info fs.FileInfo, parents []fs.FileInfo) err
 		w.skipped = append(w.skipped, Skipped{path, "not a regular file"})
 	case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
 		w.skipped = append(w.skipped, Skipped{path, "a link to a folder that holds it"})
+	case len(parents) == maxDepth:
+		return fmt.Errorf("%s lies more than %d folders deep, which is the limit; move the images up", path, maxDepth)
 	default:
 		return w.descend(path, append(parents, info))
 	}
@@ -104,6 +63,7 @@ func (w *walker) visit(path string, info fs.FileInfo, parents []fs.FileInfo) err
 func (w *walker) descend(folder string, parents []fs.FileInfo) error {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
+		// It may be a whole class, so it is not passed over as one file would be.
 		return fmt.Errorf("%s cannot be listed (%s); check its permissions", folder, cause(err))
 	}
 	for _, entry := range entries {
@@ -127,10 +87,10 @@ func (w *walker) descend(folder string, parents []fs.FileInfo) error {
 	return nil
 }
 
-// isClutter reports whether a name is one that operating systems and archivers leave in folders.
+// isClutter reports whether a name is one that operating systems, archivers and DICOM exports leave in folders.
 func isClutter(name string) bool {
 	switch strings.ToLower(name) {
-	case "thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found":
+	case "thumbs.db", "dicomdir", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found":
 		return true
 	}
 	return strings.HasPrefix(name, ".")

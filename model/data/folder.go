@@ -6,107 +6,104 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 )
 
-func readFolder(ctx context.Context, root string, o Options) (*collection, error) {
-	files, unlisted, err := Files(ctx, []string{root}, "")
+// listFolder works out each file's split, class and patient from the folders above it.
+func listFolder(ctx context.Context, root string, o Options) (*listing, error) {
+	if err := o.refuseColumns(root); err != nil {
+		return nil, err
+	}
+	files, unlisted, err := Files(ctx, []string{root}, o.Cache)
 	if err != nil {
 		return nil, err
 	}
 	if len(files)+len(unlisted) == 0 {
-		return nil, fmt.Errorf("%s holds no files; put each class's PNG or JPEG images in a folder of its own there", root)
+		return nil, fmt.Errorf("%s holds no files; put each class's images in a folder of its own there", root)
 	}
-	records, strays, err := place(root, files)
-	if err != nil {
-		return nil, err
+	below := func(file string) string {
+		name, _ := filepath.Rel(root, file) // the walk began at root
+		return filepath.ToSlash(name)
 	}
-	if len(records) == 0 && len(strays) > 0 {
-		return nil, fmt.Errorf("%s has files but no class folders; put each class's images in a folder named after it, "+
-			"or name the folder that holds those folders", root)
-	}
-	if count := len(classNames(records)); count > maxClasses {
-		return nil, fmt.Errorf("%s has %d class folders, and the limit is %d; check that its folders are classes, not patients", root, count, maxClasses)
-	}
-	c := &collection{size: cmp.Or(o.Size, folderSize)}
-	if err := checkMemory(len(records), c.size, max(o.Channels, 1)); err != nil {
-		return nil, fmt.Errorf("%s %w", root, err)
-	}
-	undecoded, err := c.decodeAll(ctx, root, records, o)
-	if err != nil {
-		return nil, err
-	}
-	unreadable := slices.Concat(unlisted, undecoded)
-	if err := checkLosses(root, len(c.records), unreadable); err != nil {
-		return nil, err
-	}
-	c.classes = classNames(c.records)
-	c.skipped = slices.Concat(unreadable, strays)
-	slices.SortFunc(c.skipped, func(a, b Skipped) int { return cmp.Compare(a.Path, b.Path) })
-	return c, nil
-}
-
-// decodeAll reads the records' files on all cores, keeps those that hold an image and returns the rest.
-func (c *collection) decodeAll(ctx context.Context, root string, records []record, o Options) ([]Skipped, error) {
-	failures := make([]error, len(records))
-	var held atomic.Int64
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := 0; i < len(records) && running.Err() == nil; i++ {
-		group.Go(func() error {
-			img, err := ReadImage(filepath.Join(root, records[i].name))
-			if failures[i] = err; err == nil {
-				records[i].fill(img, c.size, o)
-			}
-			// Only decoding shows whether the images take three channels.
-			if held.Add(int64(len(records[i].pixels))) > maxBytes {
-				return fmt.Errorf("%s %w", root, checkMemory(len(records), c.size, 3))
-			}
-			return nil
-		})
-	}
-	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
-		return nil, err
-	}
-	var undecoded []Skipped
-	for i, r := range records {
-		if failures[i] != nil {
-			undecoded = append(undecoded, Skipped{filepath.Join(root, r.name), failures[i].Error()})
-		} else {
-			c.records = append(c.records, r)
+	l := newListing()
+	l.lost = slices.DeleteFunc(unlisted, func(s Skipped) bool { return o.excludes(below(s.Path)) })
+	for _, file := range files {
+		if name := below(file); !o.excludes(name) {
+			l.originals = append(l.originals, original{path: file, tags: tags{name: name}})
 		}
 	}
-	return undecoded, nil
+	if inner := repeatedSubfolders(l.place(o.Layout)); inner != nil && o.Layout == "" {
+		return nil, fmt.Errorf("%s has the same subfolders (%s) in most of its folders, so it is unclear which level names the class; "+
+			"add --layout patient/class if these are the classes, or --layout class if the upper folders are", root, strings.Join(inner, ", "))
+	}
+	if len(l.originals) == 0 && len(l.strays) > 0 {
+		return nil, fmt.Errorf("%s has files, but none in %s folders; arrange them so, name the folder that holds those folders, "+
+			"or name a manifest", root, cmp.Or(o.Layout, byClass))
+	}
+	l.sort()
+	return l, nil
 }
 
-// checkLosses stops when so many files are unreadable that the rest may not stand for the whole:
-// more than half, or at least five and more than a tenth. Notes kept beside the images do not count.
-func checkLosses(root string, read int, unreadable []Skipped) error {
-	lost := slices.DeleteFunc(slices.Clone(unreadable), func(s Skipped) bool { return isNote(s.Path) })
-	if len(lost) > read || len(lost) >= 5 && 10*len(lost) > read+len(lost) {
-		return fmt.Errorf("%d of the %d files in %s cannot be read, such as %s (%s); convert them to PNG or JPEG, or move them away",
-			len(lost), read+len(lost), root, lost[0].Path, lost[0].Reason)
-	}
-	if read == 0 {
-		return fmt.Errorf("%s holds no images; put each class's PNG or JPEG images in a folder of its own there", root)
+func (o Options) refuseColumns(path string) error {
+	if column := cmp.Or(o.PathColumn, o.LabelColumn, o.PatientColumn, o.SiteColumn); column != "" {
+		return fmt.Errorf("%s is no manifest, so it has no column %q; name a CSV file as the data, or name no column", path, column)
 	}
 	return nil
 }
 
-func isNote(path string) bool {
-	notes := []string{".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".xlsx", ".docx", ".pdf", ".log"}
-	return slices.Contains(notes, strings.ToLower(filepath.Ext(path)))
+// place tags the originals, sets aside those that lie too high, and returns the paths of the rest below their splits.
+func (l *listing) place(layout string) (placed [][]string) {
+	levels := strings.Split(cmp.Or(layout, byClass), "/")
+	// A split holds further folders, which a class that happens to be called "valid" need not.
+	split := slices.ContainsFunc(l.originals, func(o original) bool {
+		top, _, _ := strings.Cut(o.name, "/")
+		return splitNamed(top) != unnamed && strings.Count(o.name, "/") > len(levels)
+	})
+	kept := l.originals[:0]
+	for _, o := range l.originals {
+		path := strings.Split(o.name, "/")
+		if split && len(path) > 1 {
+			if o.part, path = splitNamed(path[0]), path[1:]; o.part == unnamed {
+				l.strays = append(l.strays, Skipped{o.path, "outside the train, val and test folders"})
+				continue
+			}
+		}
+		if len(path) <= len(levels) {
+			l.strays = append(l.strays, Skipped{o.path, "in no " + strings.Join(levels, "/") + " folder"})
+			continue
+		}
+		o.class = path[slices.Index(levels, "class")]
+		if level := slices.Index(levels, "patient"); level >= 0 {
+			o.patient = patientKey(path[level])
+		}
+		kept, placed = append(kept, o), append(placed, path)
+	}
+	l.originals = kept
+	return placed
 }
 
-func classNames(records []record) []string {
-	seen := map[string]bool{}
-	for _, r := range records {
-		seen[r.class] = true
+// repeatedSubfolders finds the mark of PATIENT/CLASS/FILE, or of CLASS/images beside CLASS/masks:
+// two or more subfolder names that most top folders have, or that many have between them.
+// Either would train on the wrong thing.
+func repeatedSubfolders(paths [][]string) []string {
+	tops := map[string]bool{}
+	holders := map[string]map[string]bool{}
+	for _, path := range paths {
+		tops[path[0]] = true
+		if len(path) > 2 {
+			if holders[path[1]] == nil {
+				holders[path[1]] = map[string]bool{}
+			}
+			holders[path[1]][path[0]] = true
+		}
 	}
-	return slices.Sorted(maps.Keys(seen))
+	if few := len(holders) >= 2 && 3*len(holders) <= len(tops); !few {
+		maps.DeleteFunc(holders, func(_ string, in map[string]bool) bool { return len(in) < 2 || 2*len(in) <= len(tops) })
+	}
+	// Many repeated names under a few folders are patients or series, numbered afresh in each class.
+	if len(holders) < 2 || len(holders) > max(3, len(tops)) {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(holders))
 }

@@ -18,6 +18,8 @@ const (
 	// An array past bombBytes may not be packed tighter than bombRatio. Real images pack to a few times.
 	bombBytes = 64 << 20
 	bombRatio = 200
+	// maxReordered bounds an array in Fortran order, which cannot be streamed.
+	maxReordered = 1 << 30
 )
 
 // The header is parsed here because npyio panics on a damaged one, and allocates whatever it declares.
@@ -179,7 +181,7 @@ func (a *array) integers() ([]uint64, error) {
 
 // toRowMajor reorders a byte array that numpy saved with its first index varying fastest.
 func (a *array) toRowMajor() error {
-	if a.bytes > maxBytes/4 {
+	if a.bytes > maxReordered {
 		return fmt.Errorf("stores %s in Fortran order, and is too large to reorder; save numpy.ascontiguousarray of it", a.name)
 	}
 	columns, err := a.rest()

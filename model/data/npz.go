@@ -4,18 +4,16 @@ import (
 	"archive/zip"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"image"
 	"io"
+	"io/fs"
 	"maps"
-	"os"
 	"path"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // An npzSplit is a pair of arrays such as train_images and train_labels, with checked headers.
@@ -26,55 +24,49 @@ type npzSplit struct {
 	count, height, width, channels int
 }
 
-func readNPZFile(ctx context.Context, path string, length int64, o Options) (*collection, error) {
-	file, err := os.Open(path)
-	if err != nil {
+func listArchive(_ context.Context, path string, o Options) (*listing, error) {
+	if err := o.refuseColumns(path); err != nil {
+		return nil, err
+	}
+	if o.Layout != "" || len(o.Exclude) > 0 {
+		return nil, fmt.Errorf("%s is an archive, with no folders or files in it; leave out --layout and --exclude", path)
+	}
+	archive, err := zip.OpenReader(path)
+	if errors.Is(err, fs.ErrPermission) {
 		return nil, fmt.Errorf("%s cannot be opened (%s); check its permissions", path, cause(err))
 	}
-	defer file.Close() //nolint:errcheck // only read
-	c, err := readNPZ(ctx, file, length, o)
 	if err != nil {
+		return nil, fmt.Errorf("%s is truncated or not an .npz (%w); download or save it again", path, err)
+	}
+	release := func() { _ = archive.Close() } // only read
+	l, err := listArrays(path, &archive.Reader)
+	if err != nil {
+		release()
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
-	return c, nil
+	l.close = release
+	return l, nil
 }
 
-// readNPZ reads a MedMNIST archive. Its errors read on from the file's name.
-func readNPZ(ctx context.Context, file io.ReaderAt, length int64, o Options) (*collection, error) {
-	archive, err := zip.NewReader(file, length)
-	if err != nil {
-		return nil, fmt.Errorf("is truncated or not an .npz (%w); download or save it again", err)
-	}
+// listArrays reads a MedMNIST archive's headers and labels. Its errors read on from the file's name.
+func listArrays(path string, archive *zip.Reader) (*listing, error) {
 	splits, err := findSplits(archive)
 	if err != nil {
 		return nil, err
 	}
-	c := &collection{size: cmp.Or(o.Size, min(max(splits[0].height, splits[0].width, minSize), maxSize))}
-	count, channels := 0, 1
-	labels := map[uint64]bool{}
+	l, count := newListing(), 0
+	l.size = min(max(splits[0].height, splits[0].width, minSize), maxSize)
 	for _, s := range splits {
-		count, channels = count+s.count, max(channels, s.channels)
+		if count += s.count; count > maxImages {
+			return nil, errTooManyImages
+		}
+		o := original{path: path, tags: tags{name: s.images.name, part: s.part}, frames: s.frames}
 		for _, label := range s.labels {
-			labels[label] = true
+			o.classes = append(o.classes, strconv.FormatUint(label, 10))
 		}
+		l.originals = append(l.originals, o)
 	}
-	if len(labels) > maxClasses {
-		return nil, fmt.Errorf("has %d different labels, and the limit is %d classes; check that the labels are class numbers", len(labels), maxClasses)
-	}
-	if err := checkMemory(count, c.size, min(channels, cmp.Or(o.Channels, 3))); err != nil {
-		return nil, err
-	}
-	for _, label := range slices.Sorted(maps.Keys(labels)) {
-		c.classes = append(c.classes, strconv.FormatUint(label, 10))
-	}
-	for _, s := range splits {
-		records, err := s.read(ctx, c.size, o)
-		if err != nil {
-			return nil, err
-		}
-		c.records = append(c.records, records...)
-	}
-	return c, nil
+	return l, nil
 }
 
 func arrayName(file *zip.File) string { return strings.TrimSuffix(path.Base(file.Name), ".npy") }
@@ -157,7 +149,10 @@ func (s *npzSplit) checkImages() error {
 	if min(s.height, s.width) < 1 || max(s.height, s.width) > maxSide || s.height*s.width > maxPixels {
 		return fmt.Errorf("has %s of %d×%d pixels; resize them to between 1 and %d a side, and at most %d in all", a.name, s.width, s.height, maxSide, maxPixels)
 	}
-	return cmp.Or(checkMemory(s.count, 1, 1), a.checkLength())
+	if s.count > maxImages {
+		return errTooManyImages
+	}
+	return a.checkLength()
 }
 
 func (s *npzSplit) checkLabels(a *array) error {
@@ -175,44 +170,29 @@ func (s *npzSplit) checkLabels(a *array) error {
 	return a.checkLength()
 }
 
-// read streams the images, so that only their resized pixels stay in memory.
-func (s *npzSplit) read(ctx context.Context, size int, o Options) ([]record, error) {
+// frames streams the images.
+func (s *npzSplit) frames(yield func(image.Image, error) bool) {
 	if s.images.fortran {
 		if err := s.images.toRowMajor(); err != nil {
-			return nil, err
+			yield(nil, err)
+			return
 		}
 	}
-	records := make([]record, s.count)
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	defer group.Wait() //nolint:errcheck // its functions cannot fail
-	for i, label := range s.labels {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		raw := make([]byte, s.height*s.width*s.channels)
+	bounds, raw := image.Rect(0, 0, s.width, s.height), make([]byte, s.height*s.width*s.channels)
+	for range s.count {
 		if _, err := io.ReadFull(s.images.values, raw); err != nil {
-			return nil, damaged(s.images.name, err)
+			yield(nil, damaged(s.images.name, err))
+			return
 		}
-		records[i] = record{name: fmt.Sprintf("%s[%d]", s.images.name, i), class: strconv.FormatUint(label, 10), part: s.part}
-		group.Go(func() error {
-			records[i].fill(s.image(raw), size, o)
-			return nil
-		})
+		var img image.Image = &image.Gray{Pix: raw, Stride: s.width, Rect: bounds}
+		if s.channels == 3 {
+			img = rgbImage(raw, bounds)
+		}
+		if !yield(img, nil) {
+			return
+		}
 	}
-	_, err := s.images.rest()
-	return records, err
-}
-
-func (s *npzSplit) image(raw []byte) image.Image {
-	bounds := image.Rect(0, 0, s.width, s.height)
-	if s.channels == 1 {
-		return &image.Gray{Pix: raw, Stride: s.width, Rect: bounds}
+	if _, err := s.images.rest(); err != nil {
+		yield(nil, err)
 	}
-	img := image.NewRGBA(bounds)
-	for i := range s.width * s.height {
-		copy(img.Pix[4*i:], raw[3*i:3*i+3])
-		img.Pix[4*i+3] = 0xff
-	}
-	return img
 }

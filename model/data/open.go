@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,33 +17,49 @@ const (
 	maxSide    = 1 << 15  // of one image as it is stored
 	maxImages  = 2_000_000
 	maxClasses = 256
-	maxBytes   = 8 << 30 // of pixels in memory
+	maxDepth   = 64 // of folders
 
-	folderSize = 64 // the default side for folders
+	folderSize = 64 // the default side for folders and manifests
 	minSize    = 28 // the smallest default side for an .npz
 )
 
-// Options says how Open prepares images. The zero value suits training.
+// Options says how images are found and prepared. The zero value suits training.
 type Options struct {
 	// Size is the side that images are brought to. Zero means an .npz's own side, raised to 28,
-	// and 64 for folders.
+	// and otherwise 64.
 	Size int
 	// Channels is 1 or 3. Zero means 1 if every image is grey, and otherwise 3.
 	Channels int
-	// Classes, if not nil, are a trained model's classes. Labels then go by name, a name that is
-	// not listed is an error, and the data may hold one class alone.
+	// Window is the grey levels shown of a DICOM image: "file" or empty for its own, a name such
+	// as "lung", or CENTRE/WIDTH.
+	Window string
+	// CLAHE is the clip limit of local contrast equalisation. Zero is off.
+	CLAHE float64
+	// Classes, if not nil, are a model's classes. Labels then go by name, and a name that is not
+	// listed is an error.
 	Classes []string
 	// Seed keys the hash that makes the splits which the data does not name.
 	Seed uint64
+	// Cache is a folder in which decoded images are kept for the next Open. With none, they lie
+	// in the system's temporary folder until Close.
+	Cache string
+	// SiteColumn names a column of a manifest for Set.Site to give.
+	SiteColumn string
+	Arrangement
 }
 
-// A Source is a data set with its splits. All four sets have the same classes and share pixels.
-type Source struct {
-	Train, Validation, Test *Set
-	All                     *Set
-	// NamedTest is true if the data itself says which images are for testing.
-	NamedTest bool
-	Skipped   []Skipped
+// Check finds the mistakes in the options that need no look at the disk.
+func (o Options) Check() error {
+	switch {
+	case o.Size < 0 || o.Size > maxSize:
+		return fmt.Errorf("an image side of %d pixels is out of range; choose one up to %d", o.Size, maxSize)
+	case o.Channels != 0 && o.Channels != 1 && o.Channels != 3:
+		return fmt.Errorf("images cannot have %d channels; choose 1 or 3", o.Channels)
+	case !(o.CLAHE >= 0 && o.CLAHE <= MaxCLAHE):
+		return fmt.Errorf("a CLAHE limit of %g is out of range; choose one up to %d, or 0 for none", o.CLAHE, MaxCLAHE)
+	}
+	_, err := parseWindow(o.Window)
+	return cmp.Or(err, o.Arrangement.Check())
 }
 
 // Skipped is a file or folder that was passed over, and why.
@@ -51,53 +68,44 @@ type Skipped struct {
 	Reason string `json:"reason"`
 }
 
-// Open reads a MedMNIST .npz, or a folder of class folders of PNG and JPEG files, which may lie
-// under train, val and test.
+// Open reads a folder of class folders, a CSV manifest or a MedMNIST .npz. The caller closes the source.
 func Open(ctx context.Context, path string, o Options) (*Source, error) {
-	if o.Size < 0 || o.Size > maxSize {
-		return nil, fmt.Errorf("an image side of %d pixels is out of range; choose one up to %d", o.Size, maxSize)
+	if err := o.Check(); err != nil {
+		return nil, err
 	}
-	if o.Channels != 0 && o.Channels != 1 && o.Channels != 3 {
-		return nil, fmt.Errorf("images cannot have %d channels; choose 1 or 3", o.Channels)
-	}
-	const accepted = "name a folder of class folders or a MedMNIST .npz"
+	const accepted = "name a folder of class folders, a CSV manifest or a MedMNIST .npz"
 	info, err := os.Stat(path)
-	var found *collection
+	var find func(context.Context, string, Options) (*listing, error)
 	switch extension := strings.ToLower(filepath.Ext(path)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s does not exist; %s", path, accepted)
 	case err != nil:
 		return nil, fmt.Errorf("%s cannot be opened (%s); check the path and its permissions", path, cause(err))
 	case info.IsDir():
-		found, err = readFolder(ctx, path, o)
-	case extension == ".csv" || extension == ".tsv":
-		return nil, fmt.Errorf("%s is a manifest, which this version does not read; %s", path, accepted)
+		find = listFolder
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is a pipe or a device; %s", path, accepted)
+	case extension == ".csv" || extension == ".tsv" || extension == ".txt" || extension == ".tab":
+		find = listManifest
+	case extension == ".npz":
+		find = listArchive
+	case extension == ".xlsx" || extension == ".xls" || extension == ".ods":
+		return nil, fmt.Errorf("%s is a workbook; save its sheet as CSV UTF-8 and name that", path)
 	case extension == ".zip":
 		return nil, fmt.Errorf("%s is an archive; unpack it and name the folder", path)
-	case extension == ".npz" && info.Mode().IsRegular():
-		found, err = readNPZFile(ctx, path, info.Size(), o)
 	default:
-		return nil, fmt.Errorf("%s is neither a folder nor an .npz file; %s", path, accepted)
+		return nil, fmt.Errorf("%s is no folder, manifest or .npz; %s", path, accepted)
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
+	found, err := find(ctx, path, o)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
-	return found.source(path, o)
-}
-
-// checkMemory refuses a data set whose resized pixels would pass the limits.
-func checkMemory(images, size, channels int) error {
-	if images > maxImages {
-		return fmt.Errorf("holds more than %d images, which is the limit; use a part of it", maxImages)
+	defer found.close()
+	source, err := found.read(ctx, path, o)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
 	}
-	if need := int64(images) * int64(size*size*channels); need > maxBytes {
-		return fmt.Errorf("needs %.1f GiB of memory at %d pixels a side, and the limit is %d GiB; use a smaller model.size or fewer images",
-			float64(need)/(1<<30), size, maxBytes>>30)
-	}
-	return nil
+	return source, nil
 }
 
 // cause returns err's text without the operation and path that package os puts before it.

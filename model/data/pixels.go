@@ -10,11 +10,14 @@ import (
 // takes one byte a pixel even in a colour set.
 type pixels []byte
 
-// Input returns img as a model takes it: [size, size, channels] values from 0 to 1, the same that
+// greyTolerance is the colour, in 8-bit levels, that JPEG rounding can give a grey image.
+const greyTolerance = 3
+
+// Input returns img as a model takes it: [Size, Size, Channels] values from 0 to 1, the same that
 // a Set holding img would give.
-func Input(img image.Image, size, channels int) []float32 {
-	input := make([]float32, size*size*channels)
-	resize(img, size, channels).floats(input)
+func Input(img image.Image, o Options) []float32 {
+	input := make([]float32, o.Size*o.Size*o.Channels)
+	resize(img, o.Size, o.Channels).equalise(o.Size, o.CLAHE).floats(input)
 	return input
 }
 
@@ -68,4 +71,22 @@ func (p pixels) floats(dst []float32) {
 		grey := float32(v) / 255
 		dst[3*i], dst[3*i+1], dst[3*i+2] = grey, grey, grey
 	}
+}
+
+// picture shares a grey image's memory.
+func (p pixels) picture(size int) image.Image {
+	bounds := image.Rect(0, 0, size, size)
+	if len(p) == size*size {
+		return &image.Gray{Pix: p, Stride: size, Rect: bounds}
+	}
+	return rgbImage(p, bounds)
+}
+
+func rgbImage(rgb []byte, bounds image.Rectangle) image.Image {
+	img := image.NewRGBA(bounds)
+	for i := range len(rgb) / 3 {
+		copy(img.Pix[4*i:], rgb[3*i:3*i+3])
+		img.Pix[4*i+3] = 0xff
+	}
+	return img
 }

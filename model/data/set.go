@@ -1,34 +1,39 @@
-// Package data reads labelled images into memory, at the size that a model takes.
+// Package data reads labelled images, splits them by patient, and serves them at the size that a model takes.
 package data
 
 import (
 	"image"
 	"slices"
+	"sync"
 )
 
-// A Set is a list of labelled square images, held as 8-bit pixels. Once built, it is safe for
-// concurrent reads.
+// A Set is a list of labelled square images. Once built, it is safe for concurrent reads.
 type Set struct {
 	classes  []string
 	size     int
 	channels int
+	clahe    float64
 	samples  []sample
 }
 
 type sample struct {
-	name   string
-	label  int
-	pixels pixels
+	name, patient, site string
+	label               int
+	frame               *frame
+	alter               Alteration
 }
 
-// NewSet returns an empty set of images with the given side and 1 or 3 channels.
-func NewSet(classes []string, size, channels int) *Set {
-	return &Set{classes: slices.Clone(classes), size: size, channels: channels}
+// An Alteration changes a square image in place. It has one or three bytes a pixel.
+type Alteration func(pixels []byte, size int)
+
+// NewSet returns an empty set in memory, with the options' classes, size, channels and CLAHE.
+func NewSet(o Options) *Set {
+	return &Set{classes: slices.Clone(o.Classes), size: o.Size, channels: o.Channels, clahe: o.CLAHE}
 }
 
 // Add resizes and converts img, and appends it. label is an index into Classes.
 func (s *Set) Add(name string, label int, img image.Image) {
-	s.samples = append(s.samples, sample{name, label, resize(img, s.size, s.channels)})
+	s.samples = append(s.samples, sample{name: name, label: label, frame: &frame{held: resize(img, s.size, s.channels)}})
 }
 
 // Len returns the number of images.
@@ -39,6 +44,12 @@ func (s *Set) Label(i int) int { return s.samples[i].label }
 
 // Name says where image i came from.
 func (s *Set) Name(i int) string { return s.samples[i].name }
+
+// Patient is the same for all images of one patient, and empty where that is unknown.
+func (s *Set) Patient(i int) string { return s.samples[i].patient }
+
+// Site is image i's cell in the column that Options.SiteColumn named, in lower case.
+func (s *Set) Site(i int) string { return s.samples[i].site }
 
 // Classes returns the class names in label order.
 func (s *Set) Classes() []string { return slices.Clone(s.classes) }
@@ -58,17 +69,66 @@ func (s *Set) Counts() []int {
 	return counts
 }
 
-// Image writes image i to dst, as [Size, Size, Channels] values from 0 to 1.
-func (s *Set) Image(i int, dst []float32) {
-	s.samples[i].pixels.floats(dst[:s.size*s.size*s.channels])
+func (s *Set) names() (names []string) {
+	for _, sample := range s.samples {
+		names = append(names, sample.name)
+	}
+	return names
+}
+
+// buffers keeps an epoch from leaving the whole data set behind as garbage.
+var buffers = sync.Pool{New: func() any { return new(pixels) }}
+
+// Image writes image i to dst as a model takes it: [Size, Size, Channels] values from 0 to 1.
+func (s *Set) Image(i int, dst []float32) error {
+	buffer := buffers.Get().(*pixels)
+	defer buffers.Put(buffer)
+	p, err := s.read(i, buffer)
+	if err == nil {
+		p.equalise(s.size, s.clahe).floats(dst[:s.size*s.size*s.channels])
+	}
+	return err
+}
+
+// Picture returns image i at the set's size, before CLAHE. Input makes of it what Image gives.
+func (s *Set) Picture(i int) (image.Image, error) {
+	p, err := s.read(i, new(pixels))
+	if err != nil {
+		return nil, err
+	}
+	return p.picture(s.size), nil
+}
+
+func (s *Set) read(i int, buffer *pixels) (p pixels, err error) {
+	sample := s.samples[i]
+	if *buffer, err = sample.frame.read(*buffer); err != nil {
+		return nil, err
+	}
+	if p = *buffer; len(p) > s.size*s.size*s.channels {
+		p = p.luma()
+	}
+	if sample.alter != nil {
+		sample.alter(p, s.size)
+	}
+	return p, nil
 }
 
 // Subset returns the images at the given indices, in that order. It shares their pixels with s.
 func (s *Set) Subset(indices []int) *Set {
-	subset := NewSet(s.classes, s.size, s.channels)
+	subset := *s
 	subset.samples = make([]sample, len(indices))
 	for to, from := range indices {
 		subset.samples[to] = s.samples[from]
 	}
-	return subset
+	return &subset
+}
+
+// Altered returns a set in which image i passes through alteration(i) whenever it is read.
+func (s *Set) Altered(alteration func(i int) Alteration) *Set {
+	altered := *s
+	altered.samples = slices.Clone(s.samples)
+	for i := range altered.samples {
+		altered.samples[i].alter = alteration(i)
+	}
+	return &altered
 }

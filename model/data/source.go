@@ -3,15 +3,47 @@ package data
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
-	"image"
-	"slices"
 	"strings"
-
-	"golang.org/x/image/draw"
 )
 
-// part is the split that the data itself puts an image in.
+// A Source is a data set with its splits. All four sets have the same classes and share pixels.
+type Source struct {
+	Train, Validation, Test *Set
+	All                     *Set
+	// NamedTest is true if the data itself says which images are for testing.
+	NamedTest bool
+	Skipped   []Skipped
+	// Duplicates lists the names of each group of images that have the same pixels.
+	Duplicates [][]string
+	// Warnings say what could make a score on this data false. They may name files and patients.
+	Warnings []string
+
+	cache *cache
+}
+
+// Close releases the decoded images. The sets cannot be read after it.
+func (s *Source) Close() error {
+	if s.cache == nil {
+		return nil
+	}
+	return s.cache.close()
+}
+
+// Trainable says why a new model could not be trained on this data alone. It reads on from the data's name.
+func (s *Source) Trainable() error {
+	if classes := s.All.classes; len(classes) < 2 {
+		return fmt.Errorf("holds one class only (%q), and a model needs two or more; "+
+			"add another class, or name the folder that holds the class folders", classes[0])
+	}
+	if s.Train.Len() == 0 {
+		return errors.New("has no images left for training; add images of more patients, under train if the data names its splits")
+	}
+	return nil
+}
+
+// part is a split.
 type part int
 
 const (
@@ -21,131 +53,123 @@ const (
 	test
 )
 
-// greyTolerance is the colour, in 8-bit levels, that JPEG rounding can give a grey image.
-const greyTolerance = 3
+func (p part) String() string { return [...]string{"unnamed", "training", "validation", "test"}[p] }
 
-// A record is an image that has been read, but has no label number or final split yet.
-type record struct {
-	name   string
-	class  string
-	part   part
-	pixels pixels
-	bucket uint64 // from 0 to 9, by keyed hash
-}
-
-// A collection is what a reader found, whatever the format.
-type collection struct {
-	records []record
-	classes []string // those that the records name, in label order
-	size    int
-	skipped []Skipped
-}
-
-// fill sets the record's pixels and bucket.
-func (r *record) fill(img image.Image, size int, o Options) {
-	r.pixels = resize(img, size, o.Channels)
-	r.bucket = keyedHash(img, o.Seed) % 10
-}
-
-// keyedHash hashes the decoded pixels at their own size. So copies of an image fall in one split
-// whatever their names and file formats, and a split does not change with the model's size.
-func keyedHash(img image.Image, seed uint64) uint64 {
-	hash := sha256.New()
-	hash.Write(binary.LittleEndian.AppendUint64(nil, seed))
-	bounds := img.Bounds()
-	row := image.NewRGBA(image.Rect(0, 0, bounds.Dx(), 1))
-	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
-		draw.Draw(row, row.Rect, img, image.Pt(bounds.Min.X, y), draw.Src)
-		hash.Write(row.Pix)
-	}
-	return binary.LittleEndian.Uint64(hash.Sum(nil))
-}
-
-// source gives every record its label and split.
-func (c *collection) source(path string, o Options) (*Source, error) {
-	classes, labels, err := c.labels(o.Classes)
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", path, err)
-	}
-	channels := o.Channels
-	if channels == 0 {
-		channels = c.channels()
-	}
-	named := map[part]bool{}
-	for _, r := range c.records {
-		named[r.part] = true
-	}
-	all := NewSet(classes, c.size, channels)
-	members := map[part][]int{}
-	for i, r := range c.records {
-		if len(r.pixels) > c.size*c.size*channels {
-			r.pixels = r.pixels.luma()
-		}
-		all.samples = append(all.samples, sample{r.name, labels[r.class], r.pixels})
-		split := r.split(named)
-		members[split] = append(members[split], i)
-	}
-	if o.Classes == nil && len(members[train]) == 0 {
-		return nil, fmt.Errorf("%s has no images left for training; add images, under train if the data names its splits", path)
-	}
-	return &Source{
-		Train:      all.Subset(members[train]),
-		Validation: all.Subset(members[validation]),
-		Test:       all.Subset(members[test]),
-		All:        all,
-		NamedTest:  named[test],
-		Skipped:    c.skipped,
-	}, nil
-}
-
-// split carves a tenth of the training images off for each split that the data does not name.
-func (r record) split(named map[part]bool) part {
-	switch {
-	case r.part == validation || r.part == test:
-		return r.part
-	case r.bucket == 0 && !named[validation]:
+// splitNamed returns the split that a folder or a cell names, if any.
+func splitNamed(name string) part {
+	switch strings.ToLower(name) {
+	case "train", "training":
+		return train
+	case "val", "valid", "validate", "validation", "dev":
 		return validation
-	case r.bucket == 1 && !named[test]:
+	case "test", "testing":
 		return test
 	}
-	return train
+	return unnamed
 }
 
-func (c *collection) channels() int {
-	for _, r := range c.records {
-		if len(r.pixels) > c.size*c.size && r.pixels.chroma() > greyTolerance {
-			return 3
+func newSource(records []record, o Options) (*Source, error) {
+	names, channels := make([]string, len(records)), 1
+	for i, r := range records {
+		if names[i] = r.class; r.Chroma > greyTolerance {
+			channels = 3
 		}
 	}
-	return 1
+	classes, labels, err := numberClasses(names, o)
+	if err != nil {
+		return nil, err
+	}
+	if o.Classes = classes; o.Channels == 0 {
+		o.Channels = channels
+	}
+	all := NewSet(o)
+	all.samples = make([]sample, len(records))
+	for i, r := range records {
+		all.samples[i] = sample{name: r.name, patient: r.patient, site: r.site, label: labels[r.class], frame: r.frame}
+	}
+	s := &Source{All: all}
+	parts, named := assignParts(records, o.Seed)
+	copies := findCopies(records)
+	s.Skipped = keepCopiesOnOneSide(records, parts, copies)
+	members := map[part][]int{}
+	for i, p := range parts {
+		members[p] = append(members[p], i)
+	}
+	s.Train, s.Validation, s.Test, s.NamedTest = all.Subset(members[train]), all.Subset(members[validation]), all.Subset(members[test]), named[test]
+	for _, group := range copies {
+		s.Duplicates = append(s.Duplicates, all.Subset(group).names())
+	}
+	s.Warnings = survey{s, parts, named, copies}.warnings()
+	return s, nil
 }
 
-// labels returns the classes, which are the model's if it has any, and the label for each name found.
-func (c *collection) labels(model []string) ([]string, map[string]int, error) {
-	classes := model
-	if model == nil {
-		classes = c.classes
-		if len(classes) < 2 {
-			return nil, nil, fmt.Errorf("holds one class only (%q), and a model needs two or more; "+
-				"add another class, or name the folder that holds the class folders", classes[0])
+// assignParts honours the splits that the data names, and carves a tenth of the training patients
+// off for each one that it does not. A patient's side depends on the id and the seed alone, so new
+// images move no one. An image with no patient goes by its pixels.
+func assignParts(records []record, seed uint64) (parts []part, named map[part]bool) {
+	named = map[part]bool{}
+	heldOut := map[string]part{}
+	for _, r := range records {
+		if named[r.part] = true; r.part > train && r.patient != "" {
+			heldOut[r.patient] = r.part
 		}
 	}
-	labels := map[string]int{}
-	for _, name := range c.classes {
-		label := findClass(classes, name)
-		if label < 0 {
-			return nil, nil, fmt.Errorf("has a class %q that the model does not know; give it one of the model's names (%s) or leave it out",
-				name, strings.Join(classes, ", "))
+	parts = make([]part, len(records))
+	for i, r := range records {
+		unit := []byte("patient " + r.patient)
+		if r.patient == "" {
+			unit = append([]byte("pixels "), r.Digest[:]...)
 		}
-		labels[name] = label
+		hash := sha256.Sum256(append(binary.LittleEndian.AppendUint64(nil, seed), unit...))
+		switch bucket := binary.LittleEndian.Uint64(hash[:]) % 10; {
+		case r.part > train:
+			parts[i] = r.part
+		case r.part == unnamed && heldOut[r.patient] != unnamed:
+			parts[i] = heldOut[r.patient]
+		case bucket == 0 && !named[validation]:
+			parts[i] = validation
+		case bucket == 1 && !named[test]:
+			parts[i] = test
+		default:
+			parts[i] = train
+		}
 	}
-	return classes, labels, nil
+	return parts, named
 }
 
-// findClass returns the index of name, or else of a name that differs only in letter case, or -1.
-func findClass(classes []string, name string) int {
-	if exact := slices.Index(classes, name); exact >= 0 {
-		return exact
+// findCopies groups the records that have the same pixels.
+func findCopies(records []record) (groups [][]int) {
+	first, group := make(map[digest]int, len(records)), map[digest]int{}
+	for i, r := range records {
+		original, seen := first[r.Digest]
+		if !seen {
+			first[r.Digest] = i
+			continue
+		}
+		if _, grouped := group[r.Digest]; !grouped {
+			group[r.Digest], groups = len(groups), append(groups, []int{original})
+		}
+		groups[group[r.Digest]] = append(groups[group[r.Digest]], i)
 	}
-	return slices.IndexFunc(classes, func(class string) bool { return strings.EqualFold(class, name) })
+	return groups
+}
+
+// keepCopiesOnOneSide takes out of the carved splits an image that another patient has on another
+// side. Moving it would part it from its patient, and moving the patient would undo an old split.
+func keepCopiesOnOneSide(records []record, parts []part, copies [][]int) (left []Skipped) {
+	for _, group := range copies {
+		kept := group[0]
+		for _, i := range group {
+			if parts[i] < parts[kept] {
+				kept = i
+			}
+		}
+		for _, i := range group {
+			if parts[i] != parts[kept] && records[i].part <= train {
+				left = append(left, Skipped{records[i].name, fmt.Sprintf("left out of the %v images, as its copy %s is among the %v images", parts[i], records[kept].name, parts[kept])})
+				parts[i] = unnamed
+			}
+		}
+	}
+	return left
 }

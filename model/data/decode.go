@@ -1,0 +1,129 @@
+package data
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"image"
+	_ "image/jpeg" // registers the format
+	_ "image/png"  // registers the format
+	"io"
+	"iter"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/disintegration/imaging"
+	_ "golang.org/x/image/bmp"  // registers the format
+	_ "golang.org/x/image/tiff" // registers the format
+
+	"consilium/model/data/dicom"
+)
+
+// windows are the usual ones for CT, in Hounsfield units.
+var windows = map[string]dicom.Window{
+	"": {}, "file": {},
+	"lung": {Center: -600, Width: 1500}, "soft-tissue": {Center: 40, Width: 400},
+	"bone": {Center: 400, Width: 1800}, "brain": {Center: 40, Width: 80},
+}
+
+// Windows says what Options.Window may be.
+const Windows = "file, lung, soft-tissue, bone, brain, or CENTRE/WIDTH such as -600/1500"
+
+func parseWindow(text string) (dicom.Window, error) {
+	if window, named := windows[text]; named {
+		return window, nil
+	}
+	before, after, _ := strings.Cut(text, "/")
+	center, badCenter := strconv.ParseFloat(before, 64)
+	width, badWidth := strconv.ParseFloat(after, 64)
+	if badCenter != nil || badWidth != nil || !(math.Abs(center) < 1e9 && width >= 1 && width < 1e9) {
+		return dicom.Window{}, fmt.Errorf("there is no window %q; choose %s", text, Windows)
+	}
+	return dicom.Window{Center: center, Width: width}, nil
+}
+
+// Frames decodes a PNG, JPEG, TIFF, BMP or DICOM file, which it knows by content. Of the options, it
+// uses the window. An error ends the sequence, in words that fit Skipped.Reason and leave the path out.
+func Frames(path string, o Options) iter.Seq2[image.Image, error] {
+	return framesAndPatient(path, o, new(string))
+}
+
+func framesAndPatient(path string, o Options, patient *string) iter.Seq2[image.Image, error] {
+	return func(yield func(image.Image, error) bool) {
+		window, err := parseWindow(o.Window)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			yield(nil, errors.New(cause(err)))
+			return
+		}
+		defer file.Close() //nolint:errcheck // only read
+		buffered := bufio.NewReader(file)
+		if head, _ := buffered.Peek(512); !dicom.Sniff(head) { // a short file has a short head
+			yield(decode(file))
+			return
+		}
+		study, err := dicom.Read(buffered)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		*patient = study.PatientID
+		for i := range study.Frames {
+			if img, err := study.Frame(i, window); !yield(img, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// decode reads any format but DICOM, and turns a photograph upright.
+func decode(file io.ReaderAt) (image.Image, error) {
+	whole := func() io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
+	config, format, err := image.DecodeConfig(whole())
+	switch {
+	case !slices.Contains([]string{"png", "jpeg", "tiff", "bmp"}, format):
+		return nil, errors.New("not a PNG, JPEG, TIFF, BMP or DICOM image")
+	case err != nil:
+		return nil, undecodable(format, err)
+	case config.Width < 1 || config.Height < 1:
+		return nil, errors.New("an image with no pixels")
+	case int64(config.Width)*int64(config.Height) > maxPixels || max(config.Width, config.Height) > maxSide:
+		return nil, fmt.Errorf("%d×%d pixels, past the limit of %d in all and %d a side", config.Width, config.Height, maxPixels, maxSide)
+	}
+	img, err := imaging.Decode(whole(), imaging.AutoOrientation(format == "jpeg"))
+	if err != nil {
+		return nil, undecodable(format, err)
+	}
+	if deep, ok := img.(*image.Gray16); ok {
+		stretchNarrow(deep.Pix)
+	}
+	return img, nil
+}
+
+func undecodable(format string, err error) error {
+	return fmt.Errorf("a damaged or unsupported %s (%w)", strings.ToUpper(format), err)
+}
+
+// stretchNarrow spreads 16-bit values that span under a quarter of their range over all of it.
+// Scanners put 10 to 14 bits in such files, which would otherwise come out black.
+func stretchNarrow(values []byte) {
+	low, high, eightBit := math.MaxUint16, 0, true
+	for value := range slices.Chunk(values, 2) {
+		v := int(binary.BigEndian.Uint16(value))
+		low, high, eightBit = min(low, v), max(high, v), eightBit && value[0] == value[1]
+	}
+	if eightBit || high == low || high-low >= 1<<14 {
+		return
+	}
+	for value := range slices.Chunk(values, 2) {
+		binary.BigEndian.PutUint16(value, uint16((int(binary.BigEndian.Uint16(value))-low)*math.MaxUint16/(high-low)))
+	}
+}

@@ -1,0 +1,196 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"iter"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/collate"
+	"golang.org/x/text/language"
+
+	"consilium/model/data/dicom"
+)
+
+// A listing is what a folder, a manifest or an archive names, before any image is decoded.
+type listing struct {
+	originals []original
+	size      int       // the default side
+	lost      []Skipped // what should have been an image, and was not
+	strays    []Skipped
+	warnings  []string
+	close     func()
+}
+
+// An original is a file, or an array of an archive. It holds one image or several.
+type original struct {
+	path string // the file
+	tags        // its name, and what its place says of its images
+	// An array has a class for each image, and a way of its own to be read.
+	classes []string
+	frames  iter.Seq2[image.Image, error]
+}
+
+// tags is what is known of an image besides its pixels.
+type tags struct {
+	name    string
+	class   string
+	patient string // a key; empty if unknown
+	site    string
+	part    part
+}
+
+// A record is an image that has been decoded, but has no label number or final split yet.
+type record struct {
+	tags
+	*frame
+}
+
+func newListing() *listing { return &listing{size: folderSize, close: func() {}} }
+
+// sort puts slice 9 before slice 10, so that neighbours in the list are neighbours in the scanner.
+// A manifest's rows may then be in any order.
+func (l *listing) sort() {
+	collator, buffer, keys := collate.New(language.Und, collate.Numeric), new(collate.Buffer), map[string]string{}
+	for _, o := range l.originals {
+		keys[o.name] = string(collator.KeyFromString(buffer, o.name))
+		buffer.Reset()
+	}
+	slices.SortFunc(l.originals, func(a, b original) int {
+		return cmp.Or(strings.Compare(keys[a.name], keys[b.name]), strings.Compare(a.name, b.name))
+	})
+}
+
+// read decodes what the cache lacks, and makes the source.
+func (l *listing) read(ctx context.Context, path string, o Options) (_ *Source, err error) {
+	o.Size = cmp.Or(o.Size, l.size)
+	// A wrong class is better named before a long wait than after it.
+	if err := l.checkClasses(o); err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	c, err := openCache(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if c.unlock(); err != nil {
+			err = errors.Join(err, c.close())
+		}
+	}()
+	entries, err := c.fill(ctx, l.originals)
+	if err != nil {
+		return nil, err
+	}
+	records, err := l.records(path, entries, o.Blocks)
+	if err != nil {
+		return nil, err
+	}
+	source, err := newSource(records, o)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	source.cache, source.Warnings = c, append(l.warnings, source.Warnings...)
+	source.Skipped = slices.Concat([]Skipped{}, l.lost, l.strays, source.Skipped)
+	slices.SortStableFunc(source.Skipped, func(a, b Skipped) int { return cmp.Compare(a.Path, b.Path) })
+	return source, nil
+}
+
+func (l *listing) checkClasses(o Options) error {
+	var names []string
+	for _, original := range l.originals {
+		if original.classes != nil {
+			names = append(names, original.classes...)
+		} else if isNamedAsImage(original.name) {
+			names = append(names, original.class)
+		}
+	}
+	_, _, err := numberClasses(names, o)
+	return err
+}
+
+// records gives each image its patient: the one that its place names, or else its file, or else its block.
+func (l *listing) records(path string, entries []*entry, blocks int) (records []record, err error) {
+	read, inFolder := 0, map[string]int{}
+	for i, o := range l.originals {
+		e := entries[i]
+		switch {
+		case e.err != nil && o.classes != nil:
+			return nil, fmt.Errorf("%s %w", path, e.err)
+		case errors.Is(e.err, dicom.ErrNoImage) || e.err != nil && isNote(o.name):
+			l.strays = append(l.strays, Skipped{o.path, e.err.Error()})
+			continue
+		case e.err != nil:
+			l.lost = append(l.lost, Skipped{o.path, e.err.Error()})
+			continue
+		case len(records)+len(e.Frames) > maxImages:
+			return nil, fmt.Errorf("%s %w", path, errTooManyImages)
+		}
+		read++
+		folder := filepath.Dir(o.name)
+		for j := range e.Frames {
+			r := record{o.tags, &e.Frames[j]}
+			if o.classes != nil {
+				r.name, r.class, folder = fmt.Sprintf("%s[%d]", o.name, j), o.classes[j], o.name
+			} else if len(e.Frames) > 1 {
+				r.name = fmt.Sprintf("%s[%d]", o.name, j+1)
+			}
+			// A line break keeps these apart from any real id, which has none.
+			switch r.patient = cmp.Or(r.patient, patientKey(e.Patient)); {
+			case r.patient != "":
+			case blocks > 0:
+				r.patient = fmt.Sprintf("%s\n%d", folder, inFolder[folder]/blocks)
+				if o.classes != nil || j == len(e.Frames)-1 {
+					inFolder[folder]++
+				}
+			case o.classes == nil && len(e.Frames) > 1:
+				r.patient = fmt.Sprintf("\n%x", e.Frames[0].Digest)
+			}
+			records = append(records, r)
+		}
+	}
+	return records, checkLosses(path, read, l.lost)
+}
+
+var errTooManyImages = fmt.Errorf("holds more than %d images, which is the limit; use a part of it", maxImages)
+
+// patientKey is empty for what anonymisers and spreadsheets write in place of an id.
+func patientKey(id string) string {
+	if id = key(id); isBlank(id) || slices.Contains([]string{"anon", "anonymous", "anonymised", "anonymized", "unknown", "none"}, id) {
+		return ""
+	}
+	return id
+}
+
+func isBlank(key string) bool {
+	return slices.Contains([]string{"", "?", "na", "n/a", "#n/a", "nan", "null"}, key)
+}
+
+// checkLosses stops when so many files are unreadable that the rest may not stand for the whole:
+// more than half, or at least five and more than a tenth.
+func checkLosses(path string, read int, lost []Skipped) error {
+	if len(lost) > read || len(lost) >= 5 && 10*len(lost) > read+len(lost) {
+		return fmt.Errorf("%d of the %d files in %s cannot be used, such as %s (%s); mend them, or leave them out with --exclude",
+			len(lost), read+len(lost), path, lost[0].Path, lost[0].Reason)
+	}
+	if read == 0 {
+		return fmt.Errorf("%s holds no images; give it PNG, JPEG, TIFF, BMP or DICOM files, in a folder for each class or listed in a manifest", path)
+	}
+	return nil
+}
+
+func hasExtension(name string, extensions ...string) bool {
+	return slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
+}
+
+func isNamedAsImage(name string) bool {
+	return hasExtension(name, ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+}
+
+func isNote(name string) bool {
+	return hasExtension(name, ".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".xlsx", ".docx", ".pdf", ".log")
+}
