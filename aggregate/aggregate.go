@@ -71,6 +71,9 @@ type Work struct {
 	Height uint64
 	Attested
 	Weights []float32 // read-only
+	// Repeat says that a sum over this state may have been read before. Were the
+	// sites to train just as they did then, two rosters would differ by one site's update.
+	Repeat bool
 }
 
 // Reason is why a site sits out a round.

@@ -67,7 +67,8 @@ func (m *Machine) startWork(now time.Time) error {
 	if m.cohort.offers[place].id != m.seated.id {
 		return m.Abstain(now, m.head.Height, Restarted)
 	}
-	m.effects.Work = &Work{Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights}
+	rolledBack := slices.ContainsFunc(m.head.Motions, func(motion Motion) bool { return motion.Kind == Rollback })
+	m.effects.Work = &Work{Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Repeat: rolledBack || m.head.Voids > 0}
 	return nil
 }
 

@@ -51,6 +51,9 @@ func NewTrainer(m *Model, set *data.Set, t Training) *Trainer {
 	}
 }
 
+// Reseed replaces the seed of the rounds to come.
+func (t *Trainer) Reseed(seed uint64) { t.settings.Seed = seed }
+
 // Round trains the model in place, for round 1 to Rounds, and returns the mean loss. The
 // learning rate falls along a half cosine, and the optimiser's moments carry over from
 // earlier calls. Shuffling, dropout and augmentation depend on the seed and the round

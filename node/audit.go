@@ -56,6 +56,11 @@ func (s *site) Disclosure(ctx context.Context) (admin.Disclosure, error) {
 	if err != nil {
 		return d, err
 	}
+	for _, e := range entries {
+		if slices.Contains(e.Roster, s.self.Name) {
+			d.Unlisted++
+		}
+	}
 	noted, err := s.store.Disclosures()
 	for _, note := range noted {
 		sent := admin.Sent{
@@ -64,6 +69,7 @@ func (s *site) Disclosure(ctx context.Context) (admin.Disclosure, error) {
 		}
 		if note.Kind == contributionKind && note.Height < uint64(len(entries)) && slices.Contains(entries[note.Height].Roster, s.self.Name) {
 			sent.SumWith = entries[note.Height].Roster
+			d.Unlisted--
 		}
 		d.Sent = append(d.Sent, sent)
 	}

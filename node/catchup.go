@@ -4,9 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"math/rand/v2"
-	"slices"
-	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -14,15 +11,7 @@ import (
 	"consilium/store"
 )
 
-const (
-	// farBehind is the lag, in heights, past which fetching a state beats replaying rounds.
-	farBehind = 6
-	// stalledAfter is how long a site that lags gives repair before it fetches a state.
-	stalledAfter = 3 * time.Second
-	errandPause  = time.Second
-	errandLimit  = 30 * time.Minute
-	pageBytes    = 1 << 20
-)
+const pageBytes = 1 << 20
 
 // question is what one site asks a neighbour for: a checkpoint, a message, or
 // else a page of links from Height on.
@@ -49,76 +38,11 @@ func (s *site) answer(encoded []byte) (answer []byte) {
 			if err != nil {
 				break
 			}
-			page, size = append(page, link), size+len(link.Record)+len(link.Certificate)+len(link.Scores)+16
+			page, size = append(page, link), size+linkBytes(link)
 		}
 		answer, _ = cbor.Marshal(page)
 	}
 	return answer
-}
-
-// errands fetches, beside the loop and one at a time, what repair cannot bring.
-type errands struct {
-	background[store.Change]
-	notBefore time.Time
-	stepped   time.Time // when the height last moved
-}
-
-// consider starts an errand if the site is far behind or lacks a checkpoint.
-func (e *errands) consider(ctx context.Context, n *Node, v *view, needs *aggregate.Hash) error {
-	if e.busy() || time.Now().Before(e.notBefore) {
-		return nil
-	}
-	e.notBefore = time.Now().Add(errandPause)
-	var lead uint64
-	for _, p := range v.Peers {
-		if !p.Silent && p.Height > v.Head.Height {
-			lead = max(lead, p.Height-v.Head.Height)
-		}
-	}
-	member, _ := n.membership(v.Head)
-	// A newcomer may hear from no one that it knows as a member, and so of no lead.
-	behind := lead > farBehind || time.Since(e.stepped) > stalledAfter && (lead > 1 || v.Head.Blind || !member)
-	if needs == nil && v.Head.BestRound > 0 {
-		stored, err := n.store.Checkpoints()
-		if err != nil {
-			return err
-		}
-		if !slices.Contains(stored, v.Head.BestState) {
-			needs = &v.Head.BestState
-		}
-	}
-	if !behind && needs == nil {
-		return nil
-	}
-	neighbours := slices.DeleteFunc(slices.Clone(n.links.admitted), func(key aggregate.Key) bool {
-		linked, _ := v.network.Link(key[:])
-		return !linked || slices.ContainsFunc(v.Peers, func(p aggregate.Peer) bool { return p.Signing == key && p.Silent && p.Heard })
-	})
-	rand.Shuffle(len(neighbours), func(i, j int) { neighbours[i], neighbours[j] = neighbours[j], neighbours[i] })
-	limit := 2*n.roundConfig(v.rules).MaxMessage() + 2*pageBytes
-	e.start(ctx, func(ctx context.Context) store.Change {
-		for _, neighbour := range neighbours {
-			ctx, cancel := context.WithTimeout(ctx, errandLimit)
-			ask := asker(func(q question) ([]byte, error) {
-				encoded, _ := cbor.Marshal(q) // a fixed type cannot fail
-				return v.network.Fetch(ctx, neighbour[:], encoded, limit)
-			})
-			var change store.Change
-			err := errNothingNew
-			if behind {
-				change, err = n.fetchLanding(ctx, ask, v.Head)
-			}
-			if err != nil && needs != nil {
-				change = store.Change{}
-				change.Checkpoint, err = ask.checkpoint(*needs)
-			}
-			if cancel(); err == nil {
-				return change
-			}
-		}
-		return store.Change{} // the next errand tries again
-	})
-	return nil
 }
 
 var errNothingNew = errors.New("the neighbour has nothing that this site lacks")
@@ -134,31 +58,48 @@ func (ask asker) checkpoint(hash aggregate.Hash) (*store.Checkpoint, error) {
 	return &store.Checkpoint{Hash: hash, State: state}, nil
 }
 
+func (ask asker) page(height uint64) (page []store.Link, err error) {
+	encoded, err := ask(question{Height: height})
+	if err == nil {
+		err = cbor.Unmarshal(encoded, &page)
+	}
+	return page, err
+}
+
 // links verifies a neighbour's links onto the chain, and returns them.
 func (ask asker) links(chain *aggregate.Chain) (links []store.Link, err error) {
 	for {
-		encoded, err := ask(question{Height: uint64(len(chain.Entries))})
-		var page []store.Link
-		if err := errors.Join(err, cbor.Unmarshal(encoded, &page)); err != nil {
+		page, err := ask.page(uint64(len(chain.Entries)))
+		if err != nil {
 			return nil, err
 		}
+		size := 0
 		for _, link := range page {
 			if err := chain.Verify(aggregate.Link(link)); err != nil {
 				return nil, err
 			}
+			size += linkBytes(link)
 		}
-		if links = append(links, page...); len(encoded) < pageBytes/2 {
+		if links = append(links, page...); size < pageBytes {
 			return links, nil
 		}
 	}
 }
 
+func linkBytes(link store.Link) int {
+	return len(link.Record) + len(link.Certificate) + len(link.Scores) + 16
+}
+
 // fetchLanding verifies the records that this site lacks, then fetches the
 // newest state that they attest, and the offers of the round that starts from it.
-func (s *site) fetchLanding(ctx context.Context, ask asker, from aggregate.Head) (change store.Change, err error) {
-	first := from.Height
-	if from.Blind {
+func (s *site) fetchLanding(ctx context.Context, ask asker, from aggregate.Standing) (change store.Change, err error) {
+	first := from.Head.Height
+	if from.Head.Blind {
 		first-- // this site's link of that height lacks the scores
+	}
+	// Reading this site's own chain takes long, and most errands find nothing.
+	if page, err := ask.page(first); len(page) == 0 {
+		return change, errors.Join(err, errNothingNew)
 	}
 	chain := s.newChain()
 	if err := s.follow(ctx, chain, first, chain.Trust); err != nil {
@@ -184,7 +125,7 @@ func (s *site) fetchLanding(ctx context.Context, ask asker, from aggregate.Head)
 	}
 	change.Step = &store.Step{
 		Height: head.Height, Head: head.Encode(), Links: links[:head.Height-first],
-		ClearResidual: true, KeepMessagesFrom: head.Height, Pinned: [][32]byte{head.State, head.BestState},
+		ClearResidual: true, KeepMessagesFrom: head.Height, Pinned: pins(from.Motions, head.State, head.BestState),
 	}
 	return change, nil
 }

@@ -132,7 +132,7 @@ func (h *home) timeRound(ctx context.Context, images *Data) Check {
 
 // tryPeers dials the members for a few seconds, as the node would, and sends them nothing.
 func (s *site) tryPeers(ctx context.Context) (peers []admin.Peer, err error) {
-	_, rules, err := s.position()
+	head, rules, err := s.position()
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +140,7 @@ func (s *site) tryPeers(ctx context.Context) (peers []admin.Peer, err error) {
 	for _, m := range rules.Keyring() {
 		members = append(members, aggregate.Peer{Member: m})
 	}
-	network, err := s.openNetwork(s.admitted(members), s.settings.Listen)
+	network, err := s.openNetwork(s.admitted(head, members), s.settings.Listen)
 	if err != nil {
 		return nil, err
 	}

@@ -84,10 +84,7 @@ func (l *loop) storedStep(s *aggregate.Step) *store.Step {
 		Height: height, Head: s.After.Encode(), Links: []store.Link{store.Link(s.Link)},
 		TakePending: s.TakePending, ClearResidual: s.ClearResidual, Complete: !standing.Incomplete,
 		// A member that catches up lands on the height before, and needs its state.
-		Pinned: [][32]byte{s.Before.State, s.After.State, s.After.BestState},
-	}
-	for _, pending := range standing.Motions {
-		stored.Pinned = append(stored.Pinned, pending.Motion.State)
+		Pinned: pins(standing.Motions, s.Before.State, s.After.State, s.After.BestState),
 	}
 	var lag uint64
 	for _, p := range standing.Peers {
@@ -95,6 +92,14 @@ func (l *loop) storedStep(s *aggregate.Step) *store.Step {
 	}
 	stored.KeepMessagesFrom = height - min(height, max(leastKept, min(mostKept, lag)))
 	return stored
+}
+
+// pins adds to the checkpoints that must be kept those that a rollback may yet need.
+func pins(motions []aggregate.Pending, states ...[32]byte) [][32]byte {
+	for _, pending := range motions {
+		states = append(states, pending.Motion.State)
+	}
+	return states
 }
 
 func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {

@@ -43,18 +43,21 @@ func refused(t *testing.T, err error, want string) {
 // testSite is a real node on loopback, with a learner that only pretends.
 type testSite struct {
 	*Node
-	t      *testing.T
-	dir    string
-	card   charter.Member
-	images int
-	delay  time.Duration
-	broken bool         // its loss is NaN
-	limit  atomic.Int64 // its training blocks in rounds past this one; zero for none
-	stop   func()
-	ended  chan struct{}
+	t       *testing.T
+	dir     string
+	card    charter.Member
+	images  int
+	delay   time.Duration
+	broken  bool         // its loss is NaN
+	limit   atomic.Int64 // its training blocks in rounds past this one; zero for none
+	reseeds atomic.Int64
+	stop    func()
+	ended   chan struct{}
 }
 
 func (s *testSite) trainCount() int { return s.images }
+
+func (s *testSite) reseed() { s.reseeds.Add(1) }
 
 func (s *testSite) train(ctx context.Context, weights []float32, round int, _ func(float64)) ([]float32, float64, error) {
 	for end := time.Now().Add(s.delay); time.Now().Before(end) || s.limit.Load() != 0 && int64(round) > s.limit.Load(); time.Sleep(10 * time.Millisecond) {

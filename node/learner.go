@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/binary"
 
 	"consilium/model"
 	"consilium/node/charter"
@@ -12,6 +14,8 @@ import (
 // done with one. The node makes one call at a time.
 type learner interface {
 	trainCount() int
+	// reseed makes the training to come differ from all before, by a secret.
+	reseed()
 	train(ctx context.Context, weights []float32, round int, progress func(done float64)) (trained []float32, loss float64, err error)
 	score(ctx context.Context, weights []float32, test bool) (evaluation, error)
 }
@@ -35,6 +39,12 @@ func newBuiltIn(c *charter.Charter, site string, d *Data) (*builtIn, error) {
 }
 
 func (b *builtIn) trainCount() int { return b.data.Train.Len() }
+
+func (b *builtIn) reseed() {
+	var secret [8]byte
+	_, _ = rand.Read(secret[:]) // it never fails
+	b.trainer.Reseed(binary.BigEndian.Uint64(secret[:]))
+}
 
 func (b *builtIn) train(ctx context.Context, weights []float32, round int, progress func(float64)) ([]float32, float64, error) {
 	if err := b.model.SetState(weights); err != nil {

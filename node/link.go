@@ -24,41 +24,56 @@ type links struct {
 
 // admitted is who may connect: the members, and newcomers whose motion has a
 // quorum. A newcomer itself knows today's members only from its invitation.
-func (s *site) admitted(peers []aggregate.Peer) (keys []aggregate.Key) {
-	admit := func(key aggregate.Key) {
-		if !slices.ContainsFunc(keys, func(other aggregate.Key) bool { return [8]byte(other[:]) == [8]byte(key[:]) }) {
+func (s *site) admitted(head aggregate.Head, peers []aggregate.Peer) (keys []aggregate.Key) {
+	for _, p := range peers {
+		keys = append(keys, p.Signing)
+	}
+	if member, _ := s.membership(head); !member {
+		keys = append(keys, s.outsiders(head)...)
+	}
+	return s.withSelf(keys)
+}
+
+// outsiders are the contacts that were no members up to this head. They may have been admitted since.
+func (s *site) outsiders(head aggregate.Head) (keys []aggregate.Key) {
+	members, former := s.roll(head)
+	for _, contact := range s.contacts.all() {
+		if key := contact.SigningKey; !hasKey(members, key) && !hasKey(former, key) && key != s.self.SigningKey {
 			keys = append(keys, key)
 		}
 	}
-	admit(s.self.SigningKey)
-	member := false
-	for _, p := range peers {
-		admit(p.Signing)
-		member = member || !p.Guest && p.Member == s.self.Keys()
-	}
-	if !member {
-		for _, contact := range s.contacts.all() {
-			admit(contact.SigningKey)
+	return keys
+}
+
+// withSelf leaves out a key that starts as an earlier one does, since the network knows keys by their start.
+func (s *site) withSelf(others []aggregate.Key) []aggregate.Key {
+	keys := []aggregate.Key{s.self.SigningKey}
+	for _, key := range others {
+		if !slices.ContainsFunc(keys, func(other aggregate.Key) bool { return [8]byte(other[:]) == [8]byte(key[:]) }) {
+			keys = append(keys, key)
 		}
 	}
 	slices.SortFunc(keys, func(a, b aggregate.Key) int { return slices.Compare(a[:], b[:]) })
 	return keys
 }
 
-func (s *site) openNetwork(admitted []aggregate.Key, listen []string) (*gossip.Network, error) {
-	config := gossip.Config{
-		Key: s.keys.identity().Signing, Federation: s.federation, Listen: listen,
-		MaxMessage: s.roundConfig(s.founding).MaxMessage(), Archive: s.store, Answer: s.answer,
-	}
+func (s *site) networkConfig(admitted []aggregate.Key) gossip.Config {
+	config := gossip.Config{Key: s.keys.identity().Signing, Federation: s.federation, MaxMessage: s.roundConfig(s.founding).MaxMessage()}
 	for _, key := range admitted {
 		config.Members = append(config.Members, ed25519.PublicKey(key[:]))
 	}
+	return config
+}
+
+func (s *site) openNetwork(admitted []aggregate.Key, listen []string) (*gossip.Network, error) {
+	config := s.networkConfig(admitted)
+	config.Listen, config.Archive, config.Answer = listen, s.store, s.answer
 	return gossip.Open(config)
 }
 
 // relink keeps the network in step with who is a member and where they say they are.
 func (n *Node) relink(standing aggregate.Standing) error {
-	if err := n.readmit(n.admitted(standing.Peers)); err != nil {
+	if err := n.readmit(n.admitted(standing.Head, standing.Peers)); err != nil {
 		return err
 	}
 	n.network.Want(n.machine.Window())

@@ -102,6 +102,16 @@ func (s *site) Sign(context.Context, admin.Request) (admin.Motion, error) {
 
 // Sign checks a motion and adds this site's signature.
 func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Motion, err error) {
+	v := n.view.Load()
+	if v == nil {
+		return signed, errors.New("the node is still starting; type this again when 'consilium status' no longer says so")
+	}
+	var target *store.Checkpoint
+	if request.Kind == aggregate.Rollback {
+		if target, err = n.rollbackTarget(ctx, v, request.Number); err != nil {
+			return signed, err
+		}
+	}
 	done := make(chan struct{})
 	select {
 	case <-ctx.Done():
@@ -110,13 +120,13 @@ func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Mo
 		defer close(done)
 		var motion aggregate.Motion
 		var newcomer []charter.Member
-		if motion, newcomer, err = n.draft(ctx, request); err != nil {
+		if motion, newcomer, err = n.draft(request, target); err != nil {
 			return nil
 		}
 		if n.passedWithout(motion) {
 			signed = n.describeMotion(aggregate.Pending{Motion: motion}, 0)
 		} else if err = n.check(motion); err == nil {
-			signed, fatal = n.sign(motion, newcomer)
+			signed, fatal = n.sign(motion, newcomer, target)
 			err = fatal
 		}
 		return fatal
@@ -137,7 +147,7 @@ func (n *Node) passedWithout(motion aggregate.Motion) bool {
 }
 
 // draft puts a request in the one form that every admin's must take.
-func (n *Node) draft(ctx context.Context, r admin.Request) (motion aggregate.Motion, newcomer []charter.Member, err error) {
+func (n *Node) draft(r admin.Request, target *store.Checkpoint) (motion aggregate.Motion, newcomer []charter.Member, err error) {
 	motion.Kind = r.Kind
 	switch r.Kind {
 	case aggregate.Pause, aggregate.Resume:
@@ -163,34 +173,48 @@ func (n *Node) draft(ctx context.Context, r admin.Request) (motion aggregate.Mot
 		motion.Setting = key.Key + "=" + key.Value
 		return motion, nil, err
 	case aggregate.Rollback:
-		motion.Number, motion.Pause = r.Number, r.Pause
-		motion.State, err = n.rollbackTarget(ctx, r.Number)
+		motion.Number, motion.Pause, motion.State = r.Number, r.Pause, target.Hash
 	default:
 		err = fmt.Errorf("there is no motion %q", r.Kind)
 	}
 	return motion, newcomer, err
 }
 
-func (n *Node) rollbackTarget(ctx context.Context, number int) (aggregate.Hash, error) {
-	h, err := n.history(ctx)
+// rollbackTarget returns the checkpoint itself. Every signer must hold it, or a
+// rollback could be decided that nobody can apply.
+func (s *site) rollbackTarget(ctx context.Context, v *view, number int) (*store.Checkpoint, error) {
+	h, err := s.history(ctx)
 	if err != nil {
-		return aggregate.Hash{}, err
+		return nil, err
 	}
 	if number < 0 || number >= len(h.rounds) {
-		return aggregate.Hash{}, fmt.Errorf("there is no round %d to go back to; choose one that 'consilium checkpoints' lists", number)
+		return nil, fmt.Errorf("there is no round %d to go back to; choose one that 'consilium checkpoints' lists", number)
 	}
-	stored, err := n.store.Checkpoints()
-	target, held := h.held(number, stored)
-	// Whoever signed first holds the checkpoint, and keeps it while the signature stands.
-	for _, p := range n.view.Load().Motions {
+	stored, err := s.store.Checkpoints()
+	if err != nil {
+		return nil, err
+	}
+	target, _ := h.held(number, stored)
+	for _, p := range v.Motions {
 		if m := p.Motion; m.Kind == aggregate.Rollback && m.Number == number && h.names(number, m.State) {
-			return m.State, err
+			target = m.State
 		}
 	}
-	if !held && err == nil {
-		err = fmt.Errorf("this site no longer holds the checkpoint of round %d; choose one that 'consilium checkpoints' lists", number)
+	if state, err := s.checkpoint(target); state != nil || err != nil {
+		return &store.Checkpoint{Hash: target, State: state}, err
 	}
-	return target, err
+	var members []aggregate.Key
+	for _, m := range v.rules.Members {
+		members = append(members, m.SigningKey)
+	}
+	fetched := s.askAround(ctx, v.network, v.awake(members), func(ask asker) (change store.Change, err error) {
+		change.Checkpoint, err = ask.checkpoint(target)
+		return change, err
+	})
+	if fetched.Checkpoint == nil {
+		err = fmt.Errorf("neither this site nor a neighbour holds the checkpoint of round %d; choose one that 'consilium checkpoints' lists", number)
+	}
+	return fetched.Checkpoint, err
 }
 
 // check refuses a motion that would change nothing, or leave an unsound charter.
@@ -201,8 +225,8 @@ func (n *Node) check(motion aggregate.Motion) error {
 		names = append(names, m.Name)
 	}
 	known := slices.Contains(names, motion.Member.Name)
-	switch member, _ := n.membership(head); {
-	case !member:
+	switch members, former := n.roll(head); {
+	case !hasKey(members, n.self.SigningKey):
 		return errors.New("this site is no member, so its signature does not count; see 'consilium status'")
 	case motion.Kind == aggregate.Add && known:
 		return fmt.Errorf("%s is a member already; to give it new keys, use 'consilium members replace'", motion.Member.Name)
@@ -210,6 +234,8 @@ func (n *Node) check(motion aggregate.Motion) error {
 		return fmt.Errorf("there is no member %q; the members are %s", motion.Member.Name, strings.Join(names, ", "))
 	case motion.Kind == aggregate.Replace && slices.Contains(n.rules.Keyring(), motion.Member):
 		return fmt.Errorf("%s has these keys already; give the card of its new home", motion.Member.Name)
+	case hasKey(former, motion.Member.Signing):
+		return fmt.Errorf("these keys of %s were put out, and cannot come back; have it run 'consilium init' in a new home, and send the new card", motion.Member.Name)
 	case motion.Kind == aggregate.Pause && head.Paused:
 		return errors.New("the federation is paused already; 'consilium resume' lets it go on")
 	case motion.Kind == aggregate.Resume && !head.Paused:
@@ -221,10 +247,10 @@ func (n *Node) check(motion aggregate.Motion) error {
 	return err
 }
 
-func (n *Node) sign(motion aggregate.Motion, newcomer []charter.Member) (admin.Motion, error) {
+func (n *Node) sign(motion aggregate.Motion, newcomer []charter.Member, target *store.Checkpoint) (admin.Motion, error) {
 	encoded, err := cbor.Marshal(signedMotions{len(n.view.Load().Head.Motions), n.machine.Sign(motion)})
 	if err == nil {
-		err = errors.Join(n.store.Commit(store.Change{Signed: encoded}), n.contacts.note(newcomer...))
+		err = errors.Join(n.store.Commit(store.Change{Signed: encoded, Checkpoint: target}), n.contacts.note(newcomer...))
 	}
 	v := n.publish()
 	i := slices.IndexFunc(v.Motions, func(p aggregate.Pending) bool { return p.Motion == motion })

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -31,12 +32,16 @@ func pass(r admin.Request, signers ...*testSite) {
 	}
 }
 
-func (f *federation) invite(by, newcomer *testSite) {
+func (s *testSite) accept(from *testSite) {
 	var invitation bytes.Buffer
-	check(f.t, by.Invitation(f.t.Context(), &invitation))
-	path := filepath.Join(f.t.TempDir(), "invitation.toml")
-	check(f.t, os.WriteFile(path, invitation.Bytes(), 0o600))
-	check(f.t, Join(f.t.Context(), newcomer.dir, must(charter.Read(path))))
+	check(s.t, from.Invitation(s.t.Context(), &invitation))
+	path := filepath.Join(s.t.TempDir(), "invitation.toml")
+	check(s.t, os.WriteFile(path, invitation.Bytes(), 0o600))
+	check(s.t, Join(s.t.Context(), s.dir, must(charter.Read(path))))
+}
+
+func (f *federation) invite(by, newcomer *testSite) {
+	newcomer.accept(by)
 	f.sites = append(f.sites, newcomer)
 	f.start(newcomer)
 }
@@ -75,6 +80,16 @@ func TestMembersAreAddedRekeyedAndRemoved(t *testing.T) {
 	if phase := a.status().Phase; phase != "removed" {
 		t.Errorf("the removed site is %s", phase)
 	}
+	_, err := b.Sign(t.Context(), admin.Request{Kind: "add", Card: a.cardFile()})
+	refused(t, err, "cannot come back")
+	newcomer := newSite(t, "f", 0)
+	sign(admin.Request{Kind: "add", Card: newcomer.cardFile()}, b)
+	newcomer.accept(b)
+	waiting := must(newcomer.open())
+	if let := waiting.admitted(b.view.Load().Head, b.view.Load().Peers); len(let) != 5 || slices.Contains(let, a.card.Keys().Signing) {
+		t.Errorf("a newcomer that has caught up lets in %x", let)
+	}
+	check(t, waiting.Close())
 	pass(admin.Request{Kind: "extend", Number: 1}, b, c, again)
 	finish(t, 3, all[1:]...)
 	if got := rosters(again); !slices.Equal(got, []string{"abcd", "abcde", "bcde"}) {
@@ -122,11 +137,17 @@ func TestPauseSetRollbackResume(t *testing.T) {
 	sign(admin.Request{Kind: "set", Setting: "exchange.density=1.0"}, a)
 	pass(admin.Request{Kind: "set", Setting: " exchange.density = 1"}, f.sites[1], d)
 	await(t, "the setting", f.sites, func(s admin.Status) bool { return s.Height == d.status().Height })
+	if a.reseeds.Load() > 0 {
+		t.Error("a run with no fault left its seed")
+	}
 	pass(admin.Request{Kind: "rollback", Number: 1}, quorum...)
 	await(t, "the rollback", f.sites, func(s admin.Status) bool { return s.Phase == "paused" && s.Round == 1 })
 	pass(admin.Request{Kind: "resume"}, quorum...)
 	finish(t, 5, f.sites...)
 
+	if a.reseeds.Load() == 0 {
+		t.Error("the rounds after the rollback were trained as before, so two sums could be compared exactly")
+	}
 	after := d.history()
 	if after[0].StateHash != before[0].StateHash || after[1].StateHash == before[1].StateHash {
 		t.Errorf("the history was %+v and is %+v", before, after)
@@ -141,4 +162,29 @@ func TestPauseSetRollbackResume(t *testing.T) {
 	if !slices.Equal(passed, []string{"pause", "set exchange.density=1", "rollback 1", "resume"}) {
 		t.Errorf("the audit lists %v", passed)
 	}
+}
+
+func TestRollbackIsSignedOnlyWithItsCheckpointInHand(t *testing.T) {
+	t.Parallel()
+	const rounds = mostKept + 6
+	f := newFederation(t, 4, "rounds="+strconv.Itoa(rounds), "exchange.dropout_after=3s")
+	a, b, c, d := f.sites[0], f.sites[1], f.sites[2], f.sites[3]
+	b.limit.Store(2)
+	f.start(f.sites...)
+	await(t, "round 2", f.sites, atRound(2))
+	a.stop()
+	b.limit.Store(0)
+	finish(t, rounds, b, c, d)
+
+	// Only a, which skips the rounds between, still holds round 2.
+	back := admin.Request{Kind: "rollback", Number: 2, Pause: true}
+	_, err := b.Sign(t.Context(), back)
+	refused(t, err, "neither this site nor a neighbour")
+	f.start(a)
+	finish(t, rounds, f.sites...)
+	await(t, "a link to a", []*testSite{b}, func(admin.Status) bool { return must(b.Peers(t.Context()))[0].Direct })
+	sign(back, b)
+	a.stop()
+	pass(back, c, d)
+	await(t, "the rollback", f.sites[1:], func(s admin.Status) bool { return s.Paused && s.Round == 2 })
 }

@@ -5,6 +5,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
@@ -92,6 +93,11 @@ func (n *Node) resume() error {
 	head, rules, err := n.position()
 	if err != nil {
 		return err
+	}
+	for _, m := range rules.Members {
+		if m.SigningKey == n.self.SigningKey && m.Name != n.self.Name {
+			return fmt.Errorf("the members know this site as %s; put that name back in %s", m.Name, n.path(siteFile))
+		}
 	}
 	if n.learner, err = n.newLearner(rules); err != nil {
 		return err

@@ -72,6 +72,31 @@ func TestSiteComesBackFromFarBehind(t *testing.T) {
 	if got := rosters(d); got[held-1] != "abc" || got[rounds-1] != "abcd" {
 		t.Errorf("the rosters are %v", got)
 	}
+	if lost, kept := must(d.Disclosure(t.Context())).Unlisted, must(a.Disclosure(t.Context())).Unlisted; lost < 1 || kept != 0 {
+		t.Errorf("the wiped site owns to %d unlisted contributions, and another to %d", lost, kept)
+	}
+}
+
+func TestWipedFounderCatchesUpFromALaterMember(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 3, "rounds=1")
+	a, b, c, e := f.sites[0], f.sites[1], f.sites[2], newSite(t, "e", 0)
+	f.start(f.sites...)
+	finish(t, 1, f.sites...)
+	sign(admin.Request{Kind: "add", Card: e.cardFile()}, a, b, c)
+	f.invite(a, e)
+	await(t, "e's admission", f.sites, func(s admin.Status) bool {
+		return len(e.view.Load().Head.Motions) == 1 && s.Height == e.status().Height
+	})
+	// A record must follow the one that admits e, for a site to land on.
+	sign(admin.Request{Kind: "pause"}, a, b, c)
+	await(t, "the pause", f.sites, func(s admin.Status) bool { return s.Paused })
+	a.stop()
+	b.stop()
+	c.stop()
+	check(t, os.RemoveAll(filepath.Join(c.dir, storeDir)))
+	f.start(c)
+	await(t, "c to catch up", []*testSite{c}, func(s admin.Status) bool { return s.Height == e.status().Height })
 }
 
 func TestRestoreRefusesAndLosesNothing(t *testing.T) {
@@ -118,6 +143,9 @@ func TestOpenRefuses(t *testing.T) {
 	edit(b, siteFile, "/ip4/127.0.0.1/tcp/0", a.Card().Addresses[0])
 	_, err = b.open()
 	refused(t, err, "is unavailable")
+	edit(b, siteFile, "name = 'b'", "name = 'B'")
+	_, err = b.open()
+	refused(t, err, "know this site as b")
 	edit(b, charterFile, "epochs = 1", "epochs = 2")
 	_, err = b.open()
 	refused(t, err, "another charter")

@@ -102,14 +102,23 @@ func damaged(cause error) error { return fmt.Errorf("%w (%w)", store.ErrDamaged,
 
 // membership tells a member from a newcomer and from a site that was put out.
 func (s *site) membership(head aggregate.Head) (member, removed bool) {
-	members := s.founding.Keyring()
-	ever := slices.Contains(members, s.self.Keys())
+	members, former := s.roll(head)
+	return hasKey(members, s.self.SigningKey), hasKey(former, s.self.SigningKey)
+}
+
+// roll is today's members, and those that were removed or given new keys.
+func (s *site) roll(head aggregate.Head) (members, former []aggregate.Member) {
+	members = s.founding.Keyring()
 	for _, motion := range head.Motions {
+		former = append(former, members...)
 		members = motion.Apply(members)
-		ever = ever || slices.Contains(members, s.self.Keys())
+		former = slices.DeleteFunc(former, func(m aggregate.Member) bool { return hasKey(members, m.Signing) })
 	}
-	member = slices.Contains(members, s.self.Keys())
-	return member, ever && !member
+	return members, former
+}
+
+func hasKey(members []aggregate.Member, key aggregate.Key) bool {
+	return slices.ContainsFunc(members, func(m aggregate.Member) bool { return m.Signing == key })
 }
 
 // follow adds the stored links to a chain, until it has height of them.

@@ -36,6 +36,9 @@ func (l *loop) train(ctx context.Context, work aggregate.Work) ([]float32, []agg
 	if err != nil {
 		return nil, nil, err
 	}
+	if work.Repeat {
+		l.learner.reseed()
+	}
 	trained, loss, err := l.learner.train(ctx, work.Weights, work.Round+1, func(done float64) {
 		if l.Training != nil {
 			l.Training(work.Round+1, done)

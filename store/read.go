@@ -32,7 +32,7 @@ func (s *Store) Load() (saved Saved, err error) {
 	if err != nil {
 		return saved, err
 	}
-	err = s.db.View(func(txn *badger.Txn) error {
+	err = s.view(func(txn *badger.Txn) error {
 		slot, failed := residualSlot(txn)
 		read := func(key []byte) []byte {
 			value, err := get(txn, key)
@@ -72,7 +72,7 @@ func (s *Store) Signed() ([]byte, error) { return s.get([]byte{keySigned}) }
 // MessageIDs lists the messages held for a height.
 func (s *Store) MessageIDs(height uint64) (ids [][32]byte, err error) {
 	prefix := key(keyMessage, height)
-	err = s.db.View(func(txn *badger.Txn) error {
+	err = s.view(func(txn *badger.Txn) error {
 		for _, key := range keys(txn, prefix) {
 			ids = append(ids, [32]byte(key[len(prefix):]))
 		}
@@ -91,7 +91,7 @@ func (s *Store) Checkpoint(hash [32]byte) ([]byte, error) { return s.get(checkpo
 
 // Checkpoints lists the hashes of the states that are held, oldest first.
 func (s *Store) Checkpoints() (hashes [][32]byte, err error) {
-	err = s.db.View(func(txn *badger.Txn) error {
+	err = s.view(func(txn *badger.Txn) error {
 		hashes, err = checkpointHashes(txn)
 		return err
 	})
@@ -117,7 +117,7 @@ func (s *Store) Link(height uint64) (link Link, err error) {
 
 // Disclosures returns them all, by height.
 func (s *Store) Disclosures() (all []Disclosure, err error) {
-	err = s.db.View(func(txn *badger.Txn) error {
+	err = s.view(func(txn *badger.Txn) error {
 		for _, key := range keys(txn, []byte{keyDisclosure}) {
 			encoded, err := get(txn, key)
 			var d Disclosure

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -56,6 +57,8 @@ type Store struct {
 	dir     string
 	logFile int64
 	written int64 // bytes since the last collection
+
+	collecting sync.RWMutex
 }
 
 // Open opens or creates the store of a federation in dir. No value larger than
@@ -171,8 +174,15 @@ func valueOf(item *badger.Item) ([]byte, error) {
 	return value, nil
 }
 
+// view reads. Badger would delete a log file that it has collected from under a reader.
+func (s *Store) view(read func(*badger.Txn) error) error {
+	s.collecting.RLock()
+	defer s.collecting.RUnlock()
+	return s.db.View(read)
+}
+
 func (s *Store) get(key []byte) (value []byte, err error) {
-	err = s.db.View(func(txn *badger.Txn) error {
+	err = s.view(func(txn *badger.Txn) error {
 		value, err = get(txn, key)
 		return err
 	})
@@ -195,6 +205,8 @@ func (s *Store) collect() error {
 		return nil
 	}
 	s.written = 0
+	s.collecting.Lock()
+	defer s.collecting.Unlock()
 	// Badger learns what is garbage only in a compaction, and our few small keys
 	// would take thousands of rounds to cause one. Dropping a prefix forces it.
 	flush := []byte{keyFlush}

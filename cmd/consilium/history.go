@@ -91,6 +91,9 @@ func disclosureCommand() *cobra.Command {
 				s.Time.UTC().Format(time.RFC3339), strconv.Itoa(s.Round), s.Kind, humanize.Bytes(uint64(s.Bytes)), listOr(s.To, "-"), listOr(s.SumWith, "-"),
 			})
 		}
-		printRows(w, rows, "None has left this site.")
+		printRows(w, rows, "None is listed.")
+		if d.Unlisted > 0 {
+			fmt.Fprintf(w, "\nThe list is incomplete, because the store was lost or restored. Contributions that the records name and it lacks: %d.\n", d.Unlisted)
+		}
 	})
 }

@@ -106,6 +106,8 @@ type Disclosure struct {
 	Name    string `json:"name"`
 	Privacy bool   `json:"privacy"` // differential privacy
 	Sent    []Sent `json:"sent"`
+	// Unlisted counts the contributions that the records name and Sent lacks, as the store was lost since.
+	Unlisted int `json:"unlisted"`
 }
 
 // Sent is one message that left a site.
