@@ -83,9 +83,7 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 	case StateHash(saved.State) != m.head.State:
 		return nil, errors.New("the last checkpoint misses its hash")
 	}
-	if m.self >= 0 {
-		m.peers[m.self].idle = identity.Weight == 0
-	}
+	m.SetWeight(identity.Weight)
 	for _, motion := range saved.Signed {
 		m.Sign(motion)
 	}
@@ -102,6 +100,13 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 		}
 	}
 	return m, m.enterHeight(now)
+}
+
+// SetWeight changes the training-set size that this site's offers name from now on.
+func (m *Machine) SetWeight(weight uint32) {
+	if m.identity.Weight = weight; m.self >= 0 {
+		m.peers[m.self].idle = weight == 0
+	}
 }
 
 // patience is the first view's timeout, and the grace after which a proposal

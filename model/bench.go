@@ -33,7 +33,7 @@ type BenchResult struct {
 // Bench times whole training steps, optimiser included, on random images of three
 // classes for c.Duration, and then Predict on one image for a quarter of that.
 func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
-	m, err := newModel(Spec{c.Model, c.Size, c.Channels, []string{"a", "b", "c"}}, 1, c.Kernel)
+	m, err := newModel(Spec{Name: c.Model, Size: c.Size, Channels: c.Channels, Classes: []string{"a", "b", "c"}}, 1, c.Kernel)
 	if err != nil {
 		return BenchResult{}, err
 	}
@@ -51,8 +51,8 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	t := NewTrainer(m, set, Training{WeightDecay: 0.01})
 	t.weights = classWeights(set.Counts())
 	step, err := medianTime(ctx, c.Duration, func() error {
-		t.step(batch, 1e-3)
-		return nil
+		_, err := t.step(batch, 1e-3)
+		return err
 	})
 	if err != nil {
 		return BenchResult{}, err
@@ -72,7 +72,7 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 
 // noise is a set of n random images.
 func noise(spec Spec, n int) *data.Set {
-	set, random := data.NewSet(spec.Classes, spec.Size, spec.Channels), rand.NewPCG(1, 0)
+	set, random := data.NewSet(spec.DataOptions()), rand.NewPCG(1, 0)
 	for i := range n {
 		img := image.NewRGBA(image.Rect(0, 0, spec.Size, spec.Size))
 		for j := range img.Pix {

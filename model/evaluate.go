@@ -31,7 +31,9 @@ func (m *Model) Evaluate(ctx context.Context, set *data.Set) (Metrics, Tally, er
 		}
 		count := min(batch, set.Len()-first)
 		for i := range count {
-			set.Image(first+i, buffer[i*values:])
+			if err := set.Image(first+i, buffer[i*values:]); err != nil {
+				return Metrics{}, Tally{}, err
+			}
 		}
 		images := tensor.New(tensor.WithShape(count, spec.Size, spec.Size, spec.Channels), tensor.WithBacking(buffer[:count*values]))
 		probabilities, err := m.Predict(images)

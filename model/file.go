@@ -56,8 +56,9 @@ func (m *Model) Save(w io.Writer) error {
 		"size":         strconv.Itoa(m.spec.Size),
 		"channels":     strconv.Itoa(m.spec.Channels),
 		"classes":      string(classes),
-		"mean":         fmt.Sprint(inputMean),
-		"std":          fmt.Sprint(inputStd),
+		"window":       m.spec.Window,
+		"clahe":        fmt.Sprint(m.spec.CLAHE),
+		"normalise":    m.spec.Normalise,
 	}, w)
 }
 
@@ -164,19 +165,17 @@ func fromMetadata(meta map[string]string) (*Model, error) {
 	if version > formatVersion {
 		return nil, fmt.Errorf("it has format %d and this program reads format %d; upgrade Consilium", version, formatVersion)
 	}
-	spec := Spec{Name: meta["architecture"]}
-	var mean, std float64
+	spec := Spec{Name: meta["architecture"], Window: meta["window"], Normalise: meta["normalise"]}
 	for _, field := range []struct {
 		key   string
 		value any
-	}{{"size", &spec.Size}, {"channels", &spec.Channels}, {"classes", &spec.Classes}, {"mean", &mean}, {"std", &std}} {
+	}{{"size", &spec.Size}, {"channels", &spec.Channels}, {"classes", &spec.Classes}, {"clahe", &spec.CLAHE}} {
 		if json.Unmarshal([]byte(meta[field.key]), field.value) != nil {
 			return nil, fmt.Errorf("its metadata has no valid %q; %s", field.key, copyAgain)
 		}
 	}
-	if mean != inputMean || std != inputStd {
-		return nil, fmt.Errorf("it normalises by mean %g and std %g, where format %d has %g and %g; %s",
-			mean, std, formatVersion, inputMean, inputStd, copyAgain)
+	if spec.Window == "" || spec.Normalise == "" {
+		return nil, fmt.Errorf("its metadata lacks the window or the normalisation; %s", copyAgain)
 	}
 	m, err := New(spec, 0)
 	if err != nil {

@@ -2,11 +2,13 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"consilium/model/data"
 	"consilium/model/nn"
 	"consilium/model/zoo"
 )
@@ -18,6 +20,16 @@ type Spec struct {
 	Name           string
 	Size, Channels int
 	Classes        []string
+	// Window and CLAHE are as in data.Options.
+	Window string
+	CLAHE  float64
+	// Normalise is one of Normalisations. Empty means DefaultNormalise.
+	Normalise string
+}
+
+// DataOptions prepares images as the model takes them.
+func (s Spec) DataOptions() data.Options {
+	return data.Options{Size: s.Size, Channels: s.Channels, Window: s.Window, CLAHE: s.CLAHE, Classes: s.Classes}
 }
 
 // A Tensor is a named stretch of the flat state. Convolution weights are in OHWI
@@ -46,13 +58,14 @@ func Catalogue() []Info {
 
 // A Model is a classifier and its weights. One goroutine uses it at a time.
 type Model struct {
-	spec    Spec
-	plan    plan
-	build   func(*nn.Network, int)
-	params  []nn.Param
-	state   []float32
-	version uint64 // counts changes to state
-	threads int    // 0 is a fair share of the cores
+	spec          Spec
+	normalisation normalisation
+	plan          plan
+	build         func(*nn.Network, int)
+	params        []nn.Param
+	state         []float32
+	version       uint64 // counts changes to state
+	threads       int    // 0 is a fair share of the cores
 }
 
 // New returns an untrained model. A seed gives the same weights on every CPU.
@@ -63,10 +76,13 @@ func newModel(spec Spec, seed uint64, kernelName string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec.Classes = slices.Clone(spec.Classes)
+	spec.Classes, spec.Window, spec.Normalise = slices.Clone(spec.Classes), cmp.Or(spec.Window, "file"), cmp.Or(spec.Normalise, DefaultNormalise)
 	m := &Model{
 		spec: spec, build: architecture.Build,
 		plan: plan{spec.Name, kernelName, spec.Size, spec.Channels, len(spec.Classes)},
+	}
+	if m.normalisation, err = parseNormalisation(spec.Normalise, spec.Channels); err != nil {
+		return nil, err
 	}
 	w, err := m.newWorkspace()
 	if err != nil {
@@ -102,7 +118,7 @@ func (s Spec) check() (zoo.Architecture, error) {
 		}
 		seen[class] = true
 	}
-	return a, nil
+	return a, s.DataOptions().Check()
 }
 
 // Spec returns what the model was built from.

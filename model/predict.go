@@ -10,12 +10,6 @@ import (
 	"consilium/model/nn"
 )
 
-// The network sees (pixel − inputMean) / inputStd. The constants owe nothing to any site's data.
-const (
-	inputMean = 0.5
-	inputStd  = 0.25
-)
-
 // inferencePixels bounds the memory of inference.
 const inferencePixels = 1 << 15
 
@@ -75,15 +69,11 @@ func (m *Model) infer(pixels []float32, use func(w *workspace, first int, logits
 	n, batch := len(pixels)/m.imageLen(), max(1, inferencePixels/(m.spec.Size*m.spec.Size))
 	for first := 0; first < n; first += batch {
 		w := m.borrow(min(batch, n-first))
-		normalise(w.images, pixels[first*m.imageLen():])
+		for i := range w.pass.N {
+			m.normalisation.apply(w.images[i*m.imageLen():], pixels[(first+i)*m.imageLen():][:m.imageLen()], m.spec.Channels)
+		}
 		use(w, first, w.net.Forward(&w.pass, w.images))
 		w.release()
-	}
-}
-
-func normalise(dst, src []float32) {
-	for i, v := range src[:len(dst)] {
-		dst[i] = (v - inputMean) / inputStd
 	}
 }
 

@@ -26,7 +26,7 @@ const maxBatchPixels = 1 << 24
 type Training struct {
 	Epochs, Batch, Rounds int // Epochs is per round; Rounds is the length of the schedule
 	LR, WeightDecay       float64
-	Augment               bool
+	Augment               Augmentation
 	Seed                  uint64
 }
 
@@ -79,7 +79,10 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 				return 0, err
 			}
 			batch := t.order[b*n/batches : (b+1)*n/batches]
-			loss := t.step(batch, rate)
+			loss, err := t.step(batch, rate)
+			if err != nil {
+				return 0, err
+			}
 			if math.IsNaN(loss) || math.IsInf(loss, 0) {
 				return 0, t.diverged("the loss")
 			}
@@ -126,19 +129,21 @@ func checkBatch(batch, size int) error {
 }
 
 // step trains on the images with these indices, and returns their loss.
-func (t *Trainer) step(batch []int, rate float64) float64 {
+func (t *Trainer) step(batch []int, rate float64) (float64, error) {
 	m := t.model
 	w := m.borrow(len(batch))
 	defer w.release()
 	t.labels = t.labels[:0]
 	for i, index := range batch {
 		t.labels = append(t.labels, t.set.Label(index))
-		t.set.Image(index, t.original)
+		if err := t.set.Image(index, t.original); err != nil {
+			return 0, err
+		}
 		image := w.images[i*m.imageLen():][:m.imageLen()]
-		if t.settings.Augment {
-			drawAugmentation(t.random).apply(image, t.original, m.spec.Size, m.spec.Channels)
+		if augment := t.settings.Augment; augment != (Augmentation{}) {
+			augment.draw(t.random).apply(image, t.original, m.spec.Size, m.spec.Channels, m.normalisation)
 		} else {
-			normalise(image, t.original)
+			m.normalisation.apply(image, t.original, m.spec.Channels)
 		}
 	}
 	w.pass.Training, w.pass.Random, w.pass.Grad = true, t.random, kernel.Resize(&w.grad, len(m.state))
@@ -147,7 +152,7 @@ func (t *Trainer) step(batch []int, rate float64) float64 {
 	w.net.Backward(&w.pass, w.dLogits)
 	t.optimiser.Step(w.engine, m.state, w.grad, rate, t.settings.WeightDecay)
 	m.version++
-	return loss
+	return loss, nil
 }
 
 // classWeights are inverse frequencies, capped, and scaled so that the mean image weighs 1.

@@ -14,6 +14,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model"
+	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/store"
 )
@@ -95,6 +96,7 @@ func (h *home) checkImages(ctx context.Context) []Check {
 	if err != nil {
 		return []Check{finding("data", "", err)}
 	}
+	defer func() { _ = images.Close() }() // only read
 	var counts []string
 	for class, count := range images.Train.Counts() {
 		counts = append(counts, fmt.Sprintf("%s %d", h.founding.Classes[class], count))
@@ -104,10 +106,14 @@ func (h *home) checkImages(ctx context.Context) []Check {
 	if skipped := images.Skipped; len(skipped) > 0 {
 		detail += fmt.Sprintf("; %d files passed over, such as %s (%s)", len(skipped), skipped[0].Path, skipped[0].Reason)
 	}
-	return []Check{finding("data", detail, nil), h.timeRound(ctx, images)}
+	checks := []Check{finding("data", detail, nil)}
+	for _, warning := range images.Warnings {
+		checks = append(checks, finding("data warning", warning, nil))
+	}
+	return append(checks, h.timeRound(ctx, images))
 }
 
-func (h *home) timeRound(ctx context.Context, images *Data) Check {
+func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 	rules := h.founding
 	first := make([]int, min(timedImages, images.Train.Len()))
 	for i := range first {

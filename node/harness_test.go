@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"consilium/model"
+	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/xai"
@@ -119,7 +120,7 @@ func (s *testSite) open() (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(s.t.Context(), h, func(*charter.Charter) (learner, error) { return s, nil })
+	return open(s.t.Context(), h, nil, func(*charter.Charter, *data.Source) (learner, error) { return s, nil })
 }
 
 // start opens the sites, tells them where every open site is, and runs them.

@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"consilium/aggregate"
+	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/tomlfile"
@@ -31,21 +32,23 @@ const (
 	doorFile     = "admin.json"
 	lockFile     = "lock"
 	storeDir     = "store"
+	cacheDir     = "cache"
 )
 
 // Settings is a site's own choices, which its admin may edit in site.toml.
 type Settings struct {
-	Name     string   `toml:"name" comment:"The name by which the charter knows this site."`
-	Data     string   `toml:"data" comment:"The images; a relative path starts at this folder. With none, the site only relays and votes."`
-	Listen   []string `toml:"listen" comment:"Multiaddrs to listen on. With none, the site only dials out."`
-	Announce []string `toml:"announce" comment:"Multiaddrs at which others reach this site, if they differ from listen."`
-	Admin    string   `toml:"admin" comment:"The loopback address of the admin API. Port 0 takes any free one."`
+	Name     string           `toml:"name" comment:"The name by which the charter knows this site."`
+	Data     string           `toml:"data" comment:"The images; a relative path starts at this folder. With none, the site only relays and votes."`
+	Listen   []string         `toml:"listen" comment:"Multiaddrs to listen on. With none, the site only dials out."`
+	Announce []string         `toml:"announce" comment:"Multiaddrs at which others reach this site, if they differ from listen."`
+	Admin    string           `toml:"admin" comment:"The loopback address of the admin API. Port 0 takes any free one."`
+	Images   data.Arrangement `toml:"images" comment:"Where the data keeps its labels and its patients. After a change, run 'consilium data reload'."`
 }
 
 // Check finds the mistakes in the settings that need no look at the disk.
 func (s Settings) Check() error {
 	probe := newKeys().member(s)
-	err := cmp.Or(charter.CheckAddresses(s.Listen), probe.Check(), admin.CheckAddress(s.adminAddress()))
+	err := cmp.Or(charter.CheckAddresses(s.Listen), probe.Check(), admin.CheckAddress(s.adminAddress()), s.Images.Check())
 	if i := slices.IndexFunc(s.Announce, unspecific.MatchString); err == nil && i >= 0 {
 		err = fmt.Errorf("others cannot dial %s; announce this site's public address or DNS name, and its port", s.Announce[i])
 	}
@@ -114,7 +117,7 @@ func Init(dir string, s Settings) (charter.Member, error) {
 		}
 	}
 	if _, err := os.Stat(s.dataPath(dir)); err != nil && s.Data != "" {
-		return charter.Member{}, fmt.Errorf("the images cannot be found (%w); name a folder of class folders or a MedMNIST .npz", err)
+		return charter.Member{}, fmt.Errorf("the images cannot be found (%w); name a folder of class folders, a CSV manifest or a MedMNIST .npz", err)
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return charter.Member{}, fmt.Errorf("%w; choose a --home that you may write to", err)

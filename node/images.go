@@ -2,45 +2,48 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/node/admin"
 )
 
-// Data is one site's images.
-type Data struct {
-	Train, Validation, Test *data.Set
-	Skipped                 []data.Skipped
-}
-
-// readImages gives empty sets for a site that has none.
-func (h *home) readImages(ctx context.Context, spec model.Spec) (*Data, error) {
+// readImages gives empty sets for a site that has none. The caller closes the source.
+func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, error) {
+	o := spec.DataOptions()
 	if h.settings.Data == "" {
-		none := data.NewSet(spec.Classes, spec.Size, spec.Channels)
-		return &Data{Train: none, Validation: none, Test: none}, nil
+		none := data.NewSet(o)
+		return &data.Source{Train: none, Validation: none, Test: none, All: none}, nil
+	}
+	// The charter's seed keys the split, so that a site with new keys keeps its test images apart.
+	o.Seed, o.Arrangement = uint64(h.founding.Seed), h.settings.Images
+	// Another model's images would push the charter's out of the cache.
+	if own := h.founding.Spec(); spec.Size == own.Size && spec.Channels == own.Channels && spec.Window == own.Window {
+		o.Cache = h.path(cacheDir)
 	}
 	path := h.settings.dataPath(h.dir)
-	// The charter's seed keys the split, so that a site with new keys keeps its test images apart.
-	source, err := data.Open(ctx, path, data.Options{Size: spec.Size, Channels: spec.Channels, Classes: spec.Classes, Seed: uint64(h.founding.Seed)})
+	source, err := data.Open(ctx, path, o)
 	if err != nil {
 		return nil, fmt.Errorf("the data named in %s: %w", h.path(siteFile), err)
 	}
 	if source.Train.Len() == 0 {
-		return nil, fmt.Errorf("%s leaves no image to train on; add images, or empty data in %s to only relay and vote", path, h.path(siteFile))
+		err := fmt.Errorf("%s leaves no image to train on; add images, or empty data in %s to only relay and vote", path, h.path(siteFile))
+		return nil, errors.Join(err, source.Close())
 	}
-	return &Data{source.Train, source.Validation, source.Test, source.Skipped}, nil
+	return source, nil
 }
 
-func (h *home) requireImages(ctx context.Context, spec model.Spec) (*Data, error) {
+func (h *home) requireImages(ctx context.Context, spec model.Spec) (*data.Source, error) {
 	if h.settings.Data == "" {
 		return nil, fmt.Errorf("%s has no images; name them as data in %s", h.self.Name, h.path(siteFile))
 	}
 	return h.readImages(ctx, spec)
 }
 
-// Images reads a home's images, split as its node splits them, for a model to be tested on.
-func Images(ctx context.Context, dir string, spec model.Spec) (*Data, error) {
+// Images reads a home's images, split as its node splits them, for a model to be tested on. The caller closes the source.
+func Images(ctx context.Context, dir string, spec model.Spec) (*data.Source, error) {
 	h, err := readJoinedHome(dir)
 	if err != nil {
 		return nil, err
@@ -49,7 +52,8 @@ func Images(ctx context.Context, dir string, spec model.Spec) (*Data, error) {
 }
 
 // TrainAlone trains the charter's model on a home's images alone, for the charter's rounds.
-func TrainAlone(ctx context.Context, dir string, progress func(round, rounds int, loss float64)) (*model.Model, *Data, error) {
+// The metrics are of the site's test images, and nil if it has none.
+func TrainAlone(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ *model.Model, _ *model.Metrics, err error) {
 	h, err := readJoinedHome(dir)
 	if err != nil {
 		return nil, nil, err
@@ -58,6 +62,8 @@ func TrainAlone(ctx context.Context, dir string, progress func(round, rounds int
 	if err != nil {
 		return nil, nil, err
 	}
+	defer func() { err = errors.Join(err, images.Close()) }()
+	read(describeImages(images))
 	b, err := newBuiltIn(h.founding, h.self.Name, images)
 	if err != nil {
 		return nil, nil, err
@@ -69,5 +75,77 @@ func TrainAlone(ctx context.Context, dir string, progress func(round, rounds int
 		}
 		progress(round, h.founding.Rounds, loss)
 	}
-	return b.model, images, nil
+	if images.Test.Len() == 0 {
+		return b.model, nil, nil
+	}
+	metrics, _, err := b.model.Evaluate(ctx, images.Test)
+	return b.model, &metrics, err
+}
+
+func describeImages(s *data.Source) admin.Images {
+	return admin.Images{
+		Train: s.Train.Len(), Validation: s.Validation.Len(), Test: s.Test.Len(),
+		Skipped: append([]data.Skipped{}, s.Skipped...), Warnings: append([]string{}, s.Warnings...),
+	}
+}
+
+// Images describes the images that the node opened with. It must come before Run.
+func (n *Node) Images() admin.Images { return describeImages(n.images) }
+
+// reread follows site.toml as it is now, so that an admin can mend the class map or move the data without a restart.
+func (s *site) reread(ctx context.Context) (*data.Source, error) {
+	h, err := readJoinedHome(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	h.founding = s.founding
+	return h.readImages(ctx, s.founding.Spec())
+}
+
+// Reload fills the cache, so that the node's next start is quick.
+func (s *site) Reload(ctx context.Context) (admin.Images, error) {
+	images, err := s.reread(ctx)
+	if err != nil {
+		return admin.Images{}, err
+	}
+	return describeImages(images), images.Close()
+}
+
+// Reload reads the images again, beside the rounds, and trains on them from the next round.
+// After an error the node goes on with those it has.
+func (n *Node) Reload(ctx context.Context) (admin.Images, error) {
+	n.reloading.Lock() // so that an earlier reading cannot replace a later one
+	defer n.reloading.Unlock()
+	images, err := n.reread(ctx)
+	if err != nil {
+		return admin.Images{}, err
+	}
+	select {
+	case <-ctx.Done():
+		return admin.Images{}, errors.Join(ctx.Err(), images.Close())
+	case n.calls <- func() (err error) {
+		if n.reloaded != nil {
+			err = n.reloaded.Close()
+		}
+		n.reloaded = images
+		return err
+	}:
+	}
+	described := describeImages(images)
+	described.Running = true
+	return described, nil
+}
+
+// takeReloaded waits for the round's work to end, since that reads the old images.
+func (l *loop) takeReloaded() (err error) {
+	if l.reloaded == nil || l.work.busy() {
+		return nil
+	}
+	old := l.images
+	l.images, l.reloaded = l.reloaded, nil
+	if l.learner, err = l.newLearner(l.rules, l.images); err == nil {
+		l.machine.SetWeight(l.weight())
+		l.note("Took in the images again: %d to train on, where there were %d.", l.images.Train.Len(), old.Train.Len())
+	}
+	return errors.Join(err, old.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 
 	"consilium/model"
+	"consilium/model/data"
 	"consilium/node/charter"
 	"consilium/xai"
 )
@@ -24,12 +25,12 @@ type learner interface {
 type builtIn struct {
 	model   *model.Model
 	trainer *model.Trainer
-	data    *Data
+	data    *data.Source
 	probe   int
 	seed    uint64
 }
 
-func newBuiltIn(c *charter.Charter, site string, d *Data) (*builtIn, error) {
+func newBuiltIn(c *charter.Charter, site string, d *data.Source) (*builtIn, error) {
 	m, err := model.New(c.Spec(), uint64(c.Seed))
 	if err != nil {
 		return nil, err

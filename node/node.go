@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"consilium/aggregate"
 	"consilium/gossip"
+	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
 )
@@ -19,17 +21,20 @@ import (
 // Node is a running site. It is an admin.Site too.
 type Node struct {
 	*site
-	newLearner func(rules *charter.Charter) (learner, error)
+	newLearner learnerMaker
+	reloading  sync.Mutex
 	stopAdmin  func() error
 	view       atomic.Pointer[view] // nil while the node starts
 	calls      chan func() error    // run by the loop
 
 	// Owned by the loop.
 	live
-	machine *aggregate.Machine
-	learner learner
-	links   links
-	missed  *aggregate.Motion // the last motion, if it passed without this site's signature
+	machine  *aggregate.Machine
+	learner  learner
+	images   *data.Source
+	reloaded *data.Source // waits to replace images
+	links    links
+	missed   *aggregate.Motion // the last motion, if it passed without this site's signature
 }
 
 // live is the part of a running node's state that it shows to others.
@@ -49,23 +54,20 @@ type view struct {
 
 // Open starts listening, but takes no part in the rounds until Run. With nil
 // images it reads those that the home's site.toml names.
-func Open(ctx context.Context, dir string, images *Data) (*Node, error) {
+func Open(ctx context.Context, dir string, images *data.Source) (*Node, error) {
 	h, err := readJoinedHome(dir)
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, h, func(rules *charter.Charter) (_ learner, err error) {
-		if images == nil {
-			if images, err = h.readImages(ctx, rules.Spec()); err != nil {
-				return nil, err
-			}
-		}
+	return open(ctx, h, images, func(rules *charter.Charter, images *data.Source) (learner, error) {
 		return newBuiltIn(rules, h.self.Name, images)
 	})
 }
 
-func open(ctx context.Context, h *home, newLearner func(*charter.Charter) (learner, error)) (_ *Node, err error) {
-	n := &Node{newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.settings.Listen}}
+type learnerMaker func(*charter.Charter, *data.Source) (learner, error)
+
+func open(ctx context.Context, h *home, images *data.Source, newLearner learnerMaker) (_ *Node, err error) {
+	n := &Node{images: images, newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.settings.Listen}}
 	if n.site, err = openSite(ctx, h, false); err != nil {
 		return nil, err
 	}
@@ -76,6 +78,11 @@ func open(ctx context.Context, h *home, newLearner func(*charter.Charter) (learn
 	}()
 	if n.stopAdmin, err = admin.Serve(n, h.settings.adminAddress(), h.path(doorFile)); err != nil {
 		return nil, err
+	}
+	if images == nil {
+		if n.images, err = h.readImages(ctx, h.founding.Spec()); err != nil {
+			return nil, err
+		}
 	}
 	if err := n.resume(); err != nil {
 		return nil, err
@@ -99,7 +106,7 @@ func (n *Node) resume() error {
 			return fmt.Errorf("the members know this site as %s; put that name back in %s", m.Name, n.path(siteFile))
 		}
 	}
-	if n.learner, err = n.newLearner(rules); err != nil {
+	if n.learner, err = n.newLearner(rules, n.images); err != nil {
 		return err
 	}
 	stored, err := n.store.Load()
@@ -118,7 +125,7 @@ func (n *Node) resume() error {
 		return err
 	}
 	identity := n.keys.identity()
-	identity.Weight, identity.Addresses = uint32(min(int64(n.learner.trainCount()), math.MaxUint32)), n.self.Addresses
+	identity.Weight, identity.Addresses = n.weight(), n.self.Addresses
 	if n.machine, err = aggregate.New(n.roundConfig(rules), identity, saved, time.Now()); err != nil {
 		return damaged(err)
 	}
@@ -126,19 +133,26 @@ func (n *Node) resume() error {
 	return nil
 }
 
+func (n *Node) weight() uint32 { return uint32(min(int64(n.learner.trainCount()), math.MaxUint32)) }
+
 func (n *Node) publish() *view {
 	v := &view{n.machine.Standing(time.Now()), n.live}
 	n.view.Store(v)
 	return v
 }
 
-// Close releases the network, the store and the home. Run must have returned.
+// Close releases the network, the images, the store and the home. Run must have returned.
 func (n *Node) Close() (err error) {
 	if n.stopAdmin != nil {
 		err = n.stopAdmin()
 	}
 	if n.network != nil {
 		err = errors.Join(err, n.network.Close())
+	}
+	for _, images := range []*data.Source{n.images, n.reloaded} {
+		if images != nil {
+			err = errors.Join(err, images.Close())
+		}
 	}
 	return errors.Join(err, n.site.Close())
 }

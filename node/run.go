@@ -93,6 +93,9 @@ func (l *loop) receive(raw []byte) {
 }
 
 func (l *loop) advance(ctx context.Context) (wake time.Time, err error) {
+	if err := l.takeReloaded(); err != nil {
+		return wake, err
+	}
 	effects, err := l.machine.Advance(time.Now())
 	if err != nil {
 		return wake, err

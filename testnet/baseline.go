@@ -23,7 +23,7 @@ func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (m
 func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
 	var sets []*data.Set
 	for _, share := range s.shares {
-		sets = append(sets, share.train)
+		sets = append(sets, share.Train)
 	}
 	return s.trainApart(ctx, "alone", c, sets)
 }

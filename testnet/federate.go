@@ -53,7 +53,7 @@ func (s *simulation) federate(ctx context.Context, name, dir string, settings ch
 		}
 	}()
 	for i, share := range s.shares {
-		n, err := node.Open(ctx, filepath.Join(dir, siteName(i)), &node.Data{Train: share.train, Validation: share.validation, Test: share.test})
+		n, err := node.Open(ctx, filepath.Join(dir, siteName(i)), share)
 		if err != nil {
 			return nil, err
 		}

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	"image/color"
 	"image/png"
 	"os"
 	"path/filepath"
 	"regexp"
 
 	"consilium/model"
-	"consilium/model/data"
 	"consilium/xai"
 )
 
@@ -62,7 +60,10 @@ func (s *simulation) writeHeatmaps(dir string, m *model.Model) error {
 		if written[label]++; written[label] > heatmapsPerClass {
 			continue
 		}
-		picture := s.testPicture(i)
+		picture, err := s.testPicture(i)
+		if err != nil {
+			return err
+		}
 		e, err := xai.Explain(m, picture, -1)
 		if err != nil {
 			return err
@@ -79,23 +80,11 @@ func (s *simulation) writeHeatmaps(dir string, m *model.Model) error {
 }
 
 // testPicture is a phantom as it was drawn, or a user's image as the model sees it.
-func (s *simulation) testPicture(i int) image.Image {
-	if s.Data == "" {
-		return testPhantom(uint64(s.Settings.Seed), i).image
+func (s *simulation) testPicture(i int) (image.Image, error) {
+	if s.Data == "" && s.Split != "scanner" {
+		return testPhantom(uint64(s.Settings.Seed), i).image, nil
 	}
-	return picture(s.source.Test, i)
-}
-
-func picture(set *data.Set, i int) image.Image {
-	size, channels := set.Size(), set.Channels()
-	values := make([]float32, size*size*channels)
-	set.Image(i, values)
-	picture := image.NewRGBA(image.Rect(0, 0, size, size))
-	for pixel := range size * size {
-		level := func(channel int) uint8 { return uint8(values[pixel*channels+channel%channels]*255 + 0.5) }
-		picture.SetRGBA(pixel%size, pixel/size, color.RGBA{level(0), level(1), level(2), 255})
-	}
-	return picture
+	return s.source.Test.Picture(i)
 }
 
 func writePNG(path string, picture image.Image) error {

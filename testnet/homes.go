@@ -3,10 +3,12 @@ package testnet
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"consilium/model/data"
 	"consilium/node"
@@ -25,8 +27,16 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
+	s, err := prepare(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, s.source.Close()) }()
+	if highest := 1<<16 - s.Sites; basePort > highest {
+		return nil, fmt.Errorf("%d sites cannot start at port %d; give a --base-port up to %d", s.Sites, basePort, highest)
+	}
 	entries := []string{charterFile}
-	for i := range o.Sites {
+	for i := range s.Sites {
 		entries = append(entries, siteName(i))
 	}
 	for _, entry := range entries {
@@ -34,9 +44,15 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 			return nil, fmt.Errorf("%s already holds %s, and was left alone; choose another --dir", dir, entry)
 		}
 	}
-	s, err := prepare(ctx, o)
-	if err != nil {
-		return nil, err
+	for _, class := range s.source.Train.Classes() {
+		if strings.ContainsAny(class, `/\`) || strings.HasPrefix(class, ".") || !filepath.IsLocal(class) {
+			return nil, fmt.Errorf("the class %q cannot name a folder; rename it with --class-map", class)
+		}
+	}
+	// A site carves a split that it lacks from its training images, and must then know their patients.
+	var arrangement data.Arrangement
+	if s.source.All.Patients() < s.source.All.Len() {
+		arrangement.Layout = "class/patient"
 	}
 	out, err := newOutput(dir)
 	if err != nil {
@@ -47,14 +63,14 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 		o.Watcher.Ready(s.setup())
 	}
 	for i, share := range s.shares {
-		for part, set := range map[string]*data.Set{"train": share.train, "val": share.validation, "test": share.test} {
-			if err := writeSet(ctx, filepath.Join(out.path(siteName(i)), dataDir, part), set); err != nil {
+		for part, set := range map[string]*data.Set{"train": share.Train, "val": share.Validation, "test": share.Test} {
+			if err := writeSet(ctx, filepath.Join(out.path(siteName(i)), dataDir, part), set, arrangement.Layout != ""); err != nil {
 				return nil, fmt.Errorf("writing the images of %s: %w; check that the disk has room", siteName(i), err)
 			}
 		}
 	}
-	c, err := found(ctx, out.scratch, s.Settings, s.source.Train.Classes(), o.Sites, func(i int) node.Settings {
-		return node.Settings{Data: dataDir, Listen: []string{fmt.Sprintf("/ip4/127.0.0.1/tcp/%d", basePort+i)}}
+	c, err := found(ctx, out.scratch, s.Settings, s.source.Train.Classes(), s.Sites, func(i int) node.Settings {
+		return node.Settings{Data: dataDir, Images: arrangement, Listen: []string{fmt.Sprintf("/ip4/127.0.0.1/tcp/%d", basePort+i)}}
 	})
 	if err != nil {
 		return nil, err
@@ -70,14 +86,18 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 	return c, nil
 }
 
-func writeSet(ctx context.Context, dir string, set *data.Set) error {
+func writeSet(ctx context.Context, dir string, set *data.Set, byPatient bool) error {
 	classes := set.Classes()
 	for i := range set.Len() {
 		folder := filepath.Join(dir, classes[set.Label(i)])
-		if err := cmp.Or(ctx.Err(), os.MkdirAll(folder, 0o700)); err != nil {
+		if byPatient { // an id need not be fit to name a folder
+			folder = filepath.Join(folder, fmt.Sprintf("patient-%.6x", sha256.Sum256([]byte(cmp.Or(set.Patient(i), set.Name(i))))))
+		}
+		picture, err := set.Picture(i)
+		if err := cmp.Or(err, ctx.Err(), os.MkdirAll(folder, 0o700)); err != nil {
 			return err
 		}
-		if err := writePNG(filepath.Join(folder, fmt.Sprintf("%06d.png", i)), picture(set, i)); err != nil {
+		if err := writePNG(filepath.Join(folder, fmt.Sprintf("%06d.png", i)), picture); err != nil {
 			return err
 		}
 	}

@@ -30,13 +30,14 @@ type phantom struct {
 
 // phantoms returns count synthetic training images, with a fifth as many for validation and a third
 // as many for testing. The classes are equally common.
-func phantoms(count, size, channels int, seed uint64) *data.Source {
-	all := data.NewSet([]string{"normal", "benign", "malignant"}, size, channels)
+func phantoms(count int, o data.Options) *data.Source {
+	o.Classes = []string{"normal", "benign", "malignant"}
+	all := data.NewSet(o)
 	draw := func(images int) *data.Set {
 		indices := make([]int, images)
 		for i := range indices {
 			indices[i] = all.Len()
-			p := drawPhantom(seed, indices[i])
+			p := drawPhantom(o.Seed, indices[i])
 			all.Add(fmt.Sprintf("phantom-%04d", indices[i]), p.label, p.image)
 		}
 		return all.Subset(indices)
@@ -48,7 +49,7 @@ func phantoms(count, size, channels int, seed uint64) *data.Source {
 	return src
 }
 
-// testPhantom returns the phantom behind image i of the test set that phantoms makes from seed.
+// testPhantom returns the phantom behind image i of the test set that phantoms makes from a seed.
 func testPhantom(seed uint64, i int) phantom { return drawPhantom(seed, i) }
 
 // drawPhantom draws the same phantom whenever it is given the same seed and index.

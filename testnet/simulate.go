@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"consilium/model"
@@ -23,14 +24,15 @@ const (
 
 // Options describes a simulation.
 type Options struct {
-	Data     string // empty for generated phantoms
-	Sites    int
-	Split    string
-	Settings charter.Settings // a model size or channels of zero is taken from the data
-	Compare  []string         // of pooled, alone and dense
-	Out      string           // empty to keep nothing
-	Force    bool             // replace a run that Out holds
-	Watcher  Watcher
+	Data        string // empty for generated phantoms
+	Arrangement data.Arrangement
+	Sites       int // zero leaves it to a by:COLUMN split
+	Split       string
+	Settings    charter.Settings // a model size or channels of zero is taken from the data
+	Compare     []string         // of pooled, alone and dense
+	Out         string           // empty to keep nothing
+	Force       bool             // replace a run that Out holds
+	Watcher     Watcher
 }
 
 // Defaults is a new charter's settings, with the model's size and channels left to the data.
@@ -63,6 +65,8 @@ type Setup struct {
 	TrainCounts     []int          `json:"-"`
 	ValidationCount int            `json:"validation_count"`
 	Skipped         []data.Skipped `json:"skipped"`
+	Warnings        []string       `json:"warnings"`
+	SiteValues      []string       `json:"site_values,omitempty"` // what a by:COLUMN split gave each site
 }
 
 // Result is the outcome of a simulation, and the contents of result.json.
@@ -94,31 +98,37 @@ type Site struct {
 
 // Check finds the mistakes in the options that need no look at the disk.
 func (o Options) Check() error {
+	rule, err := parseSplit(o.Split)
 	switch least := o.Settings.Exchange.MinSites; {
+	case err != nil:
+		return err
+	case o.Force && o.Out == "":
+		return errors.New("--force replaces the run in --out, and there is no --out; add one or drop --force")
+	case o.Data == "" && (rule.column != "" || !reflect.ValueOf(o.Arrangement).IsZero()):
+		return errors.New("the synthetic images have no folders or columns; add --data, or drop the flags that describe it")
+	case o.Sites == 0 && rule.column != "":
 	case o.Sites < 3:
 		return fmt.Errorf("%d sites are too few, as a sum over fewer than three hides no one's update; use --sites 3 or more", o.Sites)
 	case o.Sites < least:
 		return fmt.Errorf("%d sites can never meet exchange.min_sites, which is %d; add sites or lower it", o.Sites, least)
 	case o.Sites > charter.MaxMembers:
 		return fmt.Errorf("%d sites are too many; use at most %d", o.Sites, charter.MaxMembers)
-	case o.Force && o.Out == "":
-		return errors.New("--force replaces the run in --out, and there is no --out; add one or drop --force")
 	}
 	for _, name := range o.Compare {
 		if baselines[name] == nil {
 			return fmt.Errorf("there is no comparison %q; choose from pooled, alone and dense", name)
 		}
 	}
-	_, err := parseSplit(o.Split)
-	return err
+	return o.Arrangement.Check()
 }
 
 // simulation is a data set dealt out to sites.
 type simulation struct {
 	Options
-	source  *data.Source
-	shares  []share
-	watcher *watcher
+	source     *data.Source
+	shares     []*data.Source
+	siteValues []string
+	watcher    *watcher
 }
 
 // Simulate trains one model across the sites, then each comparison.
@@ -134,6 +144,7 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 	if err != nil {
 		return nil, err
 	}
+	defer func() { err = errors.Join(err, s.source.Close()) }()
 	out, err := newOutput(o.Out)
 	if err != nil {
 		return nil, err
@@ -166,28 +177,46 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 	return result, err
 }
 
+// prepare reads and deals the images. The caller closes the source.
 func prepare(ctx context.Context, o Options) (*simulation, error) {
-	s := &simulation{Options: o, watcher: &watcher{Watcher: o.Watcher}}
-	shape, seed := &s.Settings.Model, uint64(o.Settings.Seed)
-	var err error
-	if o.Data == "" {
-		s.source = phantoms(phantomCount, cmp.Or(shape.Size, phantomSize), cmp.Or(shape.Channels, 1), seed)
-	} else {
-		s.source, err = data.Open(ctx, o.Data, data.Options{Size: shape.Size, Channels: shape.Channels, Seed: seed})
-	}
-	if err != nil {
-		return nil, err
-	}
-	if s.source.Test.Len() == 0 {
-		return nil, fmt.Errorf("%s leaves no image to test on; add images, or a test folder", o.Data)
-	}
-	shape.Size, shape.Channels = s.source.Train.Size(), s.source.Train.Channels()
 	rule, err := parseSplit(o.Split)
 	if err != nil {
 		return nil, err
 	}
-	s.shares, err = rule.deal(s.source, o.Sites, seed)
-	return s, err
+	s, reading := &simulation{Options: o, watcher: &watcher{Watcher: o.Watcher}}, o.Settings.Spec().DataOptions()
+	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(o.Settings.Seed), o.Arrangement, rule.column
+	if o.Data == "" {
+		reading.Size, reading.Channels = cmp.Or(reading.Size, phantomSize), cmp.Or(reading.Channels, 1)
+		s.source = phantoms(phantomCount, reading)
+	} else if s.source, err = data.Open(ctx, o.Data, reading); err != nil {
+		return nil, err
+	}
+	if err := s.deal(rule); err != nil {
+		return nil, errors.Join(err, s.source.Close())
+	}
+	s.Settings.Model.Size, s.Settings.Model.Channels = s.source.Train.Size(), s.source.Train.Channels()
+	return s, nil
+}
+
+func (s *simulation) deal(rule split) (err error) {
+	if err := s.source.Trainable(); err != nil {
+		return fmt.Errorf("%s %w", s.Data, err)
+	}
+	if s.source.Test.Len() == 0 {
+		return fmt.Errorf("%s leaves no image to test on; add images of more patients, or name a test split", s.Data)
+	}
+	if rule.column != "" {
+		s.siteValues = siteValues(s.source.All)
+		switch found, least := len(s.siteValues), s.Settings.Exchange.MinSites; {
+		case found < least || found > charter.MaxMembers:
+			return fmt.Errorf("the column %q names %d sites, and a federation needs from %d to %d; choose another column", rule.column, found, least, charter.MaxMembers)
+		case s.Sites != 0 && s.Sites != found:
+			return fmt.Errorf("the column %q names %d sites, not %d; leave out --sites", rule.column, found, s.Sites)
+		}
+		s.Sites = len(s.siteValues)
+	}
+	s.shares, err = rule.deal(s.source, s.Sites, uint64(s.Settings.Seed))
+	return err
 }
 
 func (s *simulation) setup() Setup {
@@ -195,10 +224,10 @@ func (s *simulation) setup() Setup {
 		Data: s.Data, Synthetic: s.Data == "", Classes: s.source.Train.Classes(), Split: s.Split,
 		Rounds: s.Settings.Rounds, Seed: s.Settings.Seed, Model: s.Settings.Model.Name, Size: s.Settings.Model.Size,
 		Density: s.Settings.Exchange.Density, ValidationCount: s.source.Validation.Len(),
-		Skipped: append([]data.Skipped{}, s.source.Skipped...),
+		Skipped: append([]data.Skipped{}, s.source.Skipped...), Warnings: append([]string{}, s.source.Warnings...), SiteValues: s.siteValues,
 	}
 	for _, share := range s.shares {
-		setup.TrainCounts = append(setup.TrainCounts, share.train.Len())
+		setup.TrainCounts = append(setup.TrainCounts, share.Train.Len())
 	}
 	return setup
 }
@@ -213,7 +242,7 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 	for i, status := range run.statuses {
 		r.UpdateBytes = max(r.UpdateBytes, status.UpdateBytes)
 		r.Sites = append(r.Sites, Site{
-			Name: status.Name, TrainCount: s.shares[i].train.Len(), StateHash: status.StateHash,
+			Name: status.Name, TrainCount: s.shares[i].Train.Len(), StateHash: status.StateHash,
 			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived,
 		})
 	}

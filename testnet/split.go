@@ -10,102 +10,72 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat/distuv"
-
-	"consilium/model/data"
 )
 
 const (
 	minAlpha = 1e-3
 	maxAlpha = 1e6
+	// clusterShare is how much of a class goes to the sites that specialise in it.
+	clusterShare = 0.8
 )
 
-// A split is a rule for dealing one data set out to sites. The zero value is iid.
-type split struct {
-	// alpha is the concentration of the Dirichlet distribution from which each class draws its
-	// sites' proportions: the smaller, the more the sites differ. Zero means equal proportions.
-	alpha float64
-}
+// Splits says what Options.Split may be.
+const Splits = "iid, dirichlet:ALPHA, clustered, quantity:ALPHA, scanner or by:COLUMN"
 
-// A share is one site's images.
-type share struct{ train, validation, test *data.Set }
+// A split is a rule for dealing one data set out to sites.
+type split struct {
+	text, kind string
+	// alpha is the concentration of a Dirichlet distribution: the smaller, the more the sites differ.
+	alpha  float64
+	column string
+}
 
 func parseSplit(text string) (split, error) {
-	if text == "iid" {
-		return split{}, nil
-	}
 	kind, argument, _ := strings.Cut(text, ":")
-	if kind != "dirichlet" {
-		return split{}, fmt.Errorf("there is no split %q; choose iid or dirichlet:ALPHA", text)
+	s := split{text: text, kind: kind}
+	switch {
+	case text == "iid" || text == "clustered" || text == "scanner":
+	case kind == "by" && strings.TrimSpace(argument) != "":
+		s.column = argument
+	case kind == "dirichlet" || kind == "quantity":
+		var err error
+		if s.alpha, err = strconv.ParseFloat(argument, 64); err != nil || !(s.alpha >= minAlpha && s.alpha <= maxAlpha) {
+			return s, fmt.Errorf("the split %q needs an ALPHA from %g to %.0f; write, say, %s:0.5", text, minAlpha, maxAlpha, kind)
+		}
+	default:
+		return s, fmt.Errorf("there is no split %q; choose %s", text, Splits)
 	}
-	alpha, err := strconv.ParseFloat(argument, 64)
-	if err != nil || !(alpha >= minAlpha && alpha <= maxAlpha) {
-		return split{}, fmt.Errorf("the split %q needs an ALPHA from %g to %.0f; write, say, dirichlet:0.5", text, minAlpha, maxAlpha)
-	}
-	return split{alpha: alpha}, nil
+	return s, nil
 }
 
-func (s split) String() string {
-	if s.alpha == 0 {
-		return "iid"
-	}
-	return fmt.Sprintf("dirichlet:%g", s.alpha)
-}
-
-// deal gives every image to one site. A class's proportions are the same in training, validation
-// and test, as a hospital's own held-out images resemble those it trains on.
-func (s split) deal(src *data.Source, sites int, seed uint64) ([]share, error) {
-	if sites < 1 || sites > src.Train.Len() {
-		return nil, fmt.Errorf("%d training images cannot be dealt to %d sites without leaving a site with no images; use fewer sites or more images",
-			src.Train.Len(), sites)
-	}
-	random := rand.New(rand.NewPCG(seed, 0x73706c6974))
-	var proportions [][]float64 // [class][site], or nil for iid
-	if s.alpha > 0 {
-		for range src.Train.Classes() {
-			proportions = append(proportions, dirichlet(s.alpha, sites, random))
+// proportions gives each site's share of each class, as [class][site], or nil where all are equal.
+func (s split) proportions(classes, sites int, random *rand.Rand) (all [][]float64) {
+	switch s.kind {
+	case "quantity":
+		return slices.Repeat([][]float64{dirichlet(s.alpha, sites, random)}, classes)
+	case "dirichlet":
+		for range classes {
+			all = append(all, dirichlet(s.alpha, sites, random))
+		}
+	case "clustered":
+		for class := range classes {
+			all = append(all, cluster(class, min(classes, sites), sites))
 		}
 	}
-	train := dealSet(src.Train, sites, proportions, random)
-	validation := dealSet(src.Validation, sites, proportions, random)
-	test := dealSet(src.Test, sites, proportions, random)
-	shares := make([]share, sites)
+	return all
+}
+
+// cluster puts classes and sites in groups by turns, and gives a class mostly to the sites of its group.
+func cluster(class, groups, sites int) []float64 {
+	group := class % groups
+	inside := (sites - group + groups - 1) / groups
+	shares := make([]float64, sites)
 	for site := range shares {
-		if train[site].Len() == 0 {
-			return nil, fmt.Errorf("the split %s leaves site %d of %d with no images to train on; use fewer sites, a larger alpha or another seed",
-				s, site+1, sites)
-		}
-		shares[site] = share{train[site], validation[site], test[site]}
-	}
-	return shares, nil
-}
-
-func dealSet(set *data.Set, sites int, proportions [][]float64, random *rand.Rand) []*data.Set {
-	byClass := make([][]int, len(set.Classes()))
-	for _, i := range random.Perm(set.Len()) {
-		byClass[set.Label(i)] = append(byClass[set.Label(i)], i)
-	}
-	hands := make([][]int, sites)
-	if proportions == nil {
-		for turn, i := range slices.Concat(byClass...) {
-			hands[turn%sites] = append(hands[turn%sites], i)
+		if shares[site] = (1 - clusterShare) / float64(sites-inside); site%groups == group {
+			shares[site] = clusterShare / float64(inside)
 		}
 	}
-	for class, shares := range proportions {
-		images := byClass[class]
-		from, cumulative := 0, 0.0
-		for site, proportion := range shares {
-			cumulative += proportion
-			to := int(math.Round(cumulative * float64(len(images))))
-			hands[site] = append(hands[site], images[from:to]...)
-			from = to
-		}
-	}
-	sets := make([]*data.Set, sites)
-	for site, hand := range hands {
-		slices.Sort(hand)
-		sets[site] = set.Subset(hand)
-	}
-	return sets
+	return shares
 }
 
 // dirichlet draws proportions that add up to 1. It works in logarithms, as for a small alpha every

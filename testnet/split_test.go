@@ -24,11 +24,11 @@ func sourceToDeal(train int) *data.Source {
 	return &data.Source{Train: set(train), Validation: set(train / 2), Test: set(train / 2)}
 }
 
-func dealtNames(shares []share) []string {
+func dealtNames(shares []*data.Source) []string {
 	var names []string
 	for _, s := range shares {
-		for i := range s.train.Len() {
-			names = append(names, s.train.Name(i))
+		for i := range s.Train.Len() {
+			names = append(names, s.Train.Name(i))
 		}
 	}
 	return names
@@ -60,11 +60,11 @@ func TestDealGivesEveryImageToOneSite(t *testing.T) {
 		}
 		skew := 0
 		for _, site := range shares {
-			for class, count := range site.train.Counts() {
+			for class, count := range site.Train.Counts() {
 				skew = max(skew, count-40, 40-count)
-				for _, held := range []*data.Set{site.validation, site.test} {
+				for _, held := range []*data.Set{site.Validation, site.Test} {
 					if gap := 2*held.Counts()[class] - count; gap < -3 || gap > 3 {
-						t.Errorf("%s gives a site %v to train on and %v held out", s, site.train.Counts(), held.Counts())
+						t.Errorf("%s gives a site %v to train on and %v held out", s, site.Train.Counts(), held.Counts())
 					}
 				}
 			}

@@ -50,7 +50,7 @@ func explain(net network, img image.Image, class int) (Explanation, error) {
 	if img.Bounds().Empty() {
 		return Explanation{}, errors.New("the image has no pixels; give another")
 	}
-	f, err := examine(net, data.Input(img, spec.Size, spec.Channels), class, explainControls, rand.New(rand.NewPCG(0, 0)))
+	f, err := examine(net, data.Input(img, spec.DataOptions()), class, explainControls, rand.New(rand.NewPCG(0, 0)))
 	if err != nil {
 		return Explanation{}, err
 	}

@@ -48,7 +48,9 @@ func probe(ctx context.Context, net network, set *data.Set, images int, seed uin
 		if err := ctx.Err(); err != nil {
 			return Scores{}, err
 		}
-		set.Image(i, image)
+		if err := set.Image(i, image); err != nil {
+			return Scores{}, err
+		}
 		// One control an image is enough, as its noise averages out over images and sites.
 		f, err := examine(net, image, -1, 1, rand.New(rand.NewPCG(seed, uint64(i)+1)))
 		if errors.Is(err, errDiverged) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 
 	"github.com/spf13/cobra"
 
@@ -24,9 +25,11 @@ func evaluateCommand() *cobra.Command {
 		Args:    noArguments,
 	}
 	weights, asJSON := weightsFlag(cmd), jsonFlag(cmd)
-	path := cmd.Flags().String("data", "", "the `PATH` of a folder of class folders, or of a MedMNIST .npz")
+	path := cmd.Flags().String("data", "", dataHelp)
+	var arrangement data.Arrangement
+	arrangementFlags(cmd, &arrangement)
 	home := cmd.Flags().String("home", "", "the `DIR` of a site, whose test images are used")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if *path != "" && *home != "" {
 			return usageError(errors.New("--data and --home both name images; drop one"))
 		}
@@ -36,14 +39,21 @@ func evaluateCommand() *cobra.Command {
 		if err := need(*path+*home, "no images are named; add --data PATH, or a site's --home DIR"); err != nil {
 			return err
 		}
+		if *home != "" && !reflect.ValueOf(arrangement).IsZero() {
+			return usageError(errors.New("a site's site.toml says how its data is arranged; drop the flags for that, or use --data"))
+		}
+		if err := arrangement.Check(); err != nil {
+			return usageError(err)
+		}
 		m, err := loadWeights(*weights)
 		if err != nil {
 			return err
 		}
-		src, heading, err := openTestImages(cmd.Context(), *path, *home, m.Spec())
+		src, heading, err := openTestImages(cmd.Context(), *path, *home, m.Spec(), arrangement)
 		if err != nil {
 			return err
 		}
+		defer func() { err = errors.Join(err, src.Close()) }()
 		printSkipped(cmd.ErrOrStderr(), src.Skipped)
 		set, split := src.Test, "test"
 		if !src.NamedTest {
@@ -72,17 +82,19 @@ func evaluateCommand() *cobra.Command {
 
 const heldOutHeading = "On this site's held-out images:"
 
-func openTestImages(ctx context.Context, path, home string, spec model.Spec) (src *data.Source, heading string, err error) {
+func openTestImages(ctx context.Context, path, home string, spec model.Spec, arrangement data.Arrangement) (src *data.Source, heading string, err error) {
 	if path != "" {
-		src, err = data.Open(ctx, path, data.Options{Size: spec.Size, Channels: spec.Channels, Classes: spec.Classes})
+		o := spec.DataOptions()
+		o.Arrangement = arrangement
+		src, err = data.Open(ctx, path, o)
 		return src, fmt.Sprintf("On the test split of %s:", plain(path)), err
 	}
-	images, err := node.Images(ctx, home, spec)
-	if err != nil {
+	if src, err = node.Images(ctx, home, spec); err != nil {
 		return nil, "", err
 	}
-	if images.Test.Len() == 0 {
-		return nil, "", fmt.Errorf("the site in %s holds out no image for testing; add images, or a test folder", home)
+	if src.Test.Len() == 0 {
+		return nil, "", errors.Join(fmt.Errorf("the site in %s holds out no image for testing; add images, or a test folder", home), src.Close())
 	}
-	return &data.Source{Test: images.Test, NamedTest: true, Skipped: images.Skipped}, heldOutHeading, nil
+	src.NamedTest = true // the site's own split counts as named
+	return src, heldOutHeading, nil
 }

@@ -15,7 +15,7 @@ import (
 )
 
 type explanation struct {
-	Path         string  `json:"path"`
+	place
 	Class        string  `json:"class"`
 	Probability  float64 `json:"probability"`
 	Overlay      string  `json:"overlay"`
@@ -35,7 +35,7 @@ func explainCommand() *cobra.Command {
 		Use:   "explain --weights FILE --out DIR IMAGE...",
 		Short: "Draw a heat map of what the model looked at in each image",
 		Long: "Draw a heat map of what the model looked at in each image, and score how faithful it is.\n" +
-			"IMAGE is a PNG or JPEG file, or a folder of them. No file in DIR is overwritten.",
+			"IMAGE is a " + imageKinds + " file, or a folder of them. No file in DIR is overwritten.",
 		Example: "  consilium explain --weights run/model.safetensors --out maps scan.png",
 		Args:    needImages,
 	}
@@ -64,14 +64,14 @@ func explainCommand() *cobra.Command {
 			return err
 		}
 		var explanations []explanation
-		skipped, err = eachImage(cmd, withoutOverlays(files, *out), skipped, func(path string, img image.Image) error {
+		skipped, err = eachImage(cmd, m.Spec(), withoutOverlays(files, *out), skipped, func(from place, img image.Image) error {
 			e, err := xai.Explain(m, img, class)
 			if err != nil {
 				return err
 			}
-			overlay, err := writeOverlay(*out, path, e.Overlay())
+			overlay, err := writeOverlay(*out, from.Path, e.Overlay())
 			explanations = append(explanations, explanation{
-				path, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.Blank,
+				from, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.Blank,
 			})
 			return err
 		})
@@ -94,7 +94,7 @@ func printExplanations(w io.Writer, explanations []explanation) {
 		if e.Blank {
 			peak = "blank map"
 		}
-		rows = append(rows, []string{e.Path, e.Class, threePlaces(e.Probability), peak, threePlaces(e.DeletionAUC), threePlaces(e.Faithfulness), e.Overlay})
+		rows = append(rows, []string{e.String(), e.Class, threePlaces(e.Probability), peak, threePlaces(e.DeletionAUC), threePlaces(e.Faithfulness), e.Overlay})
 	}
 	printTable(w, rows)
 	fmt.Fprintln(w, "\nA lower deletion AUC is better. Faithfulness above zero beats a shuffled map.")

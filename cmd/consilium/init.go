@@ -25,7 +25,8 @@ func initCommand() *cobra.Command {
 	var s node.Settings
 	flags, home, asJSON := cmd.Flags(), homeFlag(cmd), jsonFlag(cmd)
 	flags.StringVar(&s.Name, "name", "", "the `NAME` by which the other members know this site")
-	flags.StringVar(&s.Data, "data", "", "the `PATH` of a folder of class folders, or of a MedMNIST .npz (default: the site only relays and votes)")
+	flags.StringVar(&s.Data, "data", "", dataHelp+" (default: the site only relays and votes)")
+	arrangementFlags(cmd, &s.Images)
 	flags.StringSliceVar(&s.Listen, "listen", nil, "a `MULTIADDR` to listen on; may be repeated (default none: the site only dials out)")
 	flags.StringSliceVar(&s.Announce, "announce", nil, "the `MULTIADDR` at which others reach this site, if it is not --listen; may be repeated")
 	flags.StringVar(&s.Admin, "admin", "", "the loopback `HOST:PORT` of the admin API (default: any free port of 127.0.0.1)")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"image"
@@ -15,6 +16,8 @@ import (
 // maxSkippedShown keeps a long list of skipped files from burying the result.
 const maxSkippedShown = 10
 
+const imageKinds = "PNG, JPEG, TIFF, BMP or DICOM"
+
 func weightsFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("weights", "", "the model `FILE`, such as the model.safetensors that simulate --out writes")
 }
@@ -28,7 +31,7 @@ func loadWeights(path string) (*model.Model, error) {
 
 func needImages(_ *cobra.Command, args []string) error {
 	if len(args) == 0 {
-		return errors.New("no image is named; add one or more PNG or JPEG files, or folders of them")
+		return errors.New("no image is named; add one or more " + imageKinds + " files, or folders of them")
 	}
 	return nil
 }
@@ -40,37 +43,52 @@ func noArguments(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// eachImage calls use on every file that holds an image, and returns skipped with the others added.
+// A place is where an image came from.
+type place struct {
+	Path  string `json:"path"`
+	Frame int    `json:"frame,omitempty"` // from 1, in a file that has several
+}
+
+func (p place) String() string {
+	if p.Frame == 0 {
+		return p.Path
+	}
+	return fmt.Sprintf("%s[%d]", p.Path, p.Frame)
+}
+
+// eachImage calls use on every image in the files, and returns skipped with the other files added.
 // It fails if there is no image at all.
-func eachImage(cmd *cobra.Command, files []string, skipped []data.Skipped, use func(path string, img image.Image) error) ([]data.Skipped, error) {
+func eachImage(cmd *cobra.Command, spec model.Spec, files []string, skipped []data.Skipped, use func(place, image.Image) error) ([]data.Skipped, error) {
 	skipped = append([]data.Skipped{}, skipped...)
 	used := 0
 	for _, path := range files {
 		if err := cmd.Context().Err(); err != nil {
 			return nil, err
 		}
-		img, err := data.ReadImage(path)
-		if err != nil {
-			skipped = append(skipped, data.Skipped{Path: path, Reason: err.Error()})
-			continue
+		for frame, err := range data.Frames(path, spec.DataOptions()) {
+			if err != nil {
+				skipped = append(skipped, data.Skipped{Path: path, Reason: err.Error()})
+			} else if err := cmp.Or(cmd.Context().Err(), use(place{path, frame.Number}, frame.Image)); err != nil {
+				return nil, err
+			} else {
+				used++
+			}
 		}
-		if err := use(path, img); err != nil {
-			return nil, err
-		}
-		used++
 	}
 	printSkipped(cmd.ErrOrStderr(), skipped)
 	if used == 0 {
-		return nil, errors.New("there is no image to read; name PNG or JPEG files, or folders that hold some")
+		return nil, errors.New("there is no image to read; name " + imageKinds + " files, or folders that hold some")
 	}
 	return skipped, nil
 }
 
-func printSkipped(w io.Writer, skipped []data.Skipped) {
-	for _, s := range skipped[:min(len(skipped), maxSkippedShown)] {
+func printSkipped(w io.Writer, skipped []data.Skipped) { printSomeSkipped(w, skipped, maxSkippedShown) }
+
+func printSomeSkipped(w io.Writer, skipped []data.Skipped, most int) {
+	for _, s := range skipped[:min(len(skipped), most)] {
 		fmt.Fprintf(w, "skipped %s: %s\n", plain(s.Path), plain(s.Reason))
 	}
-	if more := len(skipped) - maxSkippedShown; more > 0 {
+	if more := len(skipped) - most; more > 0 {
 		fmt.Fprintf(w, "skipped %d more; --json lists them all\n", more)
 	}
 }

@@ -38,7 +38,7 @@ func addCommands(root *cobra.Command) {
 	group("Motions, which pass when a quorum of admins have each typed them:", membersCommand(), pauseCommand(), resumeCommand(),
 		rollbackCommand(), extendCommand(), setCommand(), motionsCommand())
 	group("Use a model file:", predictCommand(), explainCommand(), evaluateCommand())
-	group("Tools:", modelsCommand(), benchCommand(), completionCommand(), versionCommand())
+	group("Tools:", dataCommand(), modelsCommand(), benchCommand(), completionCommand(), versionCommand())
 }
 
 // parent holds subcommands. Left to cobra, an unknown one would get help and status 0.

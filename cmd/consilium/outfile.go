@@ -4,12 +4,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"image/png"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"consilium/model"
+	"consilium/model/data"
 	"consilium/node/charter"
 )
 
@@ -31,6 +33,19 @@ func invitationFile(path string) outFile {
 		c, err := charter.Read(path)
 		return err == nil && len(c.Contacts) > 0
 	}, "only an invitation is replaced, so choose another --invitation"}
+}
+
+// previewFile replaces only a picture of a contact sheet's odd size, since a slip could name a patient's image.
+func previewFile(path string) outFile {
+	return outFile{path, 0o600, func(path string) bool {
+		file, err := os.Open(path)
+		if err != nil {
+			return false
+		}
+		defer file.Close() //nolint:errcheck // only read
+		config, err := png.DecodeConfig(file)
+		return err == nil && data.IsSheet(config)
+	}, "only a contact sheet is replaced, so choose another --preview"}
 }
 
 func backupFile(path string, force bool) outFile {

@@ -14,7 +14,7 @@ import (
 )
 
 type prediction struct {
-	Path          string             `json:"path"`
+	place
 	Class         string             `json:"class"`
 	Probabilities map[string]float32 `json:"probabilities"`
 }
@@ -23,7 +23,7 @@ func predictCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "predict --weights FILE IMAGE...",
 		Short:   "Name the class of each image",
-		Long:    "Name the class of each image. IMAGE is a PNG or JPEG file, or a folder of them.",
+		Long:    "Name the class of each image. IMAGE is a " + imageKinds + " file, or a folder of them.",
 		Example: "  consilium predict --weights run/model.safetensors scans/",
 		Args:    needImages,
 	}
@@ -38,8 +38,8 @@ func predictCommand() *cobra.Command {
 			return err
 		}
 		var predictions []prediction
-		skipped, err = eachImage(cmd, files, skipped, func(path string, img image.Image) error {
-			p, err := predictOne(m, path, img)
+		skipped, err = eachImage(cmd, m.Spec(), files, skipped, func(from place, img image.Image) error {
+			p, err := predictOne(m, from, img)
 			predictions = append(predictions, p)
 			return err
 		})
@@ -51,7 +51,7 @@ func predictCommand() *cobra.Command {
 		}
 		rows := [][]string{{"image", "class", "probability"}}
 		for _, p := range predictions {
-			rows = append(rows, []string{p.Path, p.Class, threePlaces(float64(p.Probabilities[p.Class]))})
+			rows = append(rows, []string{p.String(), p.Class, threePlaces(float64(p.Probabilities[p.Class]))})
 		}
 		printTable(cmd.OutOrStdout(), rows)
 		return nil
@@ -59,9 +59,9 @@ func predictCommand() *cobra.Command {
 	return cmd
 }
 
-func predictOne(m *model.Model, path string, img image.Image) (prediction, error) {
+func predictOne(m *model.Model, from place, img image.Image) (prediction, error) {
 	spec := m.Spec()
-	input := data.Input(img, spec.Size, spec.Channels)
+	input := data.Input(img, spec.DataOptions())
 	output, err := m.Predict(tensor.New(tensor.WithShape(1, spec.Size, spec.Size, spec.Channels), tensor.WithBacking(input)))
 	if err != nil {
 		return prediction{}, err
@@ -69,9 +69,9 @@ func predictOne(m *model.Model, path string, img image.Image) (prediction, error
 	probabilities := output.Float32s()
 	highest := slices.Max(probabilities)
 	if math.IsNaN(float64(highest)) {
-		return prediction{}, fmt.Errorf("the model's output for %s is not a number; its weights are damaged or its training diverged, so use another checkpoint", path)
+		return prediction{}, fmt.Errorf("the model's output for %s is not a number; its weights are damaged or its training diverged, so use another checkpoint", from)
 	}
-	p := prediction{path, spec.Classes[slices.Index(probabilities, highest)], map[string]float32{}}
+	p := prediction{from, spec.Classes[slices.Index(probabilities, highest)], map[string]float32{}}
 	for i, class := range spec.Classes {
 		p.Probabilities[class] = probabilities[i]
 	}

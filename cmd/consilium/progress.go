@@ -52,8 +52,12 @@ func (p *progress) clear() {
 func (p *progress) ready(s testnet.Setup) {
 	p.rounds = s.Rounds
 	printSkipped(p.w, s.Skipped)
+	printWarnings(p.w, s.Warnings)
 	p.line("Data: %s, at %d px. Classes: %s.", dataName(s), s.Size, plain(strings.Join(s.Classes, ", ")))
 	p.line("Training images at each site (%s): %s.", s.Split, strings.Trim(strings.ReplaceAll(fmt.Sprint(s.TrainCounts), " ", ", "), "[]"))
+	if s.SiteValues != nil {
+		p.line("The sites are, in order: %s.", plain(strings.Join(s.SiteValues, ", ")))
+	}
 }
 
 func (p *progress) advance(run string, done float64) {

@@ -58,6 +58,11 @@ func runNode(ctx context.Context, home string, untilDone bool, logger *log.Logge
 	}
 	logger.Printf("%s runs in federation %.32s, with %d of %d rounds finished. %s", plain(status.Name), status.Federation, status.Round, status.Rounds, listening)
 
+	if images := n.Images(); images.Train > 0 {
+		logger.Printf("Images to train on: %d, to validate: %d, to test: %d.", images.Train, images.Validation, images.Test)
+		printFindings(logger.Writer(), images)
+	}
+
 	ctx, stop := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()

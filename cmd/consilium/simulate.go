@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -48,9 +49,10 @@ func simulateCommand() *cobra.Command {
 // dealingFlags adds the flags that deal one data set out to sites, and returns what completes and checks o.
 func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func() error {
 	flags := cmd.Flags()
-	flags.StringVar(&o.Data, "data", "", "the `PATH` of a folder of class folders, or of a MedMNIST .npz (default: synthetic lung phantoms)")
+	flags.StringVar(&o.Data, "data", "", dataHelp+" (default: synthetic lung phantoms)")
+	arrangementFlags(cmd, &o.Arrangement)
 	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
-	flags.StringVar(&o.Split, "split", "iid", "how images are dealt to sites: iid, or dirichlet:ALPHA (the smaller, the more they differ)")
+	flags.StringVar(&o.Split, "split", "iid", "how patients are dealt to sites: "+testnet.Splits)
 	settings := settingsFlags(cmd, testnet.Defaults())
 	return func() (err error) {
 		if o.Settings, err = settings(); err != nil {
@@ -58,6 +60,9 @@ func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func() erro
 		}
 		if flags.Changed("data") && o.Data == "" {
 			return usageError(errors.New("--data is empty; name the images, or drop it to use synthetic ones"))
+		}
+		if strings.HasPrefix(o.Split, "by:") && !flags.Changed("sites") {
+			o.Sites = 0
 		}
 		return usageError(o.Check())
 	}

@@ -44,6 +44,9 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 			n.Found, n.Count, 100*float64(n.Found)/float64(n.Count))
 		fmt.Fprintln(w, "The phantoms are drawings, so these figures say nothing of real patients.")
 	}
+	if len(r.Setup.Warnings) > 0 {
+		fmt.Fprintln(w, "\nRead the warnings about the data, above or from 'consilium data check', before you quote these figures.")
+	}
 	if out != "" {
 		fmt.Fprintf(w, "\nThe model is %s, beside result.json, heatmaps and sites.\n", plain(filepath.Join(out, "model.safetensors")))
 	}

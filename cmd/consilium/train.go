@@ -8,6 +8,7 @@ import (
 
 	"consilium/model"
 	"consilium/node"
+	"consilium/node/admin"
 )
 
 func trainCommand() *cobra.Command {
@@ -25,20 +26,15 @@ func trainCommand() *cobra.Command {
 			return err
 		}
 		var test *model.Metrics
-		err := modelFile(*out).write(cmd.ErrOrStderr(), func(w io.Writer) error {
-			m, images, err := node.TrainAlone(cmd.Context(), *home, func(round, rounds int, loss float64) {
-				fmt.Fprintf(cmd.ErrOrStderr(), "round %d/%d  loss %.3f\n", round, rounds, loss)
-			})
+		err := modelFile(*out).write(cmd.ErrOrStderr(), func(w io.Writer) (err error) {
+			var m *model.Model
+			m, test, err = node.TrainAlone(cmd.Context(), *home,
+				func(images admin.Images) { printFindings(cmd.ErrOrStderr(), images) },
+				func(round, rounds int, loss float64) {
+					fmt.Fprintf(cmd.ErrOrStderr(), "round %d/%d  loss %.3f\n", round, rounds, loss)
+				})
 			if err != nil {
 				return err
-			}
-			printSkipped(cmd.ErrOrStderr(), images.Skipped)
-			if images.Test.Len() > 0 {
-				metrics, _, err := m.Evaluate(cmd.Context(), images.Test)
-				if err != nil {
-					return err
-				}
-				test = &metrics
 			}
 			return m.Save(w)
 		})

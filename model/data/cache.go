@@ -214,13 +214,14 @@ func (c *cache) store(ctx context.Context, s *segment, o original, old *entry) (
 	}
 	frames := o.frames
 	if e.Frames = nil; frames == nil {
-		frames = framesAndPatient(o.path, c.options, &e.Patient)
+		frames = Frames(o.path, c.options)
 	}
-	for img, err := range frames {
+	for decoded, err := range frames {
 		if err != nil {
 			return &entry{err: err}, nil //nolint:nilerr // the original's fault
 		}
-		if err := add(newFrame(img, c.options)); err != nil {
+		e.Patient = decoded.patient
+		if err := add(newFrame(decoded.Image, c.options)); err != nil {
 			return nil, err
 		}
 	}

@@ -1,7 +1,6 @@
 package data
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -46,38 +45,45 @@ func parseWindow(text string) (dicom.Window, error) {
 	return dicom.Window{Center: center, Width: width}, nil
 }
 
-// Frames decodes a PNG, JPEG, TIFF, BMP or DICOM file, which it knows by content. Of the options, it
-// uses the window. An error ends the sequence, in words that fit Skipped.Reason and leave the path out.
-func Frames(path string, o Options) iter.Seq2[image.Image, error] {
-	return framesAndPatient(path, o, new(string))
+// A Frame is one image of a file.
+type Frame struct {
+	image.Image
+	Number  int // from 1, or 0 if the file holds no other
+	patient string
 }
 
-func framesAndPatient(path string, o Options, patient *string) iter.Seq2[image.Image, error] {
-	return func(yield func(image.Image, error) bool) {
+// Frames decodes a PNG, JPEG, TIFF, BMP or DICOM file, which it knows by content. Of the options, it
+// uses the window. An error ends the sequence, in words that fit Skipped.Reason and leave the path out.
+func Frames(path string, o Options) iter.Seq2[Frame, error] {
+	return func(yield func(Frame, error) bool) {
 		window, err := parseWindow(o.Window)
 		if err != nil {
-			yield(nil, err)
+			yield(Frame{}, err)
 			return
 		}
 		file, err := os.Open(path)
 		if err != nil {
-			yield(nil, errors.New(cause(err)))
+			yield(Frame{}, errors.New(cause(err)))
 			return
 		}
 		defer file.Close() //nolint:errcheck // only read
-		buffered := bufio.NewReader(file)
-		if head, _ := buffered.Peek(512); !dicom.Sniff(head) { // a short file has a short head
-			yield(decode(file))
+		head := make([]byte, 512)
+		if n, _ := file.ReadAt(head, 0); !dicom.Sniff(head[:n]) { // a short file has a short head
+			img, err := decode(file)
+			yield(Frame{Image: img}, err)
 			return
 		}
-		study, err := dicom.Read(buffered)
+		study, err := dicom.Read(file)
 		if err != nil {
-			yield(nil, err)
+			yield(Frame{}, err)
 			return
 		}
-		*patient = study.PatientID
 		for i := range study.Frames {
-			if img, err := study.Frame(i, window); !yield(img, err) || err != nil {
+			frame := Frame{patient: study.PatientID}
+			if study.Frames > 1 {
+				frame.Number = i + 1
+			}
+			if frame.Image, err = study.Frame(i, window); !yield(frame, err) || err != nil {
 				return
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image"
 	"iter"
 	"path/filepath"
 	"slices"
@@ -33,7 +32,7 @@ type original struct {
 	tags        // its name, and what its place says of its images
 	// An array has a class for each image, and a way of its own to be read.
 	classes []string
-	frames  iter.Seq2[image.Image, error]
+	frames  iter.Seq2[Frame, error]
 }
 
 // tags is what is known of an image besides its pixels.
@@ -170,12 +169,20 @@ func isBlank(key string) bool {
 	return slices.Contains([]string{"", "?", "na", "n/a", "#n/a", "nan", "null"}, key)
 }
 
+// A LossError is Open's when too many files cannot be used.
+type LossError struct {
+	Files []Skipped
+	text  string
+}
+
+func (e *LossError) Error() string { return e.text }
+
 // checkLosses stops when so many files are unreadable that the rest may not stand for the whole:
 // more than half, or at least five and more than a tenth.
 func checkLosses(path string, read int, lost []Skipped) error {
 	if len(lost) > read || len(lost) >= 5 && 10*len(lost) > read+len(lost) {
-		return fmt.Errorf("%d of the %d files in %s cannot be used, such as %s (%s); mend them, or leave them out with --exclude",
-			len(lost), read+len(lost), path, lost[0].Path, lost[0].Reason)
+		return &LossError{lost, fmt.Sprintf("%d of the %d files in %s cannot be used, such as %s (%s); mend them, or leave them out with --exclude. "+
+			"'consilium data check' lists them all", len(lost), read+len(lost), path, lost[0].Path, lost[0].Reason)}
 	}
 	if read == 0 {
 		return fmt.Errorf("%s holds no images; give it PNG, JPEG, TIFF, BMP or DICOM files, in a folder for each class or listed in a manifest", path)

@@ -171,28 +171,28 @@ func (s *npzSplit) checkLabels(a *array) error {
 }
 
 // frames streams the images.
-func (s *npzSplit) frames(yield func(image.Image, error) bool) {
+func (s *npzSplit) frames(yield func(Frame, error) bool) {
 	if s.images.fortran {
 		if err := s.images.toRowMajor(); err != nil {
-			yield(nil, err)
+			yield(Frame{}, err)
 			return
 		}
 	}
 	bounds, raw := image.Rect(0, 0, s.width, s.height), make([]byte, s.height*s.width*s.channels)
 	for range s.count {
 		if _, err := io.ReadFull(s.images.values, raw); err != nil {
-			yield(nil, damaged(s.images.name, err))
+			yield(Frame{}, damaged(s.images.name, err))
 			return
 		}
 		var img image.Image = &image.Gray{Pix: raw, Stride: s.width, Rect: bounds}
 		if s.channels == 3 {
 			img = rgbImage(raw, bounds)
 		}
-		if !yield(img, nil) {
+		if !yield(Frame{Image: img}, nil) {
 			return
 		}
 	}
 	if _, err := s.images.rest(); err != nil {
-		yield(nil, err)
+		yield(Frame{}, err)
 	}
 }

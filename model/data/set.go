@@ -132,3 +132,16 @@ func (s *Set) Altered(alteration func(i int) Alteration) *Set {
 	}
 	return &altered
 }
+
+// Patients counts the patients, and with them each image that has none.
+func (s *Set) Patients() int {
+	known, unknown := map[string]bool{}, 0
+	for _, sample := range s.samples {
+		if sample.patient == "" {
+			unknown++
+		} else {
+			known[sample.patient] = true
+		}
+	}
+	return len(known) + unknown
+}

@@ -16,7 +16,14 @@ const (
 	sheetCell    = 128
 	sheetGap     = 8
 	sheetLine    = 18
+	sheetWidth   = sheetColumns*(sheetCell+sheetGap) + sheetGap
+	rowHeight    = sheetCell + 2*sheetLine + sheetGap
 )
+
+// IsSheet reports whether a picture has a size that Sheet gives.
+func IsSheet(picture image.Config) bool {
+	return picture.Width == sheetWidth && picture.Height%rowHeight == sheetGap
+}
 
 // Sheet draws a row for each class, of images from all through the set, as a model will see them.
 func (s *Set) Sheet() (image.Image, error) {
@@ -32,8 +39,7 @@ func (s *Set) Sheet() (image.Image, error) {
 	for i, sample := range s.samples {
 		byClass[sample.label] = append(byClass[sample.label], i)
 	}
-	const rowHeight = sheetCell + 2*sheetLine + sheetGap
-	sheet := image.NewRGBA(image.Rect(0, 0, sheetColumns*(sheetCell+sheetGap)+sheetGap, len(byClass)*rowHeight+sheetGap))
+	sheet := image.NewRGBA(image.Rect(0, 0, sheetWidth, len(byClass)*rowHeight+sheetGap))
 	draw.Draw(sheet, sheet.Rect, image.White, image.Point{}, draw.Src)
 	// write keeps the end of a text that is too long, which is where file names differ.
 	write := func(text string, x, baseline, width int) {

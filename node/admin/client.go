@@ -108,6 +108,10 @@ func (c *client) Sign(ctx context.Context, r Request) (Motion, error) {
 	return call[Motion](ctx, c, http.MethodPost, "motions", body)
 }
 
+func (c *client) Reload(ctx context.Context) (Images, error) {
+	return call[Images](ctx, c, http.MethodPost, "reload", nil)
+}
+
 func (c *client) Export(ctx context.Context, round string, w io.Writer) error {
 	return c.do(ctx, http.MethodGet, "model?round="+url.QueryEscape(round), nil, w)
 }

@@ -101,6 +101,7 @@ func routes(site Site) http.Handler {
 	mux.Handle("GET /v1/audit", answer(site.Audit))
 	mux.Handle("GET /v1/disclosure", answer(site.Disclosure))
 	mux.Handle("GET /v1/motions", answer(site.Motions))
+	mux.Handle("POST /v1/reload", answer(site.Reload))
 	mux.Handle("GET /v1/invitation", stream(site.Invitation))
 	mux.Handle("GET /v1/backup", stream(site.Backup))
 	mux.HandleFunc("GET /v1/model", func(w http.ResponseWriter, r *http.Request) {

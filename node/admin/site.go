@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"consilium/model"
+	"consilium/model/data"
 )
 
 // Site is a running node, or the home of a stopped one. It is for calling, not
@@ -22,6 +23,8 @@ type Site interface {
 	Motions(context.Context) ([]Motion, error)
 	// Sign needs a running node.
 	Sign(context.Context, Request) (Motion, error)
+	// Reload reads the site's images again. A running node trains on them from the next round.
+	Reload(context.Context) (Images, error)
 	// Export writes the model of a round: "best", "last" or a number.
 	Export(ctx context.Context, round string, w io.Writer) error
 	// Invitation writes what a newcomer needs to join.
@@ -138,4 +141,14 @@ type Motion struct {
 	Needed     int      `json:"needed,omitempty"`
 	SignedHere bool     `json:"signed_here"`
 	Passed     bool     `json:"passed"`
+}
+
+// Images is what a site found when it read its data. It names the site's files, so it stays at the site.
+type Images struct {
+	Train      int            `json:"train_count"`
+	Validation int            `json:"validation_count"`
+	Test       int            `json:"test_count"`
+	Skipped    []data.Skipped `json:"skipped"`
+	Warnings   []string       `json:"warnings"`
+	Running    bool           `json:"running"`
 }

@@ -104,7 +104,9 @@ func (c *Charter) Hash() [32]byte {
 
 // Spec is the model that the charter describes.
 func (c *Charter) Spec() model.Spec {
-	return model.Spec{Name: c.Model.Name, Size: c.Model.Size, Channels: c.Model.Channels, Classes: c.Classes}
+	spec := c.Settings.Spec()
+	spec.Classes = c.Classes
+	return spec
 }
 
 // Training is how the named site trains. Each site draws from a stream of its own.
@@ -112,7 +114,7 @@ func (c *Charter) Training(site string) model.Training {
 	digest := sha256.Sum256(fmt.Appendf(nil, "%d %s", c.Seed, site))
 	return model.Training{
 		Epochs: c.Train.Epochs, Batch: c.Train.Batch, Rounds: c.Rounds, LR: c.Train.LR, WeightDecay: c.Train.WeightDecay,
-		Augment: true, Seed: binary.BigEndian.Uint64(digest[:]),
+		Augment: c.augmentation(), Seed: binary.BigEndian.Uint64(digest[:]),
 	}
 }
 

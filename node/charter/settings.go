@@ -11,6 +11,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"consilium/model"
+	"consilium/model/data"
 )
 
 // Settings is what the members have agreed on about the training.
@@ -43,6 +44,18 @@ type Settings struct {
 	Explain struct {
 		Probe int `toml:"probe" cbor:"1,keyasint,omitempty"`
 	} `toml:"explain" cbor:"7,keyasint,omitempty"`
+	Preprocess struct {
+		Window    string  `toml:"window" cbor:"1,keyasint,omitempty"`
+		CLAHE     float64 `toml:"clahe" cbor:"2,keyasint,omitempty"`
+		Normalise string  `toml:"normalise" cbor:"3,keyasint,omitempty"`
+	} `toml:"preprocess" cbor:"8,keyasint,omitempty"`
+	Augment struct {
+		Flip       string  `toml:"flip" cbor:"1,keyasint,omitempty"`
+		Turn       float64 `toml:"turn" cbor:"2,keyasint,omitempty"`
+		Shift      float64 `toml:"shift" cbor:"3,keyasint,omitempty"`
+		Brightness float64 `toml:"brightness" cbor:"4,keyasint,omitempty"`
+		Contrast   float64 `toml:"contrast" cbor:"5,keyasint,omitempty"`
+	} `toml:"augment" cbor:"9,keyasint,omitempty"`
 }
 
 // Defaults is what a new charter starts from.
@@ -54,7 +67,26 @@ func Defaults() Settings {
 	s.Exchange.RoundTimeout, s.Exchange.DropoutAfter = Duration{2 * time.Hour}, Duration{time.Minute}
 	s.Strategy.Name = "fedavg"
 	s.Explain.Probe = 4
+	s.Preprocess.Window, s.Preprocess.Normalise = "file", model.DefaultNormalise
+	s.Augment.Flip = "none" // left and right can matter in anatomy
+	s.Augment.Turn, s.Augment.Shift, s.Augment.Brightness, s.Augment.Contrast = 5, 0.035, 0.04, 0.075
 	return s
+}
+
+// Spec is the model that the settings describe, with no classes yet.
+func (s *Settings) Spec() model.Spec {
+	return model.Spec{
+		Name: s.Model.Name, Size: s.Model.Size, Channels: s.Model.Channels,
+		Window: s.Preprocess.Window, CLAHE: s.Preprocess.CLAHE, Normalise: s.Preprocess.Normalise,
+	}
+}
+
+func (s *Settings) augmentation() model.Augmentation {
+	a := s.Augment
+	return model.Augmentation{
+		FlipAcross: a.Flip == "horizontal" || a.Flip == "both", FlipDown: a.Flip == "vertical" || a.Flip == "both",
+		Turn: a.Turn, Shift: a.Shift, Brightness: a.Brightness, Contrast: a.Contrast,
+	}
 }
 
 // Duration is written as 30s or 2h. It is a struct so that a bare number in a
@@ -121,6 +153,14 @@ func choice(key string, field *string, choices []string, meaning string) Setting
 	}
 }
 
+func checked(key string, field *string, takes string, check func(string) error, meaning string) Setting {
+	return Setting{
+		Key: key, Value: *field, Takes: takes, Meaning: meaning,
+		parse: func(text string) error { *field = text; return nil },
+		valid: func() bool { return *field != "" && check(*field) == nil },
+	}
+}
+
 // Keys lists every key, with its value in these settings.
 func (s *Settings) Keys() []Setting {
 	catalogue := model.Catalogue()
@@ -138,12 +178,21 @@ func (s *Settings) Keys() []Setting {
 		choice("model.name", &s.Model.Name, names, "the architecture"),
 		whole("model.size", &s.Model.Size, chosen.MinSize, chosen.MaxSize, "the side in pixels that images are resized to"),
 		channels,
+		checked("preprocess.window", &s.Preprocess.Window, data.Windows, func(window string) error { return data.Options{Window: window}.Check() },
+			"the grey levels shown of a DICOM image"),
+		number("preprocess.clahe", &s.Preprocess.CLAHE, 0, data.MaxCLAHE, "the clip limit of local contrast equalisation; 0 is off, and 2 is usual"),
+		checked("preprocess.normalise", &s.Preprocess.Normalise, model.Normalisations, model.CheckNormalise, "the network sees (pixel − MEAN) / STD"),
 	}
 	movable := []Setting{
 		whole("train.epochs", &s.Train.Epochs, 1, 1000, "passes over a site's images in a round"),
 		whole("train.batch", &s.Train.Batch, 1, 4096, "images in a step"),
 		number("train.lr", &s.Train.LR, 1e-8, 10, "AdamW's learning rate in the first round; it falls along a cosine"),
 		number("train.weight_decay", &s.Train.WeightDecay, 0, 1, "AdamW's weight decay"),
+		choice("augment.flip", &s.Augment.Flip, []string{"none", "horizontal", "vertical", "both"}, "which ways training images are mirrored at random"),
+		number("augment.turn", &s.Augment.Turn, 0, 180, "the most that a training image is turned, in degrees"),
+		number("augment.shift", &s.Augment.Shift, 0, 0.5, "the most that it is shifted, as a share of its side"),
+		number("augment.brightness", &s.Augment.Brightness, 0, 0.5, "the most that it is brightened or darkened, as a share of the full range"),
+		number("augment.contrast", &s.Augment.Contrast, 0, 0.9, "the most that its contrast changes, as a share"),
 		number("exchange.density", &s.Exchange.Density, 1e-4, 1, "the share of the large tensors sent in a round; 1 is uncompressed"),
 		whole("exchange.min_sites", &s.Exchange.MinSites, 3, MaxMembers, "the fewest sites whose sum may be revealed"),
 		duration("exchange.round_timeout", &s.Exchange.RoundTimeout, "how long a round waits for a slow site"),
