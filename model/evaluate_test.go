@@ -21,7 +21,9 @@ func TestEvaluateAgreesWithPredictingOneByOne(t *testing.T) {
 	var outcomes []outcome
 	for i := range set.Len() {
 		pixels := make([]float32, 32*32)
-		set.Image(i, pixels)
+		if err := set.Image(i, pixels); err != nil {
+			t.Fatal(err)
+		}
 		probabilities, err := m.Predict(tensor.New(tensor.WithShape(1, 32, 32, 1), tensor.WithBacking(pixels)))
 		if err != nil {
 			t.Fatal(err)
@@ -38,7 +40,7 @@ func TestEvaluateAgreesWithPredictingOneByOne(t *testing.T) {
 	if got, tally, err := m.Evaluate(t.Context(), set.Subset(nil)); err != nil || got.Count != 0 || len(tally.Counts) != TallyLen(3) {
 		t.Errorf("an empty set gave %+v, %v", got, err)
 	}
-	if _, _, err := m.Evaluate(t.Context(), data.NewSet([]string{"c", "b", "a"}, 32, 1)); err == nil {
+	if _, _, err := m.Evaluate(t.Context(), data.NewSet(data.Options{Classes: []string{"c", "b", "a"}, Size: 32, Channels: 1})); err == nil {
 		t.Error("classes in another order were accepted")
 	}
 	ctx, cancel := context.WithCancel(t.Context())

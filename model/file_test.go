@@ -44,7 +44,7 @@ func joinFile(header string, body []byte) []byte {
 }
 
 func TestSaveAndLoad(t *testing.T) {
-	m, err := New(Spec{"cnn", 33, 3, []string{`a, "b"`, "bénin"}}, 7)
+	m, err := New(Spec{"cnn", 33, 3, []string{`a, "b"`, "bénin"}, "lung", 2.5, "imagenet"}, 7)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +99,7 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 		{`no model "vit"`, edit(`"cnn"`, `"vit"`)},
 		{"size is 999999", edit(`"size":"28"`, `"size":"999999"`)},
 		{`valid "classes"`, edit(`"classes"`, `"labels"`)},
-		{"std 0.3", edit(`"0.25"`, `"0.3"`)},
+		{"no normalisation", edit(`"0.5/0.25"`, `"128/64"`)},
 		{"fc1.bias is missing", edit("fc1.bias", "fc9.bias")},
 		{"should be F32 [64 32 3 3]", edit("[64,32,3,3]", "[64,3,3,32]")},
 		{"is I32", edit("F32", "I32")},

@@ -10,7 +10,7 @@ import (
 )
 
 func testSpec(size, channels int) Spec {
-	return Spec{"cnn", size, channels, []string{"normal", "benign", "malignant"}}
+	return Spec{Name: "cnn", Size: size, Channels: channels, Classes: []string{"normal", "benign", "malignant"}}
 }
 
 func testModel(t testing.TB, size, channels int) *Model {
@@ -74,12 +74,12 @@ func TestTensorsCoverTheState(t *testing.T) {
 func TestNewRefusesBadSpecs(t *testing.T) {
 	two := []string{"a", "b"}
 	for cause, spec := range map[string]Spec{
-		"one of cnn":    {"cnm", 28, 1, two},
-		"size is 27":    {"cnn", 27, 1, two},
-		"size is 1025":  {"cnn", 1025, 1, two},
-		"channels is 2": {"cnn", 28, 2, two},
-		"classes is 1":  {"cnn", 28, 1, two[:1]},
-		"repeated":      {"cnn", 28, 1, []string{"a", "a"}},
+		"one of cnn":    {Name: "cnm", Size: 28, Channels: 1, Classes: two},
+		"size is 27":    {Name: "cnn", Size: 27, Channels: 1, Classes: two},
+		"size is 1025":  {Name: "cnn", Size: 1025, Channels: 1, Classes: two},
+		"channels is 2": {Name: "cnn", Size: 28, Channels: 2, Classes: two},
+		"classes is 1":  {Name: "cnn", Size: 28, Channels: 1, Classes: two[:1]},
+		"repeated":      {Name: "cnn", Size: 28, Channels: 1, Classes: []string{"a", "a"}},
 	} {
 		_, err := New(spec, 1)
 		expectError(t, err, cause)

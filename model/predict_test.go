@@ -15,7 +15,9 @@ import (
 func noiseBatch(m *Model, n int) *tensor.Dense {
 	set, pixels := noise(m.spec, n), make([]float32, n*m.imageLen())
 	for i := range n {
-		set.Image(i, pixels[i*m.imageLen():][:m.imageLen()])
+		if err := set.Image(i, pixels[i*m.imageLen():][:m.imageLen()]); err != nil {
+			panic(err)
+		}
 	}
 	return batchOf(m, pixels)
 }

@@ -18,7 +18,7 @@ import (
 
 // stripes holds noisy images whose class is the direction of their stripes.
 func stripes(seed uint64, n int) *data.Set {
-	set, random := data.NewSet(testSpec(28, 1).Classes, 28, 1), rand.New(rand.NewPCG(seed, 0))
+	set, random := data.NewSet(testSpec(28, 1).DataOptions()), rand.New(rand.NewPCG(seed, 0))
 	for i := range n {
 		img, phase := image.NewGray(image.Rect(0, 0, 28, 28)), random.IntN(8)
 		for j := range img.Pix {
@@ -31,7 +31,7 @@ func stripes(seed uint64, n int) *data.Set {
 }
 
 func testTraining() Training {
-	return Training{Epochs: 1, Batch: 8, Rounds: 3, LR: 1e-3, WeightDecay: 0.01, Augment: true, Seed: 1}
+	return Training{Epochs: 1, Batch: 8, Rounds: 3, LR: 1e-3, WeightDecay: 0.01, Augment: light, Seed: 1}
 }
 
 func mustTrain(t *testing.T, trainer *Trainer, round int) float64 {
@@ -52,7 +52,9 @@ func TestTrainingLearns(t *testing.T) {
 	}
 	unseen, pixels := stripes(2, 12), make([]float32, m.imageLen())
 	for i := range unseen.Len() {
-		unseen.Image(i, pixels)
+		if err := unseen.Image(i, pixels); err != nil {
+			t.Fatal(err)
+		}
 		if p := mustPredict(t, m, batchOf(m, pixels)); p[unseen.Label(i)] < 0.5 {
 			t.Errorf("image %d of class %d gets %v", i, unseen.Label(i), p)
 		}
@@ -163,19 +165,23 @@ func TestStepAllocatesNothing(t *testing.T) {
 	}
 }
 
+var light = Augmentation{Shift: 0.035, Turn: 5, Brightness: 0.04, Contrast: 0.075}
+
 func TestAugmentation(t *testing.T) {
 	src := []float32{0, 0.25, 0.5, 0.75}
 	for _, c := range []struct {
-		augmentation
+		change
 		want []float32
 	}{
-		{augmentation{}, []float32{-2, -1, 0, 1}},
-		{augmentation{shiftX: 0.5}, []float32{-1, -1, 1, 1}},
-		{augmentation{turn: math.Pi / 2}, []float32{-1, 1, -2, 0}},
-		{augmentation{brightness: 0.25, contrast: 1}, []float32{-3, -1, 1, 3}},
+		{change{}, []float32{-2, -1, 0, 1}},
+		{change{shiftX: 0.5}, []float32{-1, -1, 1, 1}},
+		{change{flipX: true}, []float32{-1, -2, 1, 0}},
+		{change{flipY: true}, []float32{0, 1, -2, -1}},
+		{change{turn: math.Pi / 2}, []float32{-1, 1, -2, 0}},
+		{change{brightness: 0.25, contrast: 1}, []float32{-3, -1, 1, 3}},
 	} {
 		got := make([]float32, 4)
-		c.apply(got, src, 2, 1)
+		c.apply(got, src, 2, 1, evenly(0.5, 0.25))
 		expectNear(t, "pixel", got, c.want, 0)
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestPhantomSetsAreBalancedDistinctAndTraceable(t *testing.T) {
-	src := phantoms(45, 32, 3, 7)
+	src := phantoms(45, data.Options{Size: 32, Channels: 3, Seed: 7})
 	seen := map[[32 * 32 * 3]float32]bool{}
 	for set, each := range map[*data.Set]int{src.Train: 15, src.Validation: 3, src.Test: 5} {
 		if got := set.Counts(); !slices.Equal(got, []int{each, each, each}) {
@@ -16,9 +16,11 @@ func TestPhantomSetsAreBalancedDistinctAndTraceable(t *testing.T) {
 		}
 		for i := range set.Len() {
 			var pixels [32 * 32 * 3]float32
-			set.Image(i, pixels[:])
+			if err := set.Image(i, pixels[:]); err != nil {
+				t.Fatal(err)
+			}
 			seen[pixels] = true
-			if p := testPhantom(7, i); set == src.Test && (p.label != set.Label(i) || !slices.Equal(pixels[:], data.Input(p.image, 32, 3))) {
+			if p := testPhantom(7, i); set == src.Test && (p.label != set.Label(i) || !slices.Equal(pixels[:], data.Input(p.image, data.Options{Size: 32, Channels: 3}))) {
 				t.Errorf("test image %d is not its phantom", i)
 			}
 		}

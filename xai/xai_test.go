@@ -61,7 +61,7 @@ func spotted(bounds, spot image.Rectangle) *image.Gray {
 }
 
 func spots(count int) *data.Set {
-	set, random := data.NewSet([]string{"none", "spot"}, side, 1), rand.New(rand.NewPCG(1, 1))
+	set, random := data.NewSet(data.Options{Classes: []string{"none", "spot"}, Size: side, Channels: 1}), rand.New(rand.NewPCG(1, 1))
 	for i := range count {
 		corner := image.Pt(random.IntN(10), random.IntN(28))
 		set.Add("", min(i%10, 1), spotted(image.Rect(0, 0, side, side), image.Rect(0, 0, 4, 4).Add(corner)))

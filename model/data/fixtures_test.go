@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"image"
 	"image/png"
@@ -92,12 +93,20 @@ func open(t *testing.T, path string, o Options) *Source {
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() {
+		if err := src.Close(); err != nil {
+			t.Error(err)
+		}
+	})
 	return src
 }
 
 func refused(t *testing.T, path string, o Options, want string) {
 	t.Helper()
-	_, err := Open(t.Context(), path, o)
+	src, err := Open(t.Context(), path, o)
+	if err == nil {
+		err = errors.Join(src.Trainable(), src.Close())
+	}
 	if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "; ") {
 		t.Errorf("got error %v, want %q and a next step", err, want)
 	}
@@ -105,7 +114,9 @@ func refused(t *testing.T, path string, o Options, want string) {
 
 func values(set *Set, i int) []float32 {
 	dst := make([]float32, set.Size()*set.Size()*set.Channels())
-	set.Image(i, dst)
+	if err := set.Image(i, dst); err != nil {
+		panic(err)
+	}
 	return dst
 }
 
@@ -122,4 +133,18 @@ func equal[T comparable](t *testing.T, what string, got, want []T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+func input(img image.Image, size, channels int) []float32 {
+	return Input(img, Options{Size: size, Channels: channels})
+}
+
+// warned returns the warning that starts with these words, or nothing.
+func warned(src *Source, start string) string {
+	for _, warning := range src.Warnings {
+		if strings.HasPrefix(warning, start) {
+			return warning
+		}
+	}
+	return ""
 }

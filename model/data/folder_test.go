@@ -78,7 +78,7 @@ func TestClutterIsIgnoredAndBadFilesAreListed(t *testing.T) {
 		{filepath.Join(root, "README"), "in no class folder"},
 		{filepath.Join(root, "a/loop"), "a link to a folder that holds it"},
 		{filepath.Join(root, "b/cut.png"), "a damaged or unsupported PNG (png: invalid format: not enough pixel data)"},
-		{filepath.Join(root, "b/notes.txt"), "not a PNG or JPEG image"},
+		{filepath.Join(root, "b/notes.txt"), "not a PNG, JPEG, TIFF, BMP or DICOM image"},
 	})
 }
 
@@ -92,8 +92,8 @@ func TestChannelsFollowTheImages(t *testing.T) {
 	rgb.Set(3, 3, color.RGBA{200, 0, 0, 255})
 	files["a/colour.png"] = pngOf(rgb)
 	all := open(t, files.write(t), Options{}).All
-	equal(t, "the colour image", values(all, 0), Input(rgb, 64, 3))
-	equal(t, "a grey image beside it", values(all, 1), Input(greyImage(50), 64, 3))
+	equal(t, "the colour image", values(all, 0), input(rgb, 64, 3))
+	equal(t, "a grey image beside it", values(all, 1), input(greyImage(50), 64, 3))
 }
 
 func TestAModelsClassesGoByName(t *testing.T) {
@@ -111,10 +111,10 @@ func TestBadFoldersAreRefused(t *testing.T) {
 	for want, files := range map[string]tree{
 		"holds no files":              {".DS_Store": nil},
 		"holds no images":             {"a/notes.txt": nil},
-		"no class folders":            tree{}.with(".", 3),
+		"none in class folders":       tree{}.with(".", 3),
 		`one class only ("a")`:        tree{}.with("a", 3),
 		"5 of the 25 files":           unreadable,
-		"257 class folders":           crowded,
+		"more than 256 classes":       crowded,
 		"same subfolders (0, 1)":      tree{}.with("p1/0", 1).with("p1/1", 1).with("p2/0", 1).with("p2/1", 1).with("p3/0", 1),
 		"no images left for training": tree{}.with("test/a", 1).with("test/b", 1),
 	} {
@@ -122,8 +122,8 @@ func TestBadFoldersAreRefused(t *testing.T) {
 	}
 	root := tree{"labels.csv": nil, "scan.png": nil}.write(t)
 	refused(t, filepath.Join(root, "missing"), Options{}, "does not exist")
-	refused(t, filepath.Join(root, "labels.csv"), Options{}, "is a manifest")
-	refused(t, filepath.Join(root, "scan.png"), Options{}, "neither a folder nor an .npz")
+	refused(t, filepath.Join(root, "labels.csv"), Options{}, "has no header")
+	refused(t, filepath.Join(root, "scan.png"), Options{}, "no folder, manifest or .npz")
 	refused(t, root, Options{Size: maxSize + 1}, "out of range")
 	refused(t, root, Options{Channels: 2}, "choose 1 or 3")
 }
@@ -144,7 +144,13 @@ func TestRealData(t *testing.T) {
 	pneumonia := open(t, filepath.Join(root, "pneumoniamnist.npz"), Options{})
 	equal(t, "pneumonia training", pneumonia.Train.Counts(), []int{1214, 3494})
 	equal(t, "pneumonia test", pneumonia.Test.Counts(), []int{234, 390})
-	lungs := open(t, filepath.Join(root, "lung-ct"), Options{Size: 28}).All
+	ct := open(t, filepath.Join(root, "lung-ct"), Options{Size: 28})
+	lungs := ct.All
 	equal(t, "lung CT", append(lungs.Counts(), lungs.Channels()), []int{120, 561, 416, 1})
+	for _, start := range []string{"Exact duplicates: 43", "Near-identical neighbours", "Size or shape"} {
+		if warned(ct, start) == "" {
+			t.Errorf("lung CT has no warning %q among %q", start, ct.Warnings)
+		}
+	}
 	refused(t, filepath.Join(root, "breast-histology"), Options{}, "same subfolders (0, 1)")
 }

@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"iter"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/collate"
-	"golang.org/x/text/language"
 
 	"consilium/model/data/dicom"
 )
@@ -52,13 +50,15 @@ type record struct {
 
 func newListing() *listing { return &listing{size: folderSize, close: func() {}} }
 
+var digits = regexp.MustCompile(`\d+`)
+
 // sort puts slice 9 before slice 10, so that neighbours in the list are neighbours in the scanner.
 // A manifest's rows may then be in any order.
 func (l *listing) sort() {
-	collator, buffer, keys := collate.New(language.Und, collate.Numeric), new(collate.Buffer), map[string]string{}
+	keys := map[string]string{}
 	for _, o := range l.originals {
-		keys[o.name] = string(collator.KeyFromString(buffer, o.name))
-		buffer.Reset()
+		// Package collate's numeric order would put 0 last.
+		keys[o.name] = digits.ReplaceAllStringFunc(foldPath(o.name), func(number string) string { return fmt.Sprintf("%020s", number) })
 	}
 	slices.SortFunc(l.originals, func(a, b original) int {
 		return cmp.Or(strings.Compare(keys[a.name], keys[b.name]), strings.Compare(a.name, b.name))

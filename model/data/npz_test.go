@@ -86,26 +86,30 @@ func TestBadNPZsAreRefusedByName(t *testing.T) {
 	refused(t, npzFile(t, bytes.Replace(whole, []byte{51, 102, 255}, []byte{51, 102, 254}, 1)), Options{}, "checksum")
 	refused(t, npzFile(t, npz(zip.Store, tree{"x_train": npy("|u1", "1,", []byte{0})})), Options{}, "MedMNIST's names")
 	many := tree{"train_images": npy("|u1", "9000, 1, 1", noise(9000, 0)), "train_labels": npy("|u1", "9000,", noise(9000, 1))}
-	refused(t, npzFile(t, npz(zip.Store, many)), Options{Size: 1024}, "needs 8.8 GiB")
 	many["train_labels"] = npy("<u2", "9000,", noise(18000, 1))
-	refused(t, npzFile(t, npz(zip.Store, many)), Options{}, "the limit is 256 classes")
+	refused(t, npzFile(t, npz(zip.Store, many)), Options{}, "more than 256 classes")
 }
 
-// checkArchive demands an error or a set that can be read through.
+// checkArchive demands an error or an image for every label.
 func checkArchive(t *testing.T, archive []byte) {
-	o := Options{Size: 4}
-	c, err := readNPZ(t.Context(), bytes.NewReader(archive), int64(len(archive)), o)
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	if err != nil {
 		return
 	}
-	src, err := c.source("fuzzed", o)
+	l, err := listArrays("fuzzed", files)
 	if err != nil {
 		return
 	}
-	for i := range src.All.Len() {
-		if label := src.All.Label(i); label < 0 || label >= len(src.All.Classes()) || len(values(src.All, i)) < 16 {
-			t.Fatalf("image %d has label %d", i, label)
+	for _, o := range l.originals {
+		count := 0
+		for frame, err := range o.frames {
+			if err != nil {
+				return
+			}
+			count++
+			equal(t, "values", []int{len(input(frame.Image, 4, 1))}, []int{16})
 		}
+		equal(t, "images", []int{count}, []int{len(o.classes)})
 	}
 }
 

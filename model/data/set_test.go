@@ -15,21 +15,21 @@ import (
 )
 
 func TestSubsetKeepsLabelsNamesAndPixels(t *testing.T) {
-	set := NewSet([]string{"a", "b", "c"}, 8, 3)
+	set := NewSet(Options{Classes: []string{"a", "b", "c"}, Size: 8, Channels: 3})
 	for i, label := range []int{0, 2, 2} {
 		set.Add(string(rune('x'+i)), label, greyImage(uint64(i)))
 	}
 	subset := set.Subset([]int{2, 0})
 	equal(t, "counts", subset.Counts(), []int{1, 0, 1})
 	equal(t, "names", names(subset), []string{"z", "x"})
-	equal(t, "pixels", values(subset, 0), Input(greyImage(2), 8, 3))
+	equal(t, "pixels", values(subset, 0), input(greyImage(2), 8, 3))
 }
 
 func TestInputIsHeightWidthChannel(t *testing.T) {
 	img := image.NewRGBA(image.Rect(5, 5, 7, 7))
 	img.Set(6, 5, color.RGBA{255, 0, 51, 255})
-	equal(t, "colour", Input(img, 2, 3), []float32{0, 0, 0, 1, 0, 0.2, 0, 0, 0, 0, 0, 0})
-	equal(t, "grey", Input(img, 2, 1), []float32{0, 82.0 / 255, 0, 0})
+	equal(t, "colour", input(img, 2, 3), []float32{0, 0, 0, 1, 0, 0.2, 0, 0, 0, 0, 0, 0})
+	equal(t, "grey", input(img, 2, 1), []float32{0, 82.0 / 255, 0, 0})
 }
 
 func TestShrinkingDoesNotAlias(t *testing.T) {
@@ -37,7 +37,7 @@ func TestShrinkingDoesNotAlias(t *testing.T) {
 	for i := 0; i < len(stripes.Pix); i += 4 {
 		stripes.Pix[i] = 255
 	}
-	if got := Input(stripes, 8, 1)[3*8+3]; math.Abs(float64(got)-0.25) > 0.01 {
+	if got := input(stripes, 8, 1)[3*8+3]; math.Abs(float64(got)-0.25) > 0.01 {
 		t.Errorf("one white column in four shrank to %v, want 0.25", got)
 	}
 }
@@ -53,8 +53,8 @@ func TestEveryWayOfSavingGreyGivesTheSameInput(t *testing.T) {
 	} {
 		draw.Draw(saved, original.Rect, original, image.Point{}, draw.Src)
 		img := must(decode(bytes.NewReader(pngOf(saved))))
-		equal(t, "input", Input(img, 7, 1), Input(original, 7, 1))
-		if keyedHash(img, 1) != keyedHash(original, 1) {
+		equal(t, "input", input(img, 7, 1), input(original, 7, 1))
+		if digestOf(img) != digestOf(original) {
 			t.Errorf("saved as %T, the image is no longer a duplicate", saved)
 		}
 	}
@@ -70,12 +70,13 @@ func TestOversizedImageIsRefusedFromItsHeader(t *testing.T) {
 	}
 }
 
+// quarterTurn is an EXIF segment with one tag: orientation 6, clockwise.
+const quarterTurn = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
+
 func TestPhotographIsTurnedUpright(t *testing.T) {
-	// An EXIF segment with one tag: orientation 6, a quarter turn clockwise.
-	const exif = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00\x00\x00\x00\x00"
 	file := jpegOf(greyImage(1))
 	stored := must(decode(bytes.NewReader(file)))
-	upright := must(decode(bytes.NewReader(slices.Concat(file[:2], []byte(exif), file[2:]))))
+	upright := must(decode(bytes.NewReader(slices.Concat(file[:2], []byte(quarterTurn), file[2:]))))
 	if upright.Bounds() != image.Rect(0, 0, 10, 12) || color.GrayModel.Convert(upright.At(9, 3)) != stored.At(3, 0) {
 		t.Errorf("a 12×10 photograph on its side came out as %v", upright.Bounds())
 	}
@@ -87,4 +88,38 @@ func jpegOf(img image.Image) []byte {
 		panic(err)
 	}
 	return file.Bytes()
+}
+
+func digestOf(img image.Image) digest {
+	f, _ := newFrame(img, Options{Size: 8})
+	return f.Digest
+}
+
+func TestTwelveBitsInASixteenBitFileAreNotBlack(t *testing.T) {
+	deep := image.NewGray16(image.Rect(0, 0, 2, 2))
+	for i, level := range []uint16{1000, 1800, 3400, 5000} {
+		deep.SetGray16(i%2, i/2, color.Gray16{Y: level})
+	}
+	equal(t, "input", input(must(decode(bytes.NewReader(pngOf(deep)))), 2, 1), []float32{0, 0.2, 0.6, 1})
+}
+
+func TestCLAHE(t *testing.T) {
+	// Each half is faint noise about its own level, which no one curve could spread in both.
+	halves := image.NewGray(image.Rect(0, 0, 64, 64))
+	for i, v := range noise(len(halves.Pix), 1) {
+		halves.Pix[i] = 40 + v%16 + byte(i%64/32*150)
+	}
+	spread := func(limit float64, column int) (levels float32) {
+		var seen []float32
+		for row := range slices.Chunk(Input(halves, Options{Size: 64, Channels: 1, CLAHE: limit}), 64) {
+			seen = append(seen, row[column])
+		}
+		return 255 * (slices.Max(seen) - slices.Min(seen))
+	}
+	for _, column := range []int{3, 60} {
+		// The slope is at most the limit, plus the share of what was clipped.
+		if off, mild, full := spread(0, column), spread(2, column), spread(MaxCLAHE, column); off > 15.1 || mild < 35 || mild > 50 || full < 220 {
+			t.Errorf("column %d spans %v levels, %v at limit 2 and %v with no limit", column, off, mild, full)
+		}
+	}
 }

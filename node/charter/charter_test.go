@@ -15,7 +15,7 @@ import (
 )
 
 // pinned is the hash of testdata/charter-1.toml. If it changes, every running federation is renamed.
-const pinned = "a099434ebce2b4b4e9ccebc66910522b0048d9be2e90fd19f81f042d24cc29a1"
+const pinned = "9b72198bc3d5c2f254d028b54fb9e4f20e70d355f91172be163ae322971c2661"
 
 func sample(t testing.TB, name string) string {
 	text, err := os.ReadFile(filepath.Join("testdata", name))

@@ -184,7 +184,7 @@ func TestBaselineJPEG(t *testing.T) {
 	jfif := slices.Concat(startOfImage, segment(jfifMarker, []byte("JFIF\x00\x01\x01\x00\x00\x01\x00\x01\x00\x00")...), plain[2:])
 	for model, stream := range map[string][]byte{ybrFull422: plain, rgb: jfif} {
 		got := shown(t, read(t, build(baselineSyntax, eightBit(model, 9, 9, encapsulated{nil, stream}))), Window{})
-		means, _ := summarise(got)
+		means := channelMeans(got)
 		near(t, model, means[:], []float64{200, 100, 50}, 1.01)
 	}
 }
@@ -204,4 +204,12 @@ var rleFile = grey(0, 0, 0).with(attrs{pixelData: encapsulated{nil, rle([]byte{0
 
 func TestRLE(t *testing.T) {
 	equal(t, "samples", stored(t, read(t, build(rleSyntax, rleFile))), []int64{0x107, 0x108, 0x109})
+}
+
+// channelMeans are in 8-bit levels.
+func channelMeans(samples []uint16) (means [3]float64) {
+	for i, v := range samples {
+		means[i%3] += float64(v) / 257 / float64(len(samples)/3)
+	}
+	return means
 }

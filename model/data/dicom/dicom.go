@@ -1,4 +1,4 @@
-// Package dicom reads the images in DICOM files. docs/dicom.md says what is read and what is refused.
+// Package dicom reads the images in DICOM files. docs/images.md says what is read and what is refused.
 //
 // No error quotes free text from a file, so none can hold a patient's name or id.
 package dicom

@@ -56,6 +56,9 @@ func decodeLossless(stream jpegStream, h jpegHeader, l layout) (frame, error) {
 			return frame{}, errBadJPEG
 		}
 	}
+	if len(d.stream) == 0 { // with no end marker, padding may have passed for the last pixels
+		return frame{}, errBadJPEG
+	}
 	return d.out, nil
 }
 
