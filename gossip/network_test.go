@@ -178,7 +178,7 @@ func TestALinkThatPubsubForgetsIsRebuilt(t *testing.T) {
 func TestAStrangerGetsNothing(t *testing.T) {
 	t.Parallel()
 	everyTransport := listenOn(loopback, "/ip4/127.0.0.1/udp/0/quic-v1", loopback+"/ws")
-	a, b := openSite(t, 0, 2, everyTransport), openSite(t, 1, 2)
+	a, b := openSite(t, 0, 2, everyTransport), openSite(t, 1, 2, everyTransport)
 	mesh(t, a, b)
 	secret := a.publish(message(1, 0, 1000))
 	for _, addr := range a.Addrs() {

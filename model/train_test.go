@@ -158,7 +158,7 @@ func TestStepAllocatesNothing(t *testing.T) {
 	mustTrain(t, trainer, 1)
 	least := math.Inf(1) // the pool may drop a workspace at any time
 	for range 20 {
-		least = min(least, testing.AllocsPerRun(1, func() { trainer.step(trainer.order, 1e-3) }))
+		least = min(least, testing.AllocsPerRun(1, func() { _, _ = trainer.step(trainer.order, 1e-3) }))
 	}
 	if least > 0 {
 		t.Errorf("a step allocates %g times", least)

@@ -3,7 +3,6 @@
 package drills
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,14 +83,19 @@ func TestRing(t *testing.T) {
 	runToTheEnd(t, l.sites(t), 7)
 }
 
+// In a namespace, because libp2p dials QUIC from a socket that is bound to every interface.
 func TestMixedTransportsAndNames(t *testing.T) {
-	port := freePort(t)
-	runToTheEnd(t, []*site{
-		newSite(t, "quic", fewImages, fmt.Sprintf("/ip4/127.0.0.1/udp/%d/quic-v1", freePort(t))),
-		newSite(t, "websocket", fewImages, loopback(t)+"/ws"),
-		newSite(t, "named", fewImages, fmt.Sprint("/ip4/127.0.0.1/tcp/", port), "--announce", fmt.Sprint("/dns4/localhost/tcp/", port)),
+	host := newLAN(t, 1).namespaces[0]
+	sites := []*site{
+		newSite(t, "quic", fewImages, "/ip4/127.0.0.1/udp/4710/quic-v1"),
+		newSite(t, "websocket", fewImages, "/ip4/127.0.0.1/tcp/4712/ws"),
+		newSite(t, "named", fewImages, "/ip4/127.0.0.1/tcp/4713", "--announce", "/dns4/localhost/tcp/4713"),
 		newSite(t, "outbound", fewImages, "none"),
-	}, 4)
+	}
+	for _, s := range sites {
+		s.launcher = []string{"ip", "netns", "exec", host, program}
+	}
+	runToTheEnd(t, sites, 4)
 }
 
 func TestAddressChanges(t *testing.T) {
