@@ -1,6 +1,7 @@
 package testnet
 
 import (
+	"context"
 	"fmt"
 	"image"
 	"math"
@@ -29,14 +30,14 @@ type phantom struct {
 }
 
 // phantoms returns count synthetic training images, with a fifth as many for validation and a third
-// as many for testing. The classes are equally common.
-func phantoms(count int, o data.Options) *data.Source {
+// as many for testing. The classes are equally common. It stops short if ctx ends.
+func phantoms(ctx context.Context, count int, o data.Options) *data.Source {
 	o.Classes = []string{"normal", "benign", "malignant"}
 	all := data.NewSet(o)
 	draw := func(images int) *data.Set {
-		indices := make([]int, images)
-		for i := range indices {
-			indices[i] = all.Len()
+		var indices []int
+		for i := 0; i < images && ctx.Err() == nil; i++ {
+			indices = append(indices, all.Len())
 			p := drawPhantom(o.Seed, indices[i])
 			all.Add(fmt.Sprintf("phantom-%04d", indices[i]), p.label, p.image)
 		}

@@ -8,7 +8,7 @@ import (
 )
 
 func TestPhantomSetsAreBalancedDistinctAndTraceable(t *testing.T) {
-	src := phantoms(45, data.Options{Size: 32, Channels: 3, Seed: 7})
+	src := phantoms(t.Context(), 45, data.Options{Size: 32, Channels: 3, Seed: 7})
 	seen := map[[32 * 32 * 3]float32]bool{}
 	for set, each := range map[*data.Set]int{src.Train: 15, src.Validation: 3, src.Test: 5} {
 		if got := set.Counts(); !slices.Equal(got, []int{each, each, each}) {

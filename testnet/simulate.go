@@ -187,11 +187,11 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(o.Settings.Seed), o.Arrangement, rule.column
 	if o.Data == "" {
 		reading.Size, reading.Channels = cmp.Or(reading.Size, phantomSize), cmp.Or(reading.Channels, 1)
-		s.source = phantoms(phantomCount, reading)
+		s.source = phantoms(ctx, phantomCount, reading)
 	} else if s.source, err = data.Open(ctx, o.Data, reading); err != nil {
 		return nil, err
 	}
-	if err := s.deal(rule); err != nil {
+	if err := cmp.Or(ctx.Err(), s.deal(rule)); err != nil {
 		return nil, errors.Join(err, s.source.Close())
 	}
 	s.Settings.Model.Size, s.Settings.Model.Channels = s.source.Train.Size(), s.source.Train.Channels()

@@ -154,7 +154,8 @@ func dataReloadCommand() *cobra.Command {
 		Use:   "reload",
 		Short: "Take in new, changed and deleted images at the next round",
 		Long: "Read the data that site.toml names again, decoding only what is new or changed. A running node\n" +
-			"goes on meanwhile, and trains on the result from its next round. No patient changes sides.",
+			"goes on meanwhile, and trains on the result from its next round. New images move no patient\n" +
+			"to another side, unless they name a split or shift the --blocks.",
 	}
 	return asking(cmd, "", admin.Site.Reload, func(w io.Writer, images admin.Images) {
 		printFindings(cmd.ErrOrStderr(), images)

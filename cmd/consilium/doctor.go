@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,8 @@ func doctorCommand() *cobra.Command {
 			verdict := "ok"
 			if !check.OK {
 				verdict, failed = "FAIL", append(failed, check.Name)
+			} else if strings.HasSuffix(check.Name, "warning") {
+				verdict = "note"
 			}
 			rows = append(rows, []string{verdict, check.Name, check.Detail})
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -23,7 +24,10 @@ const (
 	// perSegment originals share a file. A first reading that is interrupted keeps the finished ones.
 	perSegment = 2048
 	// spareBytes are left free on the cache's disk, where a node's store lies too.
-	spareBytes = 64 << 20
+	spareBytes  = 64 << 20
+	sampleBytes = 4 << 10
+	// framesAhead is how many frames of one file are written between looks at the free space.
+	framesAhead = 64
 )
 
 // A cache holds decoded and resized images on disk.
@@ -121,7 +125,7 @@ func (c *cache) fill(ctx context.Context, originals []original) ([]*entry, error
 		}
 	}
 	if err := c.checkRoom(images); err != nil {
-		return nil, err
+		return nil, c.unwritable(err)
 	}
 	for batch := range slices.Chunk(due, perSegment) {
 		if err := c.write(ctx, originals, entries, batch); err != nil {
@@ -140,18 +144,29 @@ func (c *cache) fill(ctx context.Context, originals []original) ([]*entry, error
 }
 
 func (o original) stamped() *entry {
-	info, err := os.Stat(o.path)
+	file, err := os.Open(o.path)
+	if err != nil {
+		return &entry{err: errors.New(cause(err))}
+	}
+	defer file.Close() //nolint:errcheck // only read
+	info, err := file.Stat()
 	if err != nil {
 		return &entry{err: errors.New(cause(err))}
 	}
 	// The name and not the path, so that a moved data set, or another way to write its path, keeps its cache.
-	return &entry{Stamp: stamp{Name: o.name, Size: info.Size(), Modified: info.ModTime().UnixNano()}}
+	s := stamp{Name: o.name, Size: info.Size(), Modified: info.ModTime().UnixNano()}
+	var sample [sampleBytes]byte
+	for _, at := range []int64{0, s.Size / 2} {
+		n, _ := file.ReadAt(sample[:], at) // decoding reports a file that cannot be read
+		s.Sample = crc32.Update(s.Sample, crc32.IEEETable, sample[:n])
+	}
+	return &entry{Stamp: s}
 }
 
 func (c *cache) checkRoom(images int) error {
 	need := uint64(images) * uint64(c.options.Size*c.options.Size*max(1, c.options.Channels))
 	if usage, err := disk.Usage(c.dir); err == nil && images > 0 && usage.Free < need+spareBytes {
-		return c.unwritable(fmt.Errorf("they need up to %s, and %s are free", humanize.Bytes(need+spareBytes), humanize.Bytes(usage.Free)))
+		return fmt.Errorf("they need up to %s, and %s are free", humanize.Bytes(need+spareBytes), humanize.Bytes(usage.Free))
 	}
 	return nil
 }
@@ -219,6 +234,11 @@ func (c *cache) store(ctx context.Context, s *segment, o original, old *entry) (
 	for decoded, err := range frames {
 		if err != nil {
 			return &entry{err: err}, nil //nolint:nilerr // the original's fault
+		}
+		if decoded.Number%framesAhead == 1 { // fill counted this file as one image
+			if err := c.checkRoom(framesAhead); err != nil {
+				return nil, err
+			}
 		}
 		e.Patient = decoded.patient
 		if err := add(newFrame(decoded.Image, c.options)); err != nil {

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"image"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,12 +18,15 @@ func check(t *testing.T, err error) {
 
 func TestCacheDecodesOnlyWhatChanged(t *testing.T) {
 	root, o := tree{}.with("a", 3).with("b", 3).write(t), Options{Size: 8, Channels: 1, Cache: t.TempDir()}
+	kept, large := filepath.Join(root, "a/000.png"), &image.Gray{Pix: noise(200*200, 0), Stride: 200, Rect: image.Rect(0, 0, 200, 200)}
+	contents := pngOf(large)
+	check(t, os.WriteFile(kept, contents, 0o600))
 	first := open(t, root, o)
 
-	// Blanks of the same length and time could only be read from the cache.
-	kept := filepath.Join(root, "a/000.png")
+	// A file whose end is blanked, at the same length and time, could only be read from the cache.
 	info := must(os.Stat(kept))
-	check(t, os.WriteFile(kept, make([]byte, info.Size()), 0o600))
+	clear(contents[len(contents)-100:])
+	check(t, os.WriteFile(kept, contents, 0o600))
 	check(t, os.Chtimes(kept, info.ModTime(), info.ModTime()))
 	changed := filepath.Join(root, "a/001.png")
 	check(t, os.WriteFile(changed, pngOf(greyImage(50)), 0o600))
@@ -32,8 +36,8 @@ func TestCacheDecodesOnlyWhatChanged(t *testing.T) {
 
 	second := open(t, root, o).All
 	equal(t, "names", names(second), []string{"a/000.png", "a/001.png", "b/000.png", "b/001.png", "b/002.png", "b/new.png"})
-	for i, seed := range []uint64{0, 50, 3, 4, 5, 51} {
-		equal(t, second.Name(i), values(second, i), input(greyImage(seed), 8, 1))
+	for i, img := range []image.Image{large, greyImage(50), greyImage(3), greyImage(4), greyImage(5), greyImage(51)} {
+		equal(t, second.Name(i), values(second, i), input(img, 8, 1))
 	}
 	equal(t, "the earlier source", values(first.All, 2), input(greyImage(2), 8, 1))
 	deleted := string(resize(greyImage(2), 8, 1))

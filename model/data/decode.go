@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/disintegration/imaging"
 	_ "golang.org/x/image/bmp"  // registers the format
 	_ "golang.org/x/image/tiff" // registers the format
 
@@ -90,9 +89,9 @@ func Frames(path string, o Options) iter.Seq2[Frame, error] {
 	}
 }
 
-// decode reads any format but DICOM, and turns a photograph upright.
+// decode reads any format but DICOM, and turns it upright.
 func decode(file io.ReaderAt) (image.Image, error) {
-	whole := func() io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
+	whole := func() io.ReadSeeker { return io.NewSectionReader(file, 0, math.MaxInt64) }
 	config, format, err := image.DecodeConfig(whole())
 	switch {
 	case !slices.Contains([]string{"png", "jpeg", "tiff", "bmp"}, format):
@@ -104,32 +103,44 @@ func decode(file io.ReaderAt) (image.Image, error) {
 	case int64(config.Width)*int64(config.Height) > maxPixels || max(config.Width, config.Height) > maxSide:
 		return nil, fmt.Errorf("%d×%d pixels, past the limit of %d in all and %d a side", config.Width, config.Height, maxPixels, maxSide)
 	}
-	img, err := imaging.Decode(whole(), imaging.AutoOrientation(format == "jpeg"))
+	img, _, err := image.Decode(whole())
 	if err != nil {
 		return nil, undecodable(format, err)
 	}
-	if deep, ok := img.(*image.Gray16); ok {
-		stretchNarrow(deep.Pix)
+	switch deep := img.(type) {
+	case *image.Gray16:
+		stretchNarrow(deep.Pix, 1)
+	case *image.RGBA64:
+		stretchNarrow(deep.Pix, 4)
+	case *image.NRGBA64:
+		stretchNarrow(deep.Pix, 4)
 	}
-	return img, nil
+	return obeyTags(img, whole(), format), nil
 }
 
 func undecodable(format string, err error) error {
-	return fmt.Errorf("a damaged or unsupported %s (%w)", strings.ToUpper(format), err)
+	return fmt.Errorf("a damaged or unsupported %s (%w); export it again, or convert it to PNG", strings.ToUpper(format), err)
 }
 
 // stretchNarrow spreads 16-bit values that span under a quarter of their range over all of it.
 // Scanners put 10 to 14 bits in such files, which would otherwise come out black.
-func stretchNarrow(values []byte) {
+func stretchNarrow(pix []byte, channels int) {
+	colours := func(visit func(value []byte)) {
+		for i := 0; i < len(pix); i += 2 {
+			if isAlpha := channels == 4 && i%8 == 6; !isAlpha {
+				visit(pix[i:])
+			}
+		}
+	}
 	low, high, eightBit := math.MaxUint16, 0, true
-	for value := range slices.Chunk(values, 2) {
+	colours(func(value []byte) {
 		v := int(binary.BigEndian.Uint16(value))
 		low, high, eightBit = min(low, v), max(high, v), eightBit && value[0] == value[1]
-	}
+	})
 	if eightBit || high == low || high-low >= 1<<14 {
 		return
 	}
-	for value := range slices.Chunk(values, 2) {
+	colours(func(value []byte) {
 		binary.BigEndian.PutUint16(value, uint16((int(binary.BigEndian.Uint16(value))-low)*math.MaxUint16/(high-low)))
-	}
+	})
 }

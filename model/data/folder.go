@@ -37,6 +37,10 @@ func listFolder(ctx context.Context, root string, o Options) (*listing, error) {
 		return nil, fmt.Errorf("%s has the same subfolders (%s) in most of its folders, so it is unclear which level names the class; "+
 			"add --layout patient/class if these are the classes, or --layout class if the upper folders are", root, strings.Join(inner, ", "))
 	}
+	if hasSplits(l.originals, func(o original) string { return o.class }) {
+		return nil, fmt.Errorf("%s, read as %s, would make classes of its train and test folders; put class folders inside them, or change --layout",
+			root, cmp.Or(o.Layout, byClass))
+	}
 	if len(l.originals) == 0 && len(l.strays) > 0 {
 		return nil, fmt.Errorf("%s has files, but none in %s folders; arrange them so, name the folder that holds those folders, "+
 			"or name a manifest", root, cmp.Or(o.Layout, byClass))
@@ -60,6 +64,11 @@ func (l *listing) place(layout string) (placed [][]string) {
 		top, _, _ := strings.Cut(o.name, "/")
 		return splitNamed(top) != unnamed && strings.Count(o.name, "/") > len(levels)
 	})
+	splitBelowClass := !split && levels[0] == byClass && hasSplits(l.originals, func(o original) string {
+		_, rest, _ := strings.Cut(o.name, "/")
+		second, _, _ := strings.Cut(rest, "/")
+		return second
+	})
 	kept := l.originals[:0]
 	for _, o := range l.originals {
 		path := strings.Split(o.name, "/")
@@ -68,6 +77,10 @@ func (l *listing) place(layout string) (placed [][]string) {
 				l.strays = append(l.strays, Skipped{o.path, "outside the train, val and test folders"})
 				continue
 			}
+		}
+		if splitBelowClass && len(path) > 2 && splitNamed(path[1]) != unnamed {
+			o.part = splitNamed(path[1])
+			path = slices.Delete(path, 1, 2)
 		}
 		if len(path) <= len(levels) {
 			l.strays = append(l.strays, Skipped{o.path, "in no " + strings.Join(levels, "/") + " folder"})
@@ -81,6 +94,15 @@ func (l *listing) place(layout string) (placed [][]string) {
 	}
 	l.originals = kept
 	return placed
+}
+
+// hasSplits reports whether one level of folders holds both a training and a held-out split.
+func hasSplits(originals []original, folder func(original) string) bool {
+	found := map[part]bool{}
+	for _, o := range originals {
+		found[splitNamed(folder(o))] = true
+	}
+	return found[train] && (found[validation] || found[test])
 }
 
 // repeatedSubfolders finds the mark of PATIENT/CLASS/FILE, or of CLASS/images beside CLASS/masks:

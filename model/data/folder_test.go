@@ -77,7 +77,7 @@ func TestClutterIsIgnoredAndBadFilesAreListed(t *testing.T) {
 	equal(t, "skipped", src.Skipped, []Skipped{
 		{filepath.Join(root, "README"), "in no class folder"},
 		{filepath.Join(root, "a/loop"), "a link to a folder that holds it"},
-		{filepath.Join(root, "b/cut.png"), "a damaged or unsupported PNG (png: invalid format: not enough pixel data)"},
+		{filepath.Join(root, "b/cut.png"), "a damaged or unsupported PNG (png: invalid format: not enough pixel data); export it again, or convert it to PNG"},
 		{filepath.Join(root, "b/notes.txt"), "not a PNG, JPEG, TIFF, BMP or DICOM image"},
 	})
 }
@@ -122,7 +122,7 @@ func TestBadFoldersAreRefused(t *testing.T) {
 	}
 	root := tree{"labels.csv": nil, "scan.png": nil}.write(t)
 	refused(t, filepath.Join(root, "missing"), Options{}, "does not exist")
-	refused(t, filepath.Join(root, "labels.csv"), Options{}, "has no header")
+	refused(t, filepath.Join(root, "labels.csv"), Options{}, "is empty")
 	refused(t, filepath.Join(root, "scan.png"), Options{}, "no folder, manifest or .npz")
 	refused(t, root, Options{Size: maxSize + 1}, "out of range")
 	refused(t, root, Options{Channels: 2}, "choose 1 or 3")

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"consilium/model/data/dicom"
 )
 
@@ -94,7 +96,7 @@ func (l *listing) read(ctx context.Context, path string, o Options) (_ *Source, 
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
 	source.cache, source.Warnings = c, append(l.warnings, source.Warnings...)
-	source.Skipped = slices.Concat([]Skipped{}, l.lost, l.strays, source.Skipped)
+	source.Skipped = append([]Skipped{}, slices.Concat(l.lost, l.strays, source.Skipped)...)
 	slices.SortStableFunc(source.Skipped, func(a, b Skipped) int { return cmp.Compare(a.Path, b.Path) })
 	return source, nil
 }
@@ -114,7 +116,7 @@ func (l *listing) checkClasses(o Options) error {
 
 // records gives each image its patient: the one that its place names, or else its file, or else its block.
 func (l *listing) records(path string, entries []*entry, blocks int) (records []record, err error) {
-	read, inFolder := 0, map[string]int{}
+	read, inFolder, named := 0, map[string]int{}, l.namePatients(entries)
 	for i, o := range l.originals {
 		e := entries[i]
 		switch {
@@ -139,7 +141,7 @@ func (l *listing) records(path string, entries []*entry, blocks int) (records []
 				r.name = fmt.Sprintf("%s[%d]", o.name, j+1)
 			}
 			// A line break keeps these apart from any real id, which has none.
-			switch r.patient = cmp.Or(r.patient, patientKey(e.Patient)); {
+			switch r.patient = cmp.Or(r.patient, named[patientKey(e.Patient)], patientKey(e.Patient)); {
 			case r.patient != "":
 			case blocks > 0:
 				r.patient = fmt.Sprintf("%s\n%d", folder, inFolder[folder]/blocks)
@@ -153,6 +155,25 @@ func (l *listing) records(path string, entries []*entry, blocks int) (records []
 		}
 	}
 	return records, checkLosses(path, read, l.lost)
+}
+
+// namePatients maps each DICOM PatientID to what the folders or the manifest call that patient, and warns if they disagree.
+func (l *listing) namePatients(entries []*entry) map[string]string {
+	named, firstFile, divided, example := map[string]string{}, map[string]string{}, map[string]bool{}, ""
+	for i, o := range l.originals {
+		switch id := patientKey(entries[i].Patient); {
+		case id == "" || o.patient == "":
+		case named[id] == "":
+			named[id], firstFile[id] = o.patient, o.name
+		case named[id] != o.patient:
+			divided[id], example = true, cmp.Or(example, firstFile[id]+" and "+o.name)
+		}
+	}
+	if example != "" {
+		l.warnings = append(l.warnings, fmt.Sprintf("One PatientID under several patients: %s, as in %s. Unless an anonymiser reused the ids, "+
+			"one person can be on two sides of the split; name no patients, so that PatientID counts.", english.Plural(len(divided), "id", ""), example))
+	}
+	return named
 }
 
 var errTooManyImages = fmt.Errorf("holds more than %d images, which is the limit; use a part of it", maxImages)

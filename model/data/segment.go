@@ -41,6 +41,8 @@ type stamp struct {
 	_              struct{} `cbor:",toarray"`
 	Name           string
 	Size, Modified int64
+	// Sample is a checksum of the file's start and middle. The slices of an export share their size and time.
+	Sample uint32
 }
 
 type index struct {

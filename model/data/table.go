@@ -100,6 +100,9 @@ func readRows(file io.Reader, o Options) (rows []row, err error) {
 	if strings.ContainsRune(text[:min(len(text), 1024)], 0) {
 		return nil, errors.New("is not UTF-8 text, nor UTF-16 with a byte order mark; save it as CSV UTF-8")
 	}
+	if isEmpty(text) {
+		return nil, errors.New("is empty; save the sheet that lists the images as CSV UTF-8")
+	}
 	columns := o.columns()
 	header, comma, headerLine, body, err := findHeader(text, columns)
 	if err != nil {
@@ -119,7 +122,7 @@ func readRows(file io.Reader, o Options) (rows []row, err error) {
 			return rows, nil
 		}
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			return nil, fmt.Errorf(`line %d has a stray or unclosed quote; put quotes around the whole cell, and write a quote inside it as ""`, headerLine+bad.StartLine)
+			return nil, strayQuote(headerLine + bad.StartLine)
 		}
 		line, _ := reader.FieldPos(0)
 		r := row{line: headerLine + line}
@@ -128,9 +131,21 @@ func readRows(file io.Reader, o Options) (rows []row, err error) {
 				*c.cell(&r) = strings.Clone(strings.TrimSpace(cells[places[i][0]]))
 			}
 		}
+		// Two ditto marks are valid CSV: one cell, from the end of a cell to the start of another, that swallows the rows between.
+		swallows := func(cell string) bool {
+			inner, edges := strings.Trim(cell, " "), string(comma)+"\n"
+			return strings.Contains(inner, "\n") && strings.ContainsRune(inner, comma) &&
+				strings.ContainsAny(inner[:1], edges) && strings.ContainsAny(inner[len(inner)-1:], edges)
+		}
 		switch used := r.path + r.label + r.patient + r.split + r.site; {
+		case slices.ContainsFunc(cells, swallows):
+			return nil, strayQuote(r.line)
 		case used == "" || len(cells) == 1 && strings.HasPrefix(cells[0], "#"):
-		case columns[0].places([]string{r.path}) != nil && columns[1].places([]string{r.label}) != nil: // the header of a second sheet
+		case columns[0].places([]string{r.path}) != nil && columns[1].places([]string{r.label}) != nil ||
+			columns[0].places([]string{r.label}) != nil && columns[1].places([]string{r.path}) != nil: // the header of a second sheet
+			if !slices.EqualFunc(columns, places, func(c column, at []int) bool { return slices.Equal(c.places(cells), at) }) {
+				return nil, fmt.Errorf("line %d is a second header with other columns than line %d; give both parts the same order", r.line, headerLine)
+			}
 		case len(cells) > len(header) && !isEmpty(strings.Join(cells[len(header):], "")):
 			return nil, fmt.Errorf("line %d has %d cells and the header has %d; put quotes around a cell that holds %q", r.line, len(cells), len(header), comma)
 		case strings.ContainsRune(used, '\uFFFD'):
@@ -144,6 +159,10 @@ func readRows(file io.Reader, o Options) (rows []row, err error) {
 			rows = append(rows, r)
 		}
 	}
+}
+
+func strayQuote(line int) error {
+	return fmt.Errorf(`line %d has a stray or unclosed quote; put quotes around the whole cell, and write a quote inside it as ""`, line)
 }
 
 func (r row) checkSplit() error {

@@ -50,7 +50,7 @@ func New(settings Settings, classes []string, members []Member) (*Charter, error
 
 // Read reads and checks a charter or an invitation.
 func Read(path string) (*Charter, error) {
-	c := new(Charter)
+	c := &Charter{Settings: unset()}
 	if err := tomlfile.Read(path, "charter", format, c); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/multiformats/go-multiaddr"
+	"golang.org/x/text/unicode/norm"
 
 	"consilium/aggregate"
 	"consilium/node/internal/tomlfile"
@@ -129,7 +130,7 @@ func checkMembers(members []Member) error {
 			return err
 		}
 		for _, other := range members[:i] {
-			if strings.EqualFold(other.Name, member.Name) {
+			if strings.EqualFold(norm.NFC.String(other.Name), norm.NFC.String(member.Name)) {
 				return fmt.Errorf("two members are named %s; each site needs a name of its own", member.Name)
 			}
 			// The network tells members apart by the first bytes of their keys.

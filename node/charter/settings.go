@@ -73,6 +73,14 @@ func Defaults() Settings {
 	return s
 }
 
+// unset is out of range wherever zero is not, so that a line lost from a file is refused.
+func unset() Settings {
+	s := Settings{Seed: -1}
+	s.Train.WeightDecay, s.Preprocess.CLAHE = -1, -1
+	s.Augment.Turn, s.Augment.Shift, s.Augment.Brightness, s.Augment.Contrast = -1, -1, -1, -1
+	return s
+}
+
 // Spec is the model that the settings describe, with no classes yet.
 func (s *Settings) Spec() model.Spec {
 	return model.Spec{

@@ -66,6 +66,9 @@ func Decode(r io.Reader, what string, format int, v any) error {
 		switch {
 		case !utf8.Valid(text):
 			return fmt.Errorf("line %d: it is not UTF-8 text; save it as UTF-8, or check that the file is a %s", line, what)
+		case strings.Contains(place.Error(), "cannot decode TOML"):
+			return fmt.Errorf("line %d has the wrong kind of value; write text as 'text', a list as ['one', 'two'] even if it has one entry, "+
+				"and a whole number with no quotes or point", line)
 		case strings.Contains(place.Error(), "escape"):
 			return fmt.Errorf(`line %d: %w; put a Windows path in single quotes, as in 'D:\scans'`, line, place)
 		}

@@ -37,7 +37,7 @@ func TestDecodeNamesTheFault(t *testing.T) {
 		"":                                        "it names no format, so it is no note",
 		"format = 2\nnovelty = 1":                 "it has format 2, and this program reads format 1",
 		"format = 1\n\nnome = 'a'":                `line 3: a note has no key "nome"`,
-		"format = 1\nname = 7":                    "line 2: ",
+		"format = 1\nname = 7":                    "line 2 has the wrong kind of value",
 		"format = 1\nname = unquoted":             "line 2: ",
 		clean + "name = 'twice'":                  "line 3: ",
 		"format = 1\nname = 'H\xf4p'":             "line 2: it is not UTF-8",
