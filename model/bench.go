@@ -21,7 +21,7 @@ type BenchConfig struct {
 	Model                          string
 	Size, Channels, Batch, Threads int
 	Duration                       time.Duration
-	Kernel                         string // "portable", "avx2" or "avx512"; "" is the fastest that this CPU has
+	Kernel                         string // "portable", "avx2", "avx512" or "neon"; "" is the fastest that this CPU has
 }
 
 // BenchResult holds median speeds, and the kernel that reached them.
@@ -37,10 +37,12 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	if err != nil {
 		return BenchResult{}, err
 	}
-	if err := checkBatch(c.Batch, c.Size); err != nil {
+	if err := m.spec.CheckMemory(c.Batch, 0); err != nil {
 		return BenchResult{}, err
 	}
 	switch {
+	case c.Batch < 1:
+		return BenchResult{}, fmt.Errorf("the batch is %d; choose one of 1 or more", c.Batch)
 	case c.Threads < 1 || c.Threads > maxBenchThreads:
 		return BenchResult{}, fmt.Errorf("the number of threads is %d; choose one from 1 to %d", c.Threads, maxBenchThreads)
 	case c.Duration <= 0:

@@ -22,7 +22,7 @@ func (m *Model) Evaluate(ctx context.Context, set *data.Set) (Metrics, Tally, er
 			set.Size(), set.Channels(), set.Classes(), spec.Size, spec.Channels, spec.Classes)
 	}
 	values, classes := spec.Size*spec.Size*spec.Channels, len(spec.Classes)
-	batch := max(evaluatePixels/(spec.Size*spec.Size), 2)
+	batch := max(evaluatePixels/(spec.Size*spec.Size), 8)
 	buffer := make([]float32, batch*values)
 	outcomes := make([]outcome, 0, set.Len())
 	for first := 0; first < set.Len(); first += batch {

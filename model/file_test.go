@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/nlpodyssey/safetensors"
+
+	"consilium/model/internal/weights"
 )
 
 func savedBytes(t testing.TB, m *Model) []byte {
@@ -44,7 +46,7 @@ func joinFile(header string, body []byte) []byte {
 }
 
 func TestSaveAndLoad(t *testing.T) {
-	m, err := New(Spec{"cnn", 33, 3, []string{`a, "b"`, "bénin"}, "lung", 2.5, "imagenet"}, 7)
+	m, err := New(Spec{"vit_tiny_patch16_224", 40, 3, []string{`a, "b"`, "bénin"}, 8, "mlp", 0, "lung", 2.5, "imagenet"}, 7)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +103,7 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 		{`valid "classes"`, edit(`"classes"`, `"labels"`)},
 		{"no normalisation", edit(`"0.5/0.25"`, `"128/64"`)},
 		{"fc1.bias is missing", edit("fc1.bias", "fc9.bias")},
-		{"should be F32 [64 32 3 3]", edit("[64,32,3,3]", "[64,3,3,32]")},
+		{"should have [64 32 3 3]", edit("[64,32,3,3]", "[64,3,3,32]")},
 		{"is I32", edit("F32", "I32")},
 		{"fc2.weight is not finite", append(slices.Clone(good[:len(good)-4]), 0, 0, 0xc0, 0x7f)},
 	} {
@@ -112,6 +114,14 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 	expectError(t, err, "does not exist")
 	_, err = Load(t.TempDir())
 	expectError(t, err, "folder")
+}
+
+func decode(contents []byte) (*Model, error) {
+	file, err := weights.Decode(contents)
+	if err != nil {
+		return nil, err
+	}
+	return fromFile(file)
 }
 
 func FuzzLoad(f *testing.F) {

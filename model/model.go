@@ -5,32 +5,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
-	"consilium/model/data"
 	"consilium/model/nn"
-	"consilium/model/zoo"
 )
-
-const maxClasses = 10000
-
-// A Spec says which classifier to build, for square images of Size pixels a side.
-type Spec struct {
-	Name           string
-	Size, Channels int
-	Classes        []string
-	// Window and CLAHE are as in data.Options.
-	Window string
-	CLAHE  float64
-	// Normalise is one of Normalisations. Empty means DefaultNormalise.
-	Normalise string
-}
-
-// DataOptions prepares images as the model takes them.
-func (s Spec) DataOptions() data.Options {
-	return data.Options{Size: s.Size, Channels: s.Channels, Window: s.Window, CLAHE: s.CLAHE, Classes: s.Classes}
-}
 
 // A Tensor is a named stretch of the flat state. Convolution weights are in OHWI
 // order and linear weights [out][in], so the input channel always runs fastest.
@@ -39,21 +16,7 @@ type Tensor struct {
 	Len       int
 	Shape     []int
 	Statistic bool // a running mean or variance of BatchNorm: measured, not trained
-}
-
-// Info describes an architecture.
-type Info struct {
-	Name, Description string
-	MinSize, MaxSize  int
-}
-
-// Catalogue lists the architectures that New can build.
-func Catalogue() []Info {
-	var infos []Info
-	for _, a := range zoo.All() {
-		infos = append(infos, Info{a.Name, a.Description, a.MinSize, a.MaxSize})
-	}
-	return infos
+	Frozen    bool // it never changes
 }
 
 // A Model is a classifier and its weights. One goroutine uses it at a time.
@@ -61,10 +24,9 @@ type Model struct {
 	spec          Spec
 	normalisation normalisation
 	plan          plan
-	build         func(*nn.Network, int)
 	params        []nn.Param
 	state         []float32
-	version       uint64 // counts changes to state
+	loads, steps  uint64 // count changes to all of the state, and to what trains
 	threads       int    // 0 is a fair share of the cores
 }
 
@@ -72,53 +34,22 @@ type Model struct {
 func New(spec Spec, seed uint64) (*Model, error) { return newModel(spec, seed, "") }
 
 func newModel(spec Spec, seed uint64, kernelName string) (*Model, error) {
-	architecture, err := spec.check()
+	err := spec.checkWhole()
 	if err != nil {
 		return nil, err
 	}
 	spec.Classes, spec.Window, spec.Normalise = slices.Clone(spec.Classes), cmp.Or(spec.Window, "file"), cmp.Or(spec.Normalise, DefaultNormalise)
-	m := &Model{
-		spec: spec, build: architecture.Build,
-		plan: plan{spec.Name, kernelName, spec.Size, spec.Channels, len(spec.Classes)},
-	}
+	spec.Patch, spec.Head = cmp.Or(spec.Patch, DefaultPatch), cmp.Or(spec.Head, "linear")
+	m := &Model{spec: spec, plan: spec.plan(kernelName)}
 	if m.normalisation, err = parseNormalisation(spec.Normalise, spec.Channels); err != nil {
 		return nil, err
 	}
-	w, err := m.newWorkspace()
+	w, err := m.plan.newWorkspace()
 	if err != nil {
 		return nil, err
 	}
 	m.params, m.state = w.net.Params(), w.net.InitialState(seed)
 	return m, nil
-}
-
-func (s Spec) check() (zoo.Architecture, error) {
-	var a zoo.Architecture
-	var names []string
-	for _, known := range zoo.All() {
-		names = append(names, known.Name)
-		if known.Name == s.Name {
-			a = known
-		}
-	}
-	switch {
-	case a.Build == nil:
-		return a, fmt.Errorf("there is no model %q; choose one of %s", s.Name, strings.Join(names, ", "))
-	case s.Size < a.MinSize || s.Size > a.MaxSize:
-		return a, fmt.Errorf("the image size is %d; for %s choose one from %d to %d", s.Size, a.Name, a.MinSize, a.MaxSize)
-	case s.Channels != 1 && s.Channels != 3:
-		return a, fmt.Errorf("the number of channels is %d; use 1 for grey or 3 for colour", s.Channels)
-	case len(s.Classes) < 2 || len(s.Classes) > maxClasses:
-		return a, fmt.Errorf("the number of classes is %d; give from 2 to %d", len(s.Classes), maxClasses)
-	}
-	seen := map[string]bool{}
-	for _, class := range s.Classes {
-		if class == "" || seen[class] || !utf8.ValidString(class) {
-			return a, fmt.Errorf("the class name %q is empty, repeated or not UTF-8; rename that class", class)
-		}
-		seen[class] = true
-	}
-	return a, s.DataOptions().Check()
 }
 
 // Spec returns what the model was built from.
@@ -129,15 +60,26 @@ func (m *Model) Spec() Spec {
 }
 
 // Tensors lists the tensors of the flat state, in order and back to back.
-func (m *Model) Tensors() []Tensor {
-	tensors := make([]Tensor, len(m.params))
-	for i, p := range m.params {
-		tensors[i] = Tensor{p.Name, p.Len, slices.Clone(p.Dims), p.Statistic}
+func (m *Model) Tensors() []Tensor { return tensorsOf(m.params) }
+
+// Tensors is those of a model with this spec, which need not be made for it.
+func (s Spec) Tensors() ([]Tensor, error) {
+	w, err := s.workspace()
+	if err != nil {
+		return nil, err
+	}
+	return tensorsOf(w.net.Params()), nil
+}
+
+func tensorsOf(params []nn.Param) []Tensor {
+	tensors := make([]Tensor, len(params))
+	for i, p := range params {
+		tensors[i] = Tensor{p.Name, p.Len, slices.Clone(p.Dims), p.Statistic, p.Frozen}
 	}
 	return tensors
 }
 
-// Parameters is the number of trainable values.
+// Parameters is the number of weights, frozen or not.
 func (m *Model) Parameters() int {
 	count := 0
 	for _, p := range m.params {
@@ -158,7 +100,7 @@ func (m *Model) SetState(state []float32) error {
 			len(state), m.spec.Name, len(m.state))
 	}
 	copy(m.state, state)
-	m.version++
+	m.loads++
 	return nil
 }
 

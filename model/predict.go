@@ -22,7 +22,7 @@ func (m *Model) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 	}
 	classes := len(m.spec.Classes)
 	probabilities := make([]float32, n*classes)
-	m.infer(pixels, func(w *workspace, first int, logits []float32) {
+	m.infer(pixels, false, func(w *workspace, first int, logits []float32) {
 		for i := range w.pass.N {
 			nn.Softmax(probabilities[(first+i)*classes:], logits[i*classes:][:classes])
 		}
@@ -30,9 +30,8 @@ func (m *Model) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 	return tensor.New(tensor.WithShape(n, classes), tensor.WithBacking(probabilities)), nil
 }
 
-// Saliency returns what Grad-CAM needs, both as [N, h, w, c]: the activations, after ReLU
-// and before pooling, of the last convolution block whose map is at least 7×7, and for
-// image i the gradient of the logit of classes[i] with respect to them.
+// Saliency returns what Grad-CAM needs, both as [N, h, w, c]: the activations of the last stage
+// whose map is at least 7×7, and for image i the gradient of the logit of classes[i] with respect to them.
 func (m *Model) Saliency(images *tensor.Dense, classes []int) (activations, gradients *tensor.Dense, err error) {
 	pixels, n, err := m.pixels(images)
 	if err != nil {
@@ -49,7 +48,7 @@ func (m *Model) Saliency(images *tensor.Dense, classes []int) (activations, grad
 	}
 	var a, da []float32
 	var shape nn.Shape
-	m.infer(pixels, func(w *workspace, first int, logits []float32) {
+	m.infer(pixels, true, func(w *workspace, first int, logits []float32) {
 		if first == 0 {
 			shape = w.net.MapShape()
 			a, da = make([]float32, n*shape.Len()), make([]float32, n*shape.Len())
@@ -65,15 +64,17 @@ func (m *Model) Saliency(images *tensor.Dense, classes []int) (activations, grad
 }
 
 // infer runs the images forward in batches, and hands on each batch's logits.
-func (m *Model) infer(pixels []float32, use func(w *workspace, first int, logits []float32)) {
+// It keeps its turn throughout, since packing a large model costs as much as a batch.
+func (m *Model) infer(pixels []float32, mapping bool, use func(w *workspace, first int, logits []float32)) {
 	n, batch := len(pixels)/m.imageLen(), max(1, inferencePixels/(m.spec.Size*m.spec.Size))
+	w := m.borrow(min(batch, n))
+	defer w.release()
 	for first := 0; first < n; first += batch {
-		w := m.borrow(min(batch, n-first))
+		w.pass.N, w.pass.Mapping = min(batch, n-first), mapping
 		for i := range w.pass.N {
 			m.normalisation.apply(w.images[i*m.imageLen():], pixels[(first+i)*m.imageLen():][:m.imageLen()], m.spec.Channels)
 		}
 		use(w, first, w.net.Forward(&w.pass, w.images))
-		w.release()
 	}
 }
 

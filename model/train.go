@@ -19,9 +19,6 @@ var ErrNotFinite = errors.New("training diverged")
 // maxClassWeight is the most that one image can count, in images of the commonest class.
 const maxClassWeight = 10
 
-// maxBatchPixels bounds the memory of training, which is about 400 bytes a pixel.
-const maxBatchPixels = 1 << 24
-
 // Training holds the settings of local training.
 type Training struct {
 	Epochs, Batch, Rounds int // Epochs is per round; Rounds is the length of the schedule
@@ -118,14 +115,7 @@ func (t *Trainer) check(round int) error {
 	case round < 1 || round > s.Rounds:
 		return fmt.Errorf("round %d is outside the schedule; give one from 1 to %d", round, s.Rounds)
 	}
-	return checkBatch(min(s.Batch, t.set.Len()), spec.Size)
-}
-
-func checkBatch(batch, size int) error {
-	if most := maxBatchPixels / (size * size); batch < 1 || batch > most {
-		return fmt.Errorf("the batch is %d; at size %d choose one from 1 to %d", batch, size, most)
-	}
-	return nil
+	return spec.CheckMemory(min(s.Batch, t.set.Len()), 0)
 }
 
 // step trains on the images with these indices, and returns their loss.
@@ -151,7 +141,7 @@ func (t *Trainer) step(batch []int, rate float64) (float64, error) {
 	loss := nn.CrossEntropy(kernel.Resize(&w.dLogits, len(logits)), logits, t.labels, t.weights)
 	w.net.Backward(&w.pass, w.dLogits)
 	t.optimiser.Step(w.engine, m.state, w.grad, rate, t.settings.WeightDecay)
-	m.version++
+	m.steps++
 	return loss, nil
 }
 

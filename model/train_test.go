@@ -196,10 +196,10 @@ func TestBenchRunsEveryKernel(t *testing.T) {
 	c.Batch = 0
 	_, err := Bench(t.Context(), c)
 	expectError(t, err, "batch is 0")
-	c.Size, c.Batch = 1024, 17
+	c.Size, c.Batch = 1024, 1<<20
 	_, err = Bench(t.Context(), c)
-	expectError(t, err, "from 1 to 16")
-	c.Kernel = "neon"
+	expectError(t, err, "would fit")
+	c.Kernel = "mmx"
 	_, err = Bench(t.Context(), c)
 	expectError(t, err, "portable")
 }

@@ -6,12 +6,14 @@ import (
 
 	"consilium/model/kernel"
 	"consilium/model/nn"
+	"consilium/model/zoo"
 )
 
 // A plan is all that a workspace depends on.
 type plan struct {
-	architecture, kernel    string
-	size, channels, classes int
+	architecture, kernel string
+	size, channels       int
+	zoo.Options
 }
 
 // A workspace is the memory that a batch needs, many times the size of the weights.
@@ -24,8 +26,8 @@ type workspace struct {
 
 	images, dLogits, grad []float32
 
-	packedFor     *Model
-	packedVersion uint64
+	packedFor    *Model
+	loads, steps uint64 // of that model
 }
 
 var (
@@ -35,14 +37,25 @@ var (
 	workspaces sync.Pool
 )
 
-func (m *Model) newWorkspace() (*workspace, error) {
-	engine, err := kernel.New(m.plan.kernel)
+func (p plan) newWorkspace() (*workspace, error) {
+	engine, err := kernel.New(p.kernel)
 	if err != nil {
 		return nil, err
 	}
-	net := nn.New(engine, nn.Shape{H: m.spec.Size, W: m.spec.Size, C: m.spec.Channels})
-	m.build(net, len(m.spec.Classes))
-	return &workspace{plan: m.plan, engine: engine, net: net}, nil
+	a, err := architecture(p.architecture)
+	if err != nil {
+		return nil, err
+	}
+	net, input := nn.New(engine, nn.Shape{H: p.size, W: p.size, C: p.channels})
+	a.Build(net, input, p.Options)
+	return &workspace{plan: p, engine: engine, net: net}, nil
+}
+
+func (s Spec) workspace() (*workspace, error) {
+	if err := s.checkWhole(); err != nil {
+		return nil, err
+	}
+	return s.plan("").newWorkspace()
 }
 
 // borrow waits for a turn, and returns a workspace ready for a pass over n images with m's weights.
@@ -50,15 +63,15 @@ func (m *Model) borrow(n int) *workspace {
 	turns <- struct{}{}
 	w, _ := workspaces.Get().(*workspace)
 	if w == nil || w.plan != m.plan {
-		w, _ = m.newWorkspace() // it succeeded when m was made
+		w, _ = m.plan.newWorkspace() // it succeeded when m was made
 	}
 	w.engine.Threads = m.threads
 	if m.threads == 0 {
 		w.engine.Threads = runtime.GOMAXPROCS(0) / len(turns)
 	}
-	if w.packedFor != m || w.packedVersion != m.version {
-		w.net.Pack(m.state)
-		w.packedFor, w.packedVersion = m, m.version
+	if loaded := w.packedFor != m || w.loads != m.loads; loaded || w.steps != m.steps {
+		w.net.Pack(m.state, loaded)
+		w.packedFor, w.loads, w.steps = m, m.loads, m.steps
 	}
 	w.pass = nn.Pass{State: m.state, N: n}
 	kernel.Resize(&w.images, n*m.imageLen())

@@ -17,6 +17,9 @@ func (s *site) Audit(ctx context.Context) (admin.Audit, error) {
 	if err != nil {
 		return admin.Audit{}, err
 	}
+	if !begun(head) {
+		return admin.Audit{}, errors.New("there is nothing to audit yet: " + lacksWeights)
+	}
 	state, err := s.checkpoint(head.State)
 	if err != nil {
 		return admin.Audit{}, err

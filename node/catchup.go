@@ -13,12 +13,14 @@ import (
 
 const pageBytes = 1 << 20
 
-// question is what one site asks a neighbour for: a checkpoint, a message, or
-// else a page of links from Height on.
+// question is what one site asks a neighbour for: a checkpoint, a message, a page of
+// the pretrained weights with a hash, or else a page of links from Height on.
 type question struct {
 	Height     uint64          `cbor:"1,keyasint"`
 	Checkpoint *aggregate.Hash `cbor:"2,keyasint,omitempty"`
 	Message    *aggregate.Hash `cbor:"3,keyasint,omitempty"`
+	Weights    string          `cbor:"4,keyasint,omitempty"`
+	Page       uint64          `cbor:"5,keyasint,omitempty"`
 }
 
 // answer gives out only what every member holds already, or nothing.
@@ -28,6 +30,8 @@ func (s *site) answer(encoded []byte) (answer []byte) {
 	case err != nil:
 	case q.Checkpoint != nil:
 		answer, _ = s.store.Checkpoint(*q.Checkpoint)
+	case q.Weights != "":
+		answer = s.weightsPage(q.Weights, q.Page)
 	case q.Message != nil:
 		answer, _ = s.store.Message(q.Height, *q.Message)
 	default:

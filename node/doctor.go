@@ -47,6 +47,13 @@ func Doctor(ctx context.Context, dir string) ([]Check, error) {
 	}
 	checks := []Check{h.checkKeys()}
 	checks = append(checks, h.checkImages(ctx)...)
+	if len(h.founding.Pretrained()) > 0 {
+		weights := finding("weights", "the pretrained weights are here", nil)
+		if len(h.missingWeights()) > 0 {
+			weights = finding("weights warning", lacksWeights, nil)
+		}
+		checks = append(checks, weights)
+	}
 	free, err := store.CheckRoom(dir)
 	checks = append(checks, finding("disk", humanize.Bytes(free)+" free", err))
 
@@ -119,6 +126,9 @@ func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 	for i := range first {
 		first[i] = i
 	}
+	if err := rules.Spec().CheckMemory(min(rules.Train.Batch, images.Train.Len()), 1); err != nil {
+		return finding("memory", "", err)
+	}
 	m, err := model.New(rules.Spec(), 0)
 	if err != nil {
 		return finding("speed", "", err)
@@ -142,10 +152,7 @@ func (s *site) tryPeers(ctx context.Context) (peers []admin.Peer, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var members []aggregate.Peer
-	for _, m := range rules.Keyring() {
-		members = append(members, aggregate.Peer{Member: m})
-	}
+	members := peersOf(rules)
 	network, err := s.openNetwork(s.admitted(head, members), s.settings.Listen)
 	if err != nil {
 		return nil, err

@@ -32,6 +32,7 @@ const (
 	doorFile     = "admin.json"
 	lockFile     = "lock"
 	storeDir     = "store"
+	weightsDir   = "weights"
 	cacheDir     = "cache"
 )
 
@@ -173,8 +174,9 @@ func readJoinedHome(dir string) (*home, error) {
 }
 
 // Join binds a home to a charter or an invitation that names its site.
-// Joining the same federation again only takes in the addresses.
-func Join(ctx context.Context, dir string, c *charter.Charter) (err error) {
+// It keeps a copy of those of the files that are the charter's pretrained weights.
+// Joining the same federation again only takes in such files, and the addresses.
+func Join(ctx context.Context, dir string, c *charter.Charter, files ...string) (err error) {
 	h, err := readHome(dir)
 	if err != nil {
 		return err
@@ -195,6 +197,9 @@ func Join(ctx context.Context, dir string, c *charter.Charter) (err error) {
 	}
 	founding := *c
 	founding.Contacts, h.founding = nil, &founding
+	if err := h.takeWeights(files); err != nil {
+		return err
+	}
 	s, err := openSite(ctx, h, first)
 	if err != nil {
 		return err

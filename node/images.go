@@ -64,22 +64,23 @@ func TrainAlone(ctx context.Context, dir string, read func(admin.Images), progre
 	}
 	defer func() { err = errors.Join(err, images.Close()) }()
 	read(describeImages(images))
-	b, err := newBuiltIn(h.founding, h.self.Name, images)
+	m, err := h.startingModel()
 	if err != nil {
 		return nil, nil, err
 	}
+	trainer := model.NewTrainer(m, images.Train, h.founding.Training(h.self.Name))
 	for round := 1; round <= h.founding.Rounds; round++ {
-		loss, err := b.trainer.Round(ctx, round, nil)
+		loss, err := trainer.Round(ctx, round, nil)
 		if err != nil {
 			return nil, nil, err
 		}
 		progress(round, h.founding.Rounds, loss)
 	}
 	if images.Test.Len() == 0 {
-		return b.model, nil, nil
+		return m, nil, nil
 	}
-	metrics, _, err := b.model.Evaluate(ctx, images.Test)
-	return b.model, &metrics, err
+	metrics, _, err := m.Evaluate(ctx, images.Test)
+	return m, &metrics, err
 }
 
 func describeImages(s *data.Source) admin.Images {

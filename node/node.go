@@ -53,7 +53,8 @@ type view struct {
 }
 
 // Open starts listening, but takes no part in the rounds until Run. With nil
-// images it reads those that the home's site.toml names.
+// images it reads those that the home's site.toml names. If the site lacks the
+// charter's pretrained weights, it waits until a member has given them.
 func Open(ctx context.Context, dir string, images *data.Source) (*Node, error) {
 	h, err := readJoinedHome(dir)
 	if err != nil {
@@ -84,6 +85,12 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 			return nil, err
 		}
 	}
+	if err := n.checkMemory(); err != nil {
+		return nil, err
+	}
+	if err := n.awaitPretrained(ctx); err != nil {
+		return nil, err
+	}
 	if err := n.resume(); err != nil {
 		return nil, err
 	}
@@ -92,6 +99,17 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 	}
 	n.publish()
 	return n, nil
+}
+
+func (n *Node) checkMemory() error {
+	_, rules, err := n.position()
+	if err != nil || n.images.Train.Len() == 0 {
+		return err
+	}
+	if err := rules.Spec().CheckMemory(min(rules.Train.Batch, n.images.Train.Len()), 1); err != nil {
+		return fmt.Errorf("%w (the members can change it with 'consilium set train.batch=N')", err)
+	}
+	return nil
 }
 
 // resume makes the round's machine from the store: at the start, after a

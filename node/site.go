@@ -34,12 +34,12 @@ type site struct {
 // that means its store was lost, and with it votes that it may have sent.
 func openSite(ctx context.Context, h *home, joining bool) (_ *site, err error) {
 	s := &site{home: h, federation: h.founding.Hash()}
-	initial, err := model.New(h.founding.Spec(), uint64(h.founding.Seed))
+	tensors, err := h.founding.Spec().Tensors()
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range initial.Tensors() {
-		s.tensors = append(s.tensors, topk.Tensor{Len: t.Len, Statistic: t.Statistic, Shape: t.Shape})
+	for _, t := range tensors {
+		s.tensors = append(s.tensors, topk.Tensor{Len: t.Len, Statistic: t.Statistic, Frozen: t.Frozen, Shape: t.Shape})
 	}
 	if s.lock, err = lockHome(ctx, h.dir); err != nil {
 		return nil, err
@@ -55,14 +55,7 @@ func openSite(ctx context.Context, h *home, joining bool) (_ *site, err error) {
 	if s.store, err = store.Open(h.path(storeDir), s.federation, s.roundConfig(h.founding).MaxMessage()); err != nil {
 		return nil, err
 	}
-	if _, head, err := s.store.Head(); head != nil || err != nil {
-		return s, err
-	}
-	state, hash := aggregate.State{Weights: initial.State()}.Encode()
-	return s, s.store.Commit(store.Change{
-		Checkpoint: &store.Checkpoint{Hash: hash, State: state},
-		Step:       &store.Step{Head: aggregate.NewHead(s.federation, hash).Encode(), Complete: joining},
-	})
+	return s, s.begin(joining)
 }
 
 // Close releases the store and the home.

@@ -31,6 +31,9 @@ func (s *site) Status(ctx context.Context) (admin.Status, error) {
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
 		WaitingFor: []string{}, Dropped: map[string]int64{},
 	}
+	if !begun(h.head) {
+		status.StateHash, status.Problem = "", lacksWeights
+	}
 	if _, removed := s.membership(h.head); removed {
 		status.Phase, status.Why = "removed", removedText
 	} else if status.Done {
@@ -51,6 +54,10 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	v := n.view.Load()
 	if v == nil {
 		status.Phase, status.Why = "starting", "The node is reading its images and its store."
+		if status.StateHash == "" {
+			status.Why = "The node is reading its images, or asking the members for the pretrained weights. One of them must have joined with the file beside the charter."
+			status.Problem = ""
+		}
 		return status, err
 	}
 	if status.Phase != "removed" {

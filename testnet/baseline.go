@@ -29,7 +29,7 @@ func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (mo
 }
 
 func dense(ctx context.Context, s *simulation, c *charter.Charter, scratch string) (model.Metrics, error) {
-	settings := c.Settings
+	settings := s.Settings
 	settings.Exchange.Density = 1
 	run, err := s.federate(ctx, "dense", scratch, settings)
 	if err != nil {
@@ -49,7 +49,7 @@ func (s *simulation) trainApart(ctx context.Context, name string, c *charter.Cha
 	group, ctx := errgroup.WithContext(ctx)
 	for i, set := range sets {
 		group.Go(func() error {
-			m, err := model.New(c.Spec(), uint64(c.Seed))
+			m, err := c.Start(s.Settings.InitFiles()...)
 			if err != nil {
 				return err
 			}

@@ -112,7 +112,7 @@ func found(ctx context.Context, dir string, settings charter.Settings, classes [
 		return nil, err
 	}
 	for _, member := range members {
-		if err := node.Join(ctx, filepath.Join(dir, member.Name), c); err != nil {
+		if err := node.Join(ctx, filepath.Join(dir, member.Name), c, settings.InitFiles()...); err != nil {
 			return nil, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"consilium/model"
@@ -106,6 +107,8 @@ func (o Options) Check() error {
 		return errors.New("--force replaces the run in --out, and there is no --out; add one or drop --force")
 	case o.Data == "" && (rule.column != "" || !reflect.ValueOf(o.Arrangement).IsZero()):
 		return errors.New("the synthetic images have no folders or columns; add --data, or drop the flags that describe it")
+	case len(o.Settings.Pretrained()) > 0:
+		return errors.New("model.init gives a hash, and no site here has that file; give it the file's path")
 	case o.Sites == 0 && rule.column != "":
 	case o.Sites < 3:
 		return fmt.Errorf("%d sites are too few, as a sum over fewer than three hides no one's update; use --sites 3 or more", o.Sites)
@@ -119,7 +122,7 @@ func (o Options) Check() error {
 			return fmt.Errorf("there is no comparison %q; choose from pooled, alone and dense", name)
 		}
 	}
-	return o.Arrangement.Check()
+	return cmp.Or(o.Arrangement.Check(), o.Settings.Spec().Check())
 }
 
 // simulation is a data set dealt out to sites.
@@ -145,6 +148,11 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, s.source.Close()) }()
+	spec := s.Settings.Spec()
+	spec.Classes = s.source.Train.Classes()
+	if err := spec.CheckMemory(min(s.Settings.Train.Batch, slices.Max(s.setup().TrainCounts)), s.Sites); err != nil {
+		return nil, err
+	}
 	out, err := newOutput(o.Out)
 	if err != nil {
 		return nil, err

@@ -42,6 +42,7 @@ var ErrNotFinite = errors.New("the update is not finite")
 type Tensor struct {
 	Len       int
 	Statistic bool
+	Frozen    bool // it never changes, and does not travel
 	// Shape is [outputs, taps…, inputs] for weights. With none, the tensor is a plain list.
 	Shape []int
 }
@@ -62,6 +63,7 @@ func NewCodec(tensors []Tensor, density float64, seed uint64) *Codec {
 		p := part{offset, t.Len}
 		offset += t.Len
 		switch {
+		case t.Frozen:
 		case t.Statistic:
 			c.statistics = append(c.statistics, p)
 		case t.Len <= wholeUpTo || density >= 1:

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -55,6 +57,9 @@ func charterNewCommand() *cobra.Command {
 		if err := c.Write(*out); err != nil {
 			return err
 		}
+		if err := copyWeights(cmd.ErrOrStderr(), chosen.InitFiles(), c.Pretrained(), filepath.Dir(*out)); err != nil {
+			return errors.Join(err, os.Remove(*out))
+		}
 		if !slices.ContainsFunc(members, func(m charter.Member) bool { return len(m.Addresses) > 0 }) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Warning: no member has an address, so none can reach another. One at least must listen;\n"+
 				"put its address in the charter, and in listen in its site.toml.")
@@ -62,6 +67,35 @@ func charterNewCommand() *cobra.Command {
 		return printCharter(cmd, c, *asJSON, fmt.Sprintf("Send %s to every member, for 'consilium join'.", plain(*out)))
 	}
 	return cmd
+}
+
+// copyWeights puts the pretrained files beside the charter, where join looks for them.
+func copyWeights(notes io.Writer, paths, hashes []string, dir string) error {
+	for i, path := range paths {
+		if !slices.ContainsFunc(weightsIn(dir), func(other string) bool { hash, _ := charter.HashFile(other); return hash == hashes[i] }) {
+			copied := outFile{filepath.Join(dir, hashes[i][:12]+".safetensors"), 0o666, func(string) bool { return false }, "move it away"}
+			contents, err := os.ReadFile(path)
+			if err == nil {
+				err = copied.write(notes, func(w io.Writer) error { _, err := w.Write(contents); return err })
+			}
+			if err != nil {
+				return err
+			}
+			path = copied.path
+		}
+		fmt.Fprintf(notes, "One site at least must join with %s beside the charter. The others get it from there.\n", plain(path))
+	}
+	return nil
+}
+
+func weightsIn(dir string) (paths []string) {
+	entries, _ := os.ReadDir(dir) // a folder that cannot be listed offers none
+	for _, entry := range entries {
+		if strings.EqualFold(filepath.Ext(entry.Name()), ".safetensors") {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
 }
 
 // printCharter shows what an admin should check before taking part, and then the next step.

@@ -74,8 +74,8 @@ func joinCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "join FILE",
 		Short: "Bind a home to a charter, or to an invitation",
-		Long: "Bind a home to a charter, or to the invitation that 'members add' writes. Joining the same\n" +
-			"federation again only takes in the addresses.",
+		Long: "Bind a home to a charter, or to the invitation that 'members add' writes. It takes the charter's\n" +
+			"pretrained weights if they lie beside FILE. Joining the same federation again only takes in those and the addresses.",
 		Args: arguments("FILE"),
 	}
 	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
@@ -84,8 +84,11 @@ func joinCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := node.Join(cmd.Context(), *home, c); err != nil {
+		if err := node.Join(cmd.Context(), *home, c, weightsIn(filepath.Dir(args[0]))...); err != nil {
 			return err
+		}
+		if node.LacksWeights(*home) {
+			fmt.Fprintln(cmd.ErrOrStderr(), "The charter's pretrained weights are not beside it, so 'consilium run' will get them from a member that has them.")
 		}
 		return printCharter(cmd, c, *asJSON, "Joined. 'consilium doctor' checks this site, and 'consilium run' starts it.")
 	}

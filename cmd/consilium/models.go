@@ -2,18 +2,24 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"consilium/model"
+	"consilium/node/charter"
 )
 
 func modelsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "models",
-		Short: "List the models that model.name can choose",
+		Short: "List the models that model.name can choose, or fetch pretrained weights",
 		Args:  noArguments,
 	}
+	cmd.AddCommand(fetchCommand())
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		type entry struct {
@@ -21,17 +27,62 @@ func modelsCommand() *cobra.Command {
 			Description string `json:"description"`
 			MinSize     int    `json:"min_size"`
 			MaxSize     int    `json:"max_size"`
+			SizeStep    int    `json:"size_step"`
 		}
 		var entries []entry
 		rows := [][]string{{"model.name", "model.size", "description"}}
 		for _, info := range model.Catalogue() {
-			entries = append(entries, entry{info.Name, info.Description, info.MinSize, info.MaxSize})
-			rows = append(rows, []string{info.Name, fmt.Sprintf("%d to %d", info.MinSize, info.MaxSize), info.Description})
+			entries = append(entries, entry{info.Name, info.Description, info.MinSize, info.MaxSize, info.SizeStep})
+			sizes := fmt.Sprintf("%d to %d", info.MinSize, info.MaxSize)
+			if info.SizeStep > 1 {
+				sizes += fmt.Sprint(", by ", info.SizeStep)
+			}
+			rows = append(rows, []string{info.Name, sizes, info.Description})
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"models": entries})
 		}
 		printTable(cmd.OutOrStdout(), rows)
+		return nil
+	}
+	return cmd
+}
+
+func fetchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "fetch NAME",
+		Short: "Download a model's ImageNet weights from huggingface.co",
+		Long: "Download a model's ImageNet weights from huggingface.co, or from $HF_ENDPOINT, as BACKBONE.safetensors.\n" +
+			"A hybrid has two files. A file that is there already is kept. No other command reaches outside the federation.",
+		Args: arguments("NAME"),
+	}
+	dir, asJSON := cmd.Flags().String("dir", ".", "the folder, `DIR`, to write to"), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spec := model.Spec{Name: args[0]}
+		if err := spec.Check(); err != nil {
+			return usageError(err)
+		}
+		var paths []string
+		for _, backbone := range spec.Backbones() {
+			file := outFile{filepath.Join(*dir, backbone+".safetensors"), 0o666, func(string) bool { return false }, "choose another --dir"}
+			paths = append(paths, file.path)
+			if _, err := os.Stat(file.path); err == nil {
+				continue
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "Fetching %s.\n", plain(file.path))
+			if err := file.write(cmd.ErrOrStderr(), func(w io.Writer) error { return model.Fetch(cmd.Context(), backbone, w) }); err != nil {
+				return err
+			}
+		}
+		settings := charter.Defaults()
+		settings.Model.Name, settings.Model.Init = spec.Name, strings.Join(paths, ",")
+		if err := settings.Suit(nil); err != nil {
+			return fmt.Errorf("%w, or delete it and fetch again", err)
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), map[string]any{"model": spec.Name, "files": paths})
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "To start from these weights, add --set model.name=%s --set model.init=%s\n", spec.Name, plain(settings.Model.Init))
 		return nil
 	}
 	return cmd

@@ -43,6 +43,9 @@ func runCommand() *cobra.Command {
 }
 
 func runNode(ctx context.Context, home string, untilDone bool, logger *log.Logger) (err error) {
+	if node.LacksWeights(home) {
+		logger.Print("The home lacks the charter's pretrained weights. If it has no model yet, the node waits for a member to give them.")
+	}
 	n, err := node.Open(ctx, home, nil)
 	if err != nil {
 		return err

@@ -79,11 +79,18 @@ func settingsFlags(cmd *cobra.Command, settings charter.Settings) func() (charte
 				*assignments = append(*assignments, key+"="+flag.Value.String())
 			}
 		}
+		chosen := map[string]bool{}
 		for _, assignment := range *assignments {
-			if _, err := settings.Set(assignment); err != nil {
+			set, err := settings.Set(assignment)
+			if err != nil {
 				return settings, usageError(err)
 			}
+			chosen[set.Key] = true
 		}
-		return settings, nil
+		if err := settings.Spec().Check(); err != nil {
+			return settings, usageError(err)
+		}
+		err := settings.Suit(chosen)
+		return settings, err
 	}
 }

@@ -69,7 +69,8 @@ func (l *listing) sort() {
 
 // read decodes what the cache lacks, and makes the source.
 func (l *listing) read(ctx context.Context, path string, o Options) (_ *Source, err error) {
-	o.Size = cmp.Or(o.Size, l.size)
+	step := max(o.SizeStep, 1)
+	o.Size = cmp.Or(o.Size, (l.size+step-1)/step*step)
 	// A wrong class is better named before a long wait than after it.
 	if err := l.checkClasses(o); err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)

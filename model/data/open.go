@@ -28,6 +28,8 @@ type Options struct {
 	// Size is the side that images are brought to. Zero means an .npz's own side, raised to 28,
 	// and otherwise 64.
 	Size int
+	// SizeStep, if set, is what such a default is rounded up to a multiple of.
+	SizeStep int
 	// Channels is 1 or 3. Zero means 1 if every image is grey, and otherwise 3.
 	Channels int
 	// Window is the grey levels shown of a DICOM image: "file" or empty for its own, a name such

@@ -1,5 +1,5 @@
 // Package kernel holds the arithmetic that training spends its time in. Every routine
-// exists in portable Go, which is the judge, and on amd64 in AVX2 and AVX-512 assembly.
+// exists in portable Go, which is the judge, and in AVX2, AVX-512 or NEON assembly.
 // The assembly takes whole vectors of channels, and the portable code takes the rest.
 //
 // Images are channels-last. No result depends on the number of threads. A slice too
@@ -11,6 +11,7 @@ package kernel
 import (
 	"fmt"
 	"strings"
+	"sync"
 )
 
 const (
@@ -18,12 +19,13 @@ const (
 	lineFloats = 16 // values in a cache line
 )
 
-// isa is the assembly for one instruction set. The portable one has no lanes.
+// isa is the assembly for one instruction set. The portable one has none.
 type isa struct {
-	name  string
-	lanes int
-	// tiles[v][r-1] multiplies r rows by 1<<v vectors.
-	tiles                             [][tileRows]tileFunc
+	name     string
+	tiles    []tileSet    // widest first
+	formulas []formulaSet // widest first
+
+	lanes                             int            // of the routines below; zero if they are absent
 	sandwiches                        []sandwichFunc // in the order of winogradMatrices
 	moments, pool, poolSums, poolBack pixelFunc
 	adamW                             func(w, g, m, v *float32, n int, beta1, rest1, beta2, rest2, keep, rate, epsilon, tiny float32)
@@ -54,10 +56,14 @@ type Engine struct {
 	// Threads is the most goroutines that work at once. It may change between calls.
 	Threads int
 
-	isa     *isa
-	team    team
-	product product      // the MatMul in progress
-	scratch [4][]float32 // lent to one convolution call at a time
+	isa      *isa
+	team     team
+	blocked  blocked // the large product in progress
+	clearing []float32
+	scratch  [4][]float32 // lent to one convolution call at a time
+
+	mu    sync.Mutex
+	spare [][]float32 // lent to one task at a time
 }
 
 // New returns a single-threaded engine for the named kernel; "" is the fastest.
@@ -74,6 +80,22 @@ func New(name string) (*Engine, error) {
 
 // Name is the name of the engine's kernel.
 func (e *Engine) Name() string { return e.isa.name }
+
+// borrow returns memory for one task, to be handed to giveBack. The contents are unspecified.
+func (e *Engine) borrow(n int) (buffer []float32) {
+	e.mu.Lock()
+	if last := len(e.spare) - 1; last >= 0 {
+		buffer, e.spare = e.spare[last], e.spare[:last]
+	}
+	e.mu.Unlock()
+	return Resize(&buffer, n)
+}
+
+func (e *Engine) giveBack(buffer []float32) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.spare = append(e.spare, buffer)
+}
 
 // Resize sets the length of *buffer to n and returns it, allocating only to grow.
 // The contents are unspecified.

@@ -54,28 +54,15 @@ func near(t *testing.T, what string, got, want []float32, tolerance float64) {
 	}
 }
 
-func TestMatMulMatchesTheDefinition(t *testing.T) {
-	for _, name := range Names() {
-		e := engine(t, name, 3)
-		for _, m := range []int{1, 2, 3, 4, 5, 6, 13, 101} {
-			for _, s := range [][2]int{{1, 1}, {3, 7}, {8, 1}, {16, 9}, {125, 33}, {128, 5}} {
-				n, k := s[0], s[1]
-				a, b, want := random(1, m*k), random(2, k*n), make([]float32, m*n)
-				for i := range want {
-					for j := range k {
-						want[i] += a[i/n*k+j] * b[j*n+i%n]
-					}
-				}
-				what := fmt.Sprintf("%s %d×%d×%d", name, m, n, k)
-				c, ct, at := output(t, m*n), output(t, m*n), output(t, m*k)
-				e.MatMul(c, a, b, m, n, k)
-				near(t, what, c, want, 1e-5)
-				e.Transpose(at, a, m, k)
-				e.MatMulT(ct, at, b, m, n, k)
-				near(t, what+" transposed", ct, want, 1e-5)
-			}
+func TestLinearMatchesTheDefinition(t *testing.T) {
+	for _, rows := range []int{1, 2, 3, 4, 5, 6, 7, 14, 101} {
+		for _, s := range [][2]int{{1, 1}, {3, 7}, {8, 1}, {16, 9}, {125, 33}, {128, 5}} {
+			checkConv(t, ConvShape{1, 1, s[1], s[0], 1, 1, 0, false}, rows)
 		}
 	}
+	// Several blocks each way, and partial sums.
+	checkConv(t, ConvShape{1, 1, 401, 399, 1, 1, 0, false}, 9)
+	checkConv(t, ConvShape{1, 1, 21, 53, 1, 1, 0, false}, 1601)
 }
 
 // convolveByDefinition returns y, dx and dw.
@@ -90,7 +77,11 @@ func convolveByDefinition(s ConvShape, n int, x, w, dy []float32) [3][]float32 {
 			}
 			for o := range s.Out {
 				xi, wi, yi := ((pixel/(outH*outW)*s.H+row)*s.W+col)*s.In, (o*s.Kernel*s.Kernel+tap)*s.In, pixel*s.Out+o
-				for i := range s.In {
+				inputs := s.In
+				if s.Depthwise {
+					xi, wi, inputs = xi+o, wi/s.In, 1
+				}
+				for i := range inputs {
 					y[yi] += x[xi+i] * w[wi+i]
 					dx[xi+i] += dy[yi] * w[wi+i]
 					dw[wi+i] += dy[yi] * x[xi+i]
@@ -106,44 +97,61 @@ func TestConvMatchesTheDefinition(t *testing.T) {
 		ConvShape
 		n int
 	}{
-		{ConvShape{9, 7, 1, 32, 3, 1, 1}, 11},
-		{ConvShape{13, 29, 3, 37, 3, 1, 1}, 2},
-		{ConvShape{11, 10, 19, 21, 3, 2, 1}, 3},
-		{ConvShape{15, 15, 3, 24, 7, 2, 3}, 1},
-		{ConvShape{5, 4, 33, 17, 1, 1, 0}, 2},
-		{ConvShape{8, 8, 3, 16, 4, 4, 0}, 2},
+		{ConvShape{9, 7, 1, 32, 3, 1, 1, false}, 11},
+		{ConvShape{13, 29, 3, 37, 3, 1, 1, false}, 2},
+		{ConvShape{11, 10, 19, 21, 3, 2, 1, false}, 3},
+		{ConvShape{15, 15, 3, 24, 7, 2, 3, false}, 1},
+		{ConvShape{5, 4, 33, 17, 1, 1, 0, false}, 2},
+		{ConvShape{8, 8, 3, 16, 4, 4, 0, false}, 2},
 		// Winograd, with both tile sizes, partial tiles, and chunks that cut through images.
-		{ConvShape{1, 1, 16, 16, 3, 1, 1}, 1},
-		{ConvShape{3, 3, 67, 83, 3, 1, 1}, 5},
-		{ConvShape{7, 7, 32, 64, 3, 1, 1}, 3},
-		{ConvShape{5, 9, 17, 25, 3, 1, 1}, 35},
-		{ConvShape{39, 35, 19, 17, 3, 1, 1}, 3},
+		{ConvShape{1, 1, 16, 16, 3, 1, 1, false}, 1},
+		{ConvShape{3, 3, 67, 83, 3, 1, 1, false}, 5},
+		{ConvShape{7, 7, 32, 64, 3, 1, 1, false}, 3},
+		{ConvShape{5, 9, 17, 25, 3, 1, 1, false}, 35},
+		{ConvShape{39, 35, 19, 17, 3, 1, 1, false}, 3},
+		// Depthwise, with even and odd sides.
+		{ConvShape{19, 21, 93, 93, 3, 1, 1, true}, 2},
+		{ConvShape{18, 15, 24, 24, 3, 2, 1, true}, 3},
+		{ConvShape{7, 8, 43, 43, 5, 2, 2, true}, 2},
+		{ConvShape{2, 2, 16, 16, 5, 1, 2, true}, 2},
+		{ConvShape{1, 1, 16, 16, 5, 2, 2, true}, 2},
 	} {
-		outH, outW := c.OutSize()
-		x, w := random(1, c.n*c.H*c.W*c.In), random(2, c.Out*c.Kernel*c.Kernel*c.In)
-		dy := random(3, c.n*outH*outW*c.Out)
-		want := convolveByDefinition(c.ConvShape, c.n, x, w, dy)
-		run := func(name string, threads int) [3][]float32 {
-			y, dx, dw := output(t, len(dy)), output(t, len(x)), output(t, len(w))
-			conv := engine(t, name, threads).NewConv(c.ConvShape)
-			conv.SetWeights(w)
-			conv.Forward(y, x, 1) // must leave nothing behind
-			conv.Forward(y, x, c.n)
-			if threads == 1 {
-				conv.Backward(dx, dw, dy)
-			} else {
-				conv.Backward(dx, nil, dy)
-				conv.Backward(nil, dw, dy)
-			}
+		checkConv(t, c.ConvShape, c.n)
+	}
+}
+
+func checkConv(t *testing.T, s ConvShape, n int) {
+	t.Helper()
+	outH, outW := s.OutSize()
+	x, w, dy := random(1, n*s.H*s.W*s.In), random(2, s.Out*s.Kernel*s.Kernel*s.In), random(3, n*outH*outW*s.Out)
+	if s.Depthwise {
+		w = w[:len(w)/s.In]
+	}
+	want := convolveByDefinition(s, n, x, w, dy)
+	run := func(name string, threads int) [3][]float32 {
+		y, dx, dw := output(t, len(dy)), output(t, len(x)), output(t, len(w))
+		conv := engine(t, name, threads).NewConv(s)
+		conv.SetWeights(w)
+		conv.Forward(y, x, 1) // must leave nothing behind
+		conv.Forward(y, x, n)
+		if threads == 1 {
+			conv.Backward(dx, dw, dy, false)
 			return [3][]float32{y, dx, dw}
 		}
-		for _, name := range Names() {
-			alone, together := run(name, 1), run(name, 3)
-			for i, part := range []string{"y", "dx", "dw"} {
-				what := fmt.Sprintf("%s %v %s", name, c, part)
-				near(t, what, alone[i], want[i], 5e-5)
-				near(t, what+" on three threads", together[i], alone[i], 0)
-			}
+		conv.Backward(dx, nil, dy, false)
+		conv.Backward(nil, dw, dy, false)
+		sum := slices.Clone(x)
+		conv.Backward(sum, nil, dy, true)
+		addScaled(sum, -1, x)
+		near(t, fmt.Sprintf("%s %v added dx", name, s), sum, dx, 5e-5)
+		return [3][]float32{y, dx, dw}
+	}
+	for _, name := range Names() {
+		alone, together := run(name, 1), run(name, 3)
+		for i, part := range []string{"y", "dx", "dw"} {
+			what := fmt.Sprintf("%s %v ×%d %s", name, s, n, part)
+			near(t, what, alone[i], want[i], 5e-5)
+			near(t, what+" on three threads", together[i], alone[i], 0)
 		}
 	}
 }
@@ -196,12 +204,16 @@ func TestShortSlicesNeverReachAssembly(t *testing.T) {
 	for _, name := range Names() {
 		e := engine(t, name, 1)
 		full, short := make([]float32, 9*16*16), make([]float32, 16*16-1)
-		conv := e.NewConv(ConvShape{4, 4, 16, 16, 3, 1, 1})
+		conv := e.NewConv(ConvShape{4, 4, 16, 16, 3, 1, 1, false})
+		linear := e.NewConv(ConvShape{1, 1, 16, 16, 1, 1, 0, false})
 		conv.SetWeights(full)
+		linear.SetWeights(full)
 		for i, call := range []func(){
-			func() { e.MatMul(short, full, full, 16, 16, 16) },
-			func() { e.MatMul(full, short, full, 16, 16, 16) },
-			func() { e.MatMul(full, full, short, 16, 16, 16) },
+			func() { linear.Forward(short, full, 16) },
+			func() { linear.Forward(full, short, 16) },
+			func() { linear.SetWeights(short) },
+			func() { e.Run(Copy, 16, 16, Rows{short, 16}, Rows{full, 16}) },
+			func() { e.Run(RowSum, 256, 16, Rows{short, 1}, Ones()) },
 			func() { e.Transpose(short, full, 16, 16) },
 			func() { conv.Forward(short, full, 1) },
 			func() { conv.Forward(full, short, 1) },
@@ -236,7 +248,7 @@ func TestEachRunsEveryIndexOnce(t *testing.T) {
 }
 
 func TestUnknownKernelListsTheChoices(t *testing.T) {
-	if _, err := New("neon"); err == nil || !strings.Contains(err.Error(), strings.Join(Names(), ", ")) {
+	if _, err := New("mmx"); err == nil || !strings.Contains(err.Error(), strings.Join(Names(), ", ")) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,134 +1,137 @@
 package kernel
 
+// A block of a large product keeps its operands in the second-level cache.
 const (
-	tileRows = 6  // rows of the result that one assembly tile keeps in registers
-	taskRows = 96 // rows of the result in one parallel task
-	// transposeBlock is the side of the squares that the assembly transposes.
-	transposeBlock = 8
+	blockRows, blockCols, blockDepth = 384, 256, 384
+
+	widestPanel = 64
+	// stripRows of a transposed a are copied together, so that a tile reads it in order.
+	stripRows = 8 * tileRows
+	// leastTasks keeps the threads evenly loaded.
+	leastTasks = 16
 )
 
-// tileFunc computes a column of tiles of a product. Strides are in bytes, and
-// aSkip and bSkip lead from the end of one run to the start of the next.
-type tileFunc func(a, b, c, ahead *float32, tiles, k, runs, aRow, aCol, aSkip, bRow, bSkip, cRow, add int)
+// blocked is a large product c = a·b or c += a·b, with c of m×n and row-major. The tiles read b
+// in panels: a few columns, one row after another.
+type blocked struct {
+	a, b, c     []float32
+	m, n, k     int
+	aTransposed bool // a is stored as k×m
+	bInPanels   bool // else b is row-major, and each task copies what it needs
+	add         bool
 
-// product is c = a·b, or c += a·b, with a of m×k and b of k×n. With runs above 1 it
-// sums that many products whose operands lie aRun and bRun apart, which lets a
-// convolution read its image in place.
-type product struct {
-	a, b, c                []float32
-	m, n, k                int
-	aRow, aCol, bRow, cRow int
-	runs, aRun, bRun       int
-	add                    bool
-	ahead                  []float32 // what the caller reads next; fetched into the cache meanwhile
+	rows, cols, parts int // of a block; and how many partial sums share k
+	partials          []float32
 }
 
-func (s *isa) multiply(p *product) {
-	runs := max(p.runs, 1)
-	_ = p.a[(p.m-1)*p.aRow+(p.k-1)*p.aCol+(runs-1)*p.aRun]
-	_ = p.b[(p.k-1)*p.bRow+p.n-1+(runs-1)*p.bRun]
-	_ = p.c[(p.m-1)*p.cRow+p.n-1]
-	add := 0
-	if p.add {
-		add = 1
+// packTransposed sets panels to those of the transpose of w, which is n×k.
+func (e *Engine) packTransposed(panels, w []float32, n, k int) {
+	e.blocked = blocked{b: w, c: panels, n: n, k: k}
+	Each(e, ceilDiv(n, widestPanel), e, func(e *Engine, task int) {
+		p := &e.blocked
+		for col, end := task*widestPanel, min((task+1)*widestPanel, p.n); col < end; {
+			width := e.isa.panel(end - col)
+			e.isa.transposeStrided(p.c[col*p.k:], p.b[col*p.k:], width, p.k, width, p.k)
+			col += width
+		}
+	})
+	e.blocked = blocked{}
+}
+
+func (e *Engine) multiplyBlocked(p blocked) {
+	p.rows, p.cols, p.parts = evenly(p.m, blockRows, stripRows), evenly(p.n, blockCols, widestPanel), 1
+	blocks := func() int { return ceilDiv(p.m, p.rows) * ceilDiv(p.n, p.cols) }
+	if p.aTransposed { // a weight gradient, whose k is long; the parts depend on the shape alone
+		p.parts = max(1, min(leastTasks/blocks(), p.k/(2*blockDepth)))
 	}
-	col, fetched := 0, 0
-	for v := len(s.tiles) - 1; v >= 0; v-- {
-		for width := s.lanes << v; col+width <= p.n; col += width {
-			for row := 0; row < p.m; {
-				rows := min(tileRows, p.m-row)
-				tiles := (p.m - row) / rows
-				ahead := &p.b[0]
-				if fetched < len(p.ahead) {
-					ahead = &p.ahead[fetched]
-					fetched += tiles * p.k * runs * lineFloats
+	for blocks()*p.parts < leastTasks && (p.rows > stripRows || p.cols > widestPanel) {
+		if p.cols > widestPanel && (2*p.cols > p.rows || p.rows == stripRows) {
+			p.cols = evenly(p.cols, p.cols/2, widestPanel)
+		} else {
+			p.rows = evenly(p.rows, p.rows/2, stripRows)
+		}
+	}
+	p.partials = Resize(&e.scratch[3], (p.parts-1)*p.m*p.n)
+	e.blocked = p
+	Each(e, blocks()*p.parts, e, (*Engine).multiplyBlock)
+	if p.parts > 1 {
+		Each(e, ceilDiv(p.m, stripRows), e, (*Engine).addPartials)
+	}
+	e.blocked = blocked{}
+}
+
+// evenly cuts total into the fewest pieces of about most, and rounds a piece up to whole units.
+func evenly(total, most, unit int) int {
+	return ceilDiv(ceilDiv(total, ceilDiv(total, most)), unit) * unit
+}
+
+func (e *Engine) addPartials(task int) {
+	p := &e.blocked
+	first, end := task*stripRows*p.n, min((task+1)*stripRows, p.m)*p.n
+	sum := Row(p.c[first:])
+	e.Run(Add, p.parts-1, end-first, sum, sum, Rows{p.partials[first:], p.m * p.n})
+}
+
+func (e *Engine) multiplyBlock(task int) {
+	p := &e.blocked
+	down, across := ceilDiv(p.m, p.rows), ceilDiv(p.n, p.cols)
+	row, left, part := task/across%down*p.rows, task%across*p.cols, task/(across*down)
+	rows, right := min(p.rows, p.m-row), min(left+p.cols, p.n)
+	first, end, c := part*p.k/p.parts, (part+1)*p.k/p.parts, p.c
+	if part > 0 {
+		c = p.partials[(part-1)*p.m*p.n:]
+	}
+	depth := evenly(end-first, blockDepth, lineFloats)
+	copies := e.borrow(depth * (p.rows + p.cols))
+	defer e.giveBack(copies)
+	strips, panels := copies[:depth*p.rows], copies[depth*p.rows:]
+	for at := first; at < end; at += depth {
+		tile := product{k: min(depth, end-at), cRow: p.n, add: at > first || p.add && part == 0}
+		if p.aTransposed {
+			e.copyPanels(strips, Rows{p.a, p.m}.From(at, row), tile.k, rows, stripRows)
+		}
+		if !p.bInPanels {
+			e.copyPanels(panels, Rows{p.b, p.n}.From(at, left), tile.k, right-left, 0)
+		}
+		for col := left; col < right; col += tile.n {
+			tile.n = e.isa.panel(right - col)
+			tile.b, tile.bRow = panels[(col-left)*tile.k:], tile.n
+			if p.bInPanels {
+				tile.b, tile.ahead = p.b[col*p.k+at*tile.n:], e.piece(col+tile.n, at, depth)
+				if col+tile.n == right && at+depth < end {
+					tile.ahead = e.piece(left, at+depth, depth)
 				}
-				s.tiles[v][rows-1](&p.a[row*p.aRow], &p.b[col], &p.c[row*p.cRow+col], ahead, tiles, p.k, runs,
-					p.aRow*floatBytes, p.aCol*floatBytes, (p.aRun-p.k*p.aCol)*floatBytes,
-					p.bRow*floatBytes, (p.bRun-p.k*p.bRow)*floatBytes, p.cRow*floatBytes, add)
-				row += tiles * rows
 			}
-		}
-	}
-	if col < p.n {
-		p.portable(col)
-	}
-}
-
-// portable computes the columns from col on.
-func (p *product) portable(col int) {
-	for i := range p.m {
-		c := p.c[i*p.cRow+col : i*p.cRow+p.n]
-		if !p.add {
-			clear(c)
-		}
-		for run := range max(p.runs, 1) {
-			a, b := p.a[i*p.aRow+run*p.aRun:], p.b[run*p.bRun+col:]
-			k := 0
-			for ; k+4 <= p.k; k += 4 {
-				a0, a1, a2, a3 := a[k*p.aCol], a[(k+1)*p.aCol], a[(k+2)*p.aCol], a[(k+3)*p.aCol]
-				b0, b1 := b[k*p.bRow:][:len(c)], b[(k+1)*p.bRow:][:len(c)]
-				b2, b3 := b[(k+2)*p.bRow:][:len(c)], b[(k+3)*p.bRow:][:len(c)]
-				for j := range c {
-					c[j] += a0*b0[j] + a1*b1[j] + a2*b2[j] + a3*b3[j]
-				}
+			if !p.aTransposed {
+				tile.a, tile.c, tile.m, tile.aRow, tile.aCol = p.a[row*p.k+at:], c[row*p.n+col:], rows, p.k, 1
+				e.isa.multiply(&tile)
+				continue
 			}
-			for ; k < p.k; k++ {
-				addScaled(c, a[k*p.aCol], b[k*p.bRow:])
+			for top := 0; top < rows; top += stripRows {
+				tile.m = min(stripRows, rows-top)
+				tile.a, tile.c, tile.aRow, tile.aCol = strips[top*tile.k:], c[(row+top)*p.n+col:], 1, tile.m
+				e.isa.multiply(&tile)
 			}
 		}
 	}
 }
 
-func addScaled(dst []float32, scale float32, src []float32) {
-	for i, v := range src[:len(dst)] {
-		dst[i] += scale * v
-	}
+// piece is some rows of the panel that starts at col, or nothing past the last panel.
+func (e *Engine) piece(col, at, depth int) []float32 {
+	p := &e.blocked
+	width := e.isa.panel(p.n - col)
+	return p.b[col*p.k+at*width:][:min(depth, p.k-at)*width]
 }
 
-// MatMul sets c (m×n) to a (m×k) times b (k×n). All are row-major.
-func (e *Engine) MatMul(c, a, b []float32, m, n, k int) {
-	e.matMul(product{a: a, b: b, c: c, m: m, n: n, k: k, aRow: k, aCol: 1, bRow: n, cRow: n})
-}
-
-// MatMulT is MatMul with a stored transposed, as k×m.
-func (e *Engine) MatMulT(c, a, b []float32, m, n, k int) {
-	e.matMul(product{a: a, b: b, c: c, m: m, n: n, k: k, aRow: 1, aCol: m, bRow: n, cRow: n})
-}
-
-func (e *Engine) matMul(p product) {
-	e.product = p
-	Each(e, ceilDiv(p.m, taskRows), e, (*Engine).multiplyRows)
-	e.product = product{}
-}
-
-func (e *Engine) multiplyRows(task int) {
-	p, row := e.product, task*taskRows
-	p.a, p.c, p.m = p.a[row*p.aRow:], p.c[row*p.cRow:], min(taskRows, p.m-row)
-	e.isa.multiply(&p)
-}
-
-// Transpose sets dst (cols×rows) to the transpose of src (rows×cols).
-func (e *Engine) Transpose(dst, src []float32, rows, cols int) {
-	e.isa.transposeStrided(dst, src, rows, cols, rows, cols)
-}
-
-func (s *isa) transposeStrided(dst, src []float32, rows, cols, dstRow, srcRow int) {
-	_, _ = dst[(cols-1)*dstRow+rows-1], src[(rows-1)*srcRow+cols-1]
-	var doneRows, doneCols int
-	if s.transpose != nil && rows >= transposeBlock {
-		doneRows, doneCols = rows&^(transposeBlock-1), cols&^(transposeBlock-1)
-		for j := 0; j < doneCols; j += transposeBlock {
-			s.transpose(&dst[j*dstRow], &src[j], rows/transposeBlock, dstRow*floatBytes, srcRow*floatBytes)
-		}
-	}
-	for j := range cols {
-		i := 0
-		if j < doneCols {
-			i = doneRows
-		}
-		for ; i < rows; i++ {
-			dst[j*dstRow+i] = src[i*srcRow+j]
+// copyPanels cuts src into panels of one width, or with zero of the tiles' own widths.
+func (e *Engine) copyPanels(dst []float32, src Rows, rows, cols, width int) {
+	const together = 32 // rows, so that the source is read nearly in order
+	for row := 0; row < rows; row += together {
+		for col, n := 0, 0; col < cols; col += n {
+			if n = min(width, cols-col); width == 0 {
+				n = e.isa.panel(cols - col)
+			}
+			e.Run(Copy, min(together, rows-row), n, Rows{dst[col*rows+row*n:], n}, src.From(row, col))
 		}
 	}
 }

@@ -4,29 +4,111 @@ package kernel
 
 func avx2Transpose(dst *float32, src *float32, blocks int, dstRow int, srcRow int)
 
-func avx2Tile1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_forwardIdentity(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_backwardIdentity(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_forwardReLU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_backwardReLU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_forwardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_backwardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_forwardSiLU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_backwardSiLU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_forwardHardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_backwardHardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_forwardHardSwish(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx2Tile6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx2_backwardHardSwish(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_forwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_backwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_Copy(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_Add(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_MultiplyAdd(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_Max(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_MaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_Moments(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_NormGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_RowSum(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_RowSquares(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_Standardise(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_StandardSums(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_StandardGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_scores(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_exponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_softmaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2Tile1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Tile6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx2Lanes6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 
 func avx2ToInput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
 
@@ -62,41 +144,135 @@ func avx2PoolBack(x *float32, pooled *float32, coef *float32, sums *float32, cou
 
 func avx2AdamW(w *float32, grad *float32, m *float32, v *float32, n int, beta1 float32, rest1 float32, beta2 float32, rest2 float32, keep float32, rate float32, epsilon float32, tiny float32)
 
-func avx512Tile1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_forwardIdentity(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_backwardIdentity(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_forwardReLU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_backwardReLU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_forwardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_backwardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_forwardSiLU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_backwardSiLU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_forwardHardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_backwardHardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_forwardHardSwish(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_backwardHardSwish(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile1x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_forwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile2x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_backwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile3x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_Copy(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile4x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_Add(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile5x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_MultiplyAdd(rows int, bytes int, at [10]*float32, strides [10]int)
 
-func avx512Tile6x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+func avx512_Max(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_MaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_Moments(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_NormGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_RowSum(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_RowSquares(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_Standardise(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_StandardSums(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_StandardGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_scores(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_exponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_softmaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512Tile1x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile2x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile3x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile4x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile5x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile6x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes1x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes2x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes3x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes4x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes5x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes6x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Tile6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+
+func avx512Lanes6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 
 func avx512ToInput4(dst *float32, src *float32, n int, dstAt int, dstRow int, dstCol int, srcAt int, srcRow int, srcCol int, dstMask uint64, srcMask uint64)
 
@@ -132,12 +308,53 @@ func avx512PoolBack(x *float32, pooled *float32, coef *float32, sums *float32, c
 
 func avx512AdamW(w *float32, grad *float32, m *float32, v *float32, n int, beta1 float32, rest1 float32, beta2 float32, rest2 float32, keep float32, rate float32, epsilon float32, tiny float32)
 
+var constants = [...]float32{1, 0, -40, 40, 1.442695, 1.2583039e+07, -0.6933594, 0.00021219444, 0.0013888889, 0.008333334, 0.041666668, 0.16666667, 0.5, 9, -0.5, 0.23164189, 0.5307027, -0.72657603, 0.7107069, -0.14224836, 0.1274148, -2, 0.3989423}
+
+var avx2Formulas = formulaSet{8, []formulaFunc{
+	avx2_forwardIdentity,
+	avx2_backwardIdentity,
+	avx2_forwardReLU,
+	avx2_backwardReLU,
+	avx2_forwardSigmoid,
+	avx2_backwardSigmoid,
+	avx2_forwardSiLU,
+	avx2_backwardSiLU,
+	avx2_forwardHardSigmoid,
+	avx2_backwardHardSigmoid,
+	avx2_forwardHardSwish,
+	avx2_backwardHardSwish,
+	avx2_forwardGELU,
+	avx2_backwardGELU,
+	avx2_Copy,
+	avx2_Add,
+	avx2_MultiplyAdd,
+	avx2_Max,
+	avx2_MaxGradient,
+	avx2_Moments,
+	avx2_NormGradient,
+	avx2_RowSum,
+	avx2_RowSquares,
+	avx2_Standardise,
+	avx2_StandardSums,
+	avx2_StandardGradient,
+	avx2_scores,
+	avx2_exponentials,
+	avx2_softmaxGradient,
+}}
+
 var avx2 = isa{
-	name:  "avx2",
-	lanes: 8,
-	tiles: [][tileRows]tileFunc{
-		{avx2Tile1x1, avx2Tile2x1, avx2Tile3x1, avx2Tile4x1, avx2Tile5x1, avx2Tile6x1},
-		{avx2Tile1x2, avx2Tile2x2, avx2Tile3x2, avx2Tile4x2, avx2Tile5x2, avx2Tile6x2},
+	name:     "avx2",
+	lanes:    8,
+	formulas: []formulaSet{avx2Formulas},
+	tiles: []tileSet{
+		{16,
+			[tileRows]tileFunc{avx2Tile1x2, avx2Tile2x2, avx2Tile3x2, avx2Tile4x2, avx2Tile5x2, avx2Tile6x2},
+			[tileRows]tileFunc{avx2Lanes1x2, avx2Lanes2x2, avx2Lanes3x2, avx2Lanes4x2, avx2Lanes5x2, avx2Lanes6x2},
+		},
+		{8,
+			[tileRows]tileFunc{avx2Tile1x1, avx2Tile2x1, avx2Tile3x1, avx2Tile4x1, avx2Tile5x1, avx2Tile6x1},
+			[tileRows]tileFunc{avx2Lanes1x1, avx2Lanes2x1, avx2Lanes3x1, avx2Lanes4x1, avx2Lanes5x1, avx2Lanes6x1},
+		},
 	},
 	sandwiches: []sandwichFunc{
 		avx2ToInput4,
@@ -161,13 +378,59 @@ var avx2 = isa{
 	transpose: avx2Transpose,
 }
 
+var avx512Formulas = formulaSet{16, []formulaFunc{
+	avx512_forwardIdentity,
+	avx512_backwardIdentity,
+	avx512_forwardReLU,
+	avx512_backwardReLU,
+	avx512_forwardSigmoid,
+	avx512_backwardSigmoid,
+	avx512_forwardSiLU,
+	avx512_backwardSiLU,
+	avx512_forwardHardSigmoid,
+	avx512_backwardHardSigmoid,
+	avx512_forwardHardSwish,
+	avx512_backwardHardSwish,
+	avx512_forwardGELU,
+	avx512_backwardGELU,
+	avx512_Copy,
+	avx512_Add,
+	avx512_MultiplyAdd,
+	avx512_Max,
+	avx512_MaxGradient,
+	avx512_Moments,
+	avx512_NormGradient,
+	avx512_RowSum,
+	avx512_RowSquares,
+	avx512_Standardise,
+	avx512_StandardSums,
+	avx512_StandardGradient,
+	avx512_scores,
+	avx512_exponentials,
+	avx512_softmaxGradient,
+}}
+
 var avx512 = isa{
-	name:  "avx512",
-	lanes: 16,
-	tiles: [][tileRows]tileFunc{
-		{avx512Tile1x1, avx512Tile2x1, avx512Tile3x1, avx512Tile4x1, avx512Tile5x1, avx512Tile6x1},
-		{avx512Tile1x2, avx512Tile2x2, avx512Tile3x2, avx512Tile4x2, avx512Tile5x2, avx512Tile6x2},
-		{avx512Tile1x4, avx512Tile2x4, avx512Tile3x4, avx512Tile4x4, avx512Tile5x4, avx512Tile6x4},
+	name:     "avx512",
+	lanes:    16,
+	formulas: []formulaSet{avx512Formulas, avx2Formulas},
+	tiles: []tileSet{
+		{64,
+			[tileRows]tileFunc{avx512Tile1x4, avx512Tile2x4, avx512Tile3x4, avx512Tile4x4, avx512Tile5x4, avx512Tile6x4},
+			[tileRows]tileFunc{avx512Lanes1x4, avx512Lanes2x4, avx512Lanes3x4, avx512Lanes4x4, avx512Lanes5x4, avx512Lanes6x4},
+		},
+		{32,
+			[tileRows]tileFunc{avx512Tile1x2, avx512Tile2x2, avx512Tile3x2, avx512Tile4x2, avx512Tile5x2, avx512Tile6x2},
+			[tileRows]tileFunc{avx512Lanes1x2, avx512Lanes2x2, avx512Lanes3x2, avx512Lanes4x2, avx512Lanes5x2, avx512Lanes6x2},
+		},
+		{16,
+			[tileRows]tileFunc{avx512Tile1x1, avx512Tile2x1, avx512Tile3x1, avx512Tile4x1, avx512Tile5x1, avx512Tile6x1},
+			[tileRows]tileFunc{avx512Lanes1x1, avx512Lanes2x1, avx512Lanes3x1, avx512Lanes4x1, avx512Lanes5x1, avx512Lanes6x1},
+		},
+		{8,
+			[tileRows]tileFunc{avx2Tile1x1, avx2Tile2x1, avx2Tile3x1, avx2Tile4x1, avx2Tile5x1, avx2Tile6x1},
+			[tileRows]tileFunc{avx2Lanes1x1, avx2Lanes2x1, avx2Lanes3x1, avx2Lanes4x1, avx2Lanes5x1, avx2Lanes6x1},
+		},
 	},
 	sandwiches: []sandwichFunc{
 		avx512ToInput4,

@@ -73,438 +73,1581 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func avx2Tile1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile1x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
+// func avx2_forwardIdentity(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_forwardIdentity(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
 
 loop2:
-	VXORPS Y0, Y0, Y0
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+	MOVQ $0x00000000, R8
 
-loop3:
-	MOVQ k+40(FP), R12
+column3:
+	VMOVUPS     (CX)(R8*1), Y0
+	VMOVUPS     (DX)(R8*1), Y1
+	VMOVUPS     (BX)(R8*1), Y2
+	VMOVAPS     Y2, Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     (SI)(R8*1), Y0
+	VADDPS      Y0, Y2, Y0
+	VMOVUPS     Y0, (AX)(R8*1)
+	ADDQ        $0x20, R8
+	CMPQ        R8, bytes+8(FP)
+	JL          column3
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	ADDQ        strides_4+128(FP), SI
+	SUBQ        $0x01, DI
+	JG          loop2
+	VZEROUPPER
+	RET
+
+// func avx2_backwardIdentity(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_backwardIdentity(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
 
 loop4:
-	VMOVUPS      (R10), Y1
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y2
-	VFMADD231PS  Y1, Y2, Y0
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop4
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop3
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip5
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	ADDQ         cRow+96(FP), R9
+	MOVQ $0x00000000, R11
 
-skip5:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop2
+column5:
+	VBROADCASTSS ·constants+0(SB), Y0
+	VMOVUPS      (AX)(R11*1), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Y1
+	VADDPS       Y1, Y0, Y1
+	VMOVUPS      Y1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Y1
+	VMOVUPS      (DI)(R11*1), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (R9)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (R9)(R11*1)
+	ADDQ         $0x20, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column5
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop4
 	VZEROUPPER
 	RET
 
-// func avx2Tile2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile2x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
+// func avx2_forwardReLU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_forwardReLU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
 
 loop6:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+	MOVQ $0x00000000, R8
 
-loop7:
-	MOVQ k+40(FP), R12
+column7:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R8*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+4(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column7
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop6
+	VZEROUPPER
+	RET
+
+// func avx2_backwardReLU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_backwardReLU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
 
 loop8:
-	VMOVUPS      (R10), Y2
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y3
-	VFMADD231PS  Y2, Y3, Y0
-	VBROADCASTSS (R9)(BX*1), Y3
-	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop8
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop7
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip9
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y1, Y1
-	ADDQ         cRow+96(FP), R9
+	MOVQ $0x00000000, R11
 
-skip9:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y1, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop6
+column9:
+	VMOVUPS      (CX)(R11*1), Y0
+	VMOVUPS      (DX)(R11*1), Y1
+	VMOVUPS      (BX)(R11*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R11*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+0(SB), Y1
+	VXORPS       Y2, Y2, Y2
+	VCMPPS       $0x1e, Y2, Y0, Y0
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      (AX)(R11*1), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Y1
+	VADDPS       Y1, Y0, Y1
+	VMOVUPS      Y1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Y1
+	VMOVUPS      (DI)(R11*1), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (R9)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (R9)(R11*1)
+	ADDQ         $0x20, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column9
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop8
 	VZEROUPPER
 	RET
 
-// func avx2Tile3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile3x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
+// func avx2_forwardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_forwardSigmoid(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
 
 loop10:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+	MOVQ $0x00000000, R8
 
-loop11:
-	MOVQ k+40(FP), R12
+column11:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R8*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+4(SB), Y1
+	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+8(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+12(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+16(SB), Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y1
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+24(SB), Y3
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS ·constants+28(SB), Y3
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS ·constants+32(SB), Y1
+	VBROADCASTSS ·constants+36(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+40(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VBROADCASTSS ·constants+44(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+48(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VBROADCASTSS ·constants+0(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+0(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VPSLLD       $0x17, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+0(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+0(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column11
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop10
+	VZEROUPPER
+	RET
+
+// func avx2_backwardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_backwardSigmoid(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
 
 loop12:
-	VMOVUPS      (R10), Y3
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y4
-	VFMADD231PS  Y3, Y4, Y0
-	VBROADCASTSS (R9)(BX*1), Y4
-	VFMADD231PS  Y3, Y4, Y1
-	VBROADCASTSS (R9)(BX*2), Y4
-	VFMADD231PS  Y3, Y4, Y2
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop12
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop11
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip13
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y1, Y1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y2, Y2
-	ADDQ         cRow+96(FP), R9
+	MOVQ $0x00000000, R11
 
-skip13:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y2, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop10
+column13:
+	VMOVUPS      (CX)(R11*1), Y0
+	VMOVUPS      (DX)(R11*1), Y1
+	VMOVUPS      (BX)(R11*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R11*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+4(SB), Y1
+	VSUBPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+8(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+12(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+16(SB), Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y1
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+24(SB), Y3
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS ·constants+28(SB), Y3
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS ·constants+32(SB), Y1
+	VBROADCASTSS ·constants+36(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+40(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VBROADCASTSS ·constants+44(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+48(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VBROADCASTSS ·constants+0(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+0(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VPSLLD       $0x17, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+0(SB), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+0(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+0(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (AX)(R11*1), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Y1
+	VADDPS       Y1, Y0, Y1
+	VMOVUPS      Y1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Y1
+	VMOVUPS      (DI)(R11*1), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (R9)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (R9)(R11*1)
+	ADDQ         $0x20, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column13
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop12
 	VZEROUPPER
 	RET
 
-// func avx2Tile4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile4x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
+// func avx2_forwardSiLU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_forwardSiLU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
 
 loop14:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
+	MOVQ $0x00000000, R8
 
-loop15:
-	MOVQ k+40(FP), R13
+column15:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R8*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+4(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+24(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+28(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+32(SB), Y2
+	VBROADCASTSS ·constants+36(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+44(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+0(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column15
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop14
+	VZEROUPPER
+	RET
+
+// func avx2_backwardSiLU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_backwardSiLU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
 
 loop16:
-	VMOVUPS      (R11), Y4
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y5
-	VFMADD231PS  Y4, Y5, Y0
-	VBROADCASTSS (R9)(BX*1), Y5
-	VFMADD231PS  Y4, Y5, Y1
-	VBROADCASTSS (R9)(BX*2), Y5
-	VFMADD231PS  Y4, Y5, Y2
-	VBROADCASTSS (R10), Y5
-	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop16
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop15
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip17
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y1, Y1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y2, Y2
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y3, Y3
-	ADDQ         cRow+96(FP), R9
+	MOVQ $0x00000000, R11
 
-skip17:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y2, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y3, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop14
+column17:
+	VMOVUPS      (CX)(R11*1), Y0
+	VMOVUPS      (DX)(R11*1), Y1
+	VMOVUPS      (BX)(R11*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R11*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+4(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+24(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+28(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+32(SB), Y2
+	VBROADCASTSS ·constants+36(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+44(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+0(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VSUBPS       Y1, Y2, Y2
+	VMULPS       Y2, Y1, Y2
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VMOVUPS      (AX)(R11*1), Y0
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Y1
+	VADDPS       Y1, Y0, Y1
+	VMOVUPS      Y1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Y1
+	VMOVUPS      (DI)(R11*1), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (R9)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (R9)(R11*1)
+	ADDQ         $0x20, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column17
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop16
 	VZEROUPPER
 	RET
 
-// func avx2Tile5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile5x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
+// func avx2_forwardHardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_forwardHardSigmoid(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
 
 loop18:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
+	MOVQ $0x00000000, R8
 
-loop19:
-	MOVQ k+40(FP), R13
+column19:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R8*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+44(SB), Y1
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS ·constants+4(SB), Y0
+	VMAXPS       Y2, Y0, Y0
+	VBROADCASTSS ·constants+0(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column19
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop18
+	VZEROUPPER
+	RET
+
+// func avx2_backwardHardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_backwardHardSigmoid(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
 
 loop20:
-	VMOVUPS      (R11), Y5
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y6
-	VFMADD231PS  Y5, Y6, Y0
-	VBROADCASTSS (R9)(BX*1), Y6
-	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS (R9)(BX*2), Y6
-	VFMADD231PS  Y5, Y6, Y2
-	VBROADCASTSS (R10), Y6
-	VFMADD231PS  Y5, Y6, Y3
-	VBROADCASTSS (R10)(BX*1), Y6
-	VFMADD231PS  Y5, Y6, Y4
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop20
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop19
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip21
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y1, Y1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y2, Y2
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y3, Y3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y4, Y4
-	ADDQ         cRow+96(FP), R9
+	MOVQ $0x00000000, R11
 
-skip21:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y2, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y3, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y4, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop18
+column21:
+	VMOVUPS      (CX)(R11*1), Y0
+	VMOVUPS      (DX)(R11*1), Y1
+	VMOVUPS      (BX)(R11*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R11*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+44(SB), Y1
+	VMULPS       Y0, Y0, Y0
+	VBROADCASTSS ·constants+52(SB), Y2
+	VSUBPS       Y0, Y2, Y0
+	VXORPS       Y2, Y2, Y2
+	VCMPPS       $0x1e, Y2, Y0, Y0
+	VANDPS       Y1, Y0, Y0
+	VMOVUPS      (AX)(R11*1), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Y1
+	VADDPS       Y1, Y0, Y1
+	VMOVUPS      Y1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Y1
+	VMOVUPS      (DI)(R11*1), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (R9)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (R9)(R11*1)
+	ADDQ         $0x20, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column21
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop20
 	VZEROUPPER
 	RET
 
-// func avx2Tile6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile6x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
+// func avx2_forwardHardSwish(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_forwardHardSwish(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
 
 loop22:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
+	MOVQ $0x00000000, R8
 
-loop23:
-	MOVQ k+40(FP), R13
-
-loop24:
-	VMOVUPS      (R11), Y6
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y7
-	VFMADD231PS  Y6, Y7, Y0
-	VBROADCASTSS (R9)(BX*1), Y7
-	VFMADD231PS  Y6, Y7, Y1
-	VBROADCASTSS (R9)(BX*2), Y7
-	VFMADD231PS  Y6, Y7, Y2
-	VBROADCASTSS (R10), Y7
-	VFMADD231PS  Y6, Y7, Y3
-	VBROADCASTSS (R10)(BX*1), Y7
-	VFMADD231PS  Y6, Y7, Y4
-	VBROADCASTSS (R10)(BX*2), Y7
-	VFMADD231PS  Y6, Y7, Y5
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop24
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop23
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip25
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y1, Y1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y2, Y2
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y3, Y3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y4, Y4
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y5, Y5
-	ADDQ         cRow+96(FP), R9
-
-skip25:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y2, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y3, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y4, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y5, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop22
+column23:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R8*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+44(SB), Y1
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS ·constants+4(SB), Y1
+	VMAXPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column23
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop22
 	VZEROUPPER
 	RET
 
-// func avx2Tile1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx2_backwardHardSwish(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_backwardHardSwish(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop24:
+	MOVQ $0x00000000, R11
+
+column25:
+	VMOVUPS      (CX)(R11*1), Y0
+	VMOVUPS      (DX)(R11*1), Y1
+	VMOVUPS      (BX)(R11*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R11*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS ·constants+44(SB), Y1
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS ·constants+4(SB), Y1
+	VMAXPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+44(SB), Y2
+	VMULPS       Y0, Y0, Y3
+	VBROADCASTSS ·constants+52(SB), Y4
+	VSUBPS       Y3, Y4, Y3
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x1e, Y4, Y3, Y3
+	VANDPS       Y2, Y3, Y3
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VMOVUPS      (AX)(R11*1), Y0
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Y1
+	VADDPS       Y1, Y0, Y1
+	VMOVUPS      Y1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Y1
+	VMOVUPS      (DI)(R11*1), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (R9)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (R9)(R11*1)
+	ADDQ         $0x20, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column25
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop24
+	VZEROUPPER
+	RET
+
+// func avx2_forwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_forwardGELU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop26:
+	MOVQ $0x00000000, R8
+
+column27:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R8*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS ·constants+56(SB), Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+24(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+28(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+32(SB), Y2
+	VBROADCASTSS ·constants+36(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+44(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+0(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+4(SB), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMAXPS       Y0, Y2, Y2
+	VBROADCASTSS ·constants+60(SB), Y3
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS ·constants+0(SB), Y2
+	VDIVPS       Y4, Y2, Y2
+	VBROADCASTSS ·constants+64(SB), Y3
+	VBROADCASTSS ·constants+68(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS ·constants+72(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS ·constants+76(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS ·constants+80(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VMULPS       Y2, Y3, Y2
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+84(SB), Y2
+	VBROADCASTSS ·constants+0(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VXORPS       Y2, Y2, Y2
+	VCMPPS       $0x1e, Y2, Y0, Y2
+	VANDPS       Y3, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column27
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop26
+	VZEROUPPER
+	RET
+
+// func avx2_backwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_backwardGELU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop28:
+	MOVQ $0x00000000, R11
+
+column29:
+	VMOVUPS      (CX)(R11*1), Y0
+	VMOVUPS      (DX)(R11*1), Y1
+	VMOVUPS      (BX)(R11*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R11*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS ·constants+56(SB), Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+24(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+28(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+32(SB), Y2
+	VBROADCASTSS ·constants+36(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+44(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+0(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+4(SB), Y2
+	VSUBPS       Y0, Y2, Y2
+	VMAXPS       Y0, Y2, Y2
+	VBROADCASTSS ·constants+60(SB), Y3
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS ·constants+0(SB), Y2
+	VDIVPS       Y4, Y2, Y2
+	VBROADCASTSS ·constants+64(SB), Y3
+	VBROADCASTSS ·constants+68(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS ·constants+72(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VBROADCASTSS ·constants+76(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS ·constants+80(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y4, Y2, Y3
+	VMULPS       Y2, Y3, Y2
+	VMULPS       Y1, Y2, Y2
+	VBROADCASTSS ·constants+84(SB), Y3
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x1e, Y3, Y0, Y3
+	VANDPS       Y4, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS ·constants+88(SB), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (AX)(R11*1), Y0
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Y1
+	VADDPS       Y1, Y0, Y1
+	VMOVUPS      Y1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Y1
+	VMOVUPS      (DI)(R11*1), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (R9)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (R9)(R11*1)
+	ADDQ         $0x20, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column29
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop28
+	VZEROUPPER
+	RET
+
+// func avx2_Copy(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_Copy(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ rows+0(FP), DX
+
+loop30:
+	MOVQ $0x00000000, BX
+
+column31:
+	VMOVUPS (CX)(BX*1), Y0
+	VMOVUPS Y0, (AX)(BX*1)
+	ADDQ    $0x20, BX
+	CMPQ    BX, bytes+8(FP)
+	JL      column31
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	SUBQ    $0x01, DX
+	JG      loop30
+	VZEROUPPER
+	RET
+
+// func avx2_Add(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_Add(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop32:
+	MOVQ $0x00000000, SI
+
+column33:
+	VMOVUPS (CX)(SI*1), Y0
+	VMOVUPS (DX)(SI*1), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(SI*1)
+	ADDQ    $0x20, SI
+	CMPQ    SI, bytes+8(FP)
+	JL      column33
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	SUBQ    $0x01, BX
+	JG      loop32
+	VZEROUPPER
+	RET
+
+// func avx2_MultiplyAdd(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_MultiplyAdd(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop34:
+	MOVQ $0x00000000, DI
+
+column35:
+	VMOVUPS     (CX)(DI*1), Y0
+	VMOVUPS     (DX)(DI*1), Y1
+	VMOVUPS     (BX)(DI*1), Y2
+	VMOVAPS     Y2, Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     Y2, (AX)(DI*1)
+	ADDQ        $0x20, DI
+	CMPQ        DI, bytes+8(FP)
+	JL          column35
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	SUBQ        $0x01, SI
+	JG          loop34
+	VZEROUPPER
+	RET
+
+// func avx2_Max(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_Max(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop36:
+	MOVQ $0x00000000, SI
+
+column37:
+	VMOVUPS (CX)(SI*1), Y0
+	VMOVUPS (DX)(SI*1), Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, (AX)(SI*1)
+	ADDQ    $0x20, SI
+	CMPQ    SI, bytes+8(FP)
+	JL      column37
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	SUBQ    $0x01, BX
+	JG      loop36
+	VZEROUPPER
+	RET
+
+// func avx2_MaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_MaxGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop38:
+	MOVQ $0x00000000, DI
+
+column39:
+	VMOVUPS (CX)(DI*1), Y0
+	VMOVUPS (BX)(DI*1), Y1
+	VMOVUPS (DX)(DI*1), Y2
+	VSUBPS  Y2, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VCMPPS  $0x1e, Y2, Y1, Y1
+	VANDPS  Y0, Y1, Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS (AX)(DI*1), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS Y0, (AX)(DI*1)
+	VMOVUPS Y1, (CX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, bytes+8(FP)
+	JL      column39
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	ADDQ    strides_3+120(FP), BX
+	SUBQ    $0x01, SI
+	JG      loop38
+	VZEROUPPER
+	RET
+
+// func avx2_Moments(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_Moments(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop40:
+	MOVQ $0x00000000, DI
+
+column41:
+	VMOVUPS (DX)(DI*1), Y0
+	VMOVUPS (BX)(DI*1), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS (AX)(DI*1), Y1
+	VADDPS  Y1, Y0, Y1
+	VMOVUPS Y1, (AX)(DI*1)
+	VMULPS  Y0, Y0, Y0
+	VMOVUPS (CX)(DI*1), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (CX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, bytes+8(FP)
+	JL      column41
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	ADDQ    strides_3+120(FP), BX
+	SUBQ    $0x01, SI
+	JG      loop40
+	VZEROUPPER
+	RET
+
+// func avx2_NormGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_NormGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ rows+0(FP), R9
+
+loop42:
+	MOVQ $0x00000000, R10
+
+column43:
+	VMOVUPS     (DX)(R10*1), Y0
+	VMOVUPS     (SI)(R10*1), Y1
+	VMOVUPS     (BX)(R10*1), Y2
+	VMOVUPS     (DI)(R10*1), Y3
+	VMOVUPS     (R8)(R10*1), Y4
+	VMOVAPS     Y4, Y4
+	VFMADD231PS Y2, Y3, Y4
+	VMOVAPS     Y4, Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     (CX)(R10*1), Y0
+	VADDPS      Y0, Y2, Y0
+	VMOVUPS     Y0, (AX)(R10*1)
+	ADDQ        $0x20, R10
+	CMPQ        R10, bytes+8(FP)
+	JL          column43
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	ADDQ        strides_4+128(FP), SI
+	ADDQ        strides_5+136(FP), DI
+	ADDQ        strides_6+144(FP), R8
+	SUBQ        $0x01, R9
+	JG          loop42
+	VZEROUPPER
+	RET
+
+// func avx2_RowSum(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_RowSum(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ rows+0(FP), DX
+
+loop44:
+	VXORPS Y0, Y0, Y0
+	MOVQ   $0x00000000, BX
+
+column45:
+	VMOVUPS      (CX)(BX*1), Y1
+	VADDPS       Y1, Y0, Y0
+	ADDQ         $0x20, BX
+	CMPQ         BX, bytes+8(FP)
+	JL           column45
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VHADDPS      X0, X0, X0
+	VHADDPS      X0, X0, X0
+	VADDSS       (AX), X0, X0
+	VMOVSS       X0, (AX)
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	SUBQ         $0x01, DX
+	JG           loop44
+	VZEROUPPER
+	RET
+
+// func avx2_RowSquares(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_RowSquares(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop46:
+	VXORPS Y0, Y0, Y0
+	MOVQ   $0x00000000, SI
+
+column47:
+	VMOVUPS      (CX)(SI*1), Y1
+	VBROADCASTSS (DX), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	ADDQ         $0x20, SI
+	CMPQ         SI, bytes+8(FP)
+	JL           column47
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VHADDPS      X0, X0, X0
+	VHADDPS      X0, X0, X0
+	VADDSS       (AX), X0, X0
+	VMOVSS       X0, (AX)
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	SUBQ         $0x01, BX
+	JG           loop46
+	VZEROUPPER
+	RET
+
+// func avx2_Standardise(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_Standardise(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ rows+0(FP), R8
+
+loop48:
+	MOVQ $0x00000000, R9
+
+column49:
+	VMOVUPS      (CX)(R9*1), Y0
+	VBROADCASTSS (DX), Y1
+	VSUBPS       Y1, Y0, Y0
+	VBROADCASTSS (BX), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (SI)(R9*1), Y1
+	VMOVUPS      (DI)(R9*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)(R9*1)
+	ADDQ         $0x20, R9
+	CMPQ         R9, bytes+8(FP)
+	JL           column49
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	SUBQ         $0x01, R8
+	JG           loop48
+	VZEROUPPER
+	RET
+
+// func avx2_StandardSums(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_StandardSums(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ at_8+80(FP), R10
+	MOVQ rows+0(FP), R11
+
+loop50:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   $0x00000000, R12
+
+column51:
+	VMOVUPS      (AX)(R12*1), Y2
+	VMOVUPS      (CX)(R12*1), Y3
+	VBROADCASTSS (DX), Y4
+	VSUBPS       Y4, Y3, Y3
+	VBROADCASTSS (BX), Y4
+	VMULPS       Y4, Y3, Y3
+	VMULPS       Y3, Y2, Y4
+	VMOVUPS      (DI)(R12*1), Y5
+	VADDPS       Y5, Y4, Y4
+	VMOVUPS      Y4, (DI)(R12*1)
+	VMOVUPS      (R8)(R12*1), Y4
+	VADDPS       Y4, Y2, Y4
+	VMOVUPS      Y4, (R8)(R12*1)
+	VMOVUPS      (SI)(R12*1), Y4
+	VMULPS       Y4, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VMULPS       Y3, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	ADDQ         $0x20, R12
+	CMPQ         R12, bytes+8(FP)
+	JL           column51
+	VEXTRACTF128 $0x01, Y0, X2
+	VADDPS       X2, X0, X0
+	VHADDPS      X0, X0, X0
+	VHADDPS      X0, X0, X0
+	VADDSS       (R9), X0, X0
+	VMOVSS       X0, (R9)
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VHADDPS      X1, X1, X1
+	VHADDPS      X1, X1, X1
+	VADDSS       (R10), X1, X1
+	VMOVSS       X1, (R10)
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	ADDQ         strides_8+160(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop50
+	VZEROUPPER
+	RET
+
+// func avx2_StandardGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_StandardGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ at_8+80(FP), R10
+	MOVQ rows+0(FP), R11
+
+loop52:
+	MOVQ $0x00000000, R12
+
+column53:
+	VMOVUPS      (DX)(R12*1), Y0
+	VMOVUPS      (R8)(R12*1), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (BX)(R12*1), Y1
+	VBROADCASTSS (SI), Y2
+	VSUBPS       Y2, Y1, Y1
+	VBROADCASTSS (DI), Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS (R10), Y2
+	VBROADCASTSS (R9), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VSUBPS       Y3, Y0, Y0
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      (CX)(R12*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      Y2, (AX)(R12*1)
+	ADDQ         $0x20, R12
+	CMPQ         R12, bytes+8(FP)
+	JL           column53
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	ADDQ         strides_8+160(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop52
+	VZEROUPPER
+	RET
+
+// func avx2_scores(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_scores(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop54:
+	MOVQ $0x00000000, R8
+
+column55:
+	VMOVUPS     (AX)(R8*1), Y0
+	VMOVUPS     (DX)(R8*1), Y1
+	VMOVUPS     (BX)(R8*1), Y2
+	VMOVAPS     Y2, Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     (SI)(R8*1), Y0
+	VADDPS      Y0, Y2, Y0
+	VMOVUPS     Y0, (AX)(R8*1)
+	VMOVUPS     (CX)(R8*1), Y1
+	VMAXPS      Y0, Y1, Y0
+	VMOVUPS     Y0, (CX)(R8*1)
+	ADDQ        $0x20, R8
+	CMPQ        R8, bytes+8(FP)
+	JL          column55
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	ADDQ        strides_4+128(FP), SI
+	SUBQ        $0x01, DI
+	JG          loop54
+	VZEROUPPER
+	RET
+
+// func avx2_exponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_exponentials(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop56:
+	MOVQ $0x00000000, SI
+
+column57:
+	VMOVUPS      (AX)(SI*1), Y0
+	VMOVUPS      (CX)(SI*1), Y1
+	VSUBPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+8(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+12(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+16(SB), Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y1
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+24(SB), Y3
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS ·constants+28(SB), Y3
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y1, Y3, Y0
+	VBROADCASTSS ·constants+32(SB), Y1
+	VBROADCASTSS ·constants+36(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+40(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VBROADCASTSS ·constants+44(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+48(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VBROADCASTSS ·constants+0(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y0, Y3
+	VBROADCASTSS ·constants+0(SB), Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y0, Y1
+	VPSLLD       $0x17, Y2, Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)(SI*1)
+	VMOVUPS      (DX)(SI*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (DX)(SI*1)
+	ADDQ         $0x20, SI
+	CMPQ         SI, bytes+8(FP)
+	JL           column57
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	SUBQ         $0x01, BX
+	JG           loop56
+	VZEROUPPER
+	RET
+
+// func avx2_softmaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_softmaxGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop58:
+	MOVQ $0x00000000, DI
+
+column59:
+	VMOVUPS (AX)(DI*1), Y0
+	VMOVUPS (DX)(DI*1), Y1
+	VSUBPS  Y1, Y0, Y0
+	VMOVUPS (CX)(DI*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS (BX)(DI*1), Y1
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)(DI*1)
+	ADDQ    $0x20, DI
+	CMPQ    DI, bytes+8(FP)
+	JL      column59
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	ADDQ    strides_3+120(FP), BX
+	SUBQ    $0x01, SI
+	JG      loop58
+	VZEROUPPER
+	RET
+
+// func avx2Tile1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile1x2(SB), $0-112
+TEXT ·avx2Tile1x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -513,53 +1656,56 @@ TEXT ·avx2Tile1x2(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop26:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+loop60:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
 
-loop27:
+loop61:
 	MOVQ k+40(FP), R12
 
-loop28:
+loop62:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y4
-	VFMADD231PS  Y2, Y4, Y0
-	VFMADD231PS  Y3, Y4, Y1
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
 	ADDQ         SI, R9
 	ADDQ         DI, R10
-	ADDQ         $0x40, DX
+	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop28
+	JG           loop62
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop27
-	MOVQ         add+104(FP), R9
+	JG           loop61
+	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip29
+	JCC          skip63
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
 	ADDQ         cRow+96(FP), R9
 
-skip29:
+skip63:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop26
+	JG      loop60
 	VZEROUPPER
 	RET
 
-// func avx2Tile2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx2Tile2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile2x2(SB), $0-112
+TEXT ·avx2Tile2x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -568,42 +1714,47 @@ TEXT ·avx2Tile2x2(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop30:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+loop64:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
 
-loop31:
+loop65:
 	MOVQ k+40(FP), R12
 
-loop32:
+loop66:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
 	VBROADCASTSS (R9)(BX*1), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
 	ADDQ         SI, R9
 	ADDQ         DI, R10
-	ADDQ         $0x40, DX
+	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop32
+	JG           loop66
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop31
-	MOVQ         add+104(FP), R9
+	JG           loop65
+	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip33
+	JCC          skip67
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -612,7 +1763,7 @@ loop32:
 	VADDPS       32(R9), Y3, Y3
 	ADDQ         cRow+96(FP), R9
 
-skip33:
+skip67:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -620,13 +1771,13 @@ skip33:
 	VMOVUPS Y3, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop30
+	JG      loop64
 	VZEROUPPER
 	RET
 
-// func avx2Tile3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx2Tile3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile3x2(SB), $0-112
+TEXT ·avx2Tile3x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -635,48 +1786,55 @@ TEXT ·avx2Tile3x2(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop34:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+loop68:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
 
-loop35:
+loop69:
 	MOVQ k+40(FP), R12
 
-loop36:
+loop70:
 	VMOVUPS      (R10), Y6
 	VMOVUPS      32(R10), Y7
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y8
-	VFMADD231PS  Y6, Y8, Y0
-	VFMADD231PS  Y7, Y8, Y1
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
 	VBROADCASTSS (R9)(BX*1), Y8
-	VFMADD231PS  Y6, Y8, Y2
-	VFMADD231PS  Y7, Y8, Y3
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
 	VBROADCASTSS (R9)(BX*2), Y8
-	VFMADD231PS  Y6, Y8, Y4
-	VFMADD231PS  Y7, Y8, Y5
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
 	ADDQ         SI, R9
 	ADDQ         DI, R10
-	ADDQ         $0x40, DX
+	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop36
+	JG           loop70
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop35
-	MOVQ         add+104(FP), R9
+	JG           loop69
+	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip37
+	JCC          skip71
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -688,7 +1846,7 @@ loop36:
 	VADDPS       32(R9), Y5, Y5
 	ADDQ         cRow+96(FP), R9
 
-skip37:
+skip71:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -699,13 +1857,13 @@ skip37:
 	VMOVUPS Y5, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop34
+	JG      loop68
 	VZEROUPPER
 	RET
 
-// func avx2Tile4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx2Tile4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile4x2(SB), $0-112
+TEXT ·avx2Tile4x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -714,7 +1872,553 @@ TEXT ·avx2Tile4x2(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop38:
+loop72:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop73:
+	MOVQ k+40(FP), R13
+
+loop74:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (R9)(BX*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R9)(BX*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop74
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop73
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip75
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	VADDPS       32(R9), Y1, Y1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y2, Y2
+	VADDPS       32(R9), Y3, Y3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y4, Y4
+	VADDPS       32(R9), Y5, Y5
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y6, Y6
+	VADDPS       32(R9), Y7, Y7
+	ADDQ         cRow+96(FP), R9
+
+skip75:
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop72
+	VZEROUPPER
+	RET
+
+// func avx2Tile5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Tile5x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop76:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop77:
+	MOVQ k+40(FP), R13
+
+loop78:
+	VMOVUPS      (R11), Y10
+	VMOVUPS      32(R11), Y11
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS (R9)(BX*1), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS (R9)(BX*2), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS (R10), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS (R10)(BX*1), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop78
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop77
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip79
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	VADDPS       32(R9), Y1, Y1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y2, Y2
+	VADDPS       32(R9), Y3, Y3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y4, Y4
+	VADDPS       32(R9), Y5, Y5
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y6, Y6
+	VADDPS       32(R9), Y7, Y7
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y8, Y8
+	VADDPS       32(R9), Y9, Y9
+	ADDQ         cRow+96(FP), R9
+
+skip79:
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y8, (CX)
+	VMOVUPS Y9, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop76
+	VZEROUPPER
+	RET
+
+// func avx2Tile6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Tile6x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop80:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop81:
+	MOVQ k+40(FP), R13
+
+loop82:
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (R9)(BX*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS (R9)(BX*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS (R10)(BX*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (R10)(BX*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop82
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop81
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip83
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	VADDPS       32(R9), Y1, Y1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y2, Y2
+	VADDPS       32(R9), Y3, Y3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y4, Y4
+	VADDPS       32(R9), Y5, Y5
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y6, Y6
+	VADDPS       32(R9), Y7, Y7
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y8, Y8
+	VADDPS       32(R9), Y9, Y9
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y10, Y10
+	VADDPS       32(R9), Y11, Y11
+	ADDQ         cRow+96(FP), R9
+
+skip83:
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y8, (CX)
+	VMOVUPS Y9, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop80
+	VZEROUPPER
+	RET
+
+// func avx2Lanes1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes1x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop84:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop85:
+	MOVQ k+40(FP), R12
+
+loop86:
+	VMOVUPS     (R10), Y2
+	VMOVUPS     32(R10), Y3
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y2, Y0
+	VFMADD231PS 32(R9), Y3, Y1
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop86
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop85
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip87
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	VADDPS      32(R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+
+skip87:
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop84
+	VZEROUPPER
+	RET
+
+// func avx2Lanes2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes2x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop88:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop89:
+	MOVQ k+40(FP), R12
+
+loop90:
+	VMOVUPS     (R10), Y4
+	VMOVUPS     32(R10), Y5
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y4, Y0
+	VFMADD231PS 32(R9), Y5, Y1
+	VFMADD231PS (R9)(BX*1), Y4, Y2
+	VFMADD231PS 32(R9)(BX*1), Y5, Y3
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop90
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop89
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip91
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	VADDPS      32(R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	VADDPS      32(R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+
+skip91:
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop88
+	VZEROUPPER
+	RET
+
+// func avx2Lanes3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes3x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop92:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop93:
+	MOVQ k+40(FP), R12
+
+loop94:
+	VMOVUPS     (R10), Y6
+	VMOVUPS     32(R10), Y7
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y6, Y0
+	VFMADD231PS 32(R9), Y7, Y1
+	VFMADD231PS (R9)(BX*1), Y6, Y2
+	VFMADD231PS 32(R9)(BX*1), Y7, Y3
+	VFMADD231PS (R9)(BX*2), Y6, Y4
+	VFMADD231PS 32(R9)(BX*2), Y7, Y5
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop94
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop93
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip95
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	VADDPS      32(R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	VADDPS      32(R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	VADDPS      32(R9), Y5, Y5
+	ADDQ        cRow+96(FP), R9
+
+skip95:
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop92
+	VZEROUPPER
+	RET
+
+// func avx2Lanes4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes4x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop96:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -732,54 +2436,50 @@ loop38:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop39:
+loop97:
 	MOVQ k+40(FP), R13
 
-loop40:
-	VMOVUPS      (R11), Y8
-	VMOVUPS      32(R11), Y9
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (R9)(BX*1), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (R9)(BX*2), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (R10), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop40
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop39
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip41
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	VADDPS       32(R9), Y1, Y1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y2, Y2
-	VADDPS       32(R9), Y3, Y3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y4, Y4
-	VADDPS       32(R9), Y5, Y5
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y6, Y6
-	VADDPS       32(R9), Y7, Y7
-	ADDQ         cRow+96(FP), R9
+loop98:
+	VMOVUPS     (R11), Y8
+	VMOVUPS     32(R11), Y9
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y8, Y0
+	VFMADD231PS 32(R9), Y9, Y1
+	VFMADD231PS (R9)(BX*1), Y8, Y2
+	VFMADD231PS 32(R9)(BX*1), Y9, Y3
+	VFMADD231PS (R9)(BX*2), Y8, Y4
+	VFMADD231PS 32(R9)(BX*2), Y9, Y5
+	VFMADD231PS (R10), Y8, Y6
+	VFMADD231PS 32(R10), Y9, Y7
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop98
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop97
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip99
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	VADDPS      32(R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	VADDPS      32(R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	VADDPS      32(R9), Y5, Y5
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y6, Y6
+	VADDPS      32(R9), Y7, Y7
+	ADDQ        cRow+96(FP), R9
 
-skip41:
+skip99:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -793,13 +2493,13 @@ skip41:
 	VMOVUPS Y7, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop38
+	JG      loop96
 	VZEROUPPER
 	RET
 
-// func avx2Tile5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx2Lanes5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile5x2(SB), $0-112
+TEXT ·avx2Lanes5x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -808,7 +2508,7 @@ TEXT ·avx2Tile5x2(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop42:
+loop100:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -829,60 +2529,55 @@ loop42:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop43:
+loop101:
 	MOVQ k+40(FP), R13
 
-loop44:
-	VMOVUPS      (R11), Y10
-	VMOVUPS      32(R11), Y11
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y12
-	VFMADD231PS  Y10, Y12, Y0
-	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS (R9)(BX*1), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS (R9)(BX*2), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS (R10), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VBROADCASTSS (R10)(BX*1), Y12
-	VFMADD231PS  Y10, Y12, Y8
-	VFMADD231PS  Y11, Y12, Y9
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop44
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop43
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip45
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	VADDPS       32(R9), Y1, Y1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y2, Y2
-	VADDPS       32(R9), Y3, Y3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y4, Y4
-	VADDPS       32(R9), Y5, Y5
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y6, Y6
-	VADDPS       32(R9), Y7, Y7
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y8, Y8
-	VADDPS       32(R9), Y9, Y9
-	ADDQ         cRow+96(FP), R9
+loop102:
+	VMOVUPS     (R11), Y10
+	VMOVUPS     32(R11), Y11
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y10, Y0
+	VFMADD231PS 32(R9), Y11, Y1
+	VFMADD231PS (R9)(BX*1), Y10, Y2
+	VFMADD231PS 32(R9)(BX*1), Y11, Y3
+	VFMADD231PS (R9)(BX*2), Y10, Y4
+	VFMADD231PS 32(R9)(BX*2), Y11, Y5
+	VFMADD231PS (R10), Y10, Y6
+	VFMADD231PS 32(R10), Y11, Y7
+	VFMADD231PS (R10)(BX*1), Y10, Y8
+	VFMADD231PS 32(R10)(BX*1), Y11, Y9
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop102
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop101
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip103
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	VADDPS      32(R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	VADDPS      32(R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	VADDPS      32(R9), Y5, Y5
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y6, Y6
+	VADDPS      32(R9), Y7, Y7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y8, Y8
+	VADDPS      32(R9), Y9, Y9
+	ADDQ        cRow+96(FP), R9
 
-skip45:
+skip103:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -899,13 +2594,13 @@ skip45:
 	VMOVUPS Y9, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop42
+	JG      loop100
 	VZEROUPPER
 	RET
 
-// func avx2Tile6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx2Lanes6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Tile6x2(SB), $0-112
+TEXT ·avx2Lanes6x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -914,7 +2609,7 @@ TEXT ·avx2Tile6x2(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop46:
+loop104:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -938,66 +2633,60 @@ loop46:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop47:
+loop105:
 	MOVQ k+40(FP), R13
 
-loop48:
-	VMOVUPS      (R11), Y12
-	VMOVUPS      32(R11), Y13
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Y14
-	VFMADD231PS  Y12, Y14, Y0
-	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (R9)(BX*1), Y14
-	VFMADD231PS  Y12, Y14, Y2
-	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (R9)(BX*2), Y14
-	VFMADD231PS  Y12, Y14, Y4
-	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (R10), Y14
-	VFMADD231PS  Y12, Y14, Y6
-	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (R10)(BX*1), Y14
-	VFMADD231PS  Y12, Y14, Y8
-	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R10)(BX*2), Y14
-	VFMADD231PS  Y12, Y14, Y10
-	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop48
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop47
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip49
-	MOVQ         CX, R9
-	VADDPS       (R9), Y0, Y0
-	VADDPS       32(R9), Y1, Y1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y2, Y2
-	VADDPS       32(R9), Y3, Y3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y4, Y4
-	VADDPS       32(R9), Y5, Y5
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y6, Y6
-	VADDPS       32(R9), Y7, Y7
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y8, Y8
-	VADDPS       32(R9), Y9, Y9
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Y10, Y10
-	VADDPS       32(R9), Y11, Y11
-	ADDQ         cRow+96(FP), R9
+loop106:
+	VMOVUPS     (R11), Y12
+	VMOVUPS     32(R11), Y13
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y12, Y0
+	VFMADD231PS 32(R9), Y13, Y1
+	VFMADD231PS (R9)(BX*1), Y12, Y2
+	VFMADD231PS 32(R9)(BX*1), Y13, Y3
+	VFMADD231PS (R9)(BX*2), Y12, Y4
+	VFMADD231PS 32(R9)(BX*2), Y13, Y5
+	VFMADD231PS (R10), Y12, Y6
+	VFMADD231PS 32(R10), Y13, Y7
+	VFMADD231PS (R10)(BX*1), Y12, Y8
+	VFMADD231PS 32(R10)(BX*1), Y13, Y9
+	VFMADD231PS (R10)(BX*2), Y12, Y10
+	VFMADD231PS 32(R10)(BX*2), Y13, Y11
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop106
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop105
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip107
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	VADDPS      32(R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	VADDPS      32(R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	VADDPS      32(R9), Y5, Y5
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y6, Y6
+	VADDPS      32(R9), Y7, Y7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y8, Y8
+	VADDPS      32(R9), Y9, Y9
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y10, Y10
+	VADDPS      32(R9), Y11, Y11
+	ADDQ        cRow+96(FP), R9
 
-skip49:
+skip107:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -1017,7 +2706,892 @@ skip49:
 	VMOVUPS Y11, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop46
+	JG      loop104
+	VZEROUPPER
+	RET
+
+// func avx2Tile1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Tile1x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop108:
+	VXORPS     Y0, Y0, Y0
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop109:
+	MOVQ k+40(FP), R12
+
+loop110:
+	VMOVUPS      (R10), Y1
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y2
+	VFMADD231PS  Y2, Y1, Y0
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop110
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop109
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip111
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	ADDQ         cRow+96(FP), R9
+
+skip111:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop108
+	VZEROUPPER
+	RET
+
+// func avx2Tile2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Tile2x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop112:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop113:
+	MOVQ k+40(FP), R12
+
+loop114:
+	VMOVUPS      (R10), Y2
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y3
+	VFMADD231PS  Y3, Y2, Y0
+	VBROADCASTSS (R9)(BX*1), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop114
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop113
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip115
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y1, Y1
+	ADDQ         cRow+96(FP), R9
+
+skip115:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop112
+	VZEROUPPER
+	RET
+
+// func avx2Tile3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Tile3x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop116:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop117:
+	MOVQ k+40(FP), R12
+
+loop118:
+	VMOVUPS      (R10), Y3
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	VBROADCASTSS (R9)(BX*1), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS (R9)(BX*2), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop118
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop117
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip119
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y1, Y1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y2, Y2
+	ADDQ         cRow+96(FP), R9
+
+skip119:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop116
+	VZEROUPPER
+	RET
+
+// func avx2Tile4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Tile4x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop120:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop121:
+	MOVQ k+40(FP), R13
+
+loop122:
+	VMOVUPS      (R11), Y4
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS (R9)(BX*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (R9)(BX*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop122
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop121
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip123
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y1, Y1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y2, Y2
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y3, Y3
+	ADDQ         cRow+96(FP), R9
+
+skip123:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop120
+	VZEROUPPER
+	RET
+
+// func avx2Tile5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Tile5x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop124:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop125:
+	MOVQ k+40(FP), R13
+
+loop126:
+	VMOVUPS      (R11), Y5
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y6
+	VFMADD231PS  Y6, Y5, Y0
+	VBROADCASTSS (R9)(BX*1), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (R9)(BX*2), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (R10), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS (R10)(BX*1), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop126
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop125
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip127
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y1, Y1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y2, Y2
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y3, Y3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y4, Y4
+	ADDQ         cRow+96(FP), R9
+
+skip127:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop124
+	VZEROUPPER
+	RET
+
+// func avx2Tile6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Tile6x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop128:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop129:
+	MOVQ k+40(FP), R13
+
+loop130:
+	VMOVUPS      (R11), Y6
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS (R9)(BX*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS (R9)(BX*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS (R10)(BX*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS (R10)(BX*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop130
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop129
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip131
+	MOVQ         CX, R9
+	VADDPS       (R9), Y0, Y0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y1, Y1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y2, Y2
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y3, Y3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y4, Y4
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Y5, Y5
+	ADDQ         cRow+96(FP), R9
+
+skip131:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y5, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop128
+	VZEROUPPER
+	RET
+
+// func avx2Lanes1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes1x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop132:
+	VXORPS Y0, Y0, Y0
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop133:
+	MOVQ k+40(FP), R12
+
+loop134:
+	VMOVUPS     (R10), Y1
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y1, Y0
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop134
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop133
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip135
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+
+skip135:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop132
+	VZEROUPPER
+	RET
+
+// func avx2Lanes2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes2x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop136:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop137:
+	MOVQ k+40(FP), R12
+
+loop138:
+	VMOVUPS     (R10), Y2
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y2, Y0
+	VFMADD231PS (R9)(BX*1), Y2, Y1
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop138
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop137
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip139
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+
+skip139:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop136
+	VZEROUPPER
+	RET
+
+// func avx2Lanes3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes3x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop140:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop141:
+	MOVQ k+40(FP), R12
+
+loop142:
+	VMOVUPS     (R10), Y3
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y3, Y0
+	VFMADD231PS (R9)(BX*1), Y3, Y1
+	VFMADD231PS (R9)(BX*2), Y3, Y2
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop142
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop141
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip143
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	ADDQ        cRow+96(FP), R9
+
+skip143:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop140
+	VZEROUPPER
+	RET
+
+// func avx2Lanes4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes4x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop144:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop145:
+	MOVQ k+40(FP), R13
+
+loop146:
+	VMOVUPS     (R11), Y4
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y4, Y0
+	VFMADD231PS (R9)(BX*1), Y4, Y1
+	VFMADD231PS (R9)(BX*2), Y4, Y2
+	VFMADD231PS (R10), Y4, Y3
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop146
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop145
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip147
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+
+skip147:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop144
+	VZEROUPPER
+	RET
+
+// func avx2Lanes5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes5x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop148:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop149:
+	MOVQ k+40(FP), R13
+
+loop150:
+	VMOVUPS     (R11), Y5
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y5, Y0
+	VFMADD231PS (R9)(BX*1), Y5, Y1
+	VFMADD231PS (R9)(BX*2), Y5, Y2
+	VFMADD231PS (R10), Y5, Y3
+	VFMADD231PS (R10)(BX*1), Y5, Y4
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop150
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop149
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip151
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	ADDQ        cRow+96(FP), R9
+
+skip151:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop148
+	VZEROUPPER
+	RET
+
+// func avx2Lanes6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes6x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop152:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop153:
+	MOVQ k+40(FP), R13
+
+loop154:
+	VMOVUPS     (R11), Y6
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y6, Y0
+	VFMADD231PS (R9)(BX*1), Y6, Y1
+	VFMADD231PS (R9)(BX*2), Y6, Y2
+	VFMADD231PS (R10), Y6, Y3
+	VFMADD231PS (R10)(BX*1), Y6, Y4
+	VFMADD231PS (R10)(BX*2), Y6, Y5
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop154
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop153
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip155
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y5, Y5
+	ADDQ        cRow+96(FP), R9
+
+skip155:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y5, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop152
 	VZEROUPPER
 	RET
 
@@ -1043,61 +3617,61 @@ TEXT ·avx2ToInput4(SB), $1184-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop50:
+loop156:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop51:
+loop157:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip52
+	JCC        skip158
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip52:
+skip158:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip53
+	JCC        skip159
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip53:
+skip159:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip54
+	JCC        skip160
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip54:
+skip160:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip55
+	JCC        skip161
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip55:
+skip161:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip56
+	JCC        skip162
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip56:
+skip162:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip57
+	JCC        skip163
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip57:
+skip163:
 	ADDQ         SI, R12
 	VMOVUPS      Y7, Y9
 	VFMADD231PS  Y3, Y0, Y9
@@ -1131,13 +3705,13 @@ skip57:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop51
+	JG           loop157
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop58:
+loop164:
 	VMOVUPS      (R9), Y3
 	VMOVUPS      32(R9), Y4
 	VMOVUPS      64(R9), Y5
@@ -1146,17 +3720,17 @@ loop58:
 	VMOVUPS      160(R9), Y8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip59
+	JCC          skip165
 	VMOVUPS      Y7, Y9
 	VFMADD231PS  Y3, Y0, Y9
 	VFNMADD231PS Y5, Y1, Y9
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip59:
+skip165:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip60
+	JCC          skip166
 	VMOVUPS      Y6, Y3
 	VFNMADD231PS Y4, Y0, Y3
 	VFNMADD231PS Y5, Y0, Y3
@@ -1164,10 +3738,10 @@ skip59:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip60:
+skip166:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip61
+	JCC          skip167
 	VMOVUPS      Y7, Y3
 	VFMADD231PS  Y4, Y0, Y3
 	VFNMADD231PS Y5, Y0, Y3
@@ -1175,10 +3749,10 @@ skip60:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip61:
+skip167:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip62
+	JCC          skip168
 	VMOVUPS      Y7, Y3
 	VFNMADD231PS Y4, Y2, Y3
 	VSUBPS       Y5, Y3, Y3
@@ -1186,10 +3760,10 @@ skip61:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip62:
+skip168:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip63
+	JCC          skip169
 	VMOVUPS      Y7, Y3
 	VFMADD231PS  Y4, Y2, Y3
 	VSUBPS       Y5, Y3, Y3
@@ -1197,27 +3771,27 @@ skip62:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip63:
+skip169:
 	ADDQ         BX, R12
 	BTQ          $0x05, R10
-	JCC          skip64
+	JCC          skip170
 	VMOVUPS      Y8, Y3
 	VFMADD231PS  Y4, Y0, Y3
 	VFNMADD231PS Y6, Y1, Y3
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip64:
+skip170:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop58
+	JG   loop164
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop50
+	JG   loop156
 	VZEROUPPER
 	RET
 
@@ -1246,37 +3820,37 @@ TEXT ·avx2ToWeights4(SB), $608-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop65:
+loop171:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop66:
+loop172:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip67
+	JCC        skip173
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip67:
+skip173:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip68
+	JCC        skip174
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip68:
+skip174:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip69
+	JCC        skip175
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip69:
+skip175:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y0, Y7
@@ -1307,28 +3881,28 @@ skip69:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop66
+	JG           loop172
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop70:
+loop176:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     32(R9), Y5
 	VMOVUPS     64(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip71
+	JCC         skip177
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip71:
+skip177:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip72
+	JCC          skip178
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFNMADD231PS Y5, Y1, Y7
@@ -1336,10 +3910,10 @@ skip71:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip72:
+skip178:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip73
+	JCC          skip179
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFMADD231PS  Y5, Y1, Y7
@@ -1347,10 +3921,10 @@ skip72:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip73:
+skip179:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip74
+	JCC         skip180
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y2, Y7
 	VFMADD231PS Y5, Y3, Y7
@@ -1358,10 +3932,10 @@ skip73:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip74:
+skip180:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip75
+	JCC          skip181
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y2, Y7
 	VFNMADD231PS Y5, Y3, Y7
@@ -1369,25 +3943,25 @@ skip74:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip75:
+skip181:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip76
+	JCC        skip182
 	VMOVUPS    Y6, Y4
 	VMOVUPS    Y4, (R12)
 	PREFETCHT1 256(R12)
 
-skip76:
+skip182:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop70
+	JG   loop176
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop65
+	JG   loop171
 	VZEROUPPER
 	RET
 
@@ -1413,61 +3987,61 @@ TEXT ·avx2ToOutput4(SB), $800-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop77:
+loop183:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop78:
+loop184:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip79
+	JCC        skip185
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip79:
+skip185:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip80
+	JCC        skip186
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip80:
+skip186:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip81
+	JCC        skip187
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip81:
+skip187:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip82
+	JCC        skip188
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip82:
+skip188:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip83
+	JCC        skip189
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip83:
+skip189:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip84
+	JCC        skip190
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip84:
+skip190:
 	ADDQ         SI, R12
 	VMOVUPS      Y3, Y3
 	VADDPS       Y4, Y3, Y3
@@ -1495,13 +4069,13 @@ skip84:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop78
+	JG           loop184
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000004, R11
 
-loop85:
+loop191:
 	VMOVUPS    (R9), Y3
 	VMOVUPS    32(R9), Y4
 	VMOVUPS    64(R9), Y5
@@ -1510,7 +4084,7 @@ loop85:
 	VMOVUPS    160(R9), Y8
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip86
+	JCC        skip192
 	VMOVUPS    Y3, Y3
 	VADDPS     Y4, Y3, Y3
 	VADDPS     Y5, Y3, Y3
@@ -1519,10 +4093,10 @@ loop85:
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip86:
+skip192:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip87
+	JCC          skip193
 	VMOVUPS      Y4, Y3
 	VSUBPS       Y5, Y3, Y3
 	VFMADD231PS  Y6, Y0, Y3
@@ -1530,10 +4104,10 @@ skip86:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip87:
+skip193:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip88
+	JCC         skip194
 	VMOVUPS     Y4, Y3
 	VADDPS      Y5, Y3, Y3
 	VFMADD231PS Y6, Y1, Y3
@@ -1541,10 +4115,10 @@ skip87:
 	VMOVUPS     Y3, (R12)
 	PREFETCHT1  256(R12)
 
-skip88:
+skip194:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip89
+	JCC          skip195
 	VMOVUPS      Y4, Y3
 	VSUBPS       Y5, Y3, Y3
 	VFMADD231PS  Y6, Y2, Y3
@@ -1553,17 +4127,17 @@ skip88:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip89:
+skip195:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop85
+	JG   loop191
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop77
+	JG   loop183
 	VZEROUPPER
 	RET
 
@@ -1589,61 +4163,61 @@ TEXT ·avx2FromInput4(SB), $1184-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop90:
+loop196:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop91:
+loop197:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip92
+	JCC        skip198
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip92:
+skip198:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip93
+	JCC        skip199
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip93:
+skip199:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip94
+	JCC        skip200
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip94:
+skip200:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip95
+	JCC        skip201
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip95:
+skip201:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip96
+	JCC        skip202
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip96:
+skip202:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip97
+	JCC        skip203
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip97:
+skip203:
 	ADDQ         SI, R12
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y3, Y0, Y9
@@ -1680,13 +4254,13 @@ skip97:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop91
+	JG           loop197
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop98:
+loop204:
 	VMOVUPS     (R9), Y3
 	VMOVUPS     32(R9), Y4
 	VMOVUPS     64(R9), Y5
@@ -1695,17 +4269,17 @@ loop98:
 	VMOVUPS     160(R9), Y8
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip99
+	JCC         skip205
 	VXORPS      Y9, Y9, Y9
 	VFMADD231PS Y3, Y0, Y9
 	VADDPS      (R12), Y9, Y9
 	VMOVUPS     Y9, (R12)
 	PREFETCHT1  256(R12)
 
-skip99:
+skip205:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip100
+	JCC          skip206
 	VXORPS       Y9, Y9, Y9
 	VFNMADD231PS Y4, Y0, Y9
 	VFMADD231PS  Y5, Y0, Y9
@@ -1716,10 +4290,10 @@ skip99:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip100:
+skip206:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip101
+	JCC          skip207
 	VXORPS       Y9, Y9, Y9
 	VFNMADD231PS Y3, Y2, Y9
 	VFNMADD231PS Y4, Y0, Y9
@@ -1730,10 +4304,10 @@ skip100:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip101:
+skip207:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip102
+	JCC          skip208
 	VMOVUPS      Y4, Y9
 	VSUBPS       Y5, Y9, Y9
 	VFMADD231PS  Y6, Y1, Y9
@@ -1743,10 +4317,10 @@ skip101:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip102:
+skip208:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip103
+	JCC        skip209
 	VMOVUPS    Y3, Y3
 	VADDPS     Y4, Y3, Y3
 	VADDPS     Y5, Y3, Y3
@@ -1756,26 +4330,26 @@ skip102:
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip103:
+skip209:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip104
+	JCC        skip210
 	VMOVUPS    Y8, Y3
 	VADDPS     (R12), Y3, Y3
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip104:
+skip210:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop98
+	JG   loop204
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop90
+	JG   loop196
 	VZEROUPPER
 	RET
 
@@ -1804,61 +4378,61 @@ TEXT ·avx2FromWeights4(SB), $608-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop105:
+loop211:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop106:
+loop212:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip107
+	JCC        skip213
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip107:
+skip213:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip108
+	JCC        skip214
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip108:
+skip214:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip109
+	JCC        skip215
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip109:
+skip215:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x18, R10
-	JCC        skip110
+	JCC        skip216
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip110:
+skip216:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x20, R10
-	JCC        skip111
+	JCC        skip217
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip111:
+skip217:
 	ADDQ       SI, R12
 	VXORPS     Y9, Y9, Y9
 	BTQ        $0x28, R10
-	JCC        skip112
+	JCC        skip218
 	VMOVUPS    (R12), Y9
 	PREFETCHT1 256(R12)
 
-skip112:
+skip218:
 	ADDQ         SI, R12
 	VXORPS       Y10, Y10, Y10
 	VFMADD231PS  Y4, Y0, Y10
@@ -1883,13 +4457,13 @@ skip112:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop106
+	JG           loop212
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop113:
+loop219:
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
 	VMOVUPS      64(R9), Y6
@@ -1898,7 +4472,7 @@ loop113:
 	VMOVUPS      160(R9), Y9
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip114
+	JCC          skip220
 	VXORPS       Y10, Y10, Y10
 	VFMADD231PS  Y4, Y0, Y10
 	VFNMADD231PS Y5, Y1, Y10
@@ -1908,10 +4482,10 @@ loop113:
 	VMOVUPS      Y10, (R12)
 	PREFETCHT1   256(R12)
 
-skip114:
+skip220:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip115
+	JCC          skip221
 	VXORPS       Y4, Y4, Y4
 	VFNMADD231PS Y5, Y1, Y4
 	VFMADD231PS  Y6, Y1, Y4
@@ -1920,10 +4494,10 @@ skip114:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip115:
+skip221:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip116
+	JCC          skip222
 	VMOVUPS      Y9, Y4
 	VFNMADD231PS Y5, Y1, Y4
 	VFNMADD231PS Y6, Y1, Y4
@@ -1932,17 +4506,17 @@ skip115:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip116:
+skip222:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop113
+	JG   loop219
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop105
+	JG   loop211
 	VZEROUPPER
 	RET
 
@@ -1968,45 +4542,45 @@ TEXT ·avx2FromOutput4(SB), $800-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop117:
+loop223:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000004, R11
 
-loop118:
+loop224:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip119
+	JCC        skip225
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip119:
+skip225:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip120
+	JCC        skip226
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip120:
+skip226:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip121
+	JCC        skip227
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip121:
+skip227:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip122
+	JCC        skip228
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip122:
+skip228:
 	ADDQ         SI, R12
 	VMOVUPS      Y3, Y7
 	VMOVUPS      Y7, (R9)
@@ -2036,28 +4610,28 @@ skip122:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop118
+	JG           loop224
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop123:
+loop229:
 	VMOVUPS    (R9), Y3
 	VMOVUPS    32(R9), Y4
 	VMOVUPS    64(R9), Y5
 	VMOVUPS    96(R9), Y6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip124
+	JCC        skip230
 	VMOVUPS    Y3, Y7
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip124:
+skip230:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip125
+	JCC        skip231
 	VMOVUPS    Y3, Y7
 	VADDPS     Y4, Y7, Y7
 	VADDPS     Y5, Y7, Y7
@@ -2065,10 +4639,10 @@ skip124:
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip125:
+skip231:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip126
+	JCC        skip232
 	VMOVUPS    Y3, Y7
 	VSUBPS     Y4, Y7, Y7
 	VADDPS     Y5, Y7, Y7
@@ -2076,10 +4650,10 @@ skip125:
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip126:
+skip232:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip127
+	JCC         skip233
 	VMOVUPS     Y3, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VFMADD231PS Y5, Y1, Y7
@@ -2087,10 +4661,10 @@ skip126:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip127:
+skip233:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip128
+	JCC          skip234
 	VMOVUPS      Y3, Y3
 	VFNMADD231PS Y4, Y0, Y3
 	VFMADD231PS  Y5, Y1, Y3
@@ -2098,25 +4672,25 @@ skip127:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip128:
+skip234:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip129
+	JCC        skip235
 	VMOVUPS    Y6, Y3
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip129:
+skip235:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000080, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop123
+	JG   loop229
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop117
+	JG   loop223
 	VZEROUPPER
 	RET
 
@@ -2139,53 +4713,53 @@ TEXT ·avx2ToInput3(SB), $832-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop130:
+loop236:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop131:
+loop237:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip132
+	JCC        skip238
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip132:
+skip238:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip133
+	JCC        skip239
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip133:
+skip239:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip134
+	JCC        skip240
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip134:
+skip240:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip135
+	JCC        skip241
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip135:
+skip241:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip136
+	JCC        skip242
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip136:
+skip242:
 	ADDQ         SI, R12
 	VMOVUPS      Y5, Y7
 	VFMADD231PS  Y2, Y0, Y7
@@ -2212,13 +4786,13 @@ skip136:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop131
+	JG           loop237
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop137:
+loop243:
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VMOVUPS      64(R9), Y4
@@ -2226,7 +4800,7 @@ loop137:
 	VMOVUPS      128(R9), Y6
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip138
+	JCC          skip244
 	VMOVUPS      Y5, Y7
 	VFMADD231PS  Y2, Y0, Y7
 	VSUBPS       Y3, Y7, Y7
@@ -2234,39 +4808,39 @@ loop137:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip138:
+skip244:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip139
+	JCC          skip245
 	VMOVUPS      Y5, Y2
 	VFNMADD231PS Y3, Y0, Y2
 	VSUBPS       Y4, Y2, Y2
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip139:
+skip245:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip140
+	JCC          skip246
 	VMOVUPS      Y5, Y2
 	VFMADD231PS  Y3, Y0, Y2
 	VFNMADD231PS Y4, Y1, Y2
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip140:
+skip246:
 	ADDQ       BX, R12
 	BTQ        $0x03, R10
-	JCC        skip141
+	JCC        skip247
 	VMOVUPS    Y5, Y2
 	VSUBPS     Y3, Y2, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip141:
+skip247:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip142
+	JCC          skip248
 	VMOVUPS      Y6, Y2
 	VFMADD231PS  Y3, Y0, Y2
 	VSUBPS       Y4, Y2, Y2
@@ -2274,17 +4848,17 @@ skip141:
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip142:
+skip248:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop137
+	JG   loop243
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop130
+	JG   loop236
 	VZEROUPPER
 	RET
 
@@ -2313,37 +4887,37 @@ TEXT ·avx2ToWeights3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop143:
+loop249:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop144:
+loop250:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip145
+	JCC        skip251
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip145:
+skip251:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip146
+	JCC        skip252
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip146:
+skip252:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip147
+	JCC        skip253
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip147:
+skip253:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y0, Y7
@@ -2369,28 +4943,28 @@ skip147:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop144
+	JG           loop250
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop148:
+loop254:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     32(R9), Y5
 	VMOVUPS     64(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip149
+	JCC         skip255
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip149:
+skip255:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip150
+	JCC          skip256
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y0, Y7
 	VFNMADD231PS Y5, Y0, Y7
@@ -2398,10 +4972,10 @@ skip149:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip150:
+skip256:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip151
+	JCC          skip257
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFMADD231PS  Y5, Y1, Y7
@@ -2409,10 +4983,10 @@ skip150:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip151:
+skip257:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip152
+	JCC         skip258
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y1, Y7
 	VFMADD231PS Y5, Y2, Y7
@@ -2420,25 +4994,25 @@ skip151:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip152:
+skip258:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip153
+	JCC        skip259
 	VMOVUPS    Y6, Y4
 	VMOVUPS    Y4, (R12)
 	PREFETCHT1 256(R12)
 
-skip153:
+skip259:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop148
+	JG   loop254
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop143
+	JG   loop249
 	VZEROUPPER
 	RET
 
@@ -2461,53 +5035,53 @@ TEXT ·avx2ToOutput3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop154:
+loop260:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop155:
+loop261:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip156
+	JCC        skip262
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip156:
+skip262:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip157
+	JCC        skip263
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip157:
+skip263:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip158
+	JCC        skip264
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip158:
+skip264:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip159
+	JCC        skip265
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip159:
+skip265:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip160
+	JCC        skip266
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip160:
+skip266:
 	ADDQ        SI, R12
 	VMOVUPS     Y2, Y2
 	VADDPS      Y3, Y2, Y2
@@ -2527,13 +5101,13 @@ skip160:
 	ADDQ        $0x20, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop155
+	JG          loop261
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000003, R11
 
-loop161:
+loop267:
 	VMOVUPS    (R9), Y2
 	VMOVUPS    32(R9), Y3
 	VMOVUPS    64(R9), Y4
@@ -2541,7 +5115,7 @@ loop161:
 	VMOVUPS    128(R9), Y6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip162
+	JCC        skip268
 	VMOVUPS    Y2, Y2
 	VADDPS     Y3, Y2, Y2
 	VADDPS     Y4, Y2, Y2
@@ -2549,20 +5123,20 @@ loop161:
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip162:
+skip268:
 	ADDQ        BX, R12
 	BTQ         $0x01, R10
-	JCC         skip163
+	JCC         skip269
 	VMOVUPS     Y3, Y2
 	VSUBPS      Y4, Y2, Y2
 	VFMADD231PS Y5, Y0, Y2
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip163:
+skip269:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip164
+	JCC         skip270
 	VMOVUPS     Y3, Y2
 	VADDPS      Y4, Y2, Y2
 	VFMADD231PS Y5, Y1, Y2
@@ -2570,17 +5144,17 @@ skip163:
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip164:
+skip270:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop161
+	JG   loop267
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop154
+	JG   loop260
 	VZEROUPPER
 	RET
 
@@ -2603,53 +5177,53 @@ TEXT ·avx2FromInput3(SB), $832-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop165:
+loop271:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop166:
+loop272:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip167
+	JCC        skip273
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip167:
+skip273:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip168
+	JCC        skip274
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip168:
+skip274:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip169
+	JCC        skip275
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip169:
+skip275:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip170
+	JCC        skip276
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip170:
+skip276:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip171
+	JCC        skip277
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip171:
+skip277:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y2, Y0, Y7
@@ -2679,13 +5253,13 @@ skip171:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop166
+	JG           loop272
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop172:
+loop278:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     32(R9), Y3
 	VMOVUPS     64(R9), Y4
@@ -2693,17 +5267,17 @@ loop172:
 	VMOVUPS     128(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip173
+	JCC         skip279
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y2, Y0, Y7
 	VADDPS      (R12), Y7, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip173:
+skip279:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip174
+	JCC          skip280
 	VXORPS       Y7, Y7, Y7
 	VSUBPS       Y2, Y7, Y7
 	VFNMADD231PS Y3, Y0, Y7
@@ -2714,10 +5288,10 @@ skip173:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip174:
+skip280:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip175
+	JCC          skip281
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y2, Y0, Y7
 	VSUBPS       Y3, Y7, Y7
@@ -2727,10 +5301,10 @@ skip174:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip175:
+skip281:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip176
+	JCC          skip282
 	VMOVUPS      Y2, Y2
 	VADDPS       Y3, Y2, Y2
 	VADDPS       Y4, Y2, Y2
@@ -2740,26 +5314,26 @@ skip175:
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip176:
+skip282:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip177
+	JCC        skip283
 	VMOVUPS    Y6, Y2
 	VADDPS     (R12), Y2, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip177:
+skip283:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop172
+	JG   loop278
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop165
+	JG   loop271
 	VZEROUPPER
 	RET
 
@@ -2788,53 +5362,53 @@ TEXT ·avx2FromWeights3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop178:
+loop284:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop179:
+loop285:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip180
+	JCC        skip286
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip180:
+skip286:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip181
+	JCC        skip287
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip181:
+skip287:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip182
+	JCC        skip288
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip182:
+skip288:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x18, R10
-	JCC        skip183
+	JCC        skip289
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip183:
+skip289:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x20, R10
-	JCC        skip184
+	JCC        skip290
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip184:
+skip290:
 	ADDQ         SI, R12
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y4, Y0, Y9
@@ -2856,13 +5430,13 @@ skip184:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop179
+	JG           loop285
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop185:
+loop291:
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
 	VMOVUPS      64(R9), Y6
@@ -2870,7 +5444,7 @@ loop185:
 	VMOVUPS      128(R9), Y8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip186
+	JCC          skip292
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y4, Y0, Y9
 	VFNMADD231PS Y5, Y0, Y9
@@ -2879,10 +5453,10 @@ loop185:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip186:
+skip292:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip187
+	JCC          skip293
 	VXORPS       Y4, Y4, Y4
 	VFNMADD231PS Y5, Y0, Y4
 	VFMADD231PS  Y6, Y1, Y4
@@ -2890,10 +5464,10 @@ skip186:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip187:
+skip293:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip188
+	JCC          skip294
 	VMOVUPS      Y8, Y4
 	VFNMADD231PS Y5, Y0, Y4
 	VFNMADD231PS Y6, Y1, Y4
@@ -2901,17 +5475,17 @@ skip187:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip188:
+skip294:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop185
+	JG   loop291
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop178
+	JG   loop284
 	VZEROUPPER
 	RET
 
@@ -2934,37 +5508,37 @@ TEXT ·avx2FromOutput3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop189:
+loop295:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop190:
+loop296:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip191
+	JCC        skip297
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip191:
+skip297:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip192
+	JCC        skip298
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip192:
+skip298:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip193
+	JCC        skip299
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip193:
+skip299:
 	ADDQ        SI, R12
 	VMOVUPS     Y2, Y5
 	VMOVUPS     Y5, (R9)
@@ -2986,72 +5560,72 @@ skip193:
 	ADDQ        $0x20, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop190
+	JG          loop296
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000005, R11
 
-loop194:
+loop300:
 	VMOVUPS    (R9), Y2
 	VMOVUPS    32(R9), Y3
 	VMOVUPS    64(R9), Y4
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip195
+	JCC        skip301
 	VMOVUPS    Y2, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip195:
+skip301:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip196
+	JCC        skip302
 	VMOVUPS    Y2, Y5
 	VADDPS     Y3, Y5, Y5
 	VADDPS     Y4, Y5, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip196:
+skip302:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip197
+	JCC        skip303
 	VMOVUPS    Y2, Y5
 	VSUBPS     Y3, Y5, Y5
 	VADDPS     Y4, Y5, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip197:
+skip303:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip198
+	JCC         skip304
 	VMOVUPS     Y2, Y2
 	VFMADD231PS Y3, Y0, Y2
 	VFMADD231PS Y4, Y1, Y2
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip198:
+skip304:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip199
+	JCC        skip305
 	VMOVUPS    Y4, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip199:
+skip305:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop194
+	JG   loop300
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop189
+	JG   loop295
 	VZEROUPPER
 	RET
 
@@ -3062,7 +5636,7 @@ TEXT ·avx2Moments(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop200:
+loop306:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -3079,7 +5653,7 @@ loop200:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop201:
+loop307:
 	VMOVUPS     (BX), Y3
 	VSUBPS      Y0, Y3, Y3
 	VADDPS      Y3, Y1, Y1
@@ -3089,7 +5663,7 @@ loop201:
 	LEAQ        (SI)(AX*1), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop201
+	JG          loop307
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Y1, Y1
@@ -3100,7 +5674,7 @@ loop201:
 	ADDQ        AX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop200
+	JG          loop306
 	VZEROUPPER
 	RET
 
@@ -3111,7 +5685,7 @@ TEXT ·avx2Pool(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop202:
+loop308:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -3128,7 +5702,7 @@ loop202:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop203:
+loop309:
 	VMOVUPS     Y0, Y3
 	VMOVUPS     (BX), Y4
 	VFMADD213PS Y2, Y1, Y4
@@ -3151,12 +5725,12 @@ loop203:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop203
+	JG          loop309
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop202
+	JG          loop308
 	VZEROUPPER
 	RET
 
@@ -3167,7 +5741,7 @@ TEXT ·avx2PoolSums(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop204:
+loop310:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -3188,7 +5762,7 @@ loop204:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop205:
+loop311:
 	VMOVUPS     Y0, Y6
 	VMOVUPS     (BX), Y7
 	VFMADD213PS Y2, Y1, Y7
@@ -3241,7 +5815,7 @@ loop205:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop205
+	JG          loop311
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Y4, Y4
@@ -3252,7 +5826,7 @@ loop205:
 	ADDQ        AX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop204
+	JG          loop310
 	VZEROUPPER
 	RET
 
@@ -3263,7 +5837,7 @@ TEXT ·avx2PoolBack(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop206:
+loop312:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -3284,7 +5858,7 @@ loop206:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop207:
+loop313:
 	VMOVUPS     Y0, Y5
 	VMOVUPS     (BX), Y6
 	VFMADD213PS Y2, Y1, Y6
@@ -3337,12 +5911,12 @@ loop207:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop207
+	JG          loop313
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop206
+	JG          loop312
 	VZEROUPPER
 	RET
 
@@ -3364,7 +5938,7 @@ TEXT ·avx2AdamW(SB), $0-72
 	MOVQ         v+24(FP), SI
 	MOVQ         n+32(FP), DI
 
-loop208:
+loop314:
 	VMOVUPS      (DX)(AX*1), Y8
 	VMULPS       (BX)(AX*1), Y0, Y9
 	VFMADD231PS  Y8, Y1, Y9
@@ -3387,121 +5961,1593 @@ loop208:
 	VMOVUPS      Y8, (CX)(AX*1)
 	ADDQ         $0x20, AX
 	SUBQ         $0x08, DI
-	JG           loop208
+	JG           loop314
 	VZEROUPPER
 	RET
 
-// func avx512Tile1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile1x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
+// func avx512_forwardIdentity(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_forwardIdentity(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
 
-loop209:
+loop315:
+	MOVQ $0x00000000, R8
+
+column316:
+	VMOVUPS     (CX)(R8*1), Z0
+	VMOVUPS     (DX)(R8*1), Z1
+	VMOVUPS     (BX)(R8*1), Z2
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z0, Z1, Z2
+	VMOVUPS     (SI)(R8*1), Z0
+	VADDPS      Z0, Z2, Z0
+	VMOVUPS     Z0, (AX)(R8*1)
+	ADDQ        $0x40, R8
+	CMPQ        R8, bytes+8(FP)
+	JL          column316
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	ADDQ        strides_4+128(FP), SI
+	SUBQ        $0x01, DI
+	JG          loop315
+	VZEROUPPER
+	RET
+
+// func avx512_backwardIdentity(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_backwardIdentity(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop317:
+	MOVQ $0x00000000, R11
+
+column318:
+	VBROADCASTSS ·constants+0(SB), Z0
+	VMOVUPS      (AX)(R11*1), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Z1
+	VADDPS       Z1, Z0, Z1
+	VMOVUPS      Z1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Z1
+	VMOVUPS      (DI)(R11*1), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (R9)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R9)(R11*1)
+	ADDQ         $0x40, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column318
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop317
+	VZEROUPPER
+	RET
+
+// func avx512_forwardReLU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_forwardReLU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop319:
+	MOVQ $0x00000000, R8
+
+column320:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R8*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+4(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column320
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop319
+	VZEROUPPER
+	RET
+
+// func avx512_backwardReLU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_backwardReLU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop321:
+	MOVQ $0x00000000, R11
+
+column322:
+	VMOVUPS      (CX)(R11*1), Z0
+	VMOVUPS      (DX)(R11*1), Z1
+	VMOVUPS      (BX)(R11*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R11*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+0(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	VCMPPS       $0x1e, Z2, Z0, K1
+	VMOVAPS.Z    Z1, K1, Z0
+	VMOVUPS      (AX)(R11*1), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Z1
+	VADDPS       Z1, Z0, Z1
+	VMOVUPS      Z1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Z1
+	VMOVUPS      (DI)(R11*1), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (R9)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R9)(R11*1)
+	ADDQ         $0x40, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column322
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop321
+	VZEROUPPER
+	RET
+
+// func avx512_forwardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_forwardSigmoid(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop323:
+	MOVQ $0x00000000, R8
+
+column324:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R8*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+4(SB), Z1
+	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+8(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+12(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+16(SB), Z1
+	VBROADCASTSS ·constants+20(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS ·constants+20(SB), Z1
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+24(SB), Z3
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z1, Z3, Z0
+	VBROADCASTSS ·constants+28(SB), Z3
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z1, Z3, Z0
+	VBROADCASTSS ·constants+32(SB), Z1
+	VBROADCASTSS ·constants+36(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+40(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VBROADCASTSS ·constants+44(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+48(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VBROADCASTSS ·constants+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+0(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VPSLLD       $0x17, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+0(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+0(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column324
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop323
+	VZEROUPPER
+	RET
+
+// func avx512_backwardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_backwardSigmoid(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop325:
+	MOVQ $0x00000000, R11
+
+column326:
+	VMOVUPS      (CX)(R11*1), Z0
+	VMOVUPS      (DX)(R11*1), Z1
+	VMOVUPS      (BX)(R11*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R11*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+4(SB), Z1
+	VSUBPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+8(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+12(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+16(SB), Z1
+	VBROADCASTSS ·constants+20(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS ·constants+20(SB), Z1
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+24(SB), Z3
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z1, Z3, Z0
+	VBROADCASTSS ·constants+28(SB), Z3
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z1, Z3, Z0
+	VBROADCASTSS ·constants+32(SB), Z1
+	VBROADCASTSS ·constants+36(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+40(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VBROADCASTSS ·constants+44(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+48(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VBROADCASTSS ·constants+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+0(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VPSLLD       $0x17, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+0(SB), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+0(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+0(SB), Z1
+	VSUBPS       Z0, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (AX)(R11*1), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Z1
+	VADDPS       Z1, Z0, Z1
+	VMOVUPS      Z1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Z1
+	VMOVUPS      (DI)(R11*1), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (R9)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R9)(R11*1)
+	ADDQ         $0x40, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column326
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop325
+	VZEROUPPER
+	RET
+
+// func avx512_forwardSiLU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_forwardSiLU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop327:
+	MOVQ $0x00000000, R8
+
+column328:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R8*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+4(SB), Z1
+	VSUBPS       Z0, Z1, Z1
+	VBROADCASTSS ·constants+8(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+12(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+16(SB), Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+24(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+28(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+32(SB), Z2
+	VBROADCASTSS ·constants+36(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+44(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+48(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+0(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column328
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop327
+	VZEROUPPER
+	RET
+
+// func avx512_backwardSiLU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_backwardSiLU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop329:
+	MOVQ $0x00000000, R11
+
+column330:
+	VMOVUPS      (CX)(R11*1), Z0
+	VMOVUPS      (DX)(R11*1), Z1
+	VMOVUPS      (BX)(R11*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R11*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+4(SB), Z1
+	VSUBPS       Z0, Z1, Z1
+	VBROADCASTSS ·constants+8(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+12(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+16(SB), Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+24(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+28(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+32(SB), Z2
+	VBROADCASTSS ·constants+36(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+44(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+48(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+0(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VSUBPS       Z1, Z2, Z2
+	VMULPS       Z2, Z1, Z2
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      (AX)(R11*1), Z0
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Z1
+	VADDPS       Z1, Z0, Z1
+	VMOVUPS      Z1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Z1
+	VMOVUPS      (DI)(R11*1), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (R9)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R9)(R11*1)
+	ADDQ         $0x40, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column330
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop329
+	VZEROUPPER
+	RET
+
+// func avx512_forwardHardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_forwardHardSigmoid(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop331:
+	MOVQ $0x00000000, R8
+
+column332:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R8*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+44(SB), Z1
+	VBROADCASTSS ·constants+48(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS ·constants+4(SB), Z0
+	VMAXPS       Z2, Z0, Z0
+	VBROADCASTSS ·constants+0(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column332
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop331
+	VZEROUPPER
+	RET
+
+// func avx512_backwardHardSigmoid(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_backwardHardSigmoid(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop333:
+	MOVQ $0x00000000, R11
+
+column334:
+	VMOVUPS      (CX)(R11*1), Z0
+	VMOVUPS      (DX)(R11*1), Z1
+	VMOVUPS      (BX)(R11*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R11*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+44(SB), Z1
+	VMULPS       Z0, Z0, Z0
+	VBROADCASTSS ·constants+52(SB), Z2
+	VSUBPS       Z0, Z2, Z0
+	VXORPS       Z2, Z2, Z2
+	VCMPPS       $0x1e, Z2, Z0, K1
+	VMOVAPS.Z    Z1, K1, Z0
+	VMOVUPS      (AX)(R11*1), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Z1
+	VADDPS       Z1, Z0, Z1
+	VMOVUPS      Z1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Z1
+	VMOVUPS      (DI)(R11*1), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (R9)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R9)(R11*1)
+	ADDQ         $0x40, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column334
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop333
+	VZEROUPPER
+	RET
+
+// func avx512_forwardHardSwish(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_forwardHardSwish(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop335:
+	MOVQ $0x00000000, R8
+
+column336:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R8*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+44(SB), Z1
+	VBROADCASTSS ·constants+48(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS ·constants+4(SB), Z1
+	VMAXPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column336
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop335
+	VZEROUPPER
+	RET
+
+// func avx512_backwardHardSwish(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_backwardHardSwish(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop337:
+	MOVQ $0x00000000, R11
+
+column338:
+	VMOVUPS      (CX)(R11*1), Z0
+	VMOVUPS      (DX)(R11*1), Z1
+	VMOVUPS      (BX)(R11*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R11*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VBROADCASTSS ·constants+44(SB), Z1
+	VBROADCASTSS ·constants+48(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS ·constants+4(SB), Z1
+	VMAXPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+44(SB), Z2
+	VMULPS       Z0, Z0, Z3
+	VBROADCASTSS ·constants+52(SB), Z4
+	VSUBPS       Z3, Z4, Z3
+	VXORPS       Z4, Z4, Z4
+	VCMPPS       $0x1e, Z4, Z3, K1
+	VMOVAPS.Z    Z2, K1, Z2
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      (AX)(R11*1), Z0
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Z1
+	VADDPS       Z1, Z0, Z1
+	VMOVUPS      Z1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Z1
+	VMOVUPS      (DI)(R11*1), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (R9)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R9)(R11*1)
+	ADDQ         $0x40, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column338
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop337
+	VZEROUPPER
+	RET
+
+// func avx512_forwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_forwardGELU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop339:
+	MOVQ $0x00000000, R8
+
+column340:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R8*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS ·constants+56(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+8(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+12(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+16(SB), Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+24(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+28(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+32(SB), Z2
+	VBROADCASTSS ·constants+36(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+44(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+48(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+0(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+4(SB), Z2
+	VSUBPS       Z0, Z2, Z2
+	VMAXPS       Z0, Z2, Z2
+	VBROADCASTSS ·constants+60(SB), Z3
+	VBROADCASTSS ·constants+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS ·constants+0(SB), Z2
+	VDIVPS       Z4, Z2, Z2
+	VBROADCASTSS ·constants+64(SB), Z3
+	VBROADCASTSS ·constants+68(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z3, Z2, Z4
+	VBROADCASTSS ·constants+72(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z4, Z2, Z3
+	VBROADCASTSS ·constants+76(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z3, Z2, Z4
+	VBROADCASTSS ·constants+80(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z4, Z2, Z3
+	VMULPS       Z2, Z3, Z2
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+84(SB), Z2
+	VBROADCASTSS ·constants+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z2, Z2, Z2
+	VCMPPS       $0x1e, Z2, Z0, K1
+	VMOVAPS.Z    Z3, K1, Z2
+	VADDPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column340
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop339
+	VZEROUPPER
+	RET
+
+// func avx512_backwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_backwardGELU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop341:
+	MOVQ $0x00000000, R11
+
+column342:
+	VMOVUPS      (CX)(R11*1), Z0
+	VMOVUPS      (DX)(R11*1), Z1
+	VMOVUPS      (BX)(R11*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R11*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS ·constants+56(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+8(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+12(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+16(SB), Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+24(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+28(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+32(SB), Z2
+	VBROADCASTSS ·constants+36(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+44(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+48(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+0(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+4(SB), Z2
+	VSUBPS       Z0, Z2, Z2
+	VMAXPS       Z0, Z2, Z2
+	VBROADCASTSS ·constants+60(SB), Z3
+	VBROADCASTSS ·constants+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS ·constants+0(SB), Z2
+	VDIVPS       Z4, Z2, Z2
+	VBROADCASTSS ·constants+64(SB), Z3
+	VBROADCASTSS ·constants+68(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z3, Z2, Z4
+	VBROADCASTSS ·constants+72(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z4, Z2, Z3
+	VBROADCASTSS ·constants+76(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z3, Z2, Z4
+	VBROADCASTSS ·constants+80(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z4, Z2, Z3
+	VMULPS       Z2, Z3, Z2
+	VMULPS       Z1, Z2, Z2
+	VBROADCASTSS ·constants+84(SB), Z3
+	VBROADCASTSS ·constants+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x1e, Z3, Z0, K1
+	VMOVAPS.Z    Z4, K1, Z3
+	VADDPS       Z3, Z2, Z2
+	VBROADCASTSS ·constants+88(SB), Z3
+	VMULPS       Z3, Z1, Z1
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (AX)(R11*1), Z0
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Z1
+	VADDPS       Z1, Z0, Z1
+	VMOVUPS      Z1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Z1
+	VMOVUPS      (DI)(R11*1), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (R9)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R9)(R11*1)
+	ADDQ         $0x40, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column342
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop341
+	VZEROUPPER
+	RET
+
+// func avx512_Copy(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_Copy(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ rows+0(FP), DX
+
+loop343:
+	MOVQ $0x00000000, BX
+
+column344:
+	VMOVUPS (CX)(BX*1), Z0
+	VMOVUPS Z0, (AX)(BX*1)
+	ADDQ    $0x40, BX
+	CMPQ    BX, bytes+8(FP)
+	JL      column344
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	SUBQ    $0x01, DX
+	JG      loop343
+	VZEROUPPER
+	RET
+
+// func avx512_Add(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_Add(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop345:
+	MOVQ $0x00000000, SI
+
+column346:
+	VMOVUPS (CX)(SI*1), Z0
+	VMOVUPS (DX)(SI*1), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(SI*1)
+	ADDQ    $0x40, SI
+	CMPQ    SI, bytes+8(FP)
+	JL      column346
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	SUBQ    $0x01, BX
+	JG      loop345
+	VZEROUPPER
+	RET
+
+// func avx512_MultiplyAdd(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_MultiplyAdd(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop347:
+	MOVQ $0x00000000, DI
+
+column348:
+	VMOVUPS     (CX)(DI*1), Z0
+	VMOVUPS     (DX)(DI*1), Z1
+	VMOVUPS     (BX)(DI*1), Z2
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z0, Z1, Z2
+	VMOVUPS     Z2, (AX)(DI*1)
+	ADDQ        $0x40, DI
+	CMPQ        DI, bytes+8(FP)
+	JL          column348
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	SUBQ        $0x01, SI
+	JG          loop347
+	VZEROUPPER
+	RET
+
+// func avx512_Max(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_Max(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop349:
+	MOVQ $0x00000000, SI
+
+column350:
+	VMOVUPS (CX)(SI*1), Z0
+	VMOVUPS (DX)(SI*1), Z1
+	VMAXPS  Z0, Z1, Z0
+	VMOVUPS Z0, (AX)(SI*1)
+	ADDQ    $0x40, SI
+	CMPQ    SI, bytes+8(FP)
+	JL      column350
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	SUBQ    $0x01, BX
+	JG      loop349
+	VZEROUPPER
+	RET
+
+// func avx512_MaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_MaxGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop351:
+	MOVQ $0x00000000, DI
+
+column352:
+	VMOVUPS   (CX)(DI*1), Z0
+	VMOVUPS   (BX)(DI*1), Z1
+	VMOVUPS   (DX)(DI*1), Z2
+	VSUBPS    Z2, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x1e, Z2, Z1, K1
+	VMOVAPS.Z Z0, K1, Z1
+	VSUBPS    Z1, Z0, Z0
+	VMOVUPS   (AX)(DI*1), Z2
+	VADDPS    Z2, Z0, Z0
+	VMOVUPS   Z0, (AX)(DI*1)
+	VMOVUPS   Z1, (CX)(DI*1)
+	ADDQ      $0x40, DI
+	CMPQ      DI, bytes+8(FP)
+	JL        column352
+	ADDQ      strides_0+96(FP), AX
+	ADDQ      strides_1+104(FP), CX
+	ADDQ      strides_2+112(FP), DX
+	ADDQ      strides_3+120(FP), BX
+	SUBQ      $0x01, SI
+	JG        loop351
+	VZEROUPPER
+	RET
+
+// func avx512_Moments(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_Moments(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop353:
+	MOVQ $0x00000000, DI
+
+column354:
+	VMOVUPS (DX)(DI*1), Z0
+	VMOVUPS (BX)(DI*1), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS (AX)(DI*1), Z1
+	VADDPS  Z1, Z0, Z1
+	VMOVUPS Z1, (AX)(DI*1)
+	VMULPS  Z0, Z0, Z0
+	VMOVUPS (CX)(DI*1), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (CX)(DI*1)
+	ADDQ    $0x40, DI
+	CMPQ    DI, bytes+8(FP)
+	JL      column354
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	ADDQ    strides_3+120(FP), BX
+	SUBQ    $0x01, SI
+	JG      loop353
+	VZEROUPPER
+	RET
+
+// func avx512_NormGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_NormGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ rows+0(FP), R9
+
+loop355:
+	MOVQ $0x00000000, R10
+
+column356:
+	VMOVUPS     (DX)(R10*1), Z0
+	VMOVUPS     (SI)(R10*1), Z1
+	VMOVUPS     (BX)(R10*1), Z2
+	VMOVUPS     (DI)(R10*1), Z3
+	VMOVUPS     (R8)(R10*1), Z4
+	VMOVAPS     Z4, Z4
+	VFMADD231PS Z2, Z3, Z4
+	VMOVAPS     Z4, Z2
+	VFMADD231PS Z0, Z1, Z2
+	VMOVUPS     (CX)(R10*1), Z0
+	VADDPS      Z0, Z2, Z0
+	VMOVUPS     Z0, (AX)(R10*1)
+	ADDQ        $0x40, R10
+	CMPQ        R10, bytes+8(FP)
+	JL          column356
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	ADDQ        strides_4+128(FP), SI
+	ADDQ        strides_5+136(FP), DI
+	ADDQ        strides_6+144(FP), R8
+	SUBQ        $0x01, R9
+	JG          loop355
+	VZEROUPPER
+	RET
+
+// func avx512_RowSum(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_RowSum(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ rows+0(FP), DX
+
+loop357:
 	VXORPS Z0, Z0, Z0
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+	MOVQ   $0x00000000, BX
 
-loop210:
-	MOVQ k+40(FP), R12
-
-loop211:
-	VMOVUPS      (R10), Z1
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z2
-	VFMADD231PS  Z1, Z2, Z0
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop211
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop210
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip212
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	ADDQ         cRow+96(FP), R9
-
-skip212:
-	VMOVUPS Z0, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop209
+column358:
+	VMOVUPS       (CX)(BX*1), Z1
+	VADDPS        Z1, Z0, Z0
+	ADDQ          $0x40, BX
+	CMPQ          BX, bytes+8(FP)
+	JL            column358
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X1, X0, X0
+	VHADDPS       X0, X0, X0
+	VHADDPS       X0, X0, X0
+	VADDSS        (AX), X0, X0
+	VMOVSS        X0, (AX)
+	ADDQ          strides_0+96(FP), AX
+	ADDQ          strides_1+104(FP), CX
+	SUBQ          $0x01, DX
+	JG            loop357
 	VZEROUPPER
 	RET
 
-// func avx512Tile2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile2x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
+// func avx512_RowSquares(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_RowSquares(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
 
-loop213:
+loop359:
+	VXORPS Z0, Z0, Z0
+	MOVQ   $0x00000000, SI
+
+column360:
+	VMOVUPS       (CX)(SI*1), Z1
+	VBROADCASTSS  (DX), Z2
+	VSUBPS        Z2, Z1, Z1
+	VMULPS        Z1, Z1, Z1
+	VADDPS        Z1, Z0, Z0
+	ADDQ          $0x40, SI
+	CMPQ          SI, bytes+8(FP)
+	JL            column360
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X1, X0, X0
+	VHADDPS       X0, X0, X0
+	VHADDPS       X0, X0, X0
+	VADDSS        (AX), X0, X0
+	VMOVSS        X0, (AX)
+	ADDQ          strides_0+96(FP), AX
+	ADDQ          strides_1+104(FP), CX
+	ADDQ          strides_2+112(FP), DX
+	SUBQ          $0x01, BX
+	JG            loop359
+	VZEROUPPER
+	RET
+
+// func avx512_Standardise(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_Standardise(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ rows+0(FP), R8
+
+loop361:
+	MOVQ $0x00000000, R9
+
+column362:
+	VMOVUPS      (CX)(R9*1), Z0
+	VBROADCASTSS (DX), Z1
+	VSUBPS       Z1, Z0, Z0
+	VBROADCASTSS (BX), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (SI)(R9*1), Z1
+	VMOVUPS      (DI)(R9*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)(R9*1)
+	ADDQ         $0x40, R9
+	CMPQ         R9, bytes+8(FP)
+	JL           column362
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	SUBQ         $0x01, R8
+	JG           loop361
+	VZEROUPPER
+	RET
+
+// func avx512_StandardSums(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_StandardSums(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ at_8+80(FP), R10
+	MOVQ rows+0(FP), R11
+
+loop363:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+	MOVQ   $0x00000000, R12
 
-loop214:
-	MOVQ k+40(FP), R12
+column364:
+	VMOVUPS       (AX)(R12*1), Z2
+	VMOVUPS       (CX)(R12*1), Z3
+	VBROADCASTSS  (DX), Z4
+	VSUBPS        Z4, Z3, Z3
+	VBROADCASTSS  (BX), Z4
+	VMULPS        Z4, Z3, Z3
+	VMULPS        Z3, Z2, Z4
+	VMOVUPS       (DI)(R12*1), Z5
+	VADDPS        Z5, Z4, Z4
+	VMOVUPS       Z4, (DI)(R12*1)
+	VMOVUPS       (R8)(R12*1), Z4
+	VADDPS        Z4, Z2, Z4
+	VMOVUPS       Z4, (R8)(R12*1)
+	VMOVUPS       (SI)(R12*1), Z4
+	VMULPS        Z4, Z2, Z2
+	VADDPS        Z2, Z0, Z0
+	VMULPS        Z3, Z2, Z2
+	VADDPS        Z2, Z1, Z1
+	ADDQ          $0x40, R12
+	CMPQ          R12, bytes+8(FP)
+	JL            column364
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPS        Y2, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X2
+	VADDPS        X2, X0, X0
+	VHADDPS       X0, X0, X0
+	VHADDPS       X0, X0, X0
+	VADDSS        (R9), X0, X0
+	VMOVSS        X0, (R9)
+	VEXTRACTF64X4 $0x01, Z1, Y0
+	VADDPS        Y0, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X0
+	VADDPS        X0, X1, X1
+	VHADDPS       X1, X1, X1
+	VHADDPS       X1, X1, X1
+	VADDSS        (R10), X1, X1
+	VMOVSS        X1, (R10)
+	ADDQ          strides_0+96(FP), AX
+	ADDQ          strides_1+104(FP), CX
+	ADDQ          strides_2+112(FP), DX
+	ADDQ          strides_3+120(FP), BX
+	ADDQ          strides_4+128(FP), SI
+	ADDQ          strides_5+136(FP), DI
+	ADDQ          strides_6+144(FP), R8
+	ADDQ          strides_7+152(FP), R9
+	ADDQ          strides_8+160(FP), R10
+	SUBQ          $0x01, R11
+	JG            loop363
+	VZEROUPPER
+	RET
 
-loop215:
-	VMOVUPS      (R10), Z2
-	PREFETCHT1   (DX)
+// func avx512_StandardGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_StandardGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ at_8+80(FP), R10
+	MOVQ rows+0(FP), R11
+
+loop365:
+	MOVQ $0x00000000, R12
+
+column366:
+	VMOVUPS      (DX)(R12*1), Z0
+	VMOVUPS      (R8)(R12*1), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (BX)(R12*1), Z1
+	VBROADCASTSS (SI), Z2
+	VSUBPS       Z2, Z1, Z1
+	VBROADCASTSS (DI), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS (R10), Z2
 	VBROADCASTSS (R9), Z3
-	VFMADD231PS  Z2, Z3, Z0
-	VBROADCASTSS (R9)(BX*1), Z3
-	VFMADD231PS  Z2, Z3, Z1
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop215
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VSUBPS       Z3, Z0, Z0
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      (CX)(R12*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      Z2, (AX)(R12*1)
+	ADDQ         $0x40, R12
+	CMPQ         R12, bytes+8(FP)
+	JL           column366
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	ADDQ         strides_8+160(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop214
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip216
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-
-skip216:
-	VMOVUPS Z0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z1, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop213
+	JG           loop365
 	VZEROUPPER
 	RET
 
-// func avx512Tile3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx512_scores(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_scores(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop367:
+	MOVQ $0x00000000, R8
+
+column368:
+	VMOVUPS     (AX)(R8*1), Z0
+	VMOVUPS     (DX)(R8*1), Z1
+	VMOVUPS     (BX)(R8*1), Z2
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z0, Z1, Z2
+	VMOVUPS     (SI)(R8*1), Z0
+	VADDPS      Z0, Z2, Z0
+	VMOVUPS     Z0, (AX)(R8*1)
+	VMOVUPS     (CX)(R8*1), Z1
+	VMAXPS      Z0, Z1, Z0
+	VMOVUPS     Z0, (CX)(R8*1)
+	ADDQ        $0x40, R8
+	CMPQ        R8, bytes+8(FP)
+	JL          column368
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	ADDQ        strides_4+128(FP), SI
+	SUBQ        $0x01, DI
+	JG          loop367
+	VZEROUPPER
+	RET
+
+// func avx512_exponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_exponentials(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop369:
+	MOVQ $0x00000000, SI
+
+column370:
+	VMOVUPS      (AX)(SI*1), Z0
+	VMOVUPS      (CX)(SI*1), Z1
+	VSUBPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+8(SB), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+12(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+16(SB), Z1
+	VBROADCASTSS ·constants+20(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS ·constants+20(SB), Z1
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+24(SB), Z3
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z1, Z3, Z0
+	VBROADCASTSS ·constants+28(SB), Z3
+	VMOVAPS      Z0, Z0
+	VFMADD231PS  Z1, Z3, Z0
+	VBROADCASTSS ·constants+32(SB), Z1
+	VBROADCASTSS ·constants+36(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+40(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VBROADCASTSS ·constants+44(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+48(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VBROADCASTSS ·constants+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VBROADCASTSS ·constants+0(SB), Z1
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z3, Z0, Z1
+	VPSLLD       $0x17, Z2, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)(SI*1)
+	VMOVUPS      (DX)(SI*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (DX)(SI*1)
+	ADDQ         $0x40, SI
+	CMPQ         SI, bytes+8(FP)
+	JL           column370
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	SUBQ         $0x01, BX
+	JG           loop369
+	VZEROUPPER
+	RET
+
+// func avx512_softmaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_softmaxGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop371:
+	MOVQ $0x00000000, DI
+
+column372:
+	VMOVUPS (AX)(DI*1), Z0
+	VMOVUPS (DX)(DI*1), Z1
+	VSUBPS  Z1, Z0, Z0
+	VMOVUPS (CX)(DI*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS (BX)(DI*1), Z1
+	VMULPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(DI*1)
+	ADDQ    $0x40, DI
+	CMPQ    DI, bytes+8(FP)
+	JL      column372
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	ADDQ    strides_3+120(FP), BX
+	SUBQ    $0x01, SI
+	JG      loop371
+	VZEROUPPER
+	RET
+
+// func avx512Tile1x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile3x1(SB), $0-112
+TEXT ·avx512Tile1x4(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -3510,882 +7556,48 @@ TEXT ·avx512Tile3x1(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop217:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+loop373:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
 
-loop218:
+loop374:
 	MOVQ k+40(FP), R12
 
-loop219:
-	VMOVUPS      (R10), Z3
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z4
-	VFMADD231PS  Z3, Z4, Z0
-	VBROADCASTSS (R9)(BX*1), Z4
-	VFMADD231PS  Z3, Z4, Z1
-	VBROADCASTSS (R9)(BX*2), Z4
-	VFMADD231PS  Z3, Z4, Z2
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop219
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop218
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip220
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	ADDQ         cRow+96(FP), R9
-
-skip220:
-	VMOVUPS Z0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop217
-	VZEROUPPER
-	RET
-
-// func avx512Tile4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile4x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop221:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
-
-loop222:
-	MOVQ k+40(FP), R13
-
-loop223:
-	VMOVUPS      (R11), Z4
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z5
-	VFMADD231PS  Z4, Z5, Z0
-	VBROADCASTSS (R9)(BX*1), Z5
-	VFMADD231PS  Z4, Z5, Z1
-	VBROADCASTSS (R9)(BX*2), Z5
-	VFMADD231PS  Z4, Z5, Z2
-	VBROADCASTSS (R10), Z5
-	VFMADD231PS  Z4, Z5, Z3
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop223
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop222
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip224
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-
-skip224:
-	VMOVUPS Z0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z3, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop221
-	VZEROUPPER
-	RET
-
-// func avx512Tile5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile5x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop225:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
-
-loop226:
-	MOVQ k+40(FP), R13
-
-loop227:
-	VMOVUPS      (R11), Z5
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z6
-	VFMADD231PS  Z5, Z6, Z0
-	VBROADCASTSS (R9)(BX*1), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS (R9)(BX*2), Z6
-	VFMADD231PS  Z5, Z6, Z2
-	VBROADCASTSS (R10), Z6
-	VFMADD231PS  Z5, Z6, Z3
-	VBROADCASTSS (R10)(BX*1), Z6
-	VFMADD231PS  Z5, Z6, Z4
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop227
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop226
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip228
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	ADDQ         cRow+96(FP), R9
-
-skip228:
-	VMOVUPS Z0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z3, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z4, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop225
-	VZEROUPPER
-	RET
-
-// func avx512Tile6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile6x1(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop229:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
-
-loop230:
-	MOVQ k+40(FP), R13
-
-loop231:
-	VMOVUPS      (R11), Z6
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z7
-	VFMADD231PS  Z6, Z7, Z0
-	VBROADCASTSS (R9)(BX*1), Z7
-	VFMADD231PS  Z6, Z7, Z1
-	VBROADCASTSS (R9)(BX*2), Z7
-	VFMADD231PS  Z6, Z7, Z2
-	VBROADCASTSS (R10), Z7
-	VFMADD231PS  Z6, Z7, Z3
-	VBROADCASTSS (R10)(BX*1), Z7
-	VFMADD231PS  Z6, Z7, Z4
-	VBROADCASTSS (R10)(BX*2), Z7
-	VFMADD231PS  Z6, Z7, Z5
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop231
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop230
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip232
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z5, Z5
-	ADDQ         cRow+96(FP), R9
-
-skip232:
-	VMOVUPS Z0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z3, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z4, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z5, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop229
-	VZEROUPPER
-	RET
-
-// func avx512Tile1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile1x2(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop233:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
-
-loop234:
-	MOVQ k+40(FP), R12
-
-loop235:
-	VMOVUPS      (R10), Z2
-	VMOVUPS      64(R10), Z3
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop235
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop234
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip236
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-
-skip236:
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop233
-	VZEROUPPER
-	RET
-
-// func avx512Tile2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile2x2(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop237:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
-
-loop238:
-	MOVQ k+40(FP), R12
-
-loop239:
-	VMOVUPS      (R10), Z4
-	VMOVUPS      64(R10), Z5
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS (R9)(BX*1), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop239
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop238
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip240
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	VADDPS       64(R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-
-skip240:
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop237
-	VZEROUPPER
-	RET
-
-// func avx512Tile3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile3x2(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop241:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
-
-loop242:
-	MOVQ k+40(FP), R12
-
-loop243:
-	VMOVUPS      (R10), Z6
-	VMOVUPS      64(R10), Z7
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z8
-	VFMADD231PS  Z6, Z8, Z0
-	VFMADD231PS  Z7, Z8, Z1
-	VBROADCASTSS (R9)(BX*1), Z8
-	VFMADD231PS  Z6, Z8, Z2
-	VFMADD231PS  Z7, Z8, Z3
-	VBROADCASTSS (R9)(BX*2), Z8
-	VFMADD231PS  Z6, Z8, Z4
-	VFMADD231PS  Z7, Z8, Z5
-	ADDQ         SI, R9
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R12
-	JG           loop243
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         bSkip+88(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop242
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip244
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	VADDPS       64(R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	VADDPS       64(R9), Z5, Z5
-	ADDQ         cRow+96(FP), R9
-
-skip244:
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop241
-	VZEROUPPER
-	RET
-
-// func avx512Tile4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile4x2(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop245:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
-
-loop246:
-	MOVQ k+40(FP), R13
-
-loop247:
-	VMOVUPS      (R11), Z8
-	VMOVUPS      64(R11), Z9
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS (R9)(BX*1), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS (R9)(BX*2), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS (R10), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop247
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop246
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip248
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	VADDPS       64(R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	VADDPS       64(R9), Z5, Z5
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z6, Z6
-	VADDPS       64(R9), Z7, Z7
-	ADDQ         cRow+96(FP), R9
-
-skip248:
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop245
-	VZEROUPPER
-	RET
-
-// func avx512Tile5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile5x2(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop249:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
-
-loop250:
-	MOVQ k+40(FP), R13
-
-loop251:
-	VMOVUPS      (R11), Z10
-	VMOVUPS      64(R11), Z11
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z12
-	VFMADD231PS  Z10, Z12, Z0
-	VFMADD231PS  Z11, Z12, Z1
-	VBROADCASTSS (R9)(BX*1), Z12
-	VFMADD231PS  Z10, Z12, Z2
-	VFMADD231PS  Z11, Z12, Z3
-	VBROADCASTSS (R9)(BX*2), Z12
-	VFMADD231PS  Z10, Z12, Z4
-	VFMADD231PS  Z11, Z12, Z5
-	VBROADCASTSS (R10), Z12
-	VFMADD231PS  Z10, Z12, Z6
-	VFMADD231PS  Z11, Z12, Z7
-	VBROADCASTSS (R10)(BX*1), Z12
-	VFMADD231PS  Z10, Z12, Z8
-	VFMADD231PS  Z11, Z12, Z9
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop251
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop250
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip252
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	VADDPS       64(R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	VADDPS       64(R9), Z5, Z5
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z6, Z6
-	VADDPS       64(R9), Z7, Z7
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z8, Z8
-	VADDPS       64(R9), Z9, Z9
-	ADDQ         cRow+96(FP), R9
-
-skip252:
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop249
-	VZEROUPPER
-	RET
-
-// func avx512Tile6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile6x2(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop253:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
-
-loop254:
-	MOVQ k+40(FP), R13
-
-loop255:
-	VMOVUPS      (R11), Z12
-	VMOVUPS      64(R11), Z13
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z14
-	VFMADD231PS  Z12, Z14, Z0
-	VFMADD231PS  Z13, Z14, Z1
-	VBROADCASTSS (R9)(BX*1), Z14
-	VFMADD231PS  Z12, Z14, Z2
-	VFMADD231PS  Z13, Z14, Z3
-	VBROADCASTSS (R9)(BX*2), Z14
-	VFMADD231PS  Z12, Z14, Z4
-	VFMADD231PS  Z13, Z14, Z5
-	VBROADCASTSS (R10), Z14
-	VFMADD231PS  Z12, Z14, Z6
-	VFMADD231PS  Z13, Z14, Z7
-	VBROADCASTSS (R10)(BX*1), Z14
-	VFMADD231PS  Z12, Z14, Z8
-	VFMADD231PS  Z13, Z14, Z9
-	VBROADCASTSS (R10)(BX*2), Z14
-	VFMADD231PS  Z12, Z14, Z10
-	VFMADD231PS  Z13, Z14, Z11
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop255
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop254
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip256
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z2, Z2
-	VADDPS       64(R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	VADDPS       64(R9), Z5, Z5
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z6, Z6
-	VADDPS       64(R9), Z7, Z7
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z8, Z8
-	VADDPS       64(R9), Z9, Z9
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z10, Z10
-	VADDPS       64(R9), Z11, Z11
-	ADDQ         cRow+96(FP), R9
-
-skip256:
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Z10, (CX)
-	VMOVUPS Z11, 64(CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop253
-	VZEROUPPER
-	RET
-
-// func avx512Tile1x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile1x4(SB), $0-112
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop257:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
-
-loop258:
-	MOVQ k+40(FP), R12
-
-loop259:
+loop375:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
 	VMOVUPS      192(R10), Z7
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z8
-	VFMADD231PS  Z4, Z8, Z0
-	VFMADD231PS  Z5, Z8, Z1
-	VFMADD231PS  Z6, Z8, Z2
-	VFMADD231PS  Z7, Z8, Z3
+	VFMADD231PS  Z8, Z4, Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
 	ADDQ         SI, R9
 	ADDQ         DI, R10
-	ADDQ         $0x40, DX
+	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop259
+	JG           loop375
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop258
-	MOVQ         add+104(FP), R9
+	JG           loop374
+	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip260
+	JCC          skip376
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -4393,20 +7605,20 @@ loop259:
 	VADDPS       192(R9), Z3, Z3
 	ADDQ         cRow+96(FP), R9
 
-skip260:
+skip376:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop257
+	JG      loop373
 	VZEROUPPER
 	RET
 
-// func avx512Tile2x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx512Tile2x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile2x4(SB), $0-112
+TEXT ·avx512Tile2x4(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -4415,52 +7627,63 @@ TEXT ·avx512Tile2x4(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop261:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+loop377:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
 
-loop262:
+loop378:
 	MOVQ k+40(FP), R12
 
-loop263:
+loop379:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
 	VMOVUPS      192(R10), Z11
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z12
-	VFMADD231PS  Z8, Z12, Z0
-	VFMADD231PS  Z9, Z12, Z1
-	VFMADD231PS  Z10, Z12, Z2
-	VFMADD231PS  Z11, Z12, Z3
+	VFMADD231PS  Z12, Z8, Z0
+	VFMADD231PS  Z12, Z9, Z1
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
 	VBROADCASTSS (R9)(BX*1), Z12
-	VFMADD231PS  Z8, Z12, Z4
-	VFMADD231PS  Z9, Z12, Z5
-	VFMADD231PS  Z10, Z12, Z6
-	VFMADD231PS  Z11, Z12, Z7
+	VFMADD231PS  Z12, Z8, Z4
+	VFMADD231PS  Z12, Z9, Z5
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
 	ADDQ         SI, R9
 	ADDQ         DI, R10
-	ADDQ         $0x40, DX
+	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop263
+	JG           loop379
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop262
-	MOVQ         add+104(FP), R9
+	JG           loop378
+	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip264
+	JCC          skip380
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -4473,7 +7696,7 @@ loop263:
 	VADDPS       192(R9), Z7, Z7
 	ADDQ         cRow+96(FP), R9
 
-skip264:
+skip380:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -4485,13 +7708,13 @@ skip264:
 	VMOVUPS Z7, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop261
+	JG      loop377
 	VZEROUPPER
 	RET
 
-// func avx512Tile3x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx512Tile3x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile3x4(SB), $0-112
+TEXT ·avx512Tile3x4(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -4500,62 +7723,78 @@ TEXT ·avx512Tile3x4(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop265:
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
+loop381:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
 
-loop266:
+loop382:
 	MOVQ k+40(FP), R12
 
-loop267:
+loop383:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
 	VMOVUPS      192(R10), Z15
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z16
-	VFMADD231PS  Z12, Z16, Z0
-	VFMADD231PS  Z13, Z16, Z1
-	VFMADD231PS  Z14, Z16, Z2
-	VFMADD231PS  Z15, Z16, Z3
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
 	VBROADCASTSS (R9)(BX*1), Z16
-	VFMADD231PS  Z12, Z16, Z4
-	VFMADD231PS  Z13, Z16, Z5
-	VFMADD231PS  Z14, Z16, Z6
-	VFMADD231PS  Z15, Z16, Z7
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
 	VBROADCASTSS (R9)(BX*2), Z16
-	VFMADD231PS  Z12, Z16, Z8
-	VFMADD231PS  Z13, Z16, Z9
-	VFMADD231PS  Z14, Z16, Z10
-	VFMADD231PS  Z15, Z16, Z11
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
 	ADDQ         SI, R9
 	ADDQ         DI, R10
-	ADDQ         $0x40, DX
+	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop267
+	JG           loop383
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop266
-	MOVQ         add+104(FP), R9
+	JG           loop382
+	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip268
+	JCC          skip384
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -4573,7 +7812,7 @@ loop267:
 	VADDPS       192(R9), Z11, Z11
 	ADDQ         cRow+96(FP), R9
 
-skip268:
+skip384:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -4590,13 +7829,13 @@ skip268:
 	VMOVUPS Z11, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop265
+	JG      loop381
 	VZEROUPPER
 	RET
 
-// func avx512Tile4x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx512Tile4x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile4x4(SB), $0-112
+TEXT ·avx512Tile4x4(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -4605,7 +7844,778 @@ TEXT ·avx512Tile4x4(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop269:
+loop385:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop386:
+	MOVQ k+40(FP), R13
+
+loop387:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (R9)(BX*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (R9)(BX*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop387
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop386
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip388
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	VADDPS       128(R9), Z2, Z2
+	VADDPS       192(R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	VADDPS       64(R9), Z5, Z5
+	VADDPS       128(R9), Z6, Z6
+	VADDPS       192(R9), Z7, Z7
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z8, Z8
+	VADDPS       64(R9), Z9, Z9
+	VADDPS       128(R9), Z10, Z10
+	VADDPS       192(R9), Z11, Z11
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z12, Z12
+	VADDPS       64(R9), Z13, Z13
+	VADDPS       128(R9), Z14, Z14
+	VADDPS       192(R9), Z15, Z15
+	ADDQ         cRow+96(FP), R9
+
+skip388:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop385
+	VZEROUPPER
+	RET
+
+// func avx512Tile5x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile5x4(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop389:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop390:
+	MOVQ k+40(FP), R13
+
+loop391:
+	VMOVUPS      (R11), Z20
+	VMOVUPS      64(R11), Z21
+	VMOVUPS      128(R11), Z22
+	VMOVUPS      192(R11), Z23
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z24
+	VFMADD231PS  Z24, Z20, Z0
+	VFMADD231PS  Z24, Z21, Z1
+	VFMADD231PS  Z24, Z22, Z2
+	VFMADD231PS  Z24, Z23, Z3
+	VBROADCASTSS (R9)(BX*1), Z24
+	VFMADD231PS  Z24, Z20, Z4
+	VFMADD231PS  Z24, Z21, Z5
+	VFMADD231PS  Z24, Z22, Z6
+	VFMADD231PS  Z24, Z23, Z7
+	VBROADCASTSS (R9)(BX*2), Z24
+	VFMADD231PS  Z24, Z20, Z8
+	VFMADD231PS  Z24, Z21, Z9
+	VFMADD231PS  Z24, Z22, Z10
+	VFMADD231PS  Z24, Z23, Z11
+	VBROADCASTSS (R10), Z24
+	VFMADD231PS  Z24, Z20, Z12
+	VFMADD231PS  Z24, Z21, Z13
+	VFMADD231PS  Z24, Z22, Z14
+	VFMADD231PS  Z24, Z23, Z15
+	VBROADCASTSS (R10)(BX*1), Z24
+	VFMADD231PS  Z24, Z20, Z16
+	VFMADD231PS  Z24, Z21, Z17
+	VFMADD231PS  Z24, Z22, Z18
+	VFMADD231PS  Z24, Z23, Z19
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop391
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop390
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip392
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	VADDPS       128(R9), Z2, Z2
+	VADDPS       192(R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	VADDPS       64(R9), Z5, Z5
+	VADDPS       128(R9), Z6, Z6
+	VADDPS       192(R9), Z7, Z7
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z8, Z8
+	VADDPS       64(R9), Z9, Z9
+	VADDPS       128(R9), Z10, Z10
+	VADDPS       192(R9), Z11, Z11
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z12, Z12
+	VADDPS       64(R9), Z13, Z13
+	VADDPS       128(R9), Z14, Z14
+	VADDPS       192(R9), Z15, Z15
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z16, Z16
+	VADDPS       64(R9), Z17, Z17
+	VADDPS       128(R9), Z18, Z18
+	VADDPS       192(R9), Z19, Z19
+	ADDQ         cRow+96(FP), R9
+
+skip392:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop389
+	VZEROUPPER
+	RET
+
+// func avx512Tile6x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile6x4(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop393:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	PREFETCHT0 128(R9)
+	PREFETCHT0 192(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop394:
+	MOVQ k+40(FP), R13
+
+loop395:
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS      192(R11), Z27
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS (R9)(BX*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS (R9)(BX*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS (R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS (R10)(BX*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS (R10)(BX*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop395
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop394
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip396
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	VADDPS       128(R9), Z2, Z2
+	VADDPS       192(R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	VADDPS       64(R9), Z5, Z5
+	VADDPS       128(R9), Z6, Z6
+	VADDPS       192(R9), Z7, Z7
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z8, Z8
+	VADDPS       64(R9), Z9, Z9
+	VADDPS       128(R9), Z10, Z10
+	VADDPS       192(R9), Z11, Z11
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z12, Z12
+	VADDPS       64(R9), Z13, Z13
+	VADDPS       128(R9), Z14, Z14
+	VADDPS       192(R9), Z15, Z15
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z16, Z16
+	VADDPS       64(R9), Z17, Z17
+	VADDPS       128(R9), Z18, Z18
+	VADDPS       192(R9), Z19, Z19
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z20, Z20
+	VADDPS       64(R9), Z21, Z21
+	VADDPS       128(R9), Z22, Z22
+	VADDPS       192(R9), Z23, Z23
+	ADDQ         cRow+96(FP), R9
+
+skip396:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z20, (CX)
+	VMOVUPS Z21, 64(CX)
+	VMOVUPS Z22, 128(CX)
+	VMOVUPS Z23, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop393
+	VZEROUPPER
+	RET
+
+// func avx512Lanes1x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes1x4(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop397:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop398:
+	MOVQ k+40(FP), R12
+
+loop399:
+	VMOVUPS     (R10), Z4
+	VMOVUPS     64(R10), Z5
+	VMOVUPS     128(R10), Z6
+	VMOVUPS     192(R10), Z7
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z4, Z0
+	VFMADD231PS 64(R9), Z5, Z1
+	VFMADD231PS 128(R9), Z6, Z2
+	VFMADD231PS 192(R9), Z7, Z3
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop399
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop398
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip400
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	VADDPS      128(R9), Z2, Z2
+	VADDPS      192(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+
+skip400:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop397
+	VZEROUPPER
+	RET
+
+// func avx512Lanes2x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes2x4(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop401:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop402:
+	MOVQ k+40(FP), R12
+
+loop403:
+	VMOVUPS     (R10), Z8
+	VMOVUPS     64(R10), Z9
+	VMOVUPS     128(R10), Z10
+	VMOVUPS     192(R10), Z11
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z8, Z0
+	VFMADD231PS 64(R9), Z9, Z1
+	VFMADD231PS 128(R9), Z10, Z2
+	VFMADD231PS 192(R9), Z11, Z3
+	VFMADD231PS (R9)(BX*1), Z8, Z4
+	VFMADD231PS 64(R9)(BX*1), Z9, Z5
+	VFMADD231PS 128(R9)(BX*1), Z10, Z6
+	VFMADD231PS 192(R9)(BX*1), Z11, Z7
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop403
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop402
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip404
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	VADDPS      128(R9), Z2, Z2
+	VADDPS      192(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	VADDPS      128(R9), Z6, Z6
+	VADDPS      192(R9), Z7, Z7
+	ADDQ        cRow+96(FP), R9
+
+skip404:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop401
+	VZEROUPPER
+	RET
+
+// func avx512Lanes3x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes3x4(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop405:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop406:
+	MOVQ k+40(FP), R12
+
+loop407:
+	VMOVUPS     (R10), Z12
+	VMOVUPS     64(R10), Z13
+	VMOVUPS     128(R10), Z14
+	VMOVUPS     192(R10), Z15
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z12, Z0
+	VFMADD231PS 64(R9), Z13, Z1
+	VFMADD231PS 128(R9), Z14, Z2
+	VFMADD231PS 192(R9), Z15, Z3
+	VFMADD231PS (R9)(BX*1), Z12, Z4
+	VFMADD231PS 64(R9)(BX*1), Z13, Z5
+	VFMADD231PS 128(R9)(BX*1), Z14, Z6
+	VFMADD231PS 192(R9)(BX*1), Z15, Z7
+	VFMADD231PS (R9)(BX*2), Z12, Z8
+	VFMADD231PS 64(R9)(BX*2), Z13, Z9
+	VFMADD231PS 128(R9)(BX*2), Z14, Z10
+	VFMADD231PS 192(R9)(BX*2), Z15, Z11
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop407
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop406
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip408
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	VADDPS      128(R9), Z2, Z2
+	VADDPS      192(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	VADDPS      128(R9), Z6, Z6
+	VADDPS      192(R9), Z7, Z7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z8, Z8
+	VADDPS      64(R9), Z9, Z9
+	VADDPS      128(R9), Z10, Z10
+	VADDPS      192(R9), Z11, Z11
+	ADDQ        cRow+96(FP), R9
+
+skip408:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop405
+	VZEROUPPER
+	RET
+
+// func avx512Lanes4x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes4x4(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop409:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4631,72 +8641,68 @@ loop269:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop270:
+loop410:
 	MOVQ k+40(FP), R13
 
-loop271:
-	VMOVUPS      (R11), Z16
-	VMOVUPS      64(R11), Z17
-	VMOVUPS      128(R11), Z18
-	VMOVUPS      192(R11), Z19
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z20
-	VFMADD231PS  Z16, Z20, Z0
-	VFMADD231PS  Z17, Z20, Z1
-	VFMADD231PS  Z18, Z20, Z2
-	VFMADD231PS  Z19, Z20, Z3
-	VBROADCASTSS (R9)(BX*1), Z20
-	VFMADD231PS  Z16, Z20, Z4
-	VFMADD231PS  Z17, Z20, Z5
-	VFMADD231PS  Z18, Z20, Z6
-	VFMADD231PS  Z19, Z20, Z7
-	VBROADCASTSS (R9)(BX*2), Z20
-	VFMADD231PS  Z16, Z20, Z8
-	VFMADD231PS  Z17, Z20, Z9
-	VFMADD231PS  Z18, Z20, Z10
-	VFMADD231PS  Z19, Z20, Z11
-	VBROADCASTSS (R10), Z20
-	VFMADD231PS  Z16, Z20, Z12
-	VFMADD231PS  Z17, Z20, Z13
-	VFMADD231PS  Z18, Z20, Z14
-	VFMADD231PS  Z19, Z20, Z15
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop271
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop270
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip272
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	VADDPS       128(R9), Z2, Z2
-	VADDPS       192(R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	VADDPS       64(R9), Z5, Z5
-	VADDPS       128(R9), Z6, Z6
-	VADDPS       192(R9), Z7, Z7
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z8, Z8
-	VADDPS       64(R9), Z9, Z9
-	VADDPS       128(R9), Z10, Z10
-	VADDPS       192(R9), Z11, Z11
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z12, Z12
-	VADDPS       64(R9), Z13, Z13
-	VADDPS       128(R9), Z14, Z14
-	VADDPS       192(R9), Z15, Z15
-	ADDQ         cRow+96(FP), R9
+loop411:
+	VMOVUPS     (R11), Z16
+	VMOVUPS     64(R11), Z17
+	VMOVUPS     128(R11), Z18
+	VMOVUPS     192(R11), Z19
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z16, Z0
+	VFMADD231PS 64(R9), Z17, Z1
+	VFMADD231PS 128(R9), Z18, Z2
+	VFMADD231PS 192(R9), Z19, Z3
+	VFMADD231PS (R9)(BX*1), Z16, Z4
+	VFMADD231PS 64(R9)(BX*1), Z17, Z5
+	VFMADD231PS 128(R9)(BX*1), Z18, Z6
+	VFMADD231PS 192(R9)(BX*1), Z19, Z7
+	VFMADD231PS (R9)(BX*2), Z16, Z8
+	VFMADD231PS 64(R9)(BX*2), Z17, Z9
+	VFMADD231PS 128(R9)(BX*2), Z18, Z10
+	VFMADD231PS 192(R9)(BX*2), Z19, Z11
+	VFMADD231PS (R10), Z16, Z12
+	VFMADD231PS 64(R10), Z17, Z13
+	VFMADD231PS 128(R10), Z18, Z14
+	VFMADD231PS 192(R10), Z19, Z15
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop411
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop410
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip412
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	VADDPS      128(R9), Z2, Z2
+	VADDPS      192(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	VADDPS      128(R9), Z6, Z6
+	VADDPS      192(R9), Z7, Z7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z8, Z8
+	VADDPS      64(R9), Z9, Z9
+	VADDPS      128(R9), Z10, Z10
+	VADDPS      192(R9), Z11, Z11
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z12, Z12
+	VADDPS      64(R9), Z13, Z13
+	VADDPS      128(R9), Z14, Z14
+	VADDPS      192(R9), Z15, Z15
+	ADDQ        cRow+96(FP), R9
 
-skip272:
+skip412:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -4718,13 +8724,13 @@ skip272:
 	VMOVUPS Z15, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop269
+	JG      loop409
 	VZEROUPPER
 	RET
 
-// func avx512Tile5x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx512Lanes5x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile5x4(SB), $0-112
+TEXT ·avx512Lanes5x4(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -4733,7 +8739,7 @@ TEXT ·avx512Tile5x4(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop273:
+loop413:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4764,82 +8770,77 @@ loop273:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop274:
+loop414:
 	MOVQ k+40(FP), R13
 
-loop275:
-	VMOVUPS      (R11), Z20
-	VMOVUPS      64(R11), Z21
-	VMOVUPS      128(R11), Z22
-	VMOVUPS      192(R11), Z23
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z24
-	VFMADD231PS  Z20, Z24, Z0
-	VFMADD231PS  Z21, Z24, Z1
-	VFMADD231PS  Z22, Z24, Z2
-	VFMADD231PS  Z23, Z24, Z3
-	VBROADCASTSS (R9)(BX*1), Z24
-	VFMADD231PS  Z20, Z24, Z4
-	VFMADD231PS  Z21, Z24, Z5
-	VFMADD231PS  Z22, Z24, Z6
-	VFMADD231PS  Z23, Z24, Z7
-	VBROADCASTSS (R9)(BX*2), Z24
-	VFMADD231PS  Z20, Z24, Z8
-	VFMADD231PS  Z21, Z24, Z9
-	VFMADD231PS  Z22, Z24, Z10
-	VFMADD231PS  Z23, Z24, Z11
-	VBROADCASTSS (R10), Z24
-	VFMADD231PS  Z20, Z24, Z12
-	VFMADD231PS  Z21, Z24, Z13
-	VFMADD231PS  Z22, Z24, Z14
-	VFMADD231PS  Z23, Z24, Z15
-	VBROADCASTSS (R10)(BX*1), Z24
-	VFMADD231PS  Z20, Z24, Z16
-	VFMADD231PS  Z21, Z24, Z17
-	VFMADD231PS  Z22, Z24, Z18
-	VFMADD231PS  Z23, Z24, Z19
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop275
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop274
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip276
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	VADDPS       128(R9), Z2, Z2
-	VADDPS       192(R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	VADDPS       64(R9), Z5, Z5
-	VADDPS       128(R9), Z6, Z6
-	VADDPS       192(R9), Z7, Z7
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z8, Z8
-	VADDPS       64(R9), Z9, Z9
-	VADDPS       128(R9), Z10, Z10
-	VADDPS       192(R9), Z11, Z11
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z12, Z12
-	VADDPS       64(R9), Z13, Z13
-	VADDPS       128(R9), Z14, Z14
-	VADDPS       192(R9), Z15, Z15
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z16, Z16
-	VADDPS       64(R9), Z17, Z17
-	VADDPS       128(R9), Z18, Z18
-	VADDPS       192(R9), Z19, Z19
-	ADDQ         cRow+96(FP), R9
+loop415:
+	VMOVUPS     (R11), Z20
+	VMOVUPS     64(R11), Z21
+	VMOVUPS     128(R11), Z22
+	VMOVUPS     192(R11), Z23
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z20, Z0
+	VFMADD231PS 64(R9), Z21, Z1
+	VFMADD231PS 128(R9), Z22, Z2
+	VFMADD231PS 192(R9), Z23, Z3
+	VFMADD231PS (R9)(BX*1), Z20, Z4
+	VFMADD231PS 64(R9)(BX*1), Z21, Z5
+	VFMADD231PS 128(R9)(BX*1), Z22, Z6
+	VFMADD231PS 192(R9)(BX*1), Z23, Z7
+	VFMADD231PS (R9)(BX*2), Z20, Z8
+	VFMADD231PS 64(R9)(BX*2), Z21, Z9
+	VFMADD231PS 128(R9)(BX*2), Z22, Z10
+	VFMADD231PS 192(R9)(BX*2), Z23, Z11
+	VFMADD231PS (R10), Z20, Z12
+	VFMADD231PS 64(R10), Z21, Z13
+	VFMADD231PS 128(R10), Z22, Z14
+	VFMADD231PS 192(R10), Z23, Z15
+	VFMADD231PS (R10)(BX*1), Z20, Z16
+	VFMADD231PS 64(R10)(BX*1), Z21, Z17
+	VFMADD231PS 128(R10)(BX*1), Z22, Z18
+	VFMADD231PS 192(R10)(BX*1), Z23, Z19
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop415
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop414
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip416
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	VADDPS      128(R9), Z2, Z2
+	VADDPS      192(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	VADDPS      128(R9), Z6, Z6
+	VADDPS      192(R9), Z7, Z7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z8, Z8
+	VADDPS      64(R9), Z9, Z9
+	VADDPS      128(R9), Z10, Z10
+	VADDPS      192(R9), Z11, Z11
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z12, Z12
+	VADDPS      64(R9), Z13, Z13
+	VADDPS      128(R9), Z14, Z14
+	VADDPS      192(R9), Z15, Z15
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z16, Z16
+	VADDPS      64(R9), Z17, Z17
+	VADDPS      128(R9), Z18, Z18
+	VADDPS      192(R9), Z19, Z19
+	ADDQ        cRow+96(FP), R9
 
-skip276:
+skip416:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -4866,13 +8867,13 @@ skip276:
 	VMOVUPS Z19, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop273
+	JG      loop413
 	VZEROUPPER
 	RET
 
-// func avx512Tile6x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, add int)
+// func avx512Lanes6x4(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Tile6x4(SB), $0-112
+TEXT ·avx512Lanes6x4(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -4881,7 +8882,7 @@ TEXT ·avx512Tile6x4(SB), $0-112
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop277:
+loop417:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4917,92 +8918,86 @@ loop277:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop278:
+loop418:
 	MOVQ k+40(FP), R13
 
-loop279:
-	VMOVUPS      (R11), Z24
-	VMOVUPS      64(R11), Z25
-	VMOVUPS      128(R11), Z26
-	VMOVUPS      192(R11), Z27
-	PREFETCHT1   (DX)
-	VBROADCASTSS (R9), Z28
-	VFMADD231PS  Z24, Z28, Z0
-	VFMADD231PS  Z25, Z28, Z1
-	VFMADD231PS  Z26, Z28, Z2
-	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (R9)(BX*1), Z28
-	VFMADD231PS  Z24, Z28, Z4
-	VFMADD231PS  Z25, Z28, Z5
-	VFMADD231PS  Z26, Z28, Z6
-	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (R9)(BX*2), Z28
-	VFMADD231PS  Z24, Z28, Z8
-	VFMADD231PS  Z25, Z28, Z9
-	VFMADD231PS  Z26, Z28, Z10
-	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (R10), Z28
-	VFMADD231PS  Z24, Z28, Z12
-	VFMADD231PS  Z25, Z28, Z13
-	VFMADD231PS  Z26, Z28, Z14
-	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (R10)(BX*1), Z28
-	VFMADD231PS  Z24, Z28, Z16
-	VFMADD231PS  Z25, Z28, Z17
-	VFMADD231PS  Z26, Z28, Z18
-	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R10)(BX*2), Z28
-	VFMADD231PS  Z24, Z28, Z20
-	VFMADD231PS  Z25, Z28, Z21
-	VFMADD231PS  Z26, Z28, Z22
-	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         SI, R9
-	ADDQ         SI, R10
-	ADDQ         DI, R11
-	ADDQ         $0x40, DX
-	SUBQ         $0x01, R13
-	JG           loop279
-	ADDQ         aSkip+72(FP), R9
-	ADDQ         aSkip+72(FP), R10
-	ADDQ         bSkip+88(FP), R11
-	SUBQ         $0x01, R12
-	JG           loop278
-	MOVQ         add+104(FP), R9
-	BTQ          $0x00, R9
-	JCC          skip280
-	MOVQ         CX, R9
-	VADDPS       (R9), Z0, Z0
-	VADDPS       64(R9), Z1, Z1
-	VADDPS       128(R9), Z2, Z2
-	VADDPS       192(R9), Z3, Z3
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z4, Z4
-	VADDPS       64(R9), Z5, Z5
-	VADDPS       128(R9), Z6, Z6
-	VADDPS       192(R9), Z7, Z7
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z8, Z8
-	VADDPS       64(R9), Z9, Z9
-	VADDPS       128(R9), Z10, Z10
-	VADDPS       192(R9), Z11, Z11
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z12, Z12
-	VADDPS       64(R9), Z13, Z13
-	VADDPS       128(R9), Z14, Z14
-	VADDPS       192(R9), Z15, Z15
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z16, Z16
-	VADDPS       64(R9), Z17, Z17
-	VADDPS       128(R9), Z18, Z18
-	VADDPS       192(R9), Z19, Z19
-	ADDQ         cRow+96(FP), R9
-	VADDPS       (R9), Z20, Z20
-	VADDPS       64(R9), Z21, Z21
-	VADDPS       128(R9), Z22, Z22
-	VADDPS       192(R9), Z23, Z23
-	ADDQ         cRow+96(FP), R9
+loop419:
+	VMOVUPS     (R11), Z24
+	VMOVUPS     64(R11), Z25
+	VMOVUPS     128(R11), Z26
+	VMOVUPS     192(R11), Z27
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z24, Z0
+	VFMADD231PS 64(R9), Z25, Z1
+	VFMADD231PS 128(R9), Z26, Z2
+	VFMADD231PS 192(R9), Z27, Z3
+	VFMADD231PS (R9)(BX*1), Z24, Z4
+	VFMADD231PS 64(R9)(BX*1), Z25, Z5
+	VFMADD231PS 128(R9)(BX*1), Z26, Z6
+	VFMADD231PS 192(R9)(BX*1), Z27, Z7
+	VFMADD231PS (R9)(BX*2), Z24, Z8
+	VFMADD231PS 64(R9)(BX*2), Z25, Z9
+	VFMADD231PS 128(R9)(BX*2), Z26, Z10
+	VFMADD231PS 192(R9)(BX*2), Z27, Z11
+	VFMADD231PS (R10), Z24, Z12
+	VFMADD231PS 64(R10), Z25, Z13
+	VFMADD231PS 128(R10), Z26, Z14
+	VFMADD231PS 192(R10), Z27, Z15
+	VFMADD231PS (R10)(BX*1), Z24, Z16
+	VFMADD231PS 64(R10)(BX*1), Z25, Z17
+	VFMADD231PS 128(R10)(BX*1), Z26, Z18
+	VFMADD231PS 192(R10)(BX*1), Z27, Z19
+	VFMADD231PS (R10)(BX*2), Z24, Z20
+	VFMADD231PS 64(R10)(BX*2), Z25, Z21
+	VFMADD231PS 128(R10)(BX*2), Z26, Z22
+	VFMADD231PS 192(R10)(BX*2), Z27, Z23
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop419
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop418
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip420
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	VADDPS      128(R9), Z2, Z2
+	VADDPS      192(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	VADDPS      128(R9), Z6, Z6
+	VADDPS      192(R9), Z7, Z7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z8, Z8
+	VADDPS      64(R9), Z9, Z9
+	VADDPS      128(R9), Z10, Z10
+	VADDPS      192(R9), Z11, Z11
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z12, Z12
+	VADDPS      64(R9), Z13, Z13
+	VADDPS      128(R9), Z14, Z14
+	VADDPS      192(R9), Z15, Z15
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z16, Z16
+	VADDPS      64(R9), Z17, Z17
+	VADDPS      128(R9), Z18, Z18
+	VADDPS      192(R9), Z19, Z19
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z20, Z20
+	VADDPS      64(R9), Z21, Z21
+	VADDPS      128(R9), Z22, Z22
+	VADDPS      192(R9), Z23, Z23
+	ADDQ        cRow+96(FP), R9
 
-skip280:
+skip420:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -5034,7 +9029,1978 @@ skip280:
 	VMOVUPS Z23, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop277
+	JG      loop417
+	VZEROUPPER
+	RET
+
+// func avx512Tile1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile1x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop421:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop422:
+	MOVQ k+40(FP), R12
+
+loop423:
+	VMOVUPS      (R10), Z2
+	VMOVUPS      64(R10), Z3
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop423
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop422
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip424
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+
+skip424:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop421
+	VZEROUPPER
+	RET
+
+// func avx512Tile2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile2x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop425:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop426:
+	MOVQ k+40(FP), R12
+
+loop427:
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (R9)(BX*1), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop427
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop426
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip428
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	VADDPS       64(R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+
+skip428:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop425
+	VZEROUPPER
+	RET
+
+// func avx512Tile3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile3x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop429:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop430:
+	MOVQ k+40(FP), R12
+
+loop431:
+	VMOVUPS      (R10), Z6
+	VMOVUPS      64(R10), Z7
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (R9)(BX*1), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (R9)(BX*2), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop431
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop430
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip432
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	VADDPS       64(R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	VADDPS       64(R9), Z5, Z5
+	ADDQ         cRow+96(FP), R9
+
+skip432:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop429
+	VZEROUPPER
+	RET
+
+// func avx512Tile4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile4x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop433:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop434:
+	MOVQ k+40(FP), R13
+
+loop435:
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (R9)(BX*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (R9)(BX*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop435
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop434
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip436
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	VADDPS       64(R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	VADDPS       64(R9), Z5, Z5
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z6, Z6
+	VADDPS       64(R9), Z7, Z7
+	ADDQ         cRow+96(FP), R9
+
+skip436:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop433
+	VZEROUPPER
+	RET
+
+// func avx512Tile5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile5x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop437:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop438:
+	MOVQ k+40(FP), R13
+
+loop439:
+	VMOVUPS      (R11), Z10
+	VMOVUPS      64(R11), Z11
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS (R9)(BX*1), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (R9)(BX*2), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS (R10), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS (R10)(BX*1), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop439
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop438
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip440
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	VADDPS       64(R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	VADDPS       64(R9), Z5, Z5
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z6, Z6
+	VADDPS       64(R9), Z7, Z7
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z8, Z8
+	VADDPS       64(R9), Z9, Z9
+	ADDQ         cRow+96(FP), R9
+
+skip440:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop437
+	VZEROUPPER
+	RET
+
+// func avx512Tile6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile6x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop441:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	PREFETCHT0 64(R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop442:
+	MOVQ k+40(FP), R13
+
+loop443:
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS (R9)(BX*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS (R9)(BX*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS (R10)(BX*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS (R10)(BX*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop443
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop442
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip444
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	VADDPS       64(R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	VADDPS       64(R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	VADDPS       64(R9), Z5, Z5
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z6, Z6
+	VADDPS       64(R9), Z7, Z7
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z8, Z8
+	VADDPS       64(R9), Z9, Z9
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z10, Z10
+	VADDPS       64(R9), Z11, Z11
+	ADDQ         cRow+96(FP), R9
+
+skip444:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop441
+	VZEROUPPER
+	RET
+
+// func avx512Lanes1x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes1x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop445:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop446:
+	MOVQ k+40(FP), R12
+
+loop447:
+	VMOVUPS     (R10), Z2
+	VMOVUPS     64(R10), Z3
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z2, Z0
+	VFMADD231PS 64(R9), Z3, Z1
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop447
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop446
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip448
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+
+skip448:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop445
+	VZEROUPPER
+	RET
+
+// func avx512Lanes2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes2x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop449:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop450:
+	MOVQ k+40(FP), R12
+
+loop451:
+	VMOVUPS     (R10), Z4
+	VMOVUPS     64(R10), Z5
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z4, Z0
+	VFMADD231PS 64(R9), Z5, Z1
+	VFMADD231PS (R9)(BX*1), Z4, Z2
+	VFMADD231PS 64(R9)(BX*1), Z5, Z3
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop451
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop450
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip452
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	VADDPS      64(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+
+skip452:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop449
+	VZEROUPPER
+	RET
+
+// func avx512Lanes3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes3x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop453:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop454:
+	MOVQ k+40(FP), R12
+
+loop455:
+	VMOVUPS     (R10), Z6
+	VMOVUPS     64(R10), Z7
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z6, Z0
+	VFMADD231PS 64(R9), Z7, Z1
+	VFMADD231PS (R9)(BX*1), Z6, Z2
+	VFMADD231PS 64(R9)(BX*1), Z7, Z3
+	VFMADD231PS (R9)(BX*2), Z6, Z4
+	VFMADD231PS 64(R9)(BX*2), Z7, Z5
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop455
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop454
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip456
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	VADDPS      64(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	ADDQ        cRow+96(FP), R9
+
+skip456:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop453
+	VZEROUPPER
+	RET
+
+// func avx512Lanes4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes4x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop457:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop458:
+	MOVQ k+40(FP), R13
+
+loop459:
+	VMOVUPS     (R11), Z8
+	VMOVUPS     64(R11), Z9
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z8, Z0
+	VFMADD231PS 64(R9), Z9, Z1
+	VFMADD231PS (R9)(BX*1), Z8, Z2
+	VFMADD231PS 64(R9)(BX*1), Z9, Z3
+	VFMADD231PS (R9)(BX*2), Z8, Z4
+	VFMADD231PS 64(R9)(BX*2), Z9, Z5
+	VFMADD231PS (R10), Z8, Z6
+	VFMADD231PS 64(R10), Z9, Z7
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop459
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop458
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip460
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	VADDPS      64(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z6, Z6
+	VADDPS      64(R9), Z7, Z7
+	ADDQ        cRow+96(FP), R9
+
+skip460:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop457
+	VZEROUPPER
+	RET
+
+// func avx512Lanes5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes5x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop461:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop462:
+	MOVQ k+40(FP), R13
+
+loop463:
+	VMOVUPS     (R11), Z10
+	VMOVUPS     64(R11), Z11
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z10, Z0
+	VFMADD231PS 64(R9), Z11, Z1
+	VFMADD231PS (R9)(BX*1), Z10, Z2
+	VFMADD231PS 64(R9)(BX*1), Z11, Z3
+	VFMADD231PS (R9)(BX*2), Z10, Z4
+	VFMADD231PS 64(R9)(BX*2), Z11, Z5
+	VFMADD231PS (R10), Z10, Z6
+	VFMADD231PS 64(R10), Z11, Z7
+	VFMADD231PS (R10)(BX*1), Z10, Z8
+	VFMADD231PS 64(R10)(BX*1), Z11, Z9
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop463
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop462
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip464
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	VADDPS      64(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z6, Z6
+	VADDPS      64(R9), Z7, Z7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z8, Z8
+	VADDPS      64(R9), Z9, Z9
+	ADDQ        cRow+96(FP), R9
+
+skip464:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop461
+	VZEROUPPER
+	RET
+
+// func avx512Lanes6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes6x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop465:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop466:
+	MOVQ k+40(FP), R13
+
+loop467:
+	VMOVUPS     (R11), Z12
+	VMOVUPS     64(R11), Z13
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z12, Z0
+	VFMADD231PS 64(R9), Z13, Z1
+	VFMADD231PS (R9)(BX*1), Z12, Z2
+	VFMADD231PS 64(R9)(BX*1), Z13, Z3
+	VFMADD231PS (R9)(BX*2), Z12, Z4
+	VFMADD231PS 64(R9)(BX*2), Z13, Z5
+	VFMADD231PS (R10), Z12, Z6
+	VFMADD231PS 64(R10), Z13, Z7
+	VFMADD231PS (R10)(BX*1), Z12, Z8
+	VFMADD231PS 64(R10)(BX*1), Z13, Z9
+	VFMADD231PS (R10)(BX*2), Z12, Z10
+	VFMADD231PS 64(R10)(BX*2), Z13, Z11
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop467
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop466
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip468
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	VADDPS      64(R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	VADDPS      64(R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	VADDPS      64(R9), Z5, Z5
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z6, Z6
+	VADDPS      64(R9), Z7, Z7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z8, Z8
+	VADDPS      64(R9), Z9, Z9
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z10, Z10
+	VADDPS      64(R9), Z11, Z11
+	ADDQ        cRow+96(FP), R9
+
+skip468:
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop465
+	VZEROUPPER
+	RET
+
+// func avx512Tile1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile1x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop469:
+	VXORPS     Z0, Z0, Z0
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop470:
+	MOVQ k+40(FP), R12
+
+loop471:
+	VMOVUPS      (R10), Z1
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop471
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop470
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip472
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	ADDQ         cRow+96(FP), R9
+
+skip472:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop469
+	VZEROUPPER
+	RET
+
+// func avx512Tile2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile2x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop473:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop474:
+	MOVQ k+40(FP), R12
+
+loop475:
+	VMOVUPS      (R10), Z2
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS (R9)(BX*1), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop475
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop474
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip476
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+
+skip476:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop473
+	VZEROUPPER
+	RET
+
+// func avx512Tile3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile3x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop477:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R10
+	MOVQ       runs+48(FP), R11
+
+loop478:
+	MOVQ k+40(FP), R12
+
+loop479:
+	VMOVUPS      (R10), Z3
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS (R9)(BX*1), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS (R9)(BX*2), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         SI, R9
+	ADDQ         DI, R10
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R12
+	JG           loop479
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         bSkip+88(FP), R10
+	SUBQ         $0x01, R11
+	JG           loop478
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip480
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	ADDQ         cRow+96(FP), R9
+
+skip480:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop477
+	VZEROUPPER
+	RET
+
+// func avx512Tile4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile4x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop481:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop482:
+	MOVQ k+40(FP), R13
+
+loop483:
+	VMOVUPS      (R11), Z4
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (R9)(BX*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (R9)(BX*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop483
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop482
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip484
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+
+skip484:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop481
+	VZEROUPPER
+	RET
+
+// func avx512Tile5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile5x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop485:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop486:
+	MOVQ k+40(FP), R13
+
+loop487:
+	VMOVUPS      (R11), Z5
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS (R9)(BX*1), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (R9)(BX*2), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS (R10), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS (R10)(BX*1), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop487
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop486
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip488
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	ADDQ         cRow+96(FP), R9
+
+skip488:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop485
+	VZEROUPPER
+	RET
+
+// func avx512Tile6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Tile6x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop489:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       CX, R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	PREFETCHT0 (R9)
+	ADDQ       cRow+96(FP), R9
+	MOVQ       AX, R9
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       AX, R10
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	ADDQ       BX, AX
+	MOVQ       b+8(FP), R11
+	MOVQ       runs+48(FP), R12
+
+loop490:
+	MOVQ k+40(FP), R13
+
+loop491:
+	VMOVUPS      (R11), Z6
+	PREFETCHT1   (DX)
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS (R9)(BX*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS (R9)(BX*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS (R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS (R10)(BX*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS (R10)(BX*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         SI, R9
+	ADDQ         SI, R10
+	ADDQ         DI, R11
+	ADDQ         aheadStep+104(FP), DX
+	SUBQ         $0x01, R13
+	JG           loop491
+	ADDQ         aSkip+72(FP), R9
+	ADDQ         aSkip+72(FP), R10
+	ADDQ         bSkip+88(FP), R11
+	SUBQ         $0x01, R12
+	JG           loop490
+	MOVQ         add+112(FP), R9
+	BTQ          $0x00, R9
+	JCC          skip492
+	MOVQ         CX, R9
+	VADDPS       (R9), Z0, Z0
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z1, Z1
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z2, Z2
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z3, Z3
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z4, Z4
+	ADDQ         cRow+96(FP), R9
+	VADDPS       (R9), Z5, Z5
+	ADDQ         cRow+96(FP), R9
+
+skip492:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop489
+	VZEROUPPER
+	RET
+
+// func avx512Lanes1x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes1x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop493:
+	VXORPS Z0, Z0, Z0
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop494:
+	MOVQ k+40(FP), R12
+
+loop495:
+	VMOVUPS     (R10), Z1
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z1, Z0
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop495
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop494
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip496
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	ADDQ        cRow+96(FP), R9
+
+skip496:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop493
+	VZEROUPPER
+	RET
+
+// func avx512Lanes2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes2x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop497:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop498:
+	MOVQ k+40(FP), R12
+
+loop499:
+	VMOVUPS     (R10), Z2
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z2, Z0
+	VFMADD231PS (R9)(BX*1), Z2, Z1
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop499
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop498
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip500
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+
+skip500:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop497
+	VZEROUPPER
+	RET
+
+// func avx512Lanes3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes3x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop501:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop502:
+	MOVQ k+40(FP), R12
+
+loop503:
+	VMOVUPS     (R10), Z3
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z3, Z0
+	VFMADD231PS (R9)(BX*1), Z3, Z1
+	VFMADD231PS (R9)(BX*2), Z3, Z2
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop503
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop502
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip504
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	ADDQ        cRow+96(FP), R9
+
+skip504:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop501
+	VZEROUPPER
+	RET
+
+// func avx512Lanes4x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes4x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop505:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop506:
+	MOVQ k+40(FP), R13
+
+loop507:
+	VMOVUPS     (R11), Z4
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z4, Z0
+	VFMADD231PS (R9)(BX*1), Z4, Z1
+	VFMADD231PS (R9)(BX*2), Z4, Z2
+	VFMADD231PS (R10), Z4, Z3
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop507
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop506
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip508
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+
+skip508:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop505
+	VZEROUPPER
+	RET
+
+// func avx512Lanes5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes5x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop509:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop510:
+	MOVQ k+40(FP), R13
+
+loop511:
+	VMOVUPS     (R11), Z5
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z5, Z0
+	VFMADD231PS (R9)(BX*1), Z5, Z1
+	VFMADD231PS (R9)(BX*2), Z5, Z2
+	VFMADD231PS (R10), Z5, Z3
+	VFMADD231PS (R10)(BX*1), Z5, Z4
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop511
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop510
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip512
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	ADDQ        cRow+96(FP), R9
+
+skip512:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop509
+	VZEROUPPER
+	RET
+
+// func avx512Lanes6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512Lanes6x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop513:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop514:
+	MOVQ k+40(FP), R13
+
+loop515:
+	VMOVUPS     (R11), Z6
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Z6, Z0
+	VFMADD231PS (R9)(BX*1), Z6, Z1
+	VFMADD231PS (R9)(BX*2), Z6, Z2
+	VFMADD231PS (R10), Z6, Z3
+	VFMADD231PS (R10)(BX*1), Z6, Z4
+	VFMADD231PS (R10)(BX*2), Z6, Z5
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop515
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop514
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip516
+	MOVQ        CX, R9
+	VADDPS      (R9), Z0, Z0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z1, Z1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z2, Z2
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z3, Z3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z4, Z4
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Z5, Z5
+	ADDQ        cRow+96(FP), R9
+
+skip516:
+	VMOVUPS Z0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z4, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop513
 	VZEROUPPER
 	RET
 
@@ -5060,61 +11026,61 @@ TEXT ·avx512ToInput4(SB), $2368-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop281:
+loop517:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop282:
+loop518:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip283
+	JCC        skip519
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip283:
+skip519:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip284
+	JCC        skip520
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip284:
+skip520:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip285
+	JCC        skip521
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip285:
+skip521:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip286
+	JCC        skip522
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip286:
+skip522:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip287
+	JCC        skip523
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip287:
+skip523:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip288
+	JCC        skip524
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip288:
+skip524:
 	ADDQ         SI, R12
 	VMOVUPS      Z7, Z9
 	VFMADD231PS  Z3, Z0, Z9
@@ -5148,13 +11114,13 @@ skip288:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop282
+	JG           loop518
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop289:
+loop525:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS      128(R9), Z5
@@ -5163,17 +11129,17 @@ loop289:
 	VMOVUPS      320(R9), Z8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip290
+	JCC          skip526
 	VMOVUPS      Z7, Z9
 	VFMADD231PS  Z3, Z0, Z9
 	VFNMADD231PS Z5, Z1, Z9
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip290:
+skip526:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip291
+	JCC          skip527
 	VMOVUPS      Z6, Z3
 	VFNMADD231PS Z4, Z0, Z3
 	VFNMADD231PS Z5, Z0, Z3
@@ -5181,10 +11147,10 @@ skip290:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip291:
+skip527:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip292
+	JCC          skip528
 	VMOVUPS      Z7, Z3
 	VFMADD231PS  Z4, Z0, Z3
 	VFNMADD231PS Z5, Z0, Z3
@@ -5192,10 +11158,10 @@ skip291:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip292:
+skip528:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip293
+	JCC          skip529
 	VMOVUPS      Z7, Z3
 	VFNMADD231PS Z4, Z2, Z3
 	VSUBPS       Z5, Z3, Z3
@@ -5203,10 +11169,10 @@ skip292:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip293:
+skip529:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip294
+	JCC          skip530
 	VMOVUPS      Z7, Z3
 	VFMADD231PS  Z4, Z2, Z3
 	VSUBPS       Z5, Z3, Z3
@@ -5214,27 +11180,27 @@ skip293:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip294:
+skip530:
 	ADDQ         BX, R12
 	BTQ          $0x05, R10
-	JCC          skip295
+	JCC          skip531
 	VMOVUPS      Z8, Z3
 	VFMADD231PS  Z4, Z0, Z3
 	VFNMADD231PS Z6, Z1, Z3
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip295:
+skip531:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop289
+	JG   loop525
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop281
+	JG   loop517
 	VZEROUPPER
 	RET
 
@@ -5263,37 +11229,37 @@ TEXT ·avx512ToWeights4(SB), $1216-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop296:
+loop532:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop297:
+loop533:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip298
+	JCC        skip534
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip298:
+skip534:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip299
+	JCC        skip535
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip299:
+skip535:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip300
+	JCC        skip536
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip300:
+skip536:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z0, Z7
@@ -5324,28 +11290,28 @@ skip300:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop297
+	JG           loop533
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop301:
+loop537:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     64(R9), Z5
 	VMOVUPS     128(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip302
+	JCC         skip538
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip302:
+skip538:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip303
+	JCC          skip539
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFNMADD231PS Z5, Z1, Z7
@@ -5353,10 +11319,10 @@ skip302:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip303:
+skip539:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip304
+	JCC          skip540
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFMADD231PS  Z5, Z1, Z7
@@ -5364,10 +11330,10 @@ skip303:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip304:
+skip540:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip305
+	JCC         skip541
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z2, Z7
 	VFMADD231PS Z5, Z3, Z7
@@ -5375,10 +11341,10 @@ skip304:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip305:
+skip541:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip306
+	JCC          skip542
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z2, Z7
 	VFNMADD231PS Z5, Z3, Z7
@@ -5386,25 +11352,25 @@ skip305:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip306:
+skip542:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip307
+	JCC        skip543
 	VMOVUPS    Z6, Z4
 	VMOVUPS    Z4, (R12)
 	PREFETCHT1 256(R12)
 
-skip307:
+skip543:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop301
+	JG   loop537
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop296
+	JG   loop532
 	VZEROUPPER
 	RET
 
@@ -5430,61 +11396,61 @@ TEXT ·avx512ToOutput4(SB), $1600-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop308:
+loop544:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop309:
+loop545:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip310
+	JCC        skip546
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip310:
+skip546:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip311
+	JCC        skip547
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip311:
+skip547:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip312
+	JCC        skip548
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip312:
+skip548:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip313
+	JCC        skip549
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip313:
+skip549:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip314
+	JCC        skip550
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip314:
+skip550:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip315
+	JCC        skip551
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip315:
+skip551:
 	ADDQ         SI, R12
 	VMOVUPS      Z3, Z3
 	VADDPS       Z4, Z3, Z3
@@ -5512,13 +11478,13 @@ skip315:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop309
+	JG           loop545
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000004, R11
 
-loop316:
+loop552:
 	VMOVUPS    (R9), Z3
 	VMOVUPS    64(R9), Z4
 	VMOVUPS    128(R9), Z5
@@ -5527,7 +11493,7 @@ loop316:
 	VMOVUPS    320(R9), Z8
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip317
+	JCC        skip553
 	VMOVUPS    Z3, Z3
 	VADDPS     Z4, Z3, Z3
 	VADDPS     Z5, Z3, Z3
@@ -5536,10 +11502,10 @@ loop316:
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip317:
+skip553:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip318
+	JCC          skip554
 	VMOVUPS      Z4, Z3
 	VSUBPS       Z5, Z3, Z3
 	VFMADD231PS  Z6, Z0, Z3
@@ -5547,10 +11513,10 @@ skip317:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip318:
+skip554:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip319
+	JCC         skip555
 	VMOVUPS     Z4, Z3
 	VADDPS      Z5, Z3, Z3
 	VFMADD231PS Z6, Z1, Z3
@@ -5558,10 +11524,10 @@ skip318:
 	VMOVUPS     Z3, (R12)
 	PREFETCHT1  256(R12)
 
-skip319:
+skip555:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip320
+	JCC          skip556
 	VMOVUPS      Z4, Z3
 	VSUBPS       Z5, Z3, Z3
 	VFMADD231PS  Z6, Z2, Z3
@@ -5570,17 +11536,17 @@ skip319:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip320:
+skip556:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop316
+	JG   loop552
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop308
+	JG   loop544
 	VZEROUPPER
 	RET
 
@@ -5606,61 +11572,61 @@ TEXT ·avx512FromInput4(SB), $2368-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop321:
+loop557:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop322:
+loop558:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip323
+	JCC        skip559
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip323:
+skip559:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip324
+	JCC        skip560
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip324:
+skip560:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip325
+	JCC        skip561
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip325:
+skip561:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip326
+	JCC        skip562
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip326:
+skip562:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip327
+	JCC        skip563
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip327:
+skip563:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip328
+	JCC        skip564
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip328:
+skip564:
 	ADDQ         SI, R12
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z3, Z0, Z9
@@ -5697,13 +11663,13 @@ skip328:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop322
+	JG           loop558
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop329:
+loop565:
 	VMOVUPS     (R9), Z3
 	VMOVUPS     64(R9), Z4
 	VMOVUPS     128(R9), Z5
@@ -5712,17 +11678,17 @@ loop329:
 	VMOVUPS     320(R9), Z8
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip330
+	JCC         skip566
 	VXORPS      Z9, Z9, Z9
 	VFMADD231PS Z3, Z0, Z9
 	VADDPS      (R12), Z9, Z9
 	VMOVUPS     Z9, (R12)
 	PREFETCHT1  256(R12)
 
-skip330:
+skip566:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip331
+	JCC          skip567
 	VXORPS       Z9, Z9, Z9
 	VFNMADD231PS Z4, Z0, Z9
 	VFMADD231PS  Z5, Z0, Z9
@@ -5733,10 +11699,10 @@ skip330:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip331:
+skip567:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip332
+	JCC          skip568
 	VXORPS       Z9, Z9, Z9
 	VFNMADD231PS Z3, Z2, Z9
 	VFNMADD231PS Z4, Z0, Z9
@@ -5747,10 +11713,10 @@ skip331:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip332:
+skip568:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip333
+	JCC          skip569
 	VMOVUPS      Z4, Z9
 	VSUBPS       Z5, Z9, Z9
 	VFMADD231PS  Z6, Z1, Z9
@@ -5760,10 +11726,10 @@ skip332:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip333:
+skip569:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip334
+	JCC        skip570
 	VMOVUPS    Z3, Z3
 	VADDPS     Z4, Z3, Z3
 	VADDPS     Z5, Z3, Z3
@@ -5773,26 +11739,26 @@ skip333:
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip334:
+skip570:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip335
+	JCC        skip571
 	VMOVUPS    Z8, Z3
 	VADDPS     (R12), Z3, Z3
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip335:
+skip571:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop329
+	JG   loop565
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop321
+	JG   loop557
 	VZEROUPPER
 	RET
 
@@ -5821,61 +11787,61 @@ TEXT ·avx512FromWeights4(SB), $1216-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop336:
+loop572:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop337:
+loop573:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip338
+	JCC        skip574
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip338:
+skip574:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip339
+	JCC        skip575
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip339:
+skip575:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip340
+	JCC        skip576
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip340:
+skip576:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x18, R10
-	JCC        skip341
+	JCC        skip577
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip341:
+skip577:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x20, R10
-	JCC        skip342
+	JCC        skip578
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip342:
+skip578:
 	ADDQ       SI, R12
 	VXORPS     Z9, Z9, Z9
 	BTQ        $0x28, R10
-	JCC        skip343
+	JCC        skip579
 	VMOVUPS    (R12), Z9
 	PREFETCHT1 256(R12)
 
-skip343:
+skip579:
 	ADDQ         SI, R12
 	VXORPS       Z10, Z10, Z10
 	VFMADD231PS  Z4, Z0, Z10
@@ -5900,13 +11866,13 @@ skip343:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop337
+	JG           loop573
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop344:
+loop580:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -5915,7 +11881,7 @@ loop344:
 	VMOVUPS      320(R9), Z9
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip345
+	JCC          skip581
 	VXORPS       Z10, Z10, Z10
 	VFMADD231PS  Z4, Z0, Z10
 	VFNMADD231PS Z5, Z1, Z10
@@ -5925,10 +11891,10 @@ loop344:
 	VMOVUPS      Z10, (R12)
 	PREFETCHT1   256(R12)
 
-skip345:
+skip581:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip346
+	JCC          skip582
 	VXORPS       Z4, Z4, Z4
 	VFNMADD231PS Z5, Z1, Z4
 	VFMADD231PS  Z6, Z1, Z4
@@ -5937,10 +11903,10 @@ skip345:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip346:
+skip582:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip347
+	JCC          skip583
 	VMOVUPS      Z9, Z4
 	VFNMADD231PS Z5, Z1, Z4
 	VFNMADD231PS Z6, Z1, Z4
@@ -5949,17 +11915,17 @@ skip346:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip347:
+skip583:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop344
+	JG   loop580
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop336
+	JG   loop572
 	VZEROUPPER
 	RET
 
@@ -5985,45 +11951,45 @@ TEXT ·avx512FromOutput4(SB), $1600-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop348:
+loop584:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000004, R11
 
-loop349:
+loop585:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip350
+	JCC        skip586
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip350:
+skip586:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip351
+	JCC        skip587
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip351:
+skip587:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip352
+	JCC        skip588
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip352:
+skip588:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip353
+	JCC        skip589
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip353:
+skip589:
 	ADDQ         SI, R12
 	VMOVUPS      Z3, Z7
 	VMOVUPS      Z7, (R9)
@@ -6053,28 +12019,28 @@ skip353:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop349
+	JG           loop585
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop354:
+loop590:
 	VMOVUPS    (R9), Z3
 	VMOVUPS    64(R9), Z4
 	VMOVUPS    128(R9), Z5
 	VMOVUPS    192(R9), Z6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip355
+	JCC        skip591
 	VMOVUPS    Z3, Z7
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip355:
+skip591:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip356
+	JCC        skip592
 	VMOVUPS    Z3, Z7
 	VADDPS     Z4, Z7, Z7
 	VADDPS     Z5, Z7, Z7
@@ -6082,10 +12048,10 @@ skip355:
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip356:
+skip592:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip357
+	JCC        skip593
 	VMOVUPS    Z3, Z7
 	VSUBPS     Z4, Z7, Z7
 	VADDPS     Z5, Z7, Z7
@@ -6093,10 +12059,10 @@ skip356:
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip357:
+skip593:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip358
+	JCC         skip594
 	VMOVUPS     Z3, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VFMADD231PS Z5, Z1, Z7
@@ -6104,10 +12070,10 @@ skip357:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip358:
+skip594:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip359
+	JCC          skip595
 	VMOVUPS      Z3, Z3
 	VFNMADD231PS Z4, Z0, Z3
 	VFMADD231PS  Z5, Z1, Z3
@@ -6115,25 +12081,25 @@ skip358:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip359:
+skip595:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip360
+	JCC        skip596
 	VMOVUPS    Z6, Z3
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip360:
+skip596:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000100, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop354
+	JG   loop590
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop348
+	JG   loop584
 	VZEROUPPER
 	RET
 
@@ -6156,53 +12122,53 @@ TEXT ·avx512ToInput3(SB), $1664-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop361:
+loop597:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop362:
+loop598:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip363
+	JCC        skip599
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip363:
+skip599:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip364
+	JCC        skip600
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip364:
+skip600:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip365
+	JCC        skip601
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip365:
+skip601:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip366
+	JCC        skip602
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip366:
+skip602:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip367
+	JCC        skip603
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip367:
+skip603:
 	ADDQ         SI, R12
 	VMOVUPS      Z5, Z7
 	VFMADD231PS  Z2, Z0, Z7
@@ -6229,13 +12195,13 @@ skip367:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop362
+	JG           loop598
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop368:
+loop604:
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VMOVUPS      128(R9), Z4
@@ -6243,7 +12209,7 @@ loop368:
 	VMOVUPS      256(R9), Z6
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip369
+	JCC          skip605
 	VMOVUPS      Z5, Z7
 	VFMADD231PS  Z2, Z0, Z7
 	VSUBPS       Z3, Z7, Z7
@@ -6251,39 +12217,39 @@ loop368:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip369:
+skip605:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip370
+	JCC          skip606
 	VMOVUPS      Z5, Z2
 	VFNMADD231PS Z3, Z0, Z2
 	VSUBPS       Z4, Z2, Z2
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip370:
+skip606:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip371
+	JCC          skip607
 	VMOVUPS      Z5, Z2
 	VFMADD231PS  Z3, Z0, Z2
 	VFNMADD231PS Z4, Z1, Z2
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip371:
+skip607:
 	ADDQ       BX, R12
 	BTQ        $0x03, R10
-	JCC        skip372
+	JCC        skip608
 	VMOVUPS    Z5, Z2
 	VSUBPS     Z3, Z2, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip372:
+skip608:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip373
+	JCC          skip609
 	VMOVUPS      Z6, Z2
 	VFMADD231PS  Z3, Z0, Z2
 	VSUBPS       Z4, Z2, Z2
@@ -6291,17 +12257,17 @@ skip372:
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip373:
+skip609:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop368
+	JG   loop604
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop361
+	JG   loop597
 	VZEROUPPER
 	RET
 
@@ -6330,37 +12296,37 @@ TEXT ·avx512ToWeights3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop374:
+loop610:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop375:
+loop611:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip376
+	JCC        skip612
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip376:
+skip612:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip377
+	JCC        skip613
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip377:
+skip613:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip378
+	JCC        skip614
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip378:
+skip614:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z0, Z7
@@ -6386,28 +12352,28 @@ skip378:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop375
+	JG           loop611
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop379:
+loop615:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     64(R9), Z5
 	VMOVUPS     128(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip380
+	JCC         skip616
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip380:
+skip616:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip381
+	JCC          skip617
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z0, Z7
 	VFNMADD231PS Z5, Z0, Z7
@@ -6415,10 +12381,10 @@ skip380:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip381:
+skip617:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip382
+	JCC          skip618
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFMADD231PS  Z5, Z1, Z7
@@ -6426,10 +12392,10 @@ skip381:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip382:
+skip618:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip383
+	JCC         skip619
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z1, Z7
 	VFMADD231PS Z5, Z2, Z7
@@ -6437,25 +12403,25 @@ skip382:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip383:
+skip619:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip384
+	JCC        skip620
 	VMOVUPS    Z6, Z4
 	VMOVUPS    Z4, (R12)
 	PREFETCHT1 256(R12)
 
-skip384:
+skip620:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop379
+	JG   loop615
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop374
+	JG   loop610
 	VZEROUPPER
 	RET
 
@@ -6478,53 +12444,53 @@ TEXT ·avx512ToOutput3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop385:
+loop621:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop386:
+loop622:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip387
+	JCC        skip623
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip387:
+skip623:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip388
+	JCC        skip624
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip388:
+skip624:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip389
+	JCC        skip625
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip389:
+skip625:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip390
+	JCC        skip626
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip390:
+skip626:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip391
+	JCC        skip627
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip391:
+skip627:
 	ADDQ        SI, R12
 	VMOVUPS     Z2, Z2
 	VADDPS      Z3, Z2, Z2
@@ -6544,13 +12510,13 @@ skip391:
 	ADDQ        $0x40, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop386
+	JG          loop622
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000003, R11
 
-loop392:
+loop628:
 	VMOVUPS    (R9), Z2
 	VMOVUPS    64(R9), Z3
 	VMOVUPS    128(R9), Z4
@@ -6558,7 +12524,7 @@ loop392:
 	VMOVUPS    256(R9), Z6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip393
+	JCC        skip629
 	VMOVUPS    Z2, Z2
 	VADDPS     Z3, Z2, Z2
 	VADDPS     Z4, Z2, Z2
@@ -6566,20 +12532,20 @@ loop392:
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip393:
+skip629:
 	ADDQ        BX, R12
 	BTQ         $0x01, R10
-	JCC         skip394
+	JCC         skip630
 	VMOVUPS     Z3, Z2
 	VSUBPS      Z4, Z2, Z2
 	VFMADD231PS Z5, Z0, Z2
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip394:
+skip630:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip395
+	JCC         skip631
 	VMOVUPS     Z3, Z2
 	VADDPS      Z4, Z2, Z2
 	VFMADD231PS Z5, Z1, Z2
@@ -6587,17 +12553,17 @@ skip394:
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip395:
+skip631:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop392
+	JG   loop628
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop385
+	JG   loop621
 	VZEROUPPER
 	RET
 
@@ -6620,53 +12586,53 @@ TEXT ·avx512FromInput3(SB), $1664-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop396:
+loop632:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop397:
+loop633:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip398
+	JCC        skip634
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip398:
+skip634:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip399
+	JCC        skip635
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip399:
+skip635:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip400
+	JCC        skip636
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip400:
+skip636:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip401
+	JCC        skip637
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip401:
+skip637:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip402
+	JCC        skip638
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip402:
+skip638:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z2, Z0, Z7
@@ -6696,13 +12662,13 @@ skip402:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop397
+	JG           loop633
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop403:
+loop639:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     64(R9), Z3
 	VMOVUPS     128(R9), Z4
@@ -6710,17 +12676,17 @@ loop403:
 	VMOVUPS     256(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip404
+	JCC         skip640
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z2, Z0, Z7
 	VADDPS      (R12), Z7, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip404:
+skip640:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip405
+	JCC          skip641
 	VXORPS       Z7, Z7, Z7
 	VSUBPS       Z2, Z7, Z7
 	VFNMADD231PS Z3, Z0, Z7
@@ -6731,10 +12697,10 @@ skip404:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip405:
+skip641:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip406
+	JCC          skip642
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z2, Z0, Z7
 	VSUBPS       Z3, Z7, Z7
@@ -6744,10 +12710,10 @@ skip405:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip406:
+skip642:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip407
+	JCC          skip643
 	VMOVUPS      Z2, Z2
 	VADDPS       Z3, Z2, Z2
 	VADDPS       Z4, Z2, Z2
@@ -6757,26 +12723,26 @@ skip406:
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip407:
+skip643:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip408
+	JCC        skip644
 	VMOVUPS    Z6, Z2
 	VADDPS     (R12), Z2, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip408:
+skip644:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop403
+	JG   loop639
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop396
+	JG   loop632
 	VZEROUPPER
 	RET
 
@@ -6805,53 +12771,53 @@ TEXT ·avx512FromWeights3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop409:
+loop645:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop410:
+loop646:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip411
+	JCC        skip647
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip411:
+skip647:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip412
+	JCC        skip648
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip412:
+skip648:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip413
+	JCC        skip649
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip413:
+skip649:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x18, R10
-	JCC        skip414
+	JCC        skip650
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip414:
+skip650:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x20, R10
-	JCC        skip415
+	JCC        skip651
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip415:
+skip651:
 	ADDQ         SI, R12
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z4, Z0, Z9
@@ -6873,13 +12839,13 @@ skip415:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop410
+	JG           loop646
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop416:
+loop652:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -6887,7 +12853,7 @@ loop416:
 	VMOVUPS      256(R9), Z8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip417
+	JCC          skip653
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z4, Z0, Z9
 	VFNMADD231PS Z5, Z0, Z9
@@ -6896,10 +12862,10 @@ loop416:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip417:
+skip653:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip418
+	JCC          skip654
 	VXORPS       Z4, Z4, Z4
 	VFNMADD231PS Z5, Z0, Z4
 	VFMADD231PS  Z6, Z1, Z4
@@ -6907,10 +12873,10 @@ skip417:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip418:
+skip654:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip419
+	JCC          skip655
 	VMOVUPS      Z8, Z4
 	VFNMADD231PS Z5, Z0, Z4
 	VFNMADD231PS Z6, Z1, Z4
@@ -6918,17 +12884,17 @@ skip418:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip419:
+skip655:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop416
+	JG   loop652
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop409
+	JG   loop645
 	VZEROUPPER
 	RET
 
@@ -6951,37 +12917,37 @@ TEXT ·avx512FromOutput3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop420:
+loop656:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop421:
+loop657:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip422
+	JCC        skip658
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip422:
+skip658:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip423
+	JCC        skip659
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip423:
+skip659:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip424
+	JCC        skip660
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip424:
+skip660:
 	ADDQ        SI, R12
 	VMOVUPS     Z2, Z5
 	VMOVUPS     Z5, (R9)
@@ -7003,72 +12969,72 @@ skip424:
 	ADDQ        $0x40, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop421
+	JG          loop657
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000005, R11
 
-loop425:
+loop661:
 	VMOVUPS    (R9), Z2
 	VMOVUPS    64(R9), Z3
 	VMOVUPS    128(R9), Z4
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip426
+	JCC        skip662
 	VMOVUPS    Z2, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip426:
+skip662:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip427
+	JCC        skip663
 	VMOVUPS    Z2, Z5
 	VADDPS     Z3, Z5, Z5
 	VADDPS     Z4, Z5, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip427:
+skip663:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip428
+	JCC        skip664
 	VMOVUPS    Z2, Z5
 	VSUBPS     Z3, Z5, Z5
 	VADDPS     Z4, Z5, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip428:
+skip664:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip429
+	JCC         skip665
 	VMOVUPS     Z2, Z2
 	VFMADD231PS Z3, Z0, Z2
 	VFMADD231PS Z4, Z1, Z2
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip429:
+skip665:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip430
+	JCC        skip666
 	VMOVUPS    Z4, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip430:
+skip666:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop425
+	JG   loop661
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop420
+	JG   loop656
 	VZEROUPPER
 	RET
 
@@ -7079,7 +13045,7 @@ TEXT ·avx512Moments(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop431:
+loop667:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -7096,7 +13062,7 @@ loop431:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop432:
+loop668:
 	VMOVUPS     (BX), Z3
 	VSUBPS      Z0, Z3, Z3
 	VADDPS      Z3, Z1, Z1
@@ -7106,7 +13072,7 @@ loop432:
 	LEAQ        (SI)(AX*1), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop432
+	JG          loop668
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Z1, Z1
@@ -7117,7 +13083,7 @@ loop432:
 	ADDQ        AX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop431
+	JG          loop667
 	VZEROUPPER
 	RET
 
@@ -7128,7 +13094,7 @@ TEXT ·avx512Pool(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop433:
+loop669:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -7145,7 +13111,7 @@ loop433:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop434:
+loop670:
 	VMOVUPS     Z0, Z3
 	VMOVUPS     (BX), Z4
 	VFMADD213PS Z2, Z1, Z4
@@ -7168,12 +13134,12 @@ loop434:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop434
+	JG          loop670
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop433
+	JG          loop669
 	VZEROUPPER
 	RET
 
@@ -7184,7 +13150,7 @@ TEXT ·avx512PoolSums(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop435:
+loop671:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -7205,7 +13171,7 @@ loop435:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop436:
+loop672:
 	VMOVUPS     Z0, Z6
 	VMOVUPS     (BX), Z7
 	VFMADD213PS Z2, Z1, Z7
@@ -7258,7 +13224,7 @@ loop436:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop436
+	JG          loop672
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Z4, Z4
@@ -7269,7 +13235,7 @@ loop436:
 	ADDQ        AX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop435
+	JG          loop671
 	VZEROUPPER
 	RET
 
@@ -7280,7 +13246,7 @@ TEXT ·avx512PoolBack(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop437:
+loop673:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -7301,7 +13267,7 @@ loop437:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop438:
+loop674:
 	VMOVUPS     Z0, Z5
 	VMOVUPS     (BX), Z6
 	VFMADD213PS Z2, Z1, Z6
@@ -7354,12 +13320,12 @@ loop438:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop438
+	JG          loop674
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop437
+	JG          loop673
 	VZEROUPPER
 	RET
 
@@ -7381,7 +13347,7 @@ TEXT ·avx512AdamW(SB), $0-72
 	MOVQ         v+24(FP), SI
 	MOVQ         n+32(FP), DI
 
-loop439:
+loop675:
 	VMOVUPS      (DX)(AX*1), Z8
 	VMULPS       (BX)(AX*1), Z0, Z9
 	VFMADD231PS  Z8, Z1, Z9
@@ -7404,6 +13370,6 @@ loop439:
 	VMOVUPS      Z8, (CX)(AX*1)
 	ADDQ         $0x40, AX
 	SUBQ         $0x10, DI
-	JG           loop439
+	JG           loop675
 	VZEROUPPER
 	RET

@@ -97,3 +97,15 @@ func polling(start time.Time) bool {
 	waited := time.Since(start)
 	return waited > 0 && waited < linger
 }
+
+// clearFloats are cleared by one task.
+const clearFloats = 1 << 15
+
+// Clear zeroes values on the engine's threads.
+func (e *Engine) Clear(values []float32) {
+	e.clearing = values
+	Each(e, ceilDiv(len(values), clearFloats), e, func(e *Engine, i int) {
+		clear(e.clearing[i*clearFloats : min((i+1)*clearFloats, len(e.clearing))])
+	})
+	e.clearing = nil
+}

@@ -143,12 +143,14 @@ func (c *winograd) writeOutput(task int) {
 	}
 }
 
-func (c *winograd) Backward(dx, dw, dy []float32) {
+func (c *winograd) Backward(dx, dw, dy []float32, add bool) {
 	c.dx, c.dw, c.y = dx, dw, dy
 	size := c.chunks()
 	c.uBack, c.du = c.stack(&c.e.scratch[2], c.Out, c.In), c.stack(&c.e.scratch[3], c.Out, c.In)
 	if dx != nil {
-		clear(dx[:c.n*c.H*c.W*c.In])
+		if !add {
+			c.e.Clear(dx[:c.n*c.H*c.W*c.In])
+		}
 		Each(c.e, ceilDiv(c.Out, lineFloats), c, (*winograd).packBackward)
 	}
 	for c.first = 0; c.first < c.n*c.perImage; c.first += size {

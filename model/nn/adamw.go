@@ -17,9 +17,9 @@ const (
 const pieceLen = 1 << 15
 
 // AdamW is the optimiser of Loshchilov and Hutter. Weight decay applies to the
-// weights of convolutions and linear layers, and not to biases or BatchNorm.
+// weights of convolutions and linear layers, and not to biases, norms or embeddings.
 type AdamW struct {
-	pieces []Param
+	pieces []piece
 	m, v   []float32
 	steps  float64
 
@@ -29,13 +29,18 @@ type AdamW struct {
 	step        kernel.AdamW
 }
 
+type piece struct {
+	Param
+	moments int // where its own start
+}
+
 // NewAdamW returns an optimiser for a state with these tensors.
 func NewAdamW(params []Param) *AdamW {
 	a, size := &AdamW{}, 0
 	for _, p := range params {
-		size += p.Len
-		for at := 0; at < p.Len && !p.Statistic; at += pieceLen {
-			a.pieces = append(a.pieces, Param{Dims: p.Dims, Offset: p.Offset + at, Len: min(pieceLen, p.Len-at)})
+		for at := 0; at < p.Len && !p.Statistic && !p.Frozen; at += pieceLen {
+			a.pieces = append(a.pieces, piece{Param{Dims: p.Dims, Offset: p.Offset + at, Len: min(pieceLen, p.Len-at)}, size})
+			size += min(pieceLen, p.Len-at)
 		}
 	}
 	a.m, a.v = make([]float32, size), make([]float32, size)
@@ -64,8 +69,8 @@ func (a *AdamW) Step(e *kernel.Engine, state, grad []float32, rate, decay float6
 
 func (a *AdamW) stepPiece(i int) {
 	p, step := a.pieces[i], a.step
-	if len(p.Dims) == 1 {
+	if len(p.Dims) != 2 && len(p.Dims) != 4 {
 		step.Keep = 1
 	}
-	a.engine.Step(step, p.Of(a.state), p.Of(a.grad), p.Of(a.m), p.Of(a.v))
+	a.engine.Step(step, p.Of(a.state), p.Of(a.grad), a.m[p.moments:], a.v[p.moments:])
 }

@@ -3,102 +3,119 @@
 package nn
 
 import (
-	"math"
 	"math/rand/v2"
+	"slices"
 
 	"consilium/model/kernel"
 )
 
-// Shape is the shape of one image's activations, channels last.
+// Shape is the shape of one image's activations, channels last. Tokens are pixels too.
 type Shape struct{ H, W, C int }
 
 // Len is the number of values.
 func (s Shape) Len() int { return s.H * s.W * s.C }
 
-// A Param is a named stretch of the flat state.
-type Param struct {
-	Name        string
-	Dims        []int // OHWI for a convolution, [out, in] for a linear layer
-	Offset, Len int
-	Statistic   bool // measured in the forward pass, and not trained
+func (s Shape) pixels() int { return s.H * s.W }
 
-	fanIn int     // if set, the values start uniform within ±1/√fanIn
-	fill  float32 // otherwise they start at this
+// A Value is what one layer gives to others.
+type Value struct {
+	Shape
+	number int // of the step that makes it
+
+	// During a pass. The gradient is nil if nobody needs it.
+	data, grad []float32
+	hasGrad    bool
+	// What BatchNorm has measured of the data, which several may read.
+	moments  []float64
+	measured bool
 }
 
-// Of is the parameter's part of a state, or of a gradient. It is nil for a nil one.
-func (p Param) Of(state []float32) []float32 {
-	if state == nil {
-		return nil
+func (v *Value) rows() kernel.Rows     { return kernel.Rows{Data: v.data, Stride: v.C} }
+func (v *Value) gradRows() kernel.Rows { return kernel.Rows{Data: v.grad, Stride: v.C} }
+
+// prior is what a layer must add its own part of the gradient to.
+func (v *Value) prior() kernel.Rows {
+	if v.hasGrad {
+		return v.gradRows()
 	}
-	return state[p.Offset : p.Offset+p.Len : p.Offset+p.Len]
+	return kernel.Zeros()
 }
 
 // A Pass is one batch's way through a network.
 type Pass struct {
 	State    []float32
-	Grad     []float32 // laid out like State; nil if only the activations' gradients are wanted
+	Grad     []float32 // laid out like State; nil unless Backward is to set it
+	Mapping  bool      // BackwardToMap will follow
 	N        int       // images
-	Training bool      // use and record the batch's statistics, and drop units
-	Random   *rand.PCG // for dropout
+	Training bool      // use and record the batch's statistics
+	Random   *rand.PCG // for dropout, which is off without it
 }
 
-// A layer owns the slices that it returns. They hold until its next call, and
-// backward may overwrite its argument and the input of forward.
+func (p *Pass) gradient(of Param) []float32 {
+	if of.Frozen {
+		return nil
+	}
+	return of.Of(p.Grad)
+}
+
+// A layer reads and writes its values. backward gives its part to each input that has a
+// gradient, and may overwrite its output's.
 type layer interface {
-	forward(p *Pass, x []float32) (y []float32)
-	backward(p *Pass, dy []float32) (dx []float32)
+	forward(p *Pass)
+	backward(p *Pass)
 }
 
 // A packer keeps its weights in a layout of its own.
 type packer interface{ pack(state []float32) }
 
-// A Network is a chain of layers. One goroutine uses it at a time.
+// A step is a layer, with what the layout of memory needs to know of it.
+type step struct {
+	layer
+	in     []*Value
+	keeps  []*Value // whose data backward reads
+	shares []*Value // whose gradient may lie where the output's does
+	// overwrites may be replaced by the output, and recycles by its own gradient.
+	overwrites, recycles *Value
+
+	out             *Value
+	params, trained bool
+}
+
+// A Network is a graph of layers, which its methods of their names add. The last one added
+// gives the result. One goroutine uses it at a time.
 type Network struct {
+	// Prefix starts the names of the parameters that are added, and Frozen says whether they train.
+	Prefix string
+	Frozen bool
+
 	engine *kernel.Engine
-	out    Shape
-	layers []layer
+	steps  []step
 	params []Param
 	size   int
+	source mapSource
+
+	layouts map[purpose]*layout
+	layout  *layout // of the pass in progress
+	arena   []float32
 }
 
-// New starts a network on the given input. Methods named after layers append to it.
-func New(e *kernel.Engine, in Shape) *Network { return &Network{engine: e, out: in} }
-
-// Params lists the state's tensors, back to back.
-func (n *Network) Params() []Param { return n.params }
-
-func (n *Network) declare(p Param) Param {
-	p.Offset, p.Len = n.size, 1
-	for _, d := range p.Dims {
-		p.Len *= d
-	}
-	n.size += p.Len
-	n.params = append(n.params, p)
-	return p
+// New starts a network, and returns its input.
+func New(e *kernel.Engine, in Shape) (*Network, *Value) {
+	n := &Network{engine: e, layouts: map[purpose]*layout{}}
+	return n, n.add(step{}, &Value{Shape: in})
 }
 
-// InitialState draws the starting weights. They are the same bits on every CPU.
-func (n *Network) InitialState(seed uint64) []float32 {
-	state := make([]float32, n.size)
-	random := rand.NewPCG(seed, 0)
-	for _, p := range n.params {
-		values, root := p.Of(state), float32(math.Sqrt(float64(p.fanIn)))
-		for i := range values {
-			values[i] = p.fill
-			if p.fanIn > 0 {
-				odd := (int32(random.Uint64()>>40)<<1 | 1) - 1<<24 // within ±2²⁴, so exact as a float32
-				values[i] = float32(float32(odd)/(1<<24)) / root
-			}
-		}
-	}
-	return state
+func (n *Network) add(s step, out *Value) *Value {
+	out.number, s.out, s.trained = len(n.steps), out, s.params && !n.Frozen
+	n.steps = append(n.steps, s)
+	return out
 }
 
-// Pack must be called before Forward whenever the weights have changed.
-func (n *Network) Pack(state []float32) {
-	for _, l := range n.layers {
-		if l, ok := l.(packer); ok {
+// Pack must be called before Forward whenever the weights have changed. After a step of
+// training, the frozen ones have not.
+func (n *Network) Pack(state []float32, frozenToo bool) {
+	for _, s := range n.steps {
+		if l, ok := s.layer.(packer); ok && (s.trained || frozenToo) {
 			l.pack(state)
 		}
 	}
@@ -106,49 +123,67 @@ func (n *Network) Pack(state []float32) {
 
 // Forward returns the outputs for the batch x. They hold until the next call.
 func (n *Network) Forward(p *Pass, x []float32) []float32 {
-	for _, l := range n.layers {
-		x = l.forward(p, x)
+	n.layout = n.layoutFor(purpose{p.Grad != nil, p.Mapping})
+	kernel.Resize(&n.arena, p.N*n.layout.size)
+	for i, s := range n.steps {
+		v := s.out
+		v.data, v.grad = n.layout.data[i].of(n.arena, p.N, v), n.layout.grad[i].of(n.arena, p.N, v)
+		v.hasGrad, v.measured = false, false
 	}
-	return x
+	n.steps[0].out.data = x
+	for _, s := range n.steps[1:] {
+		s.forward(p)
+	}
+	return n.steps[len(n.steps)-1].out.data
 }
 
-// Backward sets p.Grad from the gradient of the last Forward's outputs. It uses up
-// that pass's activations, and may overwrite dy.
-func (n *Network) Backward(p *Pass, dy []float32) { n.backwardTo(0, p, dy) }
-
-func (n *Network) backwardTo(first int, p *Pass, dy []float32) []float32 {
-	for i := len(n.layers) - 1; i >= first; i-- {
-		dy = n.layers[i].backward(p, dy)
+// Backward sets p.Grad from the gradient of the last Forward's outputs, and uses up that pass's activations.
+func (n *Network) Backward(p *Pass, dy []float32) {
+	copy(n.steps[len(n.steps)-1].out.grad, dy)
+	for i, s := range slices.Backward(n.steps) {
+		if n.layout.active[i] {
+			s.backward(p)
+			for _, v := range s.in {
+				v.hasGrad = true
+			}
+		}
 	}
-	return dy
 }
 
 // minMapSide is the side of the coarsest map that still says where in an image something is.
 const minMapSide = 7
 
-// mapLayer is the last block whose map is large enough, or else the first block.
-func (n *Network) mapLayer() (index int, block *normPool) {
-	for i, l := range n.layers {
-		if l, ok := l.(*normPool); ok && (block == nil || min(l.in.H, l.in.W) >= minMapSide) {
-			index, block = i, l
-		}
+// A mapSource is where heat maps come from.
+type mapSource struct {
+	Shape
+	at   *Value
+	read func(a, da []float32, image int)
+}
+
+func (n *Network) offerMap(s mapSource) {
+	if n.source.at == nil || min(s.H, s.W) >= minMapSide {
+		n.source = s
 	}
-	return index, block
+}
+
+// Map offers the last side×side pixels of x for heat maps. They come from the last
+// offer that is at least 7×7, or else from the first.
+func (n *Network) Map(x *Value, side int) {
+	shape := Shape{side, side, x.C}
+	n.offerMap(mapSource{shape, x, func(a, da []float32, image int) {
+		end := (image + 1) * x.Len()
+		copy(a, x.data[end-shape.Len():end])
+		copy(da, x.grad[end-shape.Len():end])
+	}})
 }
 
 // MapShape is the shape of the activations that BackwardToMap reads.
-func (n *Network) MapShape() Shape {
-	_, block := n.mapLayer()
-	return block.in
-}
+func (n *Network) MapShape() Shape { return n.source.Shape }
 
-// BackwardToMap is Backward as far as the last block whose map is at least 7×7. It sets
-// a to that block's activations before pooling, and da to their gradient.
+// BackwardToMap is Backward for a Mapping pass. It sets a to the map's activations, and da to their gradient.
 func (n *Network) BackwardToMap(p *Pass, a, da, dy []float32) {
-	index, block := n.mapLayer()
-	dy = n.backwardTo(index+1, p, dy)
+	n.Backward(p, dy)
 	for i := range p.N {
-		at := i * block.in.Len()
-		block.norm.Unpooled(a[at:], da[at:], block.x[at:], dy[i*block.out.Len():])
+		n.source.read(a[i*n.source.Len():], da[i*n.source.Len():], i)
 	}
 }

@@ -18,7 +18,7 @@ func random(seed uint64, n int) []float32 {
 	return values
 }
 
-func network(t *testing.T, name string, in Shape) *Network {
+func network(t *testing.T, name string, in Shape) (*Network, *Value) {
 	t.Helper()
 	e, err := kernel.New(name)
 	if err != nil {
@@ -62,43 +62,66 @@ func spread(n int) []float32 {
 
 func TestEveryLayerPassesAGradientCheck(t *testing.T) {
 	const images = 2
+	type builder func(n *Network, x *Value) *Value
+	dense := func(a kernel.Activation) builder {
+		return func(n *Network, x *Value) *Value { return n.Bias("l", a, nil, n.Linear("l", x, 19)) }
+	}
+	normPool := func(n *Network, x *Value) *Value { return n.NormPool("n", x) }
 	for _, c := range []struct {
 		name     string
 		in       Shape
 		training bool
 		h        float32
-		build    func(*Network)
+		build    builder
 	}{
-		{"conv", Shape{5, 6, 3}, true, 0.1, func(n *Network) { n.Conv("c", 19, 3, 1, 1) }},
-		{"strided conv", Shape{7, 6, 17}, true, 0.1, func(n *Network) { n.Conv("c", 5, 3, 2, 1) }},
-		{"wide conv", Shape{7, 8, 17}, true, 0.1, func(n *Network) { n.Conv("c", 19, 3, 1, 1) }},
-		{"small wide conv", Shape{3, 3, 16}, true, 0.1, func(n *Network) { n.Conv("c", 32, 3, 1, 1) }},
-		{"norm in training", Shape{3, 5, 19}, true, 2e-3, func(n *Network) { n.NormPool("n") }},
-		{"norm in inference", Shape{3, 5, 19}, false, 2e-3, func(n *Network) { n.NormPool("n") }},
+		{"conv", Shape{5, 6, 3}, true, 0.1, func(n *Network, x *Value) *Value { return n.Conv("c", x, 19, 3, 1, 1) }},
+		{"strided conv", Shape{7, 6, 17}, true, 0.1, func(n *Network, x *Value) *Value { return n.Conv("c", x, 5, 3, 2, 1) }},
+		{"wide conv", Shape{7, 8, 17}, true, 0.1, func(n *Network, x *Value) *Value { return n.Conv("c", x, 19, 3, 1, 1) }},
+		{"small wide conv", Shape{3, 3, 16}, true, 0.1, func(n *Network, x *Value) *Value { return n.Conv("c", x, 32, 3, 1, 1) }},
+		{"depthwise", Shape{5, 6, 19}, true, 0.1, func(n *Network, x *Value) *Value { return n.Depthwise("c", x, 5, 2) }},
+		{"norm and pool in training", Shape{3, 5, 19}, true, 2e-3, normPool},
+		{"norm and pool in inference", Shape{3, 5, 19}, false, 2e-3, normPool},
+		{"residual norm", Shape{3, 5, 19}, true, 0.01, func(n *Network, x *Value) *Value { return n.Norm("n", kernel.SiLU, x, n.Linear("l", x, 19)) }},
+		{"norm of two", Shape{3, 5, 19}, true, 0.01, func(n *Network, x *Value) *Value { return n.Norm("n", kernel.GELU, nil, x, n.Linear("l", x, 9)) }},
+		{"norm in inference", Shape{3, 5, 19}, false, 0.01, func(n *Network, x *Value) *Value { return n.Norm("n", kernel.Identity, nil, x) }},
+		{"layer norm", Shape{3, 5, 29}, true, 0.01, func(n *Network, x *Value) *Value {
+			return n.Bias("l", kernel.Identity, x, n.Linear("l", n.LayerNorm("n", x, 1e-5), 29))
+		}},
 		{"average", Shape{3, 2, 5}, true, 0.1, (*Network).AveragePool},
-		{"linear", Shape{1, 1, 21}, true, 0.1, func(n *Network) { n.Linear("l", 19) }},
-		{"relu", Shape{1, 1, 21}, true, 0.01, (*Network).ReLU},
-		{"dropout", Shape{1, 1, 21}, true, 0.1, func(n *Network) { n.Dropout(0.3) }},
+		{"max pool", Shape{4, 5, 19}, true, 2e-3, (*Network).MaxPool},
+		{"mean pool", Shape{4, 5, 19}, true, 0.1, (*Network).MeanPool},
+		{"linear", Shape{1, 1, 21}, true, 0.1, dense(kernel.Identity)},
+		{"relu", Shape{1, 1, 21}, true, 2e-3, dense(kernel.ReLU)},
+		{"gate", Shape{2, 3, 19}, true, 0.01, func(n *Network, x *Value) *Value { return n.Gate(x, dense(kernel.Sigmoid)(n, n.AveragePool(x))) }},
+		{"dropout", Shape{1, 1, 21}, true, 0.1, func(n *Network, x *Value) *Value { return n.Dropout(x, 0.3) }},
+		{"gather and concat", Shape{2, 2, 9}, true, 0.1, func(n *Network, x *Value) *Value {
+			return n.Concat(n.Gather(x, Shape{1, 2, 18}, []int{3, -1, 0, 1}), n.Gather(x, Shape{1, 2, 9}, []int{1, 2}))
+		}},
+		{"tokens and attention", Shape{2, 3, 54}, true, 0.01, func(n *Network, x *Value) *Value { return n.Attention(n.Tokens("c", "p", x), 2) }},
+		{"window attention", Shape{2, 4, 54}, true, 0.01, func(n *Network, x *Value) *Value {
+			return n.WindowAttention("t", x, 2, 2, []int{0, 0, 0, 0, 1, 2, 1, 2})
+		}},
 	} {
 		for _, name := range kernel.Names() {
 			t.Run(c.name+"/"+name, func(t *testing.T) {
-				n := network(t, name, c.in)
-				n.Dropout(0) // so that the layer under test is not the first, and returns dx
-				c.build(n)
+				n, input := network(t, name, c.in)
+				input = n.Dropout(input, 0)
+				out := c.build(n, input)
+				n.source = mapSource{at: input} // which keeps its gradient
 				state := n.InitialState(1)
 				for i, v := range random(3, len(state)) {
 					state[i] += v / 4
 				}
-				x, dy := spread(images*c.in.Len()), random(4, images*n.out.Len())
-				p := &Pass{Grad: random(5, len(state)), N: images, Training: c.training}
+				x, dy := spread(images*c.in.Len()), random(4, images*out.Len())
+				p := &Pass{Grad: random(5, len(state)), Mapping: true, N: images, Training: c.training}
 				loss := func() float64 {
 					p.State, p.Random = slices.Clone(state), rand.NewPCG(1, 1)
-					n.Pack(p.State)
+					n.Pack(p.State, true)
 					return dot(n.Forward(p, x), dy)
 				}
 				loss()
-				dx := slices.Clone(n.backwardTo(0, p, slices.Clone(dy)))
-				checkGradient(t, "x", x, dx, c.h, loss)
+				n.Backward(p, dy)
+				checkGradient(t, "x", x, slices.Clone(input.grad), c.h, loss)
 				for _, param := range n.Params() {
 					if !param.Statistic {
 						checkGradient(t, param.Name, param.Of(state), param.Of(p.Grad), c.h, loss)
@@ -121,8 +144,8 @@ func TestCrossEntropy(t *testing.T) {
 }
 
 func TestNormMeasuresFarFromZero(t *testing.T) {
-	n := network(t, "", Shape{2, 2, 1})
-	n.NormPool("n")
+	n, x := network(t, "", Shape{2, 2, 1})
+	n.NormPool("n", x)
 	p := &Pass{State: n.InitialState(1), N: 1, Training: true}
 	y := n.Forward(p, []float32{4001, 4003, 4005, 4007})
 	// The mean is 4004, the variance 5, and the unbiased variance 20/3.
@@ -135,8 +158,8 @@ func TestNormMeasuresFarFromZero(t *testing.T) {
 }
 
 func TestDropoutKeepsTheMean(t *testing.T) {
-	n := network(t, "", Shape{1, 1, 10000})
-	n.Dropout(0.3)
+	n, x := network(t, "", Shape{1, 1, 10000})
+	n.Dropout(x, 0.3)
 	ones := slices.Repeat([]float32{1}, 10000)
 	y := n.Forward(&Pass{N: 1, Training: true, Random: rand.NewPCG(1, 1)}, ones)
 	if mean := dot(y, ones) / 10000; math.Abs(mean-1) > 0.02 || slices.Max(y) < 1.42 || slices.Max(y) > 1.43 {
@@ -148,9 +171,8 @@ func TestDropoutKeepsTheMean(t *testing.T) {
 }
 
 func TestAdamWFollowsItsDefinition(t *testing.T) {
-	n := network(t, "", Shape{2, 2, 3})
-	n.NormPool("n")
-	n.Linear("l", 11000) // more than one piece
+	n, x := network(t, "", Shape{2, 2, 3})
+	n.Bias("l", kernel.Identity, nil, n.Linear("l", n.NormPool("n", x), 11000)) // more than one piece
 	state, a := n.InitialState(1), NewAdamW(n.Params())
 	want, m, v := slices.Clone(state), make([]float64, len(state)), make([]float64, len(state))
 	for step := 1.0; step <= 3; step++ {

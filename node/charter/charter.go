@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,11 +40,14 @@ type Charter struct {
 	Contacts []Member `toml:"contacts,omitempty" cbor:"-"`
 }
 
-// New returns a checked charter.
+// New returns a checked charter, which names the files in model.init by their hashes.
 func New(settings Settings, classes []string, members []Member) (*Charter, error) {
 	c := &Charter{Format: format, Protocol: aggregate.Protocol, Settings: settings, Members: slices.Clone(members)}
 	for _, class := range classes {
 		c.Classes = append(c.Classes, norm.NFC.String(strings.TrimSpace(class))) // as folders' names are read
+	}
+	if err := c.pin(); err != nil {
+		return nil, err
 	}
 	return c, c.found()
 }
@@ -109,6 +113,18 @@ func (c *Charter) Spec() model.Spec {
 	return spec
 }
 
+// Start returns the model before the first round. The files are those that model.init names.
+func (c *Charter) Start(files ...string) (*model.Model, error) {
+	if len(files) != len(c.Pretrained()) {
+		return nil, errors.New("model.init gives only a hash; give it the file's path")
+	}
+	m, err := model.New(c.Spec(), uint64(c.Seed))
+	if err == nil && len(files) > 0 {
+		_, err = m.Adopt(files...)
+	}
+	return m, err
+}
+
 // Training is how the named site trains. Each site draws from a stream of its own.
 func (c *Charter) Training(site string) model.Training {
 	digest := sha256.Sum256(fmt.Appendf(nil, "%d %s", c.Seed, site))
@@ -134,6 +150,12 @@ func (c *Charter) check() error {
 	}
 	if err := c.validate(); err != nil {
 		return err
+	}
+	if err := c.Spec().Check(); err != nil {
+		return err
+	}
+	if !byHash.MatchString(c.Model.Init) {
+		return errors.New("model.init must name its files by hash; write the charter with 'consilium charter new --set model.init=FILE'")
 	}
 	distinct := slices.Compact(slices.Sorted(slices.Values(c.Classes)))
 	if len(distinct) < 2 || len(distinct) < len(c.Classes) || len(distinct) > maxClasses || distinct[0] == "" {

@@ -25,6 +25,10 @@ type Settings struct {
 		Name     string `toml:"name" cbor:"1,keyasint,omitempty"`
 		Size     int    `toml:"size" cbor:"2,keyasint,omitempty"`
 		Channels int    `toml:"channels" cbor:"3,keyasint,omitempty"`
+		Patch    int    `toml:"patch" cbor:"4,keyasint,omitempty"`
+		Head     string `toml:"head" cbor:"5,keyasint,omitempty"`
+		Freeze   int    `toml:"freeze" cbor:"6,keyasint,omitempty"`
+		Init     string `toml:"init" cbor:"7,keyasint,omitempty"`
 	} `toml:"model" cbor:"3,keyasint,omitempty"`
 	Train struct {
 		Epochs      int     `toml:"epochs" cbor:"1,keyasint,omitempty"`
@@ -62,6 +66,7 @@ type Settings struct {
 func Defaults() Settings {
 	s := Settings{Rounds: 50}
 	s.Model.Name, s.Model.Size, s.Model.Channels = "cnn", 64, 3
+	s.Model.Patch, s.Model.Head = model.DefaultPatch, "linear"
 	s.Train.Epochs, s.Train.Batch, s.Train.LR, s.Train.WeightDecay = 1, 32, 2e-3, 1e-4
 	s.Exchange.Density, s.Exchange.MinSites = 0.25, 3
 	s.Exchange.RoundTimeout, s.Exchange.DropoutAfter = Duration{2 * time.Hour}, Duration{time.Minute}
@@ -76,7 +81,7 @@ func Defaults() Settings {
 // unset is out of range wherever zero is not, so that a line lost from a file is refused.
 func unset() Settings {
 	s := Settings{Seed: -1}
-	s.Train.WeightDecay, s.Preprocess.CLAHE = -1, -1
+	s.Model.Freeze, s.Train.WeightDecay, s.Preprocess.CLAHE = -1, -1, -1
 	s.Augment.Turn, s.Augment.Shift, s.Augment.Brightness, s.Augment.Contrast = -1, -1, -1, -1
 	return s
 }
@@ -84,7 +89,7 @@ func unset() Settings {
 // Spec is the model that the settings describe, with no classes yet.
 func (s *Settings) Spec() model.Spec {
 	return model.Spec{
-		Name: s.Model.Name, Size: s.Model.Size, Channels: s.Model.Channels,
+		Name: s.Model.Name, Size: s.Model.Size, Channels: s.Model.Channels, Patch: s.Model.Patch, Head: s.Model.Head, Freeze: s.Model.Freeze,
 		Window: s.Preprocess.Window, CLAHE: s.Preprocess.CLAHE, Normalise: s.Preprocess.Normalise,
 	}
 }
@@ -180,12 +185,21 @@ func (s *Settings) Keys() []Setting {
 	}
 	channels := whole("model.channels", &s.Model.Channels, 1, 3, "what images are converted to")
 	channels.Takes, channels.valid = "1 (grey) or 3 (colour)", func() bool { return s.Model.Channels == 1 || s.Model.Channels == 3 }
+	patch := whole("model.patch", &s.Model.Patch, 4, 32, "the side in pixels of a ViT's patches")
+	patch.Takes, patch.valid = "4, 8, 16 or 32", func() bool { return slices.Contains([]int{4, 8, 16, 32}, s.Model.Patch) }
+	init := checked("model.init", &s.Model.Init, "a safetensors file, or for a hybrid two with a comma between", nil,
+		"pretrained weights to start from, which the charter names by hash")
+	init.valid = func() bool { return true }
 	fixed := []Setting{
 		whole("rounds", &s.Rounds, 1, MaxRounds, "how many rounds train the model"),
 		whole("seed", &s.Seed, 0, 1<<63-1, "seeds the initial weights, the splits and the training"),
 		choice("model.name", &s.Model.Name, names, "the architecture"),
 		whole("model.size", &s.Model.Size, chosen.MinSize, chosen.MaxSize, "the side in pixels that images are resized to"),
 		channels,
+		patch,
+		choice("model.head", &s.Model.Head, []string{"linear", "mlp"}, "a backbone's classifier: one layer, or three"),
+		whole("model.freeze", &s.Model.Freeze, 0, model.Stages, "how many stages, from the first, do not train; 4 leaves only the head"),
+		init,
 		checked("preprocess.window", &s.Preprocess.Window, data.Windows, func(window string) error { return data.Options{Window: window}.Check() },
 			"the grey levels shown of a DICOM image"),
 		number("preprocess.clahe", &s.Preprocess.CLAHE, 0, data.MaxCLAHE, "the clip limit of local contrast equalisation; 0 is off, and 2 is usual"),
@@ -194,7 +208,7 @@ func (s *Settings) Keys() []Setting {
 	movable := []Setting{
 		whole("train.epochs", &s.Train.Epochs, 1, 1000, "passes over a site's images in a round"),
 		whole("train.batch", &s.Train.Batch, 1, 4096, "images in a step"),
-		number("train.lr", &s.Train.LR, 1e-8, 10, "AdamW's learning rate in the first round; it falls along a cosine"),
+		number("train.lr", &s.Train.LR, 1e-8, 10, "AdamW's learning rate in the first round; it falls along a cosine. The default is lower for transformers and pretrained weights"),
 		number("train.weight_decay", &s.Train.WeightDecay, 0, 1, "AdamW's weight decay"),
 		choice("augment.flip", &s.Augment.Flip, []string{"none", "horizontal", "vertical", "both"}, "which ways training images are mirrored at random"),
 		number("augment.turn", &s.Augment.Turn, 0, 180, "the most that a training image is turned, in degrees"),

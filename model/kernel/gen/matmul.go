@@ -7,17 +7,50 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-const tileRows = 6
+const (
+	tileRows   = 6
+	tileParams = "a, b, c, ahead *float32, tiles, k, runs, aRow, aCol, aSkip, bRow, bSkip, cRow, aheadStep, add int"
+)
+
+// The kinds of tile: an element of a is one value for all columns, or one for each.
+const broadcast, lanewise = "Tile", "Lanes"
+
+// tileSet is the Go source of the tiles of one width.
+func tileSet(lanes, vectors int, tile func(rows, vectors int, kind string) string) string {
+	source := fmt.Sprintf("{%d,\n", lanes*vectors)
+	for _, kind := range []string{broadcast, lanewise} {
+		source += "[tileRows]tileFunc{"
+		for rows := 1; rows <= tileRows; rows++ {
+			source += tile(rows, vectors, kind) + ", "
+		}
+		source += "},\n"
+	}
+	return source + "},\n"
+}
 
 // tile multiplies a column of tiles, each kept in rows × vectors registers.
-func (t target) tile(rows, vectors int) string {
-	name := begin(fmt.Sprintf("%sTile%dx%d", t.name, rows, vectors),
-		"a, b, c, ahead *float32, tiles, k, runs, aRow, aCol, aSkip, bRow, bSkip, cRow, add int")
+func (t target) tile(rows, vectors int, kind string) string {
+	name := begin(fmt.Sprintf("%s%s%dx%d", t.name, kind, rows, vectors), tileParams)
 	a, c, ahead, aRow, aCol, bRow := arg("a"), arg("c"), arg("ahead"), arg("aRow"), arg("aCol"), arg("bRow")
 	repeat(arg("tiles"), 1, func() {
 		sums := make([]reg.VecVirtual, rows*vectors)
 		for i := range sums {
 			sums[i] = t.zero()
+		}
+		eachSum := func(c reg.Register, do func(sum reg.VecVirtual, cell Mem)) {
+			for i, sum := range sums {
+				do(sum, at(c, i%vectors*t.bytes()))
+				if i%vectors == vectors-1 {
+					asm.ADDQ(slot("cRow"), c)
+				}
+			}
+		}
+		if kind == broadcast {
+			eachSum(clone(c), func(_ reg.VecVirtual, cell Mem) {
+				if cell.Disp%64 == 0 {
+					asm.PREFETCHT0(cell)
+				}
+			})
 		}
 		// Each pointer into a reaches three rows.
 		var thirds []reg.Register
@@ -40,30 +73,27 @@ func (t target) tile(rows, vectors int) string {
 					if row%3 > 0 {
 						from = from.Idx(aRow, uint8(row%3))
 					}
-					value := t.broadcast(from)
+					var value Op
 					for v, column := range columns {
-						asm.VFMADD231PS(column, value, sums[row*vectors+v])
+						if kind == lanewise {
+							value = from.Offset(v * t.bytes())
+						} else if v == 0 {
+							value = t.broadcast(from)
+						}
+						asm.VFMADD231PS(value, column, sums[row*vectors+v])
 					}
 				}
 				for _, p := range thirds {
 					asm.ADDQ(aCol, p)
 				}
 				asm.ADDQ(bRow, b)
-				asm.ADDQ(U8(64), ahead)
+				asm.ADDQ(slot("aheadStep"), ahead)
 			})
 			for _, p := range thirds {
 				asm.ADDQ(slot("aSkip"), p)
 			}
 			asm.ADDQ(slot("bSkip"), b)
 		})
-		eachSum := func(c reg.Register, do func(sum reg.VecVirtual, cell Mem)) {
-			for i, sum := range sums {
-				do(sum, at(c, i%vectors*t.bytes()))
-				if i%vectors == vectors-1 {
-					asm.ADDQ(slot("cRow"), c)
-				}
-			}
-		}
 		ifBit(0, arg("add"), func() {
 			eachSum(clone(c), func(sum reg.VecVirtual, cell Mem) { asm.VADDPS(cell, sum, sum) })
 		})

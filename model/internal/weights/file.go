@@ -1,0 +1,167 @@
+// Package weights reads safetensors files into a network's state, and adapts pretrained ones to it.
+package weights
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/nlpodyssey/safetensors"
+	"github.com/x448/float16"
+
+	"consilium/model/nn"
+)
+
+const (
+	// MaxBytes is the size of the largest file that is read.
+	MaxBytes       = 1 << 30
+	maxHeaderBytes = 4 << 20
+
+	getAnother = "give a .safetensors file"
+	copyAgain  = "copy, download or export it again"
+)
+
+type info = safetensors.TensorInfo
+
+// A File is a safetensors file in memory.
+type File struct {
+	Metadata map[string]string
+
+	tensors map[string]*info
+	body    []byte
+}
+
+// Read leaves the path out of its errors.
+func Read(path string) (*File, error) {
+	stat, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w; check the path", fs.ErrNotExist)
+	case err != nil:
+		return nil, fmt.Errorf("it cannot be read (%w); check the path and its permissions", err)
+	case !stat.Mode().IsRegular():
+		return nil, errors.New("it is a folder or a device; " + getAnother)
+	case stat.Size() > MaxBytes:
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB; give a smaller model", MaxBytes>>20)
+	}
+	contents, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("it cannot be read (%w); check its permissions", err)
+	}
+	return Decode(contents)
+}
+
+// Decode checks a file's header.
+func Decode(contents []byte) (*File, error) {
+	if err := checkFrame(contents); err != nil {
+		return nil, err
+	}
+	headerLen, header, err := safetensors.ReadMetadata(contents)
+	if err != nil {
+		return nil, fmt.Errorf("it is cut short or damaged (%w); %s", err, copyAgain)
+	}
+	f := &File{Metadata: header.Metadata(), tensors: map[string]*info{}, body: contents[8+headerLen:]}
+	for name, t := range header.Tensors() {
+		f.tensors[strings.TrimPrefix(name, "module.")] = t // as DataParallel saves them
+	}
+	return f, nil
+}
+
+// checkFrame names the files that are not safetensors, which start with a length and a JSON object.
+func checkFrame(file []byte) error {
+	switch {
+	case len(file) <= 8:
+		return errors.New("it is empty or cut short; " + copyAgain)
+	case file[8] == '{' && binary.LittleEndian.Uint64(file) <= maxHeaderBytes:
+		return nil
+	case file[8] == '{':
+		return fmt.Errorf("its header claims more than the limit of %d MiB; %s", maxHeaderBytes>>20, getAnother)
+	case bytes.HasPrefix(file, []byte("PK\x03\x04")) || file[0] == 0x80:
+		return errors.New("it is a zip archive or a pickle, as torch.save writes, and loading a pickle can run code; " +
+			getAnother + ", which safetensors.torch.save_file writes")
+	}
+	return errors.New("it is not a safetensors file; " + getAnother)
+}
+
+// A tensor is in PyTorch's order, where a convolution's weights are OIHW.
+type tensor struct {
+	shape  []int
+	values []float32
+}
+
+var readers = map[safetensors.DType]func(raw []byte) float32{
+	safetensors.F64:  func(raw []byte) float32 { return float32(math.Float64frombits(binary.LittleEndian.Uint64(raw))) },
+	safetensors.F32:  func(raw []byte) float32 { return math.Float32frombits(binary.LittleEndian.Uint32(raw)) },
+	safetensors.F16:  func(raw []byte) float32 { return float16.Frombits(binary.LittleEndian.Uint16(raw)).Float32() },
+	safetensors.BF16: func(raw []byte) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(raw)) << 16) },
+}
+
+func (f *File) tensor(name string) (t tensor, err error) {
+	info := f.tensors[name]
+	switch {
+	case info == nil:
+		return t, fmt.Errorf("the tensor %s is missing", name)
+	case readers[info.DType] == nil:
+		return t, fmt.Errorf("the tensor %s is %v, and not floating-point", name, info.DType)
+	case info.DataOffsets[1] > uint64(len(f.body)) || info.DataOffsets[0] >= info.DataOffsets[1] || len(info.Shape) == 0:
+		return t, fmt.Errorf("the tensor %s is empty or lies outside the file", name)
+	}
+	for _, side := range info.Shape {
+		t.shape = append(t.shape, int(side))
+	}
+	raw, read, size := f.body[info.DataOffsets[0]:info.DataOffsets[1]], readers[info.DType], int(info.DType.Size())
+	t.values = make([]float32, len(raw)/size)
+	for i := range t.values {
+		if t.values[i] = read(raw[i*size:]); t.values[i]*0 != 0 {
+			return t, fmt.Errorf("a value of the tensor %s is not finite", name)
+		}
+	}
+	return t, nil
+}
+
+// Shape is a parameter's shape in a file.
+func Shape(p nn.Param) []int {
+	if d := p.Dims; len(d) == 4 {
+		return []int{d[0], d[3], d[1], d[2]}
+	}
+	return p.Dims
+}
+
+// Index is where a parameter's value i lies in a file.
+func Index(p nn.Param, i int) int {
+	if len(p.Dims) != 4 {
+		return i
+	}
+	taps, in := p.Dims[1]*p.Dims[2], p.Dims[3]
+	return (i/(taps*in)*in+i%in)*taps + i/in%taps
+}
+
+func (t tensor) put(name string, p nn.Param, state []float32) error {
+	if !slices.Equal(t.shape, Shape(p)) {
+		return fmt.Errorf("the tensor %s has the shape %v and should have %v", name, t.shape, Shape(p))
+	}
+	for i := range p.Len {
+		state[p.Offset+i] = t.values[Index(p, i)]
+	}
+	return nil
+}
+
+// Fill reads each parameter from the tensor of its name and shape, and ignores any other.
+func (f *File) Fill(params []nn.Param, state []float32) error {
+	for _, p := range params {
+		t, err := f.tensor(p.Name)
+		if err == nil {
+			err = t.put(p.Name, p, state)
+		}
+		if err != nil {
+			return fmt.Errorf("%w; %s", err, copyAgain)
+		}
+	}
+	return nil
+}

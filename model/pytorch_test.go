@@ -1,0 +1,185 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"consilium/model/internal/weights"
+	"consilium/model/kernel"
+	"consilium/model/nn"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func needPyTorch(t *testing.T) {
+	const find = "import importlib.util as u; assert u.find_spec('timm') and u.find_spec('torchvision')"
+	if exec.Command("python3", "-c", find).Run() != nil {
+		t.Skip("this test needs python3 with timm and torchvision")
+	}
+}
+
+func askPyTorch(t *testing.T, job, dir string) {
+	t.Helper()
+	if out, err := exec.CommandContext(t.Context(), "python3", "testdata/reference.py", job, dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+func expected(t *testing.T, file *weights.File, name string, dims ...int) []float32 {
+	t.Helper()
+	p := nn.Param{Name: name, Dims: dims, Len: 1}
+	for _, d := range dims {
+		p.Len *= d
+	}
+	values := make([]float32, p.Len)
+	check(t, file.Fill([]nn.Param{p}, values))
+	return values
+}
+
+func norm(values []float32) (sum float64) {
+	for _, v := range values {
+		sum += float64(v) * float64(v)
+	}
+	return math.Sqrt(sum)
+}
+
+func distance(a, b []float32) float64 {
+	difference := slices.Clone(a)
+	for i, v := range b {
+		difference[i] -= v
+	}
+	return norm(difference)
+}
+
+// forward gives the logits for images that are normalised already, and with labels the gradient too.
+func forward(m *Model, images []float32, labels []int) (logits, grad []float32) {
+	w := m.borrow(len(images) / m.imageLen())
+	defer w.release()
+	if labels == nil {
+		return slices.Clone(w.net.Forward(&w.pass, images)), nil
+	}
+	w.pass.Training, w.pass.Grad = true, make([]float32, len(m.state))
+	logits = slices.Clone(w.net.Forward(&w.pass, images))
+	nn.CrossEntropy(kernel.Resize(&w.dLogits, len(logits)), logits, labels, []float32{1, 1, 1})
+	w.net.Backward(&w.pass, w.dLogits)
+	return logits, w.pass.Grad
+}
+
+func writeBatch(t *testing.T, path string, spec Spec, images []float32, labels []int) {
+	shape := []int{-1, spec.Size, spec.Size, spec.Channels}
+	check(t, os.WriteFile(path, must(json.Marshal(map[string]any{"images": images, "shape": shape, "labels": labels})), 0o600))
+}
+
+// The exported files must also load with strict=True, or the script fails.
+func TestEveryModelMatchesTimm(t *testing.T) {
+	needPyTorch(t)
+	const tolerance = 1e-3
+	specs := []Spec{
+		{Name: "resnet18", Size: 61, Channels: 1}, {Name: "resnet50", Size: 64, Channels: 3}, {Name: "densenet121", Size: 66, Channels: 3},
+		{Name: "mobilenetv3_large_100", Size: 63, Channels: 3}, {Name: "efficientnet_b0", Size: 64, Channels: 1, Head: "mlp"},
+		{Name: "vit_tiny_patch16_224", Size: 40, Channels: 1, Patch: 8}, {Name: "vit_base_patch16_224", Size: 32, Channels: 3},
+		{Name: "swin_tiny_patch4_window7_224", Size: 64, Channels: 3},
+		{Name: "hvr18", Size: 64, Channels: 1, Patch: 32}, {Name: "hsd121", Size: 64, Channels: 1}, {Name: "hybrid_vit", Size: 48, Channels: 3},
+	}
+	dir, labels := t.TempDir(), []int{0, 2, 1}
+	prepare := func(spec Spec) (*Model, []float32) {
+		spec.Classes = testSpec(0, 0).Classes
+		m, random := must(New(spec, 1)), rand.New(rand.NewPCG(1, 1))
+		for _, p := range m.params {
+			for i := 0; i < p.Len && len(p.Dims) == 1; i++ {
+				p.Of(m.state)[i] += 0.1 + 0.2*random.Float32()
+			}
+		}
+		images := make([]float32, len(labels)*m.imageLen())
+		for i := range images {
+			images[i] = float32(random.NormFloat64())
+		}
+		return m, images
+	}
+	for _, spec := range specs {
+		m, images := prepare(spec)
+		check(t, os.WriteFile(filepath.Join(dir, spec.Name+".model"), savedBytes(t, m), 0o600))
+		writeBatch(t, filepath.Join(dir, spec.Name+".json"), spec, images, labels)
+	}
+	askPyTorch(t, "gradients", dir)
+	for _, spec := range specs {
+		m, images := prepare(spec)
+		file := must(weights.Read(filepath.Join(dir, spec.Name+".expected")))
+		for _, p := range m.params {
+			if strings.HasSuffix(p.Name, ".bias") {
+				copy(p.Of(m.state), expected(t, file, "moved."+p.Name, p.Len))
+			}
+		}
+		inferred, _ := forward(m, images, nil)
+		trained, got := forward(m, images, labels)
+		var logitError, worst float64
+		for name, logits := range map[string][]float32{"inference": inferred, "training": trained} {
+			want := expected(t, file, name, len(labels), 3)
+			logitError = max(logitError, distance(logits, want)/norm(want))
+		}
+		want, worstName := slices.Clone(got), ""
+		check(t, file.Fill(m.params, want))
+		whole := norm(got)
+		for _, p := range m.params {
+			if p.Statistic {
+				copy(p.Of(got), p.Of(m.state))
+			}
+			// A bias that BatchNorm follows has no gradient but rounding, so a tensor counts as at least a thousandth of the whole.
+			if relative := distance(p.Of(got), p.Of(want)) / max(norm(p.Of(want)), whole/1000); !(relative <= worst) {
+				worst, worstName = relative, p.Name
+			}
+		}
+		report := t.Logf
+		if !(logitError <= tolerance && worst <= tolerance) {
+			report = t.Errorf
+		}
+		report("%s: the logits are off by %.1e, and the worst tensor, %s, by %.1e", spec.Name, logitError, worstName, worst)
+	}
+}
+
+func TestPretrainedFilesAsOthersSaveThem(t *testing.T) {
+	needPyTorch(t)
+	dir := t.TempDir()
+	askPyTorch(t, "namings", dir)
+	paths := must(filepath.Glob(filepath.Join(dir, "*.weights")))
+	if len(paths) != 10 {
+		t.Fatalf("the script wrote %v", paths)
+	}
+	for _, path := range paths {
+		stem := strings.TrimSuffix(path, ".weights")
+		words := strings.Split(filepath.Base(stem), "-")
+		spec := testSpec(must(strconv.Atoi(words[1])), must(strconv.Atoi(words[2])))
+		spec.Name = words[0]
+		m, file := must(New(spec, 1)), must(weights.Read(stem+".expected"))
+		_, err := m.Adopt(path)
+		check(t, err)
+		for i, name := range []string{"weight", "bias"} {
+			p := m.params[len(m.params)-2+i]
+			copy(p.Of(m.state), expected(t, file, name, p.Dims...))
+		}
+		got, _ := forward(m, expected(t, file, "images", spec.Size, spec.Size, spec.Channels), nil)
+		want := expected(t, file, "logits", 1, 3)
+		expectNear(t, fmt.Sprint(words), got, want, 1e-3*norm(want))
+	}
+}

@@ -1,0 +1,91 @@
+package charter
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"consilium/model"
+)
+
+const hashPrefix = "sha256:"
+
+var byHash = regexp.MustCompile(`^(sha256:[0-9a-f]{64}(,sha256:[0-9a-f]{64})?)?$`)
+
+// Pretrained lists the SHA-256, in hexadecimal, of each file that a charter's model starts from.
+func (s *Settings) Pretrained() (hashes []string) {
+	for entry := range strings.SplitSeq(s.Model.Init, ",") {
+		if hash, isHash := strings.CutPrefix(entry, hashPrefix); isHash {
+			hashes = append(hashes, hash)
+		}
+	}
+	return hashes
+}
+
+// InitFiles lists the paths in model.init. A charter's settings have hashes in their place.
+func (s *Settings) InitFiles() []string {
+	switch {
+	case byHash.MatchString(s.Model.Init):
+		return nil
+	case len(s.Spec().Backbones()) == 1: // whose path may hold a comma
+		return []string{s.Model.Init}
+	}
+	paths := strings.Split(s.Model.Init, ",")
+	for i, path := range paths {
+		paths[i] = strings.TrimSpace(path)
+	}
+	return paths
+}
+
+// Suit gives the keys that were not chosen the values that suit the model and its pretrained weights, which it checks.
+func (s *Settings) Suit(chosen map[string]bool) error {
+	spec := s.Spec()
+	if !chosen["train.lr"] {
+		s.Train.LR = spec.LearningRate(s.Model.Init != "")
+	}
+	if s.InitFiles() == nil {
+		return nil
+	}
+	// What the data may yet decide does not bear on whether the weights fit.
+	spec.Size, spec.Channels, spec.Classes = cmp.Or(spec.Size, Defaults().Model.Size), cmp.Or(spec.Channels, 3), []string{"\x00", "\x01"}
+	m, err := model.New(spec, 0)
+	if err != nil {
+		return err
+	}
+	normalise, err := m.Adopt(s.InitFiles()...)
+	if err == nil && !chosen["preprocess.normalise"] {
+		s.Preprocess.Normalise = normalise
+	}
+	return err
+}
+
+// pin replaces the paths in model.init by their files' hashes.
+func (s *Settings) pin() error {
+	var entries []string
+	for _, path := range s.InitFiles() {
+		hash, err := HashFile(path)
+		if err != nil {
+			return fmt.Errorf("model.init: %w; check the path", err)
+		}
+		entries = append(entries, hashPrefix+hash)
+	}
+	s.Model.Init = cmp.Or(strings.Join(entries, ","), s.Model.Init)
+	return nil
+}
+
+// HashFile is the hash by which a charter would name a file of weights.
+func HashFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close() //nolint:errcheck // only read
+	hash := sha256.New()
+	_, err = io.Copy(hash, io.LimitReader(file, model.MaxFileBytes+1))
+	return hex.EncodeToString(hash.Sum(nil)), err
+}
