@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 
@@ -23,8 +24,14 @@ type storedState struct {
 // Encode returns the state's one encoding, and the hash of that.
 func (s State) Encode() ([]byte, Hash) {
 	weights, _ := binary.Append(nil, binary.LittleEndian, s.Weights) // float32 has a fixed size
-	encoded := encode(storedState{s.Round, weights, s.Plan})
-	return encoded, StateHash(encoded)
+	// A buffer left to grow would copy a large model several times over.
+	room := len(weights) + 64
+	for _, support := range s.Plan {
+		room += 64 + 5*len(support.Blocks)
+	}
+	encoded := bytes.NewBuffer(make([]byte, 0, room))
+	_ = encoding.MarshalToBuffer(storedState{s.Round, weights, s.Plan}, encoded) // as in encode
+	return encoded.Bytes(), StateHash(encoded.Bytes())
 }
 
 // StateHash is the hash of an encoded state.

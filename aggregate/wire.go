@@ -175,7 +175,7 @@ var (
 		options := cbor.CoreDetEncOptions()
 		options.NilContainers = cbor.NilContainerAsEmpty
 		return options
-	}().EncMode()
+	}().UserBufferEncMode()
 	wireDecoding, _  = cbor.DecOptions{MaxArrayElements: 1024}.DecMode()
 	storeDecoding, _ = cbor.DecOptions{MaxArrayElements: math.MaxInt32}.DecMode()
 )

@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"testing"
 )
@@ -32,6 +33,32 @@ func BenchmarkSites(b *testing.B) {
 				wg.Wait()
 			}
 			b.ReportMetric(float64(b.N*c.sites*images)/b.Elapsed().Seconds(), "images/s")
+		})
+	}
+}
+
+// BenchmarkModels is for profiles: consilium bench gives the same figures.
+func BenchmarkModels(b *testing.B) {
+	for _, info := range Catalogue() {
+		spec := testSpec(224, 3)
+		spec.Name = info.Name
+		b.Run("train/"+info.Name, func(b *testing.B) {
+			set := noise(spec, 16)
+			t := NewTrainer(must(New(spec, 1)), set, Training{})
+			t.weights = classWeights(set.Counts())
+			batch := rand.Perm(set.Len())
+			must(t.step(batch, 1e-3))
+			for b.Loop() {
+				must(t.step(batch, 1e-3))
+			}
+		})
+		b.Run("infer/"+info.Name, func(b *testing.B) {
+			m := must(New(spec, 1))
+			image := noiseBatch(m, 1)
+			must(m.Predict(image))
+			for b.Loop() {
+				must(m.Predict(image))
+			}
 		})
 	}
 }

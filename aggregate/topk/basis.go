@@ -32,15 +32,26 @@ func (b basis) band(coefficient int) int {
 	return 2*min(1, row/b.inputs) + min(1, row%b.inputs)
 }
 
-func (b basis) turn(weights []float32) []float32 {
-	coefficients, kernel := make([]float32, len(weights)), make([]float64, b.taps*b.inputs)
-	for output := range b.outputs {
-		for i, w := range weights[output*len(kernel):][:len(kernel)] {
-			kernel[i] = float64(w)
+// together outputs are turned at a time, so that their coefficients fill a cache line.
+const together = 16
+
+// turn puts the weights' coefficients in buffer, and returns them.
+func (b basis) turn(buffer, weights []float32) []float32 {
+	size := b.taps * b.inputs
+	coefficients, kernels := buffer[:len(weights)], make([]float64, together*size)
+	for first := 0; first < b.outputs; first += together {
+		count := min(together, b.outputs-first)
+		for i, w := range weights[first*size:][:count*size] {
+			kernels[i] = float64(w)
 		}
-		b.turnKernel(kernel, &dct)
-		for i, c := range kernel {
-			coefficients[i*b.outputs+output] = float32(c)
+		for output := range count {
+			b.turnKernel(kernels[output*size:][:size], &dct)
+		}
+		for i := range size {
+			line := coefficients[i*b.outputs+first:][:count]
+			for output := range line {
+				line[output] = float32(kernels[output*size+i])
+			}
 		}
 	}
 	return coefficients
@@ -48,14 +59,20 @@ func (b basis) turn(weights []float32) []float32 {
 
 // addBack adds to weights what the coefficients stand for.
 func (b basis) addBack(weights, coefficients []float32) {
-	kernel := make([]float64, b.taps*b.inputs)
-	for output := range b.outputs {
-		for i := range kernel {
-			kernel[i] = float64(coefficients[i*b.outputs+output])
+	size := b.taps * b.inputs
+	kernels := make([]float64, together*size)
+	for first := 0; first < b.outputs; first += together {
+		count := min(together, b.outputs-first)
+		for i := range size {
+			for output, c := range coefficients[i*b.outputs+first:][:count] {
+				kernels[output*size+i] = float64(c)
+			}
 		}
-		b.turnKernel(kernel, &inverseDCT)
-		for i, w := range kernel {
-			weights[output*len(kernel)+i] += float32(w)
+		for output := range count {
+			b.turnKernel(kernels[output*size:][:size], &inverseDCT)
+		}
+		for i, w := range kernels[:count*size] {
+			weights[first*size+i] += float32(w)
 		}
 	}
 }

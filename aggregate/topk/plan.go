@@ -90,18 +90,33 @@ func (p largePart) elect(tally []uint32, lots *rand.PCG) []uint32 {
 	return top(ranks, p.quota)
 }
 
-// top returns, ascending, the indices of the k highest ranks.
+// top returns, ascending, the indices of the k highest ranks. Of equals, the later win.
 func top(ranks []uint32, k int) []uint32 {
-	keys := make([]uint64, len(ranks))
-	for i, rank := range ranks {
-		keys[i] = uint64(rank)<<32 | uint64(i)
+	// The kth highest is found a byte at a time, from the top. equals of that rank are chosen.
+	least, equals := uint32(0), k
+	for shift := 24; shift >= 0; shift -= 8 {
+		var counts [256]int
+		for _, rank := range ranks {
+			if (rank^least)>>shift>>8 == 0 {
+				counts[rank>>shift&0xff]++
+			}
+		}
+		digit := len(counts) - 1
+		for ; counts[digit] < equals; digit-- {
+			equals -= counts[digit]
+		}
+		least |= uint32(digit) << shift
 	}
-	slices.Sort(keys)
 	chosen := make([]uint32, k)
-	for i, key := range keys[len(keys)-k:] {
-		chosen[i] = uint32(key)
+	for i, rank := range slices.Backward(ranks) {
+		if rank == least {
+			equals--
+		}
+		if rank > least || rank == least && equals >= 0 {
+			k--
+			chosen[k] = uint32(i)
+		}
 	}
-	slices.Sort(chosen)
 	return chosen
 }
 

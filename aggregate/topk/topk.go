@@ -51,6 +51,7 @@ type Tensor struct {
 type Codec struct {
 	statistics, whole []part
 	large             []largePart
+	longest           int // of the large
 	seed              uint64
 }
 
@@ -74,6 +75,7 @@ func NewCodec(tensors []Tensor, density float64, seed uint64) *Codec {
 				shape = []int{t.Len}
 			}
 			c.large = append(c.large, largePart{part: p, basis: basisOf(shape)})
+			c.longest = max(c.longest, t.Len)
 		}
 	}
 	shareOut(c.large, density)
@@ -165,8 +167,9 @@ func (r *Round) Encode(place int, shared, trained, residual []float32) (words []
 		q, values := quantise(lanes, wholeSpan), p.of(left)
 		words = lanes.Append(words, func(i int) int64 { return take(q, &values[i]) })
 	}
+	buffer := make([]float32, r.codec.longest)
 	for t, p := range r.codec.large {
-		support, coefficients := r.plan[t], p.turn(p.of(left))
+		support, coefficients := r.plan[t], p.turn(buffer, p.of(left))
 		lanes := r.valueLanes(support)
 		var byBand [bands]quantiser
 		for band, scale := range support.Scales {
@@ -222,6 +225,7 @@ func (r *Round) Decode(sum []uint64, roster []int, shared []float32, round uint6
 		sum = lanes.Read(sum, func(i int, count int64) { values[i] += float32(step(count)) })
 	}
 	plan, lots := make(Plan, len(r.plan)), rand.NewPCG(r.codec.seed, round)
+	buffer := make([]float32, r.codec.longest)
 	for t, p := range r.codec.large {
 		support := r.plan[t]
 		lanes := r.valueLanes(support)
@@ -229,7 +233,8 @@ func (r *Round) Decode(sum []uint64, roster []int, shared []float32, round uint6
 		for band, scale := range support.Scales {
 			step[band] = mean(lanes, float64(scale))
 		}
-		coefficients := make([]float32, p.length)
+		coefficients := buffer[:p.length]
+		clear(coefficients)
 		sum = lanes.Read(sum, func(lane int, count int64) {
 			if i, band := p.locate(support, lane); i < p.length {
 				coefficients[i] = float32(step[band](count))

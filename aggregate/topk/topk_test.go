@@ -1,6 +1,7 @@
 package topk
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -227,7 +228,7 @@ func TestBasisIsOrthogonalAndGathersWhatIsAlike(t *testing.T) {
 	for _, shape := range [][]int{{16, 3, 3, 5}, {3, 3, 3, 1}, {7, 9}, {5, 1, 1, 2}, {4, 5, 5, 3}, {11}} {
 		b := basisOf(shape)
 		weights := normal(random, b.outputs*b.taps*b.inputs, 1)
-		coefficients, back := b.turn(weights), make([]float32, len(weights))
+		coefficients, back := b.turn(make([]float32, len(weights)), weights), make([]float32, len(weights))
 		b.addBack(back, coefficients)
 		if got, want := energy(coefficients), energy(weights); math.Abs(got/want-1) > 1e-6 {
 			t.Errorf("%v: the turn took the energy from %v to %v", shape, want, got)
@@ -238,7 +239,43 @@ func TestBasisIsOrthogonalAndGathersWhatIsAlike(t *testing.T) {
 			}
 		}
 	}
-	if c := basisOf([]int{16, 3, 3, 5}).turn(slices.Repeat([]float32{1}, 16*9*5)); energy(c[blockLen:]) > 1e-9 {
+	if c := basisOf([]int{16, 3, 3, 5}).turn(make([]float32, 16*9*5), slices.Repeat([]float32{1}, 16*9*5)); energy(c[blockLen:]) > 1e-9 {
 		t.Errorf("a constant update left energy %v outside the first block", energy(c[blockLen:]))
+	}
+}
+
+func TestTopIsTheEndOfASort(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 200 {
+		ranks, bits := make([]uint32, 1+random.IntN(300)), random.Uint32()&random.Uint32()&random.Uint32()
+		order := make([]uint32, len(ranks))
+		for i := range ranks {
+			ranks[i], order[i] = random.Uint32()&bits, uint32(i) // few bits, so that there are ties
+		}
+		slices.SortStableFunc(order, func(a, b uint32) int { return cmp.Compare(ranks[a], ranks[b]) })
+		k := 1 + random.IntN(len(ranks))
+		if got, want := top(ranks, k), slices.Sorted(slices.Values(order[len(order)-k:])); !slices.Equal(got, want) {
+			t.Fatalf("the top %d of %v are %v, want %v", k, ranks, got, want)
+		}
+	}
+}
+
+func TestFrozenTensorsCostNothingAndStay(t *testing.T) {
+	frozen := slices.Clone(tensors)
+	for i := range 3 {
+		frozen[i].Frozen = true
+	}
+	const still = statistics + 33 + 32*9*8
+	random, weights := rand.New(rand.NewPCG(1, 1)), []uint32{1}
+	for _, density := range []float64{0.25, 1} {
+		round := NewCodec(frozen, density, 1).Round(nil, weights)
+		if got, want := round.Words(), NewCodec(tensors[3:], density, 1).Round(nil, weights).Words(); got != want {
+			t.Errorf("the vector has %d words, and %d without those tensors", got, want)
+		}
+		shared := normal(random, stateLen, 1)
+		words, _, err := round.Encode(0, shared, normal(random, stateLen, 1), nil)
+		if next, _ := round.Decode(words, places(1), shared, 1); err != nil || !slices.Equal(next[:still], shared[:still]) {
+			t.Errorf("a frozen tensor moved, or %v", err)
+		}
 	}
 }

@@ -97,11 +97,18 @@ func (e *Engine) giveBack(buffer []float32) {
 	e.spare = append(e.spare, buffer)
 }
 
+// Allocate returns n zeros, for an array that kernels will go through often.
+func Allocate(n int) []float32 {
+	values := make([]float32, n)
+	askHugePages(values)
+	return values
+}
+
 // Resize sets the length of *buffer to n and returns it, allocating only to grow.
 // The contents are unspecified.
 func Resize(buffer *[]float32, n int) []float32 {
 	if cap(*buffer) < n {
-		*buffer = make([]float32, n)
+		*buffer = Allocate(n)
 	}
 	*buffer = (*buffer)[:n]
 	return *buffer

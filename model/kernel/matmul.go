@@ -125,7 +125,7 @@ func (e *Engine) piece(col, at, depth int) []float32 {
 
 // copyPanels cuts src into panels of one width, or with zero of the tiles' own widths.
 func (e *Engine) copyPanels(dst []float32, src Rows, rows, cols, width int) {
-	const together = 32 // rows, so that the source is read nearly in order
+	const together = 16 // rows, so that the source is read nearly in order
 	for row := 0; row < rows; row += together {
 		for col, n := 0, 0; col < cols; col += n {
 			if n = min(width, cols-col); width == 0 {

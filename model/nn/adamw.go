@@ -43,7 +43,7 @@ func NewAdamW(params []Param) *AdamW {
 			size += min(pieceLen, p.Len-at)
 		}
 	}
-	a.m, a.v = make([]float32, size), make([]float32, size)
+	a.m, a.v = kernel.Allocate(size), kernel.Allocate(size)
 	return a
 }
 

@@ -3,6 +3,8 @@ package nn
 import (
 	"math"
 	"math/rand/v2"
+
+	"consilium/model/kernel"
 )
 
 // A Param is a named stretch of the flat state.
@@ -43,7 +45,7 @@ func (n *Network) declare(p Param) Param {
 
 // InitialState draws the starting weights. They are the same bits on every CPU.
 func (n *Network) InitialState(seed uint64) []float32 {
-	state := make([]float32, n.size)
+	state := kernel.Allocate(n.size)
 	random := rand.NewPCG(seed, 0)
 	for _, p := range n.params {
 		values, root := p.Of(state), float32(math.Sqrt(float64(p.fanIn)))
