@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -29,11 +28,7 @@ func savedBytes(t testing.TB, m *Model) []byte {
 
 func loadBytes(t *testing.T, file []byte) (*Model, error) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "model.safetensors")
-	if err := os.WriteFile(path, file, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return Load(path)
+	return Load(writeTemporary(t, file))
 }
 
 func splitFile(file []byte) (header string, body []byte) {

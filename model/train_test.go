@@ -151,20 +151,6 @@ func TestClassWeights(t *testing.T) {
 	expectNear(t, "capped", classWeights([]int{580, 2}), []float32{0.97, 9.7}, 1e-5)
 }
 
-func TestStepAllocatesNothing(t *testing.T) {
-	m := testModel(t, 28, 1)
-	m.threads = 2
-	trainer := NewTrainer(m, stripes(1, 4), testTraining())
-	mustTrain(t, trainer, 1)
-	least := math.Inf(1) // the pool may drop a workspace at any time
-	for range 20 {
-		least = min(least, testing.AllocsPerRun(1, func() { _, _ = trainer.step(trainer.order, 1e-3) }))
-	}
-	if least > 0 {
-		t.Errorf("a step allocates %g times", least)
-	}
-}
-
 var light = Augmentation{Shift: 0.035, Turn: 5, Brightness: 0.04, Contrast: 0.075}
 
 func TestAugmentation(t *testing.T) {

@@ -112,17 +112,19 @@ func (h *home) weightsPage(hash string, page uint64) []byte {
 	return piece[:n]
 }
 
-func (ask asker) weights(hash string, w io.Writer) error {
-	for page := range uint64(model.MaxFileBytes/weightsPage + 1) {
-		piece, err := ask(question{Weights: hash, Page: page})
-		if err != nil || len(piece) > weightsPage {
-			return errors.Join(err, errNothingNew)
+func (h *home) fetchWeights(ask asker, hash string) error {
+	return h.keepWeights(hash, func(w io.Writer) error {
+		for page := range uint64(model.MaxFileBytes/weightsPage + 1) {
+			piece, err := ask(question{Weights: hash, Page: page})
+			if err != nil || len(piece) > weightsPage {
+				return errors.Join(err, errNothingNew)
+			}
+			if _, err := w.Write(piece); err != nil || len(piece) < weightsPage {
+				return err
+			}
 		}
-		if _, err := w.Write(piece); err != nil || len(piece) < weightsPage {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // begin stores the first state. A site that lacks the weights for it has a head that names none.
@@ -175,7 +177,7 @@ func (s *site) awaitPretrained(ctx context.Context) (err error) {
 		var unwritable *os.PathError
 		for _, hash := range s.missingWeights() {
 			s.askAround(ctx, network, admitted, func(ask asker) (store.Change, error) {
-				err := s.keepWeights(hash, func(w io.Writer) error { return ask.weights(hash, w) })
+				err := s.fetchWeights(ask, hash)
 				_ = errors.As(err, &unwritable)
 				return store.Change{}, err
 			})
