@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"consilium/store"
@@ -48,6 +49,14 @@ func (s *site) Backup(_ context.Context, w io.Writer) error {
 		}
 		if err != nil {
 			return err
+		}
+	}
+	missing := s.missingWeights()
+	for _, hash := range s.founding.Pretrained() {
+		if !slices.Contains(missing, hash) {
+			if err := add(weightsEntry(hash), copyOf(os.DirFS(s.dir), weightsEntry(hash))); err != nil {
+				return err
+			}
 		}
 	}
 	if err := errors.Join(add(dumpEntry, s.store.Dump), archive.SetComment(backupLabel+backupFormat)); err != nil {
@@ -123,11 +132,19 @@ func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error)
 	if err != nil {
 		return nil, err
 	}
+	for _, hash := range h.founding.Pretrained() {
+		if err := h.keepWeights(hash, copyOf(archive, weightsEntry(hash))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
 	s, err := openSite(ctx, h, false)
 	if err != nil {
 		return nil, err
 	}
-	_, err = s.Audit(ctx)
+	head, _, err := s.position()
+	if err == nil && (begun(head) || head.Height > 0) {
+		_, err = s.Audit(ctx)
+	}
 	return h, errors.Join(err, s.Close())
 }
 
@@ -141,7 +158,7 @@ func (h *home) moveTo(dir string) error {
 			return fmt.Errorf("%s is the home of another site or federation than the backup's; restore to a new --home", dir)
 		}
 	}
-	for _, name := range append([]string{storeDir}, backedUp...) {
+	for _, name := range append([]string{storeDir, weightsDir}, backedUp...) {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/node/admin"
+	"consilium/node/charter"
 	"consilium/store"
 )
 
@@ -120,13 +121,26 @@ func (h *home) checkImages(ctx context.Context) []Check {
 	return append(checks, h.timeRound(ctx, images))
 }
 
+// currentRules falls back on the founding charter, since the check of the store reports why there is no better.
+func (h *home) currentRules(ctx context.Context) *charter.Charter {
+	rules := *h.founding
+	if site, err := Connect(ctx, h.dir); err == nil {
+		status, _ := site.Status(ctx)
+		for _, setting := range status.ChangedSettings {
+			_, _ = rules.Set(setting) // it was checked when it passed
+		}
+		_ = site.Close()
+	}
+	return &rules
+}
+
 func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
-	rules := h.founding
+	rules := h.currentRules(ctx)
 	first := make([]int, min(timedImages, images.Train.Len()))
 	for i := range first {
 		first[i] = i
 	}
-	if err := rules.Spec().CheckMemory(min(rules.Train.Batch, images.Train.Len()), 1); err != nil {
+	if err := checkMemory(rules, images); err != nil {
 		return finding("memory", "", err)
 	}
 	m, err := model.New(rules.Spec(), 0)
@@ -174,4 +188,11 @@ func (s *site) tryPeers(ctx context.Context) (peers []admin.Peer, err error) {
 		}
 	}
 	return peers, nil
+}
+
+func peersOf(rules *charter.Charter) (peers []aggregate.Peer) {
+	for _, m := range rules.Keyring() {
+		peers = append(peers, aggregate.Peer{Member: m})
+	}
+	return peers
 }

@@ -124,10 +124,11 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	for _, name := range slices.Sorted(maps.Keys(s.Abstained)) {
 		step.Abstained = append(step.Abstained, name+" abstained: "+s.Abstained[name].String())
 	}
-	if _, satOut := s.Abstained[l.self.Name]; s.Void != "" {
-		l.problem = strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + "."
-	} else if !satOut {
+	if _, satOut := s.Abstained[l.self.Name]; !satOut {
 		l.problem = ""
+	}
+	if s.Void != "" { // only this site knows the cause of its own failure, so that stays
+		l.problem = strings.TrimSpace(strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + ". " + l.problem)
 	}
 	if l.Step == nil {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
+	"fmt"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -23,11 +24,12 @@ type learner interface {
 
 // builtIn trains one of package model's networks.
 type builtIn struct {
-	model   *model.Model
-	trainer *model.Trainer
-	data    *data.Source
-	probe   int
-	seed    uint64
+	model    *model.Model
+	trainer  *model.Trainer
+	data     *data.Source
+	probe    int
+	seed     uint64
+	tooLarge error
 }
 
 func newBuiltIn(c *charter.Charter, site string, d *data.Source) (*builtIn, error) {
@@ -36,7 +38,18 @@ func newBuiltIn(c *charter.Charter, site string, d *data.Source) (*builtIn, erro
 		return nil, err
 	}
 	training := c.Training(site)
-	return &builtIn{model: m, trainer: model.NewTrainer(m, d.Train, training), data: d, probe: c.Explain.Probe, seed: training.Seed}, nil
+	return &builtIn{model: m, trainer: model.NewTrainer(m, d.Train, training), data: d, probe: c.Explain.Probe, seed: training.Seed, tooLarge: checkMemory(c, d)}, nil
+}
+
+// checkMemory's verdict never stops a node, whose vote is needed to lower the batch.
+func checkMemory(c *charter.Charter, d *data.Source) error {
+	if d.Train.Len() == 0 {
+		return nil
+	}
+	if err := c.Spec().CheckMemory(min(c.Train.Batch, d.Train.Len()), 1); err != nil {
+		return fmt.Errorf("%w (the members can change it with 'consilium set train.batch=N')", err)
+	}
+	return nil
 }
 
 func (b *builtIn) trainCount() int { return b.data.Train.Len() }
@@ -48,6 +61,9 @@ func (b *builtIn) reseed() {
 }
 
 func (b *builtIn) train(ctx context.Context, weights []float32, round int, progress func(float64)) ([]float32, float64, error) {
+	if b.tooLarge != nil {
+		return nil, 0, b.tooLarge
+	}
 	if err := b.model.SetState(weights); err != nil {
 		return nil, 0, err
 	}

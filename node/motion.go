@@ -243,7 +243,10 @@ func (n *Node) check(motion aggregate.Motion) error {
 	case motion.Kind == aggregate.Extend && (motion.Number < 1 || motion.Number > charter.MaxRounds-n.rules.Rounds):
 		return fmt.Errorf("the run cannot be extended by %d rounds; give a number from 1 to %d", motion.Number, charter.MaxRounds-n.rules.Rounds)
 	}
-	_, err := n.rules.After(motion)
+	amended, err := n.rules.After(motion)
+	if err == nil && amended.Train.Batch > n.rules.Train.Batch {
+		err = checkMemory(amended, n.images)
+	}
 	return err
 }
 

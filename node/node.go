@@ -25,7 +25,8 @@ type Node struct {
 	reloading  sync.Mutex
 	stopAdmin  func() error
 	view       atomic.Pointer[view] // nil while the node starts
-	calls      chan func() error    // run by the loop
+	asking     atomic.Pointer[asking]
+	calls      chan func() error // run by the loop
 
 	// Owned by the loop.
 	live
@@ -85,9 +86,6 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 			return nil, err
 		}
 	}
-	if err := n.checkMemory(); err != nil {
-		return nil, err
-	}
 	if err := n.awaitPretrained(ctx); err != nil {
 		return nil, err
 	}
@@ -97,19 +95,11 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 	if err := n.relink(n.machine.Standing(time.Now())); err != nil {
 		return nil, err
 	}
+	if err := checkMemory(n.rules, n.images); err != nil {
+		n.problem = fmt.Sprintf("This site will only relay and vote: %v.", err)
+	}
 	n.publish()
 	return n, nil
-}
-
-func (n *Node) checkMemory() error {
-	_, rules, err := n.position()
-	if err != nil || n.images.Train.Len() == 0 {
-		return err
-	}
-	if err := rules.Spec().CheckMemory(min(rules.Train.Batch, n.images.Train.Len()), 1); err != nil {
-		return fmt.Errorf("%w (the members can change it with 'consilium set train.batch=N')", err)
-	}
-	return nil
 }
 
 // resume makes the round's machine from the store: at the start, after a

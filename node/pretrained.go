@@ -1,35 +1,47 @@
 package node
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
-	"consilium/aggregate"
 	"consilium/model"
 	"consilium/node/charter"
-	"consilium/store"
 )
 
 const weightsPage = 4 << 20
 
-const lacksWeights = "this site lacks the charter's pretrained weights; 'consilium run' gets them from a member that has them, " +
-	"or put the file beside the charter and run 'consilium join' again"
+const lacksWeights = "this site has no sound copy of the charter's pretrained weights; put the file beside the charter and run 'consilium join' again. " +
+	"A site that has no model yet also gets it from a member, by 'consilium run'"
 
-func (h *home) weightsPath(hash string) string {
-	return filepath.Join(h.dir, weightsDir, hash+".safetensors")
+var errOtherWeights = errors.New("its copy of the weights is damaged")
+
+// weightsEntry is a pretrained file's name within a home or a backup.
+func weightsEntry(hash string) string { return weightsDir + "/" + hash + ".safetensors" }
+
+func (h *home) weightsPath(hash string) string { return h.path(weightsEntry(hash)) }
+
+func copyOf(files fs.FS, name string) func(io.Writer) error {
+	return func(w io.Writer) error {
+		file, err := files.Open(name)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(w, io.LimitReader(file, model.MaxFileBytes))
+		return errors.Join(err, file.Close())
+	}
 }
 
-// missingWeights lists the hashes of the charter's pretrained files that the home lacks.
+// missingWeights lists the hashes of the charter's pretrained files that the home lacks, or holds damaged.
 func (h *home) missingWeights() []string {
 	return slices.DeleteFunc(h.founding.Pretrained(), func(hash string) bool {
-		_, err := os.Stat(h.weightsPath(hash))
-		return err == nil
+		found, _ := charter.HashFile(h.weightsPath(hash)) // a file that cannot be read has no hash that counts
+		return found == hash
 	})
 }
 
@@ -46,11 +58,7 @@ func (h *home) startingModel() (*model.Model, error) {
 	}
 	var paths []string
 	for _, hash := range h.founding.Pretrained() {
-		path := h.weightsPath(hash)
-		if found, err := charter.HashFile(path); found != hash {
-			return nil, errors.Join(fmt.Errorf("%s is damaged; delete it, and 'consilium run' gets it again", path), err)
-		}
-		paths = append(paths, path)
+		paths = append(paths, h.weightsPath(hash))
 	}
 	return h.founding.Start(paths...)
 }
@@ -70,27 +78,23 @@ func (h *home) keepWeights(hash string, fill func(io.Writer) error) error {
 		return err
 	}
 	if found, err := charter.HashFile(file.Name()); found != hash {
-		return errors.Join(errNothingNew, err)
+		return cmp.Or(err, errOtherWeights)
 	}
 	return os.Rename(file.Name(), path)
 }
 
 // takeWeights copies those of the files that the charter names.
 func (h *home) takeWeights(files []string) error {
+	missing := h.missingWeights()
+	if len(missing) == 0 {
+		return nil
+	}
 	for _, path := range files {
-		if len(h.missingWeights()) == 0 {
-			break
-		}
-		hash, _ := charter.HashFile(path) // a file that cannot be read has no hash that counts
-		if !slices.Contains(h.missingWeights(), hash) {
+		hash, _ := charter.HashFile(path)
+		if !slices.Contains(missing, hash) {
 			continue
 		}
-		source, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		err = h.keepWeights(hash, func(w io.Writer) error { _, err := io.Copy(w, source); return err })
-		if err := errors.Join(err, source.Close()); err != nil {
+		if err := h.keepWeights(hash, copyOf(os.DirFS(filepath.Dir(path)), filepath.Base(path))); err != nil {
 			return fmt.Errorf("copying %s into the home: %w; check that the disk has room", path, err)
 		}
 	}
@@ -116,7 +120,7 @@ func (h *home) fetchWeights(ask asker, hash string) error {
 	return h.keepWeights(hash, func(w io.Writer) error {
 		for page := range uint64(model.MaxFileBytes/weightsPage + 1) {
 			piece, err := ask(question{Weights: hash, Page: page})
-			if err != nil || len(piece) > weightsPage {
+			if err != nil || len(piece) > weightsPage || len(piece) == 0 && page == 0 {
 				return errors.Join(err, errNothingNew)
 			}
 			if _, err := w.Write(piece); err != nil || len(piece) < weightsPage {
@@ -125,73 +129,4 @@ func (h *home) fetchWeights(ask asker, hash string) error {
 		}
 		return nil
 	})
-}
-
-// begin stores the first state. A site that lacks the weights for it has a head that names none.
-func (s *site) begin(joining bool) error {
-	_, encoded, err := s.store.Head()
-	if err != nil {
-		return err
-	}
-	// A head that cannot be decoded is reported by whoever needs it.
-	if head, err := aggregate.DecodeHead(encoded); encoded != nil && (err != nil || begun(head)) {
-		return nil //nolint:nilerr // as above
-	}
-	change := store.Change{Step: &store.Step{Head: aggregate.NewHead(s.federation, aggregate.Hash{}).Encode(), Complete: joining}}
-	if len(s.missingWeights()) == 0 {
-		initial, err := s.startingModel()
-		if err != nil {
-			return err
-		}
-		state, hash := aggregate.State{Weights: initial.State()}.Encode()
-		change.Checkpoint, change.Step.Head = &store.Checkpoint{Hash: hash, State: state}, aggregate.NewHead(s.federation, hash).Encode()
-	}
-	return s.store.Commit(change)
-}
-
-func begun(head aggregate.Head) bool { return head.State != aggregate.Hash{} }
-
-// awaitPretrained asks the members for the weights until it has them, unless the site has begun.
-func (s *site) awaitPretrained(ctx context.Context) (err error) {
-	head, rules, err := s.position()
-	if err != nil || begun(head) {
-		return err
-	}
-	admitted := s.admitted(head, peersOf(rules))
-	network, err := s.openNetwork(admitted, s.settings.Listen)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, network.Close()) }()
-	for _, key := range admitted {
-		if key != s.self.SigningKey {
-			_ = network.Dial(key[:], s.addresses(key)) // a contact with a bad address stays unlinked
-		}
-	}
-	for len(s.missingWeights()) > 0 {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(errandPause):
-		}
-		var unwritable *os.PathError
-		for _, hash := range s.missingWeights() {
-			s.askAround(ctx, network, admitted, func(ask asker) (store.Change, error) {
-				err := s.fetchWeights(ask, hash)
-				_ = errors.As(err, &unwritable)
-				return store.Change{}, err
-			})
-		}
-		if unwritable != nil {
-			return fmt.Errorf("keeping the pretrained weights: %w; check that the disk has room", unwritable)
-		}
-	}
-	return s.begin(false)
-}
-
-func peersOf(rules *charter.Charter) (peers []aggregate.Peer) {
-	for _, m := range rules.Keyring() {
-		peers = append(peers, aggregate.Peer{Member: m})
-	}
-	return peers
 }

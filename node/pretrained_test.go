@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,8 +31,10 @@ func TestWeightsComeInPagesAndOnlyTheChartersAreKeptOrServed(t *testing.T) {
 		check(t, giver.takeWeights([]string{"absent", savedModel(t, 1), path}))
 
 		honest := asker(func(q question) ([]byte, error) { return giver.weightsPage(q.Weights, q.Page), nil })
-		lying := asker(func(q question) ([]byte, error) { return slices.Delete(giver.weightsPage(q.Weights, q.Page), 0, 1), nil })
-		if taker.fetchWeights(lying, hash) == nil || len(must(os.ReadDir(filepath.Dir(taker.weightsPath(hash))))) > 0 {
+		lying := asker(func(q question) ([]byte, error) {
+			return slices.Delete(giver.weightsPage(q.Weights, q.Page), 0, 1), nil
+		})
+		if !errors.Is(taker.fetchWeights(lying, hash), errOtherWeights) || len(must(os.ReadDir(filepath.Dir(taker.weightsPath(hash))))) > 0 {
 			t.Error("a file with another hash was kept")
 		}
 		check(t, taker.fetchWeights(honest, hash))

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/ed25519"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -29,7 +30,12 @@ func (s *site) Status(ctx context.Context) (admin.Status, error) {
 		Name: s.self.Name, Federation: hex.EncodeToString(s.federation[:]), Round: h.head.Round, Rounds: rules.Rounds, Height: h.head.Height,
 		Done: h.head.Stage == aggregate.Done, Paused: h.head.Paused, StateHash: hex.EncodeToString(h.head.State[:]),
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
-		WaitingFor: []string{}, Dropped: map[string]int64{},
+		ChangedSettings: []string{}, WaitingFor: []string{}, Dropped: map[string]int64{},
+	}
+	for _, motion := range h.head.Motions {
+		if motion.Kind == aggregate.Set {
+			status.ChangedSettings = append(status.ChangedSettings, motion.Setting)
+		}
 	}
 	if !begun(h.head) {
 		status.StateHash, status.Problem = "", lacksWeights
@@ -53,10 +59,11 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	status.Running = true
 	v := n.view.Load()
 	if v == nil {
-		status.Phase, status.Why = "starting", "The node is reading its images and its store."
-		if status.StateHash == "" {
-			status.Why = "The node is reading its images, or asking the members for the pretrained weights. One of them must have joined with the file beside the charter."
-			status.Problem = ""
+		status.Phase, status.Why, status.Problem = "starting", "The node is reading its images and its store.", ""
+		if a := n.asking.Load(); a != nil {
+			status.Why = "The node is asking its neighbours for the pretrained weights. One that 'consilium peers' shows as linked must have them."
+			traffic := a.network.Traffic()
+			status.Problem, status.BytesSent, status.BytesReceived = a.problem, traffic.Sent, traffic.Received
 		}
 		return status, err
 	}
@@ -132,6 +139,10 @@ func (s *site) describePeer(m aggregate.Member) admin.Peer {
 
 // Peers lists the other members.
 func (s *site) Peers(context.Context) ([]admin.Peer, error) {
+	return s.peersBy(func(ed25519.PublicKey) (bool, string) { return false, "this site's node is not running" })
+}
+
+func (s *site) peersBy(link func(ed25519.PublicKey) (direct bool, problem string)) ([]admin.Peer, error) {
 	_, rules, err := s.position()
 	if err != nil {
 		return nil, err
@@ -140,7 +151,8 @@ func (s *site) Peers(context.Context) ([]admin.Peer, error) {
 	for _, m := range rules.Keyring() {
 		if m != s.self.Keys() {
 			p := s.describePeer(m)
-			p.Problem = "this site's node is not running"
+			p.Direct, p.Problem = link(m.Signing[:])
+			p.Connected = p.Direct
 			peers = append(peers, p)
 		}
 	}
@@ -148,10 +160,13 @@ func (s *site) Peers(context.Context) ([]admin.Peer, error) {
 }
 
 // Peers lists the other members, and the newcomers that may connect.
-func (n *Node) Peers(ctx context.Context) ([]admin.Peer, error) {
+func (n *Node) Peers(context.Context) ([]admin.Peer, error) {
+	if a := n.asking.Load(); a != nil {
+		return n.peersBy(a.network.Link)
+	}
 	v := n.view.Load()
 	if v == nil {
-		return n.site.Peers(ctx)
+		return n.peersBy(func(ed25519.PublicKey) (bool, string) { return false, "this site's node is still starting" })
 	}
 	peers := []admin.Peer{}
 	for _, known := range v.Peers {

@@ -44,7 +44,8 @@ func runCommand() *cobra.Command {
 
 func runNode(ctx context.Context, home string, untilDone bool, logger *log.Logger) (err error) {
 	if node.LacksWeights(home) {
-		logger.Print("The home lacks the charter's pretrained weights. If it has no model yet, the node waits for a member to give them.")
+		logger.Print("The home lacks the charter's pretrained weights. If it has no model yet, the node waits for a member to give them;\n" +
+			"'consilium status' and 'consilium peers' say how that goes.")
 	}
 	n, err := node.Open(ctx, home, nil)
 	if err != nil {
@@ -64,6 +65,10 @@ func runNode(ctx context.Context, home string, untilDone bool, logger *log.Logge
 	if images := n.Images(); images.Train > 0 {
 		logger.Printf("Images to train on: %d, to validate: %d, to test: %d.", images.Train, images.Validation, images.Test)
 		printFindings(logger.Writer(), images)
+	}
+
+	if status.Problem != "" {
+		logger.Print(plain(status.Problem))
 	}
 
 	ctx, stop := context.WithCancel(ctx)

@@ -45,6 +45,8 @@ type Status struct {
 	Done       bool   `json:"done"`
 	Paused     bool   `json:"paused"`
 	StateHash  string `json:"state_hash"`
+	// ChangedSettings holds KEY=VALUE for each set motion that has passed, in order.
+	ChangedSettings []string `json:"changed_settings"`
 	// WaitingFor names the members that the phase waits for. Why says the same in a sentence.
 	WaitingFor []string `json:"waiting_for"`
 	Why        string   `json:"why"`
