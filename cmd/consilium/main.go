@@ -59,7 +59,7 @@ func parent(name, short string, children ...*cobra.Command) *cobra.Command {
 }
 
 // gcPercent is low because the heap is a few large arrays, which cost little to collect and much to keep twice.
-const gcPercent = 25
+const gcPercent = 50
 
 func main() {
 	if os.Getenv("GOGC") == "" {

@@ -166,7 +166,7 @@ def published(folder: Path) -> None:
         images = torch.tensor(batch["images"]).reshape(batch["shape"]).permute(0, 3, 1, 2)
         with torch.no_grad():
             if path.stem.startswith("vit"):
-                from transformers import ViTConfig, ViTForImageClassification
+                from transformers import ViTConfig, ViTForImageClassification  # type: ignore[import-not-found]
 
                 vit = ViTForImageClassification.from_pretrained(None, config=ViTConfig(num_labels=1000), state_dict=load_file(path))
                 logits = vit.eval()((images - 0.5) / 0.5).logits
