@@ -33,6 +33,14 @@ type Config struct {
 	RoundTimeout time.Duration
 	DropoutAfter time.Duration
 	Tensors      []topk.Tensor
+	// Participation is the share of the sites that train in a round; zero means all.
+	Participation float64
+	// Seats is the most training cohorts that a member may stand in; zero means any number.
+	Seats int
+	// Patience is how many rounds with no better validation score end the run; zero means never.
+	Patience int
+	Momentum float64 // FedAvgM's
+	Drift    bool    // steps give SCAFFOLD's
 	// Counts and Sums are the lengths of the two parts of Scores.
 	Counts, Sums int
 	// Merit ranks checkpoints by their summed validation scores. It must give
@@ -74,6 +82,8 @@ type Work struct {
 	// Repeat says that a sum over this state may have been read before. Were the
 	// sites to train just as they did then, two rosters would differ by one site's update.
 	Repeat bool
+	// Paired asks for one more evaluation at the end: the best checkpoint's, on validation.
+	Paired bool
 }
 
 // Reason is why a site sits out a round.
@@ -131,6 +141,8 @@ type Step struct {
 
 	TakePending   bool // the pending residual becomes the residual; else it is dropped
 	ClearResidual bool
+	// Drift is the mean update less this site's, if the rules ask for it and this site was counted.
+	Drift []float32
 
 	Abstained map[string]Reason // by name
 	Void      string            // why a round changed nothing

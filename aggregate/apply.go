@@ -31,10 +31,13 @@ func (m *Machine) apply(now time.Time) error {
 	}
 	after := &step.After
 	after.Height, after.Previous, after.Cohort, after.Scores, after.Blind = m.head.Height+1, r.hash(), r.Cohort, Hash{}, blind
+	after.Seats = m.seatsAfter(r)
+	members := m.members
 	switch {
 	case blind:
 		after.Cohort, step.Void = nil, "its sum could not be unmasked"
 	case r.Motion != nil:
+		members = r.Motion.Motion.Apply(members)
 		if err := m.applyMotion(step, r.Motion.Motion); err != nil {
 			return err
 		}
@@ -42,6 +45,9 @@ func (m *Machine) apply(now time.Time) error {
 		after.Stage = Done
 	case len(m.cohort.offers) > 0:
 		m.applyRound(step, r, shares)
+	}
+	if !blind && after.Stage == Training && m.outOfSeats(after.Seats, members) {
+		after.Stage, after.Voids = Scoring, 0
 	}
 	if step.TakePending {
 		m.residual = m.pending
@@ -143,17 +149,19 @@ func (m *Machine) applySum(step *Step, sum []uint64, roster []int) {
 
 	after := &step.After
 	after.Scores, after.Voids = scoresHash(step.Link.Scores), 0
-	if merit := m.config.Merit(scores[OnValidation]); after.Round > 0 && merit >= after.BestMerit {
-		after.BestRound, after.BestState, after.BestMerit = after.Round, after.State, merit
-	}
-	if after.Stage == Scoring {
+	if m.rank(after, scores); after.Stage == Scoring {
 		after.Stage = Attesting
 		return
 	}
 	after.Round++
-	after.Stage = stageAfter(after.Round, m.config.Rounds)
+	if after.Stage = stageAfter(after.Round, m.config.Rounds); after.Stops(m.config.Patience) {
+		after.Stage = Scoring
+	}
 	weights, plan := m.cohort.update.Decode(sum, roster, m.state.Weights, uint64(after.Round))
-	m.state = State{Round: after.Round, Weights: weights, Plan: plan}
+	if step.TakePending = m.pending != nil && slices.Contains(roster, m.cohort.place(m.self)); step.TakePending && m.sent != nil {
+		step.Drift = m.drift(weights)
+	}
+	velocity := m.withMomentum(weights)
+	m.state = State{Round: after.Round, Weights: weights, Plan: plan, Velocity: velocity}
 	step.State, after.State = m.state.Encode()
-	step.TakePending = m.pending != nil && slices.Contains(roster, m.cohort.place(m.self))
 }

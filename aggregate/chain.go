@@ -18,6 +18,7 @@ type Link struct {
 type Entry struct {
 	Start   *Attested // nil in a rollback past a height that could not be applied
 	Roster  []string
+	Offered []string // for the next height
 	Motion  *Motion
 	Signers []string // of the motion
 	Scores  []Scores // they describe the state at Start
@@ -90,6 +91,9 @@ func (c *Chain) read(link Link, height uint64, verify bool) (r record, e Entry, 
 	e.Start = r.Start
 	for _, counted := range r.Roster {
 		e.Roster = append(e.Roster, c.members[counted.Member].Name)
+	}
+	for _, offer := range r.Cohort {
+		e.Offered = append(e.Offered, c.members[offer.Member].Name)
 	}
 	if r.Motion != nil {
 		e.Motion, e.Signers = &r.Motion.Motion, c.signerNames(r.Motion.Signers)

@@ -25,19 +25,30 @@ func (m *Machine) seatCohort() (cohort, error) {
 	if !m.needsCohort() || len(m.head.Cohort) == 0 {
 		return c, nil
 	}
-	var weights []uint32
 	for _, e := range m.head.Cohort {
 		msg := m.book(m.head.Height-1).find(kindOffer, e)
 		if msg == nil {
 			return c, errors.New("an offer of the current cohort is missing")
 		}
+		c.offers = append(c.offers, msg)
+	}
+	if m.head.Stage == Training {
+		if c.offers = m.choose(c.offers); c.offers == nil {
+			return c, nil
+		}
+	}
+	var weights []uint32
+	for _, msg := range c.offers {
 		o := msg.body.(*offer)
-		c.offers, c.masks, weights = append(c.offers, msg), append(c.masks, o.Mask), append(weights, o.Weight)
+		c.masks, weights = append(c.masks, o.Mask), append(weights, o.Weight)
 	}
 	c.scores = OnTestBest + 1
 	if m.head.Stage == Training {
 		c.update, c.scores = m.codec.Round(m.state.Plan, weights), OnValidation+1
 		c.words = c.update.Words()
+	}
+	if m.config.paired() {
+		c.scores++
 	}
 	c.words += c.scores*m.scoreWords() + 1
 	return c, nil
@@ -68,7 +79,7 @@ func (m *Machine) startWork(now time.Time) error {
 		return m.Abstain(now, m.head.Height, Restarted)
 	}
 	rolledBack := slices.ContainsFunc(m.head.Motions, func(motion Motion) bool { return motion.Kind == Rollback })
-	m.effects.Work = &Work{Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Repeat: rolledBack || m.head.Voids > 0}
+	m.effects.Work = &Work{Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Repeat: rolledBack || m.head.Voids > 0, Paired: m.config.paired()}
 	return nil
 }
 
@@ -102,6 +113,9 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 		var err error
 		if words, left, err = c.update.Encode(place, m.state.Weights, trained, m.residual); err != nil {
 			return m.Abstain(now, height, NotFinite)
+		}
+		if m.config.Drift {
+			m.sent = topk.Sent(m.state.Weights, trained, m.residual, left)
 		}
 	}
 	for _, s := range scores {

@@ -92,6 +92,9 @@ func (j judge) liveOffers() (held []*message) {
 			held = append(held, newest)
 		}
 	}
+	if !j.couldSeat(held) {
+		return nil
+	}
 	return held
 }
 

@@ -44,6 +44,7 @@ type Machine struct {
 	agreement *agree.Machine
 	cohort    cohort
 	working   bool
+	sent      []float32 // kept for Step.Drift
 	decision  *reveal
 	decidedAt time.Time
 	supplied  []byte
@@ -120,7 +121,7 @@ func (m *Machine) enterHeight(now time.Time) (err error) {
 			delete(m.books, old)
 		}
 	}
-	m.entered, m.decision, m.supplied, m.working = now, nil, nil, false
+	m.entered, m.decision, m.supplied, m.working, m.sent = now, nil, nil, false, nil
 	m.seated, m.offered = m.offered, ownOffer{}
 	m.nextStatus = time.Time{}
 	m.agreement = agree.New(len(m.members), m.self, height, m.patience())

@@ -133,14 +133,14 @@ func (m *Machine) applyMotion(step *Step, motion Motion) error {
 	case Pause, Resume:
 		after.Paused = motion.Kind == Pause
 	case Extend:
-		after.Stage, after.Voids = stageAfter(after.Round, m.config.Rounds+motion.Number), 0
+		after.Stage, after.Voids, after.Stale = stageAfter(after.Round, m.config.Rounds+motion.Number), 0, 0
 	case Rollback:
 		// Nothing here may depend on the height before, which some members may not have applied.
 		state, err := DecodeState(m.supplied)
 		if err != nil {
 			return err
 		}
-		after.Attested = Attested{Stage: stageAfter(state.Round, m.config.Rounds), Round: state.Round, Paused: after.Paused || motion.Pause}
+		after.Attested = Attested{Stage: stageAfter(state.Round, m.config.Rounds), Round: state.Round, Paused: after.Paused || motion.Pause, Seats: after.Seats}
 		step.State, after.State = State{Round: state.Round, Weights: state.Weights}.Encode()
 		step.ClearResidual = true
 	}

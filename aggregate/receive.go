@@ -18,11 +18,13 @@ const (
 	viewsAhead   = 32
 	// smallMessage and perMember bound every message but a contribution and a status.
 	smallMessage, perMember = 2048, 256
+	// perName is for a record's seats, which keep the names of former members too.
+	perName = 80
 )
 
 // MaxMessage bounds the size of a message, whatever motions may pass.
 func (c Config) MaxMessage() int {
-	words := (OnTestBest+1)*(c.Counts+c.Sums) + 1
+	words := (OnTestBest+2)*(c.Counts+c.Sums) + 1
 	for _, t := range c.Tensors {
 		words += t.Len
 	}
@@ -77,7 +79,7 @@ func (m *Machine) checkHeader(raw []byte) (header, error) {
 	if err != nil {
 		return h, err
 	}
-	limit := smallMessage + perMember*len(m.members)
+	limit := smallMessage + perMember*len(m.members) + perName*(len(m.members)+m.passed)
 	switch h.Kind {
 	case kindContribution:
 		limit = m.config.MaxMessage()

@@ -10,27 +10,30 @@ import (
 
 // State is what every site holds, bit for bit, after a round.
 type State struct {
-	Round   int
-	Weights []float32
-	Plan    topk.Plan
+	Round    int
+	Weights  []float32
+	Plan     topk.Plan
+	Velocity []float32 // FedAvgM's
 }
 
 type storedState struct {
-	Round   int       `cbor:"1,keyasint"`
-	Weights []byte    `cbor:"2,keyasint"` // float32, little-endian
-	Plan    topk.Plan `cbor:"3,keyasint"`
+	Round    int       `cbor:"1,keyasint"`
+	Weights  []byte    `cbor:"2,keyasint"` // float32, little-endian
+	Plan     topk.Plan `cbor:"3,keyasint"`
+	Velocity []byte    `cbor:"4,keyasint,omitempty"`
 }
 
 // Encode returns the state's one encoding, and the hash of that.
 func (s State) Encode() ([]byte, Hash) {
 	weights, _ := binary.Append(nil, binary.LittleEndian, s.Weights) // float32 has a fixed size
+	velocity, _ := binary.Append(nil, binary.LittleEndian, s.Velocity)
 	// A buffer left to grow would copy a large model several times over.
-	room := len(weights) + 64
+	room := len(weights) + len(velocity) + 64
 	for _, support := range s.Plan {
 		room += 64 + 5*len(support.Blocks)
 	}
 	encoded := bytes.NewBuffer(make([]byte, 0, room))
-	_ = encoding.MarshalToBuffer(storedState{s.Round, weights, s.Plan}, encoded) // as in encode
+	_ = encoding.MarshalToBuffer(storedState{s.Round, weights, s.Plan, velocity}, encoded) // as in encode
 	return encoded.Bytes(), StateHash(encoded.Bytes())
 }
 
@@ -43,9 +46,15 @@ func DecodeState(encoded []byte) (State, error) {
 	if err := storeDecoding.Unmarshal(encoded, &stored); err != nil {
 		return State{}, fmt.Errorf("decoding a checkpoint: %w", err)
 	}
-	state := State{Round: stored.Round, Weights: make([]float32, len(stored.Weights)/4), Plan: stored.Plan}
-	_, err := binary.Decode(stored.Weights, binary.LittleEndian, state.Weights)
-	return state, err
+	return State{stored.Round, floats(stored.Weights), stored.Plan, floats(stored.Velocity)}, nil
+}
+
+func floats(encoded []byte) (values []float32) {
+	if len(encoded) > 0 {
+		values = make([]float32, len(encoded)/4)
+		_, _ = binary.Decode(encoded, binary.LittleEndian, values) // it has the bytes
+	}
+	return values
 }
 
 // Stage is what a federation does at a height.
@@ -79,6 +88,10 @@ type Attested struct {
 	BestRound int     `cbor:"7,keyasint"` // zero until a trained state has been scored
 	BestState Hash    `cbor:"8,keyasint"`
 	BestMerit float64 `cbor:"9,keyasint"`
+	Plateau
+	// Seats counts, by name, the training cohorts that each site which has offered has stood in.
+	// It is kept only under a budget, and not even a rollback lowers it.
+	Seats map[string]int `cbor:"12,keyasint,omitempty"`
 }
 
 // Head is all that a member needs of the heights behind it.

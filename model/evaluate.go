@@ -16,9 +16,18 @@ const evaluatePixels = 32 * 32 * 32
 // Evaluate scores the model on a set. The metrics hold the exact AUC; the tally is for summing
 // with other sites'. An empty set gives zeros.
 func (m *Model) Evaluate(ctx context.Context, set *data.Set) (Metrics, Tally, error) {
+	outcomes, err := m.outcomes(ctx, set)
+	if err != nil {
+		return Metrics{}, Tally{}, err
+	}
+	metrics, tally := measure(outcomes, m.spec.Classes)
+	return metrics, tally, nil
+}
+
+func (m *Model) outcomes(ctx context.Context, set *data.Set) ([]outcome, error) {
 	spec := m.Spec()
 	if set.Size() != spec.Size || set.Channels() != spec.Channels || !slices.Equal(set.Classes(), spec.Classes) {
-		return Metrics{}, Tally{}, fmt.Errorf("the images are %d px with %d channels and classes %q, but the model takes %d px with %d and %q; open the data with the model's settings",
+		return nil, fmt.Errorf("the images are %d px with %d channels and classes %q, but the model takes %d px with %d and %q; open the data with the model's settings",
 			set.Size(), set.Channels(), set.Classes(), spec.Size, spec.Channels, spec.Classes)
 	}
 	values, classes := spec.Size*spec.Size*spec.Channels, len(spec.Classes)
@@ -27,23 +36,22 @@ func (m *Model) Evaluate(ctx context.Context, set *data.Set) (Metrics, Tally, er
 	outcomes := make([]outcome, 0, set.Len())
 	for first := 0; first < set.Len(); first += batch {
 		if err := ctx.Err(); err != nil {
-			return Metrics{}, Tally{}, err
+			return nil, err
 		}
 		count := min(batch, set.Len()-first)
 		for i := range count {
 			if err := set.Image(first+i, buffer[i*values:]); err != nil {
-				return Metrics{}, Tally{}, err
+				return nil, err
 			}
 		}
 		images := tensor.New(tensor.WithShape(count, spec.Size, spec.Size, spec.Channels), tensor.WithBacking(buffer[:count*values]))
 		probabilities, err := m.Predict(images)
 		if err != nil {
-			return Metrics{}, Tally{}, err
+			return nil, err
 		}
 		for i := range count {
 			outcomes = append(outcomes, newOutcome(set.Label(first+i), probabilities.Float32s()[i*classes:(i+1)*classes]))
 		}
 	}
-	metrics, tally := measure(outcomes, spec.Classes)
-	return metrics, tally, nil
+	return outcomes, nil
 }

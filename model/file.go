@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"strconv"
 
@@ -19,10 +20,17 @@ const (
 	classesKey      = "classes"
 	headKey         = "head"
 	normaliseKey    = "normalise"
+	normKey         = "norm"
+	thresholdKey    = "threshold"
+	epsilonKey      = "privacy.epsilon"
+	deltaKey        = "privacy.delta"
+	unitKey         = "privacy.unit"
 	formatVersion   = 1
 
 	copyAgain = "copy or export the model again"
 )
+
+var noteKeys = []string{thresholdKey, epsilonKey, deltaKey, unitKey}
 
 // Save writes the model as safetensors, with PyTorch's names and layouts. The same model gives the same bytes.
 func (m *Model) Save(w io.Writer) error {
@@ -45,7 +53,7 @@ func (m *Model) Save(w io.Writer) error {
 		}
 		views[p.Name] = view
 	}
-	return safetensors.SerializeToWriter(views, map[string]string{
+	metadata := map[string]string{
 		formatKey:       strconv.Itoa(formatVersion),
 		architectureKey: m.spec.Name,
 		"size":          strconv.Itoa(m.spec.Size),
@@ -56,7 +64,10 @@ func (m *Model) Save(w io.Writer) error {
 		"window":        m.spec.Window,
 		"clahe":         fmt.Sprint(m.spec.CLAHE),
 		normaliseKey:    m.spec.Normalise,
-	}, w)
+		normKey:         m.spec.Norm,
+	}
+	maps.Copy(metadata, m.notes)
+	return safetensors.SerializeToWriter(views, metadata, w)
 }
 
 func (s Spec) classList() string {
@@ -86,7 +97,7 @@ func fromFile(file *weights.File) (*Model, error) {
 	if version > formatVersion {
 		return nil, fmt.Errorf("it has format %d and this program reads format %d; upgrade Consilium", version, formatVersion)
 	}
-	spec := Spec{Name: meta[architectureKey], Head: meta[headKey], Window: meta["window"], Normalise: meta[normaliseKey]}
+	spec := Spec{Name: meta[architectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
 	for _, field := range []struct {
 		key   string
 		value any
@@ -101,6 +112,11 @@ func fromFile(file *weights.File) (*Model, error) {
 	m, err := New(spec, 0)
 	if err != nil {
 		return nil, fmt.Errorf("this program cannot build what its metadata describes (%w); upgrade Consilium, or %s", err, copyAgain)
+	}
+	for _, key := range noteKeys {
+		if meta[key] != "" {
+			m.notes[key] = meta[key]
+		}
 	}
 	return m, file.Fill(m.params, m.state)
 }

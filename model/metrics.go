@@ -22,6 +22,8 @@ type Metrics struct {
 	// MajorityAccuracy is what always naming the set's commonest class would score.
 	MajorityAccuracy float64        `json:"majority_accuracy"`
 	Classes          []ClassMetrics `json:"classes"`
+	// Noise is the deviation of the privacy noise on each count of Confusion.
+	Noise float64 `json:"noise,omitempty"`
 }
 
 // ClassMetrics score one class against the rest.

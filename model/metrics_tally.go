@@ -22,6 +22,10 @@ type Tally struct {
 	Counts []int64
 	// Loss is the summed cross-entropy, in units of 2⁻²⁰.
 	Loss int64
+	// Under privacy there is no loss. LogOdds sums the second class's over the units of each
+	// of two classes, and Variance is that of the noise on a count of the matrix.
+	LogOdds  [2]int64
+	Variance int64
 }
 
 // TallyLen returns the length of Tally.Counts.
@@ -40,19 +44,39 @@ func (t Tally) Metrics(classes []string) Metrics {
 	sane := Tally{Counts: make([]int64, TallyLen(n))}
 	if len(t.Counts) == len(sane.Counts) {
 		for i, count := range t.Counts {
-			sane.Counts[i] = min(max(count, 0), math.MaxInt32)
+			sane.Counts[i] = min(max(count, -math.MaxInt32), math.MaxInt32)
 		}
+	}
+	for histogram := range slices.Chunk(sane.Counts[n*n:], scoreBins) {
+		cancelNegatives(histogram)
 	}
 	confusion := make([][]int, n)
 	for i := range confusion {
 		for _, count := range sane.Counts[i*n : (i+1)*n] {
-			confusion[i] = append(confusion[i], int(count))
+			confusion[i] = append(confusion[i], int(max(count, 0)))
 		}
 	}
 	m := fromConfusion(confusion, classes)
 	m.Loss = ratio(float64(max(t.Loss, 0))/lossUnit, m.Count)
+	m.Noise = math.Sqrt(float64(max(t.Variance, 0)))
 	m.AUC = macroAUC(n, func(class int) ([]int64, []int64) { return sane.histograms(class, n) })
 	return m
+}
+
+// cancelNegatives takes each negative count, which noise makes, from the nearest positive ones.
+// Raising it to zero would add images to every empty bin.
+func cancelNegatives(histogram []int64) {
+	for i := range histogram {
+		for distance := 1; histogram[i] < 0 && distance < len(histogram); distance++ {
+			for _, j := range [...]int{i - distance, i + distance} {
+				if j >= 0 && j < len(histogram) && histogram[j] > 0 {
+					moved := min(histogram[j], -histogram[i])
+					histogram[i], histogram[j] = histogram[i]+moved, histogram[j]-moved
+				}
+			}
+		}
+		histogram[i] = max(histogram[i], 0)
+	}
 }
 
 // macroAUC averages each class's AUC, given its positives and negatives counted by rising score.
@@ -106,9 +130,12 @@ func newOutcome(label int, probabilities []float32) outcome {
 
 func (o outcome) predicted() int { return slices.Index(o.scores, slices.Max(o.scores)) }
 
+func logOdds(score float64) float64 {
+	return min(max(math.Log(score/(1-score)), -maxLogOdds), maxLogOdds)
+}
+
 func scoreBin(score float64) int {
-	logOdds := min(max(math.Log(score/(1-score)), -maxLogOdds), maxLogOdds)
-	return min(int((logOdds+maxLogOdds)*scoreBins/(2*maxLogOdds)), scoreBins-1)
+	return min(int((logOdds(score)+maxLogOdds)*scoreBins/(2*maxLogOdds)), scoreBins-1)
 }
 
 // measure tallies the outcomes, and returns their metrics with the exact AUC.

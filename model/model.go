@@ -26,8 +26,9 @@ type Model struct {
 	plan          plan
 	params        []nn.Param
 	state         []float32
-	loads, steps  uint64 // count changes to all of the state, and to what trains
-	threads       int    // 0 is a fair share of the cores
+	loads, steps  uint64            // count changes to all of the state, and to what trains
+	notes         map[string]string // for the file, under noteKeys
+	threads       int               // 0 is a fair share of the cores
 }
 
 // New returns an untrained model. A seed gives the same weights on every CPU.
@@ -39,8 +40,8 @@ func newModel(spec Spec, seed uint64, kernelName string) (*Model, error) {
 		return nil, err
 	}
 	spec.Classes, spec.Window, spec.Normalise = slices.Clone(spec.Classes), cmp.Or(spec.Window, "file"), cmp.Or(spec.Normalise, DefaultNormalise)
-	spec.Patch, spec.Head = cmp.Or(spec.Patch, DefaultPatch), cmp.Or(spec.Head, "linear")
-	m := &Model{spec: spec, plan: spec.plan(kernelName)}
+	spec.Patch, spec.Head, spec.Norm = cmp.Or(spec.Patch, DefaultPatch), cmp.Or(spec.Head, "linear"), cmp.Or(spec.Norm, "batch")
+	m := &Model{spec: spec, plan: spec.plan(kernelName), notes: map[string]string{}}
 	if m.normalisation, err = parseNormalisation(spec.Normalise, spec.Channels); err != nil {
 		return nil, err
 	}

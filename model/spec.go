@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"consilium/model/data"
+	"consilium/model/nn"
 	"consilium/model/zoo"
 )
 
@@ -23,6 +24,9 @@ const (
 	commonStep = 32
 )
 
+// Norms are the choices of Spec.Norm, in the order of nn.Normalisation.
+var Norms = []string{"batch", "fixed", "group"}
+
 // A Spec says which classifier to build, for square images of Size pixels a side.
 type Spec struct {
 	Name           string
@@ -32,6 +36,9 @@ type Spec struct {
 	Patch int
 	// Head is "linear" or "mlp". Empty means linear. The cnn and the pairs have heads of their own.
 	Head string
+	// Norm is what stands where the architecture has BatchNorm: "batch", "group", or "fixed" for
+	// BatchNorm whose statistics never change. Empty means batch.
+	Norm string
 	// Freeze is how many of the backbone's stages, from the first, do not train.
 	Freeze int
 	// Window and CLAHE are as in data.Options.
@@ -94,6 +101,8 @@ func (s Spec) Check() error {
 		return fmt.Errorf("%s has no patch to set; leave out model.patch", a.Name)
 	case !slices.Contains([]string{"", "linear", "mlp"}, s.Head):
 		return fmt.Errorf("there is no head %q; choose linear or mlp", s.Head)
+	case s.Norm != "" && !slices.Contains(Norms, s.Norm):
+		return fmt.Errorf("there is no normalisation layer %q; choose batch, fixed or group", s.Norm)
 	case s.Freeze < 0 || s.Freeze > Stages:
 		return fmt.Errorf("%d stages cannot be frozen; choose from 0 to %d", s.Freeze, Stages)
 	case s.Size == 0:
@@ -143,5 +152,6 @@ func (s Spec) plan(kernel string) plan {
 	a, _ := architecture(s.Name)
 	return plan{s.Name, kernel, s.Size, s.Channels, zoo.Options{
 		Classes: len(s.Classes), Patch: cmp.Or(s.Patch, DefaultPatch), MLP: s.Head == "mlp" && !a.OwnHead, Freeze: s.Freeze,
+		Norm: nn.Normalisation(max(0, slices.Index(Norms, s.Norm))),
 	}}
 }

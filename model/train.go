@@ -11,6 +11,8 @@ import (
 	"consilium/model/data"
 	"consilium/model/kernel"
 	"consilium/model/nn"
+	"consilium/model/privacy"
+	"consilium/model/strategy"
 )
 
 // ErrNotFinite reports that training diverged. The model's state is then of no use.
@@ -23,16 +25,34 @@ const maxClassWeight = 10
 type Training struct {
 	Epochs, Batch, Rounds int // Epochs is per round; Rounds is the length of the schedule
 	LR, WeightDecay       float64
+	Optimiser             string // one of Optimisers; empty means adamw
+	Schedule              string // one of Schedules; empty means cosine
+	Focal                 bool
+	Smoothing             float64
 	Augment               Augmentation
 	Seed                  uint64
+	Strategy              strategy.Local
+	Privacy               *privacy.Plan // nil trains without
 }
+
+// The choices of training. Optimisers are in the order of nn.Rule.
+var (
+	Optimisers = []string{"adamw", "adam", "sgd"}
+	Schedules  = []string{"cosine", "constant", "plateau"}
+)
+
+func (s Training) loss() nn.Loss { return nn.Loss{Focal: s.Focal, Smoothing: s.Smoothing} }
 
 // A Trainer trains one model on one set, round by round.
 type Trainer struct {
+	// Cuts is how often the plateau schedule has halved the learning rate.
+	Cuts int
+
 	model     *Model
+	private   *privateTraining
 	set       *data.Set
 	settings  Training
-	optimiser *nn.AdamW
+	optimiser *nn.Optimiser
 	random    *rand.PCG
 	weights   []float32 // of the classes
 	order     []int
@@ -43,7 +63,7 @@ type Trainer struct {
 // NewTrainer returns a trainer for m. Round reports settings or a set that do not fit.
 func NewTrainer(m *Model, set *data.Set, t Training) *Trainer {
 	return &Trainer{
-		model: m, set: set, settings: t, optimiser: nn.NewAdamW(m.params),
+		model: m, set: set, settings: t, optimiser: nn.NewOptimiser(nn.Rule(max(0, slices.Index(Optimisers, t.Optimiser))), m.params),
 		random: rand.NewPCG(t.Seed, 0), original: make([]float32, m.imageLen()),
 	}
 }
@@ -51,48 +71,79 @@ func NewTrainer(m *Model, set *data.Set, t Training) *Trainer {
 // Reseed replaces the seed of the rounds to come.
 func (t *Trainer) Reseed(seed uint64) { t.settings.Seed = seed }
 
-// Round trains the model in place, for round 1 to Rounds, and returns the mean loss. The
-// learning rate falls along a half cosine, and the optimiser's moments carry over from
-// earlier calls. Shuffling, dropout and augmentation depend on the seed and the round
-// alone. progress, if not nil, is told after each batch what share is done.
+// Correct tells SCAFFOLD the federation's mean update of the last round, less this site's.
+func (t *Trainer) Correct(drift []float32) { t.settings.Strategy.Learn(drift) }
+
+func (t *Trainer) rate(round int) float64 {
+	switch s := t.settings; s.Schedule {
+	case "constant":
+		return s.LR
+	case "plateau":
+		return math.Ldexp(s.LR, -t.Cuts)
+	default:
+		return s.LR * (1 + math.Cos(math.Pi*float64(round-1)/float64(s.Rounds))) / 2
+	}
+}
+
+// Round trains the model in place, for round 1 to Rounds, and returns the mean loss. The optimiser's
+// moments carry over from earlier calls. Shuffling, dropout and augmentation depend on the seed and
+// the round alone. Under privacy they are secret, and the loss is given as zero.
+// progress, if not nil, is told after each batch what share is done.
 func (t *Trainer) Round(ctx context.Context, round int, progress func(done float64)) (meanLoss float64, err error) {
 	if err := t.check(round); err != nil {
 		return 0, err
 	}
+	var steps int
+	var step func(number int) error
+	rate := t.rate(round)
+	if t.settings.Privacy == nil {
+		steps, step = t.plainSteps(round, rate, &meanLoss)
+	} else if steps, step, err = t.privateSteps(ctx, rate); err != nil {
+		return 0, err
+	}
+	t.settings.Strategy.Begin(t.model.state, rate, steps)
+	for i := range steps {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		if err := step(i); err != nil {
+			return 0, err
+		}
+		if progress != nil {
+			progress(float64(i+1) / float64(steps))
+		}
+	}
+	t.settings.Strategy.End(t.model.state)
+	t.model.steps++
+	if name, found := t.model.notFinite(); found {
+		return 0, t.diverged("a value of " + name)
+	}
+	return meanLoss, nil
+}
+
+// plainSteps goes through the set in a new order for each epoch.
+func (t *Trainer) plainSteps(round int, rate float64, meanLoss *float64) (steps int, step func(int) error) {
 	s, n := t.settings, t.set.Len()
-	rate := s.LR * (1 + math.Cos(math.Pi*float64(round-1)/float64(s.Rounds))) / 2
 	t.weights = classWeights(t.set.Counts())
 	t.random.Seed(s.Seed, uint64(round))
-	random := rand.New(t.random)
 	t.order = t.order[:0]
 	for i := range n {
 		t.order = append(t.order, i)
 	}
 	batches := (n-1)/s.Batch + 1
-	for epoch := range s.Epochs {
-		random.Shuffle(n, func(i, j int) { t.order[i], t.order[j] = t.order[j], t.order[i] })
-		for b := range batches {
-			if err := ctx.Err(); err != nil {
-				return 0, err
-			}
-			batch := t.order[b*n/batches : (b+1)*n/batches]
-			loss, err := t.step(batch, rate)
-			if err != nil {
-				return 0, err
-			}
-			if math.IsNaN(loss) || math.IsInf(loss, 0) {
-				return 0, t.diverged("the loss")
-			}
-			meanLoss += loss * float64(len(batch)) / float64(n) / float64(s.Epochs)
-			if progress != nil {
-				progress((float64(epoch) + float64(b+1)/float64(batches)) / float64(s.Epochs))
-			}
+	return s.Epochs * batches, func(number int) error {
+		b := number % batches
+		if b == 0 {
+			rand.New(t.random).Shuffle(n, func(i, j int) { t.order[i], t.order[j] = t.order[j], t.order[i] })
 		}
+		batch := t.order[b*n/batches : (b+1)*n/batches]
+		loss, err := t.step(batch, rate)
+		if err == nil && (math.IsNaN(loss) || math.IsInf(loss, 0)) {
+			err = t.diverged("the loss")
+		}
+		*meanLoss += loss * float64(len(batch)) / float64(n) / float64(s.Epochs)
+		return err
 	}
-	if name, found := t.model.notFinite(); found {
-		return 0, t.diverged("a value of " + name)
-	}
-	return meanLoss, nil
 }
 
 func (t *Trainer) diverged(what string) error {
@@ -115,19 +166,48 @@ func (t *Trainer) check(round int) error {
 	case round < 1 || round > s.Rounds:
 		return fmt.Errorf("round %d is outside the schedule; give one from 1 to %d", round, s.Rounds)
 	}
-	return spec.CheckMemory(min(s.Batch, t.set.Len()), 0)
+	return spec.CheckMemory(s.ImagesAtOnce(t.set), 0)
+}
+
+// ImagesAtOnce is the most images in one pass. Under privacy it does not depend on the set.
+func (s Training) ImagesAtOnce(set *data.Set) int {
+	if s.Privacy != nil {
+		return min(s.Batch, privateBatch)
+	}
+	return min(s.Batch, set.Len())
 }
 
 // step trains on the images with these indices, and returns their loss.
 func (t *Trainer) step(batch []int, rate float64) (float64, error) {
-	m := t.model
-	w := m.borrow(len(batch))
+	w := t.model.borrow(len(batch))
 	defer w.release()
+	if err := t.load(w, batch); err != nil {
+		return 0, err
+	}
+	w.pass.Grad = kernel.Resize(&w.grad, len(t.model.state))
+	logits := w.net.Forward(&w.pass, w.images)
+	loss := t.settings.loss().Of(kernel.Resize(&w.dLogits, len(logits)), logits, t.labels, t.weights)
+	w.net.Backward(&w.pass, w.dLogits)
+	t.descend(w, rate)
+	return loss, nil
+}
+
+func (t *Trainer) descend(w *workspace, rate float64) {
+	m, local := t.model, &t.settings.Strategy
+	local.BeforeStep(w.grad, m.state)
+	t.optimiser.Step(w.engine, m.state, w.grad, rate, t.settings.WeightDecay)
+	local.AfterStep(m.state)
+	m.steps++
+}
+
+// load readies a training pass over the images with these indices.
+func (t *Trainer) load(w *workspace, batch []int) error {
+	m := t.model
 	t.labels = t.labels[:0]
 	for i, index := range batch {
 		t.labels = append(t.labels, t.set.Label(index))
 		if err := t.set.Image(index, t.original); err != nil {
-			return 0, err
+			return err
 		}
 		image := w.images[i*m.imageLen():][:m.imageLen()]
 		if augment := t.settings.Augment; augment != (Augmentation{}) {
@@ -136,13 +216,8 @@ func (t *Trainer) step(batch []int, rate float64) (float64, error) {
 			m.normalisation.apply(image, t.original, m.spec.Channels)
 		}
 	}
-	w.pass.Training, w.pass.Random, w.pass.Grad = true, t.random, kernel.Resize(&w.grad, len(m.state))
-	logits := w.net.Forward(&w.pass, w.images)
-	loss := nn.CrossEntropy(kernel.Resize(&w.dLogits, len(logits)), logits, t.labels, t.weights)
-	w.net.Backward(&w.pass, w.dLogits)
-	t.optimiser.Step(w.engine, m.state, w.grad, rate, t.settings.WeightDecay)
-	m.steps++
-	return loss, nil
+	w.pass.Training, w.pass.Random = true, t.random
+	return nil
 }
 
 // classWeights are inverse frequencies, capped, and scaled so that the mean image weighs 1.

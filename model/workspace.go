@@ -24,7 +24,7 @@ type workspace struct {
 	net    *nn.Network
 	pass   nn.Pass
 
-	images, dLogits, grad []float32
+	images, dLogits, grad, byImage []float32
 
 	packedFor    *Model
 	loads, steps uint64 // of that model

@@ -25,7 +25,7 @@ const (
 )
 
 // backedUp ends with the site file, whose presence makes a folder a home.
-var backedUp = []string{keysFile, cardFile, charterFile, contactsFile, siteFile}
+var backedUp = []string{keysFile, cardFile, charterFile, contactsFile, ledgerFile, siteFile}
 
 // Backup writes all of the site but its images, secret keys included.
 func (s *site) Backup(_ context.Context, w io.Writer) error {

@@ -29,6 +29,7 @@ const (
 	cardFile     = "card.toml"
 	charterFile  = "charter.toml"
 	contactsFile = "contacts.toml"
+	ledgerFile   = "ledger.toml"
 	doorFile     = "admin.json"
 	lockFile     = "lock"
 	storeDir     = "store"
@@ -173,7 +174,7 @@ func readJoinedHome(dir string) (*home, error) {
 	return h, err
 }
 
-// Join binds a home to a charter or an invitation that names its site.
+// Join binds a home to a charter or an invitation that names its site, and records consent to its privacy budget.
 // It keeps a copy of those of the files that are the charter's pretrained weights.
 // Joining the same federation again only takes in such files, and the addresses.
 func Join(ctx context.Context, dir string, c *charter.Charter, files ...string) (err error) {
@@ -205,7 +206,7 @@ func Join(ctx context.Context, dir string, c *charter.Charter, files ...string) 
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	if err := s.contacts.note(slices.Concat(c.Members, c.Contacts)...); err != nil || !first {
+	if err := cmp.Or(h.consent(), s.contacts.note(slices.Concat(c.Members, c.Contacts)...)); err != nil || !first {
 		return err
 	}
 	return founding.Write(h.path(charterFile))

@@ -32,6 +32,9 @@ func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 		err := fmt.Errorf("%s leaves no image to train on; add images, or empty data in %s to only relay and vote", path, h.path(siteFile))
 		return nil, errors.Join(err, source.Close())
 	}
+	if h.founding.Private() {
+		source.Warnings = append(source.Warnings, h.budget().Warnings(source.All.Patients())...)
+	}
 	return source, nil
 }
 
@@ -68,13 +71,9 @@ func TrainAlone(ctx context.Context, dir string, read func(admin.Images), progre
 	if err != nil {
 		return nil, nil, err
 	}
-	trainer := model.NewTrainer(m, images.Train, h.founding.Training(h.self.Name))
-	for round := 1; round <= h.founding.Rounds; round++ {
-		loss, err := trainer.Round(ctx, round, nil)
-		if err != nil {
-			return nil, nil, err
-		}
-		progress(round, h.founding.Rounds, loss)
+	finished := func(round int, loss float64) { progress(round, h.founding.Rounds, loss) }
+	if err := h.founding.TrainApart(ctx, m, h.self.Name, images, nil, finished); err != nil {
+		return nil, nil, err
 	}
 	if images.Test.Len() == 0 {
 		return m, nil, nil
@@ -144,8 +143,8 @@ func (l *loop) takeReloaded() (err error) {
 	}
 	old := l.images
 	l.images, l.reloaded = l.reloaded, nil
-	if l.learner, err = l.newLearner(l.rules, l.images); err == nil {
-		l.machine.SetWeight(l.weight())
+	if err = l.makeLearner(l.view.Load().Head, l.rules); err == nil {
+		l.machine.SetWeight(l.weight)
 		l.note("Took in the images again: %d to train on, where there were %d.", l.images.Train.Len(), old.Train.Len())
 	}
 	return errors.Join(err, old.Close())

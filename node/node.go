@@ -14,6 +14,7 @@ import (
 	"consilium/aggregate"
 	"consilium/gossip"
 	"consilium/model/data"
+	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/charter"
 )
@@ -32,6 +33,7 @@ type Node struct {
 	live
 	machine  *aggregate.Machine
 	learner  learner
+	weight   uint32 // what its offers say of its size
 	images   *data.Source
 	reloaded *data.Source // waits to replace images
 	links    links
@@ -61,12 +63,12 @@ func Open(ctx context.Context, dir string, images *data.Source) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, h, images, func(rules *charter.Charter, images *data.Source) (learner, error) {
-		return newBuiltIn(rules, h.self.Name, images)
+	return open(ctx, h, images, func(rules *charter.Charter, images *data.Source, plan *privacy.Plan) (learner, error) {
+		return newBuiltIn(rules, h.self.Name, images, plan)
 	})
 }
 
-type learnerMaker func(*charter.Charter, *data.Source) (learner, error)
+type learnerMaker func(*charter.Charter, *data.Source, *privacy.Plan) (learner, error)
 
 func open(ctx context.Context, h *home, images *data.Source, newLearner learnerMaker) (_ *Node, err error) {
 	n := &Node{images: images, newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.settings.Listen}}
@@ -114,7 +116,7 @@ func (n *Node) resume() error {
 			return fmt.Errorf("the members know this site as %s; put that name back in %s", m.Name, n.path(siteFile))
 		}
 	}
-	if n.learner, err = n.newLearner(rules, n.images); err != nil {
+	if err := n.makeLearner(head, rules); err != nil {
 		return err
 	}
 	stored, err := n.store.Load()
@@ -133,7 +135,7 @@ func (n *Node) resume() error {
 		return err
 	}
 	identity := n.keys.identity()
-	identity.Weight, identity.Addresses = n.weight(), n.self.Addresses
+	identity.Weight, identity.Addresses = n.weight, n.self.Addresses
 	if n.machine, err = aggregate.New(n.roundConfig(rules), identity, saved, time.Now()); err != nil {
 		return damaged(err)
 	}
@@ -141,7 +143,25 @@ func (n *Node) resume() error {
 	return nil
 }
 
-func (n *Node) weight() uint32 { return uint32(min(int64(n.learner.trainCount()), math.MaxUint32)) }
+func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
+	plan, err := n.plan(n.images.Train)
+	if err != nil {
+		return err
+	}
+	if n.learner, err = n.newLearner(rules, n.images, plan); err != nil {
+		return err
+	}
+	count := n.learner.trainCount()
+	if plan != nil && count > 0 {
+		count = plan.Size
+		// Each new key tells a size, which the budget must still have room for.
+		if !plan.Allows(privacy.Charges{Sizes: timesKeyed(head, n.self.Name), Rounds: head.Seats[n.self.Name], Closed: true}) {
+			count = 0
+		}
+	}
+	n.weight = uint32(min(int64(count), math.MaxUint32))
+	return nil
+}
 
 func (n *Node) publish() *view {
 	v := &view{n.machine.Standing(time.Now()), n.live}

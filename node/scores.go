@@ -25,7 +25,10 @@ const (
 // sums fixes the order of the lanes on the wire.
 func (e *evaluation) sums() []*int64 {
 	x := &e.explained
-	return []*int64{&e.tally.Loss, &e.trainLoss, &e.trainCount, &x.Count, &x.Deletion, &x.DeletionSquares, &x.Faithfulness, &x.FaithfulnessSquares}
+	return []*int64{
+		&e.tally.Loss, &e.trainLoss, &e.trainCount, &x.Count, &x.Deletion, &x.DeletionSquares, &x.Faithfulness, &x.FaithfulnessSquares,
+		&e.tally.LogOdds[0], &e.tally.LogOdds[1], &e.tally.Variance, &x.Variance,
+	}
 }
 
 func (e *evaluation) setTraining(loss float64, count int) error {

@@ -67,13 +67,21 @@ func (s *site) Close() (err error) {
 }
 
 func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
-	return aggregate.Config{
+	config := aggregate.Config{
 		Federation: s.federation, Members: rules.Keyring(), Rounds: rules.Rounds, Seed: uint64(rules.Seed),
 		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors,
 		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
 		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()),
-		Merit: func(s aggregate.Scores) float64 { return fromLanes(s).tally.Metrics(rules.Classes).MacroF1 },
+		Merit:         func(s aggregate.Scores) float64 { return fromLanes(s).tally.Metrics(rules.Classes).MacroF1 },
+		Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
 	}
+	if rules.Strategy.Name == "fedavgm" {
+		config.Momentum = rules.Strategy.Momentum
+	}
+	if rules.Private() { // noise would choose the best model, so the newest is
+		config.Seats, config.Merit = s.budget().Rounds, func(aggregate.Scores) float64 { return 0 }
+	}
+	return config
 }
 
 // position returns the stored head, and the charter as its motions have amended it.

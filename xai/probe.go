@@ -18,6 +18,8 @@ const scoreUnit = 1 << 20
 // Faithfulness may be negative.
 type Scores struct {
 	Count, Deletion, DeletionSquares, Faithfulness, FaithfulnessSquares int64
+	// Variance is that of the privacy noise on Count.
+	Variance int64
 }
 
 // A Summary is the mean and standard deviation of each score, over the images probed.
@@ -37,6 +39,10 @@ func Probe(ctx context.Context, m *model.Model, set *data.Set, images int, seed 
 }
 
 func probe(ctx context.Context, net network, set *data.Set, images int, seed uint64) (Scores, error) {
+	return scoreImages(ctx, net, set, pick(set, images, seed), seed)
+}
+
+func scoreImages(ctx context.Context, net network, set *data.Set, picked []int, seed uint64) (Scores, error) {
 	spec := net.Spec()
 	if set.Size() != spec.Size || set.Channels() != spec.Channels {
 		return Scores{}, fmt.Errorf("the images are %d px with %d channels, but the model takes %d px with %d; open the data with the model's settings",
@@ -44,7 +50,7 @@ func probe(ctx context.Context, net network, set *data.Set, images int, seed uin
 	}
 	var scores Scores
 	image := make([]float32, spec.Size*spec.Size*spec.Channels)
-	for _, i := range pick(set, images, seed) {
+	for _, i := range picked {
 		if err := ctx.Err(); err != nil {
 			return Scores{}, err
 		}
@@ -90,6 +96,12 @@ func (s *Scores) add(deletion, faithfulness float64) {
 	s.DeletionSquares += fixed(deletion * deletion)
 	s.Faithfulness += fixed(faithfulness)
 	s.FaithfulnessSquares += fixed(faithfulness * faithfulness)
+}
+
+// Legible reports whether there are images, and enough of them to show through any noise.
+func (s Scores) Legible() bool {
+	const deviations = 10
+	return s.Count > 0 && float64(s.Count) >= deviations*math.Sqrt(float64(max(s.Variance, 0)))
 }
 
 // Summary turns sums into means and spreads. Whatever the sums, each result lies in its score's

@@ -192,6 +192,16 @@ func (r *Round) Encode(place int, shared, trained, residual []float32) (words []
 	return words, left, nil
 }
 
+// Sent is the update that Encode put in the vector.
+func Sent(shared, trained, residual, left []float32) []float32 {
+	sent := make([]float32, len(shared))
+	copy(sent, residual)
+	for i := range sent {
+		sent[i] = residualKept*sent[i] + (trained[i] - shared[i]) - left[i]
+	}
+	return sent
+}
+
 // locate returns the coefficient that a lane carries, which in a tensor's last
 // block may lie past its end, and the band of its block.
 func (p largePart) locate(s Support, lane int) (coefficient, band int) {

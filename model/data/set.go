@@ -133,15 +133,29 @@ func (s *Set) Altered(alteration func(i int) Alteration) *Set {
 	return &altered
 }
 
-// Patients counts the patients, and with them each image that has none.
-func (s *Set) Patients() int {
-	known, unknown := map[string]bool{}, 0
-	for _, sample := range s.samples {
-		if sample.patient == "" {
-			unknown++
-		} else {
-			known[sample.patient] = true
+// Units lists the images of each patient. An image that has none is a unit by itself.
+func (s *Set) Units() (units [][]int) {
+	places := map[string]int{}
+	for i, sample := range s.samples {
+		place, known := places[sample.patient]
+		if !known || sample.patient == "" {
+			place, places[sample.patient], units = len(units), len(units), append(units, nil)
 		}
+		units[place] = append(units[place], i)
 	}
-	return len(known) + unknown
+	return units
 }
+
+// Unit says in words what Units holds.
+func (s *Set) Unit() string {
+	switch known := func(s sample) bool { return s.patient != "" }; {
+	case !slices.ContainsFunc(s.samples, known):
+		return "image"
+	case slices.ContainsFunc(s.samples, func(s sample) bool { return !known(s) }):
+		return "patient, or image that has no patient id"
+	}
+	return "patient"
+}
+
+// Patients counts the patients, and with them each image that has none.
+func (s *Set) Patients() int { return len(s.Units()) }

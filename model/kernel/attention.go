@@ -38,17 +38,19 @@ func (a *Attention) Forward(y, qkv []float32, n int) {
 	Each(a.e, n*a.parts*a.heads, a, (*Attention).attend)
 }
 
-// Backward sets dQKV for the input of the last Forward, and dBias unless it is nil.
-func (a *Attention) Backward(dQKV, dBias, dy []float32) {
+// Backward sets dQKV for the input of the last Forward. With bias, BiasGradient may follow.
+func (a *Attention) Backward(dQKV, dy []float32, bias bool) {
 	a.y, a.dQKV = dy, dQKV
-	if dBias != nil {
+	if bias {
 		a.dBias = Resize(&a.e.scratch[0], a.n*a.parts*len(a.Bias))
 	}
 	Each(a.e, a.n*a.parts*a.heads, a, (*Attention).attend)
-	if dBias != nil {
-		clear(dBias)
-		a.e.Run(Add, a.n*a.parts, len(a.Bias), Row(dBias), Row(dBias), Rows{a.dBias, len(a.Bias)})
-	}
+}
+
+// BiasGradient sets dBias to that of some of the images.
+func (a *Attention) BiasGradient(dBias []float32, first, images int) {
+	clear(dBias)
+	a.e.Run(Add, images*a.parts, len(a.Bias), Row(dBias), Row(dBias), Rows{a.dBias, len(a.Bias)}.From(first*a.parts, 0))
 }
 
 // head is the working memory for one head in one window.

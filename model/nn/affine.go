@@ -7,43 +7,53 @@ import (
 )
 
 // affine is y = activation(x·scale + shift + residual) in one pass, where x is some inputs side by
-// side. The coefficients are BatchNorm's, or else one and a bias.
+// side. The coefficients are BatchNorm's or GroupNorm's, or else one and a bias.
 type affine struct {
 	engine      *kernel.Engine
 	inputs      []*Value
 	residual, y *Value
 	activation  kernel.Activation
 	norm        *batchNorm
+	group       *groupNorm
 	bias        Param
 
-	scale, shift, centre kernel.Rows
-	split                split
-	sums                 sums
-	measuring            *Value
+	biases    kernel.Rows
+	split     split
+	sums      sums
+	measuring *Value
 }
 
 // stripeRows of all the inputs are done together, so that a row of y is filled while it is in the cache.
 const stripeRows = 32
 
-// Norm adds BatchNorm over the channels of the inputs side by side, then the residual if it is
+// Norm adds normalisation over the channels of the inputs side by side, then the residual if it is
 // not nil, then the activation.
 func (n *Network) Norm(name string, activation kernel.Activation, residual *Value, inputs ...*Value) *Value {
 	l := &affine{inputs: slices.Clone(inputs), residual: residual, activation: activation, y: &Value{Shape: inputs[0].Shape}}
 	for _, x := range inputs[1:] {
 		l.y.C += x.C
 	}
-	l.norm = n.newBatchNorm(name, l.y.Shape)
-	l.scale, l.shift, l.centre = kernel.Row(l.norm.Scale), kernel.Row(l.norm.Shift), kernel.Row(l.norm.Centre)
+	if n.Normalisation == GroupNorm {
+		l.group = n.newGroupNorm(name, l.y.Shape)
+	} else {
+		l.norm = n.newBatchNorm(name, l.y.Shape)
+	}
 	return n.addAffine(l)
 }
 
 // Silence makes the Norm just added start at zero, so that a residual block starts as its shortcut.
-func (n *Network) Silence() { n.params[len(n.params)-4].fill = 0 }
+func (n *Network) Silence() {
+	last := len(n.params) - 1
+	for n.params[last].Statistic {
+		last--
+	}
+	n.params[last-1].fill = 0
+}
 
 // Bias adds a bias to the Conv or Linear just added, then the residual if it is not nil, then the activation.
 func (n *Network) Bias(name string, activation kernel.Activation, residual, x *Value) *Value {
 	return n.addAffine(&affine{
-		inputs: []*Value{x}, residual: residual, activation: activation, y: &Value{Shape: x.Shape}, scale: kernel.Ones(), centre: kernel.Zeros(),
+		inputs: []*Value{x}, residual: residual, activation: activation, y: &Value{Shape: x.Shape},
 		bias: n.declare(Param{Name: name + ".bias", Dims: []int{x.C}, fanIn: n.params[len(n.params)-1].fanIn}),
 	})
 }
@@ -51,27 +61,47 @@ func (n *Network) Bias(name string, activation kernel.Activation, residual, x *V
 func (n *Network) addAffine(l *affine) *Value {
 	l.engine = n.engine
 	s := step{layer: l, in: l.inputs, params: true}
+	if l.group != nil {
+		s.layer = groupAffine{l}
+	}
 	if l.residual != nil {
 		s.in, s.shares = append(slices.Clip(s.in), l.residual), []*Value{l.residual}
 	}
 	if len(l.inputs) == 1 {
 		s.overwrites = l.inputs[0]
-		if l.norm == nil || l.residual == nil { // BatchNorm's dx is not the residual's
+		if l.isBias() || l.residual == nil { // a norm's dx is not the residual's
 			s.shares = append(s.shares, l.inputs[0])
 		}
 	}
 	if l.activation != kernel.Identity {
 		s.keeps = s.in
-	} else if l.norm != nil {
+	} else if !l.isBias() {
 		s.keeps = l.inputs
 	}
 	return n.add(s, l.y)
 }
 
+func (l *affine) isBias() bool { return l.bias.Len > 0 }
+
+func (l *affine) normOf(s stripe) *kernel.Norm {
+	if l.group != nil {
+		return l.group.images[s.task].Norm
+	}
+	return l.norm.Norm
+}
+
+func (l *affine) coefficients(s stripe) (scale, shift, centre kernel.Rows) {
+	if l.isBias() {
+		return kernel.Ones(), l.biases, kernel.Zeros()
+	}
+	n := l.normOf(s)
+	return kernel.Row(n.Scale[s.col:]), kernel.Row(n.Shift[s.col:]), kernel.Row(n.Centre[s.col:])
+}
+
 func (l *affine) forward(p *Pass) {
 	switch {
-	case l.norm == nil:
-		l.shift = kernel.Row(l.bias.Of(p.State))
+	case l.isBias():
+		l.biases = kernel.Row(l.bias.Of(p.State))
 	case l.norm.measures(p, l.y.Shape):
 		l.measure(p)
 		l.norm.setScale(p)
@@ -79,7 +109,7 @@ func (l *affine) forward(p *Pass) {
 		l.norm.useRunning(p)
 		l.norm.setScale(p)
 	}
-	l.split = splitRows(p.N*l.y.pixels(), l.y.C)
+	l.split = p.split(l.y.Shape)
 	kernel.Each(l.engine, l.split.tasks, l, func(l *affine, task int) { l.stripes(task, (*affine).activate) })
 }
 
@@ -102,7 +132,7 @@ func (l *affine) moments(task int) {
 	x := l.measuring
 	first, end := l.split.of(task)
 	sum, squares := l.sums.rows(task)
-	l.engine.Run(kernel.Moments, end-first, x.C, sum, squares, x.rows().From(first, 0), kernel.Row(x.sample()))
+	l.engine.Run(kernel.Moments, end-first, x.C, sum, squares, x.rows().From(first, 0), kernel.Row(x.sample(0)))
 }
 
 // A stripe is some rows of one input, and where they lie in y.
@@ -133,18 +163,19 @@ func (l *affine) activate(s stripe) {
 	if l.residual != nil {
 		residual = s.of(l.residual.rows())
 	}
-	l.engine.Run(l.activation.Forward(), s.rows, s.x.C, s.of(l.y.rows()), s.x.rows().From(s.row, 0), s.of(l.scale), s.of(l.shift), residual)
+	scale, shift, _ := l.coefficients(s)
+	l.engine.Run(l.activation.Forward(), s.rows, s.x.C, s.of(l.y.rows()), s.x.rows().From(s.row, 0), scale, shift, residual)
 }
 
 func (l *affine) backward(p *Pass) {
 	l.sums.reset(l.split.tasks, l.y.C)
 	kernel.Each(l.engine, l.split.tasks, l, func(l *affine, task int) { l.stripes(task, (*affine).deactivate) })
-	dz, dzx := l.sums.total()
-	if l.norm == nil {
-		narrow(p.gradient(l.bias), dz)
+	if l.isBias() {
+		l.sums.give(p, l.bias, Param{})
 		return
 	}
-	l.norm.setSlope(p, l.y.Shape, dz, dzx)
+	l.sums.total()
+	l.norm.setSlope(p, l.y.Shape, &l.sums)
 	kernel.Each(l.engine, l.split.tasks, l, func(l *affine, task int) { l.stripes(task, (*affine).normGradient) })
 }
 
@@ -155,15 +186,16 @@ func (l *affine) deactivate(s stripe) {
 	if l.activation != kernel.Identity && l.residual != nil {
 		residual = s.of(l.residual.rows())
 	}
-	if l.activation == kernel.Identity && l.norm == nil {
+	if l.activation == kernel.Identity && l.isBias() {
 		l.engine.Run(kernel.Add, s.rows, s.x.C, sum, sum, dz)
 	} else {
-		l.engine.Run(l.activation.Backward(), s.rows, s.x.C, dz, x, s.of(l.scale), s.of(l.shift), residual, s.of(l.centre), s.of(sum), s.of(moment))
+		scale, shift, centre := l.coefficients(s)
+		l.engine.Run(l.activation.Backward(), s.rows, s.x.C, dz, x, scale, shift, residual, centre, s.of(sum), s.of(moment))
 	}
 	if l.residual != nil {
 		l.handOn(s, l.residual)
 	}
-	if l.norm == nil {
+	if l.isBias() {
 		l.handOn(s, s.x)
 	}
 }
@@ -175,8 +207,8 @@ func (l *affine) handOn(s stripe, v *Value) {
 }
 
 func (l *affine) normGradient(s stripe) {
-	if x := s.x; x.grad != nil {
+	if x, n := s.x, l.normOf(s); x.grad != nil {
 		l.engine.Run(kernel.NormGradient, s.rows, x.C, x.gradRows().From(s.row, 0), x.prior().From(s.row, 0), s.of(l.y.gradRows()),
-			x.rows().From(s.row, 0), s.of(l.scale), s.of(kernel.Row(l.norm.Slope)), s.of(kernel.Row(l.norm.Offset)))
+			x.rows().From(s.row, 0), s.of(kernel.Row(n.Scale)), s.of(kernel.Row(n.Slope)), s.of(kernel.Row(n.Offset)))
 	}
 }

@@ -32,6 +32,10 @@ func (l *tokens) backward(p *Pass) {
 		l.engine.Run(kernel.Add, p.N, l.y.Len(), kernel.Row(dPlaces), kernel.Row(dPlaces), kernel.Rows{Data: l.y.grad, Stride: l.y.Len()})
 		copy(p.gradient(l.class), dPlaces)
 	}
+	for i, rows := 0, p.imageGradients(l.places); i < p.N && rows.Data != nil; i++ {
+		copy(rows.From(i, 0).Data[:l.places.Len], l.y.grad[i*l.y.Len():])
+		copy(p.imageGradients(l.class).From(i, 0).Data[:l.class.Len], l.y.grad[i*l.y.Len():])
+	}
 	for i := 0; i < p.N && l.x.grad != nil; i++ {
 		row := i * l.x.pixels()
 		l.engine.Run(kernel.Add, l.x.pixels(), l.x.C, l.x.gradRows().From(row, 0), l.x.prior().From(row, 0), l.y.gradRows().From(i*l.y.W+1, 0))
@@ -99,12 +103,18 @@ func (l *attention) pack(state []float32) {
 func (l *attention) forward(p *Pass) { l.Forward(l.y.data, l.qkv.data, p.N) }
 
 func (l *attention) backward(p *Pass) {
-	dTable := p.gradient(l.table)
-	if len(dTable) == 0 {
-		l.Backward(l.qkv.grad, nil, l.y.grad)
-		return
+	dTable, rows := p.gradient(l.table), p.imageGradients(l.table)
+	l.Backward(l.qkv.grad, l.y.grad, len(dTable) > 0 || rows.Data != nil)
+	if len(dTable) > 0 {
+		l.tableGradient(dTable, 0, p.N)
 	}
-	l.Backward(l.qkv.grad, kernel.Resize(&l.dBias, len(l.Bias)), l.y.grad)
+	for i := 0; i < p.N && rows.Data != nil; i++ {
+		l.tableGradient(rows.From(i, 0).Data[:l.table.Len], i, 1)
+	}
+}
+
+func (l *attention) tableGradient(dTable []float32, first, images int) {
+	l.BiasGradient(kernel.Resize(&l.dBias, len(l.Bias)), first, images)
 	clear(dTable)
 	l.entries(func(score, entry int) { dTable[entry] += l.dBias[score] })
 }

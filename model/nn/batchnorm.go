@@ -20,27 +20,29 @@ type batchNorm struct {
 }
 
 func (n *Network) newBatchNorm(name string, in Shape) *batchNorm {
-	dims := []int{in.C}
+	dims, fixed := []int{in.C}, n.Normalisation == FixedNorm
 	return &batchNorm{
 		Norm: n.engine.NewNorm(in.H, in.W, in.C), inverse: make([]float64, in.C),
 		weight:   n.declare(Param{Name: name + ".weight", Dims: dims, fill: 1}),
 		bias:     n.declare(Param{Name: name + ".bias", Dims: dims}),
-		mean:     n.declare(Param{Name: name + ".running_mean", Dims: dims, Statistic: true}),
-		variance: n.declare(Param{Name: name + ".running_var", Dims: dims, Statistic: true, fill: 1}),
+		mean:     n.declare(Param{Name: name + ".running_mean", Dims: dims, Statistic: true, Frozen: fixed}),
+		variance: n.declare(Param{Name: name + ".running_var", Dims: dims, Statistic: true, Frozen: fixed, fill: 1}),
 	}
 }
 
 // measures reports whether the pass uses the batch's statistics. One value has none.
 func (b *batchNorm) measures(p *Pass, in Shape) bool {
-	return p.Training && !b.weight.Frozen && p.N*in.pixels() > 1
+	return p.Training && !b.mean.Frozen && p.N*in.pixels() > 1
 }
 
 // sample is a real pixel, which is near enough to the mean for squares about it not to cancel.
-func (v *Value) sample() []float32 { return v.data[(v.H/2*v.W+v.W/2)*v.C:][:v.C] }
+func (v *Value) sample(image int) []float32 {
+	return v.data[image*v.Len()+(v.H/2*v.W+v.W/2)*v.C:][:v.C]
+}
 
 // useBatch takes some channels' sums about the centre, and moves their running statistics.
 func (b *batchNorm) useBatch(p *Pass, first int, v *Value, sum, squares []float64) {
-	count, centre := float64(p.N*v.pixels()), v.sample()
+	count, centre := float64(p.N*v.pixels()), v.sample(0)
 	runningMean, runningVariance := b.mean.Of(p.State), b.variance.Of(p.State)
 	for i := range sum {
 		c, offset := first+i, sum[i]/count
@@ -66,8 +68,9 @@ func (b *batchNorm) setScale(p *Pass) {
 	}
 }
 
-// setSlope takes Σdz and Σdz·(x − Centre), and also gives the parameters their gradients.
-func (b *batchNorm) setSlope(p *Pass, in Shape, dz, dzx []float64) {
+// setSlope takes the totals of Σdz and Σdz·(x − Centre), and also gives the parameters their gradients.
+func (b *batchNorm) setSlope(p *Pass, in Shape, s *sums) {
+	dz, dzx := s.totals[:in.C], s.totals[in.C:]
 	count, measured := float64(p.N*in.pixels()), b.measures(p, in)
 	dWeight, dBias := p.gradient(b.weight), p.gradient(b.bias)
 	for c, inverse := range b.inverse {
@@ -82,4 +85,16 @@ func (b *batchNorm) setSlope(p *Pass, in Shape, dz, dzx []float64) {
 		}
 		b.Slope[c], b.Offset[c] = float32(slope), float32(offset)
 	}
+	if p.imageGradients(b.weight).Data == nil {
+		return
+	}
+	if measured {
+		panic("an image has no gradient of its own where BatchNorm measures the batch")
+	}
+	for i := range p.N {
+		for c, inverse := range b.inverse {
+			s.part(i)[in.C+c] *= float32(inverse)
+		}
+	}
+	s.give(p, b.bias, b.weight)
 }

@@ -4,8 +4,9 @@ import "consilium/model/kernel"
 
 type conv struct {
 	kernel.Conv
-	x, y   *Value
-	weight Param
+	byImage *kernel.ImageGradients
+	x, y    *Value
+	weight  Param
 }
 
 // Conv adds a square convolution without bias.
@@ -26,11 +27,19 @@ func (n *Network) Linear(name string, x *Value, channels int) *Value {
 func (n *Network) convolve(name string, x *Value, s kernel.ConvShape, dims ...int) *Value {
 	s.H, s.W, s.In = x.H, x.W, x.C
 	h, w := s.OutSize()
-	l := &conv{Conv: n.engine.NewConv(s), x: x, y: &Value{Shape: Shape{h, w, s.Out}}}
+	l := &conv{Conv: n.engine.NewConv(s), byImage: n.engine.NewImageGradients(s), x: x, y: &Value{Shape: Shape{h, w, s.Out}}}
 	l.weight = n.declare(Param{Name: name + ".weight", Dims: dims, fanIn: s.Kernel * s.Kernel * dims[len(dims)-1]})
 	return n.add(step{layer: l, in: []*Value{x}, keeps: []*Value{x}, params: true}, l.y)
 }
 
 func (l *conv) pack(state []float32) { l.SetWeights(l.weight.Of(state)) }
 func (l *conv) forward(p *Pass)      { l.Forward(l.y.data, l.x.data, p.N) }
-func (l *conv) backward(p *Pass)     { l.Backward(l.x.grad, p.gradient(l.weight), l.y.grad, l.x.hasGrad) }
+
+func (l *conv) backward(p *Pass) {
+	if dw := p.imageGradients(l.weight); dw.Data != nil {
+		l.byImage.Set(dw, l.x.data, l.y.grad, p.N)
+	}
+	if dw := p.gradient(l.weight); dw != nil || l.x.grad != nil {
+		l.Backward(l.x.grad, dw, l.y.grad, l.x.hasGrad)
+	}
+}

@@ -35,7 +35,7 @@ func (n *Network) LayerNorm(name string, x *Value, epsilon float32) *Value {
 func column(values []float32) kernel.Rows { return kernel.Rows{Data: values, Stride: 1} }
 
 func (l *layerNorm) forward(p *Pass) {
-	l.state, l.split = p.State, splitRows(p.N*l.x.pixels(), l.x.C)
+	l.state, l.split = p.State, p.split(l.x.Shape)
 	clear(kernel.Resize(&l.mean, l.split.rows))
 	clear(kernel.Resize(&l.inverse, l.split.rows))
 	kernel.Each(l.engine, l.split.tasks, l, (*layerNorm).normalise)
@@ -61,9 +61,7 @@ func (l *layerNorm) backward(p *Pass) {
 	clear(kernel.Resize(&l.moment, l.split.rows))
 	l.sums.reset(l.split.tasks, l.x.C)
 	kernel.Each(l.engine, l.split.tasks, l, (*layerNorm).gradient)
-	dWeight, dBias := l.sums.total()
-	narrow(p.gradient(l.weight), dWeight)
-	narrow(p.gradient(l.bias), dBias)
+	l.sums.give(p, l.weight, l.bias)
 }
 
 func (l *layerNorm) gradient(task int) {

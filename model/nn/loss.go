@@ -21,17 +21,40 @@ func Softmax(probabilities, logits []float32) float64 {
 // negligible is the size below which a gradient is dropped, before it can breed slow denormal numbers.
 const negligible = 1e-12
 
-// CrossEntropy returns the batch's mean loss, each image weighted by its class, and sets grad to its gradient.
-func CrossEntropy(grad, logits []float32, labels []int, classWeights []float32) float64 {
+// A Loss is cross-entropy, perhaps focal, against targets that may be smoothed.
+type Loss struct {
+	Focal     bool    // weights each class's term by (1 − p)², so that easy images count for less
+	Smoothing float64 // the share of a target that is spread over all classes
+}
+
+// term is one class's part of an image's loss, and its slope by the class's log-probability.
+func (l Loss) term(logP float64, labelled bool, classes int) (loss float64, slope float32) {
+	target := l.Smoothing / float64(classes)
+	if labelled {
+		target += 1 - l.Smoothing
+	}
+	if !l.Focal {
+		return -target * logP, float32(-target)
+	}
+	p := math.Exp(logP)
+	return -target * (1 - p) * (1 - p) * logP, float32(target * (1 - p) * (2*p*logP - (1 - p)))
+}
+
+// Of returns the batch's mean loss, each image weighted by its class, and sets grad to its gradient.
+func (l Loss) Of(grad, logits []float32, labels []int, classWeights []float32) float64 {
 	classes, loss := len(classWeights), 0.0
 	for i, label := range labels {
 		g, z := grad[i*classes:][:classes], logits[i*classes:][:classes]
-		weight := classWeights[label] / float32(len(labels))
-		loss += float64(weight) * (Softmax(g, z) - float64(z[label]))
-		g[label]--
-		for c, v := range g {
-			g[c] = v * weight
-			if max(v, -v) < negligible {
+		weight, logSum := classWeights[label]/float32(len(labels)), Softmax(g, z)
+		var slopes float32
+		for c, v := range z {
+			part, slope := l.term(float64(v)-logSum, c == label, classes)
+			loss, slopes = loss+float64(weight)*part, slopes+slope
+		}
+		for c, p := range g {
+			_, slope := l.term(float64(z[c])-logSum, c == label, classes)
+			v := slope - p*slopes
+			if g[c] = v * weight; max(v, -v) < negligible {
 				g[c] = 0
 			}
 		}

@@ -43,8 +43,11 @@ func (v *Value) prior() kernel.Rows {
 
 // A Pass is one batch's way through a network.
 type Pass struct {
-	State    []float32
-	Grad     []float32 // laid out like State; nil unless Backward is to set it
+	State []float32
+	Grad  []float32 // laid out like State; nil unless Backward is to set it
+	// ByImage is instead for Backward to set a row for each image, with the gradients of the
+	// trained parameters at their Packed offsets. BatchNorm must then not measure.
+	ByImage  kernel.Rows
 	Mapping  bool      // BackwardToMap will follow
 	N        int       // images
 	Training bool      // use and record the batch's statistics
@@ -57,6 +60,24 @@ func (p *Pass) gradient(of Param) []float32 {
 	}
 	return of.Of(p.Grad)
 }
+
+// imageGradients has no data unless the pass gives the parameter a gradient for each image.
+func (p *Pass) imageGradients(of Param) kernel.Rows {
+	if of.Frozen || of.Len == 0 || p.ByImage.Data == nil {
+		return kernel.Rows{}
+	}
+	return p.ByImage.From(0, of.Packed)
+}
+
+// A Normalisation is what Norm and NormPool add.
+type Normalisation int
+
+// The normalisations.
+const (
+	BatchNorm Normalisation = iota
+	FixedNorm               // BatchNorm whose statistics never change
+	GroupNorm
+)
 
 // A layer reads and writes its values. backward gives its part to each input that has a
 // gradient, and may overwrite its output's.
@@ -85,14 +106,15 @@ type step struct {
 // gives the result. One goroutine uses it at a time.
 type Network struct {
 	// Prefix starts the names of the parameters that are added, and Frozen says whether they train.
-	Prefix string
-	Frozen bool
+	Prefix        string
+	Frozen        bool
+	Normalisation Normalisation
 
-	engine *kernel.Engine
-	steps  []step
-	params []Param
-	size   int
-	source mapSource
+	engine        *kernel.Engine
+	steps         []step
+	params        []Param
+	size, trained int
+	source        mapSource
 
 	layouts map[purpose]*layout
 	layout  *layout // of the pass in progress
@@ -123,7 +145,7 @@ func (n *Network) Pack(state []float32, frozenToo bool) {
 
 // Forward returns the outputs for the batch x. They hold until the next call.
 func (n *Network) Forward(p *Pass, x []float32) []float32 {
-	n.layout = n.layoutFor(purpose{p.Grad != nil, p.Mapping})
+	n.layout = n.layoutFor(purpose{p.Grad != nil || p.ByImage.Data != nil, p.Mapping})
 	kernel.Resize(&n.arena, p.N*n.layout.size)
 	for i, s := range n.steps {
 		v := s.out
@@ -137,7 +159,7 @@ func (n *Network) Forward(p *Pass, x []float32) []float32 {
 	return n.steps[len(n.steps)-1].out.data
 }
 
-// Backward sets p.Grad from the gradient of the last Forward's outputs, and uses up that pass's activations.
+// Backward sets p.Grad or p.ByImage from the gradient of the last Forward's outputs, and uses up that pass's activations.
 func (n *Network) Backward(p *Pass, dy []float32) {
 	copy(n.steps[len(n.steps)-1].out.grad, dy)
 	for i, s := range slices.Backward(n.steps) {

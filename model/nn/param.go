@@ -12,6 +12,7 @@ type Param struct {
 	Name        string
 	Dims        []int // OHWI for a convolution, [out, in] for a linear layer
 	Offset, Len int
+	Packed      int  // its offset among the trained parameters alone
 	Statistic   bool // measured in the forward pass, and not trained
 	Frozen      bool // neither trained nor measured
 
@@ -30,15 +31,21 @@ func (p Param) Of(state []float32) []float32 {
 	return state[p.Offset : p.Offset+p.Len : p.Offset+p.Len]
 }
 
+// Trained reports whether gradients move the parameter.
+func (p Param) Trained() bool { return !p.Statistic && !p.Frozen }
+
 // Params lists the state's tensors, back to back.
 func (n *Network) Params() []Param { return n.params }
 
 func (n *Network) declare(p Param) Param {
-	p.Name, p.Frozen, p.Offset, p.Len = n.Prefix+p.Name, n.Frozen, n.size, 1
+	p.Name, p.Frozen, p.Offset, p.Len = n.Prefix+p.Name, n.Frozen || p.Frozen, n.size, 1
 	for _, d := range p.Dims {
 		p.Len *= d
 	}
 	n.size += p.Len
+	if p.Trained() {
+		p.Packed, n.trained = n.trained, n.trained+p.Len
+	}
 	n.params = append(n.params, p)
 	return p
 }

@@ -15,6 +15,14 @@ func splitRows(rows, cols int) split {
 	return split{rows, max(1, min(rows*cols/leastFloats, rows/leastRows, mostTasks))}
 }
 
+// split gives each image a task of its own if its sums are needed apart.
+func (p *Pass) split(s Shape) split {
+	if p.ByImage.Data != nil {
+		return split{p.N * s.pixels(), p.N}
+	}
+	return splitRows(p.N*s.pixels(), s.C)
+}
+
 func (s split) of(task int) (first, end int) {
 	return task * s.rows / s.tasks, (task + 1) * s.rows / s.tasks
 }
@@ -45,6 +53,17 @@ func (s *sums) total() (first, second []float64) {
 		}
 	}
 	return s.totals[:len(s.totals)/2], s.totals[len(s.totals)/2:]
+}
+
+// give hands the two sums to two parameters as their gradients. The second may be empty.
+func (s *sums) give(p *Pass, first, second Param) {
+	s.total()
+	for half, param := range [...]Param{first, second} {
+		narrow(p.gradient(param), s.totals[half*first.Len:])
+		for i, rows := 0, p.imageGradients(param); i < p.N && rows.Data != nil; i++ {
+			copy(rows.From(i, 0).Data[:param.Len], s.part(i)[half*first.Len:])
+		}
+	}
 }
 
 func narrow(dst []float32, src []float64) {

@@ -17,7 +17,8 @@ type Options struct {
 	Classes int
 	Patch   int  // a vision transformer's, in pixels
 	MLP     bool // a head of three layers instead of one
-	Freeze  int  // how many stages do not train
+	Norm    nn.Normalisation
+	Freeze  int // how many stages do not train
 }
 
 // An Architecture is a kind of classifier for square images.
@@ -66,6 +67,7 @@ func All() []Architecture {
 	swin := backbone(swinName, "Swin-T", "head.fc", 32, swinTiny)
 	return []Architecture{
 		{"cnn", "four convolution blocks of widths 32 to 256, and a small classifier", 28, 1024, 1, "fc2", true, []Branch{{"cnn", ""}}, cnn},
+		{"cnn_small", "two convolution blocks with GroupNorm, for training with privacy", 28, 1024, 1, "fc", true, []Branch{{"cnn_small", ""}}, smallCNN},
 		resnet18,
 		backbone("resnet50", "ResNet-50", "fc", 1, resnet(bottleneck, 3, 4, 6, 3)),
 		densenet,
@@ -84,6 +86,7 @@ func All() []Architecture {
 // Build adds the layers to a network, ending in one logit per class.
 func (a Architecture) Build(n *nn.Network, input *nn.Value, o Options) {
 	b := builder{n, o}
+	n.Normalisation = o.Norm
 	x := a.features(b, input)
 	b.Prefix, b.Frozen = "", false
 	if paired := a.OwnHead && len(a.Branches) > 1; !o.MLP && !paired {
@@ -132,4 +135,21 @@ func cnn(b builder, x *nn.Value) *nn.Value {
 	}
 	b.stage(Stages)
 	return b.Dropout(b.dense("fc1", b.AveragePool(x), 128, kernel.ReLU, nil), 0.3)
+}
+
+// smallCNN keeps a coarse map for its classifier, as two layers see too little to be averaged over the image.
+func smallCNN(b builder, x *nn.Value) *nn.Value {
+	b.Normalisation = nn.GroupNorm
+	for i, width := range []int{16, 32} {
+		b.stage(i * Stages / 2)
+		x = b.NormPool(fmt.Sprintf("norm%d", i+1), b.Conv(fmt.Sprintf("conv%d", i+1), x, width, 3, 1, 1))
+	}
+	for x.H > 8 {
+		x = b.MeanPool(x)
+	}
+	pixels := make([]int, x.H*x.W)
+	for i := range pixels {
+		pixels[i] = i
+	}
+	return b.Gather(x, nn.Shape{H: 1, W: 1, C: x.Len()}, pixels)
 }

@@ -5,7 +5,6 @@ package charter
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -125,22 +124,16 @@ func (c *Charter) Start(files ...string) (*model.Model, error) {
 	return m, err
 }
 
-// Training is how the named site trains. Each site draws from a stream of its own.
-func (c *Charter) Training(site string) model.Training {
-	digest := sha256.Sum256(fmt.Appendf(nil, "%d %s", c.Seed, site))
-	return model.Training{
-		Epochs: c.Train.Epochs, Batch: c.Train.Batch, Rounds: c.Rounds, LR: c.Train.LR, WeightDecay: c.Train.WeightDecay,
-		Augment: c.augmentation(), Seed: binary.BigEndian.Uint64(digest[:]),
-	}
-}
-
 // found sorts the founders by name, since the protocol numbers them in order.
 func (c *Charter) found() error {
 	slices.SortFunc(c.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	if len(c.Contacts) > MaxMembers {
 		return fmt.Errorf("it names %d contacts, and there can be at most %d; ask for a new invitation", len(c.Contacts), MaxMembers)
 	}
-	return cmp.Or(c.check(), checkMembers(c.Contacts))
+	if err := cmp.Or(c.check(), checkMembers(c.Contacts)); err != nil || !c.Private() {
+		return err
+	}
+	return c.Budget(len(c.Members)).Check()
 }
 
 func (c *Charter) check() error {
@@ -151,7 +144,7 @@ func (c *Charter) check() error {
 	if err := c.validate(); err != nil {
 		return err
 	}
-	if err := c.Spec().Check(); err != nil {
+	if err := c.Check(len(c.Members)); err != nil {
 		return err
 	}
 	if !byHash.MatchString(c.Model.Init) {

@@ -42,11 +42,22 @@ func (s *Settings) InitFiles() []string {
 	return paths
 }
 
-// Suit gives the keys that were not chosen the values that suit the model and its pretrained weights, which it checks.
+// Suit gives the keys that were not chosen the values that suit the privacy, the model and its pretrained weights, which it checks.
 func (s *Settings) Suit(chosen map[string]bool) error {
+	if s.Private() {
+		if err := s.suitPrivacy(chosen); err != nil {
+			return err
+		}
+	}
 	spec := s.Spec()
-	if !chosen["train.lr"] {
+	switch {
+	case chosen["train.lr"]:
+	case s.Train.Optimiser != "sgd":
 		s.Train.LR = spec.LearningRate(s.Model.Init != "")
+	case s.Private(): // clipping keeps the steps small
+		s.Train.LR = 0.5
+	default:
+		s.Train.LR = 25 * spec.LearningRate(s.Model.Init != "")
 	}
 	if s.InitFiles() == nil {
 		return nil

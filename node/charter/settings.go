@@ -10,6 +10,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
 )
@@ -29,21 +30,30 @@ type Settings struct {
 		Head     string `toml:"head" cbor:"5,keyasint,omitempty"`
 		Freeze   int    `toml:"freeze" cbor:"6,keyasint,omitempty"`
 		Init     string `toml:"init" cbor:"7,keyasint,omitempty"`
+		Norm     string `toml:"norm" cbor:"8,keyasint,omitempty"`
 	} `toml:"model" cbor:"3,keyasint,omitempty"`
 	Train struct {
 		Epochs      int     `toml:"epochs" cbor:"1,keyasint,omitempty"`
 		Batch       int     `toml:"batch" cbor:"2,keyasint,omitempty"`
 		LR          float64 `toml:"lr" cbor:"3,keyasint,omitempty"`
 		WeightDecay float64 `toml:"weight_decay" cbor:"4,keyasint,omitempty"`
+		Optimiser   string  `toml:"optimiser" cbor:"5,keyasint,omitempty"`
+		Schedule    string  `toml:"schedule" cbor:"6,keyasint,omitempty"`
+		Loss        string  `toml:"loss" cbor:"7,keyasint,omitempty"`
+		Smoothing   float64 `toml:"label_smoothing" cbor:"8,keyasint,omitempty"`
+		Patience    int     `toml:"patience" cbor:"9,keyasint,omitempty"`
 	} `toml:"train" cbor:"4,keyasint,omitempty"`
 	Exchange struct {
-		Density      float64  `toml:"density" cbor:"1,keyasint,omitempty"`
-		MinSites     int      `toml:"min_sites" cbor:"2,keyasint,omitempty"`
-		RoundTimeout Duration `toml:"round_timeout" cbor:"3,keyasint,omitempty"`
-		DropoutAfter Duration `toml:"dropout_after" cbor:"4,keyasint,omitempty"`
+		Density       float64  `toml:"density" cbor:"1,keyasint,omitempty"`
+		MinSites      int      `toml:"min_sites" cbor:"2,keyasint,omitempty"`
+		RoundTimeout  Duration `toml:"round_timeout" cbor:"3,keyasint,omitempty"`
+		DropoutAfter  Duration `toml:"dropout_after" cbor:"4,keyasint,omitempty"`
+		Participation float64  `toml:"participation" cbor:"5,keyasint,omitempty"`
 	} `toml:"exchange" cbor:"5,keyasint,omitempty"`
 	Strategy struct {
-		Name string `toml:"name" cbor:"1,keyasint,omitempty"`
+		Name     string  `toml:"name" cbor:"1,keyasint,omitempty"`
+		Mu       float64 `toml:"mu" cbor:"2,keyasint,omitempty"`
+		Momentum float64 `toml:"momentum" cbor:"3,keyasint,omitempty"`
 	} `toml:"strategy" cbor:"6,keyasint,omitempty"`
 	Explain struct {
 		Probe int `toml:"probe" cbor:"1,keyasint,omitempty"`
@@ -60,17 +70,19 @@ type Settings struct {
 		Brightness float64 `toml:"brightness" cbor:"4,keyasint,omitempty"`
 		Contrast   float64 `toml:"contrast" cbor:"5,keyasint,omitempty"`
 	} `toml:"augment" cbor:"9,keyasint,omitempty"`
+	Privacy Privacy `toml:"privacy,omitempty" cbor:"10,keyasint,omitempty"`
 }
 
 // Defaults is what a new charter starts from.
 func Defaults() Settings {
 	s := Settings{Rounds: 50}
 	s.Model.Name, s.Model.Size, s.Model.Channels = "cnn", 64, 3
-	s.Model.Patch, s.Model.Head = model.DefaultPatch, "linear"
+	s.Model.Patch, s.Model.Head, s.Model.Norm = model.DefaultPatch, "linear", "batch"
 	s.Train.Epochs, s.Train.Batch, s.Train.LR, s.Train.WeightDecay = 1, 32, 2e-3, 1e-4
-	s.Exchange.Density, s.Exchange.MinSites = 0.25, 3
+	s.Train.Optimiser, s.Train.Schedule, s.Train.Loss = "adamw", "cosine", "cross-entropy"
+	s.Exchange.Density, s.Exchange.MinSites, s.Exchange.Participation = 0.25, 3, 1
 	s.Exchange.RoundTimeout, s.Exchange.DropoutAfter = Duration{2 * time.Hour}, Duration{time.Minute}
-	s.Strategy.Name = "fedavg"
+	s.Strategy.Name, s.Strategy.Mu, s.Strategy.Momentum = "fedavg", 0.01, 0.5
 	s.Explain.Probe = 4
 	s.Preprocess.Window, s.Preprocess.Normalise = "file", model.DefaultNormalise
 	s.Augment.Flip = "none" // left and right can matter in anatomy
@@ -81,6 +93,7 @@ func Defaults() Settings {
 // unset is out of range wherever zero is not, so that a line lost from a file is refused.
 func unset() Settings {
 	s := Settings{Seed: -1}
+	s.Train.Smoothing, s.Train.Patience = -1, -1
 	s.Model.Freeze, s.Train.WeightDecay, s.Preprocess.CLAHE = -1, -1, -1
 	s.Augment.Turn, s.Augment.Shift, s.Augment.Brightness, s.Augment.Contrast = -1, -1, -1, -1
 	return s
@@ -90,7 +103,7 @@ func unset() Settings {
 func (s *Settings) Spec() model.Spec {
 	return model.Spec{
 		Name: s.Model.Name, Size: s.Model.Size, Channels: s.Model.Channels, Patch: s.Model.Patch, Head: s.Model.Head, Freeze: s.Model.Freeze,
-		Window: s.Preprocess.Window, CLAHE: s.Preprocess.CLAHE, Normalise: s.Preprocess.Normalise,
+		Norm: s.Model.Norm, Window: s.Preprocess.Window, CLAHE: s.Preprocess.CLAHE, Normalise: s.Preprocess.Normalise,
 	}
 }
 
@@ -198,6 +211,7 @@ func (s *Settings) Keys() []Setting {
 		channels,
 		patch,
 		choice("model.head", &s.Model.Head, []string{"linear", "mlp"}, "a backbone's classifier: one layer, or three"),
+		choice("model.norm", &s.Model.Norm, model.Norms, "BatchNorm, BatchNorm with fixed statistics, or GroupNorm in its place"),
 		whole("model.freeze", &s.Model.Freeze, 0, model.Stages, "how many stages, from the first, do not train; 4 leaves only the head"),
 		init,
 		checked("preprocess.window", &s.Preprocess.Window, data.Windows, func(window string) error { return data.Options{Window: window}.Check() },
@@ -208,24 +222,32 @@ func (s *Settings) Keys() []Setting {
 	movable := []Setting{
 		whole("train.epochs", &s.Train.Epochs, 1, 1000, "passes over a site's images in a round"),
 		whole("train.batch", &s.Train.Batch, 1, 4096, "images in a step"),
-		number("train.lr", &s.Train.LR, 1e-8, 10, "AdamW's learning rate in the first round; it falls along a cosine. The default is lower for transformers and pretrained weights"),
-		number("train.weight_decay", &s.Train.WeightDecay, 0, 1, "AdamW's weight decay"),
+		number("train.lr", &s.Train.LR, 1e-8, 10, "the learning rate in the first round. The default suits the optimiser, the model and its pretrained weights"),
+		choice("train.optimiser", &s.Train.Optimiser, model.Optimisers, "how a gradient moves the weights"),
+		choice("train.schedule", &s.Train.Schedule, model.Schedules, "how the learning rate falls; plateau halves it after 3 rounds with no better validation macro-F1"),
+		choice("train.loss", &s.Train.Loss, []string{"cross-entropy", "focal"}, "focal, with γ = 2, makes easy images count for less"),
+		number("train.label_smoothing", &s.Train.Smoothing, 0, 0.5, "the share of a label that is spread over all classes"),
+		whole("train.patience", &s.Train.Patience, 0, MaxRounds, "rounds with no better validation macro-F1 that end the run early; 0 is never"),
+		number("train.weight_decay", &s.Train.WeightDecay, 0, 1, "the weight decay"),
 		choice("augment.flip", &s.Augment.Flip, []string{"none", "horizontal", "vertical", "both"}, "which ways training images are mirrored at random"),
 		number("augment.turn", &s.Augment.Turn, 0, 180, "the most that a training image is turned, in degrees"),
 		number("augment.shift", &s.Augment.Shift, 0, 0.5, "the most that it is shifted, as a share of its side"),
 		number("augment.brightness", &s.Augment.Brightness, 0, 0.5, "the most that it is brightened or darkened, as a share of the full range"),
 		number("augment.contrast", &s.Augment.Contrast, 0, 0.9, "the most that its contrast changes, as a share"),
 		number("exchange.density", &s.Exchange.Density, 1e-4, 1, "the share of the large tensors sent in a round; 1 is uncompressed"),
+		number("exchange.participation", &s.Exchange.Participation, 1e-3, 1, "the share of the sites that train in a round"),
 		whole("exchange.min_sites", &s.Exchange.MinSites, 3, MaxMembers, "the fewest sites whose sum may be revealed"),
 		duration("exchange.round_timeout", &s.Exchange.RoundTimeout, "how long a round waits for a slow site"),
 		duration("exchange.dropout_after", &s.Exchange.DropoutAfter, "how long a round waits for a silent site"),
-		choice("strategy.name", &s.Strategy.Name, []string{"fedavg"}, "how updates are combined"),
+		choice("strategy.name", &s.Strategy.Name, []string{"fedavg", "fedprox", "fedavgm", "scaffold"}, "how unlike sites are kept together"),
+		number("strategy.mu", &s.Strategy.Mu, 1e-6, 100, "fedprox's pull towards the shared model"),
+		number("strategy.momentum", &s.Strategy.Momentum, 0.01, 0.99, "fedavgm's momentum on the mean update"),
 		whole("explain.probe", &s.Explain.Probe, 1, 1024, "validation images whose heat maps each site scores in a round"),
 	}
 	for i := range movable {
 		movable[i].Movable = true
 	}
-	return append(fixed, movable...)
+	return slices.Concat(fixed, s.privacyKeys(), movable)
 }
 
 // Set applies one KEY=VALUE, and returns the key with the value in its one
@@ -272,4 +294,16 @@ func (s *Settings) validate() error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// Check finds the settings that do not suit each other, or a federation of this many members.
+func (s *Settings) Check(members int) error {
+	if cohort, least := aggregate.CohortSize(s.Exchange.Participation, members), s.Exchange.MinSites; cohort < least && members >= least {
+		return fmt.Errorf("a participation of %g leaves %d of the %d sites in a round, and exchange.min_sites is %d; set exchange.participation=%g or more",
+			s.Exchange.Participation, cohort, members, least, float64(1000*least/members)/1000)
+	}
+	if err := s.Spec().Check(); err != nil {
+		return err
+	}
+	return s.checkPrivacy()
 }

@@ -1,0 +1,60 @@
+// Package strategy is a site's part in FedProx and SCAFFOLD, which keep its training from straying
+// towards its own images. With neither, that is FedAvg.
+package strategy
+
+// Local changes one site's steps. Its methods take the model's flat state.
+type Local struct {
+	// Mu is FedProx's pull towards the shared model.
+	Mu float64
+	// Renewal is the share of SCAFFOLD's correction that a round replaces. The paper has 1.
+	// Under top-k a weight travels in bursts, and the density evens those out.
+	Renewal float64
+
+	shared []float32
+	// correction is the paper's K·(cᵢ − c): what a round adds to the weights at a learning rate of one.
+	correction []float32
+	rate       float32
+	steps      int
+}
+
+// Begin starts a round of this many steps from the shared state.
+func (l *Local) Begin(state []float32, rate float64, steps int) {
+	l.rate, l.steps = float32(rate), steps
+	if l.Mu > 0 {
+		l.shared = append(l.shared[:0], state...)
+	}
+}
+
+// BeforeStep adds FedProx's term to the gradient.
+func (l *Local) BeforeStep(grad, state []float32) {
+	for i, anchor := range l.shared {
+		grad[i] += float32(l.Mu) * (state[i] - anchor)
+	}
+}
+
+// AfterStep adds a step's share of SCAFFOLD's correction.
+func (l *Local) AfterStep(state []float32) { l.correct(state, l.rate/float32(l.steps)) }
+
+// End takes the corrections out again. Over all sites they add up to nothing, so the mean update is the
+// paper's, and it then also tells each site the next c. No second vector travels, and a site that has
+// lost its correction misleads no other.
+func (l *Local) End(state []float32) { l.correct(state, -l.rate) }
+
+func (l *Local) correct(state []float32, scale float32) {
+	for i, v := range l.correction {
+		state[i] += scale * v
+	}
+}
+
+// Learn takes the mean update of the round that has ended, less this site's own.
+func (l *Local) Learn(drift []float32) {
+	if l.rate == 0 {
+		return
+	}
+	if l.correction == nil {
+		l.correction = make([]float32, len(drift))
+	}
+	for i, v := range drift {
+		l.correction[i] += float32(l.Renewal) * (v/l.rate - l.correction[i])
+	}
+}

@@ -1,0 +1,142 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/google/renameio/v2/maybe"
+	"github.com/pelletier/go-toml/v2"
+
+	"consilium/aggregate"
+	"consilium/model/data"
+	"consilium/model/privacy"
+	"consilium/node/admin"
+	"consilium/node/internal/tomlfile"
+)
+
+// A ledger is a site's account of its privacy budget. It is written before the work that it charges for.
+type ledger struct {
+	Format   int       `toml:"format" comment:"What this site has agreed to spend, and has spent. Do not edit it."`
+	Accepted time.Time `toml:"accepted" comment:"When the admin joined, and so accepted this epsilon and delta."`
+	Epsilon  float64   `toml:"epsilon"`
+	Delta    float64   `toml:"delta"`
+	Size     int       `toml:"size" comment:"The noised count of patients that the others are told; 0 until the node first runs."`
+	Unit     string    `toml:"unit"`
+	Rounds   int       `toml:"rounds" comment:"Rounds charged."`
+	Closed   bool      `toml:"closed" comment:"Whether the closing scores are charged."`
+}
+
+var errBudgetSpent = errors.New("its privacy budget is spent")
+
+func (h *home) budget() privacy.Budget { return h.founding.Budget(len(h.founding.Members)) }
+
+func (h *home) readLedger() (l ledger, err error) {
+	err = tomlfile.Read(h.path(ledgerFile), "ledger", homeFormat, &l)
+	if p := h.founding.Privacy; errors.Is(err, fs.ErrNotExist) || err == nil && (l.Epsilon != p.Epsilon || l.Delta != p.Delta) {
+		err = fmt.Errorf("%s does not record consent to the charter's ε and δ (%w); run 'consilium join' with the charter", h.path(ledgerFile), errNoConsent)
+	}
+	return l, err
+}
+
+var errNoConsent = errors.New("it is missing or was edited")
+
+func (h *home) writeLedger(l ledger) error {
+	text, err := toml.Marshal(l)
+	if err == nil {
+		err = maybe.WriteFile(h.path(ledgerFile), text, 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("writing the privacy ledger: %w; check that the disk has room", err)
+	}
+	return nil
+}
+
+// consent records that the admin accepts the charter's ε. It keeps what is charged already.
+func (h *home) consent() error {
+	if !h.founding.Private() {
+		return nil
+	}
+	l, err := h.readLedger()
+	if !errors.Is(err, errNoConsent) {
+		return err
+	}
+	l.Format, l.Accepted, l.Epsilon, l.Delta = homeFormat, time.Now().UTC().Truncate(time.Second), h.founding.Privacy.Epsilon, h.founding.Privacy.Delta
+	return h.writeLedger(l)
+}
+
+// plan is nil without privacy. The site's size is drawn once, and stays when images are added.
+func (s *site) plan(train *data.Set) (*privacy.Plan, error) {
+	if !s.founding.Private() {
+		return nil, nil
+	}
+	l, err := s.readLedger()
+	if err == nil && l.Size == 0 && train.Len() > 0 {
+		l.Size, l.Unit = s.budget().Size(train.Patients(), slices.Concat(s.keys.Signing[:], s.federation[:])), train.Unit()
+		err = s.writeLedger(l)
+	}
+	return &privacy.Plan{Budget: s.budget(), Clip: s.founding.Privacy.Clip, Size: l.Size}, err
+}
+
+// charges is the ledger, raised to what the chain shows. So no crash, restore or rollback refunds anything.
+func (s *site) charges(ctx context.Context) (l ledger, c privacy.Charges, err error) {
+	if l, err = s.readLedger(); err != nil {
+		return l, c, err
+	}
+	head, entries, err := s.entries(ctx)
+	sat, offered := head.Seats[s.self.Name]
+	c = privacy.Charges{Rounds: max(l.Rounds, sat), Closed: l.Closed}
+	for height := 1; height < len(entries); height++ {
+		closing := entries[height].Start == nil || entries[height].Start.Stage == aggregate.Scoring
+		c.Closed = c.Closed || closing && slices.Contains(entries[height-1].Offered, s.self.Name)
+	}
+	if l.Size > 0 || offered {
+		c.Sizes = max(privacy.Sizes, timesKeyed(head, s.self.Name))
+	}
+	return l, c, err
+}
+
+// timesKeyed is the most keys that a name can have had, each of which has told a size of its own.
+func timesKeyed(head aggregate.Head, name string) int {
+	keys := 1
+	for _, m := range head.Motions {
+		if (m.Kind == aggregate.Replace || m.Kind == aggregate.Add) && m.Member.Name == name {
+			keys++
+		}
+	}
+	return keys
+}
+
+// charge pays for one round's work, or says that it cannot.
+func (s *site) charge(ctx context.Context, stage aggregate.Stage) error {
+	l, c, err := s.charges(ctx)
+	switch {
+	case err != nil:
+		return err
+	case stage == aggregate.Training:
+		c.Rounds++
+	case c.Closed:
+		return errBudgetSpent
+	default:
+		c.Closed = true
+	}
+	if !s.budget().Allows(c) {
+		return errBudgetSpent
+	}
+	l.Rounds, l.Closed = c.Rounds, c.Closed
+	return s.writeLedger(l)
+}
+
+func (s *site) spending(ctx context.Context) (spending admin.Spending, err error) {
+	if !s.founding.Private() {
+		return spending, nil
+	}
+	l, c, err := s.charges(ctx)
+	b := s.budget()
+	return admin.Spending{Epsilon: new(b.Spent(c)), Budget: &admin.Budget{
+		Epsilon: b.Epsilon, Delta: b.Delta, Unit: l.Unit, Accepted: l.Accepted, Rounds: b.Rounds, RoundsCharged: c.Rounds,
+	}}, err
+}
