@@ -73,6 +73,18 @@ func (w *world) checkStep(s *site, step *Step) {
 	}
 }
 
+// checkSeat finds training that the chain has not charged for, or that no budget covers.
+func (w *world) checkSeat(s *site, work *Work) {
+	if w.config.Seats == 0 || work.Stage != Training || s.forgetful {
+		return
+	}
+	if sat := work.Seats[s.machine.members[s.machine.self].Name]; sat < s.trainings || sat >= w.config.Seats {
+		w.t.Fatalf("P5: %s trains again with %d seats charged, having trained %d times", s.member.Name, sat, s.trainings)
+	}
+	s.trainings++
+	w.seen["seats"]++
+}
+
 func (w *world) checkSent(s *site, msg Message) {
 	h, body := parse(msg.Bytes)
 	if !s.disk.holds[msg.ID] {

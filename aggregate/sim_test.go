@@ -29,7 +29,7 @@ func TestFaults(t *testing.T) {
 		}
 	}
 	t.Logf("%d seeds: %v", count, seen)
-	for _, name := range []string{"crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "finished runs"} {
+	for _, name := range []string{"crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "seats", "finished runs"} {
 		if count >= 300 && seen[name] == 0 {
 			t.Errorf("no seed had %s", name)
 		}
@@ -106,6 +106,10 @@ func newSimulation(t testing.TB, seed int) *simulation {
 	if w.chance(0.2) { // away long enough to have to land
 		pick(w, w.sites...).downUntil = s.storm + 100*tick
 		w.config.Rounds += 2
+	}
+	w.config.Participation, w.config.Momentum, w.config.Drift = pick(w, 1, 1, 0.6), pick(w, 0, 0, 0.5), w.chance(0.3)
+	if len(s.liars) == 0 && w.chance(0.4) { // the others must wait for a site that has budget left, so none fails for good
+		w.config.Seats, s.spare = 1+random.IntN(w.config.Rounds+1), 0
 	}
 	w.start()
 	if rate := pick(w, 0, 0, 0.15, 0.25); rate > 0 {

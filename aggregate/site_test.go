@@ -27,7 +27,8 @@ type site struct {
 	slowness  time.Duration // how long its training takes
 	liar      *liar
 	lock      backing // its last precommit for a record
-	forgetful bool    // its store was lost or set back at some time
+	trainings int
+	forgetful bool // its store was lost or set back at some time
 
 	wake           time.Time
 	work           *Work
@@ -159,6 +160,11 @@ func (s *site) contribute() {
 	if s.work.Stage == Scoring {
 		trained, all = nil, []Scores{scores, scores, scores}
 	}
+	if best := *s.work; best.Paired {
+		best.Round = best.BestRound
+		_, scores := s.train(s, &best)
+		all = append(all, scores)
+	}
 	if err := s.machine.Contribute(s.clock(), s.work.Height, trained, all); err != nil {
 		s.t.Fatal(err)
 	}
@@ -196,6 +202,7 @@ func (s *site) advance() {
 		s.broadcast(s, e.Status)
 	}
 	if s.wake = e.Wake; e.Work != nil {
+		s.checkSeat(s, e.Work)
 		s.work, s.workDone = e.Work, s.now+s.slowness
 	}
 	if e.Needs != nil {

@@ -81,7 +81,7 @@ func forward(m *Model, images []float32, labels []int) (logits, grad []float32) 
 	}
 	w.pass.Training, w.pass.Grad = true, make([]float32, len(m.state))
 	logits = slices.Clone(w.net.Forward(&w.pass, images))
-	nn.CrossEntropy(kernel.Resize(&w.dLogits, len(logits)), logits, labels, []float32{1, 1, 1})
+	nn.Loss{}.Of(kernel.Resize(&w.dLogits, len(logits)), logits, labels, []float32{1, 1, 1})
 	w.net.Backward(&w.pass, w.dLogits)
 	return logits, w.pass.Grad
 }

@@ -152,6 +152,6 @@ func (s Spec) plan(kernel string) plan {
 	a, _ := architecture(s.Name)
 	return plan{s.Name, kernel, s.Size, s.Channels, zoo.Options{
 		Classes: len(s.Classes), Patch: cmp.Or(s.Patch, DefaultPatch), MLP: s.Head == "mlp" && !a.OwnHead, Freeze: s.Freeze,
-		Norm: nn.Normalisation(max(0, slices.Index(Norms, s.Norm))),
+		Norms: nn.Normalisation(max(0, slices.Index(Norms, s.Norm))),
 	}}
 }

@@ -88,10 +88,16 @@ func TestTrainingIsTheSameOnAnyThreads(t *testing.T) {
 
 // Adam's first step moves a weight by the learning rate, whatever its gradient.
 func TestScheduleOnOneImage(t *testing.T) {
-	for round, want := range map[int]float32{1: 1e-3, 2: 0.75e-3, 3: 0.25e-3} {
-		m := testModel(t, 28, 1)
-		before := m.State()
-		mustTrain(t, NewTrainer(m, stripes(1, 1), testTraining()), round)
+	type moment struct {
+		schedule string
+		round    int
+	}
+	for at, want := range map[moment]float32{{"", 1}: 1e-3, {"", 2}: 0.75e-3, {"cosine", 3}: 0.25e-3, {"constant", 3}: 1e-3, {"plateau", 2}: 0.125e-3} {
+		m, settings := testModel(t, 28, 1), testTraining()
+		settings.Schedule = at.schedule
+		before, trainer := m.State(), NewTrainer(m, stripes(1, 1), settings)
+		trainer.Cuts = 3
+		mustTrain(t, trainer, at.round)
 		last := len(before) - 1 // the bias of an absent class
 		expectNear(t, "step", []float32{before[last] - m.State()[last]}, []float32{want}, 1e-6)
 	}

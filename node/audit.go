@@ -54,9 +54,12 @@ func (s *site) Audit(ctx context.Context) (admin.Audit, error) {
 
 // Disclosure lists what has left this site that depends on its data.
 func (s *site) Disclosure(ctx context.Context) (admin.Disclosure, error) {
-	d := admin.Disclosure{Name: s.self.Name, Sent: []admin.Sent{}}
+	d := admin.Disclosure{Name: s.self.Name, Privacy: s.founding.Private(), Sent: []admin.Sent{}}
 	_, entries, err := s.entries(ctx)
 	if err != nil {
+		return d, err
+	}
+	if d.Spending, err = s.spending(ctx); err != nil {
 		return d, err
 	}
 	for _, e := range entries {

@@ -147,9 +147,12 @@ func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 	if err != nil {
 		return finding("speed", "", err)
 	}
-	training := rules.Training(h.self.Name)
-	training.Epochs = 1
-	trainer, started := model.NewTrainer(m, images.Train.Subset(first), training), time.Now()
+	sample := images.Train.Subset(first)
+	training := rules.Training(h.self.Name, rules.PlanApart(sample))
+	if training.Epochs = 1; training.Privacy != nil {
+		training.Privacy.Size = sample.Patients()
+	}
+	trainer, started := model.NewTrainer(m, sample, training), time.Now()
 	_, err = trainer.Round(ctx, 1, nil)
 	// Scoring an image costs about a third of training on one.
 	work := float64(rules.Train.Epochs*images.Train.Len()) + float64(images.Validation.Len())/3

@@ -105,6 +105,9 @@ func pins(motions []aggregate.Pending, states ...[32]byte) [][32]byte {
 func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	l.work.stop()
 	l.errands.stepped = time.Now()
+	if s.Drift != nil {
+		l.learner.correct(s.Drift)
+	}
 	if s.Motion != nil {
 		l.missed = s.Motion
 		for _, p := range l.view.Load().Motions {

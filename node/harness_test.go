@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"image"
 	"math"
 	"os"
 	"path/filepath"
@@ -13,8 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/xai"
@@ -44,23 +47,28 @@ func refused(t *testing.T, err error, want string) {
 // testSite is a real node on loopback, with a learner that only pretends.
 type testSite struct {
 	*Node
-	t       *testing.T
-	dir     string
-	card    charter.Member
-	images  int
-	delay   time.Duration
-	broken  bool         // its loss is NaN
-	limit   atomic.Int64 // its training blocks in rounds past this one; zero for none
-	reseeds atomic.Int64
-	stop    func()
-	ended   chan struct{}
+	t                            *testing.T
+	dir                          string
+	card                         charter.Member
+	images                       int
+	delay                        time.Duration
+	broken                       bool         // its loss is NaN
+	limit                        atomic.Int64 // its training blocks in rounds past this one; zero for none
+	reseeds, trainings, closings atomic.Int64
+	custom                       func(*charter.Charter) learner
+	stop                         func()
+	ended                        chan struct{}
 }
 
 func (s *testSite) trainCount() int { return s.images }
 
+func (s *testSite) correct([]float32) {}
+
 func (s *testSite) reseed() { s.reseeds.Add(1) }
 
-func (s *testSite) train(ctx context.Context, weights []float32, round int, _ func(float64)) ([]float32, float64, error) {
+func (s *testSite) train(ctx context.Context, work aggregate.Work, _ func(float64)) ([]float32, float64, error) {
+	weights, round := work.Weights, work.Round+1
+	s.trainings.Add(1)
 	for end := time.Now().Add(s.delay); time.Now().Before(end) || s.limit.Load() != 0 && int64(round) > s.limit.Load(); time.Sleep(10 * time.Millisecond) {
 		if ctx.Err() != nil {
 			return nil, 0, ctx.Err()
@@ -77,9 +85,13 @@ func (s *testSite) train(ctx context.Context, weights []float32, round int, _ fu
 }
 
 // score gets one image wrong and the rest right.
-func (s *testSite) score(context.Context, []float32, bool) (evaluation, error) {
+func (s *testSite) score(_ context.Context, _ []float32, of occasion) (evaluation, error) {
+	if of == closingTest {
+		s.closings.Add(1)
+	}
 	counts := make([]int64, model.TallyLen(2))
 	counts[0], counts[1], counts[3] = int64(s.images), 1, 1
+	counts[len(counts)-1] = 1 // in a histogram, from which private test scores are read
 	return evaluation{tally: model.Tally{Counts: counts}, explained: xai.Scores{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}}, nil
 }
 
@@ -99,9 +111,11 @@ func newSite(t *testing.T, name string, images int) *testSite {
 // newFederation founds sites a, b, c… with 10, 20, 30… images, and starts none.
 func newFederation(t *testing.T, sites int, assignments ...string) *federation {
 	settings := charter.Defaults()
+	chosen := map[string]bool{}
 	for _, assignment := range assignments {
-		must(settings.Set(assignment))
+		chosen[must(settings.Set(assignment)).Key] = true
 	}
+	check(t, settings.Suit(chosen))
 	f := &federation{t: t}
 	var cards []charter.Member
 	for i := range sites {
@@ -120,7 +134,18 @@ func (s *testSite) open() (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(s.t.Context(), h, nil, func(*charter.Charter, *data.Source) (learner, error) { return s, nil })
+	var images *data.Source
+	if h.founding.Private() { // its size is drawn from a real set
+		set := data.NewSet(h.founding.Spec().DataOptions())
+		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
+		images = &data.Source{Train: set, Validation: set, Test: set, All: set}
+	}
+	return open(s.t.Context(), h, images, func(rules *charter.Charter, _ *data.Source, _ *privacy.Plan) (learner, error) {
+		if s.custom != nil {
+			return s.custom(rules), nil
+		}
+		return s, nil
+	})
 }
 
 // start opens the sites, tells them where every open site is, and runs them.

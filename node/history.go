@@ -19,6 +19,7 @@ type round struct {
 	restored                   aggregate.Hash // the same weights, as a rollback left them
 	roster                     []string
 	training, validation, test *evaluation
+	threshold                  *float64 // chosen from the closing scores, under privacy
 }
 
 // history is derived from the chain alone, so a site that caught up from far
@@ -27,6 +28,7 @@ type history struct {
 	head    aggregate.Head
 	rounds  []round // by number; a rollback forgets those after its target
 	classes []string
+	private bool
 }
 
 func (s *site) history(ctx context.Context) (*history, error) {
@@ -34,7 +36,7 @@ func (s *site) history(ctx context.Context) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &history{head: head, classes: s.founding.Classes}
+	h := &history{head: head, classes: s.founding.Classes, private: s.founding.Private()}
 	var previous aggregate.Entry
 	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
 		if e.Start != nil {
@@ -71,12 +73,18 @@ func (h *history) score(e aggregate.Entry) {
 		return
 	}
 	r := &h.rounds[e.Start.Round]
-	r.validation = fromLanes(e.Scores[aggregate.OnValidation])
-	if len(e.Scores) > aggregate.OnTestBest {
-		r.test = fromLanes(e.Scores[aggregate.OnTest])
-		if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
-			h.rounds[best].test = fromLanes(e.Scores[aggregate.OnTestBest])
-		}
+	validation := fromLanes(e.Scores[aggregate.OnValidation])
+	if h.private && !slices.ContainsFunc(validation.tally.Counts, func(count int64) bool { return count != 0 }) {
+		return // no site had the budget to score it again
+	}
+	if r.validation = validation; len(e.Scores) <= aggregate.OnTestBest {
+		return
+	}
+	if r.test = fromLanes(e.Scores[aggregate.OnTest]); h.private {
+		r.threshold = new(validation.tally.Threshold())
+		r.test.tally = r.test.tally.At(*r.threshold)
+	} else if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
+		h.rounds[best].test = fromLanes(e.Scores[aggregate.OnTestBest])
 	}
 }
 
@@ -93,7 +101,7 @@ func (h *history) describe(number int) admin.Round {
 	if r.training != nil {
 		described.TrainLoss = r.training.meanTrainLoss()
 	}
-	if r.validation != nil && r.validation.explained.Count > 0 {
+	if r.validation != nil && r.validation.explained.Legible() {
 		summary := r.validation.explained.Summary()
 		described.DeletionAUC, described.DeletionAUCStd, described.Faithfulness = &summary.DeletionAUC, &summary.DeletionAUCStd, &summary.Faithfulness
 	}
@@ -181,6 +189,12 @@ func (s *site) Export(ctx context.Context, which string, w io.Writer) error {
 	}
 	if err != nil {
 		return err
+	}
+	if h.private {
+		m.StatePrivacy(s.founding.Privacy.Epsilon, s.founding.Privacy.Delta)
+	}
+	if threshold := h.rounds[number].threshold; threshold != nil {
+		m.SetThreshold(*threshold)
 	}
 	return m.Save(w)
 }

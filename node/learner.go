@@ -4,10 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"fmt"
 
+	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/xai"
 )
@@ -18,27 +21,40 @@ type learner interface {
 	trainCount() int
 	// reseed makes the training to come differ from all before, by a secret.
 	reseed()
-	train(ctx context.Context, weights []float32, round int, progress func(done float64)) (trained []float32, loss float64, err error)
-	score(ctx context.Context, weights []float32, test bool) (evaluation, error)
+	train(ctx context.Context, work aggregate.Work, progress func(done float64)) (trained []float32, loss float64, err error)
+	// correct takes SCAFFOLD's drift of the last round.
+	correct(drift []float32)
+	score(ctx context.Context, weights []float32, of occasion) (evaluation, error)
 }
+
+// An occasion is why a model is scored.
+type occasion int
+
+const (
+	roundValidation occasion = iota // with the heat maps' scores
+	closingValidation
+	comparison // on validation, for the best model beside the newest
+	closingTest
+)
 
 // builtIn trains one of package model's networks.
 type builtIn struct {
 	model    *model.Model
 	trainer  *model.Trainer
 	data     *data.Source
+	plan     *privacy.Plan
 	probe    int
 	seed     uint64
 	tooLarge error
 }
 
-func newBuiltIn(c *charter.Charter, site string, d *data.Source) (*builtIn, error) {
+func newBuiltIn(c *charter.Charter, site string, d *data.Source, plan *privacy.Plan) (*builtIn, error) {
 	m, err := model.New(c.Spec(), uint64(c.Seed))
 	if err != nil {
 		return nil, err
 	}
-	training := c.Training(site)
-	return &builtIn{model: m, trainer: model.NewTrainer(m, d.Train, training), data: d, probe: c.Explain.Probe, seed: training.Seed, tooLarge: checkMemory(c, d)}, nil
+	training := c.Training(site, plan)
+	return &builtIn{model: m, trainer: model.NewTrainer(m, d.Train, training), data: d, plan: plan, probe: c.Explain.Probe, seed: training.Seed, tooLarge: checkMemory(c, d)}, nil
 }
 
 // checkMemory's verdict never stops a node, whose vote is needed to lower the batch.
@@ -46,7 +62,7 @@ func checkMemory(c *charter.Charter, d *data.Source) error {
 	if d.Train.Len() == 0 {
 		return nil
 	}
-	if err := c.Spec().CheckMemory(min(c.Train.Batch, d.Train.Len()), 1); err != nil {
+	if err := c.Spec().CheckMemory(c.ImagesAtOnce(d.Train), 1); err != nil {
 		return fmt.Errorf("%w (the members can change it with 'consilium set train.batch=N')", err)
 	}
 	return nil
@@ -60,28 +76,51 @@ func (b *builtIn) reseed() {
 	b.trainer.Reseed(binary.BigEndian.Uint64(secret[:]))
 }
 
-func (b *builtIn) train(ctx context.Context, weights []float32, round int, progress func(float64)) ([]float32, float64, error) {
+func (b *builtIn) correct(drift []float32) { b.trainer.Correct(drift) }
+
+func (b *builtIn) train(ctx context.Context, work aggregate.Work, progress func(float64)) ([]float32, float64, error) {
 	if b.tooLarge != nil {
 		return nil, 0, b.tooLarge
 	}
-	if err := b.model.SetState(weights); err != nil {
+	if err := b.model.SetState(work.Weights); err != nil {
 		return nil, 0, err
 	}
-	loss, err := b.trainer.Round(ctx, round, progress)
+	b.trainer.Cuts = work.Cuts
+	loss, err := b.trainer.Round(ctx, work.Round+1, progress)
 	return b.model.State(), loss, err
 }
 
-func (b *builtIn) score(ctx context.Context, weights []float32, test bool) (e evaluation, err error) {
+func (b *builtIn) score(ctx context.Context, weights []float32, of occasion) (e evaluation, err error) {
 	if err := b.model.SetState(weights); err != nil {
 		return e, err
 	}
-	if test {
+	if b.plan != nil {
+		return b.scorePrivately(ctx, of)
+	}
+	if of == closingTest {
 		_, e.tally, err = b.model.Evaluate(ctx, b.data.Test)
 		return e, err
 	}
-	if _, e.tally, err = b.model.Evaluate(ctx, b.data.Validation); err != nil {
+	if _, e.tally, err = b.model.Evaluate(ctx, b.data.Validation); err != nil || of == comparison {
 		return e, err
 	}
 	e.explained, err = xai.Probe(ctx, b.model, b.data.Validation, b.probe, b.seed)
+	return e, err
+}
+
+// scorePrivately spends what the plan sets aside for one such occasion.
+func (b *builtIn) scorePrivately(ctx context.Context, of occasion) (e evaluation, err error) {
+	switch validation, test := b.plan.Closing(); of {
+	case closingTest:
+		e.tally, err = b.model.TestPrivately(ctx, b.data.Test, test)
+	case closingValidation:
+		e.tally, err = b.model.ValidatePrivately(ctx, b.data.Validation, validation)
+	case roundValidation:
+		if e.tally, err = b.model.ValidatePrivately(ctx, b.data.Validation, b.plan.Validation()); err == nil {
+			e.explained, err = xai.ProbePrivately(ctx, b.model, b.data.Validation, b.plan.Probe(b.probe))
+		}
+	default:
+		err = errors.New("the privacy budget has nothing for a comparison")
+	}
 	return e, err
 }

@@ -48,7 +48,8 @@ func (s *site) Status(ctx context.Context) (admin.Status, error) {
 	if h.head.Stage >= aggregate.Attesting {
 		status.Test = h.metrics(h.rounds[len(h.rounds)-1].test)
 	}
-	return status, nil
+	status.Spending, err = s.spending(ctx)
+	return status, err
 }
 
 const removedText = "A motion removed this site's key from the federation. Its checkpoints can still be exported."

@@ -22,49 +22,86 @@ type result struct {
 func (l *loop) startWork(ctx context.Context, work aggregate.Work) {
 	l.work.start(ctx, func(ctx context.Context) result {
 		r := result{work: work}
-		if work.Stage == aggregate.Scoring {
+		switch private := l.founding.Private(); {
+		case work.Stage == aggregate.Training:
+			r.trained, r.scores, r.err = l.train(ctx, work, private)
+		case private:
+			r.scores, r.err = l.closePrivately(ctx, work)
+		default:
 			r.scores, r.err = l.scoreFinally(ctx, work)
-		} else {
-			r.trained, r.scores, r.err = l.train(ctx, work)
+		}
+		if r.err == nil && work.Paired {
+			var best aggregate.Scores
+			best, r.err = l.scoreBest(ctx, work, comparison)
+			r.scores = append(r.scores, best)
 		}
 		return r
 	})
 }
 
-func (l *loop) train(ctx context.Context, work aggregate.Work) ([]float32, []aggregate.Scores, error) {
-	e, err := l.learner.score(ctx, work.Weights, false)
+func (l *loop) train(ctx context.Context, work aggregate.Work, private bool) ([]float32, []aggregate.Scores, error) {
+	if private {
+		if err := l.charge(ctx, work.Stage); err != nil {
+			return nil, nil, err
+		}
+	}
+	e, err := l.learner.score(ctx, work.Weights, roundValidation)
 	if err != nil {
 		return nil, nil, err
 	}
 	if work.Repeat {
 		l.learner.reseed()
 	}
-	trained, loss, err := l.learner.train(ctx, work.Weights, work.Round+1, func(done float64) {
+	trained, loss, err := l.learner.train(ctx, work, func(done float64) {
 		if l.Training != nil {
 			l.Training(work.Round+1, done)
 		}
 	})
-	if err == nil {
+	if err == nil && !private {
 		err = e.setTraining(loss, l.learner.trainCount())
 	}
 	return trained, []aggregate.Scores{e.lanes()}, err
 }
 
-func (l *loop) scoreFinally(ctx context.Context, work aggregate.Work) (scores []aggregate.Scores, err error) {
+func (l *loop) scoreLast(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
+	validation, err := l.learner.score(ctx, work.Weights, closingValidation)
+	if err != nil {
+		return nil, err
+	}
+	test, err := l.learner.score(ctx, work.Weights, closingTest)
+	return []aggregate.Scores{aggregate.OnValidation: validation.lanes(), aggregate.OnTest: test.lanes()}, err
+}
+
+func (l *loop) scoreBest(ctx context.Context, work aggregate.Work, of occasion) (_ aggregate.Scores, err error) {
 	best := work.Weights
 	if work.BestRound > 0 {
 		if best, err = l.awaitWeights(ctx, work.BestState); err != nil {
-			return nil, err
+			return aggregate.Scores{}, err
 		}
 	}
-	for place, weights := range [][]float32{aggregate.OnValidation: work.Weights, aggregate.OnTest: work.Weights, aggregate.OnTestBest: best} {
-		e, err := l.learner.score(ctx, weights, place != aggregate.OnValidation)
-		if err != nil {
-			return nil, err
-		}
-		scores = append(scores, e.lanes())
+	e, err := l.learner.score(ctx, best, of)
+	return e.lanes(), err
+}
+
+func (l *loop) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
+	scores, err := l.scoreLast(ctx, work)
+	if err != nil {
+		return nil, err
 	}
-	return scores, nil
+	best, err := l.scoreBest(ctx, work, closingTest)
+	return append(scores, best), err
+}
+
+// closePrivately scores the last model alone, and only once. After that it gives empty scores, so that the run can end.
+func (l *loop) closePrivately(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
+	empty := (&evaluation{tally: model.Tally{Counts: make([]int64, model.TallyLen(len(l.founding.Classes)))}}).lanes()
+	if err := l.charge(ctx, work.Stage); errors.Is(err, errBudgetSpent) {
+		return []aggregate.Scores{empty, empty, empty}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	scores, err := l.scoreLast(ctx, work)
+	return append(scores, empty), err
 }
 
 // awaitWeights gives an errand time to fetch a checkpoint from before this site caught up.

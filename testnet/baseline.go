@@ -17,15 +17,11 @@ type baseline func(ctx context.Context, s *simulation, c *charter.Charter, scrat
 var baselines = map[string]baseline{"pooled": pooled, "alone": alone, "dense": dense}
 
 func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
-	return s.trainApart(ctx, "pooled", c, []*data.Set{s.source.Train})
+	return s.trainApart(ctx, "pooled", c, []*data.Source{s.source})
 }
 
 func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
-	var sets []*data.Set
-	for _, share := range s.shares {
-		sets = append(sets, share.Train)
-	}
-	return s.trainApart(ctx, "alone", c, sets)
+	return s.trainApart(ctx, "alone", c, s.shares)
 }
 
 func dense(ctx context.Context, s *simulation, c *charter.Charter, scratch string) (model.Metrics, error) {
@@ -38,26 +34,23 @@ func dense(ctx context.Context, s *simulation, c *charter.Charter, scratch strin
 	return s.test(ctx, run.model)
 }
 
-// trainApart trains one model on each set, and returns the mean of their metrics.
-func (s *simulation) trainApart(ctx context.Context, name string, c *charter.Charter, sets []*data.Set) (model.Metrics, error) {
+// trainApart trains one model on each source, and returns the mean of their metrics.
+func (s *simulation) trainApart(ctx context.Context, name string, c *charter.Charter, sources []*data.Source) (model.Metrics, error) {
 	var counts []int
-	for _, set := range sets {
-		counts = append(counts, set.Len())
+	for _, source := range sources {
+		counts = append(counts, source.Train.Len())
 	}
 	progress := s.watcher.track(name, c.Rounds, counts)
-	metrics := make([]model.Metrics, len(sets))
+	metrics := make([]model.Metrics, len(sources))
 	group, ctx := errgroup.WithContext(ctx)
-	for i, set := range sets {
+	for i, source := range sources {
 		group.Go(func() error {
 			m, err := c.Start(s.Settings.InitFiles()...)
 			if err != nil {
 				return err
 			}
-			trainer := model.NewTrainer(m, set, c.Training(siteName(i)))
-			for round := 1; round <= c.Rounds; round++ {
-				if _, err := trainer.Round(ctx, round, func(done float64) { progress(i, round, done) }); err != nil {
-					return err
-				}
+			if err := c.TrainApart(ctx, m, siteName(i), source, func(round int, done float64) { progress(i, round, done) }, nil); err != nil {
+				return err
 			}
 			metrics[i], err = s.test(ctx, m)
 			return err

@@ -63,6 +63,10 @@ type Setup struct {
 	Model           string         `json:"model"`
 	Size            int            `json:"size"`
 	Density         float64        `json:"density"`
+	Strategy        string         `json:"strategy"`
+	Epsilon         float64        `json:"epsilon,omitempty"`
+	Delta           float64        `json:"delta,omitempty"`
+	Unit            string         `json:"unit,omitempty"`
 	TrainCounts     []int          `json:"-"`
 	ValidationCount int            `json:"validation_count"`
 	Skipped         []data.Skipped `json:"skipped"`
@@ -90,11 +94,12 @@ const resultFormat = 1
 
 // Site is one site at the end of a run.
 type Site struct {
-	Name          string `json:"name"`
-	TrainCount    int    `json:"train_count"`
-	StateHash     string `json:"state_hash"`
-	BytesSent     int64  `json:"bytes_sent"`
-	BytesReceived int64  `json:"bytes_received"`
+	Name          string   `json:"name"`
+	TrainCount    int      `json:"train_count"`
+	StateHash     string   `json:"state_hash"`
+	BytesSent     int64    `json:"bytes_sent"`
+	BytesReceived int64    `json:"bytes_received"`
+	Epsilon       *float64 `json:"epsilon"` // null without privacy
 }
 
 // Check finds the mistakes in the options that need no look at the disk.
@@ -122,7 +127,10 @@ func (o Options) Check() error {
 			return fmt.Errorf("there is no comparison %q; choose from pooled, alone and dense", name)
 		}
 	}
-	return cmp.Or(o.Arrangement.Check(), o.Settings.Spec().Check())
+	if err := cmp.Or(o.Arrangement.Check(), o.Settings.Check(o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
+		return err
+	}
+	return o.Settings.Budget(o.Sites).Check()
 }
 
 // simulation is a data set dealt out to sites.
@@ -150,7 +158,7 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 	defer func() { err = errors.Join(err, s.source.Close()) }()
 	spec := s.Settings.Spec()
 	spec.Classes = s.source.Train.Classes()
-	if err := spec.CheckMemory(min(s.Settings.Train.Batch, slices.Max(s.setup().TrainCounts)), s.Sites); err != nil {
+	if err := spec.CheckMemory(min(s.Settings.ImagesAtOnce(s.source.Train), slices.Max(s.setup().TrainCounts)), s.Sites); err != nil {
 		return nil, err
 	}
 	out, err := newOutput(o.Out)
@@ -231,8 +239,12 @@ func (s *simulation) setup() Setup {
 	setup := Setup{
 		Data: s.Data, Synthetic: s.Data == "", Classes: s.source.Train.Classes(), Split: s.Split,
 		Rounds: s.Settings.Rounds, Seed: s.Settings.Seed, Model: s.Settings.Model.Name, Size: s.Settings.Model.Size,
-		Density: s.Settings.Exchange.Density, ValidationCount: s.source.Validation.Len(),
+		Density: s.Settings.Exchange.Density, Strategy: s.Settings.Strategy.Name, ValidationCount: s.source.Validation.Len(),
 		Skipped: append([]data.Skipped{}, s.source.Skipped...), Warnings: append([]string{}, s.source.Warnings...), SiteValues: s.siteValues,
+	}
+	if s.Settings.Private() {
+		setup.Epsilon, setup.Delta, setup.Unit = s.Settings.Privacy.Epsilon, s.Settings.Privacy.Delta, s.source.Train.Unit()
+		setup.Warnings = append(setup.Warnings, s.Settings.Budget(s.Sites).Warnings(s.source.All.Patients())...)
 	}
 	for _, share := range s.shares {
 		setup.TrainCounts = append(setup.TrainCounts, share.Train.Len())
@@ -251,7 +263,7 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 		r.UpdateBytes = max(r.UpdateBytes, status.UpdateBytes)
 		r.Sites = append(r.Sites, Site{
 			Name: status.Name, TrainCount: s.shares[i].Train.Len(), StateHash: status.StateHash,
-			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived,
+			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived, Epsilon: status.Epsilon,
 		})
 	}
 	if r.Test, err = s.test(ctx, run.model); err == nil && r.Setup.Synthetic {

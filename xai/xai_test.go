@@ -215,7 +215,7 @@ func TestSummary(t *testing.T) {
 	extremes := []int64{math.MinInt64, -1, 0, 1, math.MaxInt64}
 	for i := range 125 {
 		count, sum, squares := extremes[i%5], extremes[i/5%5], extremes[i/25]
-		s := Scores{count, sum, squares, sum, squares}.Summary()
+		s := Scores{count, sum, squares, sum, squares, 0}.Summary()
 		for _, v := range []float64{s.DeletionAUC, s.DeletionAUCStd, math.Abs(s.Faithfulness), s.FaithfulnessStd} {
 			if !(v >= 0 && v <= 1) {
 				t.Fatalf("sums %d, %d and %d give %+v", count, sum, squares, s)

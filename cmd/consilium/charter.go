@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/aggregate/agree"
+	"consilium/model/privacy"
 	"consilium/node/charter"
 )
 
@@ -105,13 +106,22 @@ func printCharter(cmd *cobra.Command, c *charter.Charter, asJSON bool, next stri
 		members = c.Contacts
 	}
 	if asJSON {
+		var epsilon, delta *float64
+		if c.Private() {
+			epsilon, delta = &c.Privacy.Epsilon, &c.Privacy.Delta
+		}
 		var names []string
 		for _, m := range members {
 			names = append(names, m.Name)
 		}
-		return printJSON(w, map[string]any{"federation": fmt.Sprintf("%x", c.Hash()), "members": names, "classes": c.Classes})
+		return printJSON(w, map[string]any{"federation": fmt.Sprintf("%x", c.Hash()), "members": names, "classes": c.Classes, "epsilon": epsilon, "delta": delta})
 	}
 	fmt.Fprintf(w, "Federation %.16x trains a %s at %d px on the classes %s.\n", c.Hash(), c.Model.Name, c.Model.Size, plain(strings.Join(c.Classes, ", ")))
+	if c.Private() {
+		fmt.Fprintf(w, "By joining, a site consents to spend up to ε = %g at δ = %g for each %s.\nNo motion can raise that.\n", c.Privacy.Epsilon, c.Privacy.Delta, privacy.Unit)
+	} else {
+		fmt.Fprintln(w, "Differential privacy is off.")
+	}
 	quorum := agree.Quorum(len(members))
 	fmt.Fprintf(w, "A decision needs %d of its %d members, so %d may be away.\n\n", quorum, len(members), len(members)-quorum)
 	printMembers(w, members...)

@@ -28,15 +28,18 @@ func historyCommand() *cobra.Command {
 	return asking(cmd, "history", admin.Site.History, func(w io.Writer, history []admin.Round) {
 		rows := [][]string{{"round", "state", "loss", "accuracy", "macro-F1", "faithfulness", "sites"}}
 		for _, r := range history {
-			accuracy, f1, faithfulness := "-", "-", "-"
-			if r.Validation != nil && r.Validation.Count > 0 {
+			loss, accuracy, f1, faithfulness := "-", "-", "-", "-"
+			if r.TrainLoss > 0 {
+				loss = threePlaces(r.TrainLoss)
+			}
+			if legible(r.Validation) {
 				accuracy, f1 = threePlaces(r.Validation.Accuracy), threePlaces(r.Validation.MacroF1)
 			}
 			if r.Faithfulness != nil {
 				faithfulness = fmt.Sprintf("%+.3f", *r.Faithfulness)
 			}
 			rows = append(rows, []string{
-				strconv.Itoa(r.Round), fmt.Sprintf("%.12s", r.StateHash), threePlaces(r.TrainLoss), accuracy, f1, faithfulness, listOr(r.Roster, "-"),
+				strconv.Itoa(r.Round), fmt.Sprintf("%.12s", r.StateHash), loss, accuracy, f1, faithfulness, listOr(r.Roster, "-"),
 			})
 		}
 		printRows(w, rows, noRounds)
@@ -49,7 +52,7 @@ func checkpointsCommand() *cobra.Command {
 		rows := [][]string{{"round", "state", "test accuracy", "best on validation"}}
 		for _, c := range checkpoints {
 			accuracy, best := "-", "-"
-			if c.Test != nil && c.Test.Count > 0 {
+			if legible(c.Test) {
 				accuracy = threePlaces(c.Test.Accuracy)
 			}
 			if c.Best {
@@ -78,13 +81,9 @@ func auditCommand() *cobra.Command {
 func disclosureCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "disclosure", Short: "List what has left this site, to whom and when"}
 	return asking(cmd, "", admin.Site.Disclosure, func(w io.Writer, d admin.Disclosure) {
-		privacy := "off"
-		if d.Privacy {
-			privacy = "on"
-		}
-		fmt.Fprintf(w, "These messages depend on the images of %s. An offer gives the number of training images.\n"+
+		fmt.Fprintf(w, "These messages depend on the images of %s. An offer gives the number of training images, or with privacy a noised count.\n"+
 			"A contribution is a masked update with masked scores, which can be read only as part of a sum.\n"+
-			"Differential privacy was %s.\n\n", plain(d.Name), privacy)
+			"Differential privacy was %s.\n\n", plain(d.Name), describeSpending(d.Spending))
 		rows := [][]string{{"time", "round", "kind", "size", "sent to", "in the sum of"}}
 		for _, s := range d.Sent {
 			rows = append(rows, []string{

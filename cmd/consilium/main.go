@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 )
 
@@ -39,7 +40,7 @@ func addCommands(root *cobra.Command) {
 	group("Motions, which pass when a quorum of admins have each typed them:", membersCommand(), pauseCommand(), resumeCommand(),
 		rollbackCommand(), extendCommand(), setCommand(), motionsCommand())
 	group("Use a model file:", predictCommand(), explainCommand(), evaluateCommand())
-	group("Tools:", dataCommand(), modelsCommand(), benchCommand(), completionCommand(), versionCommand())
+	group("Tools:", dataCommand(), modelsCommand(), privacyCommand(), benchCommand(), completionCommand(), versionCommand())
 }
 
 // parent holds subcommands. Left to cobra, an unknown one would get help and status 0.
@@ -65,6 +66,8 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	// Near the machine's memory, collecting more often beats being killed. Where that is unknown there is no limit.
+	_, _ = memlimit.Set(memlimit.WithRatio(0.8), memlimit.WithProvider(memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so that a second Ctrl-C ends the process at once
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))

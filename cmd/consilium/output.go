@@ -57,7 +57,16 @@ func printTable(w io.Writer, rows [][]string) {
 func threePlaces(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
 
 // printMetrics prints the overall scores, each class's scores and the confusion matrix.
+// legible reports whether there are scores, and whether they show through any privacy noise.
+func legible(m *model.Metrics) bool {
+	const deviations = 10
+	return m != nil && m.Count > 0 && float64(m.Count) >= deviations*m.Noise
+}
+
 func printMetrics(w io.Writer, m model.Metrics) {
+	if m.Noise > 0 {
+		fmt.Fprintf(w, "For privacy, a patient counts once, and each count of the matrix has noise of ±%.0f. There is no loss, and an AUC only for two classes.\n", m.Noise)
+	}
 	rows := [][]string{{"class", "images", "sensitivity", "specificity", "precision", "F1"}}
 	present := 0
 	for i, class := range m.Classes {

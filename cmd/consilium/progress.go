@@ -83,6 +83,8 @@ func (p *progress) step(_ string, step node.Step) {
 	r := step.Scored
 	switch {
 	case r == nil:
+	case p.bar != nil && !legible(r.Validation):
+		p.bar.Describe(fmt.Sprintf("round %d/%d", r.Round, p.rounds))
 	case p.bar != nil:
 		p.bar.Describe(fmt.Sprintf("round %d/%d, validation %.3f", r.Round, p.rounds, r.Validation.Accuracy))
 	default:
@@ -95,8 +97,15 @@ func voidLine(step node.Step) string {
 }
 
 func roundLine(r admin.Round, rounds int) string {
-	line := fmt.Sprintf("round %d/%d  sites %d  loss %.3f  validation accuracy %.3f  macro-F1 %.3f",
-		r.Round, rounds, len(r.Roster), r.TrainLoss, r.Validation.Accuracy, r.Validation.MacroF1)
+	line := fmt.Sprintf("round %d/%d  sites %d", r.Round, rounds, len(r.Roster))
+	if r.TrainLoss > 0 {
+		line += fmt.Sprintf("  loss %.3f", r.TrainLoss)
+	}
+	if legible(r.Validation) {
+		line += fmt.Sprintf("  validation accuracy %.3f  macro-F1 %.3f", r.Validation.Accuracy, r.Validation.MacroF1)
+	} else if r.Validation != nil && r.Validation.Noise > 0 {
+		line += "  validation hidden by the privacy noise"
+	}
 	if r.Faithfulness != nil {
 		line += fmt.Sprintf("  faithfulness %+.3f", *r.Faithfulness)
 	}

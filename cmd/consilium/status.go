@@ -26,7 +26,7 @@ func printStatus(w io.Writer, s admin.Status) {
 	if s.Running {
 		node = fmt.Sprintf("running; it has sent %s and received %s", humanize.Bytes(uint64(s.BytesSent)), humanize.Bytes(uint64(s.BytesReceived)))
 	}
-	rows := [][]string{{"federation", fmt.Sprintf("%.32s", s.Federation)}, {"state", fmt.Sprintf("%.32s", s.StateHash)}, {"node", node}}
+	rows := [][]string{{"federation", fmt.Sprintf("%.32s", s.Federation)}, {"state", fmt.Sprintf("%.32s", s.StateHash)}, {"node", node}, {"privacy", describeSpending(s.Spending)}}
 	if s.Paused && s.Phase != "paused" {
 		rows = append(rows, []string{"paused", "by a motion, until a quorum of admins run 'consilium resume'"})
 	}

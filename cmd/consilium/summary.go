@@ -22,7 +22,7 @@ func dataName(s testnet.Setup) string {
 // printSummary says how good the model is, against what, and at how many bytes.
 func printSummary(w io.Writer, r *testnet.Result, out string) {
 	fmt.Fprintf(w, "\n%d sites trained one %s (%s parameters) on %s,\nin %d rounds with no server. It took %.0f s.\n",
-		len(r.Sites), r.Setup.Model, humanize.Comma(int64(r.Parameters)), dataName(r.Setup), r.Setup.Rounds, r.Seconds)
+		len(r.Sites), r.Setup.Model, humanize.Comma(int64(r.Parameters)), dataName(r.Setup), len(r.History), r.Seconds)
 	hash := r.Sites[0].StateHash
 	if slices.ContainsFunc(r.Sites, func(s testnet.Site) bool { return s.StateHash != hash }) {
 		fmt.Fprintln(w, "The sites ended on DIFFERENT states. This is a bug; please report it.")
@@ -34,6 +34,14 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 	printComparison(w, r)
 	fmt.Fprintln(w)
 	printCost(w, r)
+	if s := r.Setup; s.Epsilon > 0 {
+		var spent float64
+		for _, site := range r.Sites {
+			spent = max(spent, *site.Epsilon)
+		}
+		fmt.Fprintf(w, "\nNo site spent more than ε = %.3g at δ = %g for each %s, its scores included.\n", spent, s.Delta, s.Unit)
+		fmt.Fprintln(w, "The table is the simulator's own exact count, which no site would see. The noise differs from run to run.")
+	}
 
 	if last := r.History[len(r.History)-1]; last.Faithfulness != nil {
 		fmt.Fprintf(w, "\nThe heat maps' faithfulness is %+.3f (0 is chance), and their Deletion AUC %.3f ± %.3f.\n",

@@ -31,7 +31,11 @@ func trainCommand() *cobra.Command {
 			m, test, err = node.TrainAlone(cmd.Context(), *home,
 				func(images admin.Images) { printFindings(cmd.ErrOrStderr(), images) },
 				func(round, rounds int, loss float64) {
-					fmt.Fprintf(cmd.ErrOrStderr(), "round %d/%d  loss %.3f\n", round, rounds, loss)
+					line := fmt.Sprintf("round %d/%d", round, rounds)
+					if loss > 0 { // private training gives none
+						line += fmt.Sprintf("  loss %.3f", loss)
+					}
+					fmt.Fprintln(cmd.ErrOrStderr(), line)
 				})
 			if err != nil {
 				return err

@@ -68,7 +68,8 @@ func TestAttentionMatchesTheDefinitionAndPortable(t *testing.T) {
 		a.Bias, a.Mask = random(3, heads*tokens*a.Padded), random(4, windows*tokens*a.Padded)
 		y, dQKV, dBias := output(t, len(dy)), output(t, len(qkv)), output(t, len(a.Bias))
 		a.Forward(y, qkv, n)
-		a.Backward(dQKV, dBias, dy)
+		a.Backward(dQKV, dy, true)
+		a.BiasGradient(dBias, 0, a.n)
 		return a, [3][]float32{y, dQKV, dBias}
 	}
 	a, want := run("portable", 1)

@@ -67,6 +67,9 @@ func TestEveryLayerPassesAGradientCheck(t *testing.T) {
 		return func(n *Network, x *Value) *Value { return n.Bias("l", a, nil, n.Linear("l", x, 19)) }
 	}
 	normPool := func(n *Network, x *Value) *Value { return n.NormPool("n", x) }
+	with := func(norm Normalisation, build builder) builder {
+		return func(n *Network, x *Value) *Value { n.Normalisation = norm; return build(n, x) }
+	}
 	for _, c := range []struct {
 		name     string
 		in       Shape
@@ -84,6 +87,10 @@ func TestEveryLayerPassesAGradientCheck(t *testing.T) {
 		{"residual norm", Shape{3, 5, 19}, true, 0.01, func(n *Network, x *Value) *Value { return n.Norm("n", kernel.SiLU, x, n.Linear("l", x, 19)) }},
 		{"norm of two", Shape{3, 5, 19}, true, 0.01, func(n *Network, x *Value) *Value { return n.Norm("n", kernel.GELU, nil, x, n.Linear("l", x, 9)) }},
 		{"norm in inference", Shape{3, 5, 19}, false, 0.01, func(n *Network, x *Value) *Value { return n.Norm("n", kernel.Identity, nil, x) }},
+		{"group norm and pool", Shape{3, 5, 24}, true, 2e-3, with(GroupNorm, normPool)},
+		{"residual group norm", Shape{3, 5, 24}, true, 0.01, with(GroupNorm, func(n *Network, x *Value) *Value { return n.Norm("n", kernel.SiLU, x, n.Linear("l", x, 24)) })},
+		{"group norm of two", Shape{3, 5, 19}, true, 0.01, with(GroupNorm, func(n *Network, x *Value) *Value { return n.Norm("n", kernel.Identity, nil, x, n.Linear("l", x, 9)) })},
+		{"fixed norm and pool", Shape{3, 5, 19}, true, 2e-3, with(FixedNorm, normPool)},
 		{"layer norm", Shape{3, 5, 29}, true, 0.01, func(n *Network, x *Value) *Value {
 			return n.Bias("l", kernel.Identity, x, n.Linear("l", n.LayerNorm("n", x, 1e-5), 29))
 		}},
@@ -134,13 +141,22 @@ func TestEveryLayerPassesAGradientCheck(t *testing.T) {
 
 func TestCrossEntropy(t *testing.T) {
 	grad := make([]float32, 6)
-	if loss := CrossEntropy(grad, []float32{0, 0, 0, 1000, 0, 0}, []int{1, 2}, []float32{1, 2, 3}); math.Abs(loss-(2*math.Log(3)+3000)/2) > 1e-4 {
+	if loss := (Loss{}).Of(grad, []float32{0, 0, 0, 1000, 0, 0}, []int{1, 2}, []float32{1, 2, 3}); math.Abs(loss-(2*math.Log(3)+3000)/2) > 1e-4 {
 		t.Errorf("the loss is %g", loss)
 	}
-	logits := random(1, 6)
-	loss := func() float64 { return CrossEntropy(grad, logits, []int{2, 0}, []float32{0.5, 1, 3}) }
-	loss()
-	checkGradient(t, "logits", logits, slices.Clone(grad), 0.01, loss)
+	// With probabilities of 1/4 and 3/4, and the label on the first.
+	for l, want := range map[Loss]float64{
+		{}: math.Log(4), {Focal: true}: 9. / 16 * math.Log(4), {Smoothing: 0.2}: 0.9*math.Log(4) + 0.1*math.Log(4./3),
+		{true, 0.2}: 0.9*9/16*math.Log(4) + 0.1/16*math.Log(4./3),
+	} {
+		if got := l.Of(grad, []float32{0, float32(math.Log(3))}, []int{0}, []float32{1, 1}); math.Abs(got-want) > 1e-6 {
+			t.Errorf("%+v: the loss is %g, want %g", l, got, want)
+		}
+		logits := random(1, 6)
+		loss := func() float64 { return l.Of(grad, logits, []int{2, 0}, []float32{0.5, 1, 3}) }
+		loss()
+		checkGradient(t, "logits", logits, slices.Clone(grad), 0.01, loss)
+	}
 }
 
 func TestNormMeasuresFarFromZero(t *testing.T) {
@@ -170,25 +186,33 @@ func TestDropoutKeepsTheMean(t *testing.T) {
 	}
 }
 
-func TestAdamWFollowsItsDefinition(t *testing.T) {
-	n, x := network(t, "", Shape{2, 2, 3})
-	n.Bias("l", kernel.Identity, nil, n.Linear("l", n.NormPool("n", x), 11000)) // more than one piece
-	state, a := n.InitialState(1), NewAdamW(n.Params())
-	want, m, v := slices.Clone(state), make([]float64, len(state)), make([]float64, len(state))
-	for step := 1.0; step <= 3; step++ {
-		grad := random(uint64(step), len(state))
-		a.Step(n.engine, state, grad, 0.01, 0.5)
-		for _, p := range n.Params() {
-			for i := p.Offset; i < p.Offset+p.Len; i++ {
-				if g := float64(grad[i]); !p.Statistic {
-					m[i], v[i] = 0.9*m[i]+0.1*g, 0.999*v[i]+0.001*g*g
-					if p.Name == "l.weight" {
-						want[i] *= 1 - 0.01*0.5
+func TestOptimisersFollowTheirDefinitions(t *testing.T) {
+	const rate, decay = 0.01, 0.5
+	for _, rule := range []Rule{AdamW, Adam, SGD} {
+		n, x := network(t, "", Shape{2, 2, 3})
+		n.Bias("l", kernel.Identity, nil, n.Linear("l", n.NormPool("n", x), 11000)) // more than one piece
+		state, a := n.InitialState(1), NewOptimiser(rule, n.Params())
+		m, v := make([]float64, len(state)), make([]float64, len(state))
+		for step := 1.0; step <= 3; step++ {
+			want, grad := slices.Clone(state), random(uint64(step), len(state))
+			a.Step(n.engine, state, slices.Clone(grad), rate, decay)
+			for _, p := range n.Params() {
+				for i := p.Offset; i < p.Offset+p.Len; i++ {
+					g := float64(grad[i])
+					if p.Name == "l.weight" && rule == AdamW {
+						want[i] *= 1 - rate*decay
+					} else if p.Name == "l.weight" {
+						g += decay * float64(want[i])
 					}
-					want[i] -= float32(0.01 * m[i] / (1 - math.Pow(0.9, step)) / (math.Sqrt(v[i]/(1-math.Pow(0.999, step))) + 1e-8))
-				}
-				if math.Abs(float64(state[i]-want[i])) > 1e-5 {
-					t.Fatalf("step %g: %s[%d] = %g, want %g", step, p.Name, i-p.Offset, state[i], want[i])
+					if m[i], v[i] = 0.9*m[i]+0.1*g, 0.999*v[i]+0.001*g*g; rule != SGD {
+						g = m[i] / (1 - math.Pow(0.9, step)) / (math.Sqrt(v[i]/(1-math.Pow(0.999, step))) + 1e-8)
+					}
+					if !p.Statistic {
+						want[i] -= float32(rate * g)
+					}
+					if math.Abs(float64(state[i]-want[i])) > 1e-5 {
+						t.Fatalf("rule %d, step %g: %s[%d] = %g, want %g", rule, step, p.Name, i-p.Offset, state[i], want[i])
+					}
 				}
 			}
 		}

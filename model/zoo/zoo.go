@@ -17,7 +17,7 @@ type Options struct {
 	Classes int
 	Patch   int  // a vision transformer's, in pixels
 	MLP     bool // a head of three layers instead of one
-	Norm    nn.Normalisation
+	Norms   nn.Normalisation
 	Freeze  int // how many stages do not train
 }
 
@@ -86,7 +86,7 @@ func All() []Architecture {
 // Build adds the layers to a network, ending in one logit per class.
 func (a Architecture) Build(n *nn.Network, input *nn.Value, o Options) {
 	b := builder{n, o}
-	n.Normalisation = o.Norm
+	n.Normalisation = o.Norms
 	x := a.features(b, input)
 	b.Prefix, b.Frozen = "", false
 	if paired := a.OwnHead && len(a.Branches) > 1; !o.MLP && !paired {

@@ -55,11 +55,29 @@ type Status struct {
 	// Test is the last model's metrics, summed over the sites; null until the scoring round.
 	Test *model.Metrics `json:"test"`
 
+	Spending
+
 	// These count from the node's start.
 	UpdateBytes   int              `json:"update_bytes"`
 	BytesSent     int64            `json:"bytes_sent"`
 	BytesReceived int64            `json:"bytes_received"`
 	Dropped       map[string]int64 `json:"dropped"`
+}
+
+// Spending is a site's account of differential privacy. Both fields are null when that is off.
+type Spending struct {
+	Epsilon *float64 `json:"epsilon"` // spent so far
+	Budget  *Budget  `json:"budget"`
+}
+
+// Budget is what a site's admin has accepted.
+type Budget struct {
+	Epsilon       float64   `json:"epsilon"`
+	Delta         float64   `json:"delta"`
+	Unit          string    `json:"unit"` // empty until the node has read its images
+	Accepted      time.Time `json:"accepted"`
+	Rounds        int       `json:"rounds"`
+	RoundsCharged int       `json:"rounds_charged"`
 }
 
 // Peer is another member, or a newcomer that may connect.
@@ -110,7 +128,8 @@ type Audit struct {
 type Disclosure struct {
 	Name    string `json:"name"`
 	Privacy bool   `json:"privacy"` // differential privacy
-	Sent    []Sent `json:"sent"`
+	Spending
+	Sent []Sent `json:"sent"`
 	// Unlisted counts the contributions that the records name and Sent lacks, as the store was lost since.
 	Unlisted int `json:"unlisted"`
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // pinned is the hash of testdata/charter-1.toml. If it changes, every running federation is renamed.
-const pinned = "eb720643b4f2ae42c61f9082c3b097914c9d97fad228c21abf23a7d4655d5c75"
+const pinned = "fde6d16c3dc4e345d15736c350f27cec66b7a32ffdb853e4b976d041c79501ee"
 
 func sample(t testing.TB, name string) string {
 	text, err := os.ReadFile(filepath.Join("testdata", name))
@@ -126,7 +126,7 @@ func TestBadChartersAreNamed(t *testing.T) {
 		{"seed = 7\n", "", "seed is missing"},
 		{"'north'", `"Ho\u0302pital Sud"`, "two members are named"},
 		{"batch = 32\n", "", "train.batch is missing"},
-		{"batch = 32", "bach = 32", `line 18: a charter has no key "train.bach"`},
+		{"batch = 32", "bach = 32", `line 19: a charter has no key "train.bach"`},
 		{"'1m0s'", "60", "missing unit"},
 	} {
 		if _, err := read(t, strings.Replace(clean, c.from, c.to, 1)); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -2,7 +2,6 @@ package charter
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 
 	"consilium/aggregate"
@@ -17,59 +16,52 @@ type Privacy struct {
 	Scores  float64 `toml:"scores" cbor:"4,keyasint,omitempty"`
 }
 
-var privacyDefaults = Privacy{Delta: 1e-5, Clip: 1, Scores: 0.2}
-
 // Private reports whether differential privacy is on.
 func (s *Settings) Private() bool { return s.Privacy != Privacy{} }
 
 func (s *Settings) privacyKeys() []Setting {
+	const none = "none"
 	p := &s.Privacy
 	keys := []Setting{
 		number("privacy.epsilon", &p.Epsilon, 1e-9, privacy.MaxEpsilon, "the most that a site spends of differential privacy; setting it turns privacy on"),
-		number("privacy.delta", &p.Delta, 1e-30, 1-1e-9, "the chance that the bound of ε fails"),
-		number("privacy.clip", &p.Clip, 1e-4, 1e4, "the largest norm of one patient's gradient"),
-		number("privacy.scores", &p.Scores, 0.01, 0.9, "the share of the budget for validation, test and explanation scores"),
+		number("privacy.delta", &p.Delta, 1e-30, 1-1e-9, "the chance that the bound of ε fails; with privacy, 1e-5 unless set"),
+		number("privacy.clip", &p.Clip, 1e-4, 1e4, "the largest norm of one patient's gradient; with privacy, 1 unless set"),
+		number("privacy.scores", &p.Scores, 0.01, 0.9, "the share of the budget for validation, test and explanation scores; with privacy, 0.2 unless set"),
 	}
 	keys[0].Takes, keys[1].Takes = "a number above 0 and at most 100, such as 2", "a number between 0 and 1, such as 1e-5"
-	for i, shown := range []float64{0, privacyDefaults.Delta, privacyDefaults.Clip, privacyDefaults.Scores} {
+	for i := range keys {
 		key := &keys[i]
 		parse, inRange := key.parse, key.valid
 		key.valid = func() bool { return !s.Private() || inRange() }
+		// Zero is how a file has privacy off, but typed it would seem to ask for the most.
 		key.parse = func(text string) error {
-			if err := parse(text); err != nil || !inRange() {
-				return strconv.ErrRange
+			if text == none && !s.Private() || parse(text) == nil && inRange() {
+				return nil
 			}
-			return nil
+			return strconv.ErrRange
 		}
 		if !s.Private() {
-			key.Value = fmt.Sprint(shown)
+			key.Value = none
 		}
-	}
-	if !s.Private() {
-		keys[0].Value = "none"
 	}
 	return keys
 }
 
 // suitPrivacy gives the keys that were not chosen values that learn under noise.
-func (s *Settings) suitPrivacy(chosen map[string]bool) error {
-	if !chosen["privacy.epsilon"] {
-		return errors.New("the other privacy keys do nothing by themselves; add privacy.epsilon, such as 2")
-	}
-	unless(chosen["privacy.delta"], &s.Privacy.Delta, privacyDefaults.Delta)
-	unless(chosen["privacy.clip"], &s.Privacy.Clip, privacyDefaults.Clip)
-	unless(chosen["privacy.scores"], &s.Privacy.Scores, privacyDefaults.Scores)
+func (s *Settings) suitPrivacy(chosen map[string]bool) {
+	unless(chosen["privacy.delta"], &s.Privacy.Delta, 1e-5)
+	unless(chosen["privacy.clip"], &s.Privacy.Clip, 1)
+	unless(chosen["privacy.scores"], &s.Privacy.Scores, 0.2)
 	unless(chosen["train.batch"], &s.Train.Batch, 128)
 	if s.Model.Init != "" {
 		unless(chosen["model.norm"], &s.Model.Norm, "fixed")
-		return nil
+		return
 	}
 	unless(chosen["model.name"], &s.Model.Name, "cnn_small")
 	unless(chosen["model.norm"], &s.Model.Norm, "group")
 	unless(chosen["train.optimiser"], &s.Train.Optimiser, "sgd")
 	// A small model's update is small whole, and noise gives top-k nothing to choose by.
 	unless(chosen["exchange.density"] || s.Model.Name != "cnn_small", &s.Exchange.Density, 1)
-	return nil
 }
 
 func unless[T any](chosen bool, field *T, value T) {
@@ -89,6 +81,8 @@ func (s *Settings) checkPrivacy() error {
 	switch {
 	case !s.Private():
 		return nil
+	case s.Privacy.Epsilon == 0:
+		return errors.New("the other privacy keys do nothing by themselves; add privacy.epsilon, such as 2")
 	case s.Train.Schedule == "plateau" || s.Train.Patience > 0:
 		return errors.New("with privacy on, a round's validation score is too noisy to steer by; leave out train.patience, and choose train.schedule=cosine or constant")
 	}

@@ -30,6 +30,15 @@ func (c *Charter) Training(site string, plan *privacy.Plan) model.Training {
 	return t
 }
 
+// ImagesAtOnce is the most of a set that training holds in memory.
+func (s *Settings) ImagesAtOnce(train *data.Set) int {
+	t := model.Training{Batch: s.Train.Batch}
+	if s.Private() {
+		t.Privacy = new(privacy.Plan)
+	}
+	return t.ImagesAtOnce(train)
+}
+
 // PlanApart is for training outside the federation, on a budget of its own. It is nil without privacy.
 func (c *Charter) PlanApart(train *data.Set) *privacy.Plan {
 	if !c.Private() {
