@@ -14,7 +14,7 @@ import (
 // Stores hold flat states, so these tables may never change.
 func TestTensorTablesArePinned(t *testing.T) {
 	pinned := map[string]string{
-		"cnn": "264b6174f9e9", "cnn_small": "", resnet18: "f3b01f99cd5d", "resnet50": "b24a5a9ba76d", "densenet121": "75a96f1be9d0",
+		"cnn": "264b6174f9e9", "cnn_small": "613e22af9b57", resnet18: "f3b01f99cd5d", "resnet50": "b24a5a9ba76d", "densenet121": "75a96f1be9d0",
 		"mobilenetv3_large_100": "69df971cb06c", "efficientnet_b0": "81ceb5aefd90", vitTiny: "823a120cfea5",
 		"vit_base_patch16_224": "acb71178b739", "swin_tiny_patch4_window7_224": "72b880084763",
 		"hvr18": "1e51d813f04f", "hsd121": "1baa2edd8d55", "hybrid_vit": "e6550b803ce0",

@@ -62,6 +62,7 @@ def clipped(folder: Path) -> None:
         model = exported(path).double()
         batch = json.loads(path.with_suffix(".json").read_text())
         images = torch.tensor(batch["images"]).reshape(batch["shape"]).permute(0, 3, 1, 2).double()
+        images = images.clone(memory_format=torch.contiguous_format)  # Opacus unfolds by strides that assume it
         wrapped = GradSampleModule(model, loss_reduction="sum")
         sgd = torch.optim.SGD(model.parameters())
         optimiser = DPOptimizer(sgd, noise_multiplier=0, max_grad_norm=batch["clip"], expected_batch_size=None, loss_reduction="sum")
