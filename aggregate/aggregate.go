@@ -39,6 +39,7 @@ type Config struct {
 	Seats int
 	// Patience is how many rounds with no better validation score end the run; zero means never.
 	Patience int
+	Plateau  bool    // the learning rate follows Plateau.Cuts
 	Momentum float64 // FedAvgM's
 	Drift    bool    // steps give SCAFFOLD's
 	// Counts and Sums are the lengths of the two parts of Scores.

@@ -31,6 +31,9 @@ func (c Config) MaxMessage() int {
 	return smallMessage + perMember*MaxMembers + 8*words
 }
 
+// MaxState bounds the size of an encoded state, with its plan and its velocity. No message is larger.
+func (c Config) MaxState() int { return 2 * c.MaxMessage() }
+
 // Receive takes in a message from the network. An error says why it was
 // dropped, in one of a few fixed texts; duplicates and messages for other
 // heights are dropped without one.

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"testing"
+
+	"consilium/aggregate/topk"
 )
 
 func (s *site) rosters() (sizes []int, times map[string]int) {
@@ -78,7 +80,7 @@ func TestSpentSitesWaitForOneWithBudgetAndMakeNoRecords(t *testing.T) {
 
 func TestPlateauCutsAndStops(t *testing.T) {
 	w := newWorld(t, 3, 100)
-	w.config.Patience = 7
+	w.config.Patience, w.config.Plateau = 7, true
 	var cuts []int
 	w.train = func(s *site, work *Work) ([]float32, Scores) {
 		if s.number == 0 && work.Stage == Training {
@@ -92,5 +94,14 @@ func TestPlateauCutsAndStops(t *testing.T) {
 	// Round 2 is the last to rise, and a round's score comes with the next round's sum.
 	if want := []int{0, 0, 0, 0, 0, 0, 1, 1, 1, 2}; !slices.Equal(cuts, want) {
 		t.Errorf("the rounds had these cuts: %v, want %v", cuts, want)
+	}
+}
+
+func TestAStateWithMomentumIsWithinItsBound(t *testing.T) {
+	const weights = 1 << 20
+	c := Config{Tensors: []topk.Tensor{{Len: weights}}}
+	plan := topk.Plan{{Blocks: slices.Repeat([]uint32{weights}, weights/16)}}
+	if encoded, _ := (State{1, make([]float32, weights), plan, make([]float32, weights)}).Encode(); len(encoded) > c.MaxState() {
+		t.Errorf("it has %d bytes, and the bound is %d", len(encoded), c.MaxState())
 	}
 }

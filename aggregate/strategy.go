@@ -34,7 +34,9 @@ func (m *Machine) rank(head *Head, scores []Scores) {
 	if m.config.paired() && head.BestRound > 0 {
 		best = m.config.Merit(scores[len(scores)-1])
 	}
-	head.Note(merit > best || head.BestRound == 0)
+	if head.Note(merit > best || head.BestRound == 0); !m.config.Plateau {
+		head.Cuts = 0 // or a later change of schedule would make them all at once
+	}
 	if merit >= best {
 		head.BestRound, head.BestState, head.BestMerit = head.Round, head.State, merit
 	}

@@ -93,7 +93,7 @@ func (v *view) awake(keys []aggregate.Key) []aggregate.Key {
 
 // askAround tries the linked sites in a random order. If all fail, it returns no change.
 func (s *site) askAround(ctx context.Context, network *gossip.Network, sites []aggregate.Key, try func(asker) (store.Change, error)) store.Change {
-	limit := 2*s.roundConfig(s.founding).MaxMessage() + 2*pageBytes
+	limit := s.roundConfig(s.founding).MaxState() + 2*pageBytes
 	for _, i := range rand.Perm(len(sites)) {
 		if linked, _ := network.Link(sites[i][:]); !linked {
 			continue

@@ -46,6 +46,7 @@ func (s *site) history(ctx context.Context) (*history, error) {
 		if e.Motion != nil && e.Motion.Kind == aggregate.Rollback {
 			h.reach(e.Motion.Number, e.Motion.State, previous)
 			h.rounds = h.rounds[:min(len(h.rounds), max(0, e.Motion.Number)+1)]
+			h.rounds[len(h.rounds)-1].threshold = nil // a site that left the height before unapplied never had it
 		}
 		previous = e
 	}
@@ -73,15 +74,11 @@ func (h *history) score(e aggregate.Entry) {
 		return
 	}
 	r := &h.rounds[e.Start.Round]
-	validation := fromLanes(e.Scores[aggregate.OnValidation])
-	if h.private && !slices.ContainsFunc(validation.tally.Counts, func(count int64) bool { return count != 0 }) {
-		return // no site had the budget to score it again
-	}
-	if r.validation = validation; len(e.Scores) <= aggregate.OnTestBest {
+	if r.validation = fromLanes(e.Scores[aggregate.OnValidation]); len(e.Scores) <= aggregate.OnTestBest {
 		return
 	}
 	if r.test = fromLanes(e.Scores[aggregate.OnTest]); h.private {
-		r.threshold = new(validation.tally.Threshold())
+		r.threshold = new(r.validation.tally.Threshold())
 		r.test.tally = r.test.tally.At(*r.threshold)
 	} else if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
 		h.rounds[best].test = fromLanes(e.Scores[aggregate.OnTestBest])

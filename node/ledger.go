@@ -2,9 +2,11 @@ package node
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,6 +30,9 @@ type ledger struct {
 	Unit     string    `toml:"unit"`
 	Rounds   int       `toml:"rounds" comment:"Rounds charged."`
 	Closed   bool      `toml:"closed" comment:"Whether the closing scores are charged."`
+	// The closing scores as they were noised, and the hash of the weights that they describe. Sending them again costs nothing.
+	ClosingOf string             `toml:"closing_of,omitempty"`
+	Closing   []aggregate.Scores `toml:"closing,omitempty,inline"`
 }
 
 var errBudgetSpent = errors.New("its privacy budget is spent")
@@ -75,7 +80,7 @@ func (s *site) plan(train *data.Set) (*privacy.Plan, error) {
 	}
 	l, err := s.readLedger()
 	if err == nil && l.Size == 0 && train.Len() > 0 {
-		l.Size, l.Unit = s.budget().Size(train.Patients(), slices.Concat(s.keys.Signing[:], s.federation[:])), train.Unit()
+		l.Size, l.Unit = s.budget().Size(train.Patients()), train.Unit()
 		err = s.writeLedger(l)
 	}
 	return &privacy.Plan{Budget: s.budget(), Clip: s.founding.Privacy.Clip, Size: l.Size}, err
@@ -90,13 +95,25 @@ func (s *site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 	sat, offered := head.Seats[s.self.Name]
 	c = privacy.Charges{Rounds: max(l.Rounds, sat), Closed: l.Closed}
 	for height := 1; height < len(entries); height++ {
-		closing := entries[height].Start == nil || entries[height].Start.Stage == aggregate.Scoring
-		c.Closed = c.Closed || closing && slices.Contains(entries[height-1].Offered, s.self.Name)
+		before := entries[height-1]
+		c.Closed = c.Closed || slices.Contains(before.Offered, s.self.Name) && s.mayHaveClosed(before.Start, entries[height].Start)
 	}
 	if l.Size > 0 || offered {
 		c.Sizes = max(privacy.Sizes, timesKeyed(head, s.self.Name))
 	}
 	return l, c, err
+}
+
+// mayHaveClosed reports whether a height was a closing round. A rollback past a height that could not
+// be applied does not say, and then it counts as one if one could have followed that height.
+func (s *site) mayHaveClosed(before, start *aggregate.Attested) bool {
+	if start != nil {
+		return start.Stage == aggregate.Scoring
+	}
+	if before == nil || before.Stage != aggregate.Training || before.Round+1 >= s.founding.Rounds {
+		return true
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Values(before.Seats)), func(sat int) bool { return sat+1 >= s.budget().Rounds })
 }
 
 // timesKeyed is the most keys that a name can have had, each of which has told a size of its own.
@@ -111,13 +128,13 @@ func timesKeyed(head aggregate.Head, name string) int {
 }
 
 // charge pays for one round's work, or says that it cannot.
-func (s *site) charge(ctx context.Context, stage aggregate.Stage) error {
+func (s *site) charge(ctx context.Context, work aggregate.Work) error {
 	l, c, err := s.charges(ctx)
 	switch {
 	case err != nil:
 		return err
-	case stage == aggregate.Training:
-		c.Rounds++
+	case work.Stage == aggregate.Training: // the stored head may have moved on, and charged this round already
+		c.Rounds = max(l.Rounds, work.Seats[s.self.Name]) + 1
 	case c.Closed:
 		return errBudgetSpent
 	default:
@@ -128,6 +145,27 @@ func (s *site) charge(ctx context.Context, stage aggregate.Stage) error {
 	}
 	l.Rounds, l.Closed = c.Rounds, c.Closed
 	return s.writeLedger(l)
+}
+
+// closeOnce gives the closing scores that score makes, or made before for the same weights, as when that round was void.
+func (s *site) closeOnce(ctx context.Context, work aggregate.Work, score func() ([]aggregate.Scores, error)) ([]aggregate.Scores, error) {
+	_, hash := aggregate.State{Weights: work.Weights}.Encode()
+	if l, err := s.readLedger(); err != nil || l.ClosingOf == hex.EncodeToString(hash[:]) {
+		return l.Closing, err
+	}
+	if err := s.charge(ctx, work); err != nil {
+		return nil, err
+	}
+	scores, err := score()
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.readLedger()
+	if err != nil {
+		return nil, err
+	}
+	l.ClosingOf, l.Closing = hex.EncodeToString(hash[:]), scores
+	return scores, s.writeLedger(l)
 }
 
 func (s *site) spending(ctx context.Context) (spending admin.Spending, err error) {

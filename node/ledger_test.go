@@ -68,6 +68,12 @@ func TestTheLedgerNeverFallsAndNeverPassesItsCap(t *testing.T) {
 	if closings != 1 || a.closings.Load() != 1 || a.status().Test == nil || a.status().Test.Count == 0 {
 		t.Errorf("the test images were scored %d times, and then %d; the scores are %+v", closings, a.closings.Load(), a.status().Test)
 	}
+	pass(admin.Request{Kind: "rollback", Number: reached - 1}, f.sites[:3]...)
+	await(t, "an end with no new scores", f.sites, func(s admin.Status) bool { return s.Done && s.Round == reached-1 })
+	checkAll()
+	if a.closings.Load() != 1 || a.status().Test != nil {
+		t.Errorf("another model was scored: %+v", a.status().Test)
+	}
 	_, err := a.Sign(t.Context(), admin.Request{Kind: "set", Setting: "privacy.epsilon=3"})
 	refused(t, err, "is fixed")
 

@@ -52,7 +52,7 @@ func openSite(ctx context.Context, h *home, joining bool) (_ *site, err error) {
 	if s.contacts, err = readContacts(h.path(contactsFile)); err != nil {
 		return nil, err
 	}
-	if s.store, err = store.Open(h.path(storeDir), s.federation, s.roundConfig(h.founding).MaxMessage()); err != nil {
+	if s.store, err = store.Open(h.path(storeDir), s.federation, s.roundConfig(h.founding).MaxState()); err != nil {
 		return nil, err
 	}
 	return s, s.begin(joining)
@@ -72,8 +72,8 @@ func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
 		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors,
 		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
 		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()),
-		Merit:         func(s aggregate.Scores) float64 { return fromLanes(s).tally.Metrics(rules.Classes).MacroF1 },
-		Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
+		Merit:   func(s aggregate.Scores) float64 { return fromLanes(s).tally.Metrics(rules.Classes).MacroF1 },
+		Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
 	}
 	if rules.Strategy.Name == "fedavgm" {
 		config.Momentum = rules.Strategy.Momentum

@@ -115,6 +115,10 @@ func explainPhase(phase string, awaited []string, rules *charter.Charter) string
 	case "scoring":
 		return "This site is scoring the final model on its test images."
 	case "too few sites":
+		if rules.Private() {
+			return fmt.Sprintf("A round needs %d sites with images and privacy budget, and fewer are ready.%s "+
+				"If one that has budget is gone for good, 'consilium members remove' lets the run end.", rules.Exchange.MinSites, waiting)
+		}
 		return fmt.Sprintf("A round needs %d sites with images (exchange.min_sites), and fewer are ready.%s", rules.Exchange.MinSites, waiting)
 	case "agreeing":
 		return "The members are voting on the next record." + waiting

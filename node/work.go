@@ -41,7 +41,7 @@ func (l *loop) startWork(ctx context.Context, work aggregate.Work) {
 
 func (l *loop) train(ctx context.Context, work aggregate.Work, private bool) ([]float32, []aggregate.Scores, error) {
 	if private {
-		if err := l.charge(ctx, work.Stage); err != nil {
+		if err := l.charge(ctx, work); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -92,16 +92,11 @@ func (l *loop) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggrega
 	return append(scores, best), err
 }
 
-// closePrivately scores the last model alone, and only once. After that it gives empty scores, so that the run can end.
+// closePrivately scores the last model alone, since no other is best.
 func (l *loop) closePrivately(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
-	empty := (&evaluation{tally: model.Tally{Counts: make([]int64, model.TallyLen(len(l.founding.Classes)))}}).lanes()
-	if err := l.charge(ctx, work.Stage); errors.Is(err, errBudgetSpent) {
-		return []aggregate.Scores{empty, empty, empty}, nil
-	} else if err != nil {
-		return nil, err
-	}
-	scores, err := l.scoreLast(ctx, work)
-	return append(scores, empty), err
+	scores, err := l.closeOnce(ctx, work, func() ([]aggregate.Scores, error) { return l.scoreLast(ctx, work) })
+	none := evaluation{tally: model.Tally{Counts: make([]int64, model.TallyLen(len(l.founding.Classes)))}}
+	return append(scores, none.lanes()), err
 }
 
 // awaitWeights gives an errand time to fetch a checkpoint from before this site caught up.

@@ -1,11 +1,8 @@
 package privacy
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
 	"fmt"
 	"math"
-	"math/rand/v2"
 )
 
 // Unit says in an exported model what its ε protects.
@@ -98,14 +95,10 @@ func (b Budget) Spent(c Charges) float64 {
 	return max(0, b.Epsilon-b.left(c)*total)
 }
 
-// Size is a noised count of units, and at least the noise's deviation. The noise comes from
-// the secret and the count, so that a site which is asked again tells nothing new.
-func (b Budget) Size(units int, secret []byte) int {
-	mac := hmac.New(sha256.New, secret)
-	fmt.Fprintf(mac, "consilium size 1 %d", units)
+// Size is a noised count of units, and at least the noise's deviation.
+func (b Budget) Size(units int) int {
 	deviation := b.fit(sizeShare, 1, 1).Noise
-	noise := deviation * rand.New(rand.NewChaCha8([32]byte(mac.Sum(nil)))).NormFloat64()
-	return int(math.Round(max(float64(units)+noise, deviation, 1)))
+	return int(math.Round(max(float64(units)+deviation*Random().NormFloat64(), deviation, 1)))
 }
 
 // Warnings says if δ is so large that publishing a whole unit would be within it.

@@ -81,16 +81,13 @@ func TestTooSmallABudgetNamesOneThatWorks(t *testing.T) {
 	}
 }
 
-func TestSizeIsNoisedAndRepeatsOnlyForTheSameCount(t *testing.T) {
+func TestSizeIsNoised(t *testing.T) {
 	b := Budget{2, 1e-5, 0.2, 50}
 	var squares float64
-	for units := 1000; units < 1400; units++ {
-		size := b.Size(units, []byte("secret"))
-		if squares += math.Pow(float64(size-units), 2); size != b.Size(units, []byte("secret")) {
-			t.Fatal("a second telling differs")
-		}
+	for range 1000 {
+		squares += math.Pow(float64(b.Size(5000)-5000), 2)
 	}
-	if got, want := math.Sqrt(squares/400), b.fit(sizeShare, 1, 1).Noise; math.Abs(got/want-1) > 0.15 {
+	if got, want := math.Sqrt(squares/1000), b.fit(sizeShare, 1, 1).Noise; math.Abs(got/want-1) > 0.15 {
 		t.Errorf("the noise is %g, want %g", got, want)
 	}
 }

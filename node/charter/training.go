@@ -2,7 +2,6 @@ package charter
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -46,7 +45,7 @@ func (c *Charter) PlanApart(train *data.Set) *privacy.Plan {
 	}
 	budget := c.Budget(len(c.Members))
 	budget.Rounds = c.Rounds
-	return &privacy.Plan{Budget: budget, Clip: c.Privacy.Clip, Size: budget.Size(train.Patients(), []byte(rand.Text()))}
+	return &privacy.Plan{Budget: budget, Clip: c.Privacy.Clip, Size: budget.Size(train.Patients())}
 }
 
 // TrainApart trains m on one source with no federation, by the charter's settings. Either function may be nil.
