@@ -53,7 +53,7 @@ func (s *Settings) Suit(chosen map[string]bool) error {
 	case s.Train.Optimiser != "sgd":
 		s.Train.LR = spec.LearningRate(s.Model.Init != "")
 	case s.Private(): // clipping keeps the steps small
-		s.Train.LR = 0.5
+		s.Train.LR = 0.25
 	default:
 		s.Train.LR = 25 * spec.LearningRate(s.Model.Init != "")
 	}
