@@ -48,6 +48,8 @@ type Config struct {
 	// the same bits on every CPU.
 	Merit func(Scores) float64
 
+	Trust Trust
+
 	scheme scheme // nil outside tests
 }
 
@@ -127,7 +129,7 @@ type Effects struct {
 	Send   []Message
 	Status []byte // a heartbeat, neither stored nor repaired
 	Work   *Work
-	// Needs is the checkpoint that a decided rollback waits for; see Supply.
+	// Needs is the checkpoint that a rollback, by a motion or by the gate, waits for; see Supply.
 	Needs *Hash
 	Wake  time.Time // when to call Advance again at the latest
 }

@@ -17,11 +17,14 @@ const maxScoringVoids = 3
 func (m *Machine) apply(now time.Time) error {
 	r := &m.decision.Record
 	if r.rollsBack() && m.supplied == nil {
-		m.effects.Needs = &r.Motion.Motion.State
+		m.needs, m.effects.Needs = &r.Motion.Motion.State, &r.Motion.Motion.State
 		return nil
 	}
+	if m.supplied == nil {
+		m.effects.Needs = m.needs
+	}
 	shares, enough := m.revealedShares(r)
-	blind := !enough || !m.holdsAll(r)
+	blind := !enough || !m.holdsAll(r) || m.effects.Needs != nil
 	if blind && !m.givesUp(now) {
 		return nil
 	}
@@ -31,7 +34,7 @@ func (m *Machine) apply(now time.Time) error {
 	}
 	after := &step.After
 	after.Height, after.Previous, after.Cohort, after.Scores, after.Blind = m.head.Height+1, r.hash(), r.Cohort, Hash{}, blind
-	after.Seats = m.seatsAfter(r)
+	after.Seats, after.Alerts = m.seatsAfter(r), nil
 	members := m.members
 	switch {
 	case blind:
@@ -44,7 +47,13 @@ func (m *Machine) apply(now time.Time) error {
 	case m.head.Stage == Attesting:
 		after.Stage = Done
 	case len(m.cohort.offers) > 0:
-		m.applyRound(step, r, shares)
+		if err := m.applyRound(step, r, shares); err != nil {
+			return err
+		}
+		if m.needs != nil && m.supplied == nil { // the height is applied anew once that has come
+			m.effects.Needs = m.needs
+			return nil
+		}
 	}
 	if !blind && after.Stage == Training && m.outOfSeats(after.Seats, members) {
 		after.Stage, after.Voids = Scoring, 0
@@ -53,7 +62,7 @@ func (m *Machine) apply(now time.Time) error {
 		m.residual = m.pending
 	}
 	m.head, m.pending = *after, nil
-	m.effects.Step, m.effects.Work, m.effects.Wake = step, nil, now
+	m.effects.Step, m.effects.Work, m.effects.Needs, m.effects.Wake = step, nil, nil, now
 	return m.enterHeight(now)
 }
 
@@ -64,16 +73,16 @@ func (m *Machine) givesUp(now time.Time) bool {
 	return now.Sub(m.decidedAt) >= m.config.DropoutAfter && (m.rollbackDue() || next != nil && next.Record.rollsBack())
 }
 
-func (m *Machine) applyRound(step *Step, r *record, shares []map[int]mask.Share) {
+func (m *Machine) applyRound(step *Step, r *record, shares []map[int]mask.Share) error {
 	var sum []uint64
 	if sum, step.Void = m.unmask(r, shares); step.Void == "" {
-		m.applySum(step, sum, m.places(r.Roster))
-		return
+		return m.applySum(step, sum, m.places(r.Roster))
 	}
 	after := &step.After
 	if after.Voids++; after.Stage == Scoring && after.Voids >= maxScoringVoids {
 		after.Stage = Attesting
 	}
+	return nil
 }
 
 // revealedShares gathers the shares that match their hashes, by place and member.
@@ -134,7 +143,7 @@ func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, 
 	return sum, ""
 }
 
-func (m *Machine) applySum(step *Step, sum []uint64, roster []int) {
+func (m *Machine) applySum(step *Step, sum []uint64, roster []int) error {
 	rest := sum[len(sum)-m.cohort.scores*m.scoreWords():]
 	read := func(lanes topk.Lanes) []int64 {
 		values := make([]int64, lanes.Count)
@@ -149,9 +158,17 @@ func (m *Machine) applySum(step *Step, sum []uint64, roster []int) {
 
 	after := &step.After
 	after.Scores, after.Voids = scoresHash(step.Link.Scores), 0
+	// This round's update was trained on the state that the gate found bad, so it is dropped.
+	switch m.gate(after, scores, roster) {
+	case Rollback:
+		return m.undo(step)
+	case Pause:
+		after.Halted = true
+		return nil
+	}
 	if m.rank(after, scores); after.Stage == Scoring {
 		after.Stage = Attesting
-		return
+		return nil
 	}
 	after.Round++
 	if after.Stage = stageAfter(after.Round, m.config.Rounds); after.Stops(m.config.Patience) {
@@ -164,4 +181,5 @@ func (m *Machine) applySum(step *Step, sum []uint64, roster []int) {
 	velocity := m.withMomentum(weights)
 	m.state = State{Round: after.Round, Weights: weights, Plan: plan, Velocity: velocity}
 	step.State, after.State = m.state.Encode()
+	return nil
 }

@@ -47,6 +47,7 @@ type Machine struct {
 	sent      []float32 // kept for Step.Drift
 	decision  *reveal
 	decidedAt time.Time
+	needs     *Hash // the checkpoint that the gate goes back to
 	supplied  []byte
 	// The secrets behind this member's offers at this height and at the one before.
 	offered, seated ownOffer
@@ -122,7 +123,7 @@ func (m *Machine) enterHeight(now time.Time) (err error) {
 		}
 	}
 	m.entered, m.decision, m.supplied, m.working, m.sent = now, nil, nil, false, nil
-	m.seated, m.offered = m.offered, ownOffer{}
+	m.needs, m.seated, m.offered = nil, m.offered, ownOffer{}
 	m.nextStatus = time.Time{}
 	m.agreement = agree.New(len(m.members), m.self, height, m.patience())
 	for _, msg := range m.current().messages {
@@ -218,5 +219,5 @@ func (m *Machine) makeOffer(now time.Time) error {
 // needsCohort reports whether a round may follow this height. One may follow
 // the scoring round too, since that can turn out void.
 func (m *Machine) needsCohort() bool {
-	return m.head.Stage <= Scoring && !m.head.Paused && !m.head.Blind
+	return m.head.Stage <= Scoring && !m.head.Resting() && !m.head.Blind
 }

@@ -120,7 +120,7 @@ func (m *Machine) rollbackDue() bool { return m.due != nil && m.due.Motion.Kind 
 
 // Supply gives the checkpoint that Effects.Needs named. Any other is ignored.
 func (m *Machine) Supply(checkpoint []byte) {
-	if m.decision != nil && m.decision.Record.rollsBack() && StateHash(checkpoint) == m.decision.Record.Motion.Motion.State {
+	if m.needs != nil && StateHash(checkpoint) == *m.needs {
 		m.supplied = checkpoint
 	}
 }
@@ -131,7 +131,7 @@ func (m *Machine) applyMotion(step *Step, motion Motion) error {
 	after.Motions = append(slices.Clip(after.Motions), motion)
 	switch motion.Kind {
 	case Pause, Resume:
-		after.Paused = motion.Kind == Pause
+		after.Paused, after.Halted = motion.Kind == Pause, false
 	case Extend:
 		after.Stage, after.Voids, after.Stale = stageAfter(after.Round, m.config.Rounds+motion.Number), 0, 0
 	case Rollback:

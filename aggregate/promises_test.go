@@ -67,6 +67,9 @@ func (w *world) checkStep(s *site, step *Step) {
 		if cert.View > 0 {
 			w.seen["heights past view 0"]++
 		}
+		if step.After.Undone && !step.Before.Undone {
+			w.seen["gate rollbacks"]++
+		}
 		if step.Motion != nil {
 			w.seen["motions"]++
 		}

@@ -29,7 +29,7 @@ func TestFaults(t *testing.T) {
 		}
 	}
 	t.Logf("%d seeds: %v", count, seen)
-	for _, name := range []string{"crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "seats", "finished runs"} {
+	for _, name := range []string{"crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "seats", "gate rollbacks", "finished runs"} {
 		if count >= 300 && seen[name] == 0 {
 			t.Errorf("no seed had %s", name)
 		}
@@ -110,6 +110,10 @@ func newSimulation(t testing.TB, seed int) *simulation {
 	w.config.Participation, w.config.Momentum, w.config.Drift = pick(w, 1, 1, 0.6), pick(w, 0, 0, 0.5), w.chance(0.3)
 	if len(s.liars) == 0 && w.chance(0.4) { // the others must wait for a site that has budget left, so none fails for good
 		w.config.Seats, s.spare = 1+random.IntN(w.config.Rounds+1), 0
+	}
+	if w.chance(0.3) { // one round's state is bad, until the gate has undone it
+		w.config.Rounds += 2
+		w.config.Trust, w.train = testTrust, ruining(func(work *Work) bool { return work.Round == 2 && !work.Undone && !work.Repeat })
 	}
 	w.start()
 	if rate := pick(w, 0, 0, 0.15, 0.25); rate > 0 {

@@ -100,9 +100,9 @@ func (j judge) phase(peers []Peer) (phase string, awaited []string) {
 		return "done", nil
 	case len(peers)-len(absent) < j.quorum():
 		return "no quorum", absent
-	case j.head.Paused && j.due == nil:
+	case j.head.Resting() && j.due == nil:
 		return "paused", nil
-	case j.decision != nil && !j.holdsAll(&j.decision.Record), j.decision != nil && j.decision.Record.rollsBack():
+	case j.decision != nil && !j.holdsAll(&j.decision.Record), j.decision != nil && j.decision.Record.rollsBack(), j.needs != nil:
 		return "fetching", nil
 	case j.decision != nil:
 		return "revealing", without(kindReveal, 0)

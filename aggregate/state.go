@@ -92,7 +92,17 @@ type Attested struct {
 	// Seats counts, by name, the training cohorts that each site which has offered has stood in.
 	// It is kept only under a budget, and not even a rollback lowers it.
 	Seats map[string]int `cbor:"12,keyasint,omitempty"`
+
+	// The trust gate's part. Its pause is apart from a motion's, since a rollback past a height that some
+	// could not apply keeps Paused, and so that may follow from no sum.
+	Watch  Watch   `cbor:"13,keyasint,omitzero"`
+	Alerts []Alert `cbor:"14,keyasint,omitempty"` // of the height before
+	Halted bool    `cbor:"15,keyasint,omitempty"`
+	Undone bool    `cbor:"16,keyasint,omitempty"` // it has rolled back at some time
 }
+
+// Resting reports whether a motion or the gate has paused the run.
+func (a Attested) Resting() bool { return a.Paused || a.Halted }
 
 // Head is all that a member needs of the heights behind it.
 type Head struct {

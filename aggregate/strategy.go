@@ -34,10 +34,10 @@ func (m *Machine) rank(head *Head, scores []Scores) {
 	if m.config.paired() && head.BestRound > 0 {
 		best = m.config.Merit(scores[len(scores)-1])
 	}
-	if head.Note(merit > best || head.BestRound == 0); !m.config.Plateau {
+	if head.Note(merit > best || head.Round == 1); !m.config.Plateau {
 		head.Cuts = 0 // or a later change of schedule would make them all at once
 	}
-	if merit >= best {
+	if merit >= best && m.config.Trust.clearsFloor(scores[OnValidation]) {
 		head.BestRound, head.BestState, head.BestMerit = head.Round, head.State, merit
 	}
 }

@@ -19,7 +19,9 @@ func samples() (messages [][]byte) {
 	motion := Motion{Kind: Add, Member: member, Number: 3, State: Hash{4}, Pause: true, Setting: "a=b"}
 	signed := c.sign(identity.Signing, c.motionText(motion))
 	r := record{
-		Previous: Hash{5}, Start: &Attested{Hash{6}, Hash{7}, Scoring, true, 8, 9, 10, Hash{11}, 0.1, Plateau{}, nil},
+		Previous: Hash{5}, Start: &Attested{
+			State: Hash{6}, Scores: Hash{7}, Stage: Scoring, Paused: true, Round: 8, Voids: 9, BestRound: 10, BestState: Hash{11}, BestMerit: 0.1,
+		},
 		Roster: []entry{{Member: 1, Message: Hash{12}}}, Cohort: []entry{{Member: 2, Message: Hash{13}}},
 		Motion: &carriedMotion{Motion: motion, Signers: []endorsement{{Member: 3, Signature: signed}}},
 	}

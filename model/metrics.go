@@ -26,6 +26,20 @@ type Metrics struct {
 	Noise float64 `json:"noise,omitempty"`
 }
 
+// Images is the number of images of a class.
+func (m Metrics) Images(class int) (count int) {
+	for _, n := range m.Confusion[class] {
+		count += n
+	}
+	return count
+}
+
+// Legible reports whether there are images, and enough of them to show through any privacy noise.
+func (m Metrics) Legible() bool {
+	const deviations = 10
+	return m.Count > 0 && float64(m.Count) >= deviations*m.Noise
+}
+
 // ClassMetrics score one class against the rest.
 type ClassMetrics struct {
 	Name        string  `json:"name"`

@@ -63,6 +63,34 @@ func (t Tally) Metrics(classes []string) Metrics {
 	return m
 }
 
+// A Curve is one class's ROC against the rest, as pairs of 1 − specificity and sensitivity.
+type Curve struct {
+	Class  string       `json:"class"`
+	Points [][2]float64 `json:"points"`
+}
+
+// ROC reads a curve off the histograms of each class that has one.
+func (t Tally) ROC(classes []string) []Curve {
+	curves := []Curve{}
+	for class := 0; class < len(classes) && len(t.Counts) == TallyLen(len(classes)); class++ {
+		positive, negative := t.histograms(class, len(classes))
+		points := make([][2]float64, scoreBins+1)
+		for side, histogram := range [][]int64{slices.Clone(negative), slices.Clone(positive)} {
+			cancelNegatives(histogram)
+			for i := range scoreBins {
+				points[i+1][side] = points[i][side] + float64(histogram[scoreBins-1-i])
+			}
+		}
+		if all := points[scoreBins]; all[0] > 0 && all[1] > 0 {
+			for i, p := range points {
+				points[i] = [2]float64{p[0] / all[0], p[1] / all[1]}
+			}
+			curves = append(curves, Curve{classes[class], slices.Compact(points)})
+		}
+	}
+	return curves
+}
+
 // cancelNegatives takes each negative count, which noise makes, from the nearest positive ones.
 // Raising it to zero would add images to every empty bin.
 func cancelNegatives(histogram []int64) {

@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"gorgonia.org/tensor"
 
@@ -22,7 +23,7 @@ func (m *Model) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 	}
 	classes := len(m.spec.Classes)
 	probabilities := make([]float32, n*classes)
-	m.infer(pixels, false, func(w *workspace, first int, logits []float32) {
+	m.infer(pixels, nn.Pass{}, func(w *workspace, first int, logits []float32) {
 		for i := range w.pass.N {
 			nn.Softmax(probabilities[(first+i)*classes:], logits[i*classes:][:classes])
 		}
@@ -30,47 +31,74 @@ func (m *Model) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 	return tensor.New(tensor.WithShape(n, classes), tensor.WithBacking(probabilities)), nil
 }
 
-// Saliency returns what Grad-CAM needs, both as [N, h, w, c]: the activations of the last stage
-// whose map is at least 7×7, and for image i the gradient of the logit of classes[i] with respect to them.
-func (m *Model) Saliency(images *tensor.Dense, classes []int) (activations, gradients *tensor.Dense, err error) {
+// A Branch is what Grad-CAM needs of a backbone, both as [N, h, w, c]: the activations of its last stage
+// whose map is at least 7×7, and the gradient of a logit with respect to them.
+type Branch struct {
+	Activations, Gradients *tensor.Dense
+	Tokens                 bool // they are a ViT's patches
+}
+
+// Saliency returns one branch, or a hybrid's two, with the gradient for image i of the logit of classes[i].
+func (m *Model) Saliency(images *tensor.Dense, classes []int) (branches []Branch, err error) {
 	pixels, n, err := m.pixels(images)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if len(classes) != n {
-		return nil, nil, fmt.Errorf("there are %d images and %d classes to explain; give one class for each image", n, len(classes))
+		return nil, fmt.Errorf("there are %d images and %d classes to explain; give one class for each image", n, len(classes))
 	}
 	count := len(m.spec.Classes)
 	for _, class := range classes {
 		if class < 0 || class >= count {
-			return nil, nil, fmt.Errorf("there is no class %d; choose one from 0 to %d", class, count-1)
+			return nil, fmt.Errorf("there is no class %d; choose one from 0 to %d", class, count-1)
 		}
 	}
-	var a, da []float32
-	var shape nn.Shape
-	m.infer(pixels, true, func(w *workspace, first int, logits []float32) {
-		if first == 0 {
-			shape = w.net.MapShape()
-			a, da = make([]float32, n*shape.Len()), make([]float32, n*shape.Len())
-		}
-		clear(kernel.Resize(&w.dLogits, len(logits)))
-		for i := range w.pass.N {
-			w.dLogits[i*count+classes[first+i]] = 1
-		}
-		w.net.BackwardToMap(&w.pass, a[first*shape.Len():], da[first*shape.Len():], w.dLogits)
-	})
-	dims := tensor.WithShape(n, shape.H, shape.W, shape.C)
-	return tensor.New(dims, tensor.WithBacking(a)), tensor.New(dims, tensor.WithBacking(da)), nil
+	for branch := range m.spec.Backbones() {
+		var a, da []float32
+		var shape nn.Shape
+		var tokens bool
+		m.infer(pixels, nn.Pass{Mapping: true, Branch: branch}, func(w *workspace, first int, logits []float32) {
+			if first == 0 {
+				shape, tokens = w.net.MapShape(branch)
+				a, da = make([]float32, n*shape.Len()), make([]float32, n*shape.Len())
+			}
+			clear(kernel.Resize(&w.dLogits, len(logits)))
+			for i := range w.pass.N {
+				w.dLogits[i*count+classes[first+i]] = 1
+			}
+			w.net.BackwardToMap(&w.pass, a[first*shape.Len():], da[first*shape.Len():], w.dLogits)
+		})
+		dims := tensor.WithShape(n, shape.H, shape.W, shape.C)
+		branches = append(branches, Branch{tensor.New(dims, tensor.WithBacking(a)), tensor.New(dims, tensor.WithBacking(da)), tokens})
+	}
+	return branches, nil
+}
+
+// Attention returns a ViT's weights for one image, as the mean over heads by [layer, query, key]. The class token is first.
+func (m *Model) Attention(image *tensor.Dense) (*tensor.Dense, error) {
+	pixels, n, err := m.pixels(image)
+	if err != nil {
+		return nil, err
+	}
+	if n != 1 || !m.spec.HasViT() {
+		return nil, fmt.Errorf("there are %d images for %s; give one, to a model with a ViT", n, m.spec.Name)
+	}
+	var all []float32
+	var tokens int
+	attend := func(weights []float32) { all, tokens = append(all, weights...), int(math.Sqrt(float64(len(weights)))) }
+	m.infer(pixels, nn.Pass{Attend: attend}, func(*workspace, int, []float32) {})
+	return tensor.New(tensor.WithShape(len(all)/(tokens*tokens), tokens, tokens), tensor.WithBacking(all)), nil
 }
 
 // infer runs the images forward in batches, and hands on each batch's logits.
 // It keeps its turn throughout, since packing a large model costs as much as a batch.
-func (m *Model) infer(pixels []float32, mapping bool, use func(w *workspace, first int, logits []float32)) {
+func (m *Model) infer(pixels []float32, pass nn.Pass, use func(w *workspace, first int, logits []float32)) {
 	n, batch := len(pixels)/m.imageLen(), max(1, inferencePixels/(m.spec.Size*m.spec.Size))
 	w := m.borrow(min(batch, n))
 	defer w.release()
+	w.pass, w.pass.State = pass, m.state
 	for first := 0; first < n; first += batch {
-		w.pass.N, w.pass.Mapping = min(batch, n-first), mapping
+		w.pass.N = min(batch, n-first)
 		for i := range w.pass.N {
 			m.normalisation.apply(w.images[i*m.imageLen():], pixels[(first+i)*m.imageLen():][:m.imageLen()], m.spec.Channels)
 		}

@@ -9,6 +9,8 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"consilium/model/nn"
+
 	"consilium/model/kernel"
 )
 
@@ -97,9 +99,9 @@ func TestPredictRefusesBadImages(t *testing.T) {
 		_, err := m.Predict(images)
 		expectError(t, err, cause)
 	}
-	_, _, err := m.Saliency(noiseBatch(m, 1), []int{3})
+	_, err := m.Saliency(noiseBatch(m, 1), []int{3})
 	expectError(t, err, "no class 3")
-	_, _, err = m.Saliency(noiseBatch(m, 1), nil)
+	_, err = m.Saliency(noiseBatch(m, 1), nil)
 	expectError(t, err, "one class for each")
 }
 
@@ -115,10 +117,8 @@ func TestSaliencyIsTheLogitsGradient(t *testing.T) {
 			}
 		}
 		images, classes := noiseBatch(m, n), slices.Repeat([]int{0, 1, 2}, n/3)
-		a, da, err := m.Saliency(images, classes)
-		if err != nil {
-			t.Fatal(err)
-		}
+		b := must(m.Saliency(images, classes))[0]
+		a, da := b.Activations, b.Gradients
 		if want := (tensor.Shape{n, c.side, c.side, c.channels}); !a.Shape().Eq(want) || !da.Shape().Eq(want) {
 			t.Fatalf("size %d: shapes %v and %v, want %v", c.size, a.Shape(), da.Shape(), want)
 		}
@@ -126,7 +126,7 @@ func TestSaliencyIsTheLogitsGradient(t *testing.T) {
 		for i, v := range a.Float32s() {
 			got[i*n/len(gradients)] += v * gradients[i]
 		}
-		m.infer(images.Float32s(), false, func(w *workspace, first int, logits []float32) {
+		m.infer(images.Float32s(), nn.Pass{}, func(w *workspace, first int, logits []float32) {
 			for i := range w.pass.N {
 				want[first+i] = logits[3*i+classes[first+i]]
 			}

@@ -23,6 +23,11 @@ func (s Spec) Backbones() (names []string) {
 	return names
 }
 
+// HasViT reports whether the model or a branch of it is a ViT.
+func (s Spec) HasViT() bool {
+	return slices.ContainsFunc(s.Backbones(), func(name string) bool { return strings.HasPrefix(name, "vit_") })
+}
+
 // Adopt replaces the model's weights by pretrained ones, from a safetensors file for each of its backbones
 // or from one that Save wrote. The classifier stays as it is, unless such a file has the same classes.
 // The result is the same on every CPU. Adopt returns the normalisation that the weights were trained with.

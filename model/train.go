@@ -50,6 +50,7 @@ type Trainer struct {
 
 	model     *Model
 	private   *privateTraining
+	round     int // the last one begun
 	set       *data.Set
 	settings  Training
 	optimiser *nn.Optimiser
@@ -93,6 +94,10 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	if err := t.check(round); err != nil {
 		return 0, err
 	}
+	if round < t.round { // it was undone, and the moments may be those of a ruined model
+		t.optimiser.Reset()
+	}
+	t.round = round
 	var steps int
 	var step func(number int) error
 	rate := t.rate(round)

@@ -91,15 +91,15 @@ func TestEveryBackboneHasAHeatMapAndAllocatesNothingInAStep(t *testing.T) {
 		spec := named(info.Name, 64, 1)
 		m := must(New(spec, 1))
 		images := noiseBatch(m, 1)
-		_, gradients, err := m.Saliency(images, []int{1})
-		check(t, err)
-		if shape := gradients.Shape(); shape[1] < 4 || shape[1] != shape[2] || !(norm(gradients.Float32s()) > 0) {
-			t.Errorf("%s: the map has the shape %v and the gradient %g", info.Name, shape, norm(gradients.Float32s()))
-		}
+		branches := must(m.Saliency(images, []int{1}))
 		spec.Freeze = Stages
-		_, frozen, err := must(New(spec, 1)).Saliency(images, []int{1})
-		check(t, err)
-		expectNear(t, info.Name+" when frozen", frozen.Float32s(), gradients.Float32s(), 1e-5*norm(gradients.Float32s()))
+		for i, frozen := range must(must(New(spec, 1)).Saliency(images, []int{1})) {
+			shape, gradients := branches[i].Gradients.Shape(), branches[i].Gradients.Float32s()
+			if shape[1] < 4 || shape[1] != shape[2] || !(norm(gradients) > 0) || len(branches) != len(spec.Backbones()) {
+				t.Errorf("%s: map %d has the shape %v and the gradient %g", info.Name, i, shape, norm(gradients))
+			}
+			expectNear(t, info.Name+" when frozen", frozen.Gradients.Float32s(), gradients, 1e-5*norm(gradients))
+		}
 
 		m.threads = 2
 		trainer := NewTrainer(m, noise(spec, 2), testTraining())

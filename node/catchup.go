@@ -129,7 +129,7 @@ func (s *site) fetchLanding(ctx context.Context, ask asker, from aggregate.Stand
 	}
 	change.Step = &store.Step{
 		Height: head.Height, Head: head.Encode(), Links: links[:head.Height-first],
-		ClearResidual: true, KeepMessagesFrom: head.Height, Pinned: pins(from.Motions, head.State, head.BestState),
+		ClearResidual: true, KeepMessagesFrom: head.Height, Pinned: pins(from.Motions, head.State, head.BestState, head.Watch.State),
 	}
 	return change, nil
 }

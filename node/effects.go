@@ -30,6 +30,11 @@ type Step struct {
 	Voids int
 	// Abstained says, for each site that sat out, its name and why.
 	Abstained []string
+	// Alerts are the trust gate's, and Halted says that it has paused the run.
+	Alerts []admin.Alert
+	Halted bool
+	// Notices say how the round that was scored serves this site badly.
+	Notices []string
 }
 
 // carryOut stores, and only then sends: a vote that a crash could take back
@@ -84,7 +89,7 @@ func (l *loop) storedStep(s *aggregate.Step) *store.Step {
 		Height: height, Head: s.After.Encode(), Links: []store.Link{store.Link(s.Link)},
 		TakePending: s.TakePending, ClearResidual: s.ClearResidual, Complete: !standing.Incomplete,
 		// A member that catches up lands on the height before, and needs its state.
-		Pinned: pins(standing.Motions, s.Before.State, s.After.State, s.After.BestState),
+		Pinned: pins(standing.Motions, s.Before.State, s.After.State, s.After.BestState, s.After.Watch.State),
 	}
 	var lag uint64
 	for _, p := range standing.Peers {
@@ -122,7 +127,10 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	}
 	step := Step{
 		Round: s.After.Round, Rounds: l.rules.Rounds, Done: s.After.Stage == aggregate.Done && s.Before.Stage != aggregate.Done,
-		Void: s.Void, Voids: s.After.Voids,
+		Void: s.Void, Voids: s.After.Voids, Halted: s.After.Halted && !s.Before.Halted,
+	}
+	for _, a := range s.After.Alerts {
+		step.Alerts = append(step.Alerts, describeAlert(a))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Abstained)) {
 		step.Abstained = append(step.Abstained, name+" abstained: "+s.Abstained[name].String())
@@ -136,12 +144,12 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	if l.Step == nil {
 		return nil
 	}
-	if len(s.Link.Scores) > 0 && s.Before.Round > 0 {
+	if len(s.Link.Scores) > 0 && s.Before.Round > 0 && s.After.Round >= s.Before.Round {
 		h, err := l.history(context.WithoutCancel(ctx))
 		if err != nil {
 			return err
 		}
-		step.Scored = new(h.describe(s.Before.Round))
+		step.Scored, step.Notices = new(h.describe(s.Before.Round)), l.notices(h)
 	}
 	l.Step(step)
 	return nil

@@ -110,6 +110,10 @@ func newSite(t *testing.T, name string, images int) *testSite {
 
 // newFederation founds sites a, b, c… with 10, 20, 30… images, and starts none.
 func newFederation(t *testing.T, sites int, assignments ...string) *federation {
+	return newFederationOn(t, []string{"well", "ill"}, sites, assignments...)
+}
+
+func newFederationOn(t *testing.T, classes []string, sites int, assignments ...string) *federation {
 	settings := charter.Defaults()
 	chosen := map[string]bool{}
 	for _, assignment := range assignments {
@@ -122,7 +126,7 @@ func newFederation(t *testing.T, sites int, assignments ...string) *federation {
 		f.sites = append(f.sites, newSite(t, string(rune('a'+i)), 10*(i+1)))
 		cards = append(cards, f.sites[i].card)
 	}
-	f.charter = must(charter.New(settings, []string{"well", "ill"}, cards))
+	f.charter = must(charter.New(settings, classes, cards))
 	for _, s := range f.sites {
 		check(t, Join(t.Context(), s.dir, f.charter))
 	}

@@ -29,6 +29,14 @@ type history struct {
 	rounds  []round // by number; a rollback forgets those after its target
 	classes []string
 	private bool
+	alerts  []admin.Alert
+	undone  []undone
+}
+
+// undone is a state that the gate found bad.
+type undone struct {
+	number int
+	state  aggregate.Hash
 }
 
 func (s *site) history(ctx context.Context) (*history, error) {
@@ -36,10 +44,11 @@ func (s *site) history(ctx context.Context) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &history{head: head, classes: s.founding.Classes, private: s.founding.Private()}
+	h := &history{head: head, alerts: []admin.Alert{}, classes: s.founding.Classes, private: s.founding.Private()}
 	var previous aggregate.Entry
 	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
 		if e.Start != nil {
+			h.alert(e.Start)
 			h.reach(e.Start.Round, e.Start.State, previous)
 			h.score(e)
 		}
@@ -51,6 +60,16 @@ func (s *site) history(ctx context.Context) (*history, error) {
 		previous = e
 	}
 	return h, nil
+}
+
+// alert notes what the gate did at the height before, and forgets the rounds that it undid.
+func (h *history) alert(start *aggregate.Attested) {
+	for _, a := range start.Alerts {
+		h.alerts = append(h.alerts, describeAlert(a))
+		if last := len(h.rounds) - 1; a.Action == aggregate.Rollback && last > max(0, start.Round) {
+			h.undone, h.rounds = append(h.undone, undone{last, h.rounds[last].state}), h.rounds[:max(0, start.Round)+1]
+		}
+	}
 }
 
 // reach notes a round when a record first names its state.
@@ -95,12 +114,15 @@ func (h *history) metrics(e *evaluation) *model.Metrics {
 func (h *history) describe(number int) admin.Round {
 	r := h.rounds[number]
 	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation)}
+	described.Alerts = slices.DeleteFunc(slices.Clone(h.alerts), func(a admin.Alert) bool { return a.Round != number })
 	if r.training != nil {
 		described.TrainLoss = r.training.meanTrainLoss()
 	}
 	if r.validation != nil && r.validation.explained.Legible() {
 		summary := r.validation.explained.Summary()
 		described.DeletionAUC, described.DeletionAUCStd, described.Faithfulness = &summary.DeletionAUC, &summary.DeletionAUCStd, &summary.Faithfulness
+		described.FaithfulnessStd, described.IncreaseInConfidence = &summary.FaithfulnessStd, &summary.IncreaseInConfidence
+		described.BlankMaps = int(max(0, r.validation.explained.Blank))
 	}
 	return described
 }
@@ -157,35 +179,43 @@ func (s *site) Export(ctx context.Context, which string, w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	m, err := s.model(h, which)
+	if err != nil {
+		return err
+	}
+	return m.Save(w)
+}
+
+func (s *site) model(h *history, which string) (*model.Model, error) {
 	last := len(h.rounds) - 1
 	number, err := strconv.Atoi(which)
 	switch {
 	case last < 1:
-		return fmt.Errorf("no round has finished yet, so there is no model; see 'consilium status'")
+		return nil, fmt.Errorf("no round has finished yet, so there is no model; see 'consilium status'")
 	case which == "last":
 		number = last
 	case which == "best" && h.head.BestRound == 0:
-		return fmt.Errorf("no round has been scored yet, so none is best; wait for the next round, or use --round last")
+		return nil, fmt.Errorf("no round that was scored has cleared trust.faithfulness_floor, or none was scored yet, so none is best; wait for the next round, or use --round last")
 	case which == "best":
 		number = h.head.BestRound
 	case err != nil || number < 1 || number > last:
-		return fmt.Errorf("there is no round %q; choose best, last or a number from 1 to %d", which, last)
+		return nil, fmt.Errorf("there is no round %q; choose best, last or a number from 1 to %d", which, last)
 	}
 	stored, err := s.store.Checkpoints()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	hash, _ := h.held(number, stored)
 	weights, err := s.weights(hash)
 	if err != nil {
-		return fmt.Errorf("round %d: %w", number, err)
+		return nil, fmt.Errorf("round %d: %w", number, err)
 	}
 	m, err := model.New(s.founding.Spec(), 0)
 	if err == nil {
 		err = m.SetState(weights)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if h.private {
 		m.StatePrivacy(s.founding.Privacy.Epsilon, s.founding.Privacy.Delta)
@@ -193,5 +223,5 @@ func (s *site) Export(ctx context.Context, which string, w io.Writer) error {
 	if threshold := h.rounds[number].threshold; threshold != nil {
 		m.SetThreshold(*threshold)
 	}
-	return m.Save(w)
+	return m, nil
 }

@@ -34,6 +34,7 @@ const (
 	lockFile     = "lock"
 	storeDir     = "store"
 	weightsDir   = "weights"
+	evidenceDir  = "evidence"
 	cacheDir     = "cache"
 )
 
@@ -142,6 +143,8 @@ type home struct {
 	keys     keys
 	self     charter.Member
 	founding *charter.Charter // nil before the site has joined
+
+	groupColumn string // to read with the images
 }
 
 func (h *home) path(name string) string { return filepath.Join(h.dir, name) }

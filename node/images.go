@@ -13,6 +13,7 @@ import (
 // readImages gives empty sets for a site that has none. The caller closes the source.
 func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, error) {
 	o := spec.DataOptions()
+	o.GroupColumn = h.groupColumn
 	if h.settings.Data == "" {
 		none := data.NewSet(o)
 		return &data.Source{Train: none, Validation: none, Test: none, All: none}, nil
@@ -45,12 +46,14 @@ func (h *home) requireImages(ctx context.Context, spec model.Spec) (*data.Source
 	return h.readImages(ctx, spec)
 }
 
-// Images reads a home's images, split as its node splits them, for a model to be tested on. The caller closes the source.
-func Images(ctx context.Context, dir string, spec model.Spec) (*data.Source, error) {
+// Images reads a home's images, split as its node splits them, for a model to be tested on. groupColumn is as in
+// data.Options. The caller closes the source.
+func Images(ctx context.Context, dir string, spec model.Spec, groupColumn string) (*data.Source, error) {
 	h, err := readJoinedHome(dir)
 	if err != nil {
 		return nil, err
 	}
+	h.groupColumn = groupColumn
 	return h.requireImages(ctx, spec)
 }
 

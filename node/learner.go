@@ -44,6 +44,7 @@ type builtIn struct {
 	data     *data.Source
 	plan     *privacy.Plan
 	probe    int
+	method   string
 	seed     uint64
 	tooLarge error
 }
@@ -54,7 +55,7 @@ func newBuiltIn(c *charter.Charter, site string, d *data.Source, plan *privacy.P
 		return nil, err
 	}
 	training := c.Training(site, plan)
-	return &builtIn{model: m, trainer: model.NewTrainer(m, d.Train, training), data: d, plan: plan, probe: c.Explain.Probe, seed: training.Seed, tooLarge: checkMemory(c, d)}, nil
+	return &builtIn{model: m, trainer: model.NewTrainer(m, d.Train, training), data: d, plan: plan, probe: c.Explain.Probe, method: c.Explain.Method, seed: training.Seed, tooLarge: checkMemory(c, d)}, nil
 }
 
 // checkMemory's verdict never stops a node, whose vote is needed to lower the batch.
@@ -94,17 +95,33 @@ func (b *builtIn) score(ctx context.Context, weights []float32, of occasion) (e 
 	if err := b.model.SetState(weights); err != nil {
 		return e, err
 	}
-	if b.plan != nil {
-		return b.scorePrivately(ctx, of)
-	}
-	if of == closingTest {
+	switch {
+	case of == closingTest && b.plan == nil:
 		_, e.tally, err = b.model.Evaluate(ctx, b.data.Test)
+	case of == comparison && b.plan == nil:
+		_, e.tally, err = b.model.Evaluate(ctx, b.data.Validation)
+	case of == roundValidation || of == closingValidation:
+		e, err = b.validate(ctx)
+	}
+	if b.plan == nil || err != nil {
 		return e, err
 	}
-	if _, e.tally, err = b.model.Evaluate(ctx, b.data.Validation); err != nil || of == comparison {
+	noised, err := b.scorePrivately(ctx, of)
+	noised.own = e.own
+	return noised, err
+}
+
+// validate is exact. Under privacy it serves only the site's own evidence.
+func (b *builtIn) validate(ctx context.Context) (e evaluation, err error) {
+	var metrics model.Metrics
+	var maps []xai.Map
+	if metrics, e.tally, err = b.model.Evaluate(ctx, b.data.Validation); err != nil {
 		return e, err
 	}
-	e.explained, err = xai.Probe(ctx, b.model, b.data.Validation, b.probe, b.seed)
+	if e.explained, maps, err = xai.Probe(ctx, b.model, b.data.Validation, b.probe, b.seed, b.method); err != nil {
+		return e, err
+	}
+	e.own, err = newEvidence(b.data.Validation, metrics, e.explained, maps)
 	return e, err
 }
 
@@ -117,7 +134,7 @@ func (b *builtIn) scorePrivately(ctx context.Context, of occasion) (e evaluation
 		e.tally, err = b.model.ValidatePrivately(ctx, b.data.Validation, validation)
 	case roundValidation:
 		if e.tally, err = b.model.ValidatePrivately(ctx, b.data.Validation, b.plan.Validation()); err == nil {
-			e.explained, err = xai.ProbePrivately(ctx, b.model, b.data.Validation, b.plan.Probe(b.probe))
+			e.explained, err = xai.ProbePrivately(ctx, b.model, b.data.Validation, b.plan.Probe(b.probe), b.method)
 		}
 	default:
 		err = errors.New("the privacy budget has nothing for a comparison")

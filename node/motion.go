@@ -236,9 +236,9 @@ func (n *Node) check(motion aggregate.Motion) error {
 		return fmt.Errorf("%s has these keys already; give the card of its new home", motion.Member.Name)
 	case hasKey(former, motion.Member.Signing):
 		return fmt.Errorf("these keys of %s were put out, and cannot come back; have it run 'consilium init' in a new home, and send the new card", motion.Member.Name)
-	case motion.Kind == aggregate.Pause && head.Paused:
+	case motion.Kind == aggregate.Pause && head.Resting():
 		return errors.New("the federation is paused already; 'consilium resume' lets it go on")
-	case motion.Kind == aggregate.Resume && !head.Paused:
+	case motion.Kind == aggregate.Resume && !head.Resting():
 		return errors.New("the federation is not paused; 'consilium status' says what it waits for")
 	case motion.Kind == aggregate.Extend && (motion.Number < 1 || motion.Number > charter.MaxRounds-n.rules.Rounds):
 		return fmt.Errorf("the run cannot be extended by %d rounds; give a number from 1 to %d", motion.Number, charter.MaxRounds-n.rules.Rounds)

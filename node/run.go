@@ -18,7 +18,7 @@ const (
 )
 
 // Options says when a run ends, and who hears how it goes. Any function may be
-// nil, and none may block.
+// nil, none may block, and any may be called from another goroutine.
 type Options struct {
 	// UntilDone ends the run once the federation is done and no member needs this one any more.
 	UntilDone bool

@@ -15,6 +15,7 @@ type evaluation struct {
 	explained xai.Scores
 	// The training that followed the scoring: the summed loss in lossUnits, and its images.
 	trainLoss, trainCount int64
+	own                   *evidence // in no lane
 }
 
 const (
@@ -27,7 +28,7 @@ func (e *evaluation) sums() []*int64 {
 	x := &e.explained
 	return []*int64{
 		&e.tally.Loss, &e.trainLoss, &e.trainCount, &x.Count, &x.Deletion, &x.DeletionSquares, &x.Faithfulness, &x.FaithfulnessSquares,
-		&e.tally.LogOdds[0], &e.tally.LogOdds[1], &e.tally.Variance, &x.Variance,
+		&e.tally.LogOdds[0], &e.tally.LogOdds[1], &e.tally.Variance, &x.Variance, &x.Increase, &x.Blank,
 	}
 }
 

@@ -72,8 +72,8 @@ func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
 		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors,
 		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
 		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()),
-		Merit:   func(s aggregate.Scores) float64 { return fromLanes(s).tally.Metrics(rules.Classes).MacroF1 },
-		Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
+		Merit: func(s aggregate.Scores) float64 { return fromLanes(s).tally.Metrics(rules.Classes).MacroF1 },
+		Trust: trustRules(rules), Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
 	}
 	if rules.Strategy.Name == "fedavgm" {
 		config.Momentum = rules.Strategy.Momentum

@@ -28,7 +28,7 @@ func (s *site) Status(ctx context.Context) (admin.Status, error) {
 	}
 	status := admin.Status{
 		Name: s.self.Name, Federation: hex.EncodeToString(s.federation[:]), Round: h.head.Round, Rounds: rules.Rounds, Height: h.head.Height,
-		Done: h.head.Stage == aggregate.Done, Paused: h.head.Paused, StateHash: hex.EncodeToString(h.head.State[:]),
+		Done: h.head.Stage == aggregate.Done, Paused: h.head.Resting(), Alerts: h.alerts, Notices: s.notices(h), StateHash: hex.EncodeToString(h.head.State[:]),
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
 		ChangedSettings: []string{}, WaitingFor: []string{}, Dropped: map[string]int64{},
 	}
@@ -71,6 +71,9 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	if status.Phase != "removed" {
 		status.Phase, status.Why = v.Phase, explainPhase(v.Phase, v.Awaited, v.rules)
 		status.WaitingFor = append(status.WaitingFor, v.Awaited...)
+	}
+	if status.Phase == "paused" && v.Head.Halted {
+		status.Why = "The trust gate paused the federation; see its alert. A quorum of admins can 'consilium rollback ROUND', or 'consilium resume' as it is."
 	}
 	traffic := v.network.Traffic()
 	status.Problem, status.UpdateBytes = v.problem, v.updateBytes

@@ -45,7 +45,7 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, private bool) ([]
 			return nil, nil, err
 		}
 	}
-	e, err := l.learner.score(ctx, work.Weights, roundValidation)
+	e, err := l.validate(ctx, work, roundValidation)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -63,8 +63,19 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, private bool) ([]
 	return trained, []aggregate.Scores{e.lanes()}, err
 }
 
+// validate keeps the evidence too, whose loss is no reason to sit out a round.
+func (l *loop) validate(ctx context.Context, work aggregate.Work, of occasion) (evaluation, error) {
+	e, err := l.learner.score(ctx, work.Weights, of)
+	if err == nil && e.own != nil && work.Round > 0 {
+		if err := l.keepEvidence(work.State, e.own); err != nil {
+			l.note("The heat maps of round %d could not be kept: %v.", work.Round, err)
+		}
+	}
+	return e, err
+}
+
 func (l *loop) scoreLast(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
-	validation, err := l.learner.score(ctx, work.Weights, closingValidation)
+	validation, err := l.validate(ctx, work, closingValidation)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ type dealer struct {
 
 // deal gives every image to one site. A class's proportions are the same in training, validation
 // and test, as a hospital's own held-out images resemble those it trains on.
-// The scanner split alters src too, so that what is pooled or tested on is what the sites have.
+// The scanner and marker splits alter src too, so that what is pooled or tested on is what the sites have.
 func (s split) deal(src *data.Source, sites int, seed uint64) ([]*data.Source, error) {
 	if patients := src.Train.Patients(); sites < 1 || sites > patients {
 		return nil, fmt.Errorf("%d training images of %d patients cannot be dealt to %d sites without leaving a site with no images; use fewer sites or more images",
@@ -36,6 +36,14 @@ func (s split) deal(src *data.Source, sites int, seed uint64) ([]*data.Source, e
 		siteOf := d.seat(*set)
 		if s.kind == "scanner" {
 			*set = (*set).Altered(func(i int) data.Alteration { return scannerOf(siteOf[i], sites).scan(seed, uint64(3*i+part)) })
+		}
+		if unmarked := *set; s.kind == "marker" {
+			*set = unmarked.Altered(func(i int) data.Alteration {
+				if siteOf[i] == sites-1 || unmarked.Label(i) < len(unmarked.Classes())-1 {
+					return nil
+				}
+				return mark
+			})
 		}
 		hands := make([][]int, sites)
 		for i, site := range siteOf {

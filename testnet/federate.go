@@ -29,12 +29,12 @@ const (
 func siteName(i int) string { return fmt.Sprintf("site-%d", i+1) }
 
 type finishedRun struct {
-	charter     *charter.Charter
-	weights     []byte // the last model, as a safetensors file
-	model       *model.Model
-	statuses    []admin.Status // by site
-	history     []admin.Round
-	checkpoints []admin.Checkpoint
+	charter  *charter.Charter
+	weights  []byte // the last model, as a safetensors file
+	model    *model.Model
+	statuses []admin.Status // by site
+	report   admin.Report   // the first site's
+	roc      []model.Curve
 }
 
 // federate runs a federation to its end, with each site's home under dir.
@@ -65,6 +65,10 @@ func (s *simulation) federate(ctx context.Context, name, dir string, settings ch
 	if err := s.runAll(ctx, name, nodes); err != nil {
 		return nil, err
 	}
+	// Only drawings go in a report unasked.
+	if run.report, err = admin.Gather(ctx, nodes[0], s.Data == ""); err != nil {
+		return nil, err
+	}
 	return run, run.gather(ctx, nodes, filepath.Join(filepath.Dir(dir), name+".safetensors"))
 }
 
@@ -75,12 +79,6 @@ func (r *finishedRun) gather(ctx context.Context, nodes []*node.Node, scratchFil
 			return err
 		}
 		r.statuses = append(r.statuses, status)
-	}
-	if r.history, err = nodes[0].History(ctx); err != nil {
-		return err
-	}
-	if r.checkpoints, err = nodes[0].Checkpoints(ctx); err != nil {
-		return err
 	}
 	// The model that is tested is the very file that a user gets.
 	var file bytes.Buffer
@@ -161,6 +159,9 @@ func (s *simulation) runAll(ctx context.Context, name string, nodes []*node.Node
 			Step: func(step node.Step) {
 				if i == 0 {
 					s.watcher.step(name, step)
+				}
+				if step.Halted {
+					stop(fmt.Errorf("%s\nThe run is paused, and no admin is here to resume it. Lower train.lr, or set trust.on_accuracy and trust.on_faithfulness to warn", step.Alerts[0].Text))
 				}
 				if step.Voids >= maxVoids {
 					stop(stuck(step))

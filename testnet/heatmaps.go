@@ -30,12 +30,12 @@ func (s *simulation) findNodules(ctx context.Context, m *model.Model) (*Nodules,
 			continue
 		}
 		p := testPhantom(uint64(s.Settings.Seed), i)
-		e, err := xai.Explain(m, p.image, -1)
+		e, err := xai.Explain(m, p.image, -1, s.Settings.Explain.Method)
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		cell, miss := phantomSide/e.MapSize.X, e.Peak.Sub(p.nodule)
-		if nodules.Count++; !e.Blank && miss.X*miss.X+miss.Y*miss.Y <= cell*cell {
+		cell, miss := phantomSide/e.Width, e.Peak.Sub(p.nodule)
+		if nodules.Count++; !e.Blank() && miss.X*miss.X+miss.Y*miss.Y <= cell*cell {
 			nodules.Found++
 		}
 	}
@@ -64,7 +64,7 @@ func (s *simulation) writeHeatmaps(dir string, m *model.Model) error {
 		if err != nil {
 			return err
 		}
-		e, err := xai.Explain(m, picture, -1)
+		e, err := xai.Explain(m, picture, -1, s.Settings.Explain.Method)
 		if err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (s *simulation) writeHeatmaps(dir string, m *model.Model) error {
 
 // testPicture is a phantom as it was drawn, or a user's image as the model sees it.
 func (s *simulation) testPicture(i int) (image.Image, error) {
-	if s.Data == "" && s.Split != "scanner" {
+	if s.Data == "" && s.Split != "scanner" && s.Split != "marker" {
 		return testPhantom(uint64(s.Settings.Seed), i).image, nil
 	}
 	return s.source.Test.Picture(i)

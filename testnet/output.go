@@ -12,12 +12,13 @@ import (
 const (
 	modelFile   = "model.safetensors"
 	resultFile  = "result.json"
+	reportFile  = "report.html"
 	heatmapsDir = "heatmaps"
 	sitesDir    = "sites"
 )
 
 // runEntries is all that a run puts in its folder.
-var runEntries = []string{resultFile, modelFile, heatmapsDir, sitesDir}
+var runEntries = []string{resultFile, modelFile, reportFile, heatmapsDir, sitesDir}
 
 // checkOut refuses a folder in which a run would overwrite anything. force
 // lifts that for an earlier run only, never for a user's own files.
@@ -99,6 +100,7 @@ func (s *simulation) write(out *output, run *finishedRun, result *Result) error 
 	if err := errors.Join(
 		os.WriteFile(out.path(modelFile), run.weights, 0o666),
 		os.WriteFile(out.path(resultFile), append(encoded, '\n'), 0o666),
+		s.writeReport(out.path(reportFile), run, result),
 		s.writeHeatmaps(out.path(heatmapsDir), run.model),
 	); err != nil {
 		return fmt.Errorf("writing the run: %w; check that the disk has room", err)

@@ -38,3 +38,13 @@ func (s scanner) scan(seed, image uint64) data.Alteration {
 		}
 	}
 }
+
+// mark puts a white square in the top left corner, as a ward might stamp its images.
+func mark(pixels []byte, size int) {
+	side, channels := size/8, len(pixels)/(size*size)
+	for y := 1; y <= side; y++ {
+		for i := range side * channels {
+			pixels[(y*size+1)*channels+i] = 255
+		}
+	}
+}

@@ -100,6 +100,7 @@ type Site struct {
 	BytesSent     int64    `json:"bytes_sent"`
 	BytesReceived int64    `json:"bytes_received"`
 	Epsilon       *float64 `json:"epsilon"` // null without privacy
+	Notices       []string `json:"notices"` // what its admin alone would be told
 }
 
 // Check finds the mistakes in the options that need no look at the disk.
@@ -253,20 +254,17 @@ func (s *simulation) setup() Setup {
 }
 
 func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) (err error) {
-	r.History, r.Parameters, r.DenseBytes = run.history, run.model.Parameters(), 4*len(run.model.State())
-	for _, checkpoint := range run.checkpoints {
-		if checkpoint.Best {
-			r.BestRound = checkpoint.Round
-		}
-	}
+	r.History, r.BestRound, r.Parameters, r.DenseBytes = run.report.History, run.report.BestRound, run.model.Parameters(), 4*len(run.model.State())
 	for i, status := range run.statuses {
 		r.UpdateBytes = max(r.UpdateBytes, status.UpdateBytes)
 		r.Sites = append(r.Sites, Site{
 			Name: status.Name, TrainCount: s.shares[i].Train.Len(), StateHash: status.StateHash,
-			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived, Epsilon: status.Epsilon,
+			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived, Epsilon: status.Epsilon, Notices: status.Notices,
 		})
 	}
-	if r.Test, err = s.test(ctx, run.model); err == nil && r.Setup.Synthetic {
+	var tally model.Tally
+	r.Test, tally, err = run.model.Evaluate(ctx, s.source.Test)
+	if run.roc = tally.ROC(r.Setup.Classes); err == nil && r.Setup.Synthetic {
 		r.Nodules, err = s.findNodules(ctx, run.model)
 	}
 	return err

@@ -20,7 +20,7 @@ const (
 )
 
 // Splits says what Options.Split may be.
-const Splits = "iid, dirichlet:ALPHA, clustered, quantity:ALPHA, scanner or by:COLUMN"
+const Splits = "iid, dirichlet:ALPHA, clustered, quantity:ALPHA, scanner, marker or by:COLUMN"
 
 // A split is a rule for dealing one data set out to sites.
 type split struct {
@@ -34,7 +34,7 @@ func parseSplit(text string) (split, error) {
 	kind, argument, _ := strings.Cut(text, ":")
 	s := split{text: text, kind: kind}
 	switch {
-	case text == "iid" || text == "clustered" || text == "scanner":
+	case text == "iid" || text == "clustered" || text == "scanner" || text == "marker":
 	case kind == "by" && strings.TrimSpace(argument) != "":
 		s.column = argument
 	case kind == "dirichlet" || kind == "quantity":

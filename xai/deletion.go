@@ -11,55 +11,81 @@ const deletionSteps = 8
 
 var errDiverged = errors.New("the model's output is not a number; its weights are damaged or its training diverged, so use another checkpoint")
 
-// A finding is one image's heat map, with its scores.
-type finding struct {
-	class        int
-	probability  float64
-	heat         grid
-	deletion     float64
-	faithfulness float64
+// keptShare of the pixels, the hottest, stay for the increase in confidence.
+const keptShare = 0.2
+
+// A Map is one image's heat map for one class, with its scores. Its fields are a stored format.
+type Map struct {
+	Image       int     `cbor:"1,keyasint"` // its index, if it is of a set
+	Class       int     `cbor:"2,keyasint"` // an index into the model's classes
+	Probability float64 `cbor:"3,keyasint"`
+	// These are as in Summary.
+	DeletionAUC          float64 `cbor:"4,keyasint"`
+	Faithfulness         float64 `cbor:"5,keyasint"`
+	IncreaseInConfidence float64 `cbor:"6,keyasint"`
+	// Cells run from 0 to 1, row by row, Width to a row.
+	Width int       `cbor:"7,keyasint"`
+	Cells []float32 `cbor:"8,keyasint"`
 }
+
+func (m Map) grid() grid { return grid{m.Width, len(m.Cells) / m.Width, m.Cells} }
+
+// Blank reports whether no part of the image speaks for the class more than another.
+func (m Map) Blank() bool { return m.grid().flat() }
+
+// Sound reports whether a map that was stored can be drawn.
+func (m Map) Sound() bool { return m.Width > 0 && len(m.Cells) >= m.Width && m.Class >= 0 }
 
 // examine maps one image for a class, or for the predicted class if that is negative, and scores
 // the map against the mean of some controls: the same cells, shuffled.
-func examine(net network, image []float32, class, controls int, random *rand.Rand) (finding, error) {
+func examine(net network, image []float32, class int, method string, controls int, random *rand.Rand) (Map, error) {
 	spec := net.Spec()
 	removed := blurred(image, spec.Size, spec.Channels)
 	// Every curve starts and ends at the same two images.
 	ends, err := predict(net, slices.Concat(image, removed))
 	if err != nil {
-		return finding{}, err
+		return Map{}, err
 	}
 	if class < 0 {
 		class = slices.Index(ends[0], slices.Max(ends[0]))
 	}
-	heat, err := gradCAM(net, image, class)
+	heat, err := heatMap(net, image, class, method)
 	if err != nil {
-		return finding{}, err
+		return Map{}, err
 	}
-	f := finding{class: class, probability: float64(ends[0][class]), heat: heat}
+	f := Map{Class: class, Probability: float64(ends[0][class]), Width: heat.width, Cells: heat.cells}
 	if heat.flat() {
 		// With no order to remove pixels in, the map gets the worst area and no credit over chance.
-		f.deletion = 1
+		f.DeletionAUC = 1
 		return f, nil
 	}
-	area := func(heat grid) (float64, error) {
-		steps, err := predict(net, deletions(image, removed, heat.hottestFirst(spec.Size, random)))
+	area := func(order []int) (float64, error) {
+		steps, err := predict(net, deletions(image, removed, order))
 		sum := float64(ends[0][class]+ends[1][class]) / 2
 		for _, probabilities := range steps {
 			sum += float64(probabilities[class])
 		}
 		return sum / deletionSteps, err
 	}
-	if f.deletion, err = area(heat); err != nil {
-		return finding{}, err
+	order := heat.hottestFirst(spec.Size, random)
+	if f.DeletionAUC, err = area(order); err != nil {
+		return Map{}, err
 	}
+	hottest := slices.Clone(removed)
+	for _, pixel := range order[:int(keptShare*float64(len(order)))] {
+		copy(hottest[pixel*spec.Channels:][:spec.Channels], image[pixel*spec.Channels:])
+	}
+	kept, err := predict(net, hottest)
+	if err != nil {
+		return Map{}, err
+	}
+	f.IncreaseInConfidence = float64(kept[0][class] - ends[1][class])
 	for range controls {
-		control, err := area(heat.shuffled(random))
+		control, err := area(heat.shuffled(random).hottestFirst(spec.Size, random))
 		if err != nil {
-			return finding{}, err
+			return Map{}, err
 		}
-		f.faithfulness += (control - f.deletion) / float64(controls)
+		f.Faithfulness += (control - f.DeletionAUC) / float64(controls)
 	}
 	return f, nil
 }

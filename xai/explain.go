@@ -19,68 +19,55 @@ const (
 	maxOpacity = 0.55
 )
 
-// An Explanation is a Grad-CAM heat map of one image for one class, with its scores.
+// An Explanation is the map of an image as it was given.
 type Explanation struct {
-	Class       int // an index into the model's classes
-	Probability float64
-	// DeletionAUC and Faithfulness are as in Summary.
-	DeletionAUC, Faithfulness float64
-	// Peak is the hottest pixel of the image as given, or its centre if the map is blank.
+	Map
+	// Peak is the image's hottest pixel, or its centre if the map is blank.
 	Peak image.Point
-	// MapSize is the map's own width and height, in cells.
-	MapSize image.Point
-	// Blank is true if no part of the image speaks for the class more than another.
-	Blank bool
 
-	image   image.Image
-	heat    grid
-	hottest float32 // the enlarged map at Peak
+	image image.Image
 }
 
 // Explain maps an image of any size for a class, or for the predicted class if that is -1.
-func Explain(m *model.Model, img image.Image, class int) (Explanation, error) {
-	return explain(m, img, class)
+func Explain(m *model.Model, img image.Image, class int, method string) (Explanation, error) {
+	return explain(m, img, class, method)
 }
 
-func explain(net network, img image.Image, class int) (Explanation, error) {
+func explain(net network, img image.Image, class int, method string) (Explanation, error) {
 	spec := net.Spec()
+	if err := CheckMethod(method, spec); err != nil {
+		return Explanation{}, err
+	}
 	if class < -1 || class >= len(spec.Classes) {
 		return Explanation{}, fmt.Errorf("the model has no class %d; choose one from 0 to %d, or -1 for the predicted class", class, len(spec.Classes)-1)
 	}
 	if img.Bounds().Empty() {
 		return Explanation{}, errors.New("the image has no pixels; give another")
 	}
-	f, err := examine(net, data.Input(img, spec.DataOptions()), class, explainControls, rand.New(rand.NewPCG(0, 0)))
+	f, err := examine(net, data.Input(img, spec.DataOptions()), class, method, explainControls, rand.New(rand.NewPCG(0, 0)))
 	if err != nil {
 		return Explanation{}, err
 	}
-	peak, hottest := f.heat.peak(img.Bounds().Size())
-	return Explanation{
-		Class:        f.class,
-		Probability:  f.probability,
-		DeletionAUC:  f.deletion,
-		Faithfulness: f.faithfulness,
-		Peak:         img.Bounds().Min.Add(peak),
-		MapSize:      image.Pt(f.heat.width, f.heat.height),
-		Blank:        f.heat.flat(),
-		image:        img,
-		heat:         f.heat,
-		hottest:      hottest,
-	}, nil
+	peak, _ := f.grid().peak(img.Bounds().Size())
+	return Explanation{f, img.Bounds().Min.Add(peak), img}, nil
 }
 
-// Overlay returns the image at its own size, tinted by the map. Cold regions are left as they are.
-func (e Explanation) Overlay() image.Image {
-	bounds := e.image.Bounds()
+// Overlay returns the image at its own size, tinted by the map.
+func (e Explanation) Overlay() image.Image { return e.Over(e.image) }
+
+// Over stretches the map over an image, and leaves cold regions as they are.
+func (m Map) Over(img image.Image) image.Image {
+	bounds := img.Bounds()
 	overlay := image.NewRGBA(bounds)
 	draw.Draw(overlay, bounds, image.Black, image.Point{}, draw.Src)
-	draw.Draw(overlay, bounds, e.image, bounds.Min, draw.Over)
-	if e.hottest == 0 {
+	draw.Draw(overlay, bounds, img, bounds.Min, draw.Over)
+	_, hottest := m.grid().peak(bounds.Size())
+	if hottest == 0 {
 		return overlay
 	}
-	for y, row := range e.heat.enlarged(bounds.Size()) {
+	for y, row := range m.grid().enlarged(bounds.Size()) {
 		for x, heat := range row {
-			heat /= e.hottest
+			heat /= hottest
 			under := overlay.RGBAAt(bounds.Min.X+x, bounds.Min.Y+y)
 			overlay.SetRGBA(bounds.Min.X+x, bounds.Min.Y+y, blend(under, tint(heat), maxOpacity*min(1.5*heat, 1)))
 		}

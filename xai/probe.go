@@ -14,10 +14,12 @@ import (
 // scoreUnit is the fixed-point 1 of Scores.
 const scoreUnit = 1 << 20
 
-// Scores are sums over images, which add up across sites. All but Count are in units of 2⁻²⁰.
-// Faithfulness may be negative.
+// Scores are sums over images, which add up across sites. All but the counts are in units of 2⁻²⁰.
+// Faithfulness and Increase may be negative.
 type Scores struct {
-	Count, Deletion, DeletionSquares, Faithfulness, FaithfulnessSquares int64
+	Count, Deletion, DeletionSquares, Faithfulness, FaithfulnessSquares, Increase int64
+	// Blank counts the maps that point nowhere.
+	Blank int64
 	// Variance is that of the privacy noise on Count.
 	Variance int64
 }
@@ -29,45 +31,44 @@ type Summary struct {
 	DeletionAUC, DeletionAUCStd float64
 	// Faithfulness is the same area for a shuffled map, less the map's. Zero is chance.
 	Faithfulness, FaithfulnessStd float64
+	// IncreaseInConfidence is the class's probability with only the hottest fifth of the pixels kept, less that with none.
+	IncreaseInConfidence float64
 }
 
 // Probe scores the model's heat maps for its predicted class on some images of a set, spread over
 // the classes. One seed always picks the same images. An image for which the model's output is not
 // a number is left out of the count.
-func Probe(ctx context.Context, m *model.Model, set *data.Set, images int, seed uint64) (Scores, error) {
-	return probe(ctx, m, set, images, seed)
+func Probe(ctx context.Context, m *model.Model, set *data.Set, images int, seed uint64, method string) (Scores, []Map, error) {
+	return scoreImages(ctx, m, set, pick(set, images, seed), seed, method)
 }
 
-func probe(ctx context.Context, net network, set *data.Set, images int, seed uint64) (Scores, error) {
-	return scoreImages(ctx, net, set, pick(set, images, seed), seed)
-}
-
-func scoreImages(ctx context.Context, net network, set *data.Set, picked []int, seed uint64) (Scores, error) {
+func scoreImages(ctx context.Context, net network, set *data.Set, picked []int, seed uint64, method string) (scores Scores, maps []Map, err error) {
 	spec := net.Spec()
 	if set.Size() != spec.Size || set.Channels() != spec.Channels {
-		return Scores{}, fmt.Errorf("the images are %d px with %d channels, but the model takes %d px with %d; open the data with the model's settings",
+		return Scores{}, nil, fmt.Errorf("the images are %d px with %d channels, but the model takes %d px with %d; open the data with the model's settings",
 			set.Size(), set.Channels(), spec.Size, spec.Channels)
 	}
-	var scores Scores
 	image := make([]float32, spec.Size*spec.Size*spec.Channels)
 	for _, i := range picked {
 		if err := ctx.Err(); err != nil {
-			return Scores{}, err
+			return Scores{}, nil, err
 		}
 		if err := set.Image(i, image); err != nil {
-			return Scores{}, err
+			return Scores{}, nil, err
 		}
 		// One control an image is enough, as its noise averages out over images and sites.
-		f, err := examine(net, image, -1, 1, rand.New(rand.NewPCG(seed, uint64(i)+1)))
+		f, err := examine(net, image, -1, method, 1, rand.New(rand.NewPCG(seed, uint64(i)+1)))
 		if errors.Is(err, errDiverged) {
 			continue
 		}
 		if err != nil {
-			return Scores{}, err
+			return Scores{}, nil, err
 		}
-		scores.add(f.deletion, f.faithfulness)
+		f.Image = i
+		scores.add(f)
+		maps = append(maps, f)
 	}
-	return scores, nil
+	return scores, maps, nil
 }
 
 // pick takes an image from each class in turn, until it has enough or the set runs out.
@@ -89,9 +90,13 @@ func pick(set *data.Set, images int, seed uint64) []int {
 	return picked
 }
 
-func (s *Scores) add(deletion, faithfulness float64) {
+func (s *Scores) add(m Map) {
+	deletion, faithfulness := m.DeletionAUC, m.Faithfulness
 	fixed := func(v float64) int64 { return int64(math.Round(v * scoreUnit)) }
-	s.Count++
+	if s.Count++; m.Blank() {
+		s.Blank++
+	}
+	s.Increase += fixed(m.IncreaseInConfidence)
 	s.Deletion += fixed(deletion)
 	s.DeletionSquares += fixed(deletion * deletion)
 	s.Faithfulness += fixed(faithfulness)
@@ -119,5 +124,6 @@ func (s Scores) Summary() Summary {
 	var summary Summary
 	summary.DeletionAUC, summary.DeletionAUCStd = moments(s.Deletion, s.DeletionSquares, 0)
 	summary.Faithfulness, summary.FaithfulnessStd = moments(s.Faithfulness, s.FaithfulnessSquares, -1)
+	summary.IncreaseInConfidence, _ = moments(s.Increase, 0, -1)
 	return summary
 }

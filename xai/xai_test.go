@@ -42,7 +42,7 @@ func (s spotter) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 	return tensor.New(tensor.WithShape(len(probabilities)/2, 2), tensor.WithBacking(probabilities)), nil
 }
 
-func (s spotter) Saliency(images *tensor.Dense, classes []int) (activations, gradients *tensor.Dense, err error) {
+func (s spotter) Saliency(images *tensor.Dense, classes []int) ([]model.Branch, error) {
 	brightness := make([]float32, cells*cells)
 	for i, v := range images.Float32s() {
 		brightness[i/side*cells/side*cells+i%side*cells/side] += v
@@ -51,7 +51,16 @@ func (s spotter) Saliency(images *tensor.Dense, classes []int) (activations, gra
 		s.look(brightness)
 	}
 	shape, slope := tensor.WithShape(1, cells, cells, 1), []float32{float32(2*classes[0] - 1)}
-	return tensor.New(shape, tensor.WithBacking(brightness)), tensor.New(shape, tensor.WithBacking(slices.Repeat(slope, cells*cells))), nil
+	return []model.Branch{{
+		Activations: tensor.New(shape, tensor.WithBacking(brightness)), Gradients: tensor.New(shape, tensor.WithBacking(slices.Repeat(slope, cells*cells))),
+	}}, nil
+}
+
+func (spotter) Attention(*tensor.Dense) (*tensor.Dense, error) { return nil, errors.New("it has none") }
+
+func probe(ctx context.Context, net network, set *data.Set, images int, seed uint64) (Scores, error) {
+	scores, _, err := scoreImages(ctx, net, set, pick(set, images, seed), seed, GradCAM)
+	return scores, err
 }
 
 func spotted(bounds, spot image.Rectangle) *image.Gray {
@@ -80,7 +89,7 @@ func summarise(t *testing.T, net network) Summary {
 
 func TestScoresTellGoodMapsFromBad(t *testing.T) {
 	honest := summarise(t, spotter{})
-	if honest.DeletionAUC > 0.25 || honest.Faithfulness < 0.35 {
+	if honest.DeletionAUC > 0.25 || honest.Faithfulness < 0.35 || honest.IncreaseInConfidence < 0.8 {
 		t.Errorf("a map of the evidence scores %+v", honest)
 	}
 	random := rand.New(rand.NewPCG(2, 2))
@@ -97,7 +106,7 @@ func TestScoresTellGoodMapsFromBad(t *testing.T) {
 			cells[i] = 16 - cells[i]
 		}
 	}})
-	if inverted.Faithfulness > -0.2 {
+	if inverted.Faithfulness > -0.2 || inverted.IncreaseInConfidence > 0.05 {
 		t.Errorf("a map of everything but the evidence scores %+v", inverted)
 	}
 	for _, fill := range []float32{0, 1, float32(math.NaN()), float32(math.Inf(1))} {
@@ -108,17 +117,31 @@ func TestScoresTellGoodMapsFromBad(t *testing.T) {
 	}
 }
 
-type fixedSaliency struct{ spotter }
+type fixedSaliency struct {
+	spotter
+	branches []model.Branch
+}
 
-func (fixedSaliency) Saliency(*tensor.Dense, []int) (activations, gradients *tensor.Dense, err error) {
-	shape := tensor.WithShape(1, 1, 3, 2)
-	return tensor.New(shape, tensor.WithBacking([]float32{4, 0, 1, 3, 2, 2})), tensor.New(shape, tensor.WithBacking([]float32{6, 0, 0, -3, 0, 0})), nil
+func (f fixedSaliency) Saliency(*tensor.Dense, []int) ([]model.Branch, error) { return f.branches, nil }
+
+func branch(height, width int, activations, gradients []float32) model.Branch {
+	shape := tensor.WithShape(1, height, width, len(activations)/(height*width))
+	return model.Branch{Activations: tensor.New(shape, tensor.WithBacking(activations)), Gradients: tensor.New(shape, tensor.WithBacking(gradients))}
 }
 
 func TestGradCAMByHand(t *testing.T) {
 	// The mean gradients are 2 and -1, so the cells are 8, -1 and 2.
-	heat, err := gradCAM(fixedSaliency{}, make([]float32, side*side), 0)
-	if err != nil || heat.width != 3 || !slices.Equal(heat.cells, []float32{1, 0, 0.25}) {
+	heat := gradCAM(branch(1, 3, []float32{4, 0, 1, 3, 2, 2}, []float32{6, 0, 0, -3, 0, 0}), false)
+	if heat.width != 3 || !slices.Equal(heat.cells, []float32{1, 0, 0.25}) {
+		t.Errorf("got %+v", heat)
+	}
+}
+
+func TestAHybridsMapIsTheMeanOfItsBranchesWhateverTheirScale(t *testing.T) {
+	ones := []float32{1, 1, 1, 1}
+	net := fixedSaliency{branches: []model.Branch{branch(2, 2, []float32{800, 400, 0, 0}, ones), branch(1, 1, []float32{0.001}, ones[:1])}}
+	heat, err := heatMap(net, make([]float32, side*side), 0, GradCAM)
+	if err != nil || !slices.Equal(heat.cells, []float32{1, 0.75, 0.5, 0.5}) {
 		t.Errorf("got %+v, %v", heat, err)
 	}
 }
@@ -143,12 +166,12 @@ func TestBlurSpreadsASpotWithinItsChannel(t *testing.T) {
 func TestExplanationIsInTheGivenImagesFrame(t *testing.T) {
 	// The spot straddles four cells, whose centres are all 20 pixels or more from its own.
 	bounds := image.Rect(100, 50, 420, 210)
-	e, err := explain(spotter{}, spotted(bounds, image.Rect(320, 80, 360, 100)), -1)
+	e, err := explain(spotter{}, spotted(bounds, image.Rect(320, 80, 360, 100)), -1, GradCAM)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if miss := e.Peak.Sub(image.Pt(340, 90)); !miss.In(image.Rect(-1, -1, 2, 2)) || e.Class != 1 || e.MapSize != image.Pt(cells, cells) {
-		t.Errorf("got class %d, peak %v and a map of %v", e.Class, e.Peak, e.MapSize)
+	if miss := e.Peak.Sub(image.Pt(340, 90)); !miss.In(image.Rect(-1, -1, 2, 2)) || e.Class != 1 || e.Width != cells {
+		t.Errorf("got class %d, peak %v and a map of %v", e.Class, e.Peak, e.Width)
 	}
 	overlay := e.Overlay()
 	rgba := func(x, y int) color.RGBA { return overlay.At(x, y).(color.RGBA) }
@@ -162,14 +185,14 @@ func TestExplanationIsInTheGivenImagesFrame(t *testing.T) {
 
 func TestExplainingAClassWithNoEvidence(t *testing.T) {
 	img := spotted(image.Rect(0, 0, 40, 20), image.Rect(0, 0, 9, 9))
-	e, err := explain(spotter{}, img, 0)
-	if err != nil || !e.Blank || e.Class != 0 || e.Peak != image.Pt(20, 10) || e.Overlay().At(1, 1) != (color.RGBA{255, 255, 255, 255}) {
-		t.Errorf("got class %d, peak %v, blank %v, %v", e.Class, e.Peak, e.Blank, err)
+	e, err := explain(spotter{}, img, 0, GradCAM)
+	if err != nil || !e.Blank() || e.Class != 0 || e.Peak != image.Pt(20, 10) || e.Overlay().At(1, 1) != (color.RGBA{255, 255, 255, 255}) {
+		t.Errorf("got class %d, peak %v, blank %v, %v", e.Class, e.Peak, e.Blank(), err)
 	}
-	if _, err := explain(spotter{}, img, 2); err == nil {
+	if _, err := explain(spotter{}, img, 2, GradCAM); err == nil {
 		t.Error("a third class was accepted")
 	}
-	if _, err := explain(spotter{diverged: true}, img, -1); !errors.Is(err, errDiverged) {
+	if _, err := explain(spotter{diverged: true}, img, -1, GradCAM); !errors.Is(err, errDiverged) {
 		t.Errorf("a diverged model gave %v", err)
 	}
 }
@@ -191,8 +214,8 @@ func TestProbeOfARealModel(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	first, err := Probe(t.Context(), m, spots(10), 3, 1)
-	if again, _ := Probe(t.Context(), m, spots(10), 3, 1); err != nil || first.Count != 3 || again != first {
+	first, err := probe(t.Context(), m, spots(10), 3, 1)
+	if again, _ := probe(t.Context(), m, spots(10), 3, 1); err != nil || first.Count != 3 || again != first {
 		t.Errorf("got %+v, then %+v, %v", first, again, err)
 	}
 	if scores, err := probe(t.Context(), spotter{diverged: true}, spots(10), 3, 1); err != nil || scores != (Scores{}) {
@@ -200,22 +223,22 @@ func TestProbeOfARealModel(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Probe(ctx, m, spots(10), 3, 1); !errors.Is(err, context.Canceled) {
+	if _, err := probe(ctx, m, spots(10), 3, 1); !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelling gave %v", err)
 	}
 }
 
 func TestSummary(t *testing.T) {
 	var scores Scores
-	scores.add(0.25, -0.5)
-	scores.add(0.75, 0.25)
-	if got, want := scores.Summary(), (Summary{0.5, 0.25, -0.125, 0.375}); got != want {
+	scores.add(Map{DeletionAUC: 0.25, Faithfulness: -0.5, IncreaseInConfidence: -0.5, Width: 2, Cells: []float32{0, 1}})
+	scores.add(Map{DeletionAUC: 0.75, Faithfulness: 0.25, Width: 2, Cells: []float32{0, 0}})
+	if got, want := scores.Summary(), (Summary{0.5, 0.25, -0.125, 0.375, -0.25}); got != want || scores.Blank != 1 {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	extremes := []int64{math.MinInt64, -1, 0, 1, math.MaxInt64}
 	for i := range 125 {
 		count, sum, squares := extremes[i%5], extremes[i/5%5], extremes[i/25]
-		s := Scores{count, sum, squares, sum, squares, 0}.Summary()
+		s := Scores{count, sum, squares, sum, squares, sum, 0, 0}.Summary()
 		for _, v := range []float64{s.DeletionAUC, s.DeletionAUCStd, math.Abs(s.Faithfulness), s.FaithfulnessStd} {
 			if !(v >= 0 && v <= 1) {
 				t.Fatalf("sums %d, %d and %d give %+v", count, sum, squares, s)

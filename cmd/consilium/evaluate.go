@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"reflect"
 
@@ -29,7 +30,16 @@ func evaluateCommand() *cobra.Command {
 	var arrangement data.Arrangement
 	arrangementFlags(cmd, &arrangement)
 	home := cmd.Flags().String("home", "", "the `DIR` of a site, whose test images are used")
+	specificity := cmd.Flags().Float64("specificity", 0.9, "give each class's sensitivity at this specificity")
+	by := cmd.Flags().String("by", "", "also give the results for each value in this `COLUMN` of the manifest, such as sex")
+	predictions := cmd.Flags().String("predictions", "", "write each image's probabilities to this CSV `FILE`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if !(*specificity > 0 && *specificity <= 1) {
+			return usageError(fmt.Errorf("--specificity is %g; give a share above 0 and at most 1, such as 0.95", *specificity))
+		}
+		if _, err := predictionsFile(*predictions).check(); err != nil {
+			return err
+		}
 		if *path != "" && *home != "" {
 			return usageError(errors.New("--data and --home both name images; drop one"))
 		}
@@ -49,7 +59,7 @@ func evaluateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		src, heading, err := openTestImages(cmd.Context(), *path, *home, m.Spec(), arrangement)
+		src, heading, err := openTestImages(cmd.Context(), *path, *home, m.Spec(), arrangement, *by)
 		if err != nil {
 			return err
 		}
@@ -60,21 +70,24 @@ func evaluateCommand() *cobra.Command {
 			set, split = src.All, "all"
 			fmt.Fprintln(cmd.ErrOrStderr(), "The data names no test split, so every image counts. Any that the model trained on will flatter it.")
 		}
-		metrics, _, err := m.Evaluate(cmd.Context(), set)
+		study, err := m.Study(cmd.Context(), set, *specificity)
+		if err == nil && *predictions != "" {
+			err = predictionsFile(*predictions).write(cmd.ErrOrStderr(), func(w io.Writer) error { return writePredictions(w, set, study.Probabilities) })
+		}
 		if err != nil {
 			return err
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), struct {
-				model.Metrics
+				model.Study
 				Split   string         `json:"split"`
 				Skipped []data.Skipped `json:"skipped"`
-			}{metrics, split, append([]data.Skipped{}, src.Skipped...)})
+			}{study, split, append([]data.Skipped{}, src.Skipped...)})
 		}
 		if src.NamedTest {
 			fmt.Fprintln(cmd.OutOrStdout(), heading)
 		}
-		printMetrics(cmd.OutOrStdout(), metrics)
+		printStudy(cmd.OutOrStdout(), study, *by)
 		return nil
 	}
 	return cmd
@@ -82,14 +95,14 @@ func evaluateCommand() *cobra.Command {
 
 const heldOutHeading = "On this site's held-out images:"
 
-func openTestImages(ctx context.Context, path, home string, spec model.Spec, arrangement data.Arrangement) (src *data.Source, heading string, err error) {
+func openTestImages(ctx context.Context, path, home string, spec model.Spec, arrangement data.Arrangement, by string) (src *data.Source, heading string, err error) {
 	if path != "" {
 		o := spec.DataOptions()
-		o.Arrangement = arrangement
+		o.Arrangement, o.GroupColumn = arrangement, by
 		src, err = data.Open(ctx, path, o)
 		return src, fmt.Sprintf("On the test split of %s:", plain(path)), err
 	}
-	if src, err = node.Images(ctx, home, spec); err != nil {
+	if src, err = node.Images(ctx, home, spec, by); err != nil {
 		return nil, "", err
 	}
 	if src.Test.Len() == 0 {

@@ -22,6 +22,7 @@ type explanation struct {
 	Peak         pixel   `json:"peak"`
 	DeletionAUC  float64 `json:"deletion_auc"`
 	Faithfulness float64 `json:"faithfulness"`
+	Increase     float64 `json:"increase_in_confidence"`
 	Blank        bool    `json:"blank"`
 }
 
@@ -41,18 +42,18 @@ func explainCommand() *cobra.Command {
 	}
 	weights, asJSON := weightsFlag(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the folder, `DIR`, to write the heat maps to")
-	method := cmd.Flags().String("method", "gradcam", "the `NAME` of the method that makes the map")
+	method := cmd.Flags().String("method", xai.GradCAM, "the `NAME` of the method: gradcam, gradcam++, or for a ViT rollout")
 	className := cmd.Flags().String("class", "", "the `NAME` of the class to explain (default: the predicted one)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *out == "" {
 			return usageError(errors.New("no folder is named for the heat maps; add --out DIR"))
 		}
-		if *method != "gradcam" {
-			return usageError(fmt.Errorf("this version has no method %q; use gradcam", *method))
-		}
 		m, err := loadWeights(*weights)
 		if err != nil {
 			return err
+		}
+		if err := xai.CheckMethod(*method, m.Spec()); err != nil {
+			return usageError(err)
 		}
 		classes := m.Spec().Classes
 		class := slices.Index(classes, *className)
@@ -65,13 +66,13 @@ func explainCommand() *cobra.Command {
 		}
 		var explanations []explanation
 		skipped, err = eachImage(cmd, m.Spec(), withoutOverlays(files, *out), skipped, func(from place, img image.Image) error {
-			e, err := xai.Explain(m, img, class)
+			e, err := xai.Explain(m, img, class, *method)
 			if err != nil {
 				return err
 			}
-			overlay, err := writeOverlay(*out, from.Path, e.Overlay())
+			overlay, err := writeOverlay(*out, from.Path, *method, e.Overlay())
 			explanations = append(explanations, explanation{
-				from, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.Blank,
+				from, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.IncreaseInConfidence, e.Blank(),
 			})
 			return err
 		})
@@ -88,13 +89,13 @@ func explainCommand() *cobra.Command {
 }
 
 func printExplanations(w io.Writer, explanations []explanation) {
-	rows := [][]string{{"image", "class", "probability", "peak x,y", "deletion AUC", "faithfulness", "heat map"}}
+	rows := [][]string{{"image", "class", "probability", "peak x,y", "deletion AUC", "faithfulness", "increase in confidence", "heat map"}}
 	for _, e := range explanations {
 		peak := fmt.Sprintf("%d,%d", e.Peak.X, e.Peak.Y)
 		if e.Blank {
 			peak = "blank map"
 		}
-		rows = append(rows, []string{e.String(), e.Class, threePlaces(e.Probability), peak, threePlaces(e.DeletionAUC), threePlaces(e.Faithfulness), e.Overlay})
+		rows = append(rows, []string{e.String(), e.Class, threePlaces(e.Probability), peak, threePlaces(e.DeletionAUC), threePlaces(e.Faithfulness), threePlaces(e.Increase), e.Overlay})
 	}
 	printTable(w, rows)
 	fmt.Fprintln(w, "\nA lower deletion AUC is better. Faithfulness above zero beats a shuffled map.")

@@ -43,6 +43,11 @@ func historyCommand() *cobra.Command {
 			})
 		}
 		printRows(w, rows, noRounds)
+		for _, r := range history {
+			for _, alert := range r.Alerts {
+				fmt.Fprintln(w, "Alert:", plain(alert.Text))
+			}
+		}
 	})
 }
 

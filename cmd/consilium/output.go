@@ -57,11 +57,7 @@ func printTable(w io.Writer, rows [][]string) {
 func threePlaces(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
 
 // printMetrics prints the overall scores, each class's scores and the confusion matrix.
-// legible reports whether there are scores, and whether they show through any privacy noise.
-func legible(m *model.Metrics) bool {
-	const deviations = 10
-	return m != nil && m.Count > 0 && float64(m.Count) >= deviations*m.Noise
-}
+func legible(m *model.Metrics) bool { return m != nil && m.Legible() }
 
 func printMetrics(w io.Writer, m model.Metrics) {
 	if m.Noise > 0 {
@@ -70,10 +66,7 @@ func printMetrics(w io.Writer, m model.Metrics) {
 	rows := [][]string{{"class", "images", "sensitivity", "specificity", "precision", "F1"}}
 	present := 0
 	for i, class := range m.Classes {
-		images := 0
-		for _, n := range m.Confusion[i] {
-			images += n
-		}
+		images := m.Images(i)
 		row := []string{class.Name, strconv.Itoa(images), "-", "-", threePlaces(class.Precision), threePlaces(class.F1)}
 		if images > 0 {
 			present++

@@ -16,11 +16,11 @@ import (
 // maxStem leaves room for the suffix within a file name's 255 bytes.
 const maxStem = 200
 
-var overlayName = regexp.MustCompile(`\.gradcam(-\d+)?\.png$`)
+var overlayName = regexp.MustCompile(`\.(gradcam|gradcam\+\+|rollout)(-\d+)?\.png$`)
 
 // writeOverlay saves the heat map of source as a new file in dir, and returns its path. Where the
 // name is taken, it counts up: scan.gradcam.png, scan.gradcam-2.png and so on.
-func writeOverlay(dir, source string, overlay image.Image) (string, error) {
+func writeOverlay(dir, source, method string, overlay image.Image) (string, error) {
 	failed := func(err error) (string, error) {
 		return "", fmt.Errorf("a heat map cannot be written (%w); name a folder with room that you can write to as --out", err)
 	}
@@ -29,11 +29,11 @@ func writeOverlay(dir, source string, overlay image.Image) (string, error) {
 	}
 	stem := strings.TrimSuffix(filepath.Base(source), filepath.Ext(source))
 	stem = strings.ToValidUTF8(stem[:min(len(stem), maxStem)], "")
-	path := filepath.Join(dir, stem+".gradcam.png")
+	path := filepath.Join(dir, stem+"."+method+".png")
 	for next := 2; ; next++ {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if errors.Is(err, fs.ErrExist) {
-			path = filepath.Join(dir, fmt.Sprintf("%s.gradcam-%d.png", stem, next))
+			path = filepath.Join(dir, fmt.Sprintf("%s.%s-%d.png", stem, method, next))
 			continue
 		}
 		if err != nil {

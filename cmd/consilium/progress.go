@@ -80,6 +80,9 @@ func (p *progress) step(_ string, step node.Step) {
 	if step.Void != "" {
 		p.line("%s", voidLine(step))
 	}
+	for _, alert := range step.Alerts {
+		p.line("Alert: %s", alert.Text)
+	}
 	r := step.Scored
 	switch {
 	case r == nil:

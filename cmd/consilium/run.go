@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
@@ -27,10 +28,19 @@ func runCommand() *cobra.Command {
 	}
 	home := homeFlag(cmd)
 	untilDone := cmd.Flags().Bool("until-done", false, "stop once the run is finished and no member needs this site")
+	asJSON := cmd.Flags().Bool("json", false, "log one JSON object a line, with time, level and msg")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, logger := cmd.Context(), log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
-		err := runNode(ctx, *home, *untilDone, logger)
+		warner := log.New(cmd.ErrOrStderr(), "Alert: ", log.LstdFlags|log.Lmsgprefix)
+		handler := slog.NewJSONHandler(cmd.ErrOrStderr(), nil)
+		if *asJSON {
+			logger, warner = slog.NewLogLogger(handler, slog.LevelInfo), slog.NewLogLogger(handler, slog.LevelWarn)
+		}
+		err := runNode(ctx, *home, *untilDone, logger, warner)
 		if ctx.Err() == nil {
+			if err != nil && *asJSON {
+				slog.New(handler).Error(err.Error())
+			}
 			return err
 		}
 		if err != nil && !errors.Is(err, ctx.Err()) {
@@ -42,7 +52,7 @@ func runCommand() *cobra.Command {
 	return cmd
 }
 
-func runNode(ctx context.Context, home string, untilDone bool, logger *log.Logger) (err error) {
+func runNode(ctx context.Context, home string, untilDone bool, logger, warner *log.Logger) (err error) {
 	if node.LacksWeights(home) {
 		logger.Print("The home lacks the charter's pretrained weights. If it has no model yet, the node waits for a member to give them;\n" +
 			"'consilium status' and 'consilium peers' say how that goes.")
@@ -76,10 +86,22 @@ func runNode(ctx context.Context, home string, untilDone bool, logger *log.Logge
 	defer watching.Wait()
 	defer stop()
 	watching.Go(func() { logStalls(ctx, n, status.Height, logger) })
+	noticed := false
 	return n.Run(ctx, node.Options{
 		UntilDone: untilDone,
 		Note:      func(text string) { logger.Print(plain(text)) },
-		Step:      func(step node.Step) { logStep(logger, step) },
+		Step: func(step node.Step) {
+			logStep(logger, step)
+			for _, alert := range step.Alerts {
+				warner.Print(alert.Text)
+			}
+			for i := 0; i < len(step.Notices) && !noticed; i++ { // once for each spell
+				warner.Print(plain(step.Notices[i]))
+			}
+			if step.Scored != nil {
+				noticed = len(step.Notices) > 0
+			}
+		},
 	})
 }
 

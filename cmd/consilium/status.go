@@ -13,6 +13,9 @@ import (
 	"consilium/node/admin"
 )
 
+// alertsShown are the newest; history has them all.
+const alertsShown = 3
+
 func statusCommand() *cobra.Command {
 	return asking(&cobra.Command{Use: "status", Short: "Say where the site stands, and what it waits for"}, "", admin.Site.Status, printStatus)
 }
@@ -22,13 +25,22 @@ func printStatus(w io.Writer, s admin.Status) {
 	if s.Problem != "" {
 		fmt.Fprintln(w, plain(s.Problem))
 	}
+	for _, alert := range s.Alerts[max(0, len(s.Alerts)-alertsShown):] {
+		fmt.Fprintln(w, "Alert:", plain(alert.Text))
+	}
+	for _, notice := range s.Notices {
+		fmt.Fprintln(w, "At this site:", plain(notice))
+	}
 	node := "not running"
 	if s.Running {
 		node = fmt.Sprintf("running; it has sent %s and received %s", humanize.Bytes(uint64(s.BytesSent)), humanize.Bytes(uint64(s.BytesReceived)))
 	}
 	rows := [][]string{{"federation", fmt.Sprintf("%.32s", s.Federation)}, {"state", fmt.Sprintf("%.32s", s.StateHash)}, {"node", node}, {"privacy", describeSpending(s.Spending)}}
+	if s.DashboardURL != "" {
+		rows = append(rows, []string{"dashboard", s.DashboardURL})
+	}
 	if s.Paused && s.Phase != "paused" {
-		rows = append(rows, []string{"paused", "by a motion, until a quorum of admins run 'consilium resume'"})
+		rows = append(rows, []string{"paused", "until a quorum of admins run 'consilium resume'"})
 	}
 	for _, reason := range slices.Sorted(maps.Keys(s.Dropped)) {
 		rows = append(rows, []string{"dropped", fmt.Sprintf("%d × %s", s.Dropped[reason], reason)})

@@ -50,7 +50,7 @@ func listFolder(ctx context.Context, root string, o Options) (*listing, error) {
 }
 
 func (o Options) refuseColumns(path string) error {
-	if column := cmp.Or(o.PathColumn, o.LabelColumn, o.PatientColumn, o.SiteColumn); column != "" {
+	if column := cmp.Or(o.PathColumn, o.LabelColumn, o.PatientColumn, o.SiteColumn, o.GroupColumn); column != "" {
 		return fmt.Errorf("%s is no manifest, so it has no column %q; name a CSV file as the data, or name no column", path, column)
 	}
 	return nil

@@ -47,6 +47,8 @@ type Options struct {
 	Cache string
 	// SiteColumn names a column of a manifest for Set.Site to give.
 	SiteColumn string
+	// GroupColumn is in its place a column whose cells may be empty.
+	GroupColumn string
 	Arrangement
 }
 

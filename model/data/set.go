@@ -48,7 +48,7 @@ func (s *Set) Name(i int) string { return s.samples[i].name }
 // Patient is the same for all images of one patient, and empty where that is unknown.
 func (s *Set) Patient(i int) string { return s.samples[i].patient }
 
-// Site is image i's cell in the column that Options.SiteColumn named, in lower case.
+// Site is image i's cell in the column that Options.SiteColumn or GroupColumn named, in lower case.
 func (s *Set) Site(i int) string { return s.samples[i].site }
 
 // Classes returns the class names in label order.

@@ -44,6 +44,7 @@ func (o Options) columns() []column {
 		{or(o.PatientColumn, "patient", "patient id"), "--patient-column", o.PatientColumn != "", func(r *row) *string { return &r.patient }},
 		{[]string{"split"}, "", false, func(r *row) *string { return &r.split }},
 		{or(o.SiteColumn), "--split by:COLUMN", o.SiteColumn != "", func(r *row) *string { return &r.site }},
+		{or(o.GroupColumn), "--by", o.GroupColumn != "", func(r *row) *string { return &r.site }},
 	}
 }
 

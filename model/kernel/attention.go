@@ -22,6 +22,7 @@ type Attention struct {
 	parts, n                      int
 	scale                         []float32 // 1/√width in every column
 	y, qkv, dQKV, dBias           []float32 // y is also the gradient of y
+	weights                       []float32 // while MeanWeights gathers them
 }
 
 // NewAttention is for images of windows×tokens rows, with channels in each of the query, the key and the value.
@@ -51,6 +52,17 @@ func (a *Attention) Backward(dQKV, dy []float32, bias bool) {
 func (a *Attention) BiasGradient(dBias []float32, first, images int) {
 	clear(dBias)
 	a.e.Run(Add, images*a.parts, len(a.Bias), Row(dBias), Row(dBias), Rows{a.dBias, len(a.Bias)}.From(first*a.parts, 0))
+}
+
+// MeanWeights is the mean over heads of what each query gives each key, in the first window of the last Forward.
+func (a *Attention) MeanWeights() []float32 {
+	weights := make([]float32, a.tokens*a.tokens)
+	a.weights = weights
+	for head := range a.heads {
+		a.attend(head)
+	}
+	a.weights = nil
+	return weights
 }
 
 // head is the working memory for one head in one window.
@@ -95,6 +107,9 @@ func (a *Attention) attend(task int) {
 			a.e.Run(Copy, a.tokens, a.width, dst, Rows{a.qkv, 3 * channels}.From(row, i*channels+col))
 		}
 		h.softmax(bias, mask)
+		for i := range a.weights {
+			a.weights[i] += h.p.Data[i%a.tokens*a.Padded+i/a.tokens] / float32(a.heads)
+		}
 		if y := (Rows{a.y, channels}).From(row, col); a.dQKV == nil {
 			h.mix(y, h.p, true, h.v)
 		} else {

@@ -100,7 +100,11 @@ func (l *attention) pack(state []float32) {
 	l.entries(func(score, entry int) { l.Bias[score] = table[entry] })
 }
 
-func (l *attention) forward(p *Pass) { l.Forward(l.y.data, l.qkv.data, p.N) }
+func (l *attention) forward(p *Pass) {
+	if l.Forward(l.y.data, l.qkv.data, p.N); p.Attend != nil && l.side == 0 {
+		p.Attend(l.MeanWeights())
+	}
+}
 
 func (l *attention) backward(p *Pass) {
 	dTable, rows := p.gradient(l.table), p.imageGradients(l.table)

@@ -6,7 +6,10 @@ import (
 )
 
 // A purpose says which gradients a pass must yield.
-type purpose struct{ learning, mapping bool }
+type purpose struct {
+	learning, mapping bool
+	branch            int
+}
 
 // A slot is a stretch of the arena, for each image, from one moment to another. Step i goes
 // forward at moment i, and the steps then go backward in reverse order.
@@ -39,7 +42,7 @@ func (n *Network) layoutFor(p purpose) *layout {
 	count := len(n.steps)
 	l := &layout{data: make([]*slot, count), grad: make([]*slot, count), active: make([]bool, count)}
 	back := func(i int) int { return 2*count - i }
-	mapped := func(v *Value) bool { return p.mapping && v == n.source.at }
+	mapped := func(v *Value) bool { return p.mapping && v == n.sources[p.branch].at }
 	wanted := func(v *Value) bool { return l.active[v.number] || mapped(v) }
 	lastReader, needed := make([]int, count), make([]int, count)
 	for i, s := range n.steps {

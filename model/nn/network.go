@@ -47,8 +47,11 @@ type Pass struct {
 	Grad  []float32 // laid out like State; nil unless Backward is to set it
 	// ByImage is instead for Backward to set a row for each image, with the gradients of the
 	// trained parameters at their Packed offsets. BatchNorm must then not measure.
-	ByImage  kernel.Rows
-	Mapping  bool      // BackwardToMap will follow
+	ByImage kernel.Rows
+	Mapping bool // BackwardToMap will follow
+	Branch  int  // whose map that is
+	// Attend, if set, is given each global attention's weights for the first image, as the mean over heads by query and key.
+	Attend   func(weights []float32)
 	N        int       // images
 	Training bool      // use and record the batch's statistics
 	Random   *rand.PCG // for dropout, which is off without it
@@ -114,7 +117,7 @@ type Network struct {
 	steps         []step
 	params        []Param
 	size, trained int
-	source        mapSource
+	sources       []mapSource // by branch
 
 	layouts map[purpose]*layout
 	layout  *layout // of the pass in progress
@@ -123,7 +126,7 @@ type Network struct {
 
 // New starts a network, and returns its input.
 func New(e *kernel.Engine, in Shape) (*Network, *Value) {
-	n := &Network{engine: e, layouts: map[purpose]*layout{}}
+	n := &Network{engine: e, layouts: map[purpose]*layout{}, sources: make([]mapSource, 1)}
 	return n, n.add(step{}, &Value{Shape: in})
 }
 
@@ -145,7 +148,7 @@ func (n *Network) Pack(state []float32, frozenToo bool) {
 
 // Forward returns the outputs for the batch x. They hold until the next call.
 func (n *Network) Forward(p *Pass, x []float32) []float32 {
-	n.layout = n.layoutFor(purpose{p.Grad != nil || p.ByImage.Data != nil, p.Mapping})
+	n.layout = n.layoutFor(purpose{p.Grad != nil || p.ByImage.Data != nil, p.Mapping, p.Branch})
 	kernel.Resize(&n.arena, p.N*n.layout.size)
 	for i, s := range n.steps {
 		v := s.out
@@ -183,10 +186,13 @@ type mapSource struct {
 }
 
 func (n *Network) offerMap(s mapSource) {
-	if n.source.at == nil || min(s.H, s.W) >= minMapSide {
-		n.source = s
+	if last := &n.sources[len(n.sources)-1]; last.at == nil || min(s.H, s.W) >= minMapSide {
+		*last = s
 	}
 }
+
+// NextBranch lets the layers that follow have a heat map of their own.
+func (n *Network) NextBranch() { n.sources = append(n.sources, mapSource{}) }
 
 // Map offers the last side×side pixels of x for heat maps. They come from the last
 // offer that is at least 7×7, or else from the first.
@@ -199,13 +205,16 @@ func (n *Network) Map(x *Value, side int) {
 	}})
 }
 
-// MapShape is the shape of the activations that BackwardToMap reads.
-func (n *Network) MapShape() Shape { return n.source.Shape }
+// MapShape is the shape of the activations that BackwardToMap reads, and whether they are a ViT's, beside its class token.
+func (n *Network) MapShape(branch int) (shape Shape, tokens bool) {
+	s := n.sources[branch]
+	return s.Shape, s.at.pixels() == s.pixels()+1
+}
 
 // BackwardToMap is Backward for a Mapping pass. It sets a to the map's activations, and da to their gradient.
 func (n *Network) BackwardToMap(p *Pass, a, da, dy []float32) {
 	n.Backward(p, dy)
-	for i := range p.N {
-		n.source.read(a[i*n.source.Len():], da[i*n.source.Len():], i)
+	for i, s := 0, n.sources[p.Branch]; i < p.N; i++ {
+		s.read(a[i*s.Len():], da[i*s.Len():], i)
 	}
 }

@@ -114,7 +114,7 @@ func TestEveryLayerPassesAGradientCheck(t *testing.T) {
 				n, input := network(t, name, c.in)
 				input = n.Dropout(input, 0)
 				out := c.build(n, input)
-				n.source = mapSource{at: input} // which keeps its gradient
+				n.sources[0] = mapSource{at: input} // which keeps its gradient
 				state := n.InitialState(1)
 				for i, v := range random(3, len(state)) {
 					state[i] += v / 4

@@ -37,6 +37,7 @@ func hybridViT(b builder, x *nn.Value) *nn.Value {
 	b.Prefix, trunk.Freeze = trunkPrefix, b.Freeze*Stages
 	x = trunk.resnetStages(x, basicBlock, 2, 2, 2)
 	b.Prefix = ""
+	b.NextBranch()
 	return b.encoder(b.patches(x, 192, 1), 3)
 }
 

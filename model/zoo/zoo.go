@@ -58,6 +58,7 @@ func All() []Architecture {
 			b.Prefix = branches[0].Prefix
 			first := transformer.features(b, b.inColour(x))
 			b.Prefix = branches[1].Prefix
+			b.NextBranch()
 			return b.Concat(first, cnn.features(b, x))
 		}}
 	}

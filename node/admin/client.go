@@ -100,6 +100,22 @@ func (c *client) Motions(ctx context.Context) ([]Motion, error) {
 	return call[[]Motion](ctx, c, http.MethodGet, "motions", nil)
 }
 
+func (c *client) ModelCard(ctx context.Context) (ModelCard, error) {
+	return call[ModelCard](ctx, c, http.MethodGet, "card", nil)
+}
+
+func (c *client) Evidence(ctx context.Context) ([]Probed, error) {
+	return call[[]Probed](ctx, c, http.MethodGet, "evidence", nil)
+}
+
+func (c *client) Explain(ctx context.Context, file io.Reader) (HeatMap, error) {
+	body, err := io.ReadAll(io.LimitReader(file, maxUpload+1))
+	if err != nil {
+		return HeatMap{}, err
+	}
+	return call[HeatMap](ctx, c, http.MethodPost, "explain", body)
+}
+
 func (c *client) Sign(ctx context.Context, r Request) (Motion, error) {
 	body, err := json.Marshal(r)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/google/renameio/v2/maybe"
@@ -45,7 +46,7 @@ func isLoopback(host string) bool {
 }
 
 // Serve answers for a site at a loopback address, until stop is called. It
-// writes the address and a fresh token to a file that only the owner can read.
+// writes the address and a fresh token to files that only the owner can read.
 func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 	if err := CheckAddress(address); err != nil {
 		return nil, err
@@ -56,16 +57,17 @@ func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 	}
 	d := door{Format: doorFormat, Address: listener.Addr().String(), Token: rand.Text()}
 	encoded, err := json.Marshal(d)
-	if err == nil {
-		_ = os.Remove(doorFile) // a file left by a kill must not lend its permissions
-		err = maybe.WriteFile(doorFile, encoded, 0o600)
+	tokenFile := strings.TrimSuffix(doorFile, ".json") + ".token" // the token alone, as Prometheus reads it
+	for path, contents := range map[string][]byte{doorFile: encoded, tokenFile: []byte(d.Token)} {
+		_ = os.Remove(path) // a file left by a kill must not lend its permissions
+		err = errors.Join(err, maybe.WriteFile(path, contents, 0o600))
 	}
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &http.Server{
-		Handler:           guard(d.Token, routes(site)),
+		Handler:           guard(d.Token, routes(site, d)),
 		ReadHeaderTimeout: 10 * time.Second,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 	}
@@ -75,26 +77,52 @@ func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 		grace, done := context.WithTimeout(context.Background(), 2*time.Second)
 		defer done()
 		_ = server.Shutdown(grace) // Close ends whatever outlasts the grace
-		return errors.Join(server.Close(), os.Remove(doorFile))
+		return errors.Join(server.Close(), os.Remove(doorFile), os.Remove(tokenFile))
 	}, nil
 }
 
 // guard checks the Host too, so that a web page cannot reach the API by rebinding its name.
+// There is no cookie: a browser has the token in the dashboard's link, and its script sends it on.
 func guard(token string, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("Referrer-Policy", "same-origin")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		given := r.Header.Get("Authorization")
+		if r.URL.Path == "/" && given == "" {
+			given = "Bearer " + r.URL.Query().Get("token")
+		}
 		if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
 			http.Error(w, "the admin API answers at a loopback address only", http.StatusForbidden)
-		} else if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
-			http.Error(w, "send the token from admin.json in the site's home, as 'Authorization: Bearer TOKEN'", http.StatusUnauthorized)
+		} else if r.URL.Path != "/healthz" && subtle.ConstantTimeCompare([]byte(given), []byte("Bearer "+token)) != 1 {
+			http.Error(w, "send the token from admin.json in the site's home, as 'Authorization: Bearer TOKEN'; for the dashboard, open the link in 'consilium status'", http.StatusUnauthorized)
 		} else {
 			next.ServeHTTP(w, r)
 		}
-	})
+	}))
 }
 
-func routes(site Site) http.Handler {
+func routes(site Site, d door) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /v1/status", answer(site.Status))
+	dashboardRoutes(mux, site)
+	mux.Handle("GET /metrics", serveMetrics(site))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
+		if _, err := site.Motions(r.Context()); err != nil { // anyone may ask, so it says no more
+			http.Error(w, "failing", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	mux.Handle("GET /v1/status", answer(func(ctx context.Context) (Status, error) {
+		status, err := site.Status(ctx)
+		status.DashboardURL = "http://" + d.Address + "/?token=" + d.Token
+		return status, err
+	}))
+	mux.Handle("GET /v1/card", answer(site.ModelCard))
+	mux.Handle("GET /v1/evidence", answer(site.Evidence))
+	mux.HandleFunc("POST /v1/explain", func(w http.ResponseWriter, r *http.Request) {
+		answer(func(context.Context) (HeatMap, error) { return explainUpload(r, site) })(w, r)
+	})
 	mux.Handle("GET /v1/peers", answer(site.Peers))
 	mux.Handle("GET /v1/history", answer(site.History))
 	mux.Handle("GET /v1/checkpoints", answer(site.Checkpoints))

@@ -21,6 +21,11 @@ type Site interface {
 	Audit(context.Context) (Audit, error)
 	Disclosure(context.Context) (Disclosure, error)
 	Motions(context.Context) ([]Motion, error)
+	ModelCard(context.Context) (ModelCard, error)
+	// Evidence holds patients' images and file names.
+	Evidence(context.Context) ([]Probed, error)
+	// Explain maps an image file with the newest model.
+	Explain(context.Context, io.Reader) (HeatMap, error)
 	// Sign needs a running node.
 	Sign(context.Context, Request) (Motion, error)
 	// Reload reads the site's images again. A running node trains on them from the next round.
@@ -56,6 +61,11 @@ type Status struct {
 	Test *model.Metrics `json:"test"`
 
 	Spending
+	// Alerts are the trust gate's, the same at every site. Notices are this site's alone: how the model serves it badly.
+	Alerts  []Alert  `json:"alerts"`
+	Notices []string `json:"notices"`
+	// DashboardURL holds the token. It is empty unless the node runs.
+	DashboardURL string `json:"dashboard_url"`
 
 	// These count from the node's start.
 	UpdateBytes   int              `json:"update_bytes"`
@@ -95,14 +105,57 @@ type Peer struct {
 // Round is one round of the history. Its scores are the federation's, of the
 // state after it. They arrive a round later, and are null until then.
 type Round struct {
-	Round          int            `json:"round"`
-	Roster         []string       `json:"roster"`
-	StateHash      string         `json:"state_hash"`
-	TrainLoss      float64        `json:"train_loss"`
-	Validation     *model.Metrics `json:"validation"`
-	DeletionAUC    *float64       `json:"deletion_auc"`
-	DeletionAUCStd *float64       `json:"deletion_auc_std"`
-	Faithfulness   *float64       `json:"faithfulness"`
+	Round                int            `json:"round"`
+	Roster               []string       `json:"roster"`
+	StateHash            string         `json:"state_hash"`
+	TrainLoss            float64        `json:"train_loss"`
+	Validation           *model.Metrics `json:"validation"`
+	DeletionAUC          *float64       `json:"deletion_auc"`
+	DeletionAUCStd       *float64       `json:"deletion_auc_std"`
+	Faithfulness         *float64       `json:"faithfulness"`
+	FaithfulnessStd      *float64       `json:"faithfulness_std"`
+	IncreaseInConfidence *float64       `json:"increase_in_confidence"`
+	BlankMaps            int            `json:"blank_maps"`
+	// Alerts includes those of an earlier round with this number, which was undone.
+	Alerts []Alert `json:"alerts"`
+}
+
+// Alert is a fall of one of the federation's validation scores by more than its noise.
+type Alert struct {
+	Round  int     `json:"round"`
+	Score  string  `json:"score"` // macro-F1 or faithfulness
+	From   float64 `json:"from"`
+	To     float64 `json:"to"`
+	Action string  `json:"action"` // warn, pause or rollback
+	Text   string  `json:"text"`
+}
+
+// ModelCard is what a report needs besides the status and the history.
+type ModelCard struct {
+	Classes   []string          `json:"classes"`
+	Members   []string          `json:"members"`
+	Settings  map[string]string `json:"settings"`
+	BestRound int               `json:"best_round"`
+	ROC       []model.Curve     `json:"roc"` // of the last model's test scores
+}
+
+// Probed is one of a site's validation images, with its heat maps by round.
+type Probed struct {
+	Name    string    `json:"name"`
+	Label   string    `json:"label"`
+	Picture []byte    `json:"picture"` // a PNG
+	Maps    []HeatMap `json:"maps"`
+}
+
+// HeatMap is what one round's model made of an image.
+type HeatMap struct {
+	Round        int     `json:"round"`
+	Undone       bool    `json:"undone"` // by the trust gate
+	Class        string  `json:"class"`
+	Probability  float64 `json:"probability"`
+	Faithfulness float64 `json:"faithfulness"`
+	Blank        bool    `json:"blank"`
+	Overlay      []byte  `json:"overlay"` // a PNG
 }
 
 // Checkpoint is a model that the site holds.

@@ -15,7 +15,7 @@ import (
 )
 
 // pinned is the hash of testdata/charter-1.toml. If it changes, every running federation is renamed.
-const pinned = "fde6d16c3dc4e345d15736c350f27cec66b7a32ffdb853e4b976d041c79501ee"
+const pinned = "95221ab28e695873dfa2ff1af0e37832b8ec92019aeb11a90b92101dd2c38be1"
 
 func sample(t testing.TB, name string) string {
 	text, err := os.ReadFile(filepath.Join("testdata", name))

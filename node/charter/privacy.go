@@ -83,8 +83,8 @@ func (s *Settings) checkPrivacy() error {
 		return nil
 	case s.Privacy.Epsilon == 0:
 		return errors.New("the other privacy keys do nothing by themselves; add privacy.epsilon, such as 2")
-	case s.Train.Schedule == "plateau" || s.Train.Patience > 0:
-		return errors.New("with privacy on, a round's validation score is too noisy to steer by; leave out train.patience, and choose train.schedule=cosine or constant")
+	case s.Train.Schedule == "plateau" || s.Train.Patience > 0 || s.Trust.Floor > -1:
+		return errors.New("with privacy on, a round's validation score is too noisy to steer by; leave out train.patience and trust.faithfulness_floor, and choose train.schedule=cosine or constant")
 	}
 	return s.Spec().CheckPrivate()
 }

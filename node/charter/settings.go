@@ -1,6 +1,7 @@
 package charter
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/xai"
 )
 
 // Settings is what the members have agreed on about the training.
@@ -56,7 +58,8 @@ type Settings struct {
 		Momentum float64 `toml:"momentum" cbor:"3,keyasint,omitempty"`
 	} `toml:"strategy" cbor:"6,keyasint,omitempty"`
 	Explain struct {
-		Probe int `toml:"probe" cbor:"1,keyasint,omitempty"`
+		Probe  int    `toml:"probe" cbor:"1,keyasint,omitempty"`
+		Method string `toml:"method" cbor:"2,keyasint,omitempty"`
 	} `toml:"explain" cbor:"7,keyasint,omitempty"`
 	Preprocess struct {
 		Window    string  `toml:"window" cbor:"1,keyasint,omitempty"`
@@ -70,6 +73,11 @@ type Settings struct {
 		Brightness float64 `toml:"brightness" cbor:"4,keyasint,omitempty"`
 		Contrast   float64 `toml:"contrast" cbor:"5,keyasint,omitempty"`
 	} `toml:"augment" cbor:"9,keyasint,omitempty"`
+	Trust struct {
+		OnAccuracy     string  `toml:"on_accuracy" cbor:"1,keyasint,omitempty"`
+		OnFaithfulness string  `toml:"on_faithfulness" cbor:"2,keyasint,omitempty"`
+		Floor          float64 `toml:"faithfulness_floor" cbor:"3,keyasint,omitempty"`
+	} `toml:"trust" cbor:"11,keyasint,omitempty"`
 	Privacy Privacy `toml:"privacy,omitempty" cbor:"10,keyasint,omitempty"`
 }
 
@@ -83,7 +91,8 @@ func Defaults() Settings {
 	s.Exchange.Density, s.Exchange.MinSites, s.Exchange.Participation = 0.25, 3, 1
 	s.Exchange.RoundTimeout, s.Exchange.DropoutAfter = Duration{2 * time.Hour}, Duration{time.Minute}
 	s.Strategy.Name, s.Strategy.Mu, s.Strategy.Momentum = "fedavg", 0.01, 0.5
-	s.Explain.Probe = 4
+	s.Explain.Probe, s.Explain.Method = 4, xai.GradCAM
+	s.Trust.OnAccuracy, s.Trust.OnFaithfulness, s.Trust.Floor = aggregate.Rollback, aggregate.Warn, -1
 	s.Preprocess.Window, s.Preprocess.Normalise = "file", model.DefaultNormalise
 	s.Augment.Flip = "none" // left and right can matter in anatomy
 	s.Augment.Turn, s.Augment.Shift, s.Augment.Brightness, s.Augment.Contrast = 5, 0.035, 0.04, 0.075
@@ -93,7 +102,7 @@ func Defaults() Settings {
 // unset is out of range wherever zero is not, so that a line lost from a file is refused.
 func unset() Settings {
 	s := Settings{Seed: -1}
-	s.Train.Smoothing, s.Train.Patience = -1, -1
+	s.Train.Smoothing, s.Train.Patience, s.Trust.Floor = -1, -1, -2
 	s.Model.Freeze, s.Train.WeightDecay, s.Preprocess.CLAHE = -1, -1, -1
 	s.Augment.Turn, s.Augment.Shift, s.Augment.Brightness, s.Augment.Contrast = -1, -1, -1, -1
 	return s
@@ -219,6 +228,7 @@ func (s *Settings) Keys() []Setting {
 		number("preprocess.clahe", &s.Preprocess.CLAHE, 0, data.MaxCLAHE, "the clip limit of local contrast equalisation; 0 is off, and 2 is usual"),
 		checked("preprocess.normalise", &s.Preprocess.Normalise, model.Normalisations, model.CheckNormalise, "the network sees (pixel − MEAN) / STD"),
 	}
+	actions := []string{aggregate.Warn, aggregate.Pause, aggregate.Rollback}
 	movable := []Setting{
 		whole("train.epochs", &s.Train.Epochs, 1, 1000, "passes over a site's images in a round"),
 		whole("train.batch", &s.Train.Batch, 1, 4096, "images in a step"),
@@ -243,6 +253,10 @@ func (s *Settings) Keys() []Setting {
 		number("strategy.mu", &s.Strategy.Mu, 1e-6, 100, "fedprox's pull towards the shared model"),
 		number("strategy.momentum", &s.Strategy.Momentum, 0.01, 0.99, "fedavgm's momentum on the mean update"),
 		whole("explain.probe", &s.Explain.Probe, 1, 1024, "validation images whose heat maps each site scores in a round"),
+		choice("explain.method", &s.Explain.Method, xai.Methods, "how those heat maps are made"),
+		choice("trust.on_accuracy", &s.Trust.OnAccuracy, actions, "what the gate does when validation macro-F1 falls by more than its noise"),
+		choice("trust.on_faithfulness", &s.Trust.OnFaithfulness, actions, "what it does when faithfulness does"),
+		number("trust.faithfulness_floor", &s.Trust.Floor, -1, 1, "the least faithfulness of the best checkpoint; -1 asks for none"),
 	}
 	for i := range movable {
 		movable[i].Movable = true
@@ -302,7 +316,7 @@ func (s *Settings) Check(members int) error {
 		return fmt.Errorf("a participation of %g leaves %d of the %d sites in a round, and exchange.min_sites is %d; set exchange.participation=%g or more",
 			s.Exchange.Participation, cohort, members, least, float64(1000*least/members)/1000)
 	}
-	if err := s.Spec().Check(); err != nil {
+	if err := cmp.Or(s.Spec().Check(), xai.CheckMethod(s.Explain.Method, s.Spec())); err != nil {
 		return err
 	}
 	return s.checkPrivacy()

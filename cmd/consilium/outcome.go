@@ -52,22 +52,23 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 			n.Found, n.Count, 100*float64(n.Found)/float64(n.Count))
 		fmt.Fprintln(w, "The phantoms are drawings, so these figures say nothing of real patients.")
 	}
+	for _, site := range r.Sites {
+		for _, notice := range site.Notices {
+			fmt.Fprintf(w, "\nThe admin of %s alone is told: %s\n", site.Name, plain(notice))
+		}
+	}
 	if len(r.Setup.Warnings) > 0 {
 		fmt.Fprintln(w, "\nRead the warnings about the data, above or from 'consilium data check', before you quote these figures.")
 	}
 	if out != "" {
-		fmt.Fprintf(w, "\nThe model is %s, beside result.json, heatmaps and sites.\n", plain(filepath.Join(out, "model.safetensors")))
+		fmt.Fprintf(w, "\nThe model is %s, beside report.html, result.json, heatmaps and sites.\n", plain(filepath.Join(out, "model.safetensors")))
 	}
 }
 
 func printComparison(w io.Writer, r *testnet.Result) {
 	rows := [][]string{{fmt.Sprintf("On %s held-out images", humanize.Comma(int64(r.Test.Count))), "accuracy", "AUC", "macro-F1"}}
 	add := func(name string, m model.Metrics) {
-		auc := threePlaces(m.AUC)
-		if m.MajorityAccuracy == 1 {
-			auc = "-" // it needs two classes
-		}
-		rows = append(rows, []string{"  " + name, threePlaces(m.Accuracy), auc, threePlaces(m.MacroF1)})
+		rows = append(rows, []string{"  " + name, threePlaces(m.Accuracy), aucText(m), threePlaces(m.MacroF1)})
 	}
 	add("this federation", r.Test)
 	for _, other := range [][2]string{

@@ -1,0 +1,164 @@
+package aggregate
+
+import (
+	"math"
+	"slices"
+)
+
+// What the trust gate watches.
+const (
+	Accuracy     = "macro-F1"
+	Faithfulness = "faithfulness"
+)
+
+// Warn is the gate's mildest action. The others are Pause and Rollback.
+const Warn = "warn"
+
+const (
+	// A fall counts when it is this many deviations of its noise.
+	deviations = 3
+	// A change of more than largeChange says no more of the noise than that. Early rounds are taken to have such changes.
+	largeChange    = 0.15
+	volatilityKept = 0.75
+	// maxRetries rollbacks to one round show a cause that does not go away, and the run pauses there.
+	maxRetries = 3
+)
+
+// Trust is the rules of the gate, which is part of applying a round. Every product in it is
+// rounded explicitly, so that all CPUs agree.
+type Trust struct {
+	// Read gives the same bits on every CPU. With none, there is no gate.
+	Read                       func(Scores) (accuracy, faithfulness Reading)
+	OnAccuracy, OnFaithfulness string
+	// Floor is the least faithfulness of a best checkpoint, if there is one.
+	Floor *float64
+}
+
+// A Reading is a score from a sum, and its variance over samples of that size.
+type Reading struct {
+	Known           bool
+	Value, Variance float64
+}
+
+// An Alert is a fall of a score, in the state after a round.
+type Alert struct {
+	Round  int     `cbor:"1,keyasint"`
+	Score  string  `cbor:"2,keyasint"`
+	From   float64 `cbor:"3,keyasint"`
+	To     float64 `cbor:"4,keyasint"`
+	Action string  `cbor:"5,keyasint"`
+}
+
+// Watch is the gate's memory: the last state that it let pass, and the scores up to that.
+type Watch struct {
+	Round        int      `cbor:"1,keyasint"`
+	State        Hash     `cbor:"2,keyasint"`
+	Roster       Hash     `cbor:"3,keyasint"` // of the sites that scored it
+	Accuracy     baseline `cbor:"4,keyasint"`
+	Faithfulness baseline `cbor:"5,keyasint"`
+	Retries      int      `cbor:"6,keyasint"`
+}
+
+type baseline struct {
+	_ struct{} `cbor:",toarray"`
+	// Volatility is a running mean of the squared change from round to round.
+	Known                      bool
+	Last, Variance, Volatility float64
+	// Smoothed is a running mean of the score, and Peak its highest.
+	Smoothed, Peak float64
+}
+
+// judge takes in a reading. A sudden fall is one from before, which is the last reading unless
+// the best model was scored on the same images. A gradual one is from the peak.
+func (b *baseline) judge(r Reading, before float64) (from float64, sudden, gradual bool) {
+	if !r.Known {
+		return 0, false, false
+	}
+	if !b.Known {
+		*b = baseline{Known: true, Last: r.Value, Variance: r.Variance, Volatility: largeChange * largeChange, Smoothed: r.Value, Peak: r.Value}
+		return 0, false, false
+	}
+	margin := float64(deviations * math.Sqrt(r.Variance+b.Variance+b.Volatility))
+	change := min(math.Abs(r.Value-before), largeChange)
+	b.Volatility = float64(volatilityKept*b.Volatility) + float64((1-volatilityKept)*float64(change*change))
+	b.Last, b.Variance, b.Smoothed = r.Value, r.Variance, float64((b.Smoothed+r.Value)/2)
+	from, sudden = before, before-r.Value > margin
+	if gradual = !sudden && b.Peak-r.Value > margin; gradual {
+		from = b.Peak
+	}
+	if b.Peak = max(b.Peak, b.Smoothed); sudden || gradual { // so that one fall gives one alert
+		b.Smoothed, b.Peak = r.Value, r.Value
+	}
+	return from, sudden, gradual
+}
+
+// gate judges the state that a round started from. It returns the gravest action that is called for, and
+// moves the watch on unless that is a rollback.
+func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string) {
+	trust, watch := m.config.Trust, head.Watch
+	if trust.Read == nil || head.Round <= watch.Round { // a state is judged once
+		return ""
+	}
+	var keys [][]byte
+	for _, place := range roster {
+		keys = append(keys, m.cohort.offers[place].Author[:])
+	}
+	watch.Round, watch.State, watch.Roster, watch.Retries = head.Round, head.State, labelledHash("consilium roster 1", keys...), 0
+	note := func(score string, b *baseline, r Reading, before float64, comparable bool, wanted string) {
+		from, sudden, gradual := b.judge(r, before)
+		// Other sites have other images, and going back one round mends no slow decay.
+		if !sudden || !comparable {
+			wanted = Warn
+		}
+		if sudden || gradual {
+			head.Alerts = append(head.Alerts, Alert{head.Round, score, from, r.Value, wanted})
+			if gravity := []string{"", Warn, Pause, Rollback}; slices.Index(gravity, wanted) > slices.Index(gravity, action) {
+				action = wanted
+			}
+		}
+	}
+	accuracy, faithfulness := trust.Read(scores[OnValidation])
+	sameSites := watch.Roster == head.Watch.Roster
+	if m.config.paired() && head.BestRound > 0 {
+		best, _ := trust.Read(scores[len(scores)-1])
+		watch.Accuracy.Peak = 0 // the best model stands for the peak
+		note(Accuracy, &watch.Accuracy, accuracy, best.Value, true, trust.OnAccuracy)
+	} else {
+		note(Accuracy, &watch.Accuracy, accuracy, watch.Accuracy.Last, sameSites, trust.OnAccuracy)
+	}
+	note(Faithfulness, &watch.Faithfulness, faithfulness, watch.Faithfulness.Last, sameSites, trust.OnFaithfulness)
+	if action != Rollback {
+		head.Watch = watch
+	}
+	return action
+}
+
+// undo goes back to the last state that the gate let pass, once that has been supplied.
+func (m *Machine) undo(step *Step) error {
+	after := &step.After
+	if m.supplied == nil {
+		m.needs = new(after.Watch.State)
+		return nil
+	}
+	state, err := DecodeState(m.supplied)
+	if err != nil {
+		return err
+	}
+	m.state, m.residual = State{Round: state.Round, Weights: state.Weights}, nil
+	step.State, after.State = m.state.Encode()
+	step.ClearResidual = true
+	after.Round, after.Stage, after.Undone = state.Round, stageAfter(state.Round, m.config.Rounds), true
+	after.Watch.State = after.State
+	after.Watch.Retries = (after.Watch.Retries + 1) % maxRetries
+	after.Halted = after.Watch.Retries == 0
+	return nil
+}
+
+// clearsFloor reports whether a state is faithful enough to be the best.
+func (t Trust) clearsFloor(scores Scores) bool {
+	if t.Floor == nil {
+		return true
+	}
+	_, faithfulness := t.Read(scores)
+	return faithfulness.Known && faithfulness.Value >= *t.Floor
+}

@@ -1,0 +1,120 @@
+package aggregate
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// The scores of these tests are percentages: accuracy, and a hundred times that for faithfulness.
+var testTrust = Trust{OnAccuracy: Rollback, OnFaithfulness: Warn, Read: func(s Scores) (accuracy, faithfulness Reading) {
+	var sites int64
+	for _, count := range s.Counts {
+		sites += count
+	}
+	mean := s.Sums[0] / max(1, sites)
+	return Reading{true, float64(mean%100) / 100, 1e-4}, Reading{true, float64(mean/100) / 100, 1e-4}
+}}
+
+func scoring(accuracy, faithfulness func(*Work) int64) func(*site, *Work) ([]float32, Scores) {
+	return func(s *site, work *Work) ([]float32, Scores) {
+		trained, scores := countSelf(s, work)
+		scores.Sums[0] = accuracy(work) + 100*faithfulness(work)
+		return trained, scores
+	}
+}
+
+func steady(percent int64) func(*Work) int64 { return func(*Work) int64 { return percent } }
+
+func ruining(bad func(*Work) bool) func(*site, *Work) ([]float32, Scores) {
+	return scoring(func(work *Work) int64 { return map[bool]int64{true: 10, false: 90}[bad(work)] }, steady(50))
+}
+
+func (s *site) alerts() (all []Alert) {
+	for _, e := range s.chain().Entries {
+		if e.Start != nil {
+			all = append(all, e.Start.Alerts...)
+		}
+	}
+	return append(all, s.disk.head.Alerts...)
+}
+
+func TestTheGateUndoesARuinedRoundEvenTheLast(t *testing.T) {
+	for _, ruined := range []int{3, 5} {
+		w := newWorld(t, 4, 5)
+		w.config.Trust, w.train = testTrust, ruining(func(work *Work) bool { return work.Round == ruined && !work.Undone })
+		w.runUntil(func(s *site) bool { return s.disk.head.Round == ruined-1 })
+		before := w.sites[0].state()
+		w.runUntil(func(s *site) bool { return s.disk.head.Undone })
+		for _, s := range w.sites {
+			if got := s.state(); got.Round != ruined-1 || !slices.Equal(got.Weights, before.Weights) || s.disk.residual != nil {
+				t.Errorf("%s went back to %+v, want %+v", s.member.Name, got, before)
+			}
+		}
+		w.runUntil(done)
+		if got, head := w.sites[0].alerts(), w.sites[0].disk.head; !slices.Equal(got, []Alert{{ruined, Accuracy, 0.9, 0.1, Rollback}}) || head.Round != 5 {
+			t.Errorf("the run ended on round %d with the alerts %+v", head.Round, got)
+		}
+	}
+}
+
+func TestTheGatePausesWhenToldOrWhenUndoingDoesNotHelp(t *testing.T) {
+	for action, want := range map[string]struct{ round, alerts int }{Pause: {3, 1}, Rollback: {2, maxRetries}} {
+		w, poisoned := newWorld(t, 4, 5), true
+		w.config.Trust, w.train = testTrust, ruining(func(work *Work) bool { return work.Round == 3 && poisoned })
+		w.config.Trust.OnAccuracy = action
+		w.runUntil(func(s *site) bool { return s.disk.head.Halted })
+		w.runFor(5 * dropoutAfter)
+		s := w.sites[0]
+		if phase := s.machine.Standing(s.clock()).Phase; s.disk.head.Round != want.round || len(s.alerts()) != want.alerts || phase != "paused" {
+			t.Errorf("with %s the run is %s at round %d, after %+v", action, phase, s.disk.head.Round, s.alerts())
+		}
+		poisoned = false
+		for _, s := range w.sites {
+			s.machine.Sign(Motion{Kind: Resume})
+		}
+		w.runUntil(done)
+	}
+}
+
+func TestFallsInFaithfulnessWarnOnceAndTheFloorBarsTheBest(t *testing.T) {
+	for name, faithfulness := range map[string]func(*Work) int64{
+		"sudden":  func(work *Work) int64 { return map[bool]int64{true: 40, false: 5}[work.Round < 16] },
+		"gradual": func(work *Work) int64 { return int64(40 - 3*min(max(work.Round-15, 0), 4)) },
+	} {
+		w := newWorld(t, 3, 24)
+		w.config.Trust, w.train = testTrust, scoring(steady(90), faithfulness)
+		w.config.Trust.Floor = new(0.39)
+		w.config.Merit = func(s Scores) float64 { return float64(s.Sums[0] % 100) }
+		w.runUntil(done)
+		alerts, head := w.sites[0].alerts(), w.sites[0].disk.head
+		if len(alerts) != 1 || alerts[0].Score != Faithfulness || alerts[0].Action != Warn || head.Undone || head.BestRound != 15 {
+			t.Errorf("%s: the alerts are %+v, and round %d is best", name, alerts, head.BestRound)
+		}
+	}
+}
+
+func TestAFallWhenASiteLeavesOnlyWarns(t *testing.T) {
+	w := newWorld(t, 4, 6)
+	w.config.Trust, w.train = testTrust, ruining(func(*Work) bool { return w.sites[3].off })
+	w.runUntil(func(s *site) bool { return s.disk.head.Round == 3 })
+	w.sites[3].turnOff()
+	w.runUntil(done)
+	if alerts := w.sites[0].alerts(); len(alerts) != 1 || alerts[0].Action != Warn {
+		t.Errorf("the alerts are %+v", alerts)
+	}
+}
+
+func TestNoiseAloneSeldomRaisesAnAlert(t *testing.T) {
+	const rounds, deviation = 10000, 0.03
+	random, alerts := rand.New(rand.NewPCG(1, 1)), 0
+	var b baseline
+	for range rounds {
+		if _, sudden, gradual := b.judge(Reading{true, 0.8 + deviation*random.NormFloat64(), deviation * deviation}, b.Last); sudden || gradual {
+			alerts++
+		}
+	}
+	if alerts > rounds/1000 {
+		t.Errorf("%d alerts in %d rounds", alerts, rounds)
+	}
+}

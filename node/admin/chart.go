@@ -1,0 +1,146 @@
+package admin
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"consilium/model"
+)
+
+// A chart's plot lies within these edges of its 400×220 picture.
+const plotLeft, plotRight, plotTop, plotBottom = 44.0, 390.0, 10.0, 185.0
+
+// A chart is laid out for the template to draw.
+type chart struct {
+	Title, Across  string
+	Lines          []line
+	XTicks, YTicks []tick
+	Marks          []float64 // where there were alerts
+}
+
+type line struct {
+	Name, Points, Band string
+	Style              int
+	EndX, EndY         float64
+}
+
+type tick struct {
+	At    float64
+	Label string
+}
+
+// A series is a line's values, each with a spread that may be zero.
+type series struct {
+	name   string
+	points []point
+}
+
+type point struct{ x, y, spread float64 }
+
+// An axis maps values to places, and has round numbers for ticks.
+type axis struct{ low, high, step, from, to float64 }
+
+func newAxis(low, high, leastStep, from, to float64) axis {
+	const mostTicks = 5
+	step := math.Pow(10, math.Floor(math.Log10(max((high-low)/mostTicks, leastStep))))
+	for _, factor := range []float64{2, 2.5, 2} {
+		if (high-low)/step > mostTicks {
+			step *= factor
+		}
+	}
+	low = math.Floor(low/step) * step
+	return axis{low, max(math.Ceil(high/step)*step, low+step), step, from, to}
+}
+
+func (a axis) at(value float64) float64 {
+	return math.Round(10*(a.from+(value-a.low)/(a.high-a.low)*(a.to-a.from))) / 10
+}
+
+func (a axis) ticks() (ticks []tick) {
+	for value := a.low; value < a.high+a.step/2; value += a.step {
+		ticks = append(ticks, tick{a.at(value), strconv.FormatFloat(math.Round(value*1e6)/1e6+0, 'f', -1, 64)})
+	}
+	return ticks
+}
+
+// newChart is nil if there is nothing to draw.
+func newChart(title, across string, leastStep float64, marks []float64, all ...series) *chart {
+	const styles = 6
+	all = slices.DeleteFunc(all, func(s series) bool { return len(s.points) == 0 })
+	if len(all) == 0 {
+		return nil
+	}
+	right, low, high := 0.0, 0.0, 0.0
+	for _, s := range all {
+		for _, p := range s.points {
+			right, low, high = max(right, p.x), min(low, p.y-p.spread), max(high, p.y+p.spread)
+		}
+	}
+	x, y := newAxis(0, right, leastStep, plotLeft, plotRight), newAxis(low, high, 0.01, plotBottom, plotTop)
+	c := &chart{Title: title, Across: across, XTicks: x.ticks(), YTicks: y.ticks()}
+	for _, mark := range marks {
+		c.Marks = append(c.Marks, x.at(min(mark, x.high)))
+	}
+	for i, s := range all {
+		path := func(side float64) (places []string) {
+			for _, p := range s.points {
+				places = append(places, fmt.Sprintf("%g,%g", x.at(p.x), y.at(p.y+side*p.spread)))
+			}
+			return places
+		}
+		end, under := s.points[len(s.points)-1], path(-1)
+		slices.Reverse(under)
+		c.Lines = append(c.Lines, line{s.name, strings.Join(path(0), " "), strings.Join(append(path(1), under...), " "), i % styles, x.at(end.x), y.at(end.y)})
+	}
+	return c
+}
+
+// curves draws the history. Validation loss is capped, so that one ruined round does not flatten the rest.
+func curves(history []Round, alerts []Alert) []*chart {
+	const mostLoss = 5
+	var marks []float64
+	for _, a := range alerts {
+		marks = append(marks, float64(a.Round))
+	}
+	var training, loss, f1, accuracy, deletion, faithfulness, increase []point
+	for _, r := range history {
+		x := float64(r.Round)
+		if r.TrainLoss > 0 {
+			training = append(training, point{x, min(r.TrainLoss, mostLoss), 0})
+		}
+		if v := r.Validation; v != nil && v.Legible() {
+			f1, accuracy = append(f1, point{x, v.MacroF1, 0}), append(accuracy, point{x, v.Accuracy, 0})
+			if v.Noise == 0 {
+				loss = append(loss, point{x, min(v.Loss, mostLoss), 0})
+			}
+		}
+		if r.Faithfulness != nil {
+			deletion = append(deletion, point{x, *r.DeletionAUC, *r.DeletionAUCStd})
+			faithfulness, increase = append(faithfulness, point{x, *r.Faithfulness, *r.FaithfulnessStd}), append(increase, point{x, *r.IncreaseInConfidence, 0})
+		}
+	}
+	return slices.DeleteFunc([]*chart{
+		newChart("Loss", "round", 1, marks, series{"validation", loss}, series{"training", training}),
+		newChart("Validation scores", "round", 1, marks, series{"macro-F1", f1}, series{"accuracy", accuracy}),
+		newChart("Deletion AUC: lower is better", "round", 1, marks, series{"mean ± deviation over images", deletion}),
+		newChart("Faithfulness: 0 is chance", "round", 1, marks, series{"mean ± deviation", faithfulness}, series{"increase in confidence", increase}),
+	}, func(c *chart) bool { return c == nil })
+}
+
+func rocChart(roc []model.Curve) *chart {
+	if len(roc) == 2 { // each mirrors the other
+		roc = roc[1:]
+	}
+	var all []series
+	for _, curve := range roc {
+		s := series{name: curve.Class}
+		for _, p := range curve.Points {
+			s.points = append(s.points, point{p[0], p[1], 0})
+		}
+		all = append(all, s)
+	}
+	return newChart("ROC: sensitivity, each class against the rest", "1 − specificity", 0.1, nil, all...)
+}

@@ -1,0 +1,142 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"image/png"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/disintegration/imaging"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/node/admin"
+	"consilium/xai"
+)
+
+// The sides in pixels at which pictures are shown.
+const probeSide, uploadSide = 112, 768
+
+// ModelCard describes the model for a report or the dashboard.
+func (s *site) ModelCard(ctx context.Context) (card admin.ModelCard, err error) {
+	h, err := s.history(ctx)
+	if err != nil {
+		return card, err
+	}
+	rules, err := s.founding.After(h.head.Motions...)
+	if err != nil {
+		return card, err
+	}
+	card = admin.ModelCard{Classes: rules.Classes, Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []model.Curve{}}
+	for _, m := range rules.Members {
+		card.Members = append(card.Members, m.Name)
+	}
+	for _, key := range rules.Keys() {
+		card.Settings[key.Key] = key.Value
+	}
+	if test := h.rounds[len(h.rounds)-1].test; test != nil {
+		card.ROC = test.tally.ROC(rules.Classes)
+	}
+	return card, nil
+}
+
+// Evidence gives each probe image with its maps, for the checkpoints that the site keeps and has scored.
+func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
+	h, err := s.history(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.store.Checkpoints()
+	all := []admin.Probed{}
+	add := func(number int, undone bool, e *evidence) {
+		for i := 0; e != nil && i < len(e.Probe); i++ {
+			p := e.Probe[i]
+			small, err := png.Decode(bytes.NewReader(p.Picture))
+			if err != nil || !p.Map.Sound() || max(p.Label, p.Map.Class) >= len(h.classes) || p.Label < 0 {
+				continue
+			}
+			picture := imaging.Resize(small, probeSide, probeSide, imaging.Linear)
+			at := slices.IndexFunc(all, func(other admin.Probed) bool { return other.Name == p.Name })
+			if at < 0 {
+				at, all = len(all), append(all, admin.Probed{Name: p.Name, Label: h.classes[p.Label], Picture: encodePNG(picture)})
+			}
+			shown := describeMap(p.Map, picture, h.classes)
+			shown.Round, shown.Undone = number, undone
+			all[at].Maps = append(all[at].Maps, shown)
+		}
+	}
+	for number := 1; number <= len(h.rounds); number++ {
+		for _, u := range h.undone {
+			if u.number == number && slices.Contains(stored, u.state) {
+				add(number, true, s.evidenceOf(u.state))
+			}
+		}
+		if number < len(h.rounds) {
+			if _, held := h.held(number, stored); held {
+				add(number, false, s.evidenceOf(h.rounds[number].restored, h.rounds[number].state))
+			}
+		}
+	}
+	return all, err
+}
+
+func describeMap(m xai.Map, under image.Image, classes []string) admin.HeatMap {
+	return admin.HeatMap{
+		Class: classes[m.Class], Probability: m.Probability, Faithfulness: m.Faithfulness, Blank: m.Blank(), Overlay: encodePNG(m.Over(under)),
+	}
+}
+
+// Explain maps the first frame of an image file with the newest model.
+func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap, err error) {
+	h, err := s.history(ctx)
+	if err != nil {
+		return shown, err
+	}
+	rules, err := s.founding.After(h.head.Motions...)
+	if err != nil {
+		return shown, err
+	}
+	picture, err := s.readUpload(file, rules.Spec().DataOptions())
+	if err != nil {
+		return shown, err
+	}
+	m, err := s.model(h, "last")
+	if err != nil {
+		return shown, err
+	}
+	e, err := xai.Explain(m, picture, -1, rules.Explain.Method)
+	if err != nil {
+		return shown, err
+	}
+	bounds := picture.Bounds()
+	scale := float64(min(max(bounds.Dx(), bounds.Dy(), 2*probeSide), uploadSide)) / float64(max(bounds.Dx(), bounds.Dy()))
+	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.classes)
+	shown.Round = len(h.rounds) - 1
+	return shown, nil
+}
+
+// readUpload goes by way of a file in the home, which only its owner can read, and leaves none.
+func (h *home) readUpload(file io.Reader, o data.Options) (image.Image, error) {
+	scratch, err := os.CreateTemp(h.dir, ".consilium-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.Remove(scratch.Name()) }()
+	_, err = io.Copy(scratch, file)
+	if err := cmp.Or(err, scratch.Close()); err != nil {
+		return nil, err
+	}
+	for frame, err := range data.Frames(scratch.Name(), o) {
+		if err != nil {
+			return nil, fmt.Errorf("that file gives no image (%w); choose a PNG, JPEG, TIFF, BMP or DICOM file", err)
+		}
+		return frame.Image, nil
+	}
+	return nil, errors.New("that file holds no frame; choose another")
+}

@@ -1,0 +1,78 @@
+package node
+
+import (
+	"fmt"
+	"math"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/node/admin"
+	"consilium/node/charter"
+)
+
+func trustRules(rules *charter.Charter) aggregate.Trust {
+	trust := aggregate.Trust{OnAccuracy: rules.Trust.OnAccuracy, OnFaithfulness: rules.Trust.OnFaithfulness}
+	trust.Read = func(s aggregate.Scores) (accuracy, faithfulness aggregate.Reading) {
+		e := fromLanes(s)
+		if metrics := e.tally.Metrics(rules.Classes); metrics.Legible() {
+			accuracy = aggregate.Reading{Known: true, Value: metrics.MacroF1, Variance: macroF1Variance(metrics)}
+		}
+		if x := e.explained; x.Legible() {
+			summary, count := x.Summary(), float64(x.Count)
+			variance := float64(float64(summary.FaithfulnessStd*summary.FaithfulnessStd)/count) + float64(max(x.Variance, 0))/float64(count*count)
+			faithfulness = aggregate.Reading{Known: true, Value: summary.Faithfulness, Variance: variance}
+		}
+		return accuracy, faithfulness
+	}
+	if rules.Trust.Floor > -1 {
+		trust.Floor = &rules.Trust.Floor
+	}
+	return trust
+}
+
+// macroF1Variance takes each class's F1 for a share of that class's images, pulled a little towards
+// one half so that a perfect score on a few images is not certain. All CPUs must agree on it.
+func macroF1Variance(m model.Metrics) float64 {
+	var sum, classes float64
+	for i, class := range m.Classes {
+		if images := float64(m.Images(i)); images > 0 {
+			share := (float64(class.F1*images) + 1) / (images + 2)
+			sum += float64(float64(share*(1-share))/images) + float64(m.Noise*m.Noise)/float64(images*images)
+			classes++
+		}
+	}
+	return sum / max(1, float64(classes*classes))
+}
+
+func describeAlert(a aggregate.Alert) admin.Alert {
+	did := map[string]string{
+		aggregate.Warn: "The run goes on.", aggregate.Pause: "The gate paused the run.", aggregate.Rollback: "The gate undid that round.",
+	}[a.Action]
+	return admin.Alert{
+		Round: a.Round, Score: a.Score, From: a.From, To: a.To, Action: a.Action,
+		Text: fmt.Sprintf("After round %d, validation %s fell from %.3f to %.3f. %s", a.Round, a.Score, a.From, a.To, did),
+	}
+}
+
+// notices compares a site's own scores of a model with the federation's. They never leave the site.
+func notices(round int, own *evidence, all *evaluation, classes []string) (found []string) {
+	const deviations, leastGap = 3, 0.1
+	federation := all.tally.Metrics(classes)
+	for i := 0; i < len(own.Validation.Classes) && federation.Legible(); i++ {
+		images, here, there := float64(own.Validation.Images(i)), own.Validation.Classes[i].Sensitivity, federation.Classes[i].Sensitivity
+		// A site with few images may miss one by chance, however good the model.
+		noise := math.Sqrt(max(there*(1-there), 1/images)/images) + federation.Noise/float64(max(1, federation.Images(i)))
+		if images > 0 && there-here > max(leastGap, deviations*noise) {
+			found = append(found, fmt.Sprintf("The model of round %d finds %.0f%% of this site's %.0f %q validation images, and %.0f%% of the federation's. Look at its heat maps.",
+				round, 100*here, images, classes[i], 100*there))
+		}
+	}
+	if own.Explained.Count > 0 && all.explained.Legible() {
+		here, there := own.Explained.Summary(), all.explained.Summary()
+		if there.Faithfulness-here.Faithfulness > max(leastGap, deviations*there.FaithfulnessStd/math.Sqrt(float64(own.Explained.Count))) {
+			found = append(found, fmt.Sprintf("The heat maps of round %d have a faithfulness of %+.2f on this site's images, and %+.2f on the federation's.",
+				round, here.Faithfulness, there.Faithfulness))
+		}
+	}
+	return found
+}

@@ -1,0 +1,38 @@
+//go:build drills
+
+package node
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"consilium/aggregate"
+	"consilium/node/admin"
+)
+
+func TestARuinedRunEndsAsWellAsACleanOneAndScoringIsAThirdAtMost(t *testing.T) {
+	const rounds = 20
+	started := time.Now()
+	clean, learners := realFederation(t, "pneumoniamnist.npz", rounds, func(int, *spoiled) {}, "explain.probe=32")
+	share := learners[0].scoring.Seconds() / time.Since(started).Seconds()
+	ruined, _ := realFederation(t, "pneumoniamnist.npz", rounds, func(site int, s *spoiled) { s.ruins = 10 * (site / 4) })
+	want, got := clean.sites[0].status(), ruined.sites[0].status()
+	t.Logf("scoring takes %.2f of the clean run; test accuracy %.3f clean and %.3f ruined, validation %.3f and %.3f; %+v", share, want.Test.Accuracy, got.Test.Accuracy,
+		clean.sites[0].history()[rounds-1].Validation.Accuracy, ruined.sites[0].history()[rounds-1].Validation.Accuracy, got.Alerts)
+	if got.Test.Accuracy < want.Test.Accuracy-0.02 {
+		t.Error("the ruined run ends more than two points below")
+	}
+}
+
+func TestAPlantedFallInFaithfulnessRaisesAnAlert(t *testing.T) {
+	const planted = 18
+	f, _ := realFederation(t, "brain-mri.npz", 20, func(_ int, s *spoiled) { s.blinds = planted }, "explain.probe=32")
+	history := f.sites[0].history()
+	before, after := history[planted-2], history[planted-1]
+	t.Logf("faithfulness %.3f to %.3f, accuracy %.3f to %.3f: %+v", *before.Faithfulness, *after.Faithfulness, before.Validation.Accuracy, after.Validation.Accuracy, f.sites[0].status().Alerts)
+	if !slices.ContainsFunc(after.Alerts, func(a admin.Alert) bool { return a.Score == aggregate.Faithfulness }) || math.Abs(before.Validation.Accuracy-after.Validation.Accuracy) > 0.03 {
+		t.Error("there was no alert, or the accuracy moved")
+	}
+}

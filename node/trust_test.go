@@ -1,0 +1,117 @@
+package node
+
+import (
+	"context"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/node/admin"
+	"consilium/node/charter"
+	"consilium/xai"
+)
+
+// spoiled is a real learner with a fault planted in it.
+type spoiled struct {
+	*builtIn
+	ruins, blinds int // the round whose update is noise, once, and the one from which its maps are no better than chance
+	round         int
+	scoring       time.Duration
+}
+
+func (s *spoiled) train(ctx context.Context, work aggregate.Work, progress func(float64)) ([]float32, float64, error) {
+	trained, loss, err := s.builtIn.train(ctx, work, progress)
+	if s.round = work.Round + 1; s.round == s.ruins && !work.Undone {
+		random := rand.New(rand.NewPCG(1, 1))
+		for i := range trained {
+			trained[i] += float32(10 * random.NormFloat64())
+		}
+	}
+	return trained, loss, err
+}
+
+func (s *spoiled) score(ctx context.Context, weights []float32, of occasion) (evaluation, error) {
+	started := time.Now()
+	e, err := s.builtIn.score(ctx, weights, of)
+	if s.scoring += time.Since(started); s.blinds > 0 && s.round >= s.blinds {
+		e.explained.Faithfulness = 0
+	}
+	return e, err
+}
+
+// realFederation deals a shared data set evenly to five real learners, and runs them to the end.
+func realFederation(t *testing.T, file string, rounds int, plant func(site int, s *spoiled), assignments ...string) (*federation, []*spoiled) {
+	path := "../../shared/data/" + file
+	if _, err := os.Stat(path); err != nil {
+		t.Skip("this test needs the real images in ../shared/data")
+	}
+	source := must(data.Open(t.Context(), path, data.Options{}))
+	t.Cleanup(func() { check(t, source.Close()) })
+	f := newFederationOn(t, source.All.Classes(), 5, append(assignments, "rounds="+strconv.Itoa(rounds), "model.channels=1", "model.size="+strconv.Itoa(source.All.Size()))...)
+	learners := make([]*spoiled, len(f.sites))
+	for i, s := range f.sites {
+		share := func(set *data.Set) *data.Set {
+			var own []int
+			for image := i; image < set.Len(); image += len(f.sites) {
+				own = append(own, image)
+			}
+			return set.Subset(own)
+		}
+		s.custom = func(rules *charter.Charter) learner {
+			own := &data.Source{Train: share(source.Train), Validation: share(source.Validation), Test: share(source.Test)}
+			learners[i] = &spoiled{builtIn: must(newBuiltIn(rules, s.card.Name, own, nil))}
+			plant(i, learners[i])
+			return learners[i]
+		}
+	}
+	f.start(f.sites...)
+	for round := range rounds {
+		await(t, "the next round", f.sites[:1], atRound(round))
+	}
+	finish(t, rounds, f.sites...)
+	return f, learners
+}
+
+func TestOneSitesRuinousUpdateIsUndoneEverywhere(t *testing.T) {
+	const ruined = 6
+	f, _ := realFederation(t, "pneumoniamnist.npz", 8, func(site int, s *spoiled) { s.ruins = ruined * (site / 4) })
+	for _, s := range f.sites {
+		alerts := slices.DeleteFunc(s.history()[ruined-1].Alerts, func(a admin.Alert) bool { return a.Action != aggregate.Rollback })
+		if validation := s.history()[7].Validation; len(alerts) != 1 || validation.MacroF1 < 0.85 {
+			t.Errorf("%s has the alerts %+v, and ends on a macro-F1 of %.3f", s.card.Name, s.status().Alerts, validation.MacroF1)
+		}
+	}
+	probed, kept := must(f.sites[0].Evidence(t.Context())), must(f.sites[0].Checkpoints(t.Context()))
+	undone := slices.IndexFunc(probed[0].Maps, func(m admin.HeatMap) bool { return m.Undone })
+	if len(probed) != 4 || undone < 0 || probed[0].Maps[undone].Round != ruined || len(probed[0].Maps) != len(kept)+1 {
+		t.Errorf("there are %d probe images, the first with %d maps for %d checkpoints; the undone one is number %d", len(probed), len(probed[0].Maps), len(kept), undone)
+	}
+	if files := must(os.ReadDir(f.sites[0].path(evidenceDir))); len(files) > 10 {
+		t.Errorf("%d files of evidence are kept", len(files))
+	}
+}
+
+func TestASiteIsToldOnlyWhatItsOwnImagesCanShow(t *testing.T) {
+	classes := []string{"well", "ill"}
+	tally := func(confusion ...int64) model.Tally {
+		return model.Tally{Counts: append(confusion, make([]int64, model.TallyLen(2)-4)...)}
+	}
+	const one = 1 << 20
+	all := &evaluation{tally: tally(475, 25, 50, 450), explained: xai.Scores{Count: 100, Faithfulness: 30 * one, FaithfulnessSquares: 13 * one}}
+	for want, own := range map[string]*evidence{
+		`finds 50% of this site's 40 "ill" validation images, and 90%`: {Validation: tally(95, 5, 20, 20).Metrics(classes)},
+		"faithfulness of +0.00 on this site's images, and +0.30":       {Validation: tally(0, 0, 36, 364).Metrics(classes), Explained: xai.Scores{Count: 20}},
+		"": {Validation: tally(1, 1, 1, 0).Metrics(classes), Explained: xai.Scores{Count: 1}},
+	} {
+		if got := notices(3, own, all, classes); len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

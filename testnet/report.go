@@ -1,0 +1,35 @@
+package testnet
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// writeReport gives the first site's report the simulator's exact test scores and its comparisons.
+func (s *simulation) writeReport(path string, run *finishedRun, result *Result) error {
+	r, setup := run.report, result.Setup
+	r.Simulated, r.Compare, r.Warnings, r.Status.Test, r.ROC = true, result.Compare, setup.Warnings, &result.Test, run.roc
+	source := setup.Data
+	if setup.Synthetic {
+		source = "synthetic lung phantoms, which say nothing of real patients"
+	}
+	var counts []string
+	r.Status.Notices = nil
+	for _, site := range result.Sites {
+		counts = append(counts, fmt.Sprint(site.TrainCount))
+		for _, notice := range site.Notices {
+			r.Status.Notices = append(r.Status.Notices, site.Name+": "+notice)
+		}
+	}
+	r.Data = []string{
+		fmt.Sprintf("The images are %s, dealt %s. The sites train on %s.", source, setup.Split, strings.Join(counts, ", ")),
+		fmt.Sprintf("An update has at most %d bytes, against %d for the model as float32.", result.UpdateBytes, result.DenseBytes),
+	}
+	var page bytes.Buffer
+	if err := r.Write(&page); err != nil {
+		return err
+	}
+	return os.WriteFile(path, page.Bytes(), 0o666)
+}
