@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // writeReport gives the first site's report the simulator's exact test scores and its comparisons.
@@ -24,8 +26,8 @@ func (s *simulation) writeReport(path string, run *finishedRun, result *Result) 
 		}
 	}
 	r.Data = []string{
-		fmt.Sprintf("The images are %s, dealt %s. The sites train on %s.", source, setup.Split, strings.Join(counts, ", ")),
-		fmt.Sprintf("An update has at most %d bytes, against %d for the model as float32.", result.UpdateBytes, result.DenseBytes),
+		fmt.Sprintf("The images are %s, in the split %q. The sites train on %s.", source, setup.Split, strings.Join(counts, ", ")),
+		fmt.Sprintf("An update is at most %s, against %s for the model as float32.", humanize.Bytes(uint64(result.UpdateBytes)), humanize.Bytes(uint64(result.DenseBytes))),
 	}
 	var page bytes.Buffer
 	if err := r.Write(&page); err != nil {

@@ -125,7 +125,7 @@ func curves(history []Round, alerts []Alert) []*chart {
 	return slices.DeleteFunc([]*chart{
 		newChart("Loss", "round", 1, marks, series{"validation", loss}, series{"training", training}),
 		newChart("Validation scores", "round", 1, marks, series{"macro-F1", f1}, series{"accuracy", accuracy}),
-		newChart("Deletion AUC: lower is better", "round", 1, marks, series{"mean ± deviation over images", deletion}),
+		newChart("Deletion AUC: low is good", "round", 1, marks, series{"mean ± deviation", deletion}),
 		newChart("Faithfulness: 0 is chance", "round", 1, marks, series{"mean ± deviation", faithfulness}, series{"increase in confidence", increase}),
 	}, func(c *chart) bool { return c == nil })
 }
