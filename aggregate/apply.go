@@ -163,7 +163,7 @@ func (m *Machine) applySum(step *Step, sum []uint64, roster []int) error {
 	case Rollback:
 		return m.undo(step)
 	case Pause:
-		after.Halted = true
+		after.Halted, after.Undone = true, true
 		return nil
 	}
 	if m.rank(after, scores); after.Stage == Scoring {

@@ -98,7 +98,7 @@ type Attested struct {
 	Watch  Watch   `cbor:"13,keyasint,omitzero"`
 	Alerts []Alert `cbor:"14,keyasint,omitempty"` // of the height before
 	Halted bool    `cbor:"15,keyasint,omitempty"`
-	Undone bool    `cbor:"16,keyasint,omitempty"` // it has rolled back at some time
+	Undone bool    `cbor:"16,keyasint,omitempty"` // it has dropped an update at some time
 }
 
 // Resting reports whether a motion or the gate has paused the run.

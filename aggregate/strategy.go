@@ -7,15 +7,22 @@ const plateauRounds = 3
 type Plateau struct {
 	Stale int `cbor:"10,keyasint,omitempty"` // rounds since it last rose
 	Cuts  int `cbor:"11,keyasint,omitempty"`
+	// High is the highest score up to the round Noted.
+	High  float64 `cbor:"17,keyasint,omitempty"`
+	Noted int     `cbor:"18,keyasint,omitempty"`
 }
 
-// Note takes in one more round's score.
-func (p *Plateau) Note(rose bool) {
-	if p.Stale++; rose {
-		p.Stale = 0
+// Note takes in a round's score, once.
+func (p *Plateau) Note(round int, score float64) {
+	if round <= p.Noted {
+		return
+	}
+	if p.Stale++; score > p.High || p.Noted == 0 {
+		p.Stale, p.High = 0, score
 	} else if p.Stale%plateauRounds == 0 {
 		p.Cuts++
 	}
+	p.Noted = round
 }
 
 // Stops reports whether training should end early. A patience of zero never does.
@@ -33,8 +40,9 @@ func (m *Machine) rank(head *Head, scores []Scores) {
 	merit, best := m.config.Merit(scores[OnValidation]), head.BestMerit
 	if m.config.paired() && head.BestRound > 0 {
 		best = m.config.Merit(scores[len(scores)-1])
+		head.High = best
 	}
-	if head.Note(merit > best || head.Round == 1); !m.config.Plateau {
+	if head.Note(head.Round, merit); !m.config.Plateau {
 		head.Cuts = 0 // or a later change of schedule would make them all at once
 	}
 	if merit >= best && m.config.Trust.clearsFloor(scores[OnValidation]) {

@@ -20,6 +20,8 @@ const (
 	// A change of more than largeChange says no more of the noise than that. Early rounds are taken to have such changes.
 	largeChange    = 0.15
 	volatilityKept = 0.75
+	// A fall of collapse is acted on even if other sites, with other images, scored it.
+	collapse = 0.3
 	// maxRetries rollbacks to one round show a cause that does not go away, and the run pauses there.
 	maxRetries = 3
 )
@@ -57,6 +59,7 @@ type Watch struct {
 	Accuracy     baseline `cbor:"4,keyasint"`
 	Faithfulness baseline `cbor:"5,keyasint"`
 	Retries      int      `cbor:"6,keyasint"`
+	Gap          float64  `cbor:"7,keyasint"` // by which it trailed the best model on the same sites
 }
 
 type baseline struct {
@@ -66,6 +69,12 @@ type baseline struct {
 	Last, Variance, Volatility float64
 	// Smoothed is a running mean of the score, and Peak its highest.
 	Smoothed, Peak float64
+}
+
+func (b *baseline) restart(r Reading) {
+	if r.Known && b.Known {
+		b.Last, b.Variance, b.Smoothed, b.Peak = r.Value, r.Variance, r.Value, r.Value
+	}
 }
 
 // judge takes in a reading. A sudden fall is one from before, which is the last reading unless
@@ -96,18 +105,32 @@ func (b *baseline) judge(r Reading, before float64) (from float64, sudden, gradu
 // moves the watch on unless that is a rollback.
 func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string) {
 	trust, watch := m.config.Trust, head.Watch
-	if trust.Read == nil || head.Round <= watch.Round { // a state is judged once
+	if trust.Read == nil || head.Round == 0 {
 		return ""
 	}
 	var keys [][]byte
 	for _, place := range roster {
 		keys = append(keys, m.cohort.offers[place].Author[:])
 	}
-	watch.Round, watch.State, watch.Roster, watch.Retries = head.Round, head.State, labelledHash("consilium roster 1", keys...), 0
-	note := func(score string, b *baseline, r Reading, before float64, comparable bool, wanted string) {
+	watch.Roster = labelledHash("consilium roster 1", keys...)
+	accuracy, faithfulness := trust.Read(scores[OnValidation])
+	before := watch.Accuracy.Last
+	paired := m.config.paired() && head.BestRound > 0
+	if paired {
+		best, _ := trust.Read(scores[len(scores)-1])
+		before, watch.Gap, watch.Accuracy.Peak = best.Value-watch.Gap, max(0, best.Value-accuracy.Value), 0
+	}
+	if head.Round <= watch.Round { // it has passed already, so any change lies in the images or the method
+		watch.Accuracy.restart(accuracy)
+		watch.Faithfulness.restart(faithfulness)
+		head.Watch = watch
+		return ""
+	}
+	watch.Round, watch.State, watch.Retries = head.Round, head.State, 0
+	note := func(score string, b *baseline, r Reading, before float64, sameImages bool, wanted string) {
 		from, sudden, gradual := b.judge(r, before)
-		// Other sites have other images, and going back one round mends no slow decay.
-		if !sudden || !comparable {
+		// Going back one round mends no slow decay, and under a budget no second model could be given closing scores.
+		if !sudden || !sameImages && from-r.Value < collapse || m.config.Seats > 0 && head.Stage == Scoring {
 			wanted = Warn
 		}
 		if sudden || gradual {
@@ -117,15 +140,8 @@ func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string
 			}
 		}
 	}
-	accuracy, faithfulness := trust.Read(scores[OnValidation])
 	sameSites := watch.Roster == head.Watch.Roster
-	if m.config.paired() && head.BestRound > 0 {
-		best, _ := trust.Read(scores[len(scores)-1])
-		watch.Accuracy.Peak = 0 // the best model stands for the peak
-		note(Accuracy, &watch.Accuracy, accuracy, best.Value, true, trust.OnAccuracy)
-	} else {
-		note(Accuracy, &watch.Accuracy, accuracy, watch.Accuracy.Last, sameSites, trust.OnAccuracy)
-	}
+	note(Accuracy, &watch.Accuracy, accuracy, before, paired || sameSites, trust.OnAccuracy)
 	note(Faithfulness, &watch.Faithfulness, faithfulness, watch.Faithfulness.Last, sameSites, trust.OnFaithfulness)
 	if action != Rollback {
 		head.Watch = watch

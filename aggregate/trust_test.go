@@ -94,14 +94,38 @@ func TestFallsInFaithfulnessWarnOnceAndTheFloorBarsTheBest(t *testing.T) {
 	}
 }
 
-func TestAFallWhenASiteLeavesOnlyWarns(t *testing.T) {
-	w := newWorld(t, 4, 6)
-	w.config.Trust, w.train = testTrust, ruining(func(*Work) bool { return w.sites[3].off })
-	w.runUntil(func(s *site) bool { return s.disk.head.Round == 3 })
-	w.sites[3].turnOff()
+// The site that leaves had the easy images. Nothing is wrong with the model, so one rollback at most finds that out.
+func TestAFallWhenASiteLeavesWarnsUnlessItIsACollapse(t *testing.T) {
+	for without, want := range map[int64]string{65: Warn, 10: Rollback} {
+		w := newWorld(t, 4, 16)
+		w.config.Trust = testTrust
+		w.train = scoring(func(*Work) int64 { return map[bool]int64{true: without, false: 90}[w.sites[3].off] }, steady(50))
+		w.runUntil(func(s *site) bool { return s.disk.head.Round == 12 })
+		w.sites[3].turnOff()
+		w.runUntil(done)
+		if alerts := w.sites[0].alerts(); len(alerts) != 1 || alerts[0].Action != want {
+			t.Errorf("the alerts are %+v, want one that says %s", alerts, want)
+		}
+	}
+}
+
+func TestUnderPartialParticipationALastingFallAlertsOnce(t *testing.T) {
+	w := newWorld(t, 5, 12)
+	w.config.Participation, w.config.Trust, w.train = 0.6, testTrust, ruining(func(work *Work) bool { return work.Round >= 6 })
+	w.config.Trust.OnAccuracy = Warn
 	w.runUntil(done)
-	if alerts := w.sites[0].alerts(); len(alerts) != 1 || alerts[0].Action != Warn {
+	if alerts := w.sites[0].alerts(); len(alerts) != 1 || alerts[0].Round != 6 {
 		t.Errorf("the alerts are %+v", alerts)
+	}
+}
+
+func TestEarlyStoppingWorksUnderTheFloor(t *testing.T) {
+	w := newWorld(t, 3, 50)
+	w.config.Patience, w.config.Trust, w.train = 3, testTrust, scoring(steady(90), steady(5))
+	w.config.Trust.Floor = new(0.3)
+	w.runUntil(done)
+	if head := w.sites[0].disk.head; head.Round != 5 || head.BestRound != 0 {
+		t.Errorf("the run ended on round %d, with round %d the best", head.Round, head.BestRound)
 	}
 }
 

@@ -108,7 +108,7 @@ func (s *site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 // be applied does not say, and then it counts as one if one could have followed that height.
 func (s *site) mayHaveClosed(before, start *aggregate.Attested) bool {
 	if start != nil {
-		return start.Stage == aggregate.Scoring
+		return start.Stage == aggregate.Scoring && !start.Resting()
 	}
 	if before == nil || before.Stage != aggregate.Training || before.Round+1 >= s.founding.Rounds {
 		return true

@@ -80,6 +80,7 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 			err = errors.Join(err, n.Close())
 		}
 	}()
+	h.dropUploads()
 	if n.stopAdmin, err = admin.Serve(n, h.settings.adminAddress(), h.path(doorFile)); err != nil {
 		return nil, err
 	}

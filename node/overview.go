@@ -9,6 +9,7 @@ import (
 	"image"
 	"image/png"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -121,9 +122,19 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	return shown, nil
 }
 
+const uploadPrefix = ".upload-"
+
+// dropUploads removes any that a kill left behind.
+func (h *home) dropUploads() {
+	left, _ := fs.Glob(os.DirFS(h.dir), uploadPrefix+"*") // the pattern is sound
+	for _, name := range left {
+		_ = os.Remove(h.path(name))
+	}
+}
+
 // readUpload goes by way of a file in the home, which only its owner can read, and leaves none.
 func (h *home) readUpload(file io.Reader, o data.Options) (image.Image, error) {
-	scratch, err := os.CreateTemp(h.dir, ".consilium-")
+	scratch, err := os.CreateTemp(h.dir, uploadPrefix)
 	if err != nil {
 		return nil, err
 	}

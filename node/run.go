@@ -34,9 +34,10 @@ type Options struct {
 type loop struct {
 	*Node
 	Options
-	work    background[result]
-	errands errands
-	leaveAt time.Time
+	work       background[result]
+	errands    errands
+	leaveAt    time.Time
+	scoredRuin bool // owned by the work
 }
 
 // Run takes part in the federation until ctx ends, the site is removed, or it

@@ -14,6 +14,9 @@ func trustRules(rules *charter.Charter) aggregate.Trust {
 	trust := aggregate.Trust{OnAccuracy: rules.Trust.OnAccuracy, OnFaithfulness: rules.Trust.OnFaithfulness}
 	trust.Read = func(s aggregate.Scores) (accuracy, faithfulness aggregate.Reading) {
 		e := fromLanes(s)
+		if !rules.Private() { // or a liar could blind the gate by claiming noise
+			e.tally.Variance, e.explained.Variance = 0, 0
+		}
 		if metrics := e.tally.Metrics(rules.Classes); metrics.Legible() {
 			accuracy = aggregate.Reading{Known: true, Value: metrics.MacroF1, Variance: macroF1Variance(metrics)}
 		}

@@ -10,6 +10,9 @@ import (
 	"consilium/model"
 )
 
+// ruinedLoss on validation is far above any model that merely guesses.
+const ruinedLoss = 10
+
 type result struct {
 	work    aggregate.Work
 	trained []float32
@@ -57,6 +60,13 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, private bool) ([]
 			l.Training(work.Round+1, done)
 		}
 	})
+	// A shared model too ruined to train on must still be scored, or the gate would never hear of it.
+	ruined := errors.Is(err, model.ErrNotFinite) && e.own != nil && e.own.Validation.Loss > ruinedLoss && work.Watch.Round > 0
+	if ruined && !l.scoredRuin {
+		l.scoredRuin = true
+		return work.Weights, []aggregate.Scores{e.lanes()}, nil
+	}
+	l.scoredRuin = ruined
 	if err == nil && !private {
 		err = e.setTraining(loss, l.learner.trainCount())
 	}

@@ -44,7 +44,7 @@ func summaryCommand() *cobra.Command {
 	}
 	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the HTML `FILE` to write")
-	images := cmd.Flags().Bool("images", false, "add patients' images with their heat maps and file names")
+	images := cmd.Flags().Bool("images", false, "add patients' images with their heat maps and file names, and this site's own notices")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		file, remark := outFile{*out, 0o666, startsWith(admin.ReportStart), "only a report is replaced, so choose another --out"}, ""
 		if *images {
@@ -54,6 +54,9 @@ func summaryCommand() *cobra.Command {
 			report, err := admin.Gather(ctx, site, *images)
 			if err != nil {
 				return err
+			}
+			if !*images { // they are this site's exact scores
+				report.Status.Notices = nil
 			}
 			return report.Write(w)
 		})

@@ -134,7 +134,7 @@ func scriptPrivate(ts *testscript.TestScript, _ bool, args []string) {
 // tidy checks that no command has left a scratch file or folder.
 func scriptTidy(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(filepath.WalkDir(ts.Getenv("WORK"), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && (strings.HasPrefix(entry.Name(), ".consilium-") || strings.HasPrefix(entry.Name(), ".restore-")) {
+		if err == nil && (strings.HasPrefix(entry.Name(), ".consilium-") || strings.HasPrefix(entry.Name(), ".restore-") || strings.HasPrefix(entry.Name(), ".upload-")) {
 			err = fmt.Errorf("%s was left behind", path)
 		}
 		return err

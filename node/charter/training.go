@@ -54,7 +54,7 @@ func (c *Charter) TrainApart(ctx context.Context, m *model.Model, site string, i
 ) error {
 	training := c.Training(site, c.PlanApart(images.Train))
 	training.Strategy.Mu = 0
-	trainer, best := model.NewTrainer(m, images.Train, training), -1.0
+	trainer := model.NewTrainer(m, images.Train, training)
 	var plateau aggregate.Plateau
 	for round := 1; round <= c.Rounds && !plateau.Stops(c.Train.Patience); round++ {
 		trainer.Cuts = plateau.Cuts
@@ -74,8 +74,7 @@ func (c *Charter) TrainApart(ctx context.Context, m *model.Model, site string, i
 			if err != nil {
 				return err
 			}
-			plateau.Note(metrics.MacroF1 > best)
-			best = max(best, metrics.MacroF1)
+			plateau.Note(round, metrics.MacroF1)
 		}
 	}
 	if training.Privacy == nil {
