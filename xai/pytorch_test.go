@@ -111,10 +111,10 @@ func TestMapsFromRerandomisedWeightsLoseTheirFaithfulness(t *testing.T) {
 	}
 	m := must(model.New(spec, 1))
 	must(model.NewTrainer(m, set, model.Training{Epochs: 6, Batch: 16, Rounds: 1, LR: 1e-3}).Round(t.Context(), 1, nil))
-	trained := must(probe(t.Context(), m, set, 60, 1)).Summary().Faithfulness
+	trained := must(probe(t.Context(), m, set, 60)).Summary().Faithfulness
 	var scrambled float64
 	for seed := range uint64(4) {
-		scrambled += must(probe(t.Context(), rerandomised{m, must(model.New(spec, 2+seed))}, set, 60, 1)).Summary().Faithfulness / 4
+		scrambled += must(probe(t.Context(), rerandomised{m, must(model.New(spec, 2+seed))}, set, 60)).Summary().Faithfulness / 4
 	}
 	t.Logf("the faithfulness is %.3f, and with maps from fresh weights %.3f", trained, scrambled)
 	if trained < 0.1 || scrambled > trained/3 {

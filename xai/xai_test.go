@@ -58,8 +58,8 @@ func (s spotter) Saliency(images *tensor.Dense, classes []int) ([]model.Branch, 
 
 func (spotter) Attention(*tensor.Dense) (*tensor.Dense, error) { return nil, errors.New("it has none") }
 
-func probe(ctx context.Context, net network, set *data.Set, images int, seed uint64) (Scores, error) {
-	scores, _, err := scoreImages(ctx, net, set, pick(set, images, seed), seed, GradCAM)
+func probe(ctx context.Context, net network, set *data.Set, images int) (Scores, error) {
+	scores, _, err := scoreImages(ctx, net, set, pick(set, images, 1), 1, GradCAM)
 	return scores, err
 }
 
@@ -80,7 +80,7 @@ func spots(count int) *data.Set {
 
 func summarise(t *testing.T, net network) Summary {
 	t.Helper()
-	scores, err := probe(t.Context(), net, spots(60), 60, 1)
+	scores, err := probe(t.Context(), net, spots(60), 60)
 	if err != nil || scores.Count != 60 {
 		t.Fatalf("got %+v, %v", scores, err)
 	}
@@ -214,16 +214,16 @@ func TestProbeOfARealModel(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	first, err := probe(t.Context(), m, spots(10), 3, 1)
-	if again, _ := probe(t.Context(), m, spots(10), 3, 1); err != nil || first.Count != 3 || again != first {
+	first, err := probe(t.Context(), m, spots(10), 3)
+	if again, _ := probe(t.Context(), m, spots(10), 3); err != nil || first.Count != 3 || again != first {
 		t.Errorf("got %+v, then %+v, %v", first, again, err)
 	}
-	if scores, err := probe(t.Context(), spotter{diverged: true}, spots(10), 3, 1); err != nil || scores != (Scores{}) {
+	if scores, err := probe(t.Context(), spotter{diverged: true}, spots(10), 3); err != nil || scores != (Scores{}) {
 		t.Errorf("a diverged model gave %+v, %v", scores, err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := probe(ctx, m, spots(10), 3, 1); !errors.Is(err, context.Canceled) {
+	if _, err := probe(ctx, m, spots(10), 3); !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelling gave %v", err)
 	}
 }

@@ -38,7 +38,7 @@ func TestEpsilonLiesBetweenOpacussFigures(t *testing.T) {
 		if err != nil || got < figures[i].LeastPRV || got > 1.01*figures[i].RDP {
 			report = t.Errorf
 		}
-		report("%.4g: ε is %.4f (%v); Opacus has %+v", s.Mechanism.Noise, got, err, figures[i])
+		report("%.4g: ε is %.4f (%v); Opacus has %+v", s.Noise, got, err, figures[i])
 	}
 }
 
