@@ -20,7 +20,7 @@ const (
 	// A change of more than largeChange says no more of the noise than that. Early rounds are taken to have such changes.
 	largeChange    = 0.15
 	volatilityKept = 0.75
-	// A fall of collapse is acted on even if other sites, with other images, scored it.
+	// A fall of collapse is acted on even if other sites scored it, or if cohorts differ and swing the model as they go.
 	collapse = 0.3
 	// maxRetries rollbacks to one round show a cause that does not go away, and the run pauses there.
 	maxRetries = 3
@@ -127,10 +127,10 @@ func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string
 		return ""
 	}
 	watch.Round, watch.State, watch.Retries = head.Round, head.State, 0
-	note := func(score string, b *baseline, r Reading, before float64, sameImages bool, wanted string) {
+	note := func(score string, b *baseline, r Reading, before float64, steady bool, wanted string) {
 		from, sudden, gradual := b.judge(r, before)
 		// Going back one round mends no slow decay, and under a budget no second model could be given closing scores.
-		if !sudden || !sameImages && from-r.Value < collapse || m.config.Seats > 0 && head.Stage == Scoring {
+		if !sudden || !steady && from-r.Value < collapse || m.config.Seats > 0 && head.Stage == Scoring {
 			wanted = Warn
 		}
 		if sudden || gradual {
@@ -141,7 +141,7 @@ func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string
 		}
 	}
 	sameSites := watch.Roster == head.Watch.Roster
-	note(Accuracy, &watch.Accuracy, accuracy, before, paired || sameSites, trust.OnAccuracy)
+	note(Accuracy, &watch.Accuracy, accuracy, before, sameSites && !paired, trust.OnAccuracy)
 	note(Faithfulness, &watch.Faithfulness, faithfulness, watch.Faithfulness.Last, sameSites, trust.OnFaithfulness)
 	if action != Rollback {
 		head.Watch = watch
