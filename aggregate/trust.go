@@ -22,6 +22,9 @@ const (
 	volatilityKept = 0.75
 	// A fall of collapse is acted on even if other sites scored it, or if cohorts differ and swing the model as they go.
 	collapse = 0.3
+	// Between unlike sites a sound model's threshold swings, and macro-F1 with it by 0.4 in a round. It still
+	// ranks the images as well, and the next round mends it. Only a ruined one also loses this much AUC.
+	rankingLost = 0.1
 	// maxRetries rollbacks to one round show a cause that does not go away, and the run pauses there.
 	maxRetries = 3
 )
@@ -40,6 +43,8 @@ type Trust struct {
 type Reading struct {
 	Known           bool
 	Value, Variance float64
+	// AUC is that of the same images, or zero if it is not known.
+	AUC float64
 }
 
 // An Alert is a fall of a score, in the state after a round.
@@ -59,6 +64,7 @@ type Watch struct {
 	Accuracy     baseline `cbor:"4,keyasint"`
 	Faithfulness baseline `cbor:"5,keyasint"`
 	Retries      int      `cbor:"6,keyasint"`
+	AUC          float64  `cbor:"8,keyasint"`
 	Gap          float64  `cbor:"7,keyasint"` // by which it trailed the best model on the same sites
 }
 
@@ -114,7 +120,11 @@ func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string
 	}
 	watch.Roster = labelledHash("consilium roster 1", keys...)
 	accuracy, faithfulness := trust.Read(scores[OnValidation])
-	before := watch.Accuracy.Last
+	before, onAccuracy := watch.Accuracy.Last, trust.OnAccuracy
+	if accuracy.AUC > 0 && watch.AUC-accuracy.AUC < rankingLost {
+		onAccuracy = Warn
+	}
+	watch.AUC = accuracy.AUC
 	paired := m.config.paired() && head.BestRound > 0
 	if paired {
 		best, _ := trust.Read(scores[len(scores)-1])
@@ -141,7 +151,7 @@ func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string
 		}
 	}
 	sameSites := watch.Roster == head.Watch.Roster
-	note(Accuracy, &watch.Accuracy, accuracy, before, sameSites && !paired, trust.OnAccuracy)
+	note(Accuracy, &watch.Accuracy, accuracy, before, sameSites && !paired, onAccuracy)
 	note(Faithfulness, &watch.Faithfulness, faithfulness, watch.Faithfulness.Last, sameSites, trust.OnFaithfulness)
 	if action != Rollback {
 		head.Watch = watch

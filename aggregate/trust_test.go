@@ -13,7 +13,7 @@ var testTrust = Trust{OnAccuracy: Rollback, OnFaithfulness: Warn, Read: func(s S
 		sites += count
 	}
 	mean := s.Sums[0] / max(1, sites)
-	return Reading{true, float64(mean%100) / 100, 1e-4}, Reading{true, float64(mean/100) / 100, 1e-4}
+	return Reading{true, float64(mean%100) / 100, 1e-4, 0}, Reading{true, float64(mean/100) / 100, 1e-4, 0}
 }}
 
 func scoring(accuracy, faithfulness func(*Work) int64) func(*site, *Work) ([]float32, Scores) {
@@ -119,6 +119,22 @@ func TestUnderPartialParticipationALastingFallAlertsOnce(t *testing.T) {
 	}
 }
 
+func TestAModelThatStillRanksWellIsNotUndone(t *testing.T) {
+	for auc, want := range map[float64]string{0.93: Warn, 0.6: Rollback} {
+		w := newWorld(t, 3, 5)
+		w.config.Trust, w.train = testTrust, ruining(func(work *Work) bool { return work.Round == 3 && !work.Undone })
+		w.config.Trust.Read = func(s Scores) (accuracy, faithfulness Reading) {
+			accuracy, faithfulness = testTrust.Read(s)
+			accuracy.AUC = map[bool]float64{true: auc, false: 0.95}[accuracy.Value < 0.5]
+			return accuracy, faithfulness
+		}
+		w.runUntil(done)
+		if alerts := w.sites[0].alerts(); len(alerts) != 1 || alerts[0].Action != want {
+			t.Errorf("with an AUC of %g the alerts are %+v", auc, alerts)
+		}
+	}
+}
+
 func TestEarlyStoppingWorksUnderTheFloor(t *testing.T) {
 	w := newWorld(t, 3, 50)
 	w.config.Patience, w.config.Trust, w.train = 3, testTrust, scoring(steady(90), steady(5))
@@ -134,7 +150,7 @@ func TestNoiseAloneSeldomRaisesAnAlert(t *testing.T) {
 	random, alerts := rand.New(rand.NewPCG(1, 1)), 0
 	var b baseline
 	for range rounds {
-		if _, sudden, gradual := b.judge(Reading{true, 0.8 + deviation*random.NormFloat64(), deviation * deviation}, b.Last); sudden || gradual {
+		if _, sudden, gradual := b.judge(Reading{true, 0.8 + deviation*random.NormFloat64(), deviation * deviation, 0}, b.Last); sudden || gradual {
 			alerts++
 		}
 	}

@@ -18,7 +18,7 @@ func trustRules(rules *charter.Charter) aggregate.Trust {
 			e.tally.Variance, e.explained.Variance = 0, 0
 		}
 		if metrics := e.tally.Metrics(rules.Classes); metrics.Legible() {
-			accuracy = aggregate.Reading{Known: true, Value: metrics.MacroF1, Variance: macroF1Variance(metrics)}
+			accuracy = aggregate.Reading{Known: true, Value: metrics.MacroF1, Variance: macroF1Variance(metrics), AUC: metrics.AUC}
 		}
 		if x := e.explained; x.Legible() {
 			summary, count := x.Summary(), float64(x.Count)
