@@ -30,14 +30,14 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func refused(t *testing.T, err error, want string) {
+func refused(t testing.TB, err error, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want an error with %q", err, want)
@@ -47,7 +47,7 @@ func refused(t *testing.T, err error, want string) {
 // testSite is a real node on loopback, with a learner that only pretends.
 type testSite struct {
 	*Node
-	t                            *testing.T
+	t                            testing.TB
 	dir                          string
 	card                         charter.Member
 	images                       int
@@ -96,12 +96,12 @@ func (s *testSite) score(_ context.Context, _ []float32, of occasion) (evaluatio
 }
 
 type federation struct {
-	t       *testing.T
+	t       testing.TB
 	charter *charter.Charter
 	sites   []*testSite
 }
 
-func newSite(t *testing.T, name string, images int) *testSite {
+func newSite(t testing.TB, name string, images int) *testSite {
 	s := &testSite{t: t, dir: filepath.Join(t.TempDir(), name), images: images, stop: func() {}}
 	s.card = must(Init(s.dir, Settings{Name: name, Listen: []string{"/ip4/127.0.0.1/tcp/0"}}))
 	t.Cleanup(func() { s.stop() })
@@ -109,11 +109,11 @@ func newSite(t *testing.T, name string, images int) *testSite {
 }
 
 // newFederation founds sites a, b, c… with 10, 20, 30… images, and starts none.
-func newFederation(t *testing.T, sites int, assignments ...string) *federation {
+func newFederation(t testing.TB, sites int, assignments ...string) *federation {
 	return newFederationOn(t, []string{"well", "ill"}, sites, assignments...)
 }
 
-func newFederationOn(t *testing.T, classes []string, sites int, assignments ...string) *federation {
+func newFederationOn(t testing.TB, classes []string, sites int, assignments ...string) *federation {
 	settings := charter.Defaults()
 	chosen := map[string]bool{}
 	for _, assignment := range assignments {
@@ -187,7 +187,7 @@ func (s *testSite) history() []admin.Round { return must(s.History(s.t.Context()
 func (s *testSite) cardFile() []byte { return must(os.ReadFile(filepath.Join(s.dir, cardFile))) }
 
 // await fails only after far longer than any step needs.
-func await(t *testing.T, what string, sites []*testSite, reached func(admin.Status) bool) {
+func await(t testing.TB, what string, sites []*testSite, reached func(admin.Status) bool) {
 	t.Helper()
 	deadline := time.Now().Add(3 * time.Minute)
 	for _, s := range sites {
@@ -205,7 +205,7 @@ func await(t *testing.T, what string, sites []*testSite, reached func(admin.Stat
 }
 
 // finish waits until the sites are done with this many rounds, and checks that they agree.
-func finish(t *testing.T, rounds int, sites ...*testSite) {
+func finish(t testing.TB, rounds int, sites ...*testSite) {
 	t.Helper()
 	await(t, "the end", sites, func(s admin.Status) bool { return s.Done && s.Round == rounds })
 	for _, s := range sites {

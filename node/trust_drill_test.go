@@ -12,14 +12,23 @@ import (
 	"consilium/node/admin"
 )
 
-func TestARuinedRunEndsAsWellAsACleanOneAndScoringIsAThirdAtMost(t *testing.T) {
-	const rounds = 20
+// BenchmarkScoring gives the share of a run that the mean site spends scoring, with a probe of 32.
+func BenchmarkScoring(b *testing.B) {
 	started := time.Now()
-	clean, learners := realFederation(t, "pneumoniamnist.npz", rounds, func(int, *spoiled) {}, "explain.probe=32")
-	share := learners[0].scoring.Seconds() / time.Since(started).Seconds()
+	_, learners := realFederation(b, "pneumoniamnist.npz", 10, func(int, *spoiled) {}, "explain.probe=32")
+	var scoring time.Duration
+	for _, l := range learners {
+		scoring += l.scoring / time.Duration(len(learners))
+	}
+	b.ReportMetric(scoring.Seconds()/time.Since(started).Seconds(), "share")
+}
+
+func TestARuinedRunEndsAsWellAsACleanOne(t *testing.T) {
+	const rounds = 20
+	clean, _ := realFederation(t, "pneumoniamnist.npz", rounds, func(int, *spoiled) {})
 	ruined, _ := realFederation(t, "pneumoniamnist.npz", rounds, func(site int, s *spoiled) { s.ruins = 10 * (site / 4) })
 	want, got := clean.sites[0].status(), ruined.sites[0].status()
-	t.Logf("scoring takes %.2f of the clean run; test accuracy %.3f clean and %.3f ruined, validation %.3f and %.3f; %+v", share, want.Test.Accuracy, got.Test.Accuracy,
+	t.Logf("test accuracy %.3f clean and %.3f ruined, validation %.3f and %.3f; %+v", want.Test.Accuracy, got.Test.Accuracy,
 		clean.sites[0].history()[rounds-1].Validation.Accuracy, ruined.sites[0].history()[rounds-1].Validation.Accuracy, got.Alerts)
 	if got.Test.Accuracy < want.Test.Accuracy-0.02 {
 		t.Error("the ruined run ends more than two points below")

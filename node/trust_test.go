@@ -47,7 +47,7 @@ func (s *spoiled) score(ctx context.Context, weights []float32, of occasion) (ev
 }
 
 // realFederation deals a shared data set evenly to five real learners, and runs them to the end.
-func realFederation(t *testing.T, file string, rounds int, plant func(site int, s *spoiled), assignments ...string) (*federation, []*spoiled) {
+func realFederation(t testing.TB, file string, rounds int, plant func(site int, s *spoiled), assignments ...string) (*federation, []*spoiled) {
 	path := "../../shared/data/" + file
 	if _, err := os.Stat(path); err != nil {
 		t.Skip("this test needs the real images in ../shared/data")

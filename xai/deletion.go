@@ -59,33 +59,29 @@ func examine(net network, image []float32, class int, method string, controls in
 		f.DeletionAUC = 1
 		return f, nil
 	}
-	area := func(order []int) (float64, error) {
-		steps, err := predict(net, deletions(image, removed, order))
-		sum := float64(ends[0][class]+ends[1][class]) / 2
-		for _, probabilities := range steps {
-			sum += float64(probabilities[class])
-		}
-		return sum / deletionSteps, err
-	}
+	// One batch holds the map's steps, each control's, and the image that keeps only the hottest pixels.
 	order := heat.hottestFirst(spec.Size, random)
-	if f.DeletionAUC, err = area(order); err != nil {
-		return Map{}, err
+	batch := deletions(image, removed, order)
+	for range controls {
+		batch = append(batch, deletions(image, removed, heat.shuffled(random).hottestFirst(spec.Size, random))...)
 	}
-	hottest := slices.Clone(removed)
 	for _, pixel := range order[:int(keptShare*float64(len(order)))] {
-		copy(hottest[pixel*spec.Channels:][:spec.Channels], image[pixel*spec.Channels:])
+		copy(removed[pixel*spec.Channels:][:spec.Channels], image[pixel*spec.Channels:])
 	}
-	kept, err := predict(net, hottest)
+	steps, err := predict(net, append(batch, removed...))
 	if err != nil {
 		return Map{}, err
 	}
-	f.IncreaseInConfidence = float64(kept[0][class] - ends[1][class])
-	for range controls {
-		control, err := area(heat.shuffled(random).hottestFirst(spec.Size, random))
-		if err != nil {
-			return Map{}, err
+	area := func(curve int) float64 {
+		sum := float64(ends[0][class]+ends[1][class]) / 2
+		for _, probabilities := range steps[curve*(deletionSteps-1):][:deletionSteps-1] {
+			sum += float64(probabilities[class])
 		}
-		f.Faithfulness += (control - f.DeletionAUC) / float64(controls)
+		return sum / deletionSteps
+	}
+	f.DeletionAUC, f.IncreaseInConfidence = area(0), float64(steps[len(steps)-1][class]-ends[1][class])
+	for control := range controls {
+		f.Faithfulness += (area(1+control) - f.DeletionAUC) / float64(controls)
 	}
 	return f, nil
 }
