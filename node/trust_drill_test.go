@@ -12,7 +12,8 @@ import (
 	"consilium/node/admin"
 )
 
-// BenchmarkScoring gives the share of a run that the mean site spends scoring, with a probe of 32.
+// BenchmarkScoring gives scoring's share, with a probe of 32: of a run's time at five sites that
+// queue for the same cores, and of one site's scoring and training with the cores to itself.
 func BenchmarkScoring(b *testing.B) {
 	started := time.Now()
 	_, learners := realFederation(b, "pneumoniamnist.npz", 10, func(int, *spoiled) {}, "explain.probe=32")
@@ -20,7 +21,16 @@ func BenchmarkScoring(b *testing.B) {
 	for _, l := range learners {
 		scoring += l.scoring / time.Duration(len(learners))
 	}
-	b.ReportMetric(scoring.Seconds()/time.Since(started).Seconds(), "share")
+	b.ReportMetric(scoring.Seconds()/time.Since(started).Seconds(), "share-of-five")
+	l := learners[0]
+	l.scoring, started = 0, time.Now()
+	for range 10 {
+		must(l.score(b.Context(), l.model.State(), roundValidation))
+		if _, _, err := l.train(b.Context(), aggregate.Work{Weights: l.model.State()}, nil); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(l.scoring.Seconds()/time.Since(started).Seconds(), "share-alone")
 }
 
 func TestARuinedRunEndsAsWellAsACleanOne(t *testing.T) {

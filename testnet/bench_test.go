@@ -3,15 +3,21 @@
 package testnet
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/xai"
 )
 
 // BenchmarkLargeRound gives the CPU time that one more round of ResNet-50 costs one of five sites.
-// Each has a few tiny images, so nearly all of it is the protocol's, the network's and the store's.
+// It takes off what training and scoring cost by themselves, which leaves the protocol, the network and the store.
 func BenchmarkLargeRound(b *testing.B) {
 	dir := b.TempDir()
 	for i := range 40 {
@@ -41,6 +47,33 @@ func BenchmarkLargeRound(b *testing.B) {
 	}
 	for b.Loop() {
 		short := seconds(2)
-		b.ReportMetric((seconds(5)-short)/3/5, "cpu-s/site/round")
+		whole, own := (seconds(5)-short)/3/5, learnerSeconds(b, spent)
+		b.ReportMetric(whole, "whole-cpu-s/site/round")
+		b.ReportMetric(whole-own, "cpu-s/site/round")
 	}
+}
+
+// learnerSeconds is the CPU time of one site's scoring and training in that benchmark.
+func learnerSeconds(b *testing.B, spent func() float64) float64 {
+	spec := model.Spec{Name: "resnet50", Size: 32, Channels: 1, Classes: []string{"0", "1"}}
+	set := data.NewSet(spec.DataOptions())
+	for i := range 5 {
+		set.Add("", i%2, drawPhantom(0, i).image)
+	}
+	m, err := model.New(spec, 0)
+	if err != nil {
+		b.Fatal(err)
+	}
+	trainer, state, least := model.NewTrainer(m, set, model.Training{Epochs: 1, Batch: 32, Rounds: 1, LR: 1e-3}), m.State(), math.Inf(1)
+	for range 3 {
+		before, loaded := spent(), m.SetState(state)
+		_, _, evaluated := m.Evaluate(b.Context(), set.Subset([]int{0}))
+		_, _, probed := xai.Probe(b.Context(), m, set, 1, 0, xai.GradCAM)
+		_, trained := trainer.Round(b.Context(), 1, nil)
+		if err := errors.Join(loaded, evaluated, probed, trained); err != nil {
+			b.Fatal(err)
+		}
+		least = min(least, spent()-before)
+	}
+	return least
 }

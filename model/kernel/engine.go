@@ -108,7 +108,7 @@ func Allocate(n int) []float32 {
 // The contents are unspecified.
 func Resize(buffer *[]float32, n int) []float32 {
 	if cap(*buffer) < n {
-		*buffer = Allocate(n)
+		*buffer = Allocate(n + n/8) // batches differ by an image, and a second array for that would double the peak
 	}
 	*buffer = (*buffer)[:n]
 	return *buffer
