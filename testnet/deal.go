@@ -105,16 +105,7 @@ func (d *dealer) seat(set *data.Set) []int {
 
 // shuffle lists each patient's images, under the patient's commonest class. An image with no patient stands alone.
 func (d *dealer) shuffle(set *data.Set) [][][]int {
-	var patients [][]int
-	place := map[string]int{}
-	for i := range set.Len() {
-		at, known := place[set.Patient(i)]
-		if !known || set.Patient(i) == "" {
-			at, patients = len(patients), append(patients, nil)
-			place[set.Patient(i)] = at
-		}
-		patients[at] = append(patients[at], i)
-	}
+	patients := set.Units()
 	byClass := make([][][]int, len(set.Classes()))
 	for _, at := range d.random.Perm(len(patients)) {
 		counts := set.Subset(patients[at]).Counts()
