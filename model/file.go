@@ -3,6 +3,7 @@ package model
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -96,6 +97,9 @@ func fromFile(file *weights.File) (*Model, error) {
 	}
 	if version > formatVersion {
 		return nil, fmt.Errorf("it has format %d and this program reads format %d; upgrade Consilium", version, formatVersion)
+	}
+	if meta[architectureKey] == "external" {
+		return nil, errors.New("it is a trainer's model, which only that program can run; load it there with load_state_dict")
 	}
 	spec := Spec{Name: meta[architectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
 	for _, field := range []struct {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 )
@@ -164,6 +165,23 @@ func logOdds(score float64) float64 {
 
 func scoreBin(score float64) int {
 	return min(int((logOdds(score)+maxLogOdds)*scoreBins/(2*maxLogOdds)), scoreBins-1)
+}
+
+// Measure scores predictions that were made elsewhere: for each label, a probability for each class.
+func Measure(classes []string, labels []int, probabilities []float32) (Metrics, Tally, error) {
+	n := len(classes)
+	if len(probabilities) != n*len(labels) {
+		return Metrics{}, Tally{}, fmt.Errorf("there are %d probabilities for %d labels and %d classes", len(probabilities), len(labels), n)
+	}
+	outcomes := make([]outcome, len(labels))
+	for i, label := range labels {
+		if label < 0 || label >= n {
+			return Metrics{}, Tally{}, fmt.Errorf("a label is %d, and there are %d classes, numbered from 0", label, n)
+		}
+		outcomes[i] = newOutcome(label, probabilities[i*n:][:n])
+	}
+	metrics, tally := measure(outcomes, classes)
+	return metrics, tally, nil
 }
 
 // measure tallies the outcomes, and returns their metrics with the exact AUC.

@@ -75,12 +75,13 @@ func (t *Trainer) Reseed(seed uint64) { t.settings.Seed = seed }
 // Correct tells SCAFFOLD the federation's mean update of the last round, less this site's.
 func (t *Trainer) Correct(drift []float32) { t.settings.Strategy.Learn(drift) }
 
-func (t *Trainer) rate(round int) float64 {
-	switch s := t.settings; s.Schedule {
+// Rate is the learning rate of a round, from 1, after some cuts on a plateau.
+func (s Training) Rate(round, cuts int) float64 {
+	switch s.Schedule {
 	case "constant":
 		return s.LR
 	case "plateau":
-		return math.Ldexp(s.LR, -t.Cuts)
+		return math.Ldexp(s.LR, -cuts)
 	default:
 		return s.LR * (1 + math.Cos(math.Pi*float64(round-1)/float64(s.Rounds))) / 2
 	}
@@ -100,7 +101,7 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	t.round = round
 	var steps int
 	var step func(number int) error
-	rate := t.rate(round)
+	rate := t.settings.Rate(round, t.Cuts)
 	if t.settings.Privacy == nil {
 		steps, step = t.plainSteps(round, rate, &meanLoss)
 	} else if steps, step, err = t.privateSteps(ctx, rate); err != nil {

@@ -34,6 +34,7 @@ type File struct {
 	Metadata map[string]string
 
 	tensors map[string]*info
+	exact   map[string]*info // by their names as saved
 	body    []byte
 }
 
@@ -66,8 +67,8 @@ func Decode(contents []byte) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it is cut short or damaged (%w); %s", err, copyAgain)
 	}
-	f := &File{Metadata: header.Metadata(), tensors: map[string]*info{}, body: contents[8+headerLen:]}
-	for name, t := range header.Tensors() {
+	f := &File{Metadata: header.Metadata(), tensors: map[string]*info{}, exact: header.Tensors(), body: contents[8+headerLen:]}
+	for name, t := range f.exact {
 		f.tensors[strings.TrimPrefix(name, "module.")] = t // as DataParallel saves them
 	}
 	return f, nil
@@ -123,6 +124,15 @@ func (f *File) tensor(name string) (t tensor, err error) {
 		}
 	}
 	return t, nil
+}
+
+// Raw is a tensor's bytes, or nil if the file has none of that name and type.
+func (f *File) Raw(name string, dtype safetensors.DType) []byte {
+	info := f.exact[name]
+	if info == nil || info.DType != dtype || info.DataOffsets[1] > uint64(len(f.body)) || info.DataOffsets[0] > info.DataOffsets[1] {
+		return nil
+	}
+	return f.body[info.DataOffsets[0]:info.DataOffsets[1]]
 }
 
 // Shape is a parameter's shape in a file.

@@ -1,0 +1,120 @@
+package external
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"consilium/model"
+)
+
+// greet returns what a new process says of its model, and its number of training cases.
+func (p *process) greet(ctx context.Context, program Program) (description, int, error) {
+	var answer struct {
+		description
+		Protocol int `json:"protocol"`
+		Count    int `json:"count"`
+	}
+	_, err := p.call(ctx, program.patience(), request{ask: "describe", with: program.hello(), answer: &answer})
+	switch {
+	case err != nil:
+	case answer.Protocol != protocol:
+		err = fmt.Errorf("the trainer speaks protocol %d, and this node speaks %d; install the Python package of this release", answer.Protocol, protocol)
+	case answer.Count < 0 || answer.Count > math.MaxInt32:
+		err = fmt.Errorf("%w: it claims %d training cases", errProtocol, answer.Count)
+	case answer.check() != nil:
+		err = fmt.Errorf("the trainer's model cannot be shared: %w", answer.check())
+	}
+	return answer.description, answer.Count, err
+}
+
+// prepare checks a new process against the federation's model, and gives it the tensors that never change.
+func (p *process) prepare(ctx context.Context, program Program, start *Model) (count int, err error) {
+	own, count, err := p.greet(ctx, program)
+	if err != nil {
+		return 0, err
+	}
+	if err := own.difference(start.description); err != nil {
+		return 0, fmt.Errorf("the trainer's model is not the federation's: %w; run the same model as the other sites", err)
+	}
+	_, err = p.call(ctx, program.patience(), request{ask: "fix", payload: start.fixed})
+	return count, err
+}
+
+// Describe runs a trainer just long enough to get the model that it starts with, and its number of training cases.
+func Describe(ctx context.Context, program Program) (m *Model, count int, err error) {
+	p := launch(program, nil)
+	defer func() {
+		if _ = p.stop(err); err != nil && ctx.Err() == nil {
+			m, err = nil, withLines(err, p.output.last())
+		}
+	}()
+	m = new(Model)
+	if m.description, count, err = p.greet(ctx, program); err != nil {
+		return nil, 0, err
+	}
+	raw, err := p.call(ctx, program.patience(), request{ask: "dump"})
+	if err != nil {
+		return nil, 0, err
+	}
+	values, fixedBytes := m.Table.size()
+	if len(raw) != 4*values+fixedBytes {
+		return nil, 0, fmt.Errorf("%w: its weights have %d bytes, and its table of tensors has %d", errProtocol, len(raw), 4*values+fixedBytes)
+	}
+	m.fixed = raw[4*values:]
+	m.state, err = m.Table.decode(raw[:4*values])
+	return m, count, err
+}
+
+// work loads the weights and makes one request. A limit, unless zero, shortens the program's patience.
+func (t *Trainer) work(ctx context.Context, weights []float32, limit time.Duration, r request) (*process, []byte, error) {
+	if err := t.start.Table.checkState(weights); err != nil {
+		return nil, nil, err
+	}
+	p, err := t.await(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	t.mu.Lock()
+	patience := min(t.program.patience(), cmp.Or(limit, math.MaxInt64))
+	t.mu.Unlock()
+	if _, err := p.call(ctx, patience, request{ask: "load", payload: t.start.Table.encode(weights)}); err != nil {
+		return nil, nil, err
+	}
+	payload, err := p.call(ctx, patience, r)
+	return p, payload, err
+}
+
+// A Round is what the charter asks of one round's training.
+type Round struct {
+	Number int     `json:"round"` // from 1
+	Rounds int     `json:"rounds"`
+	Epochs int     `json:"epochs"`
+	Batch  int     `json:"batch"`
+	LR     float64 `json:"lr"`
+	Seed   uint32  `json:"seed"`
+	// Limit, unless zero, is the longest silence that the round has time for.
+	Limit time.Duration `json:"-"`
+}
+
+// Train returns the weights after a round, and the mean loss. progress may be nil.
+func (t *Trainer) Train(ctx context.Context, weights []float32, round Round, progress func(done float64)) ([]float32, float64, error) {
+	var answer struct {
+		Loss *float64 `json:"loss"`
+	}
+	p, raw, err := t.work(ctx, weights, round.Limit, request{ask: "train", with: round, answer: &answer, progress: progress})
+	if err != nil {
+		return nil, 0, err
+	}
+	// A new process also has a new optimiser, whose moments are finite.
+	if weights, err = t.start.Table.decode(raw); err != nil {
+		return nil, 0, p.stop(fmt.Errorf("the trainer's result is of no use: %w", err))
+	}
+	if answer.Loss == nil {
+		return nil, 0, p.stop(fmt.Errorf("the trainer's result is of no use: %w: its loss is not finite", model.ErrNotFinite))
+	}
+	t.update(func() { t.delay, t.health.Problem, t.health.LastLines = firstDelay, "", []string{} })
+	return weights, *answer.Loss, nil
+}
