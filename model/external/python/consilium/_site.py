@@ -1,0 +1,174 @@
+"""The trainer's side of the conversation with its node."""
+
+import math
+import os
+import random
+import socket
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, SupportsFloat
+
+import numpy as np
+import torch
+from torch import nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils.data import DataLoader, Dataset
+
+from ._explain import examine, pick, predict
+from ._random import PCG
+from ._scores import Cases, Probed, Scores, encode, finite_or_none
+from ._tensors import Weights
+from ._wire import Request, Wire
+
+PROTOCOL = 1
+SECONDS_BETWEEN_REPORTS = 0.2
+
+
+@dataclass(frozen=True)
+class Round:
+    """What the charter asks of one round. lr has followed its schedule."""
+
+    number: int
+    rounds: int
+    epochs: int
+    batch: int
+    lr: float
+
+
+class _CalledOff(BaseException):
+    """Unwinds work that the node no longer wants, past any `except Exception`."""
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+class Site:
+    """One site's node, as its trainer sees it. `connect` makes it."""
+
+    def __init__(self, wire: Wire, hello: Request) -> None:
+        self.name: str = hello.settings["site"]
+        self.data: str = hello.settings["data"]
+        self.seed: int = hello.settings["seed"]
+        self._share, self._shares = hello.settings["share"], hello.settings["shares"]
+        self._wire, self._request = wire, hello
+        self._reported = -math.inf
+
+    def part(self, count: int) -> range:
+        """This site's indices into `count` cases: all of them, unless a simulation gave every site the same data."""
+        return range(self._share, count, self._shares)
+
+    def progress(self, done: float) -> None:
+        """Says that work goes on, and what share is done. Each step of an optimiser, and `classify`, call it for you."""
+        if self._request.ask in ("train", "score") and self._wire.cancelled(self._request):
+            raise _CalledOff
+        if time.monotonic() - self._reported >= SECONDS_BETWEEN_REPORTS:
+            self._reported = time.monotonic()
+            self._wire.send(self._request, {"progress": float(done)})
+
+    def classify(self, model: nn.Module, dataset: Dataset[Any], *, layer: nn.Module | None = None, batch: int = 64) -> Scores:
+        """Scores a model that gives logits on (image, label) pairs, with as many heat maps as the charter asks for.
+
+        The maps are of `layer`, which is by default the last that gives 2-D feature maps.
+        """
+        loader, labels, rows = DataLoader(dataset, batch), [], []
+        for images, truth in loader:
+            labels += [int(label) for label in truth]
+            rows.append(predict(model, images))
+            self.progress(len(rows) / len(loader))
+        if not rows:
+            return Scores()
+        scores, asked, classes = Scores(labels, torch.cat(rows).numpy()), self._request.settings, rows[0].shape[1]
+        if min(labels) < 0 or max(labels) >= classes:
+            raise ValueError(f"the labels run from {min(labels)} to {max(labels)}, and the model has {classes} outputs; number the classes from 0")
+        seed = int(asked.get("seed", 0))
+        for i in pick(labels, classes, asked.get("probe", 0), seed):
+            image = torch.as_tensor(dataset[i][0])
+            if heat_map := examine(model, image, layer, asked["method"], PCG(seed, i + 1)):
+                scores._probed.append(Probed(i, labels[i], image, heat_map))
+            self.progress(1)
+        return scores
+
+    def serve(
+        self,
+        model: nn.Module,
+        *,
+        train: Callable[[Round], SupportsFloat],
+        score: Callable[[str], Scores | Cases],
+        count: int,
+        classes: int | Sequence[str] = (),
+        means: Mapping[str, tuple[float, float]] | None = None,
+    ) -> None:
+        """Trains and scores `model` whenever the node asks, and returns when the node stops.
+
+        train gets a Round, trains in place, and returns its mean loss. score gets "validation" or "test", and
+        returns Scores, or each case's value of each mean. count is the number of training cases, which weighs
+        this site's update. classes is their number, or their names. means gives each mean's (worst, best).
+        """
+        weights, ranges = Weights(model), dict(means or {})
+        self._wire.send(self._request, {
+            "protocol": PROTOCOL, "tensors": weights.table, "count": int(count),
+            "classes": [str(name) for name in (classes if isinstance(classes, Sequence) else range(classes))],
+            "means": [{"name": name, "worst": float(worst), "best": float(best)} for name, (worst, best) in ranges.items()],
+        })
+        while request := self._wire.next():
+            self._request, self._reported = request, -math.inf
+            body: dict[str, Any] = {}
+            payload: bytes | bytearray = b""
+            try:
+                if request.ask == "dump":
+                    payload = weights.shared() + weights.fixed()
+                elif request.ask == "fix":
+                    weights.fix(request.payload)
+                elif request.ask == "load":
+                    weights.load(request.payload)
+                elif request.ask == "train":
+                    model.train()
+                    body = {"loss": finite_or_none(self._train(train, count))}
+                    weights.check_fixed()
+                    payload = weights.shared()
+                elif request.ask == "score":
+                    model.eval()
+                    with torch.no_grad():
+                        scores = score(request.settings["split"])
+                    body, payload = encode(scores if isinstance(scores, Scores) else Scores(means=scores), ranges)
+                else:
+                    raise RuntimeError(f"the node asks to {request.ask}, which this package cannot; install the package of the node's release")
+            except _CalledOff:
+                continue
+            self._wire.send(request, body, payload)
+
+    def _train(self, train: Callable[[Round], SupportsFloat], count: int) -> float:
+        asked = self._request.settings
+        steps, expected = 0, asked["epochs"] * max(1, math.ceil(count / asked["batch"]))
+
+        def stepped(*_: object) -> None:
+            nonlocal steps
+            steps += 1
+            self.progress(min(1, steps / expected))
+
+        _seed(asked["seed"])
+        with register_optimizer_step_post_hook(stepped):
+            loss = train(Round(asked["round"], asked["rounds"], asked["epochs"], asked["batch"], asked["lr"]))
+        if not isinstance(loss, SupportsFloat):
+            raise TypeError(f"train returned {loss!r}; return the round's mean loss")
+        return float(loss.detach() if isinstance(loss, torch.Tensor) else loss)
+
+
+def connect() -> Site:
+    """Meets the node that started this program, and seeds random, numpy and torch with the charter's seed."""
+    path = os.environ.get("CONSILIUM_SOCKET")
+    if not path:
+        raise SystemExit('This program is a trainer, which a node starts. Try: consilium simulate --set model.name=external --trainer "COMMAND"')
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect(path)
+    wire = Wire(connection)
+    hello = wire.next()
+    if hello is None:
+        raise SystemExit("The node has stopped.")
+    site = Site(wire, hello)
+    _seed(site.seed)
+    return site
