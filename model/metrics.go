@@ -1,6 +1,9 @@
 package model
 
-import "math"
+import (
+	"maps"
+	"math"
+)
 
 // Metrics say how well a model labels a set of images. No field is ever NaN: a ratio with nothing
 // to divide by is zero.
@@ -24,6 +27,8 @@ type Metrics struct {
 	Classes          []ClassMetrics `json:"classes"`
 	// Noise is the deviation of the privacy noise on each count of Confusion.
 	Noise float64 `json:"noise,omitempty"`
+	// Means are a trainer's own scores. With no classes, Count is the number of their cases.
+	Means map[string]float64 `json:"means,omitempty"`
 }
 
 // Images is the number of images of a class.
@@ -37,7 +42,7 @@ func (m Metrics) Images(class int) (count int) {
 // Legible reports whether there are images, and enough of them to show through any privacy noise.
 func (m Metrics) Legible() bool {
 	const deviations = 10
-	return m.Count > 0 && float64(m.Count) >= deviations*m.Noise
+	return len(m.Means) > 0 || m.Count > 0 && float64(m.Count) >= deviations*m.Noise
 }
 
 // ClassMetrics score one class against the rest.
@@ -123,6 +128,10 @@ func MeanMetrics(all []Metrics) Metrics {
 	}
 	if len(all) == 0 {
 		return result
+	}
+	result.Means = maps.Clone(all[0].Means)
+	for name := range result.Means {
+		result.Means[name] = mean(func(m Metrics) float64 { return m.Means[name] })
 	}
 	for i, class := range all[0].Classes {
 		result.Classes = append(result.Classes, ClassMetrics{

@@ -97,6 +97,9 @@ func (h *home) checkKeys() Check {
 }
 
 func (h *home) checkImages(ctx context.Context) []Check {
+	if h.founding.HasTrainer() && (h.settings.Trainer != nil || h.settings.Data != "") {
+		return []Check{h.checkTrainer(ctx)}
+	}
 	if h.settings.Data == "" {
 		return []Check{finding("data", "none; this site only relays and votes", nil)}
 	}

@@ -130,7 +130,7 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 		Void: s.Void, Voids: s.After.Voids, Halted: s.After.Halted && !s.Before.Halted,
 	}
 	for _, a := range s.After.Alerts {
-		step.Alerts = append(step.Alerts, describeAlert(a))
+		step.Alerts = append(step.Alerts, describeAlert(a, l.rules))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Abstained)) {
 		step.Abstained = append(step.Abstained, name+" abstained: "+s.Abstained[name].String())

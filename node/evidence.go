@@ -97,8 +97,8 @@ func (s *site) notices(h *history) []string {
 	const lookBack = 8 // as far as checkpoints go
 	for number := len(h.rounds) - 1; number >= max(1, len(h.rounds)-lookBack); number-- {
 		if r := h.rounds[number]; r.validation != nil {
-			if own := s.evidenceOf(r.restored, r.state); own != nil && len(own.Validation.Classes) == len(h.classes) {
-				return append([]string{}, notices(number, own, r.validation, h.classes)...)
+			if own := s.evidenceOf(r.restored, r.state); own != nil && len(own.Validation.Classes) == len(h.founding.Classes) {
+				return append([]string{}, notices(number, own, r.validation, h.founding.Classes)...)
 			}
 		}
 	}

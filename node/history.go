@@ -11,6 +11,7 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/node/admin"
+	"consilium/node/charter"
 )
 
 // round is a state that training led to. Round 0 is the initial one.
@@ -25,12 +26,11 @@ type round struct {
 // history is derived from the chain alone, so a site that caught up from far
 // behind has the same one as those that were there.
 type history struct {
-	head    aggregate.Head
-	rounds  []round // by number; a rollback forgets those after its target
-	classes []string
-	private bool
-	alerts  []admin.Alert
-	undone  []undone
+	head     aggregate.Head
+	rounds   []round // by number; a rollback forgets those after its target
+	founding *charter.Charter
+	alerts   []admin.Alert
+	undone   []undone
 }
 
 // undone is a state that the gate found bad.
@@ -44,7 +44,7 @@ func (s *site) history(ctx context.Context) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &history{head: head, alerts: []admin.Alert{}, classes: s.founding.Classes, private: s.founding.Private()}
+	h := &history{head: head, alerts: []admin.Alert{}, founding: s.founding}
 	var previous aggregate.Entry
 	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
 		if e.Start != nil {
@@ -65,7 +65,7 @@ func (s *site) history(ctx context.Context) (*history, error) {
 // alert notes what the gate did at the height before, and forgets the rounds that it undid.
 func (h *history) alert(start *aggregate.Attested) {
 	for _, a := range start.Alerts {
-		h.alerts = append(h.alerts, describeAlert(a))
+		h.alerts = append(h.alerts, describeAlert(a, h.founding))
 		if last := len(h.rounds) - 1; a.Action == aggregate.Rollback && last > max(0, start.Round) {
 			h.undone, h.rounds = append(h.undone, undone{last, h.rounds[last].state}), h.rounds[:max(0, start.Round)+1]
 		}
@@ -96,7 +96,7 @@ func (h *history) score(e aggregate.Entry) {
 	if r.validation = fromLanes(e.Scores[aggregate.OnValidation]); len(e.Scores) <= aggregate.OnTestBest {
 		return
 	}
-	if r.test = fromLanes(e.Scores[aggregate.OnTest]); h.private {
+	if r.test = fromLanes(e.Scores[aggregate.OnTest]); h.founding.Private() {
 		r.threshold = new(r.validation.tally.Threshold())
 		r.test.tally = r.test.tally.At(*r.threshold)
 	} else if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
@@ -108,7 +108,7 @@ func (h *history) metrics(e *evaluation) *model.Metrics {
 	if e == nil {
 		return nil
 	}
-	return new(e.tally.Metrics(h.classes))
+	return new(e.metrics(h.founding))
 }
 
 func (h *history) describe(number int) admin.Round {
@@ -186,7 +186,7 @@ func (s *site) Export(ctx context.Context, which string, w io.Writer) error {
 	return m.Save(w)
 }
 
-func (s *site) model(h *history, which string) (*model.Model, error) {
+func (s *site) model(h *history, which string) (charter.Shared, error) {
 	last := len(h.rounds) - 1
 	number, err := strconv.Atoi(which)
 	switch {
@@ -210,6 +210,13 @@ func (s *site) model(h *history, which string) (*model.Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("round %d: %w", number, err)
 	}
+	if s.founding.HasTrainer() { // whose state lacks the tensors that never change
+		m, err := s.startingModel()
+		if err != nil {
+			return nil, err
+		}
+		return m, m.SetState(weights)
+	}
 	m, err := model.New(s.founding.Spec(), 0)
 	if err == nil {
 		err = m.SetState(weights)
@@ -217,7 +224,7 @@ func (s *site) model(h *history, which string) (*model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if h.private {
+	if s.founding.Private() {
 		m.StatePrivacy(s.founding.Privacy.Epsilon, s.founding.Privacy.Delta)
 	}
 	if threshold := h.rounds[number].threshold; threshold != nil {

@@ -46,12 +46,13 @@ type Settings struct {
 	Announce []string         `toml:"announce" comment:"Multiaddrs at which others reach this site, if they differ from listen."`
 	Admin    string           `toml:"admin" comment:"The loopback address of the admin API. Port 0 takes any free one."`
 	Images   data.Arrangement `toml:"images" comment:"Where the data keeps its labels and its patients. After a change, run 'consilium data reload'."`
+	Trainer  *Trainer         `toml:"trainer,omitempty" comment:"The program that trains an external model. It is told the data's path."`
 }
 
 // Check finds the mistakes in the settings that need no look at the disk.
 func (s Settings) Check() error {
 	probe := newKeys().member(s)
-	err := cmp.Or(charter.CheckAddresses(s.Listen), probe.Check(), admin.CheckAddress(s.adminAddress()), s.Images.Check())
+	err := cmp.Or(charter.CheckAddresses(s.Listen), probe.Check(), admin.CheckAddress(s.adminAddress()), s.Images.Check(), s.Trainer.check())
 	if i := slices.IndexFunc(s.Announce, unspecific.MatchString); err == nil && i >= 0 {
 		err = fmt.Errorf("others cannot dial %s; announce this site's public address or DNS name, and its port", s.Announce[i])
 	}

@@ -10,11 +10,14 @@ import (
 	"consilium/node/admin"
 )
 
-// readImages gives empty sets for a site that has none. The caller closes the source.
+var errTrainersOwn = errors.New("this federation's model is external, so only the site's trainer can read its data or run it; " +
+	"'consilium export' writes weights for load_state_dict")
+
+// readImages gives empty sets for a site that has none, or leaves them to its trainer. The caller closes the source.
 func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, error) {
 	o := spec.DataOptions()
 	o.GroupColumn = h.groupColumn
-	if h.settings.Data == "" {
+	if h.settings.Data == "" || h.founding.HasTrainer() {
 		none := data.NewSet(o)
 		return &data.Source{Train: none, Validation: none, Test: none, All: none}, nil
 	}
@@ -40,6 +43,9 @@ func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 }
 
 func (h *home) requireImages(ctx context.Context, spec model.Spec) (*data.Source, error) {
+	if h.founding.HasTrainer() {
+		return nil, errTrainersOwn
+	}
 	if h.settings.Data == "" {
 		return nil, fmt.Errorf("%s has no images; name them as data in %s", h.self.Name, h.path(siteFile))
 	}
@@ -70,10 +76,11 @@ func TrainAlone(ctx context.Context, dir string, read func(admin.Images), progre
 	}
 	defer func() { err = errors.Join(err, images.Close()) }()
 	read(describeImages(images))
-	m, err := h.startingModel()
+	start, err := h.startingModel()
 	if err != nil {
 		return nil, nil, err
 	}
+	m := start.(*model.Model)
 	finished := func(round int, loss float64) { progress(round, h.founding.Rounds, loss) }
 	if err := h.founding.TrainApart(ctx, m, h.self.Name, images, nil, finished); err != nil {
 		return nil, nil, err
@@ -107,6 +114,10 @@ func (s *site) reread(ctx context.Context) (*data.Source, error) {
 
 // Reload fills the cache, so that the node's next start is quick.
 func (s *site) Reload(ctx context.Context) (admin.Images, error) {
+	if s.founding.HasTrainer() {
+		count, err := s.runTrainerOnce(ctx)
+		return trainersImages(count, false), err
+	}
 	images, err := s.reread(ctx)
 	if err != nil {
 		return admin.Images{}, err
@@ -119,6 +130,9 @@ func (s *site) Reload(ctx context.Context) (admin.Images, error) {
 func (n *Node) Reload(ctx context.Context) (admin.Images, error) {
 	n.reloading.Lock() // so that an earlier reading cannot replace a later one
 	defer n.reloading.Unlock()
+	if n.founding.HasTrainer() {
+		return n.restartTrainer(ctx)
+	}
 	images, err := n.reread(ctx)
 	if err != nil {
 		return admin.Images{}, err

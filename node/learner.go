@@ -71,10 +71,12 @@ func checkMemory(c *charter.Charter, d *data.Source) error {
 
 func (b *builtIn) trainCount() int { return b.data.Train.Len() }
 
-func (b *builtIn) reseed() {
+func (b *builtIn) reseed() { b.trainer.Reseed(secretSeed()) }
+
+func secretSeed() uint64 {
 	var secret [8]byte
 	_, _ = rand.Read(secret[:]) // it never fails
-	b.trainer.Reseed(binary.BigEndian.Uint64(secret[:]))
+	return binary.BigEndian.Uint64(secret[:])
 }
 
 func (b *builtIn) correct(drift []float32) { b.trainer.Correct(drift) }

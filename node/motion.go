@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -171,7 +172,7 @@ func (n *Node) draft(r admin.Request, target *store.Checkpoint) (motion aggregat
 			err = fmt.Errorf("%s is fixed for the life of a federation; use 'consilium extend' for more rounds, and a new charter for the rest", key.Key)
 		}
 		motion.Setting = key.Key + "=" + key.Value
-		return motion, nil, err
+		return motion, nil, cmp.Or(err, settings.CheckUse(key.Key))
 	case aggregate.Rollback:
 		motion.Number, motion.Pause, motion.State = r.Number, r.Pause, target.Hash
 	default:

@@ -14,6 +14,7 @@ import (
 	"consilium/aggregate"
 	"consilium/gossip"
 	"consilium/model/data"
+	"consilium/model/external"
 	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/charter"
@@ -27,6 +28,8 @@ type Node struct {
 	stopAdmin  func() error
 	view       atomic.Pointer[view] // nil while the node starts
 	asking     atomic.Pointer[asking]
+	trainer    atomic.Pointer[external.Trainer] // nil unless the site runs one
+	trainerLog trainerLog
 	calls      chan func() error // run by the loop
 
 	// Owned by the loop.
@@ -92,6 +95,9 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 	if err := n.awaitPretrained(ctx); err != nil {
 		return nil, err
 	}
+	if err := n.startTrainer(ctx); err != nil {
+		return nil, err
+	}
 	if err := n.resume(); err != nil {
 		return nil, err
 	}
@@ -149,7 +155,9 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if err != nil {
 		return err
 	}
-	if n.learner, err = n.newLearner(rules, n.images, plan); err != nil {
+	if rules.HasTrainer() {
+		n.learner = &outside{trainer: n.trainer.Load(), rules: rules, site: n.self.Name}
+	} else if n.learner, err = n.newLearner(rules, n.images, plan); err != nil {
 		return err
 	}
 	count := n.learner.trainCount()
@@ -170,10 +178,13 @@ func (n *Node) publish() *view {
 	return v
 }
 
-// Close releases the network, the images, the store and the home. Run must have returned.
+// Close ends the trainer, and releases the network, the images, the store and the home. Run must have returned.
 func (n *Node) Close() (err error) {
 	if n.stopAdmin != nil {
 		err = n.stopAdmin()
+	}
+	if trainer := n.trainer.Load(); trainer != nil {
+		trainer.Close()
 	}
 	if n.network != nil {
 		err = errors.Join(err, n.network.Close())

@@ -34,12 +34,14 @@ func (s *site) ModelCard(ctx context.Context) (card admin.ModelCard, err error) 
 	if err != nil {
 		return card, err
 	}
-	card = admin.ModelCard{Classes: rules.Classes, Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []model.Curve{}}
+	card = admin.ModelCard{Classes: append([]string{}, rules.Classes...), Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []model.Curve{}}
 	for _, m := range rules.Members {
 		card.Members = append(card.Members, m.Name)
 	}
 	for _, key := range rules.Keys() {
-		card.Settings[key.Key] = key.Value
+		if rules.CheckUse(key.Key) == nil {
+			card.Settings[key.Key] = key.Value
+		}
 	}
 	if test := h.rounds[len(h.rounds)-1].test; test != nil {
 		card.ROC = test.tally.ROC(rules.Classes)
@@ -59,15 +61,15 @@ func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
 		for i := 0; e != nil && i < len(e.Probe); i++ {
 			p := e.Probe[i]
 			small, err := png.Decode(bytes.NewReader(p.Picture))
-			if err != nil || !p.Map.Sound() || max(p.Label, p.Map.Class) >= len(h.classes) || p.Label < 0 {
+			if err != nil || !p.Map.Sound() || max(p.Label, p.Map.Class) >= len(h.founding.Classes) || p.Label < 0 {
 				continue
 			}
 			picture := imaging.Resize(small, probeSide, probeSide, imaging.Linear)
 			at := slices.IndexFunc(all, func(other admin.Probed) bool { return other.Name == p.Name })
 			if at < 0 {
-				at, all = len(all), append(all, admin.Probed{Name: p.Name, Label: h.classes[p.Label], Picture: encodePNG(picture)})
+				at, all = len(all), append(all, admin.Probed{Name: p.Name, Label: h.founding.Classes[p.Label], Picture: encodePNG(picture)})
 			}
-			shown := describeMap(p.Map, picture, h.classes)
+			shown := describeMap(p.Map, picture, h.founding.Classes)
 			shown.Round, shown.Undone = number, undone
 			all[at].Maps = append(all[at].Maps, shown)
 		}
@@ -103,6 +105,9 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	if err != nil {
 		return shown, err
 	}
+	if rules.HasTrainer() {
+		return shown, errTrainersOwn
+	}
 	picture, err := s.readUpload(file, rules.Spec().DataOptions())
 	if err != nil {
 		return shown, err
@@ -111,13 +116,13 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	if err != nil {
 		return shown, err
 	}
-	e, err := xai.Explain(m, picture, -1, rules.Explain.Method)
+	e, err := xai.Explain(m.(*model.Model), picture, -1, rules.Explain.Method)
 	if err != nil {
 		return shown, err
 	}
 	bounds := picture.Bounds()
 	scale := float64(min(max(bounds.Dx(), bounds.Dy(), 2*probeSide), uploadSide)) / float64(max(bounds.Dx(), bounds.Dy()))
-	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.classes)
+	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.founding.Classes)
 	shown.Round = len(h.rounds) - 1
 	return shown, nil
 }

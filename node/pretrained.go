@@ -19,7 +19,10 @@ const weightsPage = 4 << 20
 const lacksWeights = "this site has no sound copy of the charter's pretrained weights; put the file beside the charter and run 'consilium join' again. " +
 	"A site that has no model yet also gets it from a member, by 'consilium run'"
 
-var errOtherWeights = errors.New("its copy of the weights is damaged")
+var (
+	errNoStart      = errors.New(lacksWeights)
+	errOtherWeights = errors.New("its copy of the weights is damaged")
+)
 
 // weightsEntry is a pretrained file's name within a home or a backup.
 func weightsEntry(hash string) string { return weightsDir + "/" + hash + ".safetensors" }
@@ -52,15 +55,15 @@ func LacksWeights(dir string) bool {
 }
 
 // startingModel is the charter's model before the first round.
-func (h *home) startingModel() (*model.Model, error) {
+func (h *home) startingModel() (charter.Shared, error) {
 	if len(h.missingWeights()) > 0 {
-		return nil, errors.New(lacksWeights)
+		return nil, errNoStart
 	}
 	var paths []string
 	for _, hash := range h.founding.Pretrained() {
 		paths = append(paths, h.weightsPath(hash))
 	}
-	return h.founding.Start(paths...)
+	return h.founding.Begin(paths...)
 }
 
 // keepWeights puts in the home what fill writes, if it has the hash.

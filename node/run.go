@@ -38,12 +38,16 @@ type loop struct {
 	errands    errands
 	leaveAt    time.Time
 	scoredRuin bool // owned by the work
+
+	trainerFailures int // those logged
 }
 
 // Run takes part in the federation until ctx ends, the site is removed, or it
 // cannot go on. A node that is done keeps serving, and a motion can revive it.
 func (n *Node) Run(ctx context.Context, options Options) error {
 	l := &loop{Node: n, Options: options, errands: errands{stepped: time.Now()}}
+	n.trainerLog.listen(options.Note)
+	defer n.trainerLog.listen(nil)
 	defer l.work.stop()
 	defer l.errands.stop()
 	timer := time.NewTimer(0)
@@ -97,6 +101,7 @@ func (l *loop) advance(ctx context.Context) (wake time.Time, err error) {
 	if err := l.takeReloaded(); err != nil {
 		return wake, err
 	}
+	l.watchTrainer()
 	effects, err := l.machine.Advance(time.Now())
 	if err != nil {
 		return wake, err

@@ -15,6 +15,7 @@ type evaluation struct {
 	explained xai.Scores
 	// The training that followed the scoring: the summed loss in lossUnits, and its images.
 	trainLoss, trainCount int64
+	extra                 []int64   // the lanes that only this kind of model has
 	own                   *evidence // in no lane
 }
 
@@ -49,6 +50,7 @@ func (e *evaluation) lanes() aggregate.Scores {
 	for _, sum := range e.sums() {
 		s.Sums = append(s.Sums, *sum)
 	}
+	s.Sums = append(s.Sums, e.extra...)
 	return s
 }
 
@@ -59,5 +61,6 @@ func fromLanes(s aggregate.Scores) *evaluation {
 			*sum = s.Sums[i]
 		}
 	}
+	e.extra = s.Sums[min(len(s.Sums), len(e.sums())):]
 	return e
 }

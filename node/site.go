@@ -34,13 +34,11 @@ type site struct {
 // that means its store was lost, and with it votes that it may have sent.
 func openSite(ctx context.Context, h *home, joining bool) (_ *site, err error) {
 	s := &site{home: h, federation: h.founding.Hash()}
-	tensors, err := h.founding.Spec().Tensors()
+	tensors, err := h.founding.Tensors()
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range tensors {
-		s.tensors = append(s.tensors, topk.Tensor{Len: t.Len, Statistic: t.Statistic, Frozen: t.Frozen, Shape: t.Shape})
-	}
+	s.setTensors(tensors)
 	if s.lock, err = lockHome(ctx, h.dir); err != nil {
 		return nil, err
 	}
@@ -58,6 +56,13 @@ func openSite(ctx context.Context, h *home, joining bool) (_ *site, err error) {
 	return s, s.begin(joining)
 }
 
+func (s *site) setTensors(tensors []model.Tensor) {
+	s.tensors = nil
+	for _, t := range tensors {
+		s.tensors = append(s.tensors, topk.Tensor{Len: t.Len, Statistic: t.Statistic, Frozen: t.Frozen, Shape: t.Shape})
+	}
+}
+
 // Close releases the store and the home.
 func (s *site) Close() (err error) {
 	if s.store != nil {
@@ -71,8 +76,8 @@ func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
 		Federation: s.federation, Members: rules.Keyring(), Rounds: rules.Rounds, Seed: uint64(rules.Seed),
 		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors,
 		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
-		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()),
-		Merit: func(s aggregate.Scores) float64 { return fromLanes(s).tally.Metrics(rules.Classes).MacroF1 },
+		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()) + extraLanes(rules),
+		Merit: func(s aggregate.Scores) float64 { return fromLanes(s).merit(rules).Value },
 		Trust: trustRules(rules), Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
 	}
 	if rules.Strategy.Name == "fedavgm" {

@@ -66,6 +66,9 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 			traffic := a.network.Traffic()
 			status.Problem, status.BytesSent, status.BytesReceived = a.problem, traffic.Sent, traffic.Received
 		}
+		if n.trainer.Load() != nil {
+			status.Why = "The node is waiting for its trainer to start."
+		}
 		return status, err
 	}
 	if status.Phase != "removed" {
@@ -78,6 +81,7 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	traffic := v.network.Traffic()
 	status.Problem, status.UpdateBytes = v.problem, v.updateBytes
 	status.BytesSent, status.BytesReceived = v.earlier.Sent+traffic.Sent, v.earlier.Received+traffic.Received
+	n.describeTrainer(&status)
 	status.Dropped = addCounts(v.earlier.Dropped, traffic.Dropped)
 	return status, err
 }

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"consilium/aggregate"
-	"consilium/model"
 	"consilium/node/admin"
 	"consilium/node/charter"
 )
@@ -17,8 +16,8 @@ func trustRules(rules *charter.Charter) aggregate.Trust {
 		if !rules.Private() { // or a liar could blind the gate by claiming noise
 			e.tally.Variance, e.explained.Variance = 0, 0
 		}
-		if metrics := e.tally.Metrics(rules.Classes); metrics.Legible() {
-			accuracy = aggregate.Reading{Known: true, Value: metrics.MacroF1, Variance: macroF1Variance(metrics), AUC: metrics.AUC}
+		if merit := e.merit(rules); merit.Known {
+			accuracy = merit
 		}
 		if x := e.explained; x.Legible() {
 			summary, count := x.Summary(), float64(x.Count)
@@ -33,27 +32,21 @@ func trustRules(rules *charter.Charter) aggregate.Trust {
 	return trust
 }
 
-// macroF1Variance takes each class's F1 for a share of that class's images, pulled a little towards
-// one half so that a perfect score on a few images is not certain. All CPUs must agree on it.
-func macroF1Variance(m model.Metrics) float64 {
-	var sum, classes float64
-	for i, class := range m.Classes {
-		if images := float64(m.Images(i)); images > 0 {
-			share := (float64(class.F1*images) + 1) / (images + 2)
-			sum += float64(float64(share*(1-share))/images) + float64(m.Noise*m.Noise)/float64(images*images)
-			classes++
-		}
+func describeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
+	if i := rules.BestMean(); i >= 0 && a.Score == aggregate.Accuracy {
+		mean := rules.Means()[i]
+		a.Score, a.From, a.To = mean.Name, mean.At(a.From), mean.At(a.To)
 	}
-	return sum / max(1, float64(classes*classes))
-}
-
-func describeAlert(a aggregate.Alert) admin.Alert {
+	moved := "fell"
+	if a.To > a.From {
+		moved = "rose"
+	}
 	did := map[string]string{
 		aggregate.Warn: "The run goes on.", aggregate.Pause: "The gate paused the run.", aggregate.Rollback: "The gate undid that round.",
 	}[a.Action]
 	return admin.Alert{
 		Round: a.Round, Score: a.Score, From: a.From, To: a.To, Action: a.Action,
-		Text: fmt.Sprintf("After round %d, validation %s fell from %.3f to %.3f. %s", a.Round, a.Score, a.From, a.To, did),
+		Text: fmt.Sprintf("After round %d, validation %s %s from %.3f to %.3f. %s", a.Round, a.Score, moved, a.From, a.To, did),
 	}
 }
 

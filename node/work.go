@@ -10,9 +10,6 @@ import (
 	"consilium/model"
 )
 
-// ruinedLoss on validation is far above any model that merely guesses.
-const ruinedLoss = 10
-
 type result struct {
 	work    aggregate.Work
 	trained []float32
@@ -61,7 +58,7 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, private bool) ([]
 		}
 	})
 	// A shared model too ruined to train on must still be scored, or the gate would never hear of it.
-	ruined := errors.Is(err, model.ErrNotFinite) && e.own != nil && e.own.Validation.Loss > ruinedLoss && work.Watch.Round > 0
+	ruined := errors.Is(err, model.ErrNotFinite) && e.ruined(l.founding) && work.Watch.Round > 0
 	if ruined && !l.scoredRuin {
 		l.scoredRuin = true
 		return work.Weights, []aggregate.Scores{e.lanes()}, nil

@@ -6,7 +6,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"consilium/model"
-	"consilium/model/data"
 	"consilium/node/charter"
 )
 
@@ -17,42 +16,17 @@ type baseline func(ctx context.Context, s *simulation, c *charter.Charter, scrat
 var baselines = map[string]baseline{"pooled": pooled, "alone": alone, "dense": dense}
 
 func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
-	return s.trainApart(ctx, "pooled", c, []*data.Source{s.source})
+	progress := s.watcher.track("pooled", c.Rounds, []int{1})
+	return s.testApart(ctx, c, everyone, func(round int, done float64) { progress(0, round, done) })
 }
 
+// alone returns the mean of the sites' metrics.
 func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
-	return s.trainApart(ctx, "alone", c, s.shares)
-}
-
-func dense(ctx context.Context, s *simulation, c *charter.Charter, scratch string) (model.Metrics, error) {
-	settings := s.Settings
-	settings.Exchange.Density = 1
-	run, err := s.federate(ctx, "dense", scratch, settings)
-	if err != nil {
-		return model.Metrics{}, err
-	}
-	return s.test(ctx, run.model)
-}
-
-// trainApart trains one model on each source, and returns the mean of their metrics.
-func (s *simulation) trainApart(ctx context.Context, name string, c *charter.Charter, sources []*data.Source) (model.Metrics, error) {
-	var counts []int
-	for _, source := range sources {
-		counts = append(counts, source.Train.Len())
-	}
-	progress := s.watcher.track(name, c.Rounds, counts)
-	metrics := make([]model.Metrics, len(sources))
+	progress, metrics := s.watcher.track("alone", c.Rounds, s.counts), make([]model.Metrics, s.Sites)
 	group, ctx := errgroup.WithContext(ctx)
-	for i, source := range sources {
-		group.Go(func() error {
-			m, err := c.Start(s.Settings.InitFiles()...)
-			if err != nil {
-				return err
-			}
-			if err := c.TrainApart(ctx, m, siteName(i), source, func(round int, done float64) { progress(i, round, done) }, nil); err != nil {
-				return err
-			}
-			metrics[i], err = s.test(ctx, m)
+	for site := range s.Sites {
+		group.Go(func() (err error) {
+			metrics[site], err = s.testApart(ctx, c, site, func(round int, done float64) { progress(site, round, done) })
 			return err
 		})
 	}
@@ -60,4 +34,24 @@ func (s *simulation) trainApart(ctx context.Context, name string, c *charter.Cha
 		return model.Metrics{}, err
 	}
 	return model.MeanMetrics(metrics), nil
+}
+
+func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch string) (model.Metrics, error) {
+	settings := s.Settings
+	settings.Exchange.Density = 1
+	run, err := s.federate(ctx, "dense", scratch, settings)
+	if err != nil {
+		return model.Metrics{}, err
+	}
+	metrics, _, err := s.kind.test(ctx, run.model)
+	return metrics, err
+}
+
+func (s *simulation) testApart(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (model.Metrics, error) {
+	m, err := s.kind.trainApart(ctx, c, site, progress)
+	if err != nil {
+		return model.Metrics{}, err
+	}
+	metrics, _, err := s.kind.test(ctx, m)
+	return metrics, err
 }

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"consilium/model"
 	"consilium/node"
 	"consilium/node/admin"
@@ -31,7 +33,7 @@ func siteName(i int) string { return fmt.Sprintf("site-%d", i+1) }
 type finishedRun struct {
 	charter  *charter.Charter
 	weights  []byte // the last model, as a safetensors file
-	model    *model.Model
+	model    charter.Shared
 	statuses []admin.Status // by site
 	report   admin.Report   // the first site's
 	roc      []model.Curve
@@ -40,24 +42,29 @@ type finishedRun struct {
 // federate runs a federation to its end, with each site's home under dir.
 func (s *simulation) federate(ctx context.Context, name, dir string, settings charter.Settings) (_ *finishedRun, err error) {
 	run := new(finishedRun)
-	run.charter, err = found(ctx, dir, settings, s.source.Train.Classes(), len(s.shares), func(int) node.Settings {
-		return node.Settings{Listen: []string{"/ip4/127.0.0.1/tcp/0"}}
-	})
+	run.charter, err = s.found(ctx, dir, settings, func(_ int, site *node.Settings) { site.Listen = []string{"/ip4/127.0.0.1/tcp/0"} })
 	if err != nil {
 		return nil, err
 	}
-	var nodes []*node.Node
+	nodes := make([]*node.Node, s.Sites)
 	defer func() {
 		for _, n := range nodes {
-			err = errors.Join(err, n.Close())
+			if n != nil {
+				err = errors.Join(err, n.Close())
+			}
 		}
 	}()
-	for i, share := range s.shares {
-		n, err := node.Open(ctx, filepath.Join(dir, siteName(i)), share)
-		if err != nil {
-			return nil, err
-		}
-		nodes = append(nodes, n)
+	var opening errgroup.Group // since a trainer takes seconds to start
+	for i := range nodes {
+		opening.Go(func() (err error) {
+			if nodes[i], err = node.Open(ctx, filepath.Join(dir, siteName(i)), s.imagesFor(i)); err != nil {
+				return err
+			}
+			return s.checkTrainerAt(ctx, i, nodes[i])
+		})
+	}
+	if err := opening.Wait(); err != nil {
+		return nil, err
 	}
 	if err := connect(ctx, nodes); err != nil {
 		return nil, err
@@ -66,13 +73,19 @@ func (s *simulation) federate(ctx context.Context, name, dir string, settings ch
 		return nil, err
 	}
 	// Only drawings go in a report unasked.
-	if run.report, err = admin.Gather(ctx, nodes[0], s.Data == ""); err != nil {
+	if run.report, err = admin.Gather(ctx, nodes[0], s.synthetic()); err != nil {
 		return nil, err
 	}
-	return run, run.gather(ctx, nodes, filepath.Join(filepath.Dir(dir), name+".safetensors"))
+	// The model that is tested is the very file that a user gets.
+	exported := filepath.Join(filepath.Dir(dir), name+".safetensors")
+	if err := run.gather(ctx, nodes, exported); err != nil {
+		return nil, err
+	}
+	run.model, err = s.kind.load(exported)
+	return run, err
 }
 
-func (r *finishedRun) gather(ctx context.Context, nodes []*node.Node, scratchFile string) (err error) {
+func (r *finishedRun) gather(ctx context.Context, nodes []*node.Node, exported string) error {
 	for _, n := range nodes {
 		status, err := n.Status(ctx)
 		if err != nil {
@@ -80,32 +93,31 @@ func (r *finishedRun) gather(ctx context.Context, nodes []*node.Node, scratchFil
 		}
 		r.statuses = append(r.statuses, status)
 	}
-	// The model that is tested is the very file that a user gets.
 	var file bytes.Buffer
 	if err := nodes[0].Export(ctx, "last", &file); err != nil {
 		return err
 	}
 	r.weights = file.Bytes()
-	if err := os.WriteFile(scratchFile, r.weights, 0o600); err != nil {
-		return err
-	}
-	r.model, err = model.Load(scratchFile)
-	return err
+	return os.WriteFile(exported, r.weights, 0o600)
 }
 
 // found makes the homes of a federation under dir, and joins them to a new charter.
-func found(ctx context.Context, dir string, settings charter.Settings, classes []string, sites int, own func(site int) node.Settings) (*charter.Charter, error) {
+func (s *simulation) found(ctx context.Context, dir string, settings charter.Settings, complete func(i int, site *node.Settings)) (*charter.Charter, error) {
 	var members []charter.Member
-	for i := range sites {
-		site := own(i)
+	for i := range s.Sites {
+		site, err := s.kind.furnish(i, filepath.Join(dir, siteName(i)))
+		if err != nil {
+			return nil, err
+		}
 		site.Name = siteName(i)
+		complete(i, &site)
 		member, err := node.Init(filepath.Join(dir, site.Name), site)
 		if err != nil {
 			return nil, err
 		}
 		members = append(members, member)
 	}
-	c, err := charter.New(settings, classes, members)
+	c, err := charter.New(settings, s.classes, members)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +161,7 @@ var errAllDone = errors.New("every site is done")
 func (s *simulation) runAll(ctx context.Context, name string, nodes []*node.Node) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	progress := s.watcher.track(name, s.Settings.Rounds, s.setup().TrainCounts)
+	progress := s.watcher.track(name, s.Settings.Rounds, s.counts)
 	var done atomic.Int32
 	var group sync.WaitGroup
 	for i, n := range nodes {
@@ -187,7 +199,7 @@ func (s *simulation) runAll(ctx context.Context, name string, nodes []*node.Node
 func stuck(step node.Step) error {
 	next := "Raise exchange.round_timeout if the sites need longer to train."
 	if len(step.Abstained) > 0 {
-		next = "If the loss is not finite, lower train.lr."
+		next = "Each site's cause is above. If the loss is not finite, lower train.lr."
 	}
 	return fmt.Errorf("round %d was void %d times in a row: %s\n%s", step.Round+1, step.Voids, step.Void, strings.Join(append(step.Abstained, next), "\n"))
 }

@@ -44,16 +44,13 @@ func (s *simulation) findNodules(ctx context.Context, m *model.Model) (*Nodules,
 
 var unsafeInName = regexp.MustCompile(`[^\pL\pN]+`)
 
-// writeHeatmaps writes the first few test images of each class under images/,
+// drawHeatmaps writes the first few test images of each class under images/,
 // and each with the model's heat map over it.
-func (s *simulation) writeHeatmaps(dir string, m *model.Model) error {
+func (s *simulation) drawHeatmaps(dir string, m *model.Model) error {
 	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o777); err != nil {
 		return err
 	}
 	set := s.source.Test
-	class := func(label int) string {
-		return fmt.Sprintf("%.20s", unsafeInName.ReplaceAllString(set.Classes()[label], "_"))
-	}
 	written := make([]int, len(set.Classes()))
 	for i := range set.Len() {
 		label := set.Label(i)
@@ -68,15 +65,19 @@ func (s *simulation) writeHeatmaps(dir string, m *model.Model) error {
 		if err != nil {
 			return err
 		}
-		name := fmt.Sprintf("%04d-%s", i, class(label))
-		if err := errors.Join(
-			writePNG(filepath.Join(dir, "images", name+".png"), picture),
-			writePNG(filepath.Join(dir, name+"-called-"+class(e.Class)+".png"), e.Overlay()),
-		); err != nil {
+		if err := s.writeHeatmap(dir, i, label, e.Class, picture, e.Overlay()); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *simulation) writeHeatmap(dir string, index, label, called int, picture, overlay image.Image) error {
+	class := func(label int) string {
+		return fmt.Sprintf("%.20s", unsafeInName.ReplaceAllString(s.classes[label], "_"))
+	}
+	name := fmt.Sprintf("%04d-%s", index, class(label))
+	return errors.Join(writePNG(filepath.Join(dir, "images", name+".png"), picture), writePNG(filepath.Join(dir, name+"-called-"+class(called)+".png"), overlay))
 }
 
 // testPicture is a phantom as it was drawn, or a user's image as the model sees it.

@@ -31,7 +31,7 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.source.Close()) }()
+	defer func() { err = errors.Join(err, s.close()) }()
 	if highest := 1<<16 - s.Sites; basePort > highest {
 		return nil, fmt.Errorf("%d sites cannot start at port %d; give a --base-port up to %d", s.Sites, basePort, highest)
 	}
@@ -44,16 +44,6 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 			return nil, fmt.Errorf("%s already holds %s, and was left alone; choose another --dir", dir, entry)
 		}
 	}
-	for _, class := range s.source.Train.Classes() {
-		if strings.ContainsAny(class, `/\`) || strings.HasPrefix(class, ".") || !filepath.IsLocal(class) {
-			return nil, fmt.Errorf("the class %q cannot name a folder; rename it with --class-map", class)
-		}
-	}
-	// A site carves a split that it lacks from its training images, and must then know their patients.
-	var arrangement data.Arrangement
-	if s.source.All.Patients() < s.source.All.Len() {
-		arrangement.Layout = "class/patient"
-	}
 	out, err := newOutput(dir)
 	if err != nil {
 		return nil, fmt.Errorf("%w; give --dir a folder that you may write to", errors.Unwrap(err))
@@ -62,15 +52,15 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 	if o.Watcher.Ready != nil {
 		o.Watcher.Ready(s.setup())
 	}
-	for i, share := range s.shares {
-		for part, set := range map[string]*data.Set{"train": share.Train, "val": share.Validation, "test": share.Test} {
-			if err := writeSet(ctx, filepath.Join(out.path(siteName(i)), dataDir, part), set, arrangement.Layout != ""); err != nil {
-				return nil, fmt.Errorf("writing the images of %s: %w; check that the disk has room", siteName(i), err)
-			}
+	var images node.Settings
+	if !s.Settings.HasTrainer() {
+		if images, err = s.writeShares(ctx, out.scratch); err != nil {
+			return nil, err
 		}
 	}
-	c, err := found(ctx, out.scratch, s.Settings, s.source.Train.Classes(), s.Sites, func(i int) node.Settings {
-		return node.Settings{Data: dataDir, Images: arrangement, Listen: []string{fmt.Sprintf("/ip4/127.0.0.1/tcp/%d", basePort+i)}}
+	c, err := s.found(ctx, out.scratch, s.Settings, func(i int, site *node.Settings) {
+		site.Data, site.Images = cmp.Or(site.Data, images.Data), images.Images
+		site.Listen = []string{fmt.Sprintf("/ip4/127.0.0.1/tcp/%d", basePort+i)}
 	})
 	if err != nil {
 		return nil, err
@@ -84,6 +74,28 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 		}
 	}
 	return c, nil
+}
+
+// writeShares puts each site's images in its home under dir, and returns the settings that read them.
+func (s *simulation) writeShares(ctx context.Context, dir string) (node.Settings, error) {
+	images := node.Settings{Data: dataDir}
+	for _, class := range s.classes {
+		if strings.ContainsAny(class, `/\`) || strings.HasPrefix(class, ".") || !filepath.IsLocal(class) {
+			return images, fmt.Errorf("the class %q cannot name a folder; rename it with --class-map", class)
+		}
+	}
+	// A site carves a split that it lacks from its training images, and must then know their patients.
+	if s.source.All.Patients() < s.source.All.Len() {
+		images.Images.Layout = "class/patient"
+	}
+	for i, share := range s.shares {
+		for part, set := range map[string]*data.Set{"train": share.Train, "val": share.Validation, "test": share.Test} {
+			if err := writeSet(ctx, filepath.Join(dir, siteName(i), dataDir, part), set, images.Images.Layout != ""); err != nil {
+				return images, fmt.Errorf("writing the images of %s: %w; check that the disk has room", siteName(i), err)
+			}
+		}
+	}
+	return images, nil
 }
 
 func writeSet(ctx context.Context, dir string, set *data.Set, byPatient bool) error {

@@ -1,6 +1,7 @@
 package testnet
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -92,7 +93,7 @@ func (o *output) publish() error {
 	return nil
 }
 
-func (s *simulation) write(out *output, run *finishedRun, result *Result) error {
+func (s *simulation) write(ctx context.Context, out *output, run *finishedRun, result *Result) error {
 	encoded, err := json.MarshalIndent(result, "", "  ")
 	if err != nil {
 		return err
@@ -101,7 +102,7 @@ func (s *simulation) write(out *output, run *finishedRun, result *Result) error 
 		os.WriteFile(out.path(modelFile), run.weights, 0o666),
 		os.WriteFile(out.path(resultFile), append(encoded, '\n'), 0o666),
 		s.writeReport(out.path(reportFile), run, result),
-		s.writeHeatmaps(out.path(heatmapsDir), run.model),
+		s.kind.writeHeatmaps(ctx, out.path(heatmapsDir), run.model),
 	); err != nil {
 		return fmt.Errorf("writing the run: %w; check that the disk has room", err)
 	}

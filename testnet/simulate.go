@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"time"
@@ -34,6 +35,7 @@ type Options struct {
 	Out         string           // empty to keep nothing
 	Force       bool             // replace a run that Out holds
 	Watcher     Watcher
+	Trainer     string // the command line of an external model's program
 }
 
 // Defaults is a new charter's settings, with the model's size and channels left to the data.
@@ -128,7 +130,7 @@ func (o Options) Check() error {
 			return fmt.Errorf("there is no comparison %q; choose from pooled, alone and dense", name)
 		}
 	}
-	if err := cmp.Or(o.Arrangement.Check(), o.Settings.Check(o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
+	if err := cmp.Or(o.checkTrainer(), o.Arrangement.Check(), o.Settings.Check(o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
 		return err
 	}
 	return o.Settings.Budget(o.Sites).Check()
@@ -137,8 +139,12 @@ func (o Options) Check() error {
 // simulation is a data set dealt out to sites.
 type simulation struct {
 	Options
-	source     *data.Source
+	kind       kind
+	source     *data.Source // nil, as shares is, where only trainers can read the data
 	shares     []*data.Source
+	classes    []string
+	counts     []int  // of each site's training images
+	scratch    string // a folder, if the kind needs one
 	siteValues []string
 	watcher    *watcher
 }
@@ -156,10 +162,8 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.source.Close()) }()
-	spec := s.Settings.Spec()
-	spec.Classes = s.source.Train.Classes()
-	if err := spec.CheckMemory(min(s.Settings.ImagesAtOnce(s.source.Train), slices.Max(s.setup().TrainCounts)), s.Sites); err != nil {
+	defer func() { err = errors.Join(err, s.close()) }()
+	if err := s.checkMemory(); err != nil {
 		return nil, err
 	}
 	out, err := newOutput(o.Out)
@@ -189,30 +193,59 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 	}
 	result.Seconds = time.Since(started).Seconds()
 	if o.Out != "" {
-		err = s.write(out, run, result)
+		err = s.write(ctx, out, run, result)
 	}
 	return result, err
 }
 
-// prepare reads and deals the images. The caller closes the source.
+// prepare reads and deals the images. The caller closes the simulation.
 func prepare(ctx context.Context, o Options) (*simulation, error) {
 	rule, err := parseSplit(o.Split)
 	if err != nil {
 		return nil, err
 	}
-	s, reading := &simulation{Options: o, watcher: &watcher{Watcher: o.Watcher}}, o.Settings.Spec().DataOptions()
-	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(o.Settings.Seed), o.Arrangement, rule.column
-	if o.Data == "" {
+	s := &simulation{Options: o, watcher: &watcher{Watcher: o.Watcher}}
+	if o.Settings.HasTrainer() {
+		err = s.prepareTrainers(ctx, rule)
+	} else {
+		err = s.prepareImages(ctx, rule)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *simulation) prepareImages(ctx context.Context, rule split) (err error) {
+	s.kind = classifier{s}
+	reading := s.Settings.Spec().DataOptions()
+	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(s.Settings.Seed), s.Arrangement, rule.column
+	if s.synthetic() {
 		reading.Size, reading.Channels = cmp.Or(reading.Size, phantomSize), cmp.Or(reading.Channels, 1)
 		s.source = phantoms(ctx, phantomCount, reading)
-	} else if s.source, err = data.Open(ctx, o.Data, reading); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(ctx.Err(), s.deal(rule)); err != nil {
-		return nil, errors.Join(err, s.source.Close())
+	} else if s.source, err = data.Open(ctx, s.Data, reading); err != nil {
+		return err
 	}
 	s.Settings.Model.Size, s.Settings.Model.Channels = s.source.Train.Size(), s.source.Train.Channels()
-	return s, nil
+	return cmp.Or(ctx.Err(), s.deal(rule))
+}
+
+func (s *simulation) synthetic() bool { return s.Data == "" && !s.Settings.HasTrainer() }
+
+func (s *simulation) close() (err error) {
+	if s.source != nil {
+		err = s.source.Close()
+	}
+	return errors.Join(err, os.RemoveAll(s.scratch))
+}
+
+func (s *simulation) checkMemory() error {
+	if s.Settings.HasTrainer() {
+		return nil
+	}
+	spec := s.Settings.Spec()
+	spec.Classes = s.classes
+	return spec.CheckMemory(min(s.Settings.ImagesAtOnce(s.source.Train), slices.Max(s.counts)), s.Sites)
 }
 
 func (s *simulation) deal(rule split) (err error) {
@@ -232,23 +265,27 @@ func (s *simulation) deal(rule split) (err error) {
 		}
 		s.Sites = len(s.siteValues)
 	}
+	s.classes = s.source.Train.Classes()
 	s.shares, err = rule.deal(s.source, s.Sites, uint64(s.Settings.Seed))
+	for _, share := range s.shares {
+		s.counts = append(s.counts, share.Train.Len())
+	}
 	return err
 }
 
 func (s *simulation) setup() Setup {
 	setup := Setup{
-		Data: s.Data, Synthetic: s.Data == "", Classes: s.source.Train.Classes(), Split: s.Split,
-		Rounds: s.Settings.Rounds, Seed: s.Settings.Seed, Model: s.Settings.Model.Name, Size: s.Settings.Model.Size,
-		Density: s.Settings.Exchange.Density, Strategy: s.Settings.Strategy.Name, ValidationCount: s.source.Validation.Len(),
-		Skipped: append([]data.Skipped{}, s.source.Skipped...), Warnings: append([]string{}, s.source.Warnings...), SiteValues: s.siteValues,
+		Data: s.Data, Synthetic: s.synthetic(), Classes: s.classes, Split: s.Split, Rounds: s.Settings.Rounds, Seed: s.Settings.Seed,
+		Model: s.Settings.Model.Name, Density: s.Settings.Exchange.Density, Strategy: s.Settings.Strategy.Name,
+		TrainCounts: slices.Clone(s.counts), Skipped: []data.Skipped{}, Warnings: []string{}, SiteValues: s.siteValues,
+	}
+	if s.source != nil {
+		setup.Size, setup.ValidationCount = s.source.Train.Size(), s.source.Validation.Len()
+		setup.Skipped, setup.Warnings = append(setup.Skipped, s.source.Skipped...), append(setup.Warnings, s.source.Warnings...)
 	}
 	if s.Settings.Private() {
 		setup.Epsilon, setup.Delta, setup.Unit = s.Settings.Privacy.Epsilon, s.Settings.Privacy.Delta, s.source.Train.Unit()
 		setup.Warnings = append(setup.Warnings, s.Settings.Budget(s.Sites).Warnings(s.source.All.Patients())...)
-	}
-	for _, share := range s.shares {
-		setup.TrainCounts = append(setup.TrainCounts, share.Train.Len())
 	}
 	return setup
 }
@@ -258,21 +295,18 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 	for i, status := range run.statuses {
 		r.UpdateBytes = max(r.UpdateBytes, status.UpdateBytes)
 		r.Sites = append(r.Sites, Site{
-			Name: status.Name, TrainCount: s.shares[i].Train.Len(), StateHash: status.StateHash,
+			Name: status.Name, TrainCount: s.counts[i], StateHash: status.StateHash,
 			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived, Epsilon: status.Epsilon, Notices: status.Notices,
 		})
+		if status.Trainer != nil {
+			r.Sites[i].TrainCount = status.Trainer.Count
+		}
 	}
 	var tally model.Tally
-	r.Test, tally, err = run.model.Evaluate(ctx, s.source.Test)
-	if run.roc = tally.ROC(r.Setup.Classes); err == nil && r.Setup.Synthetic {
-		r.Nodules, err = s.findNodules(ctx, run.model)
+	r.Test, tally, err = s.kind.test(ctx, run.model)
+	run.roc = tally.ROC(r.Setup.Classes)
+	if m, builtIn := run.model.(*model.Model); builtIn && err == nil && r.Setup.Synthetic {
+		r.Nodules, err = s.findNodules(ctx, m)
 	}
 	return err
-}
-
-// test scores a model on all sites' test images at once. The sites' own secure
-// sum has the same counts, but only a binned AUC.
-func (s *simulation) test(ctx context.Context, m *model.Model) (model.Metrics, error) {
-	metrics, _, err := m.Evaluate(ctx, s.source.Test)
-	return metrics, err
 }

@@ -65,7 +65,7 @@ func scoreImages(ctx context.Context, net network, set *data.Set, picked []int, 
 			return Scores{}, nil, err
 		}
 		f.Image = i
-		scores.add(f)
+		scores.Add(f)
 		maps = append(maps, f)
 	}
 	return scores, maps, nil
@@ -90,7 +90,8 @@ func pick(set *data.Set, images int, seed uint64) []int {
 	return picked
 }
 
-func (s *Scores) add(m Map) {
+// Add counts one more map.
+func (s *Scores) Add(m Map) {
 	deletion, faithfulness := m.DeletionAUC, m.Faithfulness
 	fixed := func(v float64) int64 { return int64(math.Round(v * scoreUnit)) }
 	if s.Count++; m.Blank() {

@@ -230,8 +230,8 @@ func TestProbeOfARealModel(t *testing.T) {
 
 func TestSummary(t *testing.T) {
 	var scores Scores
-	scores.add(Map{DeletionAUC: 0.25, Faithfulness: -0.5, IncreaseInConfidence: -0.5, Width: 2, Cells: []float32{0, 1}})
-	scores.add(Map{DeletionAUC: 0.75, Faithfulness: 0.25, Width: 2, Cells: []float32{0, 0}})
+	scores.Add(Map{DeletionAUC: 0.25, Faithfulness: -0.5, IncreaseInConfidence: -0.5, Width: 2, Cells: []float32{0, 1}})
+	scores.Add(Map{DeletionAUC: 0.75, Faithfulness: 0.25, Width: 2, Cells: []float32{0, 0}})
 	if got, want := scores.Summary(), (Summary{0.5, 0.25, -0.125, 0.375, -0.25}); got != want || scores.Blank != 1 {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

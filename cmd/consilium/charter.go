@@ -40,14 +40,20 @@ func charterNewCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(
-			need(strings.Join(*classes, ""), "no class is named; add --classes A,B,C"), need(*out, "--out is empty; name the charter's file"),
-		); err != nil {
+		if !chosen.HasTrainer() {
+			err = need(strings.Join(*classes, ""), "no class is named; add --classes A,B,C")
+		}
+		if err := errors.Join(err, need(*out, "--out is empty; name the charter's file")); err != nil {
 			return err
 		}
-		members := make([]charter.Member, len(cards))
+		members, offered := make([]charter.Member, len(cards)), make([]*charter.TrainersModel, len(cards))
 		for i, card := range cards {
-			if members[i], err = charter.ReadCard(card); err != nil {
+			if members[i], offered[i], err = charter.ReadCardWithModel(card); err != nil {
+				return err
+			}
+		}
+		if chosen.HasTrainer() && chosen.Model.Init == "" {
+			if *classes, err = startFromCard(cmd.ErrOrStderr(), &chosen, *classes, members, offered); err != nil {
 				return err
 			}
 		}
@@ -68,6 +74,21 @@ func charterNewCommand() *cobra.Command {
 		return printCharter(cmd, c, *asJSON, fmt.Sprintf("Send %s to every member, for 'consilium join'.", plain(*out)))
 	}
 	return cmd
+}
+
+// startFromCard takes the model of the first card that names one, and returns the classes.
+func startFromCard(notes io.Writer, s *charter.Settings, classes []string, members []charter.Member, offered []*charter.TrainersModel) ([]string, error) {
+	first := slices.IndexFunc(offered, func(t *charter.TrainersModel) bool { return t != nil })
+	if first < 0 {
+		return nil, errors.New(`no card names a trainer's model; make one site's home with 'consilium init --trainer "COMMAND"', or give an exported model as model.init`)
+	}
+	fmt.Fprintf(notes, "Every site will start from the weights of %s, and get them from there.\n", plain(members[first].Name))
+	for i, t := range offered {
+		if t != nil && t.Values != offered[first].Values {
+			fmt.Fprintf(notes, "Warning: the trainer of %s has another model. Once that site runs, 'consilium status' there names the tensor.\n", plain(members[i].Name))
+		}
+	}
+	return s.StartFrom(*offered[first], classes)
 }
 
 // copyWeights puts the pretrained files beside the charter, where join looks for them.
@@ -114,9 +135,13 @@ func printCharter(cmd *cobra.Command, c *charter.Charter, asJSON bool, next stri
 		for _, m := range members {
 			names = append(names, m.Name)
 		}
-		return printJSON(w, map[string]any{"federation": fmt.Sprintf("%x", c.Hash()), "members": names, "classes": c.Classes, "epsilon": epsilon, "delta": delta})
+		return printJSON(w, map[string]any{"federation": fmt.Sprintf("%x", c.Hash()), "members": names, "classes": append([]string{}, c.Classes...), "epsilon": epsilon, "delta": delta})
 	}
-	fmt.Fprintf(w, "Federation %.16x trains a %s at %d px on the classes %s.\n", c.Hash(), c.Model.Name, c.Model.Size, plain(strings.Join(c.Classes, ", ")))
+	if c.HasTrainer() {
+		fmt.Fprintf(w, "Federation %.16x trains the model of each site's own trainer, and picks the best by %s. Classes: %s.\n", c.Hash(), c.External.Best, plain(listOr(c.Classes, "none")))
+	} else {
+		fmt.Fprintf(w, "Federation %.16x trains a %s at %d px on the classes %s.\n", c.Hash(), c.Model.Name, c.Model.Size, plain(strings.Join(c.Classes, ", ")))
+	}
 	if c.Private() {
 		fmt.Fprintf(w, "By joining, a site consents to spend up to ε = %g at δ = %g for each %s.\nNo motion can raise that.\n", c.Privacy.Epsilon, c.Privacy.Delta, privacy.Unit)
 	} else {

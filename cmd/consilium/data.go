@@ -163,6 +163,10 @@ func dataReloadCommand() *cobra.Command {
 		if images.Running {
 			when = "from its next round"
 		}
+		if images.ByTrainer {
+			fmt.Fprintf(w, "The trainer has %d cases to train on. The node uses them %s.\n", images.Train, when)
+			return
+		}
 		fmt.Fprintf(w, "Images to train on: %d, to validate: %d, to test: %d. The node uses them %s.\n", images.Train, images.Validation, images.Test, when)
 	})
 }

@@ -23,7 +23,7 @@ func exportCommand() *cobra.Command {
 		Args:    noArguments,
 	}
 	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
-	round := cmd.Flags().String("round", "last", "the `ROUND`: last, best (by validation macro-F1) or a number")
+	round := cmd.Flags().String("round", "last", "the `ROUND`: last, best (on validation) or a number")
 	out := cmd.Flags().String("out", "", "the model `FILE` to write")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if _, err := strconv.Atoi(*round); err != nil && *round != "best" && *round != "last" {

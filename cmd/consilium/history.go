@@ -3,12 +3,14 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"consilium/model"
 	"consilium/node/admin"
 )
 
@@ -26,21 +28,23 @@ const noRounds = "No round has finished yet; 'consilium status' says what the si
 func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "history", Short: "List the finished rounds, with the federation's validation scores"}
 	return asking(cmd, "history", admin.Site.History, func(w io.Writer, history []admin.Round) {
-		rows := [][]string{{"round", "state", "loss", "accuracy", "macro-F1", "faithfulness", "sites"}}
+		var validations []*model.Metrics
 		for _, r := range history {
-			loss, accuracy, f1, faithfulness := "-", "-", "-", "-"
+			validations = append(validations, r.Validation)
+		}
+		names, scores := scoreColumns(validations)
+		rows := [][]string{slices.Concat([]string{"round", "state", "loss"}, names, []string{"faithfulness", "sites"})}
+		for _, r := range history {
+			loss, faithfulness := "-", "-"
 			if r.TrainLoss > 0 {
 				loss = threePlaces(r.TrainLoss)
-			}
-			if legible(r.Validation) {
-				accuracy, f1 = threePlaces(r.Validation.Accuracy), threePlaces(r.Validation.MacroF1)
 			}
 			if r.Faithfulness != nil {
 				faithfulness = fmt.Sprintf("%+.3f", *r.Faithfulness)
 			}
-			rows = append(rows, []string{
-				strconv.Itoa(r.Round), fmt.Sprintf("%.12s", r.StateHash), loss, accuracy, f1, faithfulness, listOr(r.Roster, "-"),
-			})
+			rows = append(rows, slices.Concat(
+				[]string{strconv.Itoa(r.Round), fmt.Sprintf("%.12s", r.StateHash), loss}, scores(r.Validation), []string{faithfulness, listOr(r.Roster, "-")},
+			))
 		}
 		printRows(w, rows, noRounds)
 		for _, r := range history {
@@ -56,14 +60,14 @@ func checkpointsCommand() *cobra.Command {
 	return asking(cmd, "checkpoints", admin.Site.Checkpoints, func(w io.Writer, checkpoints []admin.Checkpoint) {
 		rows := [][]string{{"round", "state", "test accuracy", "best on validation"}}
 		for _, c := range checkpoints {
-			accuracy, best := "-", "-"
-			if legible(c.Test) {
-				accuracy = threePlaces(c.Test.Accuracy)
+			score, best := "-", "-"
+			if scores := leading(c.Test); len(scores) > 0 {
+				rows[0][2], score = "test "+scores[0].Name, threePlaces(scores[0].Value)
 			}
 			if c.Best {
 				best = "best"
 			}
-			rows = append(rows, []string{strconv.Itoa(c.Round), fmt.Sprintf("%.12s", c.StateHash), accuracy, best})
+			rows = append(rows, []string{strconv.Itoa(c.Round), fmt.Sprintf("%.12s", c.StateHash), score, best})
 		}
 		printRows(w, rows, noRounds)
 	})

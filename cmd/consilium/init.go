@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"consilium/node"
@@ -30,12 +31,18 @@ func initCommand() *cobra.Command {
 	flags.StringSliceVar(&s.Listen, "listen", nil, "a `MULTIADDR` to listen on; may be repeated (default none: the site only dials out)")
 	flags.StringSliceVar(&s.Announce, "announce", nil, "the `MULTIADDR` at which others reach this site, if it is not --listen; may be repeated")
 	flags.StringVar(&s.Admin, "admin", "", "the loopback `HOST:PORT` of the admin API (default: any free port of 127.0.0.1)")
+	trainer := flags.String("trainer", "", trainerHelp)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if err := need(s.Name, "the site has no name; add --name NAME"); err != nil {
 			return err
 		}
 		if slices.Equal(s.Listen, []string{"none"}) {
 			s.Listen = nil
+		}
+		if flags.Changed("trainer") {
+			if s.Trainer, err = node.NewTrainer(*trainer); err != nil {
+				return usageError(err)
+			}
 		}
 		if err := s.Check(); err != nil {
 			return usageError(err)
@@ -56,18 +63,34 @@ func initCommand() *cobra.Command {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Warning: others cannot dial a --listen address of 0.0.0.0, :: or port 0, so the card gives none.\n"+
 				"Put the public address in announce in site.toml, and in addresses in card.toml.")
 		}
+		if s.Trainer != nil {
+			offerModel(cmd, *home)
+		}
 		card, w := filepath.Join(*home, "card.toml"), cmd.OutOrStdout()
 		if *asJSON {
 			return printJSON(w, map[string]any{"name": self.Name, "home": *home, "card": card, "addresses": append([]string{}, self.Addresses...)})
 		}
 		printMembers(w, self)
-		if s.Data == "" {
+		if s.Data == "" && s.Trainer == nil {
 			fmt.Fprintln(w, "\nIt has no images, so it will only relay and vote.")
 		}
 		fmt.Fprintf(w, "\nSend %s to whoever writes the charter; it holds no secret.\nThen run 'consilium join' with the charter that comes back.\n", plain(card))
 		return nil
 	}
 	return cmd
+}
+
+// offerModel only warns of a failure, since one card with a model is enough for a charter.
+func offerModel(cmd *cobra.Command, home string) {
+	notes := cmd.ErrOrStderr()
+	fmt.Fprintln(notes, "Asking the trainer for its model.")
+	offered, err := node.OfferModel(cmd.Context(), home)
+	if err != nil {
+		fmt.Fprintf(notes, "Warning: %s\nThe card names no model, so a charter must take it from another. The command can be mended in site.toml.\n", err)
+		return
+	}
+	fmt.Fprintf(notes, "The card names the trainer's model, of %s shared values. If the charter starts from it, every member gets those first weights.\n",
+		humanize.Comma(int64(offered.Values)))
 }
 
 func joinCommand() *cobra.Command {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/model"
+	"consilium/model/external"
 	"consilium/node/charter"
 )
 
@@ -42,7 +43,7 @@ func modelsCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"models": entries})
 		}
-		printTable(cmd.OutOrStdout(), rows)
+		printTable(cmd.OutOrStdout(), append(rows, []string{external.Name, "-", "your own PyTorch model, trained by the program that --trainer names"}))
 		return nil
 	}
 	return cmd

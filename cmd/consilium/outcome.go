@@ -1,14 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"consilium/model"
+	"consilium/model/external"
 	"consilium/testnet"
 )
 
@@ -16,13 +19,13 @@ func dataName(s testnet.Setup) string {
 	if s.Synthetic {
 		return "synthetic lung phantoms"
 	}
-	return plain(s.Data)
+	return cmp.Or(plain(s.Data), "the trainer's own data")
 }
 
 // printSummary says how good the model is, against what, and at how many bytes.
 func printSummary(w io.Writer, r *testnet.Result, out string) {
 	fmt.Fprintf(w, "\n%d sites trained one %s (%s parameters) on %s,\nin %d rounds with no server. It took %.0f s.\n",
-		len(r.Sites), r.Setup.Model, humanize.Comma(int64(r.Parameters)), dataName(r.Setup), len(r.History), r.Seconds)
+		len(r.Sites), strings.Replace(r.Setup.Model, external.Name, "external model", 1), humanize.Comma(int64(r.Parameters)), dataName(r.Setup), len(r.History), r.Seconds)
 	hash := r.Sites[0].StateHash
 	if slices.ContainsFunc(r.Sites, func(s testnet.Site) bool { return s.StateHash != hash }) {
 		fmt.Fprintln(w, "The sites ended on DIFFERENT states. This is a bug; please report it.")
@@ -66,9 +69,22 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 }
 
 func printComparison(w io.Writer, r *testnet.Result) {
-	rows := [][]string{{fmt.Sprintf("On %s held-out images", humanize.Comma(int64(r.Test.Count))), "accuracy", "AUC", "macro-F1"}}
+	rows := [][]string{{fmt.Sprintf("On %s held-out images", humanize.Comma(int64(r.Test.Count)))}}
+	if r.Test.Classifies() {
+		rows[0] = append(rows[0], "accuracy", "AUC", "macro-F1")
+	}
+	for _, score := range r.Test.Others() {
+		rows[0] = append(rows[0], score.Name)
+	}
 	add := func(name string, m model.Metrics) {
-		rows = append(rows, []string{"  " + name, threePlaces(m.Accuracy), aucText(m), threePlaces(m.MacroF1)})
+		row := []string{"  " + name}
+		if r.Test.Classifies() {
+			row = append(row, threePlaces(m.Accuracy), aucText(m), threePlaces(m.MacroF1))
+		}
+		for _, score := range m.Others() {
+			row = append(row, threePlaces(score.Value))
+		}
+		rows = append(rows, row)
 	}
 	add("this federation", r.Test)
 	for _, other := range [][2]string{
@@ -80,7 +96,10 @@ func printComparison(w io.Writer, r *testnet.Result) {
 			add(other[1], m)
 		}
 	}
-	printTable(w, append(rows, []string{"  always naming the commonest class", threePlaces(r.Test.MajorityAccuracy), "-", "-"}))
+	if r.Test.Classifies() {
+		rows = append(rows, []string{"  always naming the commonest class", threePlaces(r.Test.MajorityAccuracy), "-", "-"})
+	}
+	printTable(w, rows)
 }
 
 func printCost(w io.Writer, r *testnet.Result) {

@@ -12,6 +12,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/external"
 	"consilium/node/charter"
 )
 
@@ -25,7 +26,15 @@ type outFile struct {
 }
 
 func modelFile(path string) outFile {
-	return outFile{path, 0o666, func(path string) bool { _, err := model.Load(path); return err == nil }, "only a model is replaced, so choose another --out"}
+	return outFile{path, 0o666, isModel, "only a model is replaced, so choose another --out"}
+}
+
+func isModel(path string) bool {
+	if _, err := model.Load(path); err == nil {
+		return true
+	}
+	_, err := external.Load(path)
+	return err == nil
 }
 
 func invitationFile(path string) outFile {

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -56,10 +58,48 @@ func printTable(w io.Writer, rows [][]string) {
 
 func threePlaces(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
 
-// printMetrics prints the overall scores, each class's scores and the confusion matrix.
 func legible(m *model.Metrics) bool { return m != nil && m.Legible() }
 
+// leading is the few scores that a line or a table has room for.
+func leading(m *model.Metrics) []model.Score {
+	switch {
+	case !legible(m):
+		return nil
+	case m.Classifies():
+		return append([]model.Score{{Name: "accuracy", Value: m.Accuracy}, {Name: "macro-F1", Value: m.MacroF1}}, m.Others()...)
+	}
+	return m.Others()
+}
+
+// scoreColumns heads a table of several models' leading scores, and returns what fills a row.
+func scoreColumns(all []*model.Metrics) (names []string, cells func(*model.Metrics) []string) {
+	for _, m := range all {
+		for _, score := range leading(m) {
+			if !slices.Contains(names, score.Name) {
+				names = append(names, score.Name)
+			}
+		}
+	}
+	if names == nil {
+		names = []string{"accuracy", "macro-F1"}
+	}
+	return names, func(m *model.Metrics) []string {
+		row := slices.Repeat([]string{"-"}, len(names))
+		for _, score := range leading(m) {
+			row[slices.Index(names, score.Name)] = threePlaces(score.Value)
+		}
+		return row
+	}
+}
+
+// printMetrics prints the overall scores, each class's scores and the confusion matrix.
 func printMetrics(w io.Writer, m model.Metrics) {
+	for _, name := range slices.Sorted(maps.Keys(m.Means)) {
+		fmt.Fprintf(w, "Mean %s %.3f.\n", name, m.Means[name])
+	}
+	if len(m.Classes) == 0 {
+		return
+	}
 	if m.Noise > 0 {
 		fmt.Fprintf(w, "For privacy, a patient counts once, and each count of the matrix has noise of ±%.0f. There is no loss, and an AUC only for two classes.\n", m.Noise)
 	}

@@ -53,7 +53,11 @@ func (p *progress) ready(s testnet.Setup) {
 	p.rounds = s.Rounds
 	printSkipped(p.w, s.Skipped)
 	printWarnings(p.w, s.Warnings)
-	p.line("Data: %s, at %d px. Classes: %s.", dataName(s), s.Size, plain(strings.Join(s.Classes, ", ")))
+	size := ""
+	if s.Size > 0 {
+		size = fmt.Sprintf(", at %d px", s.Size)
+	}
+	p.line("Data: %s%s. Classes: %s.", dataName(s), size, plain(listOr(s.Classes, "none")))
 	p.line("Training images at each site (%s): %s.", s.Split, strings.Trim(strings.ReplaceAll(fmt.Sprint(s.TrainCounts), " ", ", "), "[]"))
 	if s.SiteValues != nil {
 		p.line("The sites are, in order: %s.", plain(strings.Join(s.SiteValues, ", ")))
@@ -86,10 +90,10 @@ func (p *progress) step(_ string, step node.Step) {
 	r := step.Scored
 	switch {
 	case r == nil:
-	case p.bar != nil && !legible(r.Validation):
+	case p.bar != nil && len(leading(r.Validation)) == 0:
 		p.bar.Describe(fmt.Sprintf("round %d/%d", r.Round, p.rounds))
 	case p.bar != nil:
-		p.bar.Describe(fmt.Sprintf("round %d/%d, validation %.3f", r.Round, p.rounds, r.Validation.Accuracy))
+		p.bar.Describe(fmt.Sprintf("round %d/%d, validation %.3f", r.Round, p.rounds, leading(r.Validation)[0].Value))
 	default:
 		p.line("%s", roundLine(*r, p.rounds))
 	}
@@ -105,7 +109,11 @@ func roundLine(r admin.Round, rounds int) string {
 		line += fmt.Sprintf("  loss %.3f", r.TrainLoss)
 	}
 	if legible(r.Validation) {
-		line += fmt.Sprintf("  validation accuracy %.3f  macro-F1 %.3f", r.Validation.Accuracy, r.Validation.MacroF1)
+		var scores []string
+		for _, score := range leading(r.Validation) {
+			scores = append(scores, fmt.Sprintf("%s %.3f", score.Name, score.Value))
+		}
+		line += "  validation " + strings.Join(scores, "  ")
 	} else if r.Validation != nil && r.Validation.Noise > 0 {
 		line += "  validation hidden by the privacy noise"
 	}

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -9,6 +12,8 @@ import (
 	"consilium/node/charter"
 	"consilium/testnet"
 )
+
+const trainerHelp = "the `COMMAND` that trains an external model; it is split at spaces, with quotes heeded, and no shell reads it"
 
 func simulateCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -51,6 +56,7 @@ func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func() erro
 	flags := cmd.Flags()
 	flags.StringVar(&o.Data, "data", "", dataHelp+" (default: synthetic lung phantoms)")
 	arrangementFlags(cmd, &o.Arrangement)
+	flags.StringVar(&o.Trainer, "trainer", "", trainerHelp)
 	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
 	flags.StringVar(&o.Split, "split", "iid", "how patients are dealt to sites: "+testnet.Splits)
 	settings := settingsFlags(cmd, testnet.Defaults())
@@ -87,8 +93,12 @@ func settingsFlags(cmd *cobra.Command, settings charter.Settings) func() (charte
 			}
 			chosen[set.Key] = true
 		}
-		if err := settings.Spec().Check(); err != nil {
-			return settings, usageError(err)
+		problem := settings.CheckModel()
+		for _, key := range slices.Sorted(maps.Keys(chosen)) {
+			problem = cmp.Or(problem, settings.CheckUse(key))
+		}
+		if problem != nil {
+			return settings, usageError(problem)
 		}
 		err := settings.Suit(chosen)
 		return settings, err

@@ -25,6 +25,12 @@ func printStatus(w io.Writer, s admin.Status) {
 	if s.Problem != "" {
 		fmt.Fprintln(w, plain(s.Problem))
 	}
+	if s.Trainer != nil && len(s.Trainer.LastLines) > 0 {
+		fmt.Fprintln(w, "The trainer's last lines:")
+		for _, line := range s.Trainer.LastLines {
+			fmt.Fprintln(w, " ", plain(line))
+		}
+	}
 	for _, alert := range s.Alerts[max(0, len(s.Alerts)-alertsShown):] {
 		fmt.Fprintln(w, "Alert:", plain(alert.Text))
 	}
@@ -36,6 +42,13 @@ func printStatus(w io.Writer, s admin.Status) {
 		node = fmt.Sprintf("running; it has sent %s and received %s", humanize.Bytes(uint64(s.BytesSent)), humanize.Bytes(uint64(s.BytesReceived)))
 	}
 	rows := [][]string{{"federation", fmt.Sprintf("%.32s", s.Federation)}, {"state", fmt.Sprintf("%.32s", s.StateHash)}, {"node", node}, {"privacy", describeSpending(s.Spending)}}
+	if t := s.Trainer; t != nil {
+		state := fmt.Sprintf("running, with %d cases to train on", t.Count)
+		if !t.Ready {
+			state = "down, and started again after a growing delay; 'consilium data reload' does it at once"
+		}
+		rows = append(rows, []string{"trainer", fmt.Sprintf("%s; failures so far: %d", state, t.Restarts)})
+	}
 	if s.DashboardURL != "" {
 		rows = append(rows, []string{"dashboard", s.DashboardURL})
 	}
@@ -47,7 +60,7 @@ func printStatus(w io.Writer, s admin.Status) {
 	}
 	fmt.Fprintln(w)
 	printTable(w, rows)
-	if s.Test != nil && s.Test.Count > 0 {
+	if s.Test != nil && (s.Test.Count > 0 || len(s.Test.Means) > 0) {
 		fmt.Fprintln(w, "\nThe last model, on the test images of all sites that scored it:")
 		printMetrics(w, *s.Test)
 	}

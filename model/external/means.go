@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"consilium/model"
 )
 
 const (
@@ -93,3 +95,16 @@ func (s Sum) Share() float64 {
 
 // At is the value that lies a share of the way from the worst to the best.
 func (m Mean) At(share float64) float64 { return m.Worst + float64(share*(m.Best-m.Worst)) }
+
+// AddTo puts the mean in the metrics, if it has any cases.
+func (m Mean) AddTo(metrics *model.Metrics, sum Sum) {
+	if sum.Cases <= 0 {
+		return
+	}
+	if metrics.Means == nil {
+		metrics.Means = map[string]float64{}
+	}
+	if metrics.Means[m.Name] = m.At(sum.Share()); len(metrics.Classes) == 0 {
+		metrics.Count = max(metrics.Count, int(sum.Cases))
+	}
+}

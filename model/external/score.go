@@ -133,6 +133,7 @@ func (a scored) read(d description, raw []byte, probe int) (s Scores, err error)
 			return s, fmt.Errorf("%w: its %s is not finite", model.ErrNotFinite, m.Name)
 		default:
 			s.Sums[i] = m.sum(*given.Mean, given.Count)
+			m.AddTo(&s.Metrics, s.Sums[i])
 		}
 	}
 	if len(a.Maps) > probe || slices.ContainsFunc(a.Maps, func(m Map) bool { return !m.sound(len(d.Classes)) }) {

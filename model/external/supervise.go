@@ -30,6 +30,9 @@ type Health struct {
 	Count int `json:"count"`
 }
 
+// Err is the problem, with the last lines.
+func (h Health) Err() error { return withLines(errors.New(h.Problem), h.LastLines) }
+
 // A Trainer keeps a program running until Close, and starts it again after a delay that doubles with each failure.
 // One goroutine trains or scores at a time.
 type Trainer struct {
@@ -132,7 +135,7 @@ func (t *Trainer) await(ctx context.Context) (*process, error) {
 func (t *Trainer) Await(ctx context.Context) error {
 	_, err := t.await(ctx)
 	if err != nil && ctx.Err() == nil {
-		return withLines(err, t.Health().LastLines)
+		return t.Health().Err()
 	}
 	return err
 }

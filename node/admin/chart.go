@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -106,12 +107,18 @@ func curves(history []Round, alerts []Alert) []*chart {
 		marks = append(marks, float64(a.Round))
 	}
 	var training, loss, f1, accuracy, deletion, faithfulness, increase []point
+	others := map[string][]point{}
 	for _, r := range history {
 		x := float64(r.Round)
+		if r.Validation != nil {
+			for _, score := range r.Validation.Others() {
+				others[score.Name] = append(others[score.Name], point{x, score.Value, 0})
+			}
+		}
 		if r.TrainLoss > 0 {
 			training = append(training, point{x, min(r.TrainLoss, mostLoss), 0})
 		}
-		if v := r.Validation; v != nil && v.Legible() {
+		if v := r.Validation; v != nil && v.Legible() && v.Classifies() {
 			f1, accuracy = append(f1, point{x, v.MacroF1, 0}), append(accuracy, point{x, v.Accuracy, 0})
 			if v.Noise == 0 {
 				loss = append(loss, point{x, min(v.Loss, mostLoss), 0})
@@ -122,12 +129,16 @@ func curves(history []Round, alerts []Alert) []*chart {
 			faithfulness, increase = append(faithfulness, point{x, *r.Faithfulness, *r.FaithfulnessStd}), append(increase, point{x, *r.IncreaseInConfidence, 0})
 		}
 	}
-	return slices.DeleteFunc([]*chart{
+	charts := []*chart{
 		newChart("Loss", "round", 1, marks, series{"validation", loss}, series{"training", training}),
 		newChart("Validation scores", "round", 1, marks, series{"macro-F1", f1}, series{"accuracy", accuracy}),
 		newChart("Deletion AUC: low is good", "round", 1, marks, series{"mean ± deviation", deletion}),
 		newChart("Faithfulness: 0 is chance", "round", 1, marks, series{"mean ± deviation", faithfulness}, series{"increase in confidence", increase}),
-	}, func(c *chart) bool { return c == nil })
+	}
+	for _, name := range slices.Sorted(maps.Keys(others)) {
+		charts = append(charts, newChart("Validation "+name, "round", 1, marks, series{name, others[name]}))
+	}
+	return slices.DeleteFunc(charts, func(c *chart) bool { return c == nil })
 }
 
 func rocChart(roc []model.Curve) *chart {

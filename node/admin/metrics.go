@@ -70,13 +70,21 @@ func measure(status Status, peers []Peer, history []Round) (s snapshot) {
 			s.add(gauge, "peer_awaited", "Whether the round waits for a member.", oneIf(slices.Contains(status.WaitingFor, p.Name)), "site", p.Name)
 		}
 	}
+	if status.Trainer != nil {
+		s.add(gauge, "trainer_ready", "Whether the trainer runs, with the federation's model.", oneIf(status.Trainer.Ready))
+	}
 	if status.Budget != nil {
 		s.add(gauge, "epsilon_spent", "Privacy spent.", *status.Epsilon)
 		s.add(gauge, "epsilon_accepted", "The privacy budget.", status.Budget.Epsilon)
 	}
 	if r := lastScored(history); r != nil {
-		s.add(gauge, "validation_macro_f1", "The federation's, in the last round scored.", r.Validation.MacroF1)
-		s.add(gauge, "validation_loss", "The federation's, in the last round scored.", r.Validation.Loss)
+		if r.Validation.Classifies() {
+			s.add(gauge, "validation_macro_f1", "The federation's, in the last round scored.", r.Validation.MacroF1)
+			s.add(gauge, "validation_loss", "The federation's, in the last round scored.", r.Validation.Loss)
+		}
+		for _, score := range r.Validation.Others() {
+			s.add(gauge, "validation_score", "The federation's, in the last round scored.", score.Value, "name", score.Name)
+		}
 		if r.Faithfulness != nil {
 			s.add(gauge, "faithfulness", "The federation's, in the last round scored.", *r.Faithfulness)
 			s.add(gauge, "deletion_auc", "The federation's, in the last round scored.", *r.DeletionAUC)

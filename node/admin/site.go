@@ -9,6 +9,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/external"
 )
 
 // Site is a running node, or the home of a stopped one. It is for calling, not
@@ -57,6 +58,8 @@ type Status struct {
 	Why        string   `json:"why"`
 	// Problem is why the last round was void, or why this site sat it out.
 	Problem string `json:"problem"`
+	// Trainer is there while the node runs one.
+	Trainer *external.Health `json:"trainer,omitempty"`
 	// Test is the last model's metrics, summed over the sites; null until the scoring round.
 	Test *model.Metrics `json:"test"`
 
@@ -123,7 +126,7 @@ type Round struct {
 // Alert is a fall of one of the federation's validation scores by more than its noise.
 type Alert struct {
 	Round  int     `json:"round"`
-	Score  string  `json:"score"` // macro-F1 or faithfulness
+	Score  string  `json:"score"` // macro-F1, the mean that external.best names, or faithfulness
 	From   float64 `json:"from"`
 	To     float64 `json:"to"`
 	Action string  `json:"action"` // warn, pause or rollback
@@ -219,6 +222,8 @@ type Motion struct {
 
 // Images is what a site found when it read its data. It names the site's files, so it stays at the site.
 type Images struct {
+	// ByTrainer says that a trainer reads the data, and tells only Train.
+	ByTrainer  bool           `json:"by_trainer,omitempty"`
 	Train      int            `json:"train_count"`
 	Validation int            `json:"validation_count"`
 	Test       int            `json:"test_count"`

@@ -42,6 +42,15 @@ type Charter struct {
 // New returns a checked charter, which names the files in model.init by their hashes.
 func New(settings Settings, classes []string, members []Member) (*Charter, error) {
 	c := &Charter{Format: format, Protocol: aggregate.Protocol, Settings: settings, Members: slices.Clone(members)}
+	if c.HasTrainer() && c.InitFiles() != nil {
+		start, err := DescribeModel(c.Model.Init)
+		if err == nil {
+			classes, err = c.StartFrom(start, classes)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	for _, class := range classes {
 		c.Classes = append(c.Classes, norm.NFC.String(strings.TrimSpace(class))) // as folders' names are read
 	}
@@ -112,18 +121,6 @@ func (c *Charter) Spec() model.Spec {
 	return spec
 }
 
-// Start returns the model before the first round. The files are those that model.init names.
-func (c *Charter) Start(files ...string) (*model.Model, error) {
-	if len(files) != len(c.Pretrained()) {
-		return nil, errors.New("model.init gives only a hash; give it the file's path")
-	}
-	m, err := model.New(c.Spec(), uint64(c.Seed))
-	if err == nil && len(files) > 0 {
-		_, err = m.Adopt(files...)
-	}
-	return m, err
-}
-
 // found sorts the founders by name, since the protocol numbers them in order.
 func (c *Charter) found() error {
 	slices.SortFunc(c.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
@@ -150,12 +147,27 @@ func (c *Charter) check() error {
 	if !byHash.MatchString(c.Model.Init) {
 		return errors.New("model.init must name its files by hash; write the charter with 'consilium charter new --set model.init=FILE'")
 	}
-	distinct := slices.Compact(slices.Sorted(slices.Values(c.Classes)))
-	if len(distinct) < 2 || len(distinct) < len(c.Classes) || len(distinct) > maxClasses || distinct[0] == "" {
-		return fmt.Errorf("the classes must be from 2 to %d different names, none of them empty", maxClasses)
+	if err := c.checkClasses(); err != nil {
+		return err
+	}
+	if c.HasTrainer() {
+		if err := c.checkTrainersModel(); err != nil {
+			return err
+		}
 	}
 	if len(c.Members) < c.Exchange.MinSites || len(c.Members) > MaxMembers {
 		return fmt.Errorf("that makes %d members; a federation needs from %d (exchange.min_sites) to %d", len(c.Members), c.Exchange.MinSites, MaxMembers)
 	}
 	return checkMembers(c.Members)
+}
+
+func (c *Charter) checkClasses() error {
+	distinct := slices.Compact(slices.Sorted(slices.Values(c.Classes)))
+	if len(distinct) == 0 && c.HasTrainer() {
+		return nil
+	}
+	if len(distinct) < 2 || len(distinct) < len(c.Classes) || len(distinct) > maxClasses || distinct[0] == "" {
+		return fmt.Errorf("the classes must be from 2 to %d different names, none of them empty", maxClasses)
+	}
+	return nil
 }

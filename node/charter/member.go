@@ -57,6 +57,7 @@ func (k *Key) UnmarshalText(text []byte) error {
 type card struct {
 	Format int `toml:"format"`
 	Member
+	Model *TrainersModel `toml:"model,omitempty" comment:"The model that this site's trainer starts with."`
 }
 
 // DecodeCard reads and checks a site's card.
@@ -78,18 +79,31 @@ func (c card) check() error {
 
 // ReadCard is DecodeCard for a file.
 func ReadCard(path string) (Member, error) {
+	member, _, err := ReadCardWithModel(path)
+	return member, err
+}
+
+// ReadCardWithModel also returns the model of the site's trainer, or nil.
+func ReadCardWithModel(path string) (Member, *TrainersModel, error) {
 	var c card
 	if err := tomlfile.Read(path, "card", format, &c); err != nil {
-		return Member{}, err
+		return Member{}, nil, err
 	}
 	if err := c.check(); err != nil {
-		return Member{}, fmt.Errorf("%s: %w", path, err)
+		return Member{}, nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return c.Member, nil
+	return c.Member, c.Model, nil
 }
 
 // WriteCard writes the member's card to a file that must not exist yet.
-func (m Member) WriteCard(path string) error { return tomlfile.Create(path, card{format, m}, 0o644) }
+func (m Member) WriteCard(path string) error {
+	return tomlfile.Create(path, card{format, m, nil}, 0o644)
+}
+
+// WriteCardWith also names the model of the site's trainer.
+func (m Member) WriteCardWith(path string, t TrainersModel) error {
+	return tomlfile.Create(path, card{format, m, &t}, 0o644)
+}
 
 var siteName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._' -]{0,62}$`)
 

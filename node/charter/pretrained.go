@@ -32,7 +32,7 @@ func (s *Settings) InitFiles() []string {
 	switch {
 	case byHash.MatchString(s.Model.Init):
 		return nil
-	case len(s.Spec().Backbones()) == 1: // whose path may hold a comma
+	case s.HasTrainer() || len(s.Spec().Backbones()) == 1: // whose path may hold a comma
 		return []string{s.Model.Init}
 	}
 	paths := strings.Split(s.Model.Init, ",")
@@ -44,6 +44,9 @@ func (s *Settings) InitFiles() []string {
 
 // Suit gives the keys that were not chosen the values that suit the privacy, the model and its pretrained weights, which it checks.
 func (s *Settings) Suit(chosen map[string]bool) error {
+	if s.HasTrainer() {
+		return nil
+	}
 	if s.Private() {
 		s.suitPrivacy(chosen)
 	}

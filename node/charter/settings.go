@@ -14,6 +14,7 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/external"
 	"consilium/xai"
 )
 
@@ -78,7 +79,8 @@ type Settings struct {
 		OnFaithfulness string  `toml:"on_faithfulness" cbor:"2,keyasint,omitempty"`
 		Floor          float64 `toml:"faithfulness_floor" cbor:"3,keyasint,omitempty"`
 	} `toml:"trust" cbor:"11,keyasint,omitempty"`
-	Privacy Privacy `toml:"privacy,omitempty" cbor:"10,keyasint,omitempty"`
+	Privacy  Privacy  `toml:"privacy,omitempty" cbor:"10,keyasint,omitempty"`
+	External External `toml:"external,omitempty" cbor:"12,keyasint,omitempty"`
 }
 
 // Defaults is what a new charter starts from.
@@ -215,7 +217,7 @@ func (s *Settings) Keys() []Setting {
 	fixed := []Setting{
 		whole("rounds", &s.Rounds, 1, MaxRounds, "how many rounds train the model"),
 		whole("seed", &s.Seed, 0, 1<<63-1, "seeds the initial weights, the splits and the training"),
-		choice("model.name", &s.Model.Name, names, "the architecture"),
+		choice("model.name", &s.Model.Name, append(names, external.Name), "the architecture, or external for the model of each site's own trainer"),
 		whole("model.size", &s.Model.Size, chosen.MinSize, chosen.MaxSize, "the side in pixels that images are resized to"),
 		channels,
 		patch,
@@ -261,7 +263,7 @@ func (s *Settings) Keys() []Setting {
 	for i := range movable {
 		movable[i].Movable = true
 	}
-	return slices.Concat(fixed, s.privacyKeys(), movable)
+	return slices.Concat(fixed, s.externalKeys(), s.privacyKeys(), movable)
 }
 
 // Set applies one KEY=VALUE, and returns the key with the value in its one
@@ -316,8 +318,16 @@ func (s *Settings) Check(members int) error {
 		return fmt.Errorf("a participation of %g leaves %d of the %d sites in a round, and exchange.min_sites is %d; set exchange.participation=%g or more",
 			s.Exchange.Participation, cohort, members, least, float64(1000*least/members)/1000)
 	}
-	if err := cmp.Or(s.Spec().Check(), xai.CheckMethod(s.Explain.Method, s.Spec())); err != nil {
+	if err := cmp.Or(s.CheckModel(), xai.CheckMethod(s.Explain.Method, s.Spec())); err != nil {
 		return err
 	}
 	return s.checkPrivacy()
+}
+
+// CheckModel finds the settings that do not suit the chosen model.
+func (s *Settings) CheckModel() error {
+	if s.HasTrainer() {
+		return s.checkExternal()
+	}
+	return s.Spec().Check()
 }

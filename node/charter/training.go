@@ -5,10 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/external"
 	"consilium/model/privacy"
 )
 
@@ -27,6 +29,13 @@ func (c *Charter) Training(site string, plan *privacy.Plan) model.Training {
 		t.Strategy.Renewal = c.Exchange.Density
 	}
 	return t
+}
+
+// TrainersRound is what the named site's trainer is asked in a round, from 1, after some cuts of the learning rate.
+func (c *Charter) TrainersRound(site string, round, cuts int) external.Round {
+	t := c.Training(site, nil)
+	seed := rand.NewPCG(t.Seed, uint64(round)).Uint64()
+	return external.Round{Number: round, Rounds: t.Rounds, Epochs: t.Epochs, Batch: t.Batch, LR: t.Rate(round, cuts), Seed: uint32(seed)}
 }
 
 // ImagesAtOnce is the most of a set that training holds in memory.
@@ -55,33 +64,47 @@ func (c *Charter) TrainApart(ctx context.Context, m *model.Model, site string, i
 	training := c.Training(site, c.PlanApart(images.Train))
 	training.Strategy.Mu = 0
 	trainer := model.NewTrainer(m, images.Train, training)
-	var plateau aggregate.Plateau
-	for round := 1; round <= c.Rounds && !plateau.Stops(c.Train.Patience); round++ {
-		trainer.Cuts = plateau.Cuts
+	err := c.RoundsApart(func(round, cuts int) error {
+		trainer.Cuts = cuts
 		loss, err := trainer.Round(ctx, round, func(done float64) {
 			if progress != nil {
 				progress(round, done)
 			}
 		})
-		if err != nil {
-			return err
-		}
-		if finished != nil {
+		if err == nil && finished != nil {
 			finished(round, loss)
 		}
-		if (c.Train.Patience > 0 || c.Train.Schedule == "plateau") && images.Validation.Len() > 0 {
-			metrics, _, err := m.Evaluate(ctx, images.Validation)
-			if err != nil {
-				return err
-			}
-			plateau.Note(round, metrics.MacroF1)
-		}
-	}
-	if training.Privacy == nil {
-		return nil
+		return err
+	}, func() (float64, bool, error) {
+		metrics, _, err := m.Evaluate(ctx, images.Validation)
+		return metrics.MacroF1, metrics.Count > 0, err
+	})
+	if err != nil || training.Privacy == nil {
+		return err
 	}
 	noise, _ := training.Privacy.Closing()
 	tally, err := m.ValidatePrivately(ctx, images.Validation, noise)
 	m.SetThreshold(tally.Threshold())
 	return err
+}
+
+// RoundsApart runs the charter's rounds with no federation. validate is called only where the schedule or the patience goes by its merit.
+func (c *Charter) RoundsApart(train func(round, cuts int) error, validate func() (merit float64, known bool, err error)) error {
+	var plateau aggregate.Plateau
+	for round := 1; round <= c.Rounds && !plateau.Stops(c.Train.Patience); round++ {
+		if err := train(round, plateau.Cuts); err != nil {
+			return err
+		}
+		if c.Train.Patience == 0 && c.Train.Schedule != "plateau" {
+			continue
+		}
+		merit, known, err := validate()
+		if err != nil {
+			return err
+		}
+		if known {
+			plateau.Note(round, merit)
+		}
+	}
+	return nil
 }

@@ -14,6 +14,8 @@ site = consilium.connect()
 if not site.data.lower().endswith(".npz"):
     raise SystemExit("This trainer reads a MedMNIST file; name one with --data FILE.npz")
 arrays = np.load(site.data)
+if arrays["train_labels"].size != len(arrays["train_labels"]):
+    raise SystemExit("This trainer takes one label for each image, and the file has several; give it a loss and a score for those")
 device = "cuda" if torch.cuda.is_available() else "cpu"
 
 
