@@ -35,6 +35,7 @@ func TestScripts(t *testing.T) {
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
 			"ports": scriptPorts, "occupy": scriptOccupy, "await": scriptAwait, "field": scriptField,
 			"edit": scriptEdit, "damage": scriptDamage, "private": scriptPrivate, "tidy": scriptTidy, "browse": scriptBrowse,
+			"trainer": scriptTrainer,
 		},
 	})
 }
@@ -76,6 +77,13 @@ func scriptWeights(ts *testscript.TestScript, _ bool, args []string) {
 	var file bytes.Buffer
 	ts.Check(m.Save(&file))
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), file.Bytes(), 0o666))
+}
+
+// trainer FILE builds the trainer that needs no Python.
+func scriptTrainer(ts *testscript.TestScript, _ bool, args []string) {
+	if output, err := exec.Command("go", "build", "-o", ts.MkAbs(args[0]), "../../model/external/testdata/trainer").CombinedOutput(); err != nil {
+		ts.Fatalf("%v\n%s", err, output)
+	}
 }
 
 // exits STATUS COMMAND... runs a command that must end with that status.

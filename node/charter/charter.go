@@ -123,6 +123,9 @@ func (c *Charter) Spec() model.Spec {
 
 // found sorts the founders by name, since the protocol numbers them in order.
 func (c *Charter) found() error {
+	if len(c.Classes) == 0 {
+		c.Classes = nil // an empty list would hash differently
+	}
 	slices.SortFunc(c.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	if len(c.Contacts) > MaxMembers {
 		return fmt.Errorf("it names %d contacts, and there can be at most %d; ask for a new invitation", len(c.Contacts), MaxMembers)

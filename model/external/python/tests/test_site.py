@@ -1,0 +1,66 @@
+import json
+import socket
+import struct
+import subprocess
+import sys
+
+import pytest
+
+TRAINER = """
+import consilium, torch
+site = consilium.connect()
+model = torch.nn.Linear(1, 1)
+def train(round):
+    optimiser = torch.optim.SGD(model.parameters(), 0)
+    while round.number == 1:
+        try:
+            optimiser.step()
+        except Exception:
+            pass
+    return torch.tensor(float("nan") if round.number == 3 else 0.25, requires_grad=True)
+site.serve(model, train=train, score=lambda split: {}, count=len(site.part(10)), classes=2)
+print("served")
+"""
+
+
+def send(node, number, ask, settings):
+    body = json.dumps({"id": number, "ask": ask, "with": settings}).encode()
+    node.write(struct.pack("<II", len(body), 0) + body)
+    node.flush()
+
+
+def receive(node):
+    sizes = struct.unpack("<II", node.read(8))
+    body, _ = json.loads(node.read(sizes[0])), node.read(sizes[1])
+    return body
+
+
+def answer(node):
+    while "progress" in (body := receive(node)):
+        pass
+    return body
+
+
+def test_work_can_be_called_off_and_the_script_ends_with_its_node(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a socket's path must be short
+    monkeypatch.setenv("CONSILIUM_SOCKET", "socket")
+    with socket.create_server("socket", family=socket.AF_UNIX) as listener, subprocess.Popen([sys.executable, "-c", TRAINER], stdout=subprocess.PIPE) as trainer:
+        with listener.accept()[0] as connection, connection.makefile("rwb") as node:
+            send(node, 1, "describe", {"site": "north", "data": "", "seed": 2**40, "share": 1, "shares": 4})
+            described = receive(node)
+            assert (described["count"], described["classes"]) == (3, ["0", "1"])
+            settings = {"rounds": 3, "epochs": 1, "batch": 1, "lr": 0.1, "seed": 1}
+            send(node, 2, "train", {"round": 1, **settings})
+            assert receive(node) == {"id": 2, "progress": pytest.approx(1 / 3)}
+            send(node, 2, "cancel", {})
+            send(node, 3, "train", {"round": 2, **settings})
+            assert answer(node) == {"id": 3, "loss": 0.25}
+            send(node, 4, "train", {"round": 3, **settings})
+            assert answer(node) == {"id": 4, "loss": None}
+        trainer.communicate(timeout=60)
+        assert trainer.returncode == 0
+
+
+def test_a_trainer_run_by_hand_is_told_how_to_start():
+    result = subprocess.run([sys.executable, "-c", TRAINER], capture_output=True, text=True, check=False)
+    assert result.returncode == 1 and "--trainer" in result.stderr
