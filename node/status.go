@@ -66,7 +66,7 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 			traffic := a.network.Traffic()
 			status.Problem, status.BytesSent, status.BytesReceived = a.problem, traffic.Sent, traffic.Received
 		}
-		if n.trainer.Load() != nil {
+		if n.describeTrainer(&status); status.Trainer != nil {
 			status.Why = "The node is waiting for its trainer to start."
 		}
 		return status, err

@@ -121,7 +121,7 @@ func (l *trainerLog) listen(note func(text string)) {
 	l.note, l.backlog = note, nil
 }
 
-// startTrainer waits for the trainer's first start. If that fails, the site still relays and votes.
+// startTrainer gives the trainer a moment to be ready for the first round. If it is not, the site still relays and votes.
 func (n *Node) startTrainer(ctx context.Context) error {
 	if !n.founding.HasTrainer() {
 		return nil
@@ -137,7 +137,9 @@ func (n *Node) startTrainer(ctx context.Context) error {
 		n.trainerLog.add(fmt.Sprintf("%s's trainer: %s", n.self.Name, line))
 	})
 	n.trainer.Store(trainer)
-	_ = trainer.Await(ctx) // Status tells
+	moment, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_ = trainer.Await(moment) // Status tells
 	return ctx.Err()
 }
 
@@ -202,6 +204,8 @@ func (h *home) tryTrainer(ctx context.Context) (count int, err error) {
 		status, _ := site.Status(ctx)
 		if _ = site.Close(); status.Trainer != nil && status.Trainer.Problem != "" {
 			return 0, fmt.Errorf("%s; 'consilium status' has its last lines", status.Trainer.Problem)
+		} else if status.Trainer != nil && !status.Trainer.Ready {
+			return 0, errors.New("it is still starting; ask again in a while, or see what it prints in the node's log")
 		} else if status.Trainer != nil {
 			return status.Trainer.Count, nil
 		}

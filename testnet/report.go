@@ -19,7 +19,7 @@ func (s *simulation) writeReport(path string, run *finishedRun, result *Result) 
 		source = "synthetic lung phantoms, which say nothing of real patients"
 	}
 	var counts []string
-	r.Status.Notices = nil
+	r.Status.Notices, r.Status.Trainer = nil, nil
 	for _, site := range result.Sites {
 		counts = append(counts, fmt.Sprint(site.TrainCount))
 		for _, notice := range site.Notices {

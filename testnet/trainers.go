@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"time"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -192,9 +193,14 @@ func (k *trainers) writeHeatmaps(ctx context.Context, dir string, m charter.Shar
 	return err
 }
 
-// checkTrainerAt ends a simulation whose trainer fails at its start, where a hospital's node would go on trying.
+// checkTrainerAt waits for a trainer to start. If that fails it ends the simulation, where a hospital's node would go on trying.
 func (s *simulation) checkTrainerAt(ctx context.Context, site int, n *node.Node) error {
 	status, err := n.Status(ctx)
+	for err == nil && status.Trainer != nil && !status.Trainer.Ready && status.Trainer.Problem == "" {
+		time.Sleep(100 * time.Millisecond)
+		status, err = n.Status(ctx)
+		err = cmp.Or(err, ctx.Err())
+	}
 	switch health := status.Trainer; {
 	case err != nil || health == nil:
 		return err

@@ -44,7 +44,7 @@ func summaryCommand() *cobra.Command {
 	}
 	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the HTML `FILE` to write")
-	images := cmd.Flags().Bool("images", false, "add patients' images with their heat maps and file names, and this site's own notices")
+	images := cmd.Flags().Bool("images", false, "add patients' images with their heat maps and file names, and this site's own notices and trainer's errors")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		file, remark := outFile{*out, 0o666, startsWith(admin.ReportStart), "only a report is replaced, so choose another --out"}, ""
 		if *images {
@@ -55,8 +55,8 @@ func summaryCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !*images { // they are this site's exact scores
-				report.Status.Notices = nil
+			if !*images { // notices are this site's exact scores, and a trainer may print patients' names
+				report.Status.Notices, report.Status.Trainer = nil, nil
 			}
 			return report.Write(w)
 		})

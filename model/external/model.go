@@ -127,6 +127,9 @@ func (t table) decode(raw []byte) ([]float32, error) {
 		if !finite {
 			return nil, fmt.Errorf("%w: a value of %s is not finite", model.ErrNotFinite, e.Name)
 		}
+		if e.Kind == statistic && slices.ContainsFunc(state[:e.len()], func(v float32) bool { return max(v, -v) > statisticSpan }) {
+			return nil, fmt.Errorf("a value of %s is beyond ±2²⁰, the most that a statistic can be; scale the inputs down", e.Name)
+		}
 		raw, state = raw[4*e.len():], state[e.len():]
 	}
 	return decoded, nil

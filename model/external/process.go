@@ -171,7 +171,8 @@ func (p *process) call(ctx context.Context, patience time.Duration, r request) (
 				r.progress(min(max(*got.Progress, 0), 1))
 			}
 		case <-silence.C:
-			return nil, p.stop(fmt.Errorf("the trainer was asked to %s, and said nothing for %v; if it is only slow, raise patience under [trainer] in site.toml", r.ask, patience))
+			return nil, p.stop(fmt.Errorf("the trainer was asked to %s, and said nothing for %v; if it is only slow, have it report progress, "+
+				"or raise both patience in site.toml and exchange.round_timeout", r.ask, patience))
 		case <-p.life.Done():
 			return nil, p.stop(nil)
 		case <-ctx.Done():

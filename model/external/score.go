@@ -115,6 +115,9 @@ func (a scored) read(d description, raw []byte, probe int) (s Scores, err error)
 	if _, err := binary.Decode(raw, binary.LittleEndian, probabilities); err != nil {
 		return s, err
 	}
+	if i := slices.IndexFunc(probabilities, func(p float32) bool { return p < 0 || p > 1 }); i >= 0 {
+		return s, fmt.Errorf("it gave %g as a probability; apply softmax to the logits", probabilities[i])
+	}
 	if s.Metrics, s.Tally, err = model.Measure(d.Classes, a.Labels, probabilities); err != nil {
 		return s, err
 	}
@@ -129,8 +132,9 @@ func (a scored) read(d description, raw []byte, probe int) (s Scores, err error)
 		case given.Count == 0:
 		case given.Count < 0 || given.Count > maxCases:
 			return s, fmt.Errorf("its %s is over %d cases, and the limit is %d", m.Name, given.Count, maxCases)
-		case given.Mean == nil:
-			return s, fmt.Errorf("%w: its %s is not finite", model.ErrNotFinite, m.Name)
+		case given.Mean == nil: // a shared model that gives NaN must be scored, or the gate would never undo it
+			given.Mean = &m.Worst
+			fallthrough
 		default:
 			s.Sums[i] = m.sum(*given.Mean, given.Count)
 			m.AddTo(&s.Metrics, s.Sums[i])

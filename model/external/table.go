@@ -23,6 +23,8 @@ const (
 	maxTensors = 20_000
 	maxClasses = 256
 	maxRank    = 8
+	// statisticSpan is what the secure sum carries, either side of zero.
+	statisticSpan = 1 << 20
 )
 
 // The kinds of tensor. The first three are shared, as float32.

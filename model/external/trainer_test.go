@@ -94,7 +94,7 @@ func TestATrainerTrainsAndScores(t *testing.T) {
 func TestAFailedTrainerIsNamedAndComesBack(t *testing.T) {
 	for word, want := range map[string]string{
 		"exit": "ended (exit status 3)", "hang": "asked to train, and said nothing for 1s", "nan": "a value of conv is not finite",
-		"short": "have 100 bytes, and the table of tensors has 104", "garble": "broke the protocol",
+		"short": "have 100 bytes, and the table of tensors has 104", "garble": "broke the protocol", "vast": "a value of mean is beyond",
 	} {
 		t.Run(word, func(t *testing.T) {
 			t.Parallel()
@@ -121,6 +121,33 @@ func TestAFailedTrainerIsNamedAndComesBack(t *testing.T) {
 				t.Errorf("afterwards: %v, %+v", err, r.Health())
 			}
 		})
+	}
+}
+
+func TestNaNScoresAsTheWorstAndLogitsAreRefused(t *testing.T) {
+	r := newRig(t, "-classes")
+	r.tell("unscorable")
+	if scores := must(r.Score(t.Context(), r.zero, Scoring{})); scores.Metrics.Means["error"] != 1 || scores.Sums[0] != (Sum{0, 50}) {
+		t.Errorf("the scores are %+v", scores)
+	}
+	r.tell("logits")
+	_, err := r.Score(t.Context(), r.zero, Scoring{})
+	wantError(t, err, "3 as a probability", "softmax")
+}
+
+func TestWorkOutlastsAnAdminsRestart(t *testing.T) {
+	r := newRig(t)
+	r.tell("hang")
+	calm := r.program
+	calm.Data = ""
+	trained, _, err := r.Train(t.Context(), r.zero, Round{}, func(float64) {
+		if calm.Site == r.program.Site {
+			calm.Site += " again"
+			r.Restart(calm)
+		}
+	})
+	if err != nil || trained[0] != 0.5 || r.Health().Restarts != 0 {
+		t.Errorf("the round gave %v, %v", trained, err)
 	}
 }
 

@@ -3,6 +3,7 @@ package external
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -73,18 +74,22 @@ func (t *Trainer) work(ctx context.Context, weights []float32, limit time.Durati
 	if err := t.start.Table.checkState(weights); err != nil {
 		return nil, nil, err
 	}
-	p, err := t.await(ctx)
-	if err != nil {
-		return nil, nil, err
+	for {
+		p, err := t.await(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		t.mu.Lock()
+		patience := min(t.program.patience(), cmp.Or(limit, math.MaxInt64))
+		t.mu.Unlock()
+		payload, err := p.call(ctx, patience, request{ask: "load", payload: t.start.Table.encode(weights)})
+		if err == nil {
+			payload, err = p.call(ctx, patience, r)
+		}
+		if !errors.Is(err, errRestart) { // an admin's restart is no reason to lose the round
+			return p, payload, err
+		}
 	}
-	t.mu.Lock()
-	patience := min(t.program.patience(), cmp.Or(limit, math.MaxInt64))
-	t.mu.Unlock()
-	if _, err := p.call(ctx, patience, request{ask: "load", payload: t.start.Table.encode(weights)}); err != nil {
-		return nil, nil, err
-	}
-	payload, err := p.call(ctx, patience, r)
-	return p, payload, err
 }
 
 // A Round is what the charter asks of one round's training.

@@ -153,10 +153,8 @@ func (c *Charter) check() error {
 	if err := c.checkClasses(); err != nil {
 		return err
 	}
-	if c.HasTrainer() {
-		if err := c.checkTrainersModel(); err != nil {
-			return err
-		}
+	if err := c.checkTrainersModel(); err != nil {
+		return err
 	}
 	if len(c.Members) < c.Exchange.MinSites || len(c.Members) > MaxMembers {
 		return fmt.Errorf("that makes %d members; a federation needs from %d (exchange.min_sites) to %d", len(c.Members), c.Exchange.MinSites, MaxMembers)

@@ -224,3 +224,9 @@ func FuzzDecodeCard(f *testing.F) {
 		}
 	})
 }
+
+func TestATrainersTableIsRefusedForABuiltInModel(t *testing.T) {
+	if _, err := read(t, sample(t, "charter-1.toml")+"\n[external]\nmeans = 'dice=0:1'\n"); err == nil || !strings.Contains(err.Error(), "delete the table") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -69,6 +69,11 @@ func (s *Settings) checkExternal() error {
 }
 
 func (c *Charter) checkTrainersModel() error {
+	if !c.HasTrainer() && c.External != (External{}) {
+		return fmt.Errorf("it has an [external] table, and its model is %s; delete the table", c.Model.Name)
+	} else if !c.HasTrainer() {
+		return nil
+	}
 	means, err := external.ParseMeans(c.External.Means)
 	if err != nil {
 		return fmt.Errorf("external.means: %w", err)

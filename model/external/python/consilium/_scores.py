@@ -60,9 +60,9 @@ def encode(scores: Scores, ranges: Mapping[str, tuple[float, float]]) -> tuple[d
             raise ValueError(f"score gave the mean {name!r}; declare it with serve(..., means={{{name!r}: (worst, best)}})")
         if not isinstance(cases, Iterable):
             raise TypeError(f"score gave one number for {name!r}; give a list with a value for each case, so that sites are weighed fairly")
-        values = np.clip([float(value) for value in cases], min(ranges[name]), max(ranges[name]))
+        values = np.clip(np.nan_to_num([float(value) for value in cases], nan=ranges[name][0]), min(ranges[name]), max(ranges[name]))
         if len(values):
-            means[name] = {"mean": finite_or_none(float(values.mean())), "count": len(values)}
+            means[name] = {"mean": float(values.mean()), "count": len(values)}
     maps = [
         {
             "image": p.index, "label": p.label, "class": p.map.class_index, "probability": p.map.probability,

@@ -17,8 +17,8 @@ def test_metrics_of_a_case_worked_by_hand():
 
 
 def test_each_case_is_kept_within_its_range():
-    body, _ = encode(consilium.Scores(means={"distance": [10, math.inf, torch.tensor(40.0)], "dice": [math.nan]}), {"distance": (100, 0), "dice": (0, 1)})
-    assert body["means"] == {"distance": {"mean": 50, "count": 3}, "dice": {"mean": None, "count": 1}}
+    body, _ = encode(consilium.Scores(means={"distance": [10, math.inf, torch.tensor(40.0)], "dice": [math.nan, 1]}), {"distance": (100, 0), "dice": (0, 1)})
+    assert body["means"] == {"distance": {"mean": 50, "count": 3}, "dice": {"mean": 0.5, "count": 2}}
 
 
 @pytest.mark.parametrize(("means", "advice"), [({"iou": [1]}, "declare it"), ({"dice": 0.5}, "a value for each case")])

@@ -143,6 +143,8 @@ func train(id int) {
 		return
 	case told("nan"):
 		weights[0] = float32(math.NaN())
+	case told("vast"):
+		weights[last-1] = 5e6
 	case told("ruin"):
 		weights[0] = -100
 	}
@@ -154,6 +156,12 @@ func score(id, probe int) {
 	var probabilities []float32
 	if *classes {
 		body["labels"], probabilities = []int{0, 1, 1}, []float32{0.9, 0.1, 0.2, 0.8, 0.6, 0.4}
+	}
+	if told("logits") {
+		probabilities[0] = 3
+	}
+	if told("unscorable") {
+		body["means"] = object{"error": object{"mean": nil, "count": 50}}
 	}
 	if *classes && probe > 0 {
 		body["maps"] = []object{{
