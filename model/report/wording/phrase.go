@@ -33,6 +33,9 @@ func joins(r rune) bool {
 }
 
 func parsePhrase(term string) (phrase, error) {
+	if strings.Contains(term, "\t") {
+		return nil, errors.New("has a tab: put a space between its words, and commas between terms")
+	}
 	term = strings.ReplaceAll(term, gap, " "+gap+" ")
 	p := strings.FieldsFunc(term, func(r rune) bool { return unicode.IsSpace(r) || joins(r) })
 	for i, word := range p {

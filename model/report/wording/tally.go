@@ -7,7 +7,7 @@ import (
 
 // ConstantReport is the control that is the same for every image, at every site.
 const ConstantReport = "The heart size and mediastinal contours are within normal limits. The lungs are clear. " +
-	"There is no focal airspace consolidation. No pleural effusion or pneumothorax. There are no acute bony abnormalities."
+	"There is no focal airspace consolidation. No pleural effusion or pneumothorax. No acute bony abnormality."
 
 // The writers whose drafts are scored.
 const (

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/agnivade/levenshtein"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -19,6 +20,9 @@ const (
 	maxFindings = 64
 	// maxSpelling bounds what a list adds to a charter, and the time to read a report by it.
 	maxSpelling = 16 << 10
+
+	// maxSlip is the edit distance within which a name is taken for a misspelt cue.
+	maxSlip = 2
 
 	versionKey, version = "version", "1"
 
@@ -111,6 +115,11 @@ func (t *Terms) addEntry(entry string) error {
 			return fmt.Errorf("this program reads version %s, not %.20q: upgrade it", version, list)
 		}
 		return nil
+	}
+	for _, cue := range cueNames {
+		if name != cue && levenshtein.ComputeDistance(name, cue) <= maxSlip {
+			return fmt.Errorf("%q would be read as a finding: write %q, or choose another name", name, cue)
+		}
 	}
 	phrases := t.phrases[name]
 	for term := range strings.SplitSeq(list, ",") {

@@ -24,7 +24,7 @@ func words(text string) []string {
 	}
 	for field := range strings.FieldsSeq(text) {
 		if len(all) >= maxWords {
-			return all[:maxWords]
+			break
 		}
 		if word := strings.Map(spell, field); word != "" && !isListNumber(field) {
 			all = append(all, word)
@@ -34,7 +34,7 @@ func words(text string) []string {
 		}
 	}
 	endSentence()
-	return all
+	return all[:min(len(all), maxWords)]
 }
 
 func spell(r rune) rune {
