@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// published holds, for each backbone, the repository of its ImageNet weights on the Hugging Face hub.
+// published holds, for each backbone and decoder, the repository of its weights on the Hugging Face hub.
 var published = map[string]string{
 	"resnet18":                     "timm/resnet18.a1_in1k",
 	"resnet50":                     "timm/resnet50.a1_in1k",
@@ -20,15 +20,24 @@ var published = map[string]string{
 	"vit_tiny_patch16_224":         "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
 	"vit_base_patch16_224":         "google/vit-base-patch16-224",
 	"swin_tiny_patch4_window7_224": "timm/swin_tiny_patch4_window7_224.ms_in1k",
+	"distilgpt2":                   "distilbert/distilgpt2",
+	"gpt2":                         "openai-community/gpt2",
 }
 
-// Fetch downloads a backbone's pretrained weights from huggingface.co, or from $HF_ENDPOINT, to w.
+// Vocabulary is what Fetch calls GPT-2's list of merges, which every decoder of reports needs.
+const Vocabulary = "merges.txt"
+
+// Fetch downloads a backbone's or a decoder's pretrained weights, or the Vocabulary, from huggingface.co, or from $HF_ENDPOINT, to w.
 func Fetch(ctx context.Context, backbone string, w io.Writer) error {
+	file := "model.safetensors"
+	if backbone == Vocabulary {
+		backbone, file = "distilgpt2", Vocabulary // gpt2 has the same
+	}
 	repository, known := published[backbone]
 	if !known {
 		return fmt.Errorf("%s has no published weights; train it from scratch, or give model.init a model that Consilium exported", backbone)
 	}
-	url := strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/") + "/" + repository + "/resolve/main/model.safetensors"
+	url := strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/") + "/" + repository + "/resolve/main/" + file
 	if err := download(ctx, url, w); err != nil {
 		return fmt.Errorf("%s cannot be fetched (%w); download it on another machine, and give that file as model.init", url, err)
 	}

@@ -101,6 +101,9 @@ func fromFile(file *weights.File) (*Model, error) {
 	if meta[architectureKey] == "external" {
 		return nil, errors.New("it is a trainer's model, which only that program can run; load it there with load_state_dict")
 	}
+	if meta[architectureKey] == "vit_gpt2" {
+		return nil, errors.New("it drafts reports; give it to 'consilium report'")
+	}
 	spec := Spec{Name: meta[architectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
 	for _, field := range []struct {
 		key   string

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"gorgonia.org/tensor"
 
@@ -23,7 +24,7 @@ func (m *Model) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 	}
 	classes := len(m.spec.Classes)
 	probabilities := make([]float32, n*classes)
-	m.infer(pixels, nn.Pass{}, func(w *workspace, first int, logits []float32) {
+	m.infer(m.plan, pixels, nn.Pass{}, func(w *workspace, first int, logits []float32) {
 		for i := range w.pass.N {
 			nn.Softmax(probabilities[(first+i)*classes:], logits[i*classes:][:classes])
 		}
@@ -57,7 +58,7 @@ func (m *Model) Saliency(images *tensor.Dense, classes []int) (branches []Branch
 		var a, da []float32
 		var shape nn.Shape
 		var tokens bool
-		m.infer(pixels, nn.Pass{Mapping: true, Branch: branch}, func(w *workspace, first int, logits []float32) {
+		m.infer(m.plan, pixels, nn.Pass{Mapping: true, Branch: branch}, func(w *workspace, first int, logits []float32) {
 			if first == 0 {
 				shape, tokens = w.net.MapShape(branch)
 				a, da = make([]float32, n*shape.Len()), make([]float32, n*shape.Len())
@@ -86,15 +87,33 @@ func (m *Model) Attention(image *tensor.Dense) (*tensor.Dense, error) {
 	var all []float32
 	var tokens int
 	attend := func(weights []float32) { all, tokens = append(all, weights...), int(math.Sqrt(float64(len(weights)))) }
-	m.infer(pixels, nn.Pass{Attend: attend}, func(*workspace, int, []float32) {})
+	m.infer(m.plan, pixels, nn.Pass{Attend: attend}, func(*workspace, int, []float32) {})
 	return tensor.New(tensor.WithShape(len(all)/(tokens*tokens), tokens, tokens), tensor.WithBacking(all)), nil
+}
+
+// Tokens returns what a ViT makes of images before its head, as [N, tokens, width]. The class token
+// is first, and the patches follow row by row.
+func (m *Model) Tokens(images *tensor.Dense) (*tensor.Dense, error) {
+	pixels, n, err := m.pixels(images)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.HasPrefix(m.spec.Name, "vit_") {
+		return nil, fmt.Errorf("%s does not end in tokens; choose a ViT", m.spec.Name)
+	}
+	headless, side := m.plan, m.spec.Size/m.spec.Patch
+	headless.AllTokens = true
+	var all []float32
+	m.infer(headless, pixels, nn.Pass{}, func(_ *workspace, _ int, tokens []float32) { all = append(all, tokens...) })
+	count := 1 + side*side
+	return tensor.New(tensor.WithShape(n, count, len(all)/(n*count)), tensor.WithBacking(all)), nil
 }
 
 // infer runs the images forward in batches, and hands on each batch's logits.
 // It keeps its turn throughout, since packing a large model costs as much as a batch.
-func (m *Model) infer(pixels []float32, pass nn.Pass, use func(w *workspace, first int, logits []float32)) {
+func (m *Model) infer(p plan, pixels []float32, pass nn.Pass, use func(w *workspace, first int, logits []float32)) {
 	n, batch := len(pixels)/m.imageLen(), max(1, inferencePixels/(m.spec.Size*m.spec.Size))
-	w := m.borrow(min(batch, n))
+	w := m.borrowFor(p, min(batch, n))
 	defer w.release()
 	w.pass, w.pass.State = pass, m.state
 	for first := 0; first < n; first += batch {

@@ -126,7 +126,7 @@ func TestSaliencyIsTheLogitsGradient(t *testing.T) {
 		for i, v := range a.Float32s() {
 			got[i*n/len(gradients)] += v * gradients[i]
 		}
-		m.infer(images.Float32s(), nn.Pass{}, func(w *workspace, first int, logits []float32) {
+		m.infer(m.plan, images.Float32s(), nn.Pass{}, func(w *workspace, first int, logits []float32) {
 			for i := range w.pass.N {
 				want[first+i] = logits[3*i+classes[first+i]]
 			}

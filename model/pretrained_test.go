@@ -142,6 +142,8 @@ func TestFetch(t *testing.T) {
 		switch r.URL.Path {
 		case "/timm/resnet18.a1_in1k/resolve/main/model.safetensors":
 			_, _ = io.WriteString(w, "weights")
+		case "/distilbert/distilgpt2/resolve/main/merges.txt", "/distilbert/distilgpt2/resolve/main/model.safetensors", "/openai-community/gpt2/resolve/main/model.safetensors":
+			_, _ = io.WriteString(w, r.URL.Path)
 		case "/timm/resnet50.a1_in1k/resolve/main/model.safetensors":
 			w.Header().Set("Content-Length", "100")
 			_, _ = io.WriteString(w, "wei")
@@ -154,6 +156,12 @@ func TestFetch(t *testing.T) {
 	var got bytes.Buffer
 	if err := Fetch(t.Context(), resnet18, &got); err != nil || got.String() != "weights" {
 		t.Errorf("got %q and %v", got.String(), err)
+	}
+	for name, want := range map[string]string{Vocabulary: "/merges.txt", "distilgpt2": "/distilgpt2/resolve/main/model", "gpt2": "/gpt2/resolve/main/model"} {
+		got.Reset()
+		if err := Fetch(t.Context(), name, &got); err != nil || !bytes.Contains(got.Bytes(), []byte(want)) {
+			t.Errorf("%s: got %q and %v", name, got.String(), err)
+		}
 	}
 	for backbone, cause := range map[string]string{"resnet50": "unexpected EOF", vitTiny: "404", "cnn": "no published weights"} {
 		expectError(t, Fetch(t.Context(), backbone, io.Discard), cause)

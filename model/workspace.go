@@ -59,11 +59,14 @@ func (s Spec) workspace() (*workspace, error) {
 }
 
 // borrow waits for a turn, and returns a workspace ready for a pass over n images with m's weights.
-func (m *Model) borrow(n int) *workspace {
+func (m *Model) borrow(n int) *workspace { return m.borrowFor(m.plan, n) }
+
+// borrowFor takes a plan whose tensors are the first of m's.
+func (m *Model) borrowFor(p plan, n int) *workspace {
 	turns <- struct{}{}
 	w, _ := workspaces.Get().(*workspace)
-	if w == nil || w.plan != m.plan {
-		w, _ = m.plan.newWorkspace() // it succeeded when m was made
+	if w == nil || w.plan != p {
+		w, _ = p.newWorkspace() // it succeeded when m was made
 	}
 	w.engine.Threads = m.threads
 	if m.threads == 0 {

@@ -41,6 +41,7 @@ type tags struct {
 	class   string
 	patient string // a key; empty if unknown
 	site    string
+	report  string
 	part    part
 }
 

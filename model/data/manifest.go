@@ -57,7 +57,7 @@ func listManifest(ctx context.Context, manifest string, o Options) (*listing, er
 			if !twice {
 				first[names[0]] = r
 				l.originals = append(l.originals, original{path: finder.path(names[0]), tags: tags{
-					name: names[0], class: r.label, patient: patientKey(r.patient), site: key(r.site), part: splitNamed(r.split),
+					name: names[0], class: r.label, patient: patientKey(r.patient), site: key(r.site), report: r.report, part: splitNamed(r.split),
 				}})
 			} else if key(earlier.label) != key(r.label) || patientKey(earlier.patient) != patientKey(r.patient) || splitNamed(earlier.split) != splitNamed(r.split) {
 				return nil, fmt.Errorf("%s gives %s another label, patient or split than line %d; keep one of them", at, r.path, earlier.line)

@@ -18,6 +18,7 @@ type Set struct {
 
 type sample struct {
 	name, patient, site string
+	report              string
 	label               int
 	frame               *frame
 	alter               Alteration
@@ -47,6 +48,9 @@ func (s *Set) Name(i int) string { return s.samples[i].name }
 
 // Patient is the same for all images of one patient, and empty where that is unknown.
 func (s *Set) Patient(i int) string { return s.samples[i].patient }
+
+// Report is image i's cell in a manifest's column "report", and empty where there is none.
+func (s *Set) Report(i int) string { return s.samples[i].report }
 
 // Site is image i's cell in the column that Options.SiteColumn or GroupColumn named, in lower case.
 func (s *Set) Site(i int) string { return s.samples[i].site }
@@ -121,6 +125,16 @@ func (s *Set) Subset(indices []int) *Set {
 		subset.samples[to] = s.samples[from]
 	}
 	return &subset
+}
+
+// WithReports returns a set in which image i has report(i).
+func (s *Set) WithReports(report func(i int) string) *Set {
+	changed := *s
+	changed.samples = slices.Clone(s.samples)
+	for i := range changed.samples {
+		changed.samples[i].report = report(i)
+	}
+	return &changed
 }
 
 // Altered returns a set in which image i passes through alteration(i) whenever it is read.

@@ -85,7 +85,7 @@ func newSource(records []record, o Options) (*Source, error) {
 	all := NewSet(o)
 	all.samples = make([]sample, len(records))
 	for i, r := range records {
-		all.samples[i] = sample{name: r.name, patient: r.patient, site: r.site, label: labels[r.class], frame: r.frame}
+		all.samples[i] = sample{name: r.name, patient: r.patient, site: r.site, report: r.report, label: labels[r.class], frame: r.frame}
 	}
 	s := &Source{All: all}
 	parts, named := assignParts(records, o.Seed)

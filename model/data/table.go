@@ -17,10 +17,13 @@ import (
 // maxTitleLines is how far down the header may stand.
 const maxTitleLines = 50
 
+// reportColumn may come twice, as a manifest that is only for classifying is free to have it. The first counts.
+const reportColumn = "report"
+
 // A row is one line of a manifest, with its cells trimmed. A column that the manifest lacks is empty.
 type row struct {
-	line                              int
-	path, label, patient, split, site string
+	line                                      int
+	path, label, patient, split, site, report string
 }
 
 // A column is one that a manifest may have, under any of some names.
@@ -45,6 +48,7 @@ func (o Options) columns() []column {
 		{[]string{"split"}, "", false, func(r *row) *string { return &r.split }},
 		{or(o.SiteColumn), "--split by:COLUMN", o.SiteColumn != "", func(r *row) *string { return &r.site }},
 		{or(o.GroupColumn), "--by", o.GroupColumn != "", func(r *row) *string { return &r.site }},
+		{[]string{reportColumn}, "", false, func(r *row) *string { return &r.report }},
 	}
 }
 
@@ -111,7 +115,7 @@ func readRows(file io.Reader, o Options) (rows []row, err error) {
 	}
 	places := make([][]int, len(columns))
 	for i, c := range columns {
-		if places[i] = c.places(header); len(places[i]) > 1 {
+		if places[i] = c.places(header); len(places[i]) > 1 && c.names[0] != reportColumn {
 			return nil, fmt.Errorf("line %d has two columns for %q; rename or remove one", headerLine, c.names[0])
 		} else if places[i] == nil && c.required {
 			return nil, fmt.Errorf("line %d has no column %q, only %.40q; correct %s", headerLine, c.names[0], header[:min(len(header), 30)], c.flag)

@@ -22,6 +22,7 @@ type Attention struct {
 	parts, n                      int
 	scale                         []float32 // 1/√width in every column
 	y, qkv, dQKV, dBias           []float32 // y is also the gradient of y
+	causal                        Rows      // in place of Mask, for every window
 	weights                       []float32 // while MeanWeights gathers them
 }
 
@@ -92,6 +93,9 @@ func (a *Attention) attend(task int) {
 	bias, mask := Zeros(), Zeros()
 	if a.Bias != nil {
 		bias = Rows{a.Bias[number*square:], a.Padded}
+	}
+	if a.causal.Data != nil {
+		mask = a.causal
 	}
 	var dBias []float32
 	if a.dBias != nil {

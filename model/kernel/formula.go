@@ -60,6 +60,7 @@ const (
 	HardSigmoid
 	HardSwish
 	GELU
+	TanhGELU // GPT-2's approximation
 )
 
 // Forward takes y, x, scale, shift and residual, and sets y to the activation of z = x·scale + shift + residual.

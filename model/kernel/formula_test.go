@@ -41,7 +41,8 @@ func TestActivationsMatchTheirDefinitions(t *testing.T) {
 		Identity: func(z float64) float64 { return z }, ReLU: func(z float64) float64 { return max(z, 0) },
 		Sigmoid: sigmoid, SiLU: func(z float64) float64 { return z * sigmoid(z) },
 		HardSigmoid: ramp, HardSwish: func(z float64) float64 { return z * ramp(z) },
-		GELU: func(z float64) float64 { return z * math.Erfc(-z/math.Sqrt2) / 2 },
+		GELU:     func(z float64) float64 { return z * math.Erfc(-z/math.Sqrt2) / 2 },
+		TanhGELU: func(z float64) float64 { return z * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(z+0.044715*z*z*z))) / 2 },
 	} {
 		for _, name := range Names() {
 			e, y, dy, unused := engine(t, name, 1), output(t, len(x)), slices.Clone(ones[:len(x)]), Row(make([]float32, len(x)))

@@ -34,36 +34,44 @@ const (
 	forwardGELU Formula = 12
 	// backwardGELU takes dy, x, scale, shift, residual, centre, sum, moment, and goes back through it.
 	backwardGELU Formula = 13
+	// forwardTanhGELU takes y, x, scale, shift, residual, and sets y to its value at x·scale + shift + residual.
+	forwardTanhGELU Formula = 14
+	// backwardTanhGELU takes dy, x, scale, shift, residual, centre, sum, moment, and goes back through it.
+	backwardTanhGELU Formula = 15
 	// Copy takes y, x, and sets y = x.
-	Copy Formula = 14
+	Copy Formula = 16
 	// Add takes y, a, b, and sets y = a + b.
-	Add Formula = 15
+	Add Formula = 17
 	// MultiplyAdd takes y, a, b, c, and sets y = a·b + c.
-	MultiplyAdd Formula = 16
+	MultiplyAdd Formula = 18
 	// Max takes y, a, b, and sets y to the larger.
-	Max Formula = 17
+	Max Formula = 19
 	// MaxGradient takes dx, dy, x, y, and moves dy into dx where x reaches y.
-	MaxGradient Formula = 18
+	MaxGradient Formula = 20
 	// Moments takes sum, squares, x, centre, and adds x − centre to sum, and its square to squares.
-	Moments Formula = 19
+	Moments Formula = 21
 	// NormGradient takes dx, prior, dz, x, scale, slope, offset, and sets dx = prior + scale·dz + slope·x + offset.
-	NormGradient Formula = 20
+	NormGradient Formula = 22
 	// RowSum takes @sum, x, and adds x to sum.
-	RowSum Formula = 21
+	RowSum Formula = 23
 	// RowSquares takes @squares, x, @mean, and adds (x − mean)² to squares.
-	RowSquares Formula = 22
+	RowSquares Formula = 24
 	// Standardise takes y, x, @mean, @inverse, weight, bias, and sets y = u·weight + bias, with u = (x − mean)·inverse.
-	Standardise Formula = 23
+	Standardise Formula = 25
 	// StandardSums takes dy, x, @mean, @inverse, weight, dWeight, dBias, @sum, @moment, and adds Standardise's gradients to dWeight and dBias, du to sum and du·u to moment.
-	StandardSums Formula = 24
+	StandardSums Formula = 26
 	// StandardGradient takes dx, prior, dy, x, @mean, @inverse, weight, @sum, @moment, and sets dx = prior + (dy·weight − sum − u·moment)·inverse.
-	StandardGradient Formula = 25
+	StandardGradient Formula = 27
 	// scores takes s, top, scale, bias, mask, and sets s = s·scale + bias + mask, and raises top to it.
-	scores Formula = 26
+	scores Formula = 28
 	// exponentials takes s, top, sum, and sets s = exp(s − top), and adds it to sum.
-	exponentials Formula = 27
+	exponentials Formula = 29
+	// rowExponentials takes s, @top, @sum, and sets s = exp(s − top), and adds it to sum.
+	rowExponentials Formula = 30
+	// Scale takes y, x, @factor, and sets y = x·factor.
+	Scale Formula = 31
 	// softmaxGradient takes dp, p, dot, scale, and sets dp = p·(dp − dot)·scale.
-	softmaxGradient Formula = 28
+	softmaxGradient Formula = 32
 )
 
 var formulas = [...]formula{
@@ -569,6 +577,103 @@ var formulas = [...]formula{
 			}
 		}
 	}},
+	forwardTanhGELU: {5, 0b0, func(rows, first, cols int, m operands) {
+		for r := range rows {
+			x := m[1].Data[r*m[1].Stride:]
+			scale := m[2].Data[r*m[2].Stride:]
+			shift := m[3].Data[r*m[3].Stride:]
+			residual := m[4].Data[r*m[4].Stride:]
+			y := m[0].Data[r*m[0].Stride:]
+			for i := first; i < cols; i++ {
+				t0 := x[i]
+				t1 := scale[i]
+				t2 := shift[i]
+				t3 := t0*t1 + t2
+				t4 := residual[i]
+				t5 := t3 + t4
+				t6 := t5 * t5
+				t9 := t6*float32(0.071354814) + float32(1.5957692)
+				t10 := t5 * t9
+				t12 := float32(0) - t10
+				t14 := max(t12, float32(-40))
+				t16 := min(t14, float32(40))
+				t19 := t16*float32(1.442695) + float32(1.2583039e+07)
+				t21 := t19 - float32(1.2583039e+07)
+				t23 := t21*float32(-0.6933594) + t16
+				t25 := t21*float32(0.00021219444) + t23
+				t28 := float32(0.0013888889)*t25 + float32(0.008333334)
+				t30 := t28*t25 + float32(0.041666668)
+				t32 := t30*t25 + float32(0.16666667)
+				t34 := t32*t25 + float32(0.5)
+				t36 := t34*t25 + float32(1)
+				t38 := t36*t25 + float32(1)
+				t39 := toExponent(t19)
+				t40 := t38 * t39
+				t42 := t40 + float32(1)
+				t44 := float32(1) / t42
+				t45 := t5 * t44
+				y[i] = t45
+			}
+		}
+	}},
+	backwardTanhGELU: {8, 0b0, func(rows, first, cols int, m operands) {
+		for r := range rows {
+			x := m[1].Data[r*m[1].Stride:]
+			scale := m[2].Data[r*m[2].Stride:]
+			shift := m[3].Data[r*m[3].Stride:]
+			residual := m[4].Data[r*m[4].Stride:]
+			dy := m[0].Data[r*m[0].Stride:]
+			sum := m[6].Data[r*m[6].Stride:]
+			centre := m[5].Data[r*m[5].Stride:]
+			moment := m[7].Data[r*m[7].Stride:]
+			for i := first; i < cols; i++ {
+				t0 := x[i]
+				t1 := scale[i]
+				t2 := shift[i]
+				t3 := t0*t1 + t2
+				t4 := residual[i]
+				t5 := t3 + t4
+				t6 := t5 * t5
+				t9 := t6*float32(0.071354814) + float32(1.5957692)
+				t10 := t5 * t9
+				t12 := float32(0) - t10
+				t14 := max(t12, float32(-40))
+				t16 := min(t14, float32(40))
+				t19 := t16*float32(1.442695) + float32(1.2583039e+07)
+				t21 := t19 - float32(1.2583039e+07)
+				t23 := t21*float32(-0.6933594) + t16
+				t25 := t21*float32(0.00021219444) + t23
+				t28 := float32(0.0013888889)*t25 + float32(0.008333334)
+				t30 := t28*t25 + float32(0.041666668)
+				t32 := t30*t25 + float32(0.16666667)
+				t34 := t32*t25 + float32(0.5)
+				t36 := t34*t25 + float32(1)
+				t38 := t36*t25 + float32(1)
+				t39 := toExponent(t19)
+				t40 := t38 * t39
+				t42 := t40 + float32(1)
+				t44 := float32(1) / t42
+				t46 := float32(1) - t44
+				t47 := t44 * t46
+				t50 := t6*float32(0.21406445) + float32(1.5957692)
+				t51 := t47 * t50
+				t52 := t5*t51 + t44
+				t53 := dy[i]
+				t54 := t53 * t52
+				dy[i] = t54
+				t56 := sum[i]
+				t57 := t54 + t56
+				sum[i] = t57
+				t59 := x[i]
+				t60 := centre[i]
+				t61 := t59 - t60
+				t62 := t54 * t61
+				t63 := moment[i]
+				t64 := t62 + t63
+				moment[i] = t64
+			}
+		}
+	}},
 	Copy: {2, 0b0, func(rows, first, cols int, m operands) {
 		for r := range rows {
 			x := m[1].Data[r*m[1].Stride:]
@@ -840,6 +945,47 @@ var formulas = [...]formula{
 				t32 := sum[i]
 				t33 := t30 + t32
 				sum[i] = t33
+			}
+		}
+	}},
+	rowExponentials: {3, 0b110, func(rows, first, cols int, m operands) {
+		for r := range rows {
+			s := m[0].Data[r*m[0].Stride:]
+			top := m[1].Data[r*m[1].Stride:]
+			sum := m[2].Data[r*m[2].Stride:]
+			for i := first; i < cols; i++ {
+				t0 := s[i]
+				t1 := top[0]
+				t2 := t0 - t1
+				t4 := max(t2, float32(-40))
+				t6 := min(t4, float32(40))
+				t9 := t6*float32(1.442695) + float32(1.2583039e+07)
+				t11 := t9 - float32(1.2583039e+07)
+				t13 := t11*float32(-0.6933594) + t6
+				t15 := t11*float32(0.00021219444) + t13
+				t18 := float32(0.0013888889)*t15 + float32(0.008333334)
+				t20 := t18*t15 + float32(0.041666668)
+				t22 := t20*t15 + float32(0.16666667)
+				t24 := t22*t15 + float32(0.5)
+				t26 := t24*t15 + float32(1)
+				t28 := t26*t15 + float32(1)
+				t29 := toExponent(t9)
+				t30 := t28 * t29
+				s[i] = t30
+				sum[0] += t30
+			}
+		}
+	}},
+	Scale: {3, 0b100, func(rows, first, cols int, m operands) {
+		for r := range rows {
+			x := m[1].Data[r*m[1].Stride:]
+			factor := m[2].Data[r*m[2].Stride:]
+			y := m[0].Data[r*m[0].Stride:]
+			for i := first; i < cols; i++ {
+				t0 := x[i]
+				t1 := factor[0]
+				t2 := t0 * t1
+				y[i] = t2
 			}
 		}
 	}},

@@ -32,6 +32,10 @@ func avx2_forwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
 
 func avx2_backwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
 
+func avx2_forwardTanhGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_backwardTanhGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+
 func avx2_Copy(rows int, bytes int, at [10]*float32, strides [10]int)
 
 func avx2_Add(rows int, bytes int, at [10]*float32, strides [10]int)
@@ -59,6 +63,10 @@ func avx2_StandardGradient(rows int, bytes int, at [10]*float32, strides [10]int
 func avx2_scores(rows int, bytes int, at [10]*float32, strides [10]int)
 
 func avx2_exponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_rowExponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx2_Scale(rows int, bytes int, at [10]*float32, strides [10]int)
 
 func avx2_softmaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
 
@@ -172,6 +180,10 @@ func avx512_forwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
 
 func avx512_backwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
 
+func avx512_forwardTanhGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_backwardTanhGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+
 func avx512_Copy(rows int, bytes int, at [10]*float32, strides [10]int)
 
 func avx512_Add(rows int, bytes int, at [10]*float32, strides [10]int)
@@ -199,6 +211,10 @@ func avx512_StandardGradient(rows int, bytes int, at [10]*float32, strides [10]i
 func avx512_scores(rows int, bytes int, at [10]*float32, strides [10]int)
 
 func avx512_exponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_rowExponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+
+func avx512_Scale(rows int, bytes int, at [10]*float32, strides [10]int)
 
 func avx512_softmaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
 
@@ -308,7 +324,7 @@ func avx512PoolBack(x *float32, pooled *float32, coef *float32, sums *float32, c
 
 func avx512AdamW(w *float32, grad *float32, m *float32, v *float32, n int, beta1 float32, rest1 float32, beta2 float32, rest2 float32, keep float32, rate float32, epsilon float32, tiny float32)
 
-var constants = [...]float32{1, 0, -40, 40, 1.442695, 1.2583039e+07, -0.6933594, 0.00021219444, 0.0013888889, 0.008333334, 0.041666668, 0.16666667, 0.5, 9, -0.5, 0.23164189, 0.5307027, -0.72657603, 0.7107069, -0.14224836, 0.1274148, -2, 0.3989423}
+var constants = [...]float32{1, 0, -40, 40, 1.442695, 1.2583039e+07, -0.6933594, 0.00021219444, 0.0013888889, 0.008333334, 0.041666668, 0.16666667, 0.5, 9, -0.5, 0.23164189, 0.5307027, -0.72657603, 0.7107069, -0.14224836, 0.1274148, -2, 0.3989423, 0.071354814, 1.5957692, 0.21406445}
 
 var avx2Formulas = formulaSet{8, []formulaFunc{
 	avx2_forwardIdentity,
@@ -325,6 +341,8 @@ var avx2Formulas = formulaSet{8, []formulaFunc{
 	avx2_backwardHardSwish,
 	avx2_forwardGELU,
 	avx2_backwardGELU,
+	avx2_forwardTanhGELU,
+	avx2_backwardTanhGELU,
 	avx2_Copy,
 	avx2_Add,
 	avx2_MultiplyAdd,
@@ -339,6 +357,8 @@ var avx2Formulas = formulaSet{8, []formulaFunc{
 	avx2_StandardGradient,
 	avx2_scores,
 	avx2_exponentials,
+	avx2_rowExponentials,
+	avx2_Scale,
 	avx2_softmaxGradient,
 }}
 
@@ -393,6 +413,8 @@ var avx512Formulas = formulaSet{16, []formulaFunc{
 	avx512_backwardHardSwish,
 	avx512_forwardGELU,
 	avx512_backwardGELU,
+	avx512_forwardTanhGELU,
+	avx512_backwardTanhGELU,
 	avx512_Copy,
 	avx512_Add,
 	avx512_MultiplyAdd,
@@ -407,6 +429,8 @@ var avx512Formulas = formulaSet{16, []formulaFunc{
 	avx512_StandardGradient,
 	avx512_scores,
 	avx512_exponentials,
+	avx512_rowExponentials,
+	avx512_Scale,
 	avx512_softmaxGradient,
 }}
 

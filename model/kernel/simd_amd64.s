@@ -1060,6 +1060,203 @@ column29:
 	VZEROUPPER
 	RET
 
+// func avx2_forwardTanhGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_forwardTanhGELU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop30:
+	MOVQ $0x00000000, R8
+
+column31:
+	VMOVUPS      (CX)(R8*1), Y0
+	VMOVUPS      (DX)(R8*1), Y1
+	VMOVUPS      (BX)(R8*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R8*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS ·constants+92(SB), Y2
+	VBROADCASTSS ·constants+96(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VMULPS       Y3, Y0, Y1
+	VBROADCASTSS ·constants+4(SB), Y2
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+24(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+28(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+32(SB), Y2
+	VBROADCASTSS ·constants+36(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+44(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+0(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(R8*1)
+	ADDQ         $0x20, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column31
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop30
+	VZEROUPPER
+	RET
+
+// func avx2_backwardTanhGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_backwardTanhGELU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop32:
+	MOVQ $0x00000000, R11
+
+column33:
+	VMOVUPS      (CX)(R11*1), Y0
+	VMOVUPS      (DX)(R11*1), Y1
+	VMOVUPS      (BX)(R11*1), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (SI)(R11*1), Y0
+	VADDPS       Y0, Y2, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS ·constants+92(SB), Y2
+	VBROADCASTSS ·constants+96(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VMULPS       Y3, Y0, Y2
+	VBROADCASTSS ·constants+4(SB), Y3
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+8(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+12(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+16(SB), Y3
+	VBROADCASTSS ·constants+20(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS ·constants+20(SB), Y3
+	VSUBPS       Y3, Y4, Y3
+	VBROADCASTSS ·constants+24(SB), Y5
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y3, Y5, Y2
+	VBROADCASTSS ·constants+28(SB), Y5
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y3, Y5, Y2
+	VBROADCASTSS ·constants+32(SB), Y3
+	VBROADCASTSS ·constants+36(SB), Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y3, Y2, Y5
+	VBROADCASTSS ·constants+40(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y5, Y2, Y3
+	VBROADCASTSS ·constants+44(SB), Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y3, Y2, Y5
+	VBROADCASTSS ·constants+48(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y5, Y2, Y3
+	VBROADCASTSS ·constants+0(SB), Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y3, Y2, Y5
+	VBROADCASTSS ·constants+0(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y5, Y2, Y3
+	VPSLLD       $0x17, Y4, Y2
+	VMULPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+0(SB), Y3
+	VADDPS       Y3, Y2, Y2
+	VBROADCASTSS ·constants+0(SB), Y3
+	VDIVPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+0(SB), Y3
+	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y3, Y2, Y3
+	VBROADCASTSS ·constants+100(SB), Y4
+	VBROADCASTSS ·constants+96(SB), Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y1, Y4, Y5
+	VMULPS       Y5, Y3, Y1
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VMOVUPS      (AX)(R11*1), Y0
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Y1
+	VADDPS       Y1, Y0, Y1
+	VMOVUPS      Y1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Y1
+	VMOVUPS      (DI)(R11*1), Y2
+	VSUBPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (R9)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (R9)(R11*1)
+	ADDQ         $0x20, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column33
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop32
+	VZEROUPPER
+	RET
+
 // func avx2_Copy(rows int, bytes int, at [10]*float32, strides [10]int)
 // Requires: AVX
 TEXT ·avx2_Copy(SB), $0-176
@@ -1067,19 +1264,19 @@ TEXT ·avx2_Copy(SB), $0-176
 	MOVQ at_1+24(FP), CX
 	MOVQ rows+0(FP), DX
 
-loop30:
+loop34:
 	MOVQ $0x00000000, BX
 
-column31:
+column35:
 	VMOVUPS (CX)(BX*1), Y0
 	VMOVUPS Y0, (AX)(BX*1)
 	ADDQ    $0x20, BX
 	CMPQ    BX, bytes+8(FP)
-	JL      column31
+	JL      column35
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	SUBQ    $0x01, DX
-	JG      loop30
+	JG      loop34
 	VZEROUPPER
 	RET
 
@@ -1091,71 +1288,13 @@ TEXT ·avx2_Add(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop32:
-	MOVQ $0x00000000, SI
-
-column33:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(SI*1)
-	ADDQ    $0x20, SI
-	CMPQ    SI, bytes+8(FP)
-	JL      column33
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	SUBQ    $0x01, BX
-	JG      loop32
-	VZEROUPPER
-	RET
-
-// func avx2_MultiplyAdd(rows int, bytes int, at [10]*float32, strides [10]int)
-// Requires: AVX, FMA3
-TEXT ·avx2_MultiplyAdd(SB), $0-176
-	MOVQ at_0+16(FP), AX
-	MOVQ at_1+24(FP), CX
-	MOVQ at_2+32(FP), DX
-	MOVQ at_3+40(FP), BX
-	MOVQ rows+0(FP), SI
-
-loop34:
-	MOVQ $0x00000000, DI
-
-column35:
-	VMOVUPS     (CX)(DI*1), Y0
-	VMOVUPS     (DX)(DI*1), Y1
-	VMOVUPS     (BX)(DI*1), Y2
-	VMOVAPS     Y2, Y2
-	VFMADD231PS Y0, Y1, Y2
-	VMOVUPS     Y2, (AX)(DI*1)
-	ADDQ        $0x20, DI
-	CMPQ        DI, bytes+8(FP)
-	JL          column35
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	SUBQ        $0x01, SI
-	JG          loop34
-	VZEROUPPER
-	RET
-
-// func avx2_Max(rows int, bytes int, at [10]*float32, strides [10]int)
-// Requires: AVX
-TEXT ·avx2_Max(SB), $0-176
-	MOVQ at_0+16(FP), AX
-	MOVQ at_1+24(FP), CX
-	MOVQ at_2+32(FP), DX
-	MOVQ rows+0(FP), BX
-
 loop36:
 	MOVQ $0x00000000, SI
 
 column37:
 	VMOVUPS (CX)(SI*1), Y0
 	VMOVUPS (DX)(SI*1), Y1
-	VMAXPS  Y0, Y1, Y0
+	VADDPS  Y1, Y0, Y0
 	VMOVUPS Y0, (AX)(SI*1)
 	ADDQ    $0x20, SI
 	CMPQ    SI, bytes+8(FP)
@@ -1168,9 +1307,9 @@ column37:
 	VZEROUPPER
 	RET
 
-// func avx2_MaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
-// Requires: AVX
-TEXT ·avx2_MaxGradient(SB), $0-176
+// func avx2_MultiplyAdd(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, FMA3
+TEXT ·avx2_MultiplyAdd(SB), $0-176
 	MOVQ at_0+16(FP), AX
 	MOVQ at_1+24(FP), CX
 	MOVQ at_2+32(FP), DX
@@ -1181,6 +1320,64 @@ loop38:
 	MOVQ $0x00000000, DI
 
 column39:
+	VMOVUPS     (CX)(DI*1), Y0
+	VMOVUPS     (DX)(DI*1), Y1
+	VMOVUPS     (BX)(DI*1), Y2
+	VMOVAPS     Y2, Y2
+	VFMADD231PS Y0, Y1, Y2
+	VMOVUPS     Y2, (AX)(DI*1)
+	ADDQ        $0x20, DI
+	CMPQ        DI, bytes+8(FP)
+	JL          column39
+	ADDQ        strides_0+96(FP), AX
+	ADDQ        strides_1+104(FP), CX
+	ADDQ        strides_2+112(FP), DX
+	ADDQ        strides_3+120(FP), BX
+	SUBQ        $0x01, SI
+	JG          loop38
+	VZEROUPPER
+	RET
+
+// func avx2_Max(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_Max(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop40:
+	MOVQ $0x00000000, SI
+
+column41:
+	VMOVUPS (CX)(SI*1), Y0
+	VMOVUPS (DX)(SI*1), Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, (AX)(SI*1)
+	ADDQ    $0x20, SI
+	CMPQ    SI, bytes+8(FP)
+	JL      column41
+	ADDQ    strides_0+96(FP), AX
+	ADDQ    strides_1+104(FP), CX
+	ADDQ    strides_2+112(FP), DX
+	SUBQ    $0x01, BX
+	JG      loop40
+	VZEROUPPER
+	RET
+
+// func avx2_MaxGradient(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_MaxGradient(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ rows+0(FP), SI
+
+loop42:
+	MOVQ $0x00000000, DI
+
+column43:
 	VMOVUPS (CX)(DI*1), Y0
 	VMOVUPS (BX)(DI*1), Y1
 	VMOVUPS (DX)(DI*1), Y2
@@ -1195,13 +1392,13 @@ column39:
 	VMOVUPS Y1, (CX)(DI*1)
 	ADDQ    $0x20, DI
 	CMPQ    DI, bytes+8(FP)
-	JL      column39
+	JL      column43
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	ADDQ    strides_2+112(FP), DX
 	ADDQ    strides_3+120(FP), BX
 	SUBQ    $0x01, SI
-	JG      loop38
+	JG      loop42
 	VZEROUPPER
 	RET
 
@@ -1214,10 +1411,10 @@ TEXT ·avx2_Moments(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop40:
+loop44:
 	MOVQ $0x00000000, DI
 
-column41:
+column45:
 	VMOVUPS (DX)(DI*1), Y0
 	VMOVUPS (BX)(DI*1), Y1
 	VSUBPS  Y1, Y0, Y0
@@ -1230,13 +1427,13 @@ column41:
 	VMOVUPS Y0, (CX)(DI*1)
 	ADDQ    $0x20, DI
 	CMPQ    DI, bytes+8(FP)
-	JL      column41
+	JL      column45
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	ADDQ    strides_2+112(FP), DX
 	ADDQ    strides_3+120(FP), BX
 	SUBQ    $0x01, SI
-	JG      loop40
+	JG      loop44
 	VZEROUPPER
 	RET
 
@@ -1252,10 +1449,10 @@ TEXT ·avx2_NormGradient(SB), $0-176
 	MOVQ at_6+64(FP), R8
 	MOVQ rows+0(FP), R9
 
-loop42:
+loop46:
 	MOVQ $0x00000000, R10
 
-column43:
+column47:
 	VMOVUPS     (DX)(R10*1), Y0
 	VMOVUPS     (SI)(R10*1), Y1
 	VMOVUPS     (BX)(R10*1), Y2
@@ -1270,7 +1467,7 @@ column43:
 	VMOVUPS     Y0, (AX)(R10*1)
 	ADDQ        $0x20, R10
 	CMPQ        R10, bytes+8(FP)
-	JL          column43
+	JL          column47
 	ADDQ        strides_0+96(FP), AX
 	ADDQ        strides_1+104(FP), CX
 	ADDQ        strides_2+112(FP), DX
@@ -1279,7 +1476,7 @@ column43:
 	ADDQ        strides_5+136(FP), DI
 	ADDQ        strides_6+144(FP), R8
 	SUBQ        $0x01, R9
-	JG          loop42
+	JG          loop46
 	VZEROUPPER
 	RET
 
@@ -1290,16 +1487,16 @@ TEXT ·avx2_RowSum(SB), $0-176
 	MOVQ at_1+24(FP), CX
 	MOVQ rows+0(FP), DX
 
-loop44:
+loop48:
 	VXORPS Y0, Y0, Y0
 	MOVQ   $0x00000000, BX
 
-column45:
+column49:
 	VMOVUPS      (CX)(BX*1), Y1
 	VADDPS       Y1, Y0, Y0
 	ADDQ         $0x20, BX
 	CMPQ         BX, bytes+8(FP)
-	JL           column45
+	JL           column49
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
 	VHADDPS      X0, X0, X0
@@ -1309,7 +1506,7 @@ column45:
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	SUBQ         $0x01, DX
-	JG           loop44
+	JG           loop48
 	VZEROUPPER
 	RET
 
@@ -1321,11 +1518,11 @@ TEXT ·avx2_RowSquares(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop46:
+loop50:
 	VXORPS Y0, Y0, Y0
 	MOVQ   $0x00000000, SI
 
-column47:
+column51:
 	VMOVUPS      (CX)(SI*1), Y1
 	VBROADCASTSS (DX), Y2
 	VSUBPS       Y2, Y1, Y1
@@ -1333,7 +1530,7 @@ column47:
 	VADDPS       Y1, Y0, Y0
 	ADDQ         $0x20, SI
 	CMPQ         SI, bytes+8(FP)
-	JL           column47
+	JL           column51
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
 	VHADDPS      X0, X0, X0
@@ -1344,7 +1541,7 @@ column47:
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	SUBQ         $0x01, BX
-	JG           loop46
+	JG           loop50
 	VZEROUPPER
 	RET
 
@@ -1359,10 +1556,10 @@ TEXT ·avx2_Standardise(SB), $0-176
 	MOVQ at_5+56(FP), DI
 	MOVQ rows+0(FP), R8
 
-loop48:
+loop52:
 	MOVQ $0x00000000, R9
 
-column49:
+column53:
 	VMOVUPS      (CX)(R9*1), Y0
 	VBROADCASTSS (DX), Y1
 	VSUBPS       Y1, Y0, Y0
@@ -1375,7 +1572,7 @@ column49:
 	VMOVUPS      Y2, (AX)(R9*1)
 	ADDQ         $0x20, R9
 	CMPQ         R9, bytes+8(FP)
-	JL           column49
+	JL           column53
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -1383,7 +1580,7 @@ column49:
 	ADDQ         strides_4+128(FP), SI
 	ADDQ         strides_5+136(FP), DI
 	SUBQ         $0x01, R8
-	JG           loop48
+	JG           loop52
 	VZEROUPPER
 	RET
 
@@ -1401,12 +1598,12 @@ TEXT ·avx2_StandardSums(SB), $0-176
 	MOVQ at_8+80(FP), R10
 	MOVQ rows+0(FP), R11
 
-loop50:
+loop54:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   $0x00000000, R12
 
-column51:
+column55:
 	VMOVUPS      (AX)(R12*1), Y2
 	VMOVUPS      (CX)(R12*1), Y3
 	VBROADCASTSS (DX), Y4
@@ -1427,7 +1624,7 @@ column51:
 	VADDPS       Y2, Y1, Y1
 	ADDQ         $0x20, R12
 	CMPQ         R12, bytes+8(FP)
-	JL           column51
+	JL           column55
 	VEXTRACTF128 $0x01, Y0, X2
 	VADDPS       X2, X0, X0
 	VHADDPS      X0, X0, X0
@@ -1450,7 +1647,7 @@ column51:
 	ADDQ         strides_7+152(FP), R9
 	ADDQ         strides_8+160(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop50
+	JG           loop54
 	VZEROUPPER
 	RET
 
@@ -1468,10 +1665,10 @@ TEXT ·avx2_StandardGradient(SB), $0-176
 	MOVQ at_8+80(FP), R10
 	MOVQ rows+0(FP), R11
 
-loop52:
+loop56:
 	MOVQ $0x00000000, R12
 
-column53:
+column57:
 	VMOVUPS      (DX)(R12*1), Y0
 	VMOVUPS      (R8)(R12*1), Y1
 	VMULPS       Y1, Y0, Y0
@@ -1492,7 +1689,7 @@ column53:
 	VMOVUPS      Y2, (AX)(R12*1)
 	ADDQ         $0x20, R12
 	CMPQ         R12, bytes+8(FP)
-	JL           column53
+	JL           column57
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -1503,7 +1700,7 @@ column53:
 	ADDQ         strides_7+152(FP), R9
 	ADDQ         strides_8+160(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop52
+	JG           loop56
 	VZEROUPPER
 	RET
 
@@ -1517,10 +1714,10 @@ TEXT ·avx2_scores(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop54:
+loop58:
 	MOVQ $0x00000000, R8
 
-column55:
+column59:
 	VMOVUPS     (AX)(R8*1), Y0
 	VMOVUPS     (DX)(R8*1), Y1
 	VMOVUPS     (BX)(R8*1), Y2
@@ -1534,14 +1731,14 @@ column55:
 	VMOVUPS     Y0, (CX)(R8*1)
 	ADDQ        $0x20, R8
 	CMPQ        R8, bytes+8(FP)
-	JL          column55
+	JL          column59
 	ADDQ        strides_0+96(FP), AX
 	ADDQ        strides_1+104(FP), CX
 	ADDQ        strides_2+112(FP), DX
 	ADDQ        strides_3+120(FP), BX
 	ADDQ        strides_4+128(FP), SI
 	SUBQ        $0x01, DI
-	JG          loop54
+	JG          loop58
 	VZEROUPPER
 	RET
 
@@ -1553,10 +1750,10 @@ TEXT ·avx2_exponentials(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop56:
+loop60:
 	MOVQ $0x00000000, SI
 
-column57:
+column61:
 	VMOVUPS      (AX)(SI*1), Y0
 	VMOVUPS      (CX)(SI*1), Y1
 	VSUBPS       Y1, Y0, Y0
@@ -1603,12 +1800,111 @@ column57:
 	VMOVUPS      Y0, (DX)(SI*1)
 	ADDQ         $0x20, SI
 	CMPQ         SI, bytes+8(FP)
-	JL           column57
+	JL           column61
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	SUBQ         $0x01, BX
-	JG           loop56
+	JG           loop60
+	VZEROUPPER
+	RET
+
+// func avx2_rowExponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2_rowExponentials(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop62:
+	VXORPS Y0, Y0, Y0
+	MOVQ   $0x00000000, SI
+
+column63:
+	VMOVUPS      (AX)(SI*1), Y1
+	VBROADCASTSS (CX), Y2
+	VSUBPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+24(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+28(SB), Y4
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y2, Y4, Y1
+	VBROADCASTSS ·constants+32(SB), Y2
+	VBROADCASTSS ·constants+36(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+44(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+48(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VBROADCASTSS ·constants+0(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VBROADCASTSS ·constants+0(SB), Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y1, Y2
+	VPSLLD       $0x17, Y3, Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, (AX)(SI*1)
+	VADDPS       Y1, Y0, Y0
+	ADDQ         $0x20, SI
+	CMPQ         SI, bytes+8(FP)
+	JL           column63
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VHADDPS      X0, X0, X0
+	VHADDPS      X0, X0, X0
+	VADDSS       (DX), X0, X0
+	VMOVSS       X0, (DX)
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	SUBQ         $0x01, BX
+	JG           loop62
+	VZEROUPPER
+	RET
+
+// func avx2_Scale(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX
+TEXT ·avx2_Scale(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop64:
+	MOVQ $0x00000000, SI
+
+column65:
+	VMOVUPS      (CX)(SI*1), Y0
+	VBROADCASTSS (DX), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(SI*1)
+	ADDQ         $0x20, SI
+	CMPQ         SI, bytes+8(FP)
+	JL           column65
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	SUBQ         $0x01, BX
+	JG           loop64
 	VZEROUPPER
 	RET
 
@@ -1621,10 +1917,10 @@ TEXT ·avx2_softmaxGradient(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop58:
+loop66:
 	MOVQ $0x00000000, DI
 
-column59:
+column67:
 	VMOVUPS (AX)(DI*1), Y0
 	VMOVUPS (DX)(DI*1), Y1
 	VSUBPS  Y1, Y0, Y0
@@ -1635,13 +1931,13 @@ column59:
 	VMOVUPS Y0, (AX)(DI*1)
 	ADDQ    $0x20, DI
 	CMPQ    DI, bytes+8(FP)
-	JL      column59
+	JL      column67
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	ADDQ    strides_2+112(FP), DX
 	ADDQ    strides_3+120(FP), BX
 	SUBQ    $0x01, SI
-	JG      loop58
+	JG      loop66
 	VZEROUPPER
 	RET
 
@@ -1656,7 +1952,7 @@ TEXT ·avx2Tile1x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop60:
+loop68:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	MOVQ       CX, R9
@@ -1667,10 +1963,10 @@ loop60:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop61:
+loop69:
 	MOVQ k+40(FP), R12
 
-loop62:
+loop70:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	PREFETCHT1   (DX)
@@ -1681,25 +1977,25 @@ loop62:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop62
+	JG           loop70
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop61
+	JG           loop69
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip63
+	JCC          skip71
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
 	ADDQ         cRow+96(FP), R9
 
-skip63:
+skip71:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop60
+	JG      loop68
 	VZEROUPPER
 	RET
 
@@ -1714,7 +2010,7 @@ TEXT ·avx2Tile2x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop64:
+loop72:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -1730,10 +2026,10 @@ loop64:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop65:
+loop73:
 	MOVQ k+40(FP), R12
 
-loop66:
+loop74:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	PREFETCHT1   (DX)
@@ -1747,14 +2043,14 @@ loop66:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop66
+	JG           loop74
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop65
+	JG           loop73
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip67
+	JCC          skip75
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -1763,7 +2059,7 @@ loop66:
 	VADDPS       32(R9), Y3, Y3
 	ADDQ         cRow+96(FP), R9
 
-skip67:
+skip75:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -1771,7 +2067,7 @@ skip67:
 	VMOVUPS Y3, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop64
+	JG      loop72
 	VZEROUPPER
 	RET
 
@@ -1786,7 +2082,7 @@ TEXT ·avx2Tile3x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop68:
+loop76:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -1807,10 +2103,10 @@ loop68:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop69:
+loop77:
 	MOVQ k+40(FP), R12
 
-loop70:
+loop78:
 	VMOVUPS      (R10), Y6
 	VMOVUPS      32(R10), Y7
 	PREFETCHT1   (DX)
@@ -1827,14 +2123,14 @@ loop70:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop70
+	JG           loop78
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop69
+	JG           loop77
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip71
+	JCC          skip79
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -1846,7 +2142,7 @@ loop70:
 	VADDPS       32(R9), Y5, Y5
 	ADDQ         cRow+96(FP), R9
 
-skip71:
+skip79:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -1857,7 +2153,7 @@ skip71:
 	VMOVUPS Y5, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop68
+	JG      loop76
 	VZEROUPPER
 	RET
 
@@ -1872,7 +2168,7 @@ TEXT ·avx2Tile4x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop72:
+loop80:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -1899,10 +2195,10 @@ loop72:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop73:
+loop81:
 	MOVQ k+40(FP), R13
 
-loop74:
+loop82:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	PREFETCHT1   (DX)
@@ -1923,15 +2219,15 @@ loop74:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop74
+	JG           loop82
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop73
+	JG           loop81
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip75
+	JCC          skip83
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -1946,7 +2242,7 @@ loop74:
 	VADDPS       32(R9), Y7, Y7
 	ADDQ         cRow+96(FP), R9
 
-skip75:
+skip83:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -1960,7 +2256,7 @@ skip75:
 	VMOVUPS Y7, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop72
+	JG      loop80
 	VZEROUPPER
 	RET
 
@@ -1975,7 +2271,7 @@ TEXT ·avx2Tile5x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop76:
+loop84:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2007,10 +2303,10 @@ loop76:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop77:
+loop85:
 	MOVQ k+40(FP), R13
 
-loop78:
+loop86:
 	VMOVUPS      (R11), Y10
 	VMOVUPS      32(R11), Y11
 	PREFETCHT1   (DX)
@@ -2034,15 +2330,15 @@ loop78:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop78
+	JG           loop86
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop77
+	JG           loop85
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip79
+	JCC          skip87
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -2060,7 +2356,7 @@ loop78:
 	VADDPS       32(R9), Y9, Y9
 	ADDQ         cRow+96(FP), R9
 
-skip79:
+skip87:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2077,7 +2373,7 @@ skip79:
 	VMOVUPS Y9, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop76
+	JG      loop84
 	VZEROUPPER
 	RET
 
@@ -2092,7 +2388,7 @@ TEXT ·avx2Tile6x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop80:
+loop88:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2129,10 +2425,10 @@ loop80:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop81:
+loop89:
 	MOVQ k+40(FP), R13
 
-loop82:
+loop90:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	PREFETCHT1   (DX)
@@ -2159,15 +2455,15 @@ loop82:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop82
+	JG           loop90
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop81
+	JG           loop89
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip83
+	JCC          skip91
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -2188,7 +2484,7 @@ loop82:
 	VADDPS       32(R9), Y11, Y11
 	ADDQ         cRow+96(FP), R9
 
-skip83:
+skip91:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2208,7 +2504,7 @@ skip83:
 	VMOVUPS Y11, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop80
+	JG      loop88
 	VZEROUPPER
 	RET
 
@@ -2223,135 +2519,10 @@ TEXT ·avx2Lanes1x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop84:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
-
-loop85:
-	MOVQ k+40(FP), R12
-
-loop86:
-	VMOVUPS     (R10), Y2
-	VMOVUPS     32(R10), Y3
-	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y2, Y0
-	VFMADD231PS 32(R9), Y3, Y1
-	ADDQ        SI, R9
-	ADDQ        DI, R10
-	ADDQ        aheadStep+104(FP), DX
-	SUBQ        $0x01, R12
-	JG          loop86
-	ADDQ        aSkip+72(FP), R9
-	ADDQ        bSkip+88(FP), R10
-	SUBQ        $0x01, R11
-	JG          loop85
-	MOVQ        add+112(FP), R9
-	BTQ         $0x00, R9
-	JCC         skip87
-	MOVQ        CX, R9
-	VADDPS      (R9), Y0, Y0
-	VADDPS      32(R9), Y1, Y1
-	ADDQ        cRow+96(FP), R9
-
-skip87:
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop84
-	VZEROUPPER
-	RET
-
-// func avx2Lanes2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes2x2(SB), $0-120
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop88:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
-
-loop89:
-	MOVQ k+40(FP), R12
-
-loop90:
-	VMOVUPS     (R10), Y4
-	VMOVUPS     32(R10), Y5
-	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y4, Y0
-	VFMADD231PS 32(R9), Y5, Y1
-	VFMADD231PS (R9)(BX*1), Y4, Y2
-	VFMADD231PS 32(R9)(BX*1), Y5, Y3
-	ADDQ        SI, R9
-	ADDQ        DI, R10
-	ADDQ        aheadStep+104(FP), DX
-	SUBQ        $0x01, R12
-	JG          loop90
-	ADDQ        aSkip+72(FP), R9
-	ADDQ        bSkip+88(FP), R10
-	SUBQ        $0x01, R11
-	JG          loop89
-	MOVQ        add+112(FP), R9
-	BTQ         $0x00, R9
-	JCC         skip91
-	MOVQ        CX, R9
-	VADDPS      (R9), Y0, Y0
-	VADDPS      32(R9), Y1, Y1
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y2, Y2
-	VADDPS      32(R9), Y3, Y3
-	ADDQ        cRow+96(FP), R9
-
-skip91:
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y2, (CX)
-	VMOVUPS Y3, 32(CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop88
-	VZEROUPPER
-	RET
-
-// func avx2Lanes3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes3x2(SB), $0-120
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
 loop92:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
 	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
 	ADDQ   BX, AX
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
@@ -2360,15 +2531,11 @@ loop93:
 	MOVQ k+40(FP), R12
 
 loop94:
-	VMOVUPS     (R10), Y6
-	VMOVUPS     32(R10), Y7
+	VMOVUPS     (R10), Y2
+	VMOVUPS     32(R10), Y3
 	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y6, Y0
-	VFMADD231PS 32(R9), Y7, Y1
-	VFMADD231PS (R9)(BX*1), Y6, Y2
-	VFMADD231PS 32(R9)(BX*1), Y7, Y3
-	VFMADD231PS (R9)(BX*2), Y6, Y4
-	VFMADD231PS 32(R9)(BX*2), Y7, Y5
+	VFMADD231PS (R9), Y2, Y0
+	VFMADD231PS 32(R9), Y3, Y1
 	ADDQ        SI, R9
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
@@ -2385,31 +2552,19 @@ loop94:
 	VADDPS      (R9), Y0, Y0
 	VADDPS      32(R9), Y1, Y1
 	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y2, Y2
-	VADDPS      32(R9), Y3, Y3
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y4, Y4
-	VADDPS      32(R9), Y5, Y5
-	ADDQ        cRow+96(FP), R9
 
 skip95:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y2, (CX)
-	VMOVUPS Y3, 32(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y4, (CX)
-	VMOVUPS Y5, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
 	JG      loop92
 	VZEROUPPER
 	RET
 
-// func avx2Lanes4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// func avx2Lanes2x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes4x2(SB), $0-120
+TEXT ·avx2Lanes2x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -2423,44 +2578,31 @@ loop96:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
 	MOVQ   AX, R9
 	ADDQ   BX, AX
 	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
 
 loop97:
-	MOVQ k+40(FP), R13
+	MOVQ k+40(FP), R12
 
 loop98:
-	VMOVUPS     (R11), Y8
-	VMOVUPS     32(R11), Y9
+	VMOVUPS     (R10), Y4
+	VMOVUPS     32(R10), Y5
 	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y8, Y0
-	VFMADD231PS 32(R9), Y9, Y1
-	VFMADD231PS (R9)(BX*1), Y8, Y2
-	VFMADD231PS 32(R9)(BX*1), Y9, Y3
-	VFMADD231PS (R9)(BX*2), Y8, Y4
-	VFMADD231PS 32(R9)(BX*2), Y9, Y5
-	VFMADD231PS (R10), Y8, Y6
-	VFMADD231PS 32(R10), Y9, Y7
+	VFMADD231PS (R9), Y4, Y0
+	VFMADD231PS 32(R9), Y5, Y1
+	VFMADD231PS (R9)(BX*1), Y4, Y2
+	VFMADD231PS 32(R9)(BX*1), Y5, Y3
 	ADDQ        SI, R9
-	ADDQ        SI, R10
-	ADDQ        DI, R11
+	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
-	SUBQ        $0x01, R13
+	SUBQ        $0x01, R12
 	JG          loop98
 	ADDQ        aSkip+72(FP), R9
-	ADDQ        aSkip+72(FP), R10
-	ADDQ        bSkip+88(FP), R11
-	SUBQ        $0x01, R12
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
 	JG          loop97
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
@@ -2472,12 +2614,6 @@ loop98:
 	VADDPS      (R9), Y2, Y2
 	VADDPS      32(R9), Y3, Y3
 	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y4, Y4
-	VADDPS      32(R9), Y5, Y5
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y6, Y6
-	VADDPS      32(R9), Y7, Y7
-	ADDQ        cRow+96(FP), R9
 
 skip99:
 	VMOVUPS Y0, (CX)
@@ -2486,20 +2622,14 @@ skip99:
 	VMOVUPS Y2, (CX)
 	VMOVUPS Y3, 32(CX)
 	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y4, (CX)
-	VMOVUPS Y5, 32(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y6, (CX)
-	VMOVUPS Y7, 32(CX)
-	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
 	JG      loop96
 	VZEROUPPER
 	RET
 
-// func avx2Lanes5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// func avx2Lanes3x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes5x2(SB), $0-120
+TEXT ·avx2Lanes3x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -2515,47 +2645,34 @@ loop100:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
 	MOVQ   AX, R9
 	ADDQ   BX, AX
 	ADDQ   BX, AX
 	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
 
 loop101:
-	MOVQ k+40(FP), R13
+	MOVQ k+40(FP), R12
 
 loop102:
-	VMOVUPS     (R11), Y10
-	VMOVUPS     32(R11), Y11
+	VMOVUPS     (R10), Y6
+	VMOVUPS     32(R10), Y7
 	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y10, Y0
-	VFMADD231PS 32(R9), Y11, Y1
-	VFMADD231PS (R9)(BX*1), Y10, Y2
-	VFMADD231PS 32(R9)(BX*1), Y11, Y3
-	VFMADD231PS (R9)(BX*2), Y10, Y4
-	VFMADD231PS 32(R9)(BX*2), Y11, Y5
-	VFMADD231PS (R10), Y10, Y6
-	VFMADD231PS 32(R10), Y11, Y7
-	VFMADD231PS (R10)(BX*1), Y10, Y8
-	VFMADD231PS 32(R10)(BX*1), Y11, Y9
+	VFMADD231PS (R9), Y6, Y0
+	VFMADD231PS 32(R9), Y7, Y1
+	VFMADD231PS (R9)(BX*1), Y6, Y2
+	VFMADD231PS 32(R9)(BX*1), Y7, Y3
+	VFMADD231PS (R9)(BX*2), Y6, Y4
+	VFMADD231PS 32(R9)(BX*2), Y7, Y5
 	ADDQ        SI, R9
-	ADDQ        SI, R10
-	ADDQ        DI, R11
+	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
-	SUBQ        $0x01, R13
+	SUBQ        $0x01, R12
 	JG          loop102
 	ADDQ        aSkip+72(FP), R9
-	ADDQ        aSkip+72(FP), R10
-	ADDQ        bSkip+88(FP), R11
-	SUBQ        $0x01, R12
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
 	JG          loop101
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
@@ -2570,12 +2687,6 @@ loop102:
 	VADDPS      (R9), Y4, Y4
 	VADDPS      32(R9), Y5, Y5
 	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y6, Y6
-	VADDPS      32(R9), Y7, Y7
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y8, Y8
-	VADDPS      32(R9), Y9, Y9
-	ADDQ        cRow+96(FP), R9
 
 skip103:
 	VMOVUPS Y0, (CX)
@@ -2587,20 +2698,14 @@ skip103:
 	VMOVUPS Y4, (CX)
 	VMOVUPS Y5, 32(CX)
 	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y6, (CX)
-	VMOVUPS Y7, 32(CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y8, (CX)
-	VMOVUPS Y9, 32(CX)
-	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
 	JG      loop100
 	VZEROUPPER
 	RET
 
-// func avx2Lanes6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// func avx2Lanes4x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes6x2(SB), $0-120
+TEXT ·avx2Lanes4x2(SB), $0-120
 	MOVQ a+0(FP), AX
 	MOVQ c+16(FP), CX
 	MOVQ ahead+24(FP), DX
@@ -2618,17 +2723,11 @@ loop104:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
 	MOVQ   AX, R9
 	ADDQ   BX, AX
 	ADDQ   BX, AX
 	ADDQ   BX, AX
 	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
 	ADDQ   BX, AX
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
@@ -2637,21 +2736,17 @@ loop105:
 	MOVQ k+40(FP), R13
 
 loop106:
-	VMOVUPS     (R11), Y12
-	VMOVUPS     32(R11), Y13
+	VMOVUPS     (R11), Y8
+	VMOVUPS     32(R11), Y9
 	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y12, Y0
-	VFMADD231PS 32(R9), Y13, Y1
-	VFMADD231PS (R9)(BX*1), Y12, Y2
-	VFMADD231PS 32(R9)(BX*1), Y13, Y3
-	VFMADD231PS (R9)(BX*2), Y12, Y4
-	VFMADD231PS 32(R9)(BX*2), Y13, Y5
-	VFMADD231PS (R10), Y12, Y6
-	VFMADD231PS 32(R10), Y13, Y7
-	VFMADD231PS (R10)(BX*1), Y12, Y8
-	VFMADD231PS 32(R10)(BX*1), Y13, Y9
-	VFMADD231PS (R10)(BX*2), Y12, Y10
-	VFMADD231PS 32(R10)(BX*2), Y13, Y11
+	VFMADD231PS (R9), Y8, Y0
+	VFMADD231PS 32(R9), Y9, Y1
+	VFMADD231PS (R9)(BX*1), Y8, Y2
+	VFMADD231PS 32(R9)(BX*1), Y9, Y3
+	VFMADD231PS (R9)(BX*2), Y8, Y4
+	VFMADD231PS 32(R9)(BX*2), Y9, Y5
+	VFMADD231PS (R10), Y8, Y6
+	VFMADD231PS 32(R10), Y9, Y7
 	ADDQ        SI, R9
 	ADDQ        SI, R10
 	ADDQ        DI, R11
@@ -2679,6 +2774,207 @@ loop106:
 	VADDPS      (R9), Y6, Y6
 	VADDPS      32(R9), Y7, Y7
 	ADDQ        cRow+96(FP), R9
+
+skip107:
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop104
+	VZEROUPPER
+	RET
+
+// func avx2Lanes5x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes5x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop108:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop109:
+	MOVQ k+40(FP), R13
+
+loop110:
+	VMOVUPS     (R11), Y10
+	VMOVUPS     32(R11), Y11
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y10, Y0
+	VFMADD231PS 32(R9), Y11, Y1
+	VFMADD231PS (R9)(BX*1), Y10, Y2
+	VFMADD231PS 32(R9)(BX*1), Y11, Y3
+	VFMADD231PS (R9)(BX*2), Y10, Y4
+	VFMADD231PS 32(R9)(BX*2), Y11, Y5
+	VFMADD231PS (R10), Y10, Y6
+	VFMADD231PS 32(R10), Y11, Y7
+	VFMADD231PS (R10)(BX*1), Y10, Y8
+	VFMADD231PS 32(R10)(BX*1), Y11, Y9
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop110
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop109
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip111
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	VADDPS      32(R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	VADDPS      32(R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	VADDPS      32(R9), Y5, Y5
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y6, Y6
+	VADDPS      32(R9), Y7, Y7
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y8, Y8
+	VADDPS      32(R9), Y9, Y9
+	ADDQ        cRow+96(FP), R9
+
+skip111:
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y8, (CX)
+	VMOVUPS Y9, 32(CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop108
+	VZEROUPPER
+	RET
+
+// func avx2Lanes6x2(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes6x2(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop112:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop113:
+	MOVQ k+40(FP), R13
+
+loop114:
+	VMOVUPS     (R11), Y12
+	VMOVUPS     32(R11), Y13
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y12, Y0
+	VFMADD231PS 32(R9), Y13, Y1
+	VFMADD231PS (R9)(BX*1), Y12, Y2
+	VFMADD231PS 32(R9)(BX*1), Y13, Y3
+	VFMADD231PS (R9)(BX*2), Y12, Y4
+	VFMADD231PS 32(R9)(BX*2), Y13, Y5
+	VFMADD231PS (R10), Y12, Y6
+	VFMADD231PS 32(R10), Y13, Y7
+	VFMADD231PS (R10)(BX*1), Y12, Y8
+	VFMADD231PS 32(R10)(BX*1), Y13, Y9
+	VFMADD231PS (R10)(BX*2), Y12, Y10
+	VFMADD231PS 32(R10)(BX*2), Y13, Y11
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop114
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop113
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip115
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	VADDPS      32(R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	VADDPS      32(R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	VADDPS      32(R9), Y5, Y5
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y6, Y6
+	VADDPS      32(R9), Y7, Y7
+	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Y8, Y8
 	VADDPS      32(R9), Y9, Y9
 	ADDQ        cRow+96(FP), R9
@@ -2686,7 +2982,7 @@ loop106:
 	VADDPS      32(R9), Y11, Y11
 	ADDQ        cRow+96(FP), R9
 
-skip107:
+skip115:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2706,7 +3002,7 @@ skip107:
 	VMOVUPS Y11, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop104
+	JG      loop112
 	VZEROUPPER
 	RET
 
@@ -2721,7 +3017,7 @@ TEXT ·avx2Tile1x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop108:
+loop116:
 	VXORPS     Y0, Y0, Y0
 	MOVQ       CX, R9
 	PREFETCHT0 (R9)
@@ -2731,10 +3027,10 @@ loop108:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop109:
+loop117:
 	MOVQ k+40(FP), R12
 
-loop110:
+loop118:
 	VMOVUPS      (R10), Y1
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y2
@@ -2743,23 +3039,23 @@ loop110:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop110
+	JG           loop118
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop109
+	JG           loop117
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip111
+	JCC          skip119
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
 
-skip111:
+skip119:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop108
+	JG      loop116
 	VZEROUPPER
 	RET
 
@@ -2774,7 +3070,7 @@ TEXT ·avx2Tile2x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop112:
+loop120:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	MOVQ       CX, R9
@@ -2788,10 +3084,10 @@ loop112:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop113:
+loop121:
 	MOVQ k+40(FP), R12
 
-loop114:
+loop122:
 	VMOVUPS      (R10), Y2
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y3
@@ -2802,27 +3098,27 @@ loop114:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop114
+	JG           loop122
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop113
+	JG           loop121
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip115
+	JCC          skip123
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
 	VADDPS       (R9), Y1, Y1
 	ADDQ         cRow+96(FP), R9
 
-skip115:
+skip123:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop112
+	JG      loop120
 	VZEROUPPER
 	RET
 
@@ -2837,7 +3133,7 @@ TEXT ·avx2Tile3x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop116:
+loop124:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2855,10 +3151,10 @@ loop116:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop117:
+loop125:
 	MOVQ k+40(FP), R12
 
-loop118:
+loop126:
 	VMOVUPS      (R10), Y3
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y4
@@ -2871,14 +3167,14 @@ loop118:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop118
+	JG           loop126
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop117
+	JG           loop125
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip119
+	JCC          skip127
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
@@ -2887,7 +3183,7 @@ loop118:
 	VADDPS       (R9), Y2, Y2
 	ADDQ         cRow+96(FP), R9
 
-skip119:
+skip127:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -2895,7 +3191,7 @@ skip119:
 	VMOVUPS Y2, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop116
+	JG      loop124
 	VZEROUPPER
 	RET
 
@@ -2910,7 +3206,7 @@ TEXT ·avx2Tile4x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop120:
+loop128:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2933,10 +3229,10 @@ loop120:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop121:
+loop129:
 	MOVQ k+40(FP), R13
 
-loop122:
+loop130:
 	VMOVUPS      (R11), Y4
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y5
@@ -2952,15 +3248,15 @@ loop122:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop122
+	JG           loop130
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop121
+	JG           loop129
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip123
+	JCC          skip131
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
@@ -2971,7 +3267,7 @@ loop122:
 	VADDPS       (R9), Y3, Y3
 	ADDQ         cRow+96(FP), R9
 
-skip123:
+skip131:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -2981,7 +3277,7 @@ skip123:
 	VMOVUPS Y3, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop120
+	JG      loop128
 	VZEROUPPER
 	RET
 
@@ -2996,7 +3292,7 @@ TEXT ·avx2Tile5x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop124:
+loop132:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -3023,10 +3319,10 @@ loop124:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop125:
+loop133:
 	MOVQ k+40(FP), R13
 
-loop126:
+loop134:
 	VMOVUPS      (R11), Y5
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y6
@@ -3044,15 +3340,15 @@ loop126:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop126
+	JG           loop134
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop125
+	JG           loop133
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip127
+	JCC          skip135
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
@@ -3065,7 +3361,7 @@ loop126:
 	VADDPS       (R9), Y4, Y4
 	ADDQ         cRow+96(FP), R9
 
-skip127:
+skip135:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3077,7 +3373,7 @@ skip127:
 	VMOVUPS Y4, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop124
+	JG      loop132
 	VZEROUPPER
 	RET
 
@@ -3092,7 +3388,7 @@ TEXT ·avx2Tile6x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop128:
+loop136:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -3123,10 +3419,10 @@ loop128:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop129:
+loop137:
 	MOVQ k+40(FP), R13
 
-loop130:
+loop138:
 	VMOVUPS      (R11), Y6
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y7
@@ -3146,15 +3442,15 @@ loop130:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop130
+	JG           loop138
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop129
+	JG           loop137
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip131
+	JCC          skip139
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
@@ -3169,7 +3465,7 @@ loop130:
 	VADDPS       (R9), Y5, Y5
 	ADDQ         cRow+96(FP), R9
 
-skip131:
+skip139:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3183,7 +3479,7 @@ skip131:
 	VMOVUPS Y5, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop128
+	JG      loop136
 	VZEROUPPER
 	RET
 
@@ -3198,118 +3494,9 @@ TEXT ·avx2Lanes1x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop132:
-	VXORPS Y0, Y0, Y0
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
-
-loop133:
-	MOVQ k+40(FP), R12
-
-loop134:
-	VMOVUPS     (R10), Y1
-	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y1, Y0
-	ADDQ        SI, R9
-	ADDQ        DI, R10
-	ADDQ        aheadStep+104(FP), DX
-	SUBQ        $0x01, R12
-	JG          loop134
-	ADDQ        aSkip+72(FP), R9
-	ADDQ        bSkip+88(FP), R10
-	SUBQ        $0x01, R11
-	JG          loop133
-	MOVQ        add+112(FP), R9
-	BTQ         $0x00, R9
-	JCC         skip135
-	MOVQ        CX, R9
-	VADDPS      (R9), Y0, Y0
-	ADDQ        cRow+96(FP), R9
-
-skip135:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop132
-	VZEROUPPER
-	RET
-
-// func avx2Lanes2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes2x1(SB), $0-120
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop136:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R10
-	MOVQ   runs+48(FP), R11
-
-loop137:
-	MOVQ k+40(FP), R12
-
-loop138:
-	VMOVUPS     (R10), Y2
-	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y2, Y0
-	VFMADD231PS (R9)(BX*1), Y2, Y1
-	ADDQ        SI, R9
-	ADDQ        DI, R10
-	ADDQ        aheadStep+104(FP), DX
-	SUBQ        $0x01, R12
-	JG          loop138
-	ADDQ        aSkip+72(FP), R9
-	ADDQ        bSkip+88(FP), R10
-	SUBQ        $0x01, R11
-	JG          loop137
-	MOVQ        add+112(FP), R9
-	BTQ         $0x00, R9
-	JCC         skip139
-	MOVQ        CX, R9
-	VADDPS      (R9), Y0, Y0
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y1, Y1
-	ADDQ        cRow+96(FP), R9
-
-skip139:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y1, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop136
-	VZEROUPPER
-	RET
-
-// func avx2Lanes3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes3x1(SB), $0-120
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
 loop140:
 	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
 	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
 	ADDQ   BX, AX
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
@@ -3318,11 +3505,9 @@ loop141:
 	MOVQ k+40(FP), R12
 
 loop142:
-	VMOVUPS     (R10), Y3
+	VMOVUPS     (R10), Y1
 	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y3, Y0
-	VFMADD231PS (R9)(BX*1), Y3, Y1
-	VFMADD231PS (R9)(BX*2), Y3, Y2
+	VFMADD231PS (R9), Y1, Y0
 	ADDQ        SI, R9
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
@@ -3338,12 +3523,123 @@ loop142:
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	ADDQ        cRow+96(FP), R9
+
+skip143:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop140
+	VZEROUPPER
+	RET
+
+// func avx2Lanes2x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes2x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop144:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop145:
+	MOVQ k+40(FP), R12
+
+loop146:
+	VMOVUPS     (R10), Y2
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y2, Y0
+	VFMADD231PS (R9)(BX*1), Y2, Y1
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop146
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop145
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip147
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+
+skip147:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop144
+	VZEROUPPER
+	RET
+
+// func avx2Lanes3x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes3x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop148:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R10
+	MOVQ   runs+48(FP), R11
+
+loop149:
+	MOVQ k+40(FP), R12
+
+loop150:
+	VMOVUPS     (R10), Y3
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y3, Y0
+	VFMADD231PS (R9)(BX*1), Y3, Y1
+	VFMADD231PS (R9)(BX*2), Y3, Y2
+	ADDQ        SI, R9
+	ADDQ        DI, R10
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R12
+	JG          loop150
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        bSkip+88(FP), R10
+	SUBQ        $0x01, R11
+	JG          loop149
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip151
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Y1, Y1
 	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Y2, Y2
 	ADDQ        cRow+96(FP), R9
 
-skip143:
+skip151:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3351,7 +3647,7 @@ skip143:
 	VMOVUPS Y2, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop140
+	JG      loop148
 	VZEROUPPER
 	RET
 
@@ -3366,173 +3662,16 @@ TEXT ·avx2Lanes4x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop144:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
-
-loop145:
-	MOVQ k+40(FP), R13
-
-loop146:
-	VMOVUPS     (R11), Y4
-	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y4, Y0
-	VFMADD231PS (R9)(BX*1), Y4, Y1
-	VFMADD231PS (R9)(BX*2), Y4, Y2
-	VFMADD231PS (R10), Y4, Y3
-	ADDQ        SI, R9
-	ADDQ        SI, R10
-	ADDQ        DI, R11
-	ADDQ        aheadStep+104(FP), DX
-	SUBQ        $0x01, R13
-	JG          loop146
-	ADDQ        aSkip+72(FP), R9
-	ADDQ        aSkip+72(FP), R10
-	ADDQ        bSkip+88(FP), R11
-	SUBQ        $0x01, R12
-	JG          loop145
-	MOVQ        add+112(FP), R9
-	BTQ         $0x00, R9
-	JCC         skip147
-	MOVQ        CX, R9
-	VADDPS      (R9), Y0, Y0
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y1, Y1
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y2, Y2
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y3, Y3
-	ADDQ        cRow+96(FP), R9
-
-skip147:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y2, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y3, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop144
-	VZEROUPPER
-	RET
-
-// func avx2Lanes5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes5x1(SB), $0-120
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
-loop148:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	MOVQ   AX, R9
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
-	MOVQ   b+8(FP), R11
-	MOVQ   runs+48(FP), R12
-
-loop149:
-	MOVQ k+40(FP), R13
-
-loop150:
-	VMOVUPS     (R11), Y5
-	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y5, Y0
-	VFMADD231PS (R9)(BX*1), Y5, Y1
-	VFMADD231PS (R9)(BX*2), Y5, Y2
-	VFMADD231PS (R10), Y5, Y3
-	VFMADD231PS (R10)(BX*1), Y5, Y4
-	ADDQ        SI, R9
-	ADDQ        SI, R10
-	ADDQ        DI, R11
-	ADDQ        aheadStep+104(FP), DX
-	SUBQ        $0x01, R13
-	JG          loop150
-	ADDQ        aSkip+72(FP), R9
-	ADDQ        aSkip+72(FP), R10
-	ADDQ        bSkip+88(FP), R11
-	SUBQ        $0x01, R12
-	JG          loop149
-	MOVQ        add+112(FP), R9
-	BTQ         $0x00, R9
-	JCC         skip151
-	MOVQ        CX, R9
-	VADDPS      (R9), Y0, Y0
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y1, Y1
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y2, Y2
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y3, Y3
-	ADDQ        cRow+96(FP), R9
-	VADDPS      (R9), Y4, Y4
-	ADDQ        cRow+96(FP), R9
-
-skip151:
-	VMOVUPS Y0, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y1, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y2, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y3, (CX)
-	ADDQ    cRow+96(FP), CX
-	VMOVUPS Y4, (CX)
-	ADDQ    cRow+96(FP), CX
-	SUBQ    $0x01, R8
-	JG      loop148
-	VZEROUPPER
-	RET
-
-// func avx2Lanes6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
-// Requires: AVX, FMA3, MMX+
-TEXT ·avx2Lanes6x1(SB), $0-120
-	MOVQ a+0(FP), AX
-	MOVQ c+16(FP), CX
-	MOVQ ahead+24(FP), DX
-	MOVQ aRow+56(FP), BX
-	MOVQ aCol+64(FP), SI
-	MOVQ bRow+80(FP), DI
-	MOVQ tiles+32(FP), R8
-
 loop152:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
 	MOVQ   AX, R9
 	ADDQ   BX, AX
 	ADDQ   BX, AX
 	ADDQ   BX, AX
 	MOVQ   AX, R10
-	ADDQ   BX, AX
-	ADDQ   BX, AX
 	ADDQ   BX, AX
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
@@ -3541,14 +3680,12 @@ loop153:
 	MOVQ k+40(FP), R13
 
 loop154:
-	VMOVUPS     (R11), Y6
+	VMOVUPS     (R11), Y4
 	PREFETCHT1  (DX)
-	VFMADD231PS (R9), Y6, Y0
-	VFMADD231PS (R9)(BX*1), Y6, Y1
-	VFMADD231PS (R9)(BX*2), Y6, Y2
-	VFMADD231PS (R10), Y6, Y3
-	VFMADD231PS (R10)(BX*1), Y6, Y4
-	VFMADD231PS (R10)(BX*2), Y6, Y5
+	VFMADD231PS (R9), Y4, Y0
+	VFMADD231PS (R9)(BX*1), Y4, Y1
+	VFMADD231PS (R9)(BX*2), Y4, Y2
+	VFMADD231PS (R10), Y4, Y3
 	ADDQ        SI, R9
 	ADDQ        SI, R10
 	ADDQ        DI, R11
@@ -3572,12 +3709,171 @@ loop154:
 	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Y3, Y3
 	ADDQ        cRow+96(FP), R9
+
+skip155:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop152
+	VZEROUPPER
+	RET
+
+// func avx2Lanes5x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes5x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop156:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop157:
+	MOVQ k+40(FP), R13
+
+loop158:
+	VMOVUPS     (R11), Y5
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y5, Y0
+	VFMADD231PS (R9)(BX*1), Y5, Y1
+	VFMADD231PS (R9)(BX*2), Y5, Y2
+	VFMADD231PS (R10), Y5, Y3
+	VFMADD231PS (R10)(BX*1), Y5, Y4
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop158
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop157
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip159
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y4, Y4
+	ADDQ        cRow+96(FP), R9
+
+skip159:
+	VMOVUPS Y0, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y1, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y2, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y3, (CX)
+	ADDQ    cRow+96(FP), CX
+	VMOVUPS Y4, (CX)
+	ADDQ    cRow+96(FP), CX
+	SUBQ    $0x01, R8
+	JG      loop156
+	VZEROUPPER
+	RET
+
+// func avx2Lanes6x1(a *float32, b *float32, c *float32, ahead *float32, tiles int, k int, runs int, aRow int, aCol int, aSkip int, bRow int, bSkip int, cRow int, aheadStep int, add int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2Lanes6x1(SB), $0-120
+	MOVQ a+0(FP), AX
+	MOVQ c+16(FP), CX
+	MOVQ ahead+24(FP), DX
+	MOVQ aRow+56(FP), BX
+	MOVQ aCol+64(FP), SI
+	MOVQ bRow+80(FP), DI
+	MOVQ tiles+32(FP), R8
+
+loop160:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   AX, R9
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   AX, R10
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	ADDQ   BX, AX
+	MOVQ   b+8(FP), R11
+	MOVQ   runs+48(FP), R12
+
+loop161:
+	MOVQ k+40(FP), R13
+
+loop162:
+	VMOVUPS     (R11), Y6
+	PREFETCHT1  (DX)
+	VFMADD231PS (R9), Y6, Y0
+	VFMADD231PS (R9)(BX*1), Y6, Y1
+	VFMADD231PS (R9)(BX*2), Y6, Y2
+	VFMADD231PS (R10), Y6, Y3
+	VFMADD231PS (R10)(BX*1), Y6, Y4
+	VFMADD231PS (R10)(BX*2), Y6, Y5
+	ADDQ        SI, R9
+	ADDQ        SI, R10
+	ADDQ        DI, R11
+	ADDQ        aheadStep+104(FP), DX
+	SUBQ        $0x01, R13
+	JG          loop162
+	ADDQ        aSkip+72(FP), R9
+	ADDQ        aSkip+72(FP), R10
+	ADDQ        bSkip+88(FP), R11
+	SUBQ        $0x01, R12
+	JG          loop161
+	MOVQ        add+112(FP), R9
+	BTQ         $0x00, R9
+	JCC         skip163
+	MOVQ        CX, R9
+	VADDPS      (R9), Y0, Y0
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y1, Y1
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y2, Y2
+	ADDQ        cRow+96(FP), R9
+	VADDPS      (R9), Y3, Y3
+	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Y4, Y4
 	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Y5, Y5
 	ADDQ        cRow+96(FP), R9
 
-skip155:
+skip163:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3591,7 +3887,7 @@ skip155:
 	VMOVUPS Y5, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop152
+	JG      loop160
 	VZEROUPPER
 	RET
 
@@ -3617,61 +3913,61 @@ TEXT ·avx2ToInput4(SB), $1184-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop156:
+loop164:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop157:
+loop165:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip158
+	JCC        skip166
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip158:
+skip166:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip159
+	JCC        skip167
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip159:
+skip167:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip160
+	JCC        skip168
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip160:
+skip168:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip161
+	JCC        skip169
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip161:
+skip169:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip162
+	JCC        skip170
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip162:
+skip170:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip163
+	JCC        skip171
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip163:
+skip171:
 	ADDQ         SI, R12
 	VMOVUPS      Y7, Y9
 	VFMADD231PS  Y3, Y0, Y9
@@ -3705,13 +4001,13 @@ skip163:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop157
+	JG           loop165
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop164:
+loop172:
 	VMOVUPS      (R9), Y3
 	VMOVUPS      32(R9), Y4
 	VMOVUPS      64(R9), Y5
@@ -3720,17 +4016,17 @@ loop164:
 	VMOVUPS      160(R9), Y8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip165
+	JCC          skip173
 	VMOVUPS      Y7, Y9
 	VFMADD231PS  Y3, Y0, Y9
 	VFNMADD231PS Y5, Y1, Y9
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip165:
+skip173:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip166
+	JCC          skip174
 	VMOVUPS      Y6, Y3
 	VFNMADD231PS Y4, Y0, Y3
 	VFNMADD231PS Y5, Y0, Y3
@@ -3738,10 +4034,10 @@ skip165:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip166:
+skip174:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip167
+	JCC          skip175
 	VMOVUPS      Y7, Y3
 	VFMADD231PS  Y4, Y0, Y3
 	VFNMADD231PS Y5, Y0, Y3
@@ -3749,10 +4045,10 @@ skip166:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip167:
+skip175:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip168
+	JCC          skip176
 	VMOVUPS      Y7, Y3
 	VFNMADD231PS Y4, Y2, Y3
 	VSUBPS       Y5, Y3, Y3
@@ -3760,10 +4056,10 @@ skip167:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip168:
+skip176:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip169
+	JCC          skip177
 	VMOVUPS      Y7, Y3
 	VFMADD231PS  Y4, Y2, Y3
 	VSUBPS       Y5, Y3, Y3
@@ -3771,27 +4067,27 @@ skip168:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip169:
+skip177:
 	ADDQ         BX, R12
 	BTQ          $0x05, R10
-	JCC          skip170
+	JCC          skip178
 	VMOVUPS      Y8, Y3
 	VFMADD231PS  Y4, Y0, Y3
 	VFNMADD231PS Y6, Y1, Y3
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip170:
+skip178:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop164
+	JG   loop172
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop156
+	JG   loop164
 	VZEROUPPER
 	RET
 
@@ -3820,37 +4116,37 @@ TEXT ·avx2ToWeights4(SB), $608-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop171:
+loop179:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop172:
+loop180:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip173
+	JCC        skip181
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip173:
+skip181:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip174
+	JCC        skip182
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip174:
+skip182:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip175
+	JCC        skip183
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip175:
+skip183:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y0, Y7
@@ -3881,28 +4177,28 @@ skip175:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop172
+	JG           loop180
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop176:
+loop184:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     32(R9), Y5
 	VMOVUPS     64(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip177
+	JCC         skip185
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip177:
+skip185:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip178
+	JCC          skip186
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFNMADD231PS Y5, Y1, Y7
@@ -3910,10 +4206,10 @@ skip177:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip178:
+skip186:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip179
+	JCC          skip187
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFMADD231PS  Y5, Y1, Y7
@@ -3921,10 +4217,10 @@ skip178:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip179:
+skip187:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip180
+	JCC         skip188
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y2, Y7
 	VFMADD231PS Y5, Y3, Y7
@@ -3932,10 +4228,10 @@ skip179:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip180:
+skip188:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip181
+	JCC          skip189
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y2, Y7
 	VFNMADD231PS Y5, Y3, Y7
@@ -3943,25 +4239,25 @@ skip180:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip181:
+skip189:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip182
+	JCC        skip190
 	VMOVUPS    Y6, Y4
 	VMOVUPS    Y4, (R12)
 	PREFETCHT1 256(R12)
 
-skip182:
+skip190:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop176
+	JG   loop184
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop171
+	JG   loop179
 	VZEROUPPER
 	RET
 
@@ -3987,61 +4283,61 @@ TEXT ·avx2ToOutput4(SB), $800-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop183:
+loop191:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop184:
+loop192:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip185
+	JCC        skip193
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip185:
+skip193:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip186
+	JCC        skip194
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip186:
+skip194:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip187
+	JCC        skip195
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip187:
+skip195:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip188
+	JCC        skip196
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip188:
+skip196:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip189
+	JCC        skip197
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip189:
+skip197:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip190
+	JCC        skip198
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip190:
+skip198:
 	ADDQ         SI, R12
 	VMOVUPS      Y3, Y3
 	VADDPS       Y4, Y3, Y3
@@ -4069,13 +4365,13 @@ skip190:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop184
+	JG           loop192
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000004, R11
 
-loop191:
+loop199:
 	VMOVUPS    (R9), Y3
 	VMOVUPS    32(R9), Y4
 	VMOVUPS    64(R9), Y5
@@ -4084,7 +4380,7 @@ loop191:
 	VMOVUPS    160(R9), Y8
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip192
+	JCC        skip200
 	VMOVUPS    Y3, Y3
 	VADDPS     Y4, Y3, Y3
 	VADDPS     Y5, Y3, Y3
@@ -4093,10 +4389,10 @@ loop191:
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip192:
+skip200:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip193
+	JCC          skip201
 	VMOVUPS      Y4, Y3
 	VSUBPS       Y5, Y3, Y3
 	VFMADD231PS  Y6, Y0, Y3
@@ -4104,10 +4400,10 @@ skip192:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip193:
+skip201:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip194
+	JCC         skip202
 	VMOVUPS     Y4, Y3
 	VADDPS      Y5, Y3, Y3
 	VFMADD231PS Y6, Y1, Y3
@@ -4115,10 +4411,10 @@ skip193:
 	VMOVUPS     Y3, (R12)
 	PREFETCHT1  256(R12)
 
-skip194:
+skip202:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip195
+	JCC          skip203
 	VMOVUPS      Y4, Y3
 	VSUBPS       Y5, Y3, Y3
 	VFMADD231PS  Y6, Y2, Y3
@@ -4127,17 +4423,17 @@ skip194:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip195:
+skip203:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop191
+	JG   loop199
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop183
+	JG   loop191
 	VZEROUPPER
 	RET
 
@@ -4163,61 +4459,61 @@ TEXT ·avx2FromInput4(SB), $1184-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop196:
+loop204:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop197:
+loop205:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip198
+	JCC        skip206
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip198:
+skip206:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip199
+	JCC        skip207
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip199:
+skip207:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip200
+	JCC        skip208
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip200:
+skip208:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip201
+	JCC        skip209
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip201:
+skip209:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip202
+	JCC        skip210
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip202:
+skip210:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip203
+	JCC        skip211
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip203:
+skip211:
 	ADDQ         SI, R12
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y3, Y0, Y9
@@ -4254,13 +4550,13 @@ skip203:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop197
+	JG           loop205
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop204:
+loop212:
 	VMOVUPS     (R9), Y3
 	VMOVUPS     32(R9), Y4
 	VMOVUPS     64(R9), Y5
@@ -4269,17 +4565,17 @@ loop204:
 	VMOVUPS     160(R9), Y8
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip205
+	JCC         skip213
 	VXORPS      Y9, Y9, Y9
 	VFMADD231PS Y3, Y0, Y9
 	VADDPS      (R12), Y9, Y9
 	VMOVUPS     Y9, (R12)
 	PREFETCHT1  256(R12)
 
-skip205:
+skip213:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip206
+	JCC          skip214
 	VXORPS       Y9, Y9, Y9
 	VFNMADD231PS Y4, Y0, Y9
 	VFMADD231PS  Y5, Y0, Y9
@@ -4290,10 +4586,10 @@ skip205:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip206:
+skip214:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip207
+	JCC          skip215
 	VXORPS       Y9, Y9, Y9
 	VFNMADD231PS Y3, Y2, Y9
 	VFNMADD231PS Y4, Y0, Y9
@@ -4304,10 +4600,10 @@ skip206:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip207:
+skip215:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip208
+	JCC          skip216
 	VMOVUPS      Y4, Y9
 	VSUBPS       Y5, Y9, Y9
 	VFMADD231PS  Y6, Y1, Y9
@@ -4317,10 +4613,10 @@ skip207:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip208:
+skip216:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip209
+	JCC        skip217
 	VMOVUPS    Y3, Y3
 	VADDPS     Y4, Y3, Y3
 	VADDPS     Y5, Y3, Y3
@@ -4330,26 +4626,26 @@ skip208:
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip209:
+skip217:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip210
+	JCC        skip218
 	VMOVUPS    Y8, Y3
 	VADDPS     (R12), Y3, Y3
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip210:
+skip218:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop204
+	JG   loop212
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop196
+	JG   loop204
 	VZEROUPPER
 	RET
 
@@ -4378,61 +4674,61 @@ TEXT ·avx2FromWeights4(SB), $608-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop211:
+loop219:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop212:
+loop220:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip213
+	JCC        skip221
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip213:
+skip221:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip214
+	JCC        skip222
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip214:
+skip222:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip215
+	JCC        skip223
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip215:
+skip223:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x18, R10
-	JCC        skip216
+	JCC        skip224
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip216:
+skip224:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x20, R10
-	JCC        skip217
+	JCC        skip225
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip217:
+skip225:
 	ADDQ       SI, R12
 	VXORPS     Y9, Y9, Y9
 	BTQ        $0x28, R10
-	JCC        skip218
+	JCC        skip226
 	VMOVUPS    (R12), Y9
 	PREFETCHT1 256(R12)
 
-skip218:
+skip226:
 	ADDQ         SI, R12
 	VXORPS       Y10, Y10, Y10
 	VFMADD231PS  Y4, Y0, Y10
@@ -4457,13 +4753,13 @@ skip218:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop212
+	JG           loop220
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop219:
+loop227:
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
 	VMOVUPS      64(R9), Y6
@@ -4472,7 +4768,7 @@ loop219:
 	VMOVUPS      160(R9), Y9
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip220
+	JCC          skip228
 	VXORPS       Y10, Y10, Y10
 	VFMADD231PS  Y4, Y0, Y10
 	VFNMADD231PS Y5, Y1, Y10
@@ -4482,10 +4778,10 @@ loop219:
 	VMOVUPS      Y10, (R12)
 	PREFETCHT1   256(R12)
 
-skip220:
+skip228:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip221
+	JCC          skip229
 	VXORPS       Y4, Y4, Y4
 	VFNMADD231PS Y5, Y1, Y4
 	VFMADD231PS  Y6, Y1, Y4
@@ -4494,10 +4790,10 @@ skip220:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip221:
+skip229:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip222
+	JCC          skip230
 	VMOVUPS      Y9, Y4
 	VFNMADD231PS Y5, Y1, Y4
 	VFNMADD231PS Y6, Y1, Y4
@@ -4506,17 +4802,17 @@ skip221:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip222:
+skip230:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop219
+	JG   loop227
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop211
+	JG   loop219
 	VZEROUPPER
 	RET
 
@@ -4542,45 +4838,45 @@ TEXT ·avx2FromOutput4(SB), $800-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop223:
+loop231:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000004, R11
 
-loop224:
+loop232:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip225
+	JCC        skip233
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip225:
+skip233:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip226
+	JCC        skip234
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip226:
+skip234:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip227
+	JCC        skip235
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip227:
+skip235:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip228
+	JCC        skip236
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip228:
+skip236:
 	ADDQ         SI, R12
 	VMOVUPS      Y3, Y7
 	VMOVUPS      Y7, (R9)
@@ -4610,28 +4906,28 @@ skip228:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop224
+	JG           loop232
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop229:
+loop237:
 	VMOVUPS    (R9), Y3
 	VMOVUPS    32(R9), Y4
 	VMOVUPS    64(R9), Y5
 	VMOVUPS    96(R9), Y6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip230
+	JCC        skip238
 	VMOVUPS    Y3, Y7
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip230:
+skip238:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip231
+	JCC        skip239
 	VMOVUPS    Y3, Y7
 	VADDPS     Y4, Y7, Y7
 	VADDPS     Y5, Y7, Y7
@@ -4639,10 +4935,10 @@ skip230:
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip231:
+skip239:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip232
+	JCC        skip240
 	VMOVUPS    Y3, Y7
 	VSUBPS     Y4, Y7, Y7
 	VADDPS     Y5, Y7, Y7
@@ -4650,10 +4946,10 @@ skip231:
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip232:
+skip240:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip233
+	JCC         skip241
 	VMOVUPS     Y3, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VFMADD231PS Y5, Y1, Y7
@@ -4661,10 +4957,10 @@ skip232:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip233:
+skip241:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip234
+	JCC          skip242
 	VMOVUPS      Y3, Y3
 	VFNMADD231PS Y4, Y0, Y3
 	VFMADD231PS  Y5, Y1, Y3
@@ -4672,25 +4968,25 @@ skip233:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip234:
+skip242:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip235
+	JCC        skip243
 	VMOVUPS    Y6, Y3
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip235:
+skip243:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000080, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop229
+	JG   loop237
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop223
+	JG   loop231
 	VZEROUPPER
 	RET
 
@@ -4713,53 +5009,53 @@ TEXT ·avx2ToInput3(SB), $832-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop236:
+loop244:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop237:
+loop245:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip238
+	JCC        skip246
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip238:
+skip246:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip239
+	JCC        skip247
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip239:
+skip247:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip240
+	JCC        skip248
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip240:
+skip248:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip241
+	JCC        skip249
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip241:
+skip249:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip242
+	JCC        skip250
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip242:
+skip250:
 	ADDQ         SI, R12
 	VMOVUPS      Y5, Y7
 	VFMADD231PS  Y2, Y0, Y7
@@ -4786,13 +5082,13 @@ skip242:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop237
+	JG           loop245
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop243:
+loop251:
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VMOVUPS      64(R9), Y4
@@ -4800,7 +5096,7 @@ loop243:
 	VMOVUPS      128(R9), Y6
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip244
+	JCC          skip252
 	VMOVUPS      Y5, Y7
 	VFMADD231PS  Y2, Y0, Y7
 	VSUBPS       Y3, Y7, Y7
@@ -4808,39 +5104,39 @@ loop243:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip244:
+skip252:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip245
+	JCC          skip253
 	VMOVUPS      Y5, Y2
 	VFNMADD231PS Y3, Y0, Y2
 	VSUBPS       Y4, Y2, Y2
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip245:
+skip253:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip246
+	JCC          skip254
 	VMOVUPS      Y5, Y2
 	VFMADD231PS  Y3, Y0, Y2
 	VFNMADD231PS Y4, Y1, Y2
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip246:
+skip254:
 	ADDQ       BX, R12
 	BTQ        $0x03, R10
-	JCC        skip247
+	JCC        skip255
 	VMOVUPS    Y5, Y2
 	VSUBPS     Y3, Y2, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip247:
+skip255:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip248
+	JCC          skip256
 	VMOVUPS      Y6, Y2
 	VFMADD231PS  Y3, Y0, Y2
 	VSUBPS       Y4, Y2, Y2
@@ -4848,17 +5144,17 @@ skip247:
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip248:
+skip256:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop243
+	JG   loop251
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop236
+	JG   loop244
 	VZEROUPPER
 	RET
 
@@ -4887,37 +5183,37 @@ TEXT ·avx2ToWeights3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop249:
+loop257:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop250:
+loop258:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip251
+	JCC        skip259
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip251:
+skip259:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip252
+	JCC        skip260
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip252:
+skip260:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip253
+	JCC        skip261
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip253:
+skip261:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y0, Y7
@@ -4943,28 +5239,28 @@ skip253:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop250
+	JG           loop258
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop254:
+loop262:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     32(R9), Y5
 	VMOVUPS     64(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip255
+	JCC         skip263
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip255:
+skip263:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip256
+	JCC          skip264
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y0, Y7
 	VFNMADD231PS Y5, Y0, Y7
@@ -4972,10 +5268,10 @@ skip255:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip256:
+skip264:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip257
+	JCC          skip265
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFMADD231PS  Y5, Y1, Y7
@@ -4983,10 +5279,10 @@ skip256:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip257:
+skip265:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip258
+	JCC         skip266
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y1, Y7
 	VFMADD231PS Y5, Y2, Y7
@@ -4994,25 +5290,25 @@ skip257:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip258:
+skip266:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip259
+	JCC        skip267
 	VMOVUPS    Y6, Y4
 	VMOVUPS    Y4, (R12)
 	PREFETCHT1 256(R12)
 
-skip259:
+skip267:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop254
+	JG   loop262
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop249
+	JG   loop257
 	VZEROUPPER
 	RET
 
@@ -5035,53 +5331,53 @@ TEXT ·avx2ToOutput3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop260:
+loop268:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop261:
+loop269:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip262
+	JCC        skip270
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip262:
+skip270:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip263
+	JCC        skip271
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip263:
+skip271:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip264
+	JCC        skip272
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip264:
+skip272:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip265
+	JCC        skip273
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip265:
+skip273:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip266
+	JCC        skip274
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip266:
+skip274:
 	ADDQ        SI, R12
 	VMOVUPS     Y2, Y2
 	VADDPS      Y3, Y2, Y2
@@ -5101,13 +5397,13 @@ skip266:
 	ADDQ        $0x20, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop261
+	JG          loop269
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000003, R11
 
-loop267:
+loop275:
 	VMOVUPS    (R9), Y2
 	VMOVUPS    32(R9), Y3
 	VMOVUPS    64(R9), Y4
@@ -5115,7 +5411,7 @@ loop267:
 	VMOVUPS    128(R9), Y6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip268
+	JCC        skip276
 	VMOVUPS    Y2, Y2
 	VADDPS     Y3, Y2, Y2
 	VADDPS     Y4, Y2, Y2
@@ -5123,20 +5419,20 @@ loop267:
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip268:
+skip276:
 	ADDQ        BX, R12
 	BTQ         $0x01, R10
-	JCC         skip269
+	JCC         skip277
 	VMOVUPS     Y3, Y2
 	VSUBPS      Y4, Y2, Y2
 	VFMADD231PS Y5, Y0, Y2
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip269:
+skip277:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip270
+	JCC         skip278
 	VMOVUPS     Y3, Y2
 	VADDPS      Y4, Y2, Y2
 	VFMADD231PS Y5, Y1, Y2
@@ -5144,17 +5440,17 @@ skip269:
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip270:
+skip278:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop267
+	JG   loop275
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop260
+	JG   loop268
 	VZEROUPPER
 	RET
 
@@ -5177,53 +5473,53 @@ TEXT ·avx2FromInput3(SB), $832-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop271:
+loop279:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop272:
+loop280:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip273
+	JCC        skip281
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip273:
+skip281:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip274
+	JCC        skip282
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip274:
+skip282:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip275
+	JCC        skip283
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip275:
+skip283:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip276
+	JCC        skip284
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip276:
+skip284:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip277
+	JCC        skip285
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip277:
+skip285:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y2, Y0, Y7
@@ -5253,13 +5549,13 @@ skip277:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop272
+	JG           loop280
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop278:
+loop286:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     32(R9), Y3
 	VMOVUPS     64(R9), Y4
@@ -5267,17 +5563,17 @@ loop278:
 	VMOVUPS     128(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip279
+	JCC         skip287
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y2, Y0, Y7
 	VADDPS      (R12), Y7, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip279:
+skip287:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip280
+	JCC          skip288
 	VXORPS       Y7, Y7, Y7
 	VSUBPS       Y2, Y7, Y7
 	VFNMADD231PS Y3, Y0, Y7
@@ -5288,10 +5584,10 @@ skip279:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip280:
+skip288:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip281
+	JCC          skip289
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y2, Y0, Y7
 	VSUBPS       Y3, Y7, Y7
@@ -5301,10 +5597,10 @@ skip280:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip281:
+skip289:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip282
+	JCC          skip290
 	VMOVUPS      Y2, Y2
 	VADDPS       Y3, Y2, Y2
 	VADDPS       Y4, Y2, Y2
@@ -5314,26 +5610,26 @@ skip281:
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip282:
+skip290:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip283
+	JCC        skip291
 	VMOVUPS    Y6, Y2
 	VADDPS     (R12), Y2, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip283:
+skip291:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop278
+	JG   loop286
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop271
+	JG   loop279
 	VZEROUPPER
 	RET
 
@@ -5362,53 +5658,53 @@ TEXT ·avx2FromWeights3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop284:
+loop292:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop285:
+loop293:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip286
+	JCC        skip294
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip286:
+skip294:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip287
+	JCC        skip295
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip287:
+skip295:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip288
+	JCC        skip296
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip288:
+skip296:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x18, R10
-	JCC        skip289
+	JCC        skip297
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip289:
+skip297:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x20, R10
-	JCC        skip290
+	JCC        skip298
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip290:
+skip298:
 	ADDQ         SI, R12
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y4, Y0, Y9
@@ -5430,13 +5726,13 @@ skip290:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop285
+	JG           loop293
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop291:
+loop299:
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
 	VMOVUPS      64(R9), Y6
@@ -5444,7 +5740,7 @@ loop291:
 	VMOVUPS      128(R9), Y8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip292
+	JCC          skip300
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y4, Y0, Y9
 	VFNMADD231PS Y5, Y0, Y9
@@ -5453,10 +5749,10 @@ loop291:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip292:
+skip300:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip293
+	JCC          skip301
 	VXORPS       Y4, Y4, Y4
 	VFNMADD231PS Y5, Y0, Y4
 	VFMADD231PS  Y6, Y1, Y4
@@ -5464,10 +5760,10 @@ skip292:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip293:
+skip301:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip294
+	JCC          skip302
 	VMOVUPS      Y8, Y4
 	VFNMADD231PS Y5, Y0, Y4
 	VFNMADD231PS Y6, Y1, Y4
@@ -5475,17 +5771,17 @@ skip293:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip294:
+skip302:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop291
+	JG   loop299
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop284
+	JG   loop292
 	VZEROUPPER
 	RET
 
@@ -5508,37 +5804,37 @@ TEXT ·avx2FromOutput3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop295:
+loop303:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop296:
+loop304:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip297
+	JCC        skip305
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip297:
+skip305:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip298
+	JCC        skip306
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip298:
+skip306:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip299
+	JCC        skip307
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip299:
+skip307:
 	ADDQ        SI, R12
 	VMOVUPS     Y2, Y5
 	VMOVUPS     Y5, (R9)
@@ -5560,72 +5856,72 @@ skip299:
 	ADDQ        $0x20, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop296
+	JG          loop304
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000005, R11
 
-loop300:
+loop308:
 	VMOVUPS    (R9), Y2
 	VMOVUPS    32(R9), Y3
 	VMOVUPS    64(R9), Y4
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip301
+	JCC        skip309
 	VMOVUPS    Y2, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip301:
+skip309:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip302
+	JCC        skip310
 	VMOVUPS    Y2, Y5
 	VADDPS     Y3, Y5, Y5
 	VADDPS     Y4, Y5, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip302:
+skip310:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip303
+	JCC        skip311
 	VMOVUPS    Y2, Y5
 	VSUBPS     Y3, Y5, Y5
 	VADDPS     Y4, Y5, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip303:
+skip311:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip304
+	JCC         skip312
 	VMOVUPS     Y2, Y2
 	VFMADD231PS Y3, Y0, Y2
 	VFMADD231PS Y4, Y1, Y2
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip304:
+skip312:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip305
+	JCC        skip313
 	VMOVUPS    Y4, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip305:
+skip313:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop300
+	JG   loop308
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop295
+	JG   loop303
 	VZEROUPPER
 	RET
 
@@ -5636,7 +5932,7 @@ TEXT ·avx2Moments(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop306:
+loop314:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -5653,7 +5949,7 @@ loop306:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop307:
+loop315:
 	VMOVUPS     (BX), Y3
 	VSUBPS      Y0, Y3, Y3
 	VADDPS      Y3, Y1, Y1
@@ -5663,7 +5959,7 @@ loop307:
 	LEAQ        (SI)(AX*1), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop307
+	JG          loop315
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Y1, Y1
@@ -5674,7 +5970,7 @@ loop307:
 	ADDQ        AX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop306
+	JG          loop314
 	VZEROUPPER
 	RET
 
@@ -5685,7 +5981,7 @@ TEXT ·avx2Pool(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop308:
+loop316:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -5702,7 +5998,7 @@ loop308:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop309:
+loop317:
 	VMOVUPS     Y0, Y3
 	VMOVUPS     (BX), Y4
 	VFMADD213PS Y2, Y1, Y4
@@ -5725,12 +6021,12 @@ loop309:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop309
+	JG          loop317
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop308
+	JG          loop316
 	VZEROUPPER
 	RET
 
@@ -5741,7 +6037,7 @@ TEXT ·avx2PoolSums(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop310:
+loop318:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -5762,7 +6058,7 @@ loop310:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop311:
+loop319:
 	VMOVUPS     Y0, Y6
 	VMOVUPS     (BX), Y7
 	VFMADD213PS Y2, Y1, Y7
@@ -5815,7 +6111,7 @@ loop311:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop311
+	JG          loop319
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Y4, Y4
@@ -5826,7 +6122,7 @@ loop311:
 	ADDQ        AX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop310
+	JG          loop318
 	VZEROUPPER
 	RET
 
@@ -5837,7 +6133,7 @@ TEXT ·avx2PoolBack(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop312:
+loop320:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -5858,7 +6154,7 @@ loop312:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop313:
+loop321:
 	VMOVUPS     Y0, Y5
 	VMOVUPS     (BX), Y6
 	VFMADD213PS Y2, Y1, Y6
@@ -5911,12 +6207,12 @@ loop313:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop313
+	JG          loop321
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop312
+	JG          loop320
 	VZEROUPPER
 	RET
 
@@ -5938,7 +6234,7 @@ TEXT ·avx2AdamW(SB), $0-72
 	MOVQ         v+24(FP), SI
 	MOVQ         n+32(FP), DI
 
-loop314:
+loop322:
 	VMOVUPS      (DX)(AX*1), Y8
 	VMULPS       (BX)(AX*1), Y0, Y9
 	VFMADD231PS  Y8, Y1, Y9
@@ -5961,7 +6257,7 @@ loop314:
 	VMOVUPS      Y8, (CX)(AX*1)
 	ADDQ         $0x20, AX
 	SUBQ         $0x08, DI
-	JG           loop314
+	JG           loop322
 	VZEROUPPER
 	RET
 
@@ -5975,10 +6271,10 @@ TEXT ·avx512_forwardIdentity(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop315:
+loop323:
 	MOVQ $0x00000000, R8
 
-column316:
+column324:
 	VMOVUPS     (CX)(R8*1), Z0
 	VMOVUPS     (DX)(R8*1), Z1
 	VMOVUPS     (BX)(R8*1), Z2
@@ -5989,14 +6285,14 @@ column316:
 	VMOVUPS     Z0, (AX)(R8*1)
 	ADDQ        $0x40, R8
 	CMPQ        R8, bytes+8(FP)
-	JL          column316
+	JL          column324
 	ADDQ        strides_0+96(FP), AX
 	ADDQ        strides_1+104(FP), CX
 	ADDQ        strides_2+112(FP), DX
 	ADDQ        strides_3+120(FP), BX
 	ADDQ        strides_4+128(FP), SI
 	SUBQ        $0x01, DI
-	JG          loop315
+	JG          loop323
 	VZEROUPPER
 	RET
 
@@ -6013,10 +6309,10 @@ TEXT ·avx512_backwardIdentity(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop317:
+loop325:
 	MOVQ $0x00000000, R11
 
-column318:
+column326:
 	VBROADCASTSS ·constants+0(SB), Z0
 	VMOVUPS      (AX)(R11*1), Z1
 	VMULPS       Z0, Z1, Z0
@@ -6033,7 +6329,7 @@ column318:
 	VMOVUPS      Z0, (R9)(R11*1)
 	ADDQ         $0x40, R11
 	CMPQ         R11, bytes+8(FP)
-	JL           column318
+	JL           column326
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -6043,7 +6339,7 @@ column318:
 	ADDQ         strides_6+144(FP), R8
 	ADDQ         strides_7+152(FP), R9
 	SUBQ         $0x01, R10
-	JG           loop317
+	JG           loop325
 	VZEROUPPER
 	RET
 
@@ -6057,10 +6353,10 @@ TEXT ·avx512_forwardReLU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop319:
+loop327:
 	MOVQ $0x00000000, R8
 
-column320:
+column328:
 	VMOVUPS      (CX)(R8*1), Z0
 	VMOVUPS      (DX)(R8*1), Z1
 	VMOVUPS      (BX)(R8*1), Z2
@@ -6073,14 +6369,14 @@ column320:
 	VMOVUPS      Z0, (AX)(R8*1)
 	ADDQ         $0x40, R8
 	CMPQ         R8, bytes+8(FP)
-	JL           column320
+	JL           column328
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	ADDQ         strides_3+120(FP), BX
 	ADDQ         strides_4+128(FP), SI
 	SUBQ         $0x01, DI
-	JG           loop319
+	JG           loop327
 	VZEROUPPER
 	RET
 
@@ -6097,10 +6393,10 @@ TEXT ·avx512_backwardReLU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop321:
+loop329:
 	MOVQ $0x00000000, R11
 
-column322:
+column330:
 	VMOVUPS      (CX)(R11*1), Z0
 	VMOVUPS      (DX)(R11*1), Z1
 	VMOVUPS      (BX)(R11*1), Z2
@@ -6127,7 +6423,7 @@ column322:
 	VMOVUPS      Z0, (R9)(R11*1)
 	ADDQ         $0x40, R11
 	CMPQ         R11, bytes+8(FP)
-	JL           column322
+	JL           column330
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -6137,7 +6433,7 @@ column322:
 	ADDQ         strides_6+144(FP), R8
 	ADDQ         strides_7+152(FP), R9
 	SUBQ         $0x01, R10
-	JG           loop321
+	JG           loop329
 	VZEROUPPER
 	RET
 
@@ -6151,10 +6447,10 @@ TEXT ·avx512_forwardSigmoid(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop323:
+loop331:
 	MOVQ $0x00000000, R8
 
-column324:
+column332:
 	VMOVUPS      (CX)(R8*1), Z0
 	VMOVUPS      (DX)(R8*1), Z1
 	VMOVUPS      (BX)(R8*1), Z2
@@ -6208,14 +6504,14 @@ column324:
 	VMOVUPS      Z0, (AX)(R8*1)
 	ADDQ         $0x40, R8
 	CMPQ         R8, bytes+8(FP)
-	JL           column324
+	JL           column332
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	ADDQ         strides_3+120(FP), BX
 	ADDQ         strides_4+128(FP), SI
 	SUBQ         $0x01, DI
-	JG           loop323
+	JG           loop331
 	VZEROUPPER
 	RET
 
@@ -6232,10 +6528,10 @@ TEXT ·avx512_backwardSigmoid(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop325:
+loop333:
 	MOVQ $0x00000000, R11
 
-column326:
+column334:
 	VMOVUPS      (CX)(R11*1), Z0
 	VMOVUPS      (DX)(R11*1), Z1
 	VMOVUPS      (BX)(R11*1), Z2
@@ -6304,7 +6600,7 @@ column326:
 	VMOVUPS      Z0, (R9)(R11*1)
 	ADDQ         $0x40, R11
 	CMPQ         R11, bytes+8(FP)
-	JL           column326
+	JL           column334
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -6314,7 +6610,7 @@ column326:
 	ADDQ         strides_6+144(FP), R8
 	ADDQ         strides_7+152(FP), R9
 	SUBQ         $0x01, R10
-	JG           loop325
+	JG           loop333
 	VZEROUPPER
 	RET
 
@@ -6328,10 +6624,10 @@ TEXT ·avx512_forwardSiLU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop327:
+loop335:
 	MOVQ $0x00000000, R8
 
-column328:
+column336:
 	VMOVUPS      (CX)(R8*1), Z0
 	VMOVUPS      (DX)(R8*1), Z1
 	VMOVUPS      (BX)(R8*1), Z2
@@ -6386,14 +6682,14 @@ column328:
 	VMOVUPS      Z0, (AX)(R8*1)
 	ADDQ         $0x40, R8
 	CMPQ         R8, bytes+8(FP)
-	JL           column328
+	JL           column336
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	ADDQ         strides_3+120(FP), BX
 	ADDQ         strides_4+128(FP), SI
 	SUBQ         $0x01, DI
-	JG           loop327
+	JG           loop335
 	VZEROUPPER
 	RET
 
@@ -6410,10 +6706,10 @@ TEXT ·avx512_backwardSiLU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop329:
+loop337:
 	MOVQ $0x00000000, R11
 
-column330:
+column338:
 	VMOVUPS      (CX)(R11*1), Z0
 	VMOVUPS      (DX)(R11*1), Z1
 	VMOVUPS      (BX)(R11*1), Z2
@@ -6484,7 +6780,7 @@ column330:
 	VMOVUPS      Z0, (R9)(R11*1)
 	ADDQ         $0x40, R11
 	CMPQ         R11, bytes+8(FP)
-	JL           column330
+	JL           column338
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -6494,7 +6790,7 @@ column330:
 	ADDQ         strides_6+144(FP), R8
 	ADDQ         strides_7+152(FP), R9
 	SUBQ         $0x01, R10
-	JG           loop329
+	JG           loop337
 	VZEROUPPER
 	RET
 
@@ -6508,10 +6804,10 @@ TEXT ·avx512_forwardHardSigmoid(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop331:
+loop339:
 	MOVQ $0x00000000, R8
 
-column332:
+column340:
 	VMOVUPS      (CX)(R8*1), Z0
 	VMOVUPS      (DX)(R8*1), Z1
 	VMOVUPS      (BX)(R8*1), Z2
@@ -6530,14 +6826,14 @@ column332:
 	VMOVUPS      Z0, (AX)(R8*1)
 	ADDQ         $0x40, R8
 	CMPQ         R8, bytes+8(FP)
-	JL           column332
+	JL           column340
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	ADDQ         strides_3+120(FP), BX
 	ADDQ         strides_4+128(FP), SI
 	SUBQ         $0x01, DI
-	JG           loop331
+	JG           loop339
 	VZEROUPPER
 	RET
 
@@ -6554,10 +6850,10 @@ TEXT ·avx512_backwardHardSigmoid(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop333:
+loop341:
 	MOVQ $0x00000000, R11
 
-column334:
+column342:
 	VMOVUPS      (CX)(R11*1), Z0
 	VMOVUPS      (DX)(R11*1), Z1
 	VMOVUPS      (BX)(R11*1), Z2
@@ -6587,7 +6883,7 @@ column334:
 	VMOVUPS      Z0, (R9)(R11*1)
 	ADDQ         $0x40, R11
 	CMPQ         R11, bytes+8(FP)
-	JL           column334
+	JL           column342
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -6597,7 +6893,7 @@ column334:
 	ADDQ         strides_6+144(FP), R8
 	ADDQ         strides_7+152(FP), R9
 	SUBQ         $0x01, R10
-	JG           loop333
+	JG           loop341
 	VZEROUPPER
 	RET
 
@@ -6611,10 +6907,10 @@ TEXT ·avx512_forwardHardSwish(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop335:
+loop343:
 	MOVQ $0x00000000, R8
 
-column336:
+column344:
 	VMOVUPS      (CX)(R8*1), Z0
 	VMOVUPS      (DX)(R8*1), Z1
 	VMOVUPS      (BX)(R8*1), Z2
@@ -6634,14 +6930,14 @@ column336:
 	VMOVUPS      Z0, (AX)(R8*1)
 	ADDQ         $0x40, R8
 	CMPQ         R8, bytes+8(FP)
-	JL           column336
+	JL           column344
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	ADDQ         strides_3+120(FP), BX
 	ADDQ         strides_4+128(FP), SI
 	SUBQ         $0x01, DI
-	JG           loop335
+	JG           loop343
 	VZEROUPPER
 	RET
 
@@ -6658,10 +6954,10 @@ TEXT ·avx512_backwardHardSwish(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop337:
+loop345:
 	MOVQ $0x00000000, R11
 
-column338:
+column346:
 	VMOVUPS      (CX)(R11*1), Z0
 	VMOVUPS      (DX)(R11*1), Z1
 	VMOVUPS      (BX)(R11*1), Z2
@@ -6701,7 +6997,7 @@ column338:
 	VMOVUPS      Z0, (R9)(R11*1)
 	ADDQ         $0x40, R11
 	CMPQ         R11, bytes+8(FP)
-	JL           column338
+	JL           column346
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -6711,7 +7007,7 @@ column338:
 	ADDQ         strides_6+144(FP), R8
 	ADDQ         strides_7+152(FP), R9
 	SUBQ         $0x01, R10
-	JG           loop337
+	JG           loop345
 	VZEROUPPER
 	RET
 
@@ -6725,10 +7021,10 @@ TEXT ·avx512_forwardGELU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop339:
+loop347:
 	MOVQ $0x00000000, R8
 
-column340:
+column348:
 	VMOVUPS      (CX)(R8*1), Z0
 	VMOVUPS      (DX)(R8*1), Z1
 	VMOVUPS      (BX)(R8*1), Z2
@@ -6812,14 +7108,14 @@ column340:
 	VMOVUPS      Z0, (AX)(R8*1)
 	ADDQ         $0x40, R8
 	CMPQ         R8, bytes+8(FP)
-	JL           column340
+	JL           column348
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	ADDQ         strides_3+120(FP), BX
 	ADDQ         strides_4+128(FP), SI
 	SUBQ         $0x01, DI
-	JG           loop339
+	JG           loop347
 	VZEROUPPER
 	RET
 
@@ -6836,10 +7132,10 @@ TEXT ·avx512_backwardGELU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop341:
+loop349:
 	MOVQ $0x00000000, R11
 
-column342:
+column350:
 	VMOVUPS      (CX)(R11*1), Z0
 	VMOVUPS      (DX)(R11*1), Z1
 	VMOVUPS      (BX)(R11*1), Z2
@@ -6938,7 +7234,7 @@ column342:
 	VMOVUPS      Z0, (R9)(R11*1)
 	ADDQ         $0x40, R11
 	CMPQ         R11, bytes+8(FP)
-	JL           column342
+	JL           column350
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -6948,7 +7244,204 @@ column342:
 	ADDQ         strides_6+144(FP), R8
 	ADDQ         strides_7+152(FP), R9
 	SUBQ         $0x01, R10
-	JG           loop341
+	JG           loop349
+	VZEROUPPER
+	RET
+
+// func avx512_forwardTanhGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_forwardTanhGELU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ rows+0(FP), DI
+
+loop351:
+	MOVQ $0x00000000, R8
+
+column352:
+	VMOVUPS      (CX)(R8*1), Z0
+	VMOVUPS      (DX)(R8*1), Z1
+	VMOVUPS      (BX)(R8*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R8*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS ·constants+92(SB), Z2
+	VBROADCASTSS ·constants+96(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VMULPS       Z3, Z0, Z1
+	VBROADCASTSS ·constants+4(SB), Z2
+	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+8(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+12(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+16(SB), Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+24(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+28(SB), Z4
+	VMOVAPS      Z1, Z1
+	VFMADD231PS  Z2, Z4, Z1
+	VBROADCASTSS ·constants+32(SB), Z2
+	VBROADCASTSS ·constants+36(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+44(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+48(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VBROADCASTSS ·constants+0(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VBROADCASTSS ·constants+0(SB), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z4, Z1, Z2
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+0(SB), Z2
+	VDIVPS       Z1, Z2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(R8*1)
+	ADDQ         $0x40, R8
+	CMPQ         R8, bytes+8(FP)
+	JL           column352
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	SUBQ         $0x01, DI
+	JG           loop351
+	VZEROUPPER
+	RET
+
+// func avx512_backwardTanhGELU(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_backwardTanhGELU(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ at_3+40(FP), BX
+	MOVQ at_4+48(FP), SI
+	MOVQ at_5+56(FP), DI
+	MOVQ at_6+64(FP), R8
+	MOVQ at_7+72(FP), R9
+	MOVQ rows+0(FP), R10
+
+loop353:
+	MOVQ $0x00000000, R11
+
+column354:
+	VMOVUPS      (CX)(R11*1), Z0
+	VMOVUPS      (DX)(R11*1), Z1
+	VMOVUPS      (BX)(R11*1), Z2
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (SI)(R11*1), Z0
+	VADDPS       Z0, Z2, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS ·constants+92(SB), Z2
+	VBROADCASTSS ·constants+96(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VMULPS       Z3, Z0, Z2
+	VBROADCASTSS ·constants+4(SB), Z3
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+8(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+12(SB), Z3
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+16(SB), Z3
+	VBROADCASTSS ·constants+20(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS ·constants+20(SB), Z3
+	VSUBPS       Z3, Z4, Z3
+	VBROADCASTSS ·constants+24(SB), Z5
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z3, Z5, Z2
+	VBROADCASTSS ·constants+28(SB), Z5
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z3, Z5, Z2
+	VBROADCASTSS ·constants+32(SB), Z3
+	VBROADCASTSS ·constants+36(SB), Z5
+	VMOVAPS      Z5, Z5
+	VFMADD231PS  Z3, Z2, Z5
+	VBROADCASTSS ·constants+40(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z5, Z2, Z3
+	VBROADCASTSS ·constants+44(SB), Z5
+	VMOVAPS      Z5, Z5
+	VFMADD231PS  Z3, Z2, Z5
+	VBROADCASTSS ·constants+48(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z5, Z2, Z3
+	VBROADCASTSS ·constants+0(SB), Z5
+	VMOVAPS      Z5, Z5
+	VFMADD231PS  Z3, Z2, Z5
+	VBROADCASTSS ·constants+0(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z5, Z2, Z3
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+0(SB), Z3
+	VADDPS       Z3, Z2, Z2
+	VBROADCASTSS ·constants+0(SB), Z3
+	VDIVPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+0(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	VMULPS       Z3, Z2, Z3
+	VBROADCASTSS ·constants+100(SB), Z4
+	VBROADCASTSS ·constants+96(SB), Z5
+	VMOVAPS      Z5, Z5
+	VFMADD231PS  Z1, Z4, Z5
+	VMULPS       Z5, Z3, Z1
+	VMOVAPS      Z2, Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VMOVUPS      (AX)(R11*1), Z0
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (AX)(R11*1)
+	VMOVUPS      (R8)(R11*1), Z1
+	VADDPS       Z1, Z0, Z1
+	VMOVUPS      Z1, (R8)(R11*1)
+	VMOVUPS      (CX)(R11*1), Z1
+	VMOVUPS      (DI)(R11*1), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (R9)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (R9)(R11*1)
+	ADDQ         $0x40, R11
+	CMPQ         R11, bytes+8(FP)
+	JL           column354
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	ADDQ         strides_3+120(FP), BX
+	ADDQ         strides_4+128(FP), SI
+	ADDQ         strides_5+136(FP), DI
+	ADDQ         strides_6+144(FP), R8
+	ADDQ         strides_7+152(FP), R9
+	SUBQ         $0x01, R10
+	JG           loop353
 	VZEROUPPER
 	RET
 
@@ -6959,19 +7452,19 @@ TEXT ·avx512_Copy(SB), $0-176
 	MOVQ at_1+24(FP), CX
 	MOVQ rows+0(FP), DX
 
-loop343:
+loop355:
 	MOVQ $0x00000000, BX
 
-column344:
+column356:
 	VMOVUPS (CX)(BX*1), Z0
 	VMOVUPS Z0, (AX)(BX*1)
 	ADDQ    $0x40, BX
 	CMPQ    BX, bytes+8(FP)
-	JL      column344
+	JL      column356
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	SUBQ    $0x01, DX
-	JG      loop343
+	JG      loop355
 	VZEROUPPER
 	RET
 
@@ -6983,22 +7476,22 @@ TEXT ·avx512_Add(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop345:
+loop357:
 	MOVQ $0x00000000, SI
 
-column346:
+column358:
 	VMOVUPS (CX)(SI*1), Z0
 	VMOVUPS (DX)(SI*1), Z1
 	VADDPS  Z1, Z0, Z0
 	VMOVUPS Z0, (AX)(SI*1)
 	ADDQ    $0x40, SI
 	CMPQ    SI, bytes+8(FP)
-	JL      column346
+	JL      column358
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	ADDQ    strides_2+112(FP), DX
 	SUBQ    $0x01, BX
-	JG      loop345
+	JG      loop357
 	VZEROUPPER
 	RET
 
@@ -7011,10 +7504,10 @@ TEXT ·avx512_MultiplyAdd(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop347:
+loop359:
 	MOVQ $0x00000000, DI
 
-column348:
+column360:
 	VMOVUPS     (CX)(DI*1), Z0
 	VMOVUPS     (DX)(DI*1), Z1
 	VMOVUPS     (BX)(DI*1), Z2
@@ -7023,13 +7516,13 @@ column348:
 	VMOVUPS     Z2, (AX)(DI*1)
 	ADDQ        $0x40, DI
 	CMPQ        DI, bytes+8(FP)
-	JL          column348
+	JL          column360
 	ADDQ        strides_0+96(FP), AX
 	ADDQ        strides_1+104(FP), CX
 	ADDQ        strides_2+112(FP), DX
 	ADDQ        strides_3+120(FP), BX
 	SUBQ        $0x01, SI
-	JG          loop347
+	JG          loop359
 	VZEROUPPER
 	RET
 
@@ -7041,22 +7534,22 @@ TEXT ·avx512_Max(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop349:
+loop361:
 	MOVQ $0x00000000, SI
 
-column350:
+column362:
 	VMOVUPS (CX)(SI*1), Z0
 	VMOVUPS (DX)(SI*1), Z1
 	VMAXPS  Z0, Z1, Z0
 	VMOVUPS Z0, (AX)(SI*1)
 	ADDQ    $0x40, SI
 	CMPQ    SI, bytes+8(FP)
-	JL      column350
+	JL      column362
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	ADDQ    strides_2+112(FP), DX
 	SUBQ    $0x01, BX
-	JG      loop349
+	JG      loop361
 	VZEROUPPER
 	RET
 
@@ -7069,10 +7562,10 @@ TEXT ·avx512_MaxGradient(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop351:
+loop363:
 	MOVQ $0x00000000, DI
 
-column352:
+column364:
 	VMOVUPS   (CX)(DI*1), Z0
 	VMOVUPS   (BX)(DI*1), Z1
 	VMOVUPS   (DX)(DI*1), Z2
@@ -7087,13 +7580,13 @@ column352:
 	VMOVUPS   Z1, (CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, bytes+8(FP)
-	JL        column352
+	JL        column364
 	ADDQ      strides_0+96(FP), AX
 	ADDQ      strides_1+104(FP), CX
 	ADDQ      strides_2+112(FP), DX
 	ADDQ      strides_3+120(FP), BX
 	SUBQ      $0x01, SI
-	JG        loop351
+	JG        loop363
 	VZEROUPPER
 	RET
 
@@ -7106,10 +7599,10 @@ TEXT ·avx512_Moments(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop353:
+loop365:
 	MOVQ $0x00000000, DI
 
-column354:
+column366:
 	VMOVUPS (DX)(DI*1), Z0
 	VMOVUPS (BX)(DI*1), Z1
 	VSUBPS  Z1, Z0, Z0
@@ -7122,13 +7615,13 @@ column354:
 	VMOVUPS Z0, (CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, bytes+8(FP)
-	JL      column354
+	JL      column366
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	ADDQ    strides_2+112(FP), DX
 	ADDQ    strides_3+120(FP), BX
 	SUBQ    $0x01, SI
-	JG      loop353
+	JG      loop365
 	VZEROUPPER
 	RET
 
@@ -7144,10 +7637,10 @@ TEXT ·avx512_NormGradient(SB), $0-176
 	MOVQ at_6+64(FP), R8
 	MOVQ rows+0(FP), R9
 
-loop355:
+loop367:
 	MOVQ $0x00000000, R10
 
-column356:
+column368:
 	VMOVUPS     (DX)(R10*1), Z0
 	VMOVUPS     (SI)(R10*1), Z1
 	VMOVUPS     (BX)(R10*1), Z2
@@ -7162,7 +7655,7 @@ column356:
 	VMOVUPS     Z0, (AX)(R10*1)
 	ADDQ        $0x40, R10
 	CMPQ        R10, bytes+8(FP)
-	JL          column356
+	JL          column368
 	ADDQ        strides_0+96(FP), AX
 	ADDQ        strides_1+104(FP), CX
 	ADDQ        strides_2+112(FP), DX
@@ -7171,7 +7664,7 @@ column356:
 	ADDQ        strides_5+136(FP), DI
 	ADDQ        strides_6+144(FP), R8
 	SUBQ        $0x01, R9
-	JG          loop355
+	JG          loop367
 	VZEROUPPER
 	RET
 
@@ -7182,16 +7675,16 @@ TEXT ·avx512_RowSum(SB), $0-176
 	MOVQ at_1+24(FP), CX
 	MOVQ rows+0(FP), DX
 
-loop357:
+loop369:
 	VXORPS Z0, Z0, Z0
 	MOVQ   $0x00000000, BX
 
-column358:
+column370:
 	VMOVUPS       (CX)(BX*1), Z1
 	VADDPS        Z1, Z0, Z0
 	ADDQ          $0x40, BX
 	CMPQ          BX, bytes+8(FP)
-	JL            column358
+	JL            column370
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
 	VEXTRACTF128  $0x01, Y0, X1
@@ -7203,7 +7696,7 @@ column358:
 	ADDQ          strides_0+96(FP), AX
 	ADDQ          strides_1+104(FP), CX
 	SUBQ          $0x01, DX
-	JG            loop357
+	JG            loop369
 	VZEROUPPER
 	RET
 
@@ -7215,11 +7708,11 @@ TEXT ·avx512_RowSquares(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop359:
+loop371:
 	VXORPS Z0, Z0, Z0
 	MOVQ   $0x00000000, SI
 
-column360:
+column372:
 	VMOVUPS       (CX)(SI*1), Z1
 	VBROADCASTSS  (DX), Z2
 	VSUBPS        Z2, Z1, Z1
@@ -7227,7 +7720,7 @@ column360:
 	VADDPS        Z1, Z0, Z0
 	ADDQ          $0x40, SI
 	CMPQ          SI, bytes+8(FP)
-	JL            column360
+	JL            column372
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
 	VEXTRACTF128  $0x01, Y0, X1
@@ -7240,7 +7733,7 @@ column360:
 	ADDQ          strides_1+104(FP), CX
 	ADDQ          strides_2+112(FP), DX
 	SUBQ          $0x01, BX
-	JG            loop359
+	JG            loop371
 	VZEROUPPER
 	RET
 
@@ -7255,10 +7748,10 @@ TEXT ·avx512_Standardise(SB), $0-176
 	MOVQ at_5+56(FP), DI
 	MOVQ rows+0(FP), R8
 
-loop361:
+loop373:
 	MOVQ $0x00000000, R9
 
-column362:
+column374:
 	VMOVUPS      (CX)(R9*1), Z0
 	VBROADCASTSS (DX), Z1
 	VSUBPS       Z1, Z0, Z0
@@ -7271,7 +7764,7 @@ column362:
 	VMOVUPS      Z2, (AX)(R9*1)
 	ADDQ         $0x40, R9
 	CMPQ         R9, bytes+8(FP)
-	JL           column362
+	JL           column374
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -7279,7 +7772,7 @@ column362:
 	ADDQ         strides_4+128(FP), SI
 	ADDQ         strides_5+136(FP), DI
 	SUBQ         $0x01, R8
-	JG           loop361
+	JG           loop373
 	VZEROUPPER
 	RET
 
@@ -7297,12 +7790,12 @@ TEXT ·avx512_StandardSums(SB), $0-176
 	MOVQ at_8+80(FP), R10
 	MOVQ rows+0(FP), R11
 
-loop363:
+loop375:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   $0x00000000, R12
 
-column364:
+column376:
 	VMOVUPS       (AX)(R12*1), Z2
 	VMOVUPS       (CX)(R12*1), Z3
 	VBROADCASTSS  (DX), Z4
@@ -7323,7 +7816,7 @@ column364:
 	VADDPS        Z2, Z1, Z1
 	ADDQ          $0x40, R12
 	CMPQ          R12, bytes+8(FP)
-	JL            column364
+	JL            column376
 	VEXTRACTF64X4 $0x01, Z0, Y2
 	VADDPS        Y2, Y0, Y0
 	VEXTRACTF128  $0x01, Y0, X2
@@ -7350,7 +7843,7 @@ column364:
 	ADDQ          strides_7+152(FP), R9
 	ADDQ          strides_8+160(FP), R10
 	SUBQ          $0x01, R11
-	JG            loop363
+	JG            loop375
 	VZEROUPPER
 	RET
 
@@ -7368,10 +7861,10 @@ TEXT ·avx512_StandardGradient(SB), $0-176
 	MOVQ at_8+80(FP), R10
 	MOVQ rows+0(FP), R11
 
-loop365:
+loop377:
 	MOVQ $0x00000000, R12
 
-column366:
+column378:
 	VMOVUPS      (DX)(R12*1), Z0
 	VMOVUPS      (R8)(R12*1), Z1
 	VMULPS       Z1, Z0, Z0
@@ -7392,7 +7885,7 @@ column366:
 	VMOVUPS      Z2, (AX)(R12*1)
 	ADDQ         $0x40, R12
 	CMPQ         R12, bytes+8(FP)
-	JL           column366
+	JL           column378
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
@@ -7403,7 +7896,7 @@ column366:
 	ADDQ         strides_7+152(FP), R9
 	ADDQ         strides_8+160(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop365
+	JG           loop377
 	VZEROUPPER
 	RET
 
@@ -7417,10 +7910,10 @@ TEXT ·avx512_scores(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop367:
+loop379:
 	MOVQ $0x00000000, R8
 
-column368:
+column380:
 	VMOVUPS     (AX)(R8*1), Z0
 	VMOVUPS     (DX)(R8*1), Z1
 	VMOVUPS     (BX)(R8*1), Z2
@@ -7434,14 +7927,14 @@ column368:
 	VMOVUPS     Z0, (CX)(R8*1)
 	ADDQ        $0x40, R8
 	CMPQ        R8, bytes+8(FP)
-	JL          column368
+	JL          column380
 	ADDQ        strides_0+96(FP), AX
 	ADDQ        strides_1+104(FP), CX
 	ADDQ        strides_2+112(FP), DX
 	ADDQ        strides_3+120(FP), BX
 	ADDQ        strides_4+128(FP), SI
 	SUBQ        $0x01, DI
-	JG          loop367
+	JG          loop379
 	VZEROUPPER
 	RET
 
@@ -7453,10 +7946,10 @@ TEXT ·avx512_exponentials(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop369:
+loop381:
 	MOVQ $0x00000000, SI
 
-column370:
+column382:
 	VMOVUPS      (AX)(SI*1), Z0
 	VMOVUPS      (CX)(SI*1), Z1
 	VSUBPS       Z1, Z0, Z0
@@ -7503,12 +7996,113 @@ column370:
 	VMOVUPS      Z0, (DX)(SI*1)
 	ADDQ         $0x40, SI
 	CMPQ         SI, bytes+8(FP)
-	JL           column370
+	JL           column382
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	SUBQ         $0x01, BX
-	JG           loop369
+	JG           loop381
+	VZEROUPPER
+	RET
+
+// func avx512_rowExponentials(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512_rowExponentials(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop383:
+	VXORPS Z0, Z0, Z0
+	MOVQ   $0x00000000, SI
+
+column384:
+	VMOVUPS       (AX)(SI*1), Z1
+	VBROADCASTSS  (CX), Z2
+	VSUBPS        Z2, Z1, Z1
+	VBROADCASTSS  ·constants+8(SB), Z2
+	VMAXPS        Z1, Z2, Z1
+	VBROADCASTSS  ·constants+12(SB), Z2
+	VMINPS        Z1, Z2, Z1
+	VBROADCASTSS  ·constants+16(SB), Z2
+	VBROADCASTSS  ·constants+20(SB), Z3
+	VMOVAPS       Z3, Z3
+	VFMADD231PS   Z1, Z2, Z3
+	VBROADCASTSS  ·constants+20(SB), Z2
+	VSUBPS        Z2, Z3, Z2
+	VBROADCASTSS  ·constants+24(SB), Z4
+	VMOVAPS       Z1, Z1
+	VFMADD231PS   Z2, Z4, Z1
+	VBROADCASTSS  ·constants+28(SB), Z4
+	VMOVAPS       Z1, Z1
+	VFMADD231PS   Z2, Z4, Z1
+	VBROADCASTSS  ·constants+32(SB), Z2
+	VBROADCASTSS  ·constants+36(SB), Z4
+	VMOVAPS       Z4, Z4
+	VFMADD231PS   Z2, Z1, Z4
+	VBROADCASTSS  ·constants+40(SB), Z2
+	VMOVAPS       Z2, Z2
+	VFMADD231PS   Z4, Z1, Z2
+	VBROADCASTSS  ·constants+44(SB), Z4
+	VMOVAPS       Z4, Z4
+	VFMADD231PS   Z2, Z1, Z4
+	VBROADCASTSS  ·constants+48(SB), Z2
+	VMOVAPS       Z2, Z2
+	VFMADD231PS   Z4, Z1, Z2
+	VBROADCASTSS  ·constants+0(SB), Z4
+	VMOVAPS       Z4, Z4
+	VFMADD231PS   Z2, Z1, Z4
+	VBROADCASTSS  ·constants+0(SB), Z2
+	VMOVAPS       Z2, Z2
+	VFMADD231PS   Z4, Z1, Z2
+	VPSLLD        $0x17, Z3, Z1
+	VMULPS        Z1, Z2, Z1
+	VMOVUPS       Z1, (AX)(SI*1)
+	VADDPS        Z1, Z0, Z0
+	ADDQ          $0x40, SI
+	CMPQ          SI, bytes+8(FP)
+	JL            column384
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPS        X1, X0, X0
+	VHADDPS       X0, X0, X0
+	VHADDPS       X0, X0, X0
+	VADDSS        (DX), X0, X0
+	VMOVSS        X0, (DX)
+	ADDQ          strides_0+96(FP), AX
+	ADDQ          strides_1+104(FP), CX
+	ADDQ          strides_2+112(FP), DX
+	SUBQ          $0x01, BX
+	JG            loop383
+	VZEROUPPER
+	RET
+
+// func avx512_Scale(rows int, bytes int, at [10]*float32, strides [10]int)
+// Requires: AVX, AVX512F
+TEXT ·avx512_Scale(SB), $0-176
+	MOVQ at_0+16(FP), AX
+	MOVQ at_1+24(FP), CX
+	MOVQ at_2+32(FP), DX
+	MOVQ rows+0(FP), BX
+
+loop385:
+	MOVQ $0x00000000, SI
+
+column386:
+	VMOVUPS      (CX)(SI*1), Z0
+	VBROADCASTSS (DX), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(SI*1)
+	ADDQ         $0x40, SI
+	CMPQ         SI, bytes+8(FP)
+	JL           column386
+	ADDQ         strides_0+96(FP), AX
+	ADDQ         strides_1+104(FP), CX
+	ADDQ         strides_2+112(FP), DX
+	SUBQ         $0x01, BX
+	JG           loop385
 	VZEROUPPER
 	RET
 
@@ -7521,10 +8115,10 @@ TEXT ·avx512_softmaxGradient(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop371:
+loop387:
 	MOVQ $0x00000000, DI
 
-column372:
+column388:
 	VMOVUPS (AX)(DI*1), Z0
 	VMOVUPS (DX)(DI*1), Z1
 	VSUBPS  Z1, Z0, Z0
@@ -7535,13 +8129,13 @@ column372:
 	VMOVUPS Z0, (AX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, bytes+8(FP)
-	JL      column372
+	JL      column388
 	ADDQ    strides_0+96(FP), AX
 	ADDQ    strides_1+104(FP), CX
 	ADDQ    strides_2+112(FP), DX
 	ADDQ    strides_3+120(FP), BX
 	SUBQ    $0x01, SI
-	JG      loop371
+	JG      loop387
 	VZEROUPPER
 	RET
 
@@ -7556,7 +8150,7 @@ TEXT ·avx512Tile1x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop373:
+loop389:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -7572,10 +8166,10 @@ loop373:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop374:
+loop390:
 	MOVQ k+40(FP), R12
 
-loop375:
+loop391:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -7590,14 +8184,14 @@ loop375:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop375
+	JG           loop391
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop374
+	JG           loop390
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip376
+	JCC          skip392
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -7605,14 +8199,14 @@ loop375:
 	VADDPS       192(R9), Z3, Z3
 	ADDQ         cRow+96(FP), R9
 
-skip376:
+skip392:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop373
+	JG      loop389
 	VZEROUPPER
 	RET
 
@@ -7627,7 +8221,7 @@ TEXT ·avx512Tile2x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop377:
+loop393:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -7653,10 +8247,10 @@ loop377:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop378:
+loop394:
 	MOVQ k+40(FP), R12
 
-loop379:
+loop395:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -7676,14 +8270,14 @@ loop379:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop379
+	JG           loop395
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop378
+	JG           loop394
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip380
+	JCC          skip396
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -7696,7 +8290,7 @@ loop379:
 	VADDPS       192(R9), Z7, Z7
 	ADDQ         cRow+96(FP), R9
 
-skip380:
+skip396:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -7708,7 +8302,7 @@ skip380:
 	VMOVUPS Z7, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop377
+	JG      loop393
 	VZEROUPPER
 	RET
 
@@ -7723,7 +8317,7 @@ TEXT ·avx512Tile3x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop381:
+loop397:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -7759,10 +8353,10 @@ loop381:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop382:
+loop398:
 	MOVQ k+40(FP), R12
 
-loop383:
+loop399:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
@@ -7787,14 +8381,14 @@ loop383:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop383
+	JG           loop399
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop382
+	JG           loop398
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip384
+	JCC          skip400
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -7812,7 +8406,7 @@ loop383:
 	VADDPS       192(R9), Z11, Z11
 	ADDQ         cRow+96(FP), R9
 
-skip384:
+skip400:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -7829,7 +8423,7 @@ skip384:
 	VMOVUPS Z11, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop381
+	JG      loop397
 	VZEROUPPER
 	RET
 
@@ -7844,7 +8438,7 @@ TEXT ·avx512Tile4x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop385:
+loop401:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -7891,10 +8485,10 @@ loop385:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop386:
+loop402:
 	MOVQ k+40(FP), R13
 
-loop387:
+loop403:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -7925,15 +8519,15 @@ loop387:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop387
+	JG           loop403
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop386
+	JG           loop402
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip388
+	JCC          skip404
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -7956,7 +8550,7 @@ loop387:
 	VADDPS       192(R9), Z15, Z15
 	ADDQ         cRow+96(FP), R9
 
-skip388:
+skip404:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -7978,7 +8572,7 @@ skip388:
 	VMOVUPS Z15, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop385
+	JG      loop401
 	VZEROUPPER
 	RET
 
@@ -7993,7 +8587,7 @@ TEXT ·avx512Tile5x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop389:
+loop405:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8050,10 +8644,10 @@ loop389:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop390:
+loop406:
 	MOVQ k+40(FP), R13
 
-loop391:
+loop407:
 	VMOVUPS      (R11), Z20
 	VMOVUPS      64(R11), Z21
 	VMOVUPS      128(R11), Z22
@@ -8089,15 +8683,15 @@ loop391:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop391
+	JG           loop407
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop390
+	JG           loop406
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip392
+	JCC          skip408
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -8125,7 +8719,7 @@ loop391:
 	VADDPS       192(R9), Z19, Z19
 	ADDQ         cRow+96(FP), R9
 
-skip392:
+skip408:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8152,7 +8746,7 @@ skip392:
 	VMOVUPS Z19, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop389
+	JG      loop405
 	VZEROUPPER
 	RET
 
@@ -8167,7 +8761,7 @@ TEXT ·avx512Tile6x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop393:
+loop409:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8234,10 +8828,10 @@ loop393:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop394:
+loop410:
 	MOVQ k+40(FP), R13
 
-loop395:
+loop411:
 	VMOVUPS      (R11), Z24
 	VMOVUPS      64(R11), Z25
 	VMOVUPS      128(R11), Z26
@@ -8278,15 +8872,15 @@ loop395:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop395
+	JG           loop411
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop394
+	JG           loop410
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip396
+	JCC          skip412
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -8319,7 +8913,7 @@ loop395:
 	VADDPS       192(R9), Z23, Z23
 	ADDQ         cRow+96(FP), R9
 
-skip396:
+skip412:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8351,7 +8945,7 @@ skip396:
 	VMOVUPS Z23, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop393
+	JG      loop409
 	VZEROUPPER
 	RET
 
@@ -8366,7 +8960,7 @@ TEXT ·avx512Lanes1x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop397:
+loop413:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8376,10 +8970,10 @@ loop397:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop398:
+loop414:
 	MOVQ k+40(FP), R12
 
-loop399:
+loop415:
 	VMOVUPS     (R10), Z4
 	VMOVUPS     64(R10), Z5
 	VMOVUPS     128(R10), Z6
@@ -8393,14 +8987,14 @@ loop399:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop399
+	JG          loop415
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop398
+	JG          loop414
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip400
+	JCC         skip416
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -8408,14 +9002,14 @@ loop399:
 	VADDPS      192(R9), Z3, Z3
 	ADDQ        cRow+96(FP), R9
 
-skip400:
+skip416:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop397
+	JG      loop413
 	VZEROUPPER
 	RET
 
@@ -8430,7 +9024,7 @@ TEXT ·avx512Lanes2x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop401:
+loop417:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8445,10 +9039,10 @@ loop401:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop402:
+loop418:
 	MOVQ k+40(FP), R12
 
-loop403:
+loop419:
 	VMOVUPS     (R10), Z8
 	VMOVUPS     64(R10), Z9
 	VMOVUPS     128(R10), Z10
@@ -8466,14 +9060,14 @@ loop403:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop403
+	JG          loop419
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop402
+	JG          loop418
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip404
+	JCC         skip420
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -8486,7 +9080,7 @@ loop403:
 	VADDPS      192(R9), Z7, Z7
 	ADDQ        cRow+96(FP), R9
 
-skip404:
+skip420:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8498,7 +9092,7 @@ skip404:
 	VMOVUPS Z7, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop401
+	JG      loop417
 	VZEROUPPER
 	RET
 
@@ -8513,7 +9107,7 @@ TEXT ·avx512Lanes3x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop405:
+loop421:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8533,10 +9127,10 @@ loop405:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop406:
+loop422:
 	MOVQ k+40(FP), R12
 
-loop407:
+loop423:
 	VMOVUPS     (R10), Z12
 	VMOVUPS     64(R10), Z13
 	VMOVUPS     128(R10), Z14
@@ -8558,14 +9152,14 @@ loop407:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop407
+	JG          loop423
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop406
+	JG          loop422
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip408
+	JCC         skip424
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -8583,7 +9177,7 @@ loop407:
 	VADDPS      192(R9), Z11, Z11
 	ADDQ        cRow+96(FP), R9
 
-skip408:
+skip424:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8600,7 +9194,7 @@ skip408:
 	VMOVUPS Z11, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop405
+	JG      loop421
 	VZEROUPPER
 	RET
 
@@ -8615,7 +9209,7 @@ TEXT ·avx512Lanes4x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop409:
+loop425:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8641,10 +9235,10 @@ loop409:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop410:
+loop426:
 	MOVQ k+40(FP), R13
 
-loop411:
+loop427:
 	VMOVUPS     (R11), Z16
 	VMOVUPS     64(R11), Z17
 	VMOVUPS     128(R11), Z18
@@ -8671,15 +9265,15 @@ loop411:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop411
+	JG          loop427
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop410
+	JG          loop426
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip412
+	JCC         skip428
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -8702,7 +9296,7 @@ loop411:
 	VADDPS      192(R9), Z15, Z15
 	ADDQ        cRow+96(FP), R9
 
-skip412:
+skip428:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8724,7 +9318,7 @@ skip412:
 	VMOVUPS Z15, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop409
+	JG      loop425
 	VZEROUPPER
 	RET
 
@@ -8739,7 +9333,7 @@ TEXT ·avx512Lanes5x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop413:
+loop429:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8770,10 +9364,10 @@ loop413:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop414:
+loop430:
 	MOVQ k+40(FP), R13
 
-loop415:
+loop431:
 	VMOVUPS     (R11), Z20
 	VMOVUPS     64(R11), Z21
 	VMOVUPS     128(R11), Z22
@@ -8804,15 +9398,15 @@ loop415:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop415
+	JG          loop431
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop414
+	JG          loop430
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip416
+	JCC         skip432
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -8840,7 +9434,7 @@ loop415:
 	VADDPS      192(R9), Z19, Z19
 	ADDQ        cRow+96(FP), R9
 
-skip416:
+skip432:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8867,7 +9461,7 @@ skip416:
 	VMOVUPS Z19, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop413
+	JG      loop429
 	VZEROUPPER
 	RET
 
@@ -8882,7 +9476,7 @@ TEXT ·avx512Lanes6x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop417:
+loop433:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8918,10 +9512,10 @@ loop417:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop418:
+loop434:
 	MOVQ k+40(FP), R13
 
-loop419:
+loop435:
 	VMOVUPS     (R11), Z24
 	VMOVUPS     64(R11), Z25
 	VMOVUPS     128(R11), Z26
@@ -8956,15 +9550,15 @@ loop419:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop419
+	JG          loop435
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop418
+	JG          loop434
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip420
+	JCC         skip436
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -8997,7 +9591,7 @@ loop419:
 	VADDPS      192(R9), Z23, Z23
 	ADDQ        cRow+96(FP), R9
 
-skip420:
+skip436:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -9029,7 +9623,7 @@ skip420:
 	VMOVUPS Z23, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop417
+	JG      loop433
 	VZEROUPPER
 	RET
 
@@ -9044,7 +9638,7 @@ TEXT ·avx512Tile1x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop421:
+loop437:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	MOVQ       CX, R9
@@ -9056,10 +9650,10 @@ loop421:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop422:
+loop438:
 	MOVQ k+40(FP), R12
 
-loop423:
+loop439:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	PREFETCHT1   (DX)
@@ -9070,25 +9664,25 @@ loop423:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop423
+	JG           loop439
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop422
+	JG           loop438
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip424
+	JCC          skip440
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
 	ADDQ         cRow+96(FP), R9
 
-skip424:
+skip440:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop421
+	JG      loop437
 	VZEROUPPER
 	RET
 
@@ -9103,7 +9697,7 @@ TEXT ·avx512Tile2x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop425:
+loop441:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9121,10 +9715,10 @@ loop425:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop426:
+loop442:
 	MOVQ k+40(FP), R12
 
-loop427:
+loop443:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	PREFETCHT1   (DX)
@@ -9138,14 +9732,14 @@ loop427:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop427
+	JG           loop443
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop426
+	JG           loop442
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip428
+	JCC          skip444
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -9154,7 +9748,7 @@ loop427:
 	VADDPS       64(R9), Z3, Z3
 	ADDQ         cRow+96(FP), R9
 
-skip428:
+skip444:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9162,7 +9756,7 @@ skip428:
 	VMOVUPS Z3, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop425
+	JG      loop441
 	VZEROUPPER
 	RET
 
@@ -9177,7 +9771,7 @@ TEXT ·avx512Tile3x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop429:
+loop445:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9201,10 +9795,10 @@ loop429:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop430:
+loop446:
 	MOVQ k+40(FP), R12
 
-loop431:
+loop447:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	PREFETCHT1   (DX)
@@ -9221,14 +9815,14 @@ loop431:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop431
+	JG           loop447
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop430
+	JG           loop446
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip432
+	JCC          skip448
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -9240,7 +9834,7 @@ loop431:
 	VADDPS       64(R9), Z5, Z5
 	ADDQ         cRow+96(FP), R9
 
-skip432:
+skip448:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9251,7 +9845,7 @@ skip432:
 	VMOVUPS Z5, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop429
+	JG      loop445
 	VZEROUPPER
 	RET
 
@@ -9266,7 +9860,7 @@ TEXT ·avx512Tile4x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop433:
+loop449:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9297,10 +9891,10 @@ loop433:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop434:
+loop450:
 	MOVQ k+40(FP), R13
 
-loop435:
+loop451:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	PREFETCHT1   (DX)
@@ -9321,15 +9915,15 @@ loop435:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop435
+	JG           loop451
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop434
+	JG           loop450
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip436
+	JCC          skip452
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -9344,7 +9938,7 @@ loop435:
 	VADDPS       64(R9), Z7, Z7
 	ADDQ         cRow+96(FP), R9
 
-skip436:
+skip452:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9358,7 +9952,7 @@ skip436:
 	VMOVUPS Z7, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop433
+	JG      loop449
 	VZEROUPPER
 	RET
 
@@ -9373,7 +9967,7 @@ TEXT ·avx512Tile5x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop437:
+loop453:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9410,10 +10004,10 @@ loop437:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop438:
+loop454:
 	MOVQ k+40(FP), R13
 
-loop439:
+loop455:
 	VMOVUPS      (R11), Z10
 	VMOVUPS      64(R11), Z11
 	PREFETCHT1   (DX)
@@ -9437,15 +10031,15 @@ loop439:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop439
+	JG           loop455
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop438
+	JG           loop454
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip440
+	JCC          skip456
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -9463,7 +10057,7 @@ loop439:
 	VADDPS       64(R9), Z9, Z9
 	ADDQ         cRow+96(FP), R9
 
-skip440:
+skip456:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9480,7 +10074,7 @@ skip440:
 	VMOVUPS Z9, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop437
+	JG      loop453
 	VZEROUPPER
 	RET
 
@@ -9495,7 +10089,7 @@ TEXT ·avx512Tile6x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop441:
+loop457:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9538,10 +10132,10 @@ loop441:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop442:
+loop458:
 	MOVQ k+40(FP), R13
 
-loop443:
+loop459:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	PREFETCHT1   (DX)
@@ -9568,15 +10162,15 @@ loop443:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop443
+	JG           loop459
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop442
+	JG           loop458
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip444
+	JCC          skip460
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -9597,7 +10191,7 @@ loop443:
 	VADDPS       64(R9), Z11, Z11
 	ADDQ         cRow+96(FP), R9
 
-skip444:
+skip460:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9617,7 +10211,7 @@ skip444:
 	VMOVUPS Z11, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop441
+	JG      loop457
 	VZEROUPPER
 	RET
 
@@ -9632,7 +10226,7 @@ TEXT ·avx512Lanes1x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop445:
+loop461:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   AX, R9
@@ -9640,10 +10234,10 @@ loop445:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop446:
+loop462:
 	MOVQ k+40(FP), R12
 
-loop447:
+loop463:
 	VMOVUPS     (R10), Z2
 	VMOVUPS     64(R10), Z3
 	PREFETCHT1  (DX)
@@ -9653,25 +10247,25 @@ loop447:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop447
+	JG          loop463
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop446
+	JG          loop462
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip448
+	JCC         skip464
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
 	ADDQ        cRow+96(FP), R9
 
-skip448:
+skip464:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop445
+	JG      loop461
 	VZEROUPPER
 	RET
 
@@ -9686,7 +10280,7 @@ TEXT ·avx512Lanes2x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop449:
+loop465:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9697,10 +10291,10 @@ loop449:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop450:
+loop466:
 	MOVQ k+40(FP), R12
 
-loop451:
+loop467:
 	VMOVUPS     (R10), Z4
 	VMOVUPS     64(R10), Z5
 	PREFETCHT1  (DX)
@@ -9712,14 +10306,14 @@ loop451:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop451
+	JG          loop467
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop450
+	JG          loop466
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip452
+	JCC         skip468
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9728,7 +10322,7 @@ loop451:
 	VADDPS      64(R9), Z3, Z3
 	ADDQ        cRow+96(FP), R9
 
-skip452:
+skip468:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9736,7 +10330,7 @@ skip452:
 	VMOVUPS Z3, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop449
+	JG      loop465
 	VZEROUPPER
 	RET
 
@@ -9751,7 +10345,7 @@ TEXT ·avx512Lanes3x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop453:
+loop469:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9765,10 +10359,10 @@ loop453:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop454:
+loop470:
 	MOVQ k+40(FP), R12
 
-loop455:
+loop471:
 	VMOVUPS     (R10), Z6
 	VMOVUPS     64(R10), Z7
 	PREFETCHT1  (DX)
@@ -9782,14 +10376,14 @@ loop455:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop455
+	JG          loop471
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop454
+	JG          loop470
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip456
+	JCC         skip472
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9801,7 +10395,7 @@ loop455:
 	VADDPS      64(R9), Z5, Z5
 	ADDQ        cRow+96(FP), R9
 
-skip456:
+skip472:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9812,7 +10406,7 @@ skip456:
 	VMOVUPS Z5, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop453
+	JG      loop469
 	VZEROUPPER
 	RET
 
@@ -9827,7 +10421,7 @@ TEXT ·avx512Lanes4x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop457:
+loop473:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9845,10 +10439,10 @@ loop457:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop458:
+loop474:
 	MOVQ k+40(FP), R13
 
-loop459:
+loop475:
 	VMOVUPS     (R11), Z8
 	VMOVUPS     64(R11), Z9
 	PREFETCHT1  (DX)
@@ -9865,15 +10459,15 @@ loop459:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop459
+	JG          loop475
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop458
+	JG          loop474
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip460
+	JCC         skip476
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9888,7 +10482,7 @@ loop459:
 	VADDPS      64(R9), Z7, Z7
 	ADDQ        cRow+96(FP), R9
 
-skip460:
+skip476:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9902,7 +10496,7 @@ skip460:
 	VMOVUPS Z7, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop457
+	JG      loop473
 	VZEROUPPER
 	RET
 
@@ -9917,7 +10511,7 @@ TEXT ·avx512Lanes5x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop461:
+loop477:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9938,10 +10532,10 @@ loop461:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop462:
+loop478:
 	MOVQ k+40(FP), R13
 
-loop463:
+loop479:
 	VMOVUPS     (R11), Z10
 	VMOVUPS     64(R11), Z11
 	PREFETCHT1  (DX)
@@ -9960,15 +10554,15 @@ loop463:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop463
+	JG          loop479
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop462
+	JG          loop478
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip464
+	JCC         skip480
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9986,7 +10580,7 @@ loop463:
 	VADDPS      64(R9), Z9, Z9
 	ADDQ        cRow+96(FP), R9
 
-skip464:
+skip480:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10003,7 +10597,7 @@ skip464:
 	VMOVUPS Z9, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop461
+	JG      loop477
 	VZEROUPPER
 	RET
 
@@ -10018,7 +10612,7 @@ TEXT ·avx512Lanes6x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop465:
+loop481:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10042,10 +10636,10 @@ loop465:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop466:
+loop482:
 	MOVQ k+40(FP), R13
 
-loop467:
+loop483:
 	VMOVUPS     (R11), Z12
 	VMOVUPS     64(R11), Z13
 	PREFETCHT1  (DX)
@@ -10066,15 +10660,15 @@ loop467:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop467
+	JG          loop483
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop466
+	JG          loop482
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip468
+	JCC         skip484
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -10095,7 +10689,7 @@ loop467:
 	VADDPS      64(R9), Z11, Z11
 	ADDQ        cRow+96(FP), R9
 
-skip468:
+skip484:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10115,7 +10709,7 @@ skip468:
 	VMOVUPS Z11, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop465
+	JG      loop481
 	VZEROUPPER
 	RET
 
@@ -10130,7 +10724,7 @@ TEXT ·avx512Tile1x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop469:
+loop485:
 	VXORPS     Z0, Z0, Z0
 	MOVQ       CX, R9
 	PREFETCHT0 (R9)
@@ -10140,10 +10734,10 @@ loop469:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop470:
+loop486:
 	MOVQ k+40(FP), R12
 
-loop471:
+loop487:
 	VMOVUPS      (R10), Z1
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z2
@@ -10152,23 +10746,23 @@ loop471:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop471
+	JG           loop487
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop470
+	JG           loop486
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip472
+	JCC          skip488
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
 
-skip472:
+skip488:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop469
+	JG      loop485
 	VZEROUPPER
 	RET
 
@@ -10183,7 +10777,7 @@ TEXT ·avx512Tile2x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop473:
+loop489:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	MOVQ       CX, R9
@@ -10197,10 +10791,10 @@ loop473:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop474:
+loop490:
 	MOVQ k+40(FP), R12
 
-loop475:
+loop491:
 	VMOVUPS      (R10), Z2
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z3
@@ -10211,27 +10805,27 @@ loop475:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop475
+	JG           loop491
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop474
+	JG           loop490
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip476
+	JCC          skip492
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
 	VADDPS       (R9), Z1, Z1
 	ADDQ         cRow+96(FP), R9
 
-skip476:
+skip492:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop473
+	JG      loop489
 	VZEROUPPER
 	RET
 
@@ -10246,7 +10840,7 @@ TEXT ·avx512Tile3x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop477:
+loop493:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10264,10 +10858,10 @@ loop477:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop478:
+loop494:
 	MOVQ k+40(FP), R12
 
-loop479:
+loop495:
 	VMOVUPS      (R10), Z3
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z4
@@ -10280,14 +10874,14 @@ loop479:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop479
+	JG           loop495
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop478
+	JG           loop494
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip480
+	JCC          skip496
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
@@ -10296,7 +10890,7 @@ loop479:
 	VADDPS       (R9), Z2, Z2
 	ADDQ         cRow+96(FP), R9
 
-skip480:
+skip496:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10304,7 +10898,7 @@ skip480:
 	VMOVUPS Z2, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop477
+	JG      loop493
 	VZEROUPPER
 	RET
 
@@ -10319,7 +10913,7 @@ TEXT ·avx512Tile4x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop481:
+loop497:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10342,10 +10936,10 @@ loop481:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop482:
+loop498:
 	MOVQ k+40(FP), R13
 
-loop483:
+loop499:
 	VMOVUPS      (R11), Z4
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z5
@@ -10361,15 +10955,15 @@ loop483:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop483
+	JG           loop499
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop482
+	JG           loop498
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip484
+	JCC          skip500
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
@@ -10380,7 +10974,7 @@ loop483:
 	VADDPS       (R9), Z3, Z3
 	ADDQ         cRow+96(FP), R9
 
-skip484:
+skip500:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10390,7 +10984,7 @@ skip484:
 	VMOVUPS Z3, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop481
+	JG      loop497
 	VZEROUPPER
 	RET
 
@@ -10405,7 +10999,7 @@ TEXT ·avx512Tile5x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop485:
+loop501:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10432,10 +11026,10 @@ loop485:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop486:
+loop502:
 	MOVQ k+40(FP), R13
 
-loop487:
+loop503:
 	VMOVUPS      (R11), Z5
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z6
@@ -10453,15 +11047,15 @@ loop487:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop487
+	JG           loop503
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop486
+	JG           loop502
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip488
+	JCC          skip504
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
@@ -10474,7 +11068,7 @@ loop487:
 	VADDPS       (R9), Z4, Z4
 	ADDQ         cRow+96(FP), R9
 
-skip488:
+skip504:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10486,7 +11080,7 @@ skip488:
 	VMOVUPS Z4, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop485
+	JG      loop501
 	VZEROUPPER
 	RET
 
@@ -10501,7 +11095,7 @@ TEXT ·avx512Tile6x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop489:
+loop505:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10532,10 +11126,10 @@ loop489:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop490:
+loop506:
 	MOVQ k+40(FP), R13
 
-loop491:
+loop507:
 	VMOVUPS      (R11), Z6
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z7
@@ -10555,15 +11149,15 @@ loop491:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop491
+	JG           loop507
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop490
+	JG           loop506
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip492
+	JCC          skip508
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
@@ -10578,7 +11172,7 @@ loop491:
 	VADDPS       (R9), Z5, Z5
 	ADDQ         cRow+96(FP), R9
 
-skip492:
+skip508:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10592,7 +11186,7 @@ skip492:
 	VMOVUPS Z5, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop489
+	JG      loop505
 	VZEROUPPER
 	RET
 
@@ -10607,17 +11201,17 @@ TEXT ·avx512Lanes1x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop493:
+loop509:
 	VXORPS Z0, Z0, Z0
 	MOVQ   AX, R9
 	ADDQ   BX, AX
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop494:
+loop510:
 	MOVQ k+40(FP), R12
 
-loop495:
+loop511:
 	VMOVUPS     (R10), Z1
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z1, Z0
@@ -10625,23 +11219,23 @@ loop495:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop495
+	JG          loop511
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop494
+	JG          loop510
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip496
+	JCC         skip512
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
 
-skip496:
+skip512:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop493
+	JG      loop509
 	VZEROUPPER
 	RET
 
@@ -10656,7 +11250,7 @@ TEXT ·avx512Lanes2x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop497:
+loop513:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   AX, R9
@@ -10665,10 +11259,10 @@ loop497:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop498:
+loop514:
 	MOVQ k+40(FP), R12
 
-loop499:
+loop515:
 	VMOVUPS     (R10), Z2
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z2, Z0
@@ -10677,27 +11271,27 @@ loop499:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop499
+	JG          loop515
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop498
+	JG          loop514
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip500
+	JCC         skip516
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Z1, Z1
 	ADDQ        cRow+96(FP), R9
 
-skip500:
+skip516:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop497
+	JG      loop513
 	VZEROUPPER
 	RET
 
@@ -10712,7 +11306,7 @@ TEXT ·avx512Lanes3x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop501:
+loop517:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10723,10 +11317,10 @@ loop501:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop502:
+loop518:
 	MOVQ k+40(FP), R12
 
-loop503:
+loop519:
 	VMOVUPS     (R10), Z3
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z3, Z0
@@ -10736,14 +11330,14 @@ loop503:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop503
+	JG          loop519
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop502
+	JG          loop518
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip504
+	JCC         skip520
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
@@ -10752,7 +11346,7 @@ loop503:
 	VADDPS      (R9), Z2, Z2
 	ADDQ        cRow+96(FP), R9
 
-skip504:
+skip520:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10760,7 +11354,7 @@ skip504:
 	VMOVUPS Z2, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop501
+	JG      loop517
 	VZEROUPPER
 	RET
 
@@ -10775,7 +11369,7 @@ TEXT ·avx512Lanes4x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop505:
+loop521:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10789,10 +11383,10 @@ loop505:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop506:
+loop522:
 	MOVQ k+40(FP), R13
 
-loop507:
+loop523:
 	VMOVUPS     (R11), Z4
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z4, Z0
@@ -10804,15 +11398,15 @@ loop507:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop507
+	JG          loop523
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop506
+	JG          loop522
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip508
+	JCC         skip524
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
@@ -10823,7 +11417,7 @@ loop507:
 	VADDPS      (R9), Z3, Z3
 	ADDQ        cRow+96(FP), R9
 
-skip508:
+skip524:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10833,7 +11427,7 @@ skip508:
 	VMOVUPS Z3, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop505
+	JG      loop521
 	VZEROUPPER
 	RET
 
@@ -10848,7 +11442,7 @@ TEXT ·avx512Lanes5x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop509:
+loop525:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10864,10 +11458,10 @@ loop509:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop510:
+loop526:
 	MOVQ k+40(FP), R13
 
-loop511:
+loop527:
 	VMOVUPS     (R11), Z5
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z5, Z0
@@ -10880,15 +11474,15 @@ loop511:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop511
+	JG          loop527
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop510
+	JG          loop526
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip512
+	JCC         skip528
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
@@ -10901,7 +11495,7 @@ loop511:
 	VADDPS      (R9), Z4, Z4
 	ADDQ        cRow+96(FP), R9
 
-skip512:
+skip528:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10913,7 +11507,7 @@ skip512:
 	VMOVUPS Z4, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop509
+	JG      loop525
 	VZEROUPPER
 	RET
 
@@ -10928,7 +11522,7 @@ TEXT ·avx512Lanes6x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop513:
+loop529:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10946,10 +11540,10 @@ loop513:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop514:
+loop530:
 	MOVQ k+40(FP), R13
 
-loop515:
+loop531:
 	VMOVUPS     (R11), Z6
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z6, Z0
@@ -10963,15 +11557,15 @@ loop515:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop515
+	JG          loop531
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop514
+	JG          loop530
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip516
+	JCC         skip532
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
@@ -10986,7 +11580,7 @@ loop515:
 	VADDPS      (R9), Z5, Z5
 	ADDQ        cRow+96(FP), R9
 
-skip516:
+skip532:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -11000,7 +11594,7 @@ skip516:
 	VMOVUPS Z5, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop513
+	JG      loop529
 	VZEROUPPER
 	RET
 
@@ -11026,61 +11620,61 @@ TEXT ·avx512ToInput4(SB), $2368-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop517:
+loop533:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop518:
+loop534:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip519
+	JCC        skip535
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip519:
+skip535:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip520
+	JCC        skip536
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip520:
+skip536:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip521
+	JCC        skip537
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip521:
+skip537:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip522
+	JCC        skip538
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip522:
+skip538:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip523
+	JCC        skip539
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip523:
+skip539:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip524
+	JCC        skip540
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip524:
+skip540:
 	ADDQ         SI, R12
 	VMOVUPS      Z7, Z9
 	VFMADD231PS  Z3, Z0, Z9
@@ -11114,13 +11708,13 @@ skip524:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop518
+	JG           loop534
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop525:
+loop541:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS      128(R9), Z5
@@ -11129,17 +11723,17 @@ loop525:
 	VMOVUPS      320(R9), Z8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip526
+	JCC          skip542
 	VMOVUPS      Z7, Z9
 	VFMADD231PS  Z3, Z0, Z9
 	VFNMADD231PS Z5, Z1, Z9
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip526:
+skip542:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip527
+	JCC          skip543
 	VMOVUPS      Z6, Z3
 	VFNMADD231PS Z4, Z0, Z3
 	VFNMADD231PS Z5, Z0, Z3
@@ -11147,10 +11741,10 @@ skip526:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip527:
+skip543:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip528
+	JCC          skip544
 	VMOVUPS      Z7, Z3
 	VFMADD231PS  Z4, Z0, Z3
 	VFNMADD231PS Z5, Z0, Z3
@@ -11158,10 +11752,10 @@ skip527:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip528:
+skip544:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip529
+	JCC          skip545
 	VMOVUPS      Z7, Z3
 	VFNMADD231PS Z4, Z2, Z3
 	VSUBPS       Z5, Z3, Z3
@@ -11169,10 +11763,10 @@ skip528:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip529:
+skip545:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip530
+	JCC          skip546
 	VMOVUPS      Z7, Z3
 	VFMADD231PS  Z4, Z2, Z3
 	VSUBPS       Z5, Z3, Z3
@@ -11180,27 +11774,27 @@ skip529:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip530:
+skip546:
 	ADDQ         BX, R12
 	BTQ          $0x05, R10
-	JCC          skip531
+	JCC          skip547
 	VMOVUPS      Z8, Z3
 	VFMADD231PS  Z4, Z0, Z3
 	VFNMADD231PS Z6, Z1, Z3
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip531:
+skip547:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop525
+	JG   loop541
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop517
+	JG   loop533
 	VZEROUPPER
 	RET
 
@@ -11229,37 +11823,37 @@ TEXT ·avx512ToWeights4(SB), $1216-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop532:
+loop548:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop533:
+loop549:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip534
+	JCC        skip550
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip534:
+skip550:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip535
+	JCC        skip551
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip535:
+skip551:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip536
+	JCC        skip552
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip536:
+skip552:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z0, Z7
@@ -11290,28 +11884,28 @@ skip536:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop533
+	JG           loop549
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop537:
+loop553:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     64(R9), Z5
 	VMOVUPS     128(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip538
+	JCC         skip554
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip538:
+skip554:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip539
+	JCC          skip555
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFNMADD231PS Z5, Z1, Z7
@@ -11319,10 +11913,10 @@ skip538:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip539:
+skip555:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip540
+	JCC          skip556
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFMADD231PS  Z5, Z1, Z7
@@ -11330,10 +11924,10 @@ skip539:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip540:
+skip556:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip541
+	JCC         skip557
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z2, Z7
 	VFMADD231PS Z5, Z3, Z7
@@ -11341,10 +11935,10 @@ skip540:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip541:
+skip557:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip542
+	JCC          skip558
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z2, Z7
 	VFNMADD231PS Z5, Z3, Z7
@@ -11352,25 +11946,25 @@ skip541:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip542:
+skip558:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip543
+	JCC        skip559
 	VMOVUPS    Z6, Z4
 	VMOVUPS    Z4, (R12)
 	PREFETCHT1 256(R12)
 
-skip543:
+skip559:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop537
+	JG   loop553
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop532
+	JG   loop548
 	VZEROUPPER
 	RET
 
@@ -11396,61 +11990,61 @@ TEXT ·avx512ToOutput4(SB), $1600-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop544:
+loop560:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop545:
+loop561:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip546
+	JCC        skip562
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip546:
+skip562:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip547
+	JCC        skip563
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip547:
+skip563:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip548
+	JCC        skip564
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip548:
+skip564:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip549
+	JCC        skip565
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip549:
+skip565:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip550
+	JCC        skip566
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip550:
+skip566:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip551
+	JCC        skip567
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip551:
+skip567:
 	ADDQ         SI, R12
 	VMOVUPS      Z3, Z3
 	VADDPS       Z4, Z3, Z3
@@ -11478,13 +12072,13 @@ skip551:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop545
+	JG           loop561
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000004, R11
 
-loop552:
+loop568:
 	VMOVUPS    (R9), Z3
 	VMOVUPS    64(R9), Z4
 	VMOVUPS    128(R9), Z5
@@ -11493,7 +12087,7 @@ loop552:
 	VMOVUPS    320(R9), Z8
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip553
+	JCC        skip569
 	VMOVUPS    Z3, Z3
 	VADDPS     Z4, Z3, Z3
 	VADDPS     Z5, Z3, Z3
@@ -11502,10 +12096,10 @@ loop552:
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip553:
+skip569:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip554
+	JCC          skip570
 	VMOVUPS      Z4, Z3
 	VSUBPS       Z5, Z3, Z3
 	VFMADD231PS  Z6, Z0, Z3
@@ -11513,10 +12107,10 @@ skip553:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip554:
+skip570:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip555
+	JCC         skip571
 	VMOVUPS     Z4, Z3
 	VADDPS      Z5, Z3, Z3
 	VFMADD231PS Z6, Z1, Z3
@@ -11524,10 +12118,10 @@ skip554:
 	VMOVUPS     Z3, (R12)
 	PREFETCHT1  256(R12)
 
-skip555:
+skip571:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip556
+	JCC          skip572
 	VMOVUPS      Z4, Z3
 	VSUBPS       Z5, Z3, Z3
 	VFMADD231PS  Z6, Z2, Z3
@@ -11536,17 +12130,17 @@ skip555:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip556:
+skip572:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop552
+	JG   loop568
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop544
+	JG   loop560
 	VZEROUPPER
 	RET
 
@@ -11572,61 +12166,61 @@ TEXT ·avx512FromInput4(SB), $2368-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop557:
+loop573:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop558:
+loop574:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip559
+	JCC        skip575
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip559:
+skip575:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip560
+	JCC        skip576
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip560:
+skip576:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip561
+	JCC        skip577
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip561:
+skip577:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip562
+	JCC        skip578
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip562:
+skip578:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip563
+	JCC        skip579
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip563:
+skip579:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip564
+	JCC        skip580
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip564:
+skip580:
 	ADDQ         SI, R12
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z3, Z0, Z9
@@ -11663,13 +12257,13 @@ skip564:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop558
+	JG           loop574
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop565:
+loop581:
 	VMOVUPS     (R9), Z3
 	VMOVUPS     64(R9), Z4
 	VMOVUPS     128(R9), Z5
@@ -11678,17 +12272,17 @@ loop565:
 	VMOVUPS     320(R9), Z8
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip566
+	JCC         skip582
 	VXORPS      Z9, Z9, Z9
 	VFMADD231PS Z3, Z0, Z9
 	VADDPS      (R12), Z9, Z9
 	VMOVUPS     Z9, (R12)
 	PREFETCHT1  256(R12)
 
-skip566:
+skip582:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip567
+	JCC          skip583
 	VXORPS       Z9, Z9, Z9
 	VFNMADD231PS Z4, Z0, Z9
 	VFMADD231PS  Z5, Z0, Z9
@@ -11699,10 +12293,10 @@ skip566:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip567:
+skip583:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip568
+	JCC          skip584
 	VXORPS       Z9, Z9, Z9
 	VFNMADD231PS Z3, Z2, Z9
 	VFNMADD231PS Z4, Z0, Z9
@@ -11713,10 +12307,10 @@ skip567:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip568:
+skip584:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip569
+	JCC          skip585
 	VMOVUPS      Z4, Z9
 	VSUBPS       Z5, Z9, Z9
 	VFMADD231PS  Z6, Z1, Z9
@@ -11726,10 +12320,10 @@ skip568:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip569:
+skip585:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip570
+	JCC        skip586
 	VMOVUPS    Z3, Z3
 	VADDPS     Z4, Z3, Z3
 	VADDPS     Z5, Z3, Z3
@@ -11739,26 +12333,26 @@ skip569:
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip570:
+skip586:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip571
+	JCC        skip587
 	VMOVUPS    Z8, Z3
 	VADDPS     (R12), Z3, Z3
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip571:
+skip587:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop565
+	JG   loop581
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop557
+	JG   loop573
 	VZEROUPPER
 	RET
 
@@ -11787,61 +12381,61 @@ TEXT ·avx512FromWeights4(SB), $1216-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop572:
+loop588:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop573:
+loop589:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip574
+	JCC        skip590
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip574:
+skip590:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip575
+	JCC        skip591
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip575:
+skip591:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip576
+	JCC        skip592
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip576:
+skip592:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x18, R10
-	JCC        skip577
+	JCC        skip593
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip577:
+skip593:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x20, R10
-	JCC        skip578
+	JCC        skip594
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip578:
+skip594:
 	ADDQ       SI, R12
 	VXORPS     Z9, Z9, Z9
 	BTQ        $0x28, R10
-	JCC        skip579
+	JCC        skip595
 	VMOVUPS    (R12), Z9
 	PREFETCHT1 256(R12)
 
-skip579:
+skip595:
 	ADDQ         SI, R12
 	VXORPS       Z10, Z10, Z10
 	VFMADD231PS  Z4, Z0, Z10
@@ -11866,13 +12460,13 @@ skip579:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop573
+	JG           loop589
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop580:
+loop596:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -11881,7 +12475,7 @@ loop580:
 	VMOVUPS      320(R9), Z9
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip581
+	JCC          skip597
 	VXORPS       Z10, Z10, Z10
 	VFMADD231PS  Z4, Z0, Z10
 	VFNMADD231PS Z5, Z1, Z10
@@ -11891,10 +12485,10 @@ loop580:
 	VMOVUPS      Z10, (R12)
 	PREFETCHT1   256(R12)
 
-skip581:
+skip597:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip582
+	JCC          skip598
 	VXORPS       Z4, Z4, Z4
 	VFNMADD231PS Z5, Z1, Z4
 	VFMADD231PS  Z6, Z1, Z4
@@ -11903,10 +12497,10 @@ skip581:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip582:
+skip598:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip583
+	JCC          skip599
 	VMOVUPS      Z9, Z4
 	VFNMADD231PS Z5, Z1, Z4
 	VFNMADD231PS Z6, Z1, Z4
@@ -11915,17 +12509,17 @@ skip582:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip583:
+skip599:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop580
+	JG   loop596
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop572
+	JG   loop588
 	VZEROUPPER
 	RET
 
@@ -11951,45 +12545,45 @@ TEXT ·avx512FromOutput4(SB), $1600-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop584:
+loop600:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000004, R11
 
-loop585:
+loop601:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip586
+	JCC        skip602
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip586:
+skip602:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip587
+	JCC        skip603
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip587:
+skip603:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip588
+	JCC        skip604
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip588:
+skip604:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip589
+	JCC        skip605
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip589:
+skip605:
 	ADDQ         SI, R12
 	VMOVUPS      Z3, Z7
 	VMOVUPS      Z7, (R9)
@@ -12019,28 +12613,28 @@ skip589:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop585
+	JG           loop601
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop590:
+loop606:
 	VMOVUPS    (R9), Z3
 	VMOVUPS    64(R9), Z4
 	VMOVUPS    128(R9), Z5
 	VMOVUPS    192(R9), Z6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip591
+	JCC        skip607
 	VMOVUPS    Z3, Z7
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip591:
+skip607:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip592
+	JCC        skip608
 	VMOVUPS    Z3, Z7
 	VADDPS     Z4, Z7, Z7
 	VADDPS     Z5, Z7, Z7
@@ -12048,10 +12642,10 @@ skip591:
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip592:
+skip608:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip593
+	JCC        skip609
 	VMOVUPS    Z3, Z7
 	VSUBPS     Z4, Z7, Z7
 	VADDPS     Z5, Z7, Z7
@@ -12059,10 +12653,10 @@ skip592:
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip593:
+skip609:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip594
+	JCC         skip610
 	VMOVUPS     Z3, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VFMADD231PS Z5, Z1, Z7
@@ -12070,10 +12664,10 @@ skip593:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip594:
+skip610:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip595
+	JCC          skip611
 	VMOVUPS      Z3, Z3
 	VFNMADD231PS Z4, Z0, Z3
 	VFMADD231PS  Z5, Z1, Z3
@@ -12081,25 +12675,25 @@ skip594:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip595:
+skip611:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip596
+	JCC        skip612
 	VMOVUPS    Z6, Z3
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip596:
+skip612:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000100, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop590
+	JG   loop606
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop584
+	JG   loop600
 	VZEROUPPER
 	RET
 
@@ -12122,53 +12716,53 @@ TEXT ·avx512ToInput3(SB), $1664-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop597:
+loop613:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop598:
+loop614:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip599
+	JCC        skip615
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip599:
+skip615:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip600
+	JCC        skip616
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip600:
+skip616:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip601
+	JCC        skip617
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip601:
+skip617:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip602
+	JCC        skip618
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip602:
+skip618:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip603
+	JCC        skip619
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip603:
+skip619:
 	ADDQ         SI, R12
 	VMOVUPS      Z5, Z7
 	VFMADD231PS  Z2, Z0, Z7
@@ -12195,13 +12789,13 @@ skip603:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop598
+	JG           loop614
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop604:
+loop620:
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VMOVUPS      128(R9), Z4
@@ -12209,7 +12803,7 @@ loop604:
 	VMOVUPS      256(R9), Z6
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip605
+	JCC          skip621
 	VMOVUPS      Z5, Z7
 	VFMADD231PS  Z2, Z0, Z7
 	VSUBPS       Z3, Z7, Z7
@@ -12217,39 +12811,39 @@ loop604:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip605:
+skip621:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip606
+	JCC          skip622
 	VMOVUPS      Z5, Z2
 	VFNMADD231PS Z3, Z0, Z2
 	VSUBPS       Z4, Z2, Z2
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip606:
+skip622:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip607
+	JCC          skip623
 	VMOVUPS      Z5, Z2
 	VFMADD231PS  Z3, Z0, Z2
 	VFNMADD231PS Z4, Z1, Z2
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip607:
+skip623:
 	ADDQ       BX, R12
 	BTQ        $0x03, R10
-	JCC        skip608
+	JCC        skip624
 	VMOVUPS    Z5, Z2
 	VSUBPS     Z3, Z2, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip608:
+skip624:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip609
+	JCC          skip625
 	VMOVUPS      Z6, Z2
 	VFMADD231PS  Z3, Z0, Z2
 	VSUBPS       Z4, Z2, Z2
@@ -12257,17 +12851,17 @@ skip608:
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip609:
+skip625:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop604
+	JG   loop620
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop597
+	JG   loop613
 	VZEROUPPER
 	RET
 
@@ -12296,37 +12890,37 @@ TEXT ·avx512ToWeights3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop610:
+loop626:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop611:
+loop627:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip612
+	JCC        skip628
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip612:
+skip628:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip613
+	JCC        skip629
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip613:
+skip629:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip614
+	JCC        skip630
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip614:
+skip630:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z0, Z7
@@ -12352,28 +12946,28 @@ skip614:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop611
+	JG           loop627
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop615:
+loop631:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     64(R9), Z5
 	VMOVUPS     128(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip616
+	JCC         skip632
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip616:
+skip632:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip617
+	JCC          skip633
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z0, Z7
 	VFNMADD231PS Z5, Z0, Z7
@@ -12381,10 +12975,10 @@ skip616:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip617:
+skip633:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip618
+	JCC          skip634
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFMADD231PS  Z5, Z1, Z7
@@ -12392,10 +12986,10 @@ skip617:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip618:
+skip634:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip619
+	JCC         skip635
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z1, Z7
 	VFMADD231PS Z5, Z2, Z7
@@ -12403,25 +12997,25 @@ skip618:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip619:
+skip635:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip620
+	JCC        skip636
 	VMOVUPS    Z6, Z4
 	VMOVUPS    Z4, (R12)
 	PREFETCHT1 256(R12)
 
-skip620:
+skip636:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop615
+	JG   loop631
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop610
+	JG   loop626
 	VZEROUPPER
 	RET
 
@@ -12444,53 +13038,53 @@ TEXT ·avx512ToOutput3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop621:
+loop637:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop622:
+loop638:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip623
+	JCC        skip639
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip623:
+skip639:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip624
+	JCC        skip640
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip624:
+skip640:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip625
+	JCC        skip641
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip625:
+skip641:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip626
+	JCC        skip642
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip626:
+skip642:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip627
+	JCC        skip643
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip627:
+skip643:
 	ADDQ        SI, R12
 	VMOVUPS     Z2, Z2
 	VADDPS      Z3, Z2, Z2
@@ -12510,13 +13104,13 @@ skip627:
 	ADDQ        $0x40, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop622
+	JG          loop638
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000003, R11
 
-loop628:
+loop644:
 	VMOVUPS    (R9), Z2
 	VMOVUPS    64(R9), Z3
 	VMOVUPS    128(R9), Z4
@@ -12524,7 +13118,7 @@ loop628:
 	VMOVUPS    256(R9), Z6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip629
+	JCC        skip645
 	VMOVUPS    Z2, Z2
 	VADDPS     Z3, Z2, Z2
 	VADDPS     Z4, Z2, Z2
@@ -12532,20 +13126,20 @@ loop628:
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip629:
+skip645:
 	ADDQ        BX, R12
 	BTQ         $0x01, R10
-	JCC         skip630
+	JCC         skip646
 	VMOVUPS     Z3, Z2
 	VSUBPS      Z4, Z2, Z2
 	VFMADD231PS Z5, Z0, Z2
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip630:
+skip646:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip631
+	JCC         skip647
 	VMOVUPS     Z3, Z2
 	VADDPS      Z4, Z2, Z2
 	VFMADD231PS Z5, Z1, Z2
@@ -12553,17 +13147,17 @@ skip630:
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip631:
+skip647:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop628
+	JG   loop644
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop621
+	JG   loop637
 	VZEROUPPER
 	RET
 
@@ -12586,53 +13180,53 @@ TEXT ·avx512FromInput3(SB), $1664-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop632:
+loop648:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop633:
+loop649:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip634
+	JCC        skip650
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip634:
+skip650:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip635
+	JCC        skip651
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip635:
+skip651:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip636
+	JCC        skip652
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip636:
+skip652:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip637
+	JCC        skip653
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip637:
+skip653:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip638
+	JCC        skip654
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip638:
+skip654:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z2, Z0, Z7
@@ -12662,13 +13256,13 @@ skip638:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop633
+	JG           loop649
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop639:
+loop655:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     64(R9), Z3
 	VMOVUPS     128(R9), Z4
@@ -12676,17 +13270,17 @@ loop639:
 	VMOVUPS     256(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip640
+	JCC         skip656
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z2, Z0, Z7
 	VADDPS      (R12), Z7, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip640:
+skip656:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip641
+	JCC          skip657
 	VXORPS       Z7, Z7, Z7
 	VSUBPS       Z2, Z7, Z7
 	VFNMADD231PS Z3, Z0, Z7
@@ -12697,10 +13291,10 @@ skip640:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip641:
+skip657:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip642
+	JCC          skip658
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z2, Z0, Z7
 	VSUBPS       Z3, Z7, Z7
@@ -12710,10 +13304,10 @@ skip641:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip642:
+skip658:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip643
+	JCC          skip659
 	VMOVUPS      Z2, Z2
 	VADDPS       Z3, Z2, Z2
 	VADDPS       Z4, Z2, Z2
@@ -12723,26 +13317,26 @@ skip642:
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip643:
+skip659:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip644
+	JCC        skip660
 	VMOVUPS    Z6, Z2
 	VADDPS     (R12), Z2, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip644:
+skip660:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop639
+	JG   loop655
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop632
+	JG   loop648
 	VZEROUPPER
 	RET
 
@@ -12771,53 +13365,53 @@ TEXT ·avx512FromWeights3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop645:
+loop661:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop646:
+loop662:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip647
+	JCC        skip663
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip647:
+skip663:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip648
+	JCC        skip664
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip648:
+skip664:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip649
+	JCC        skip665
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip649:
+skip665:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x18, R10
-	JCC        skip650
+	JCC        skip666
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip650:
+skip666:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x20, R10
-	JCC        skip651
+	JCC        skip667
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip651:
+skip667:
 	ADDQ         SI, R12
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z4, Z0, Z9
@@ -12839,13 +13433,13 @@ skip651:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop646
+	JG           loop662
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop652:
+loop668:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -12853,7 +13447,7 @@ loop652:
 	VMOVUPS      256(R9), Z8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip653
+	JCC          skip669
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z4, Z0, Z9
 	VFNMADD231PS Z5, Z0, Z9
@@ -12862,10 +13456,10 @@ loop652:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip653:
+skip669:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip654
+	JCC          skip670
 	VXORPS       Z4, Z4, Z4
 	VFNMADD231PS Z5, Z0, Z4
 	VFMADD231PS  Z6, Z1, Z4
@@ -12873,10 +13467,10 @@ skip653:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip654:
+skip670:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip655
+	JCC          skip671
 	VMOVUPS      Z8, Z4
 	VFNMADD231PS Z5, Z0, Z4
 	VFNMADD231PS Z6, Z1, Z4
@@ -12884,17 +13478,17 @@ skip654:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip655:
+skip671:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop652
+	JG   loop668
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop645
+	JG   loop661
 	VZEROUPPER
 	RET
 
@@ -12917,37 +13511,37 @@ TEXT ·avx512FromOutput3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop656:
+loop672:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop657:
+loop673:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip658
+	JCC        skip674
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip658:
+skip674:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip659
+	JCC        skip675
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip659:
+skip675:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip660
+	JCC        skip676
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip660:
+skip676:
 	ADDQ        SI, R12
 	VMOVUPS     Z2, Z5
 	VMOVUPS     Z5, (R9)
@@ -12969,72 +13563,72 @@ skip660:
 	ADDQ        $0x40, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop657
+	JG          loop673
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000005, R11
 
-loop661:
+loop677:
 	VMOVUPS    (R9), Z2
 	VMOVUPS    64(R9), Z3
 	VMOVUPS    128(R9), Z4
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip662
+	JCC        skip678
 	VMOVUPS    Z2, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip662:
+skip678:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip663
+	JCC        skip679
 	VMOVUPS    Z2, Z5
 	VADDPS     Z3, Z5, Z5
 	VADDPS     Z4, Z5, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip663:
+skip679:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip664
+	JCC        skip680
 	VMOVUPS    Z2, Z5
 	VSUBPS     Z3, Z5, Z5
 	VADDPS     Z4, Z5, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip664:
+skip680:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip665
+	JCC         skip681
 	VMOVUPS     Z2, Z2
 	VFMADD231PS Z3, Z0, Z2
 	VFMADD231PS Z4, Z1, Z2
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip665:
+skip681:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip666
+	JCC        skip682
 	VMOVUPS    Z4, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip666:
+skip682:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop661
+	JG   loop677
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop656
+	JG   loop672
 	VZEROUPPER
 	RET
 
@@ -13045,7 +13639,7 @@ TEXT ·avx512Moments(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop667:
+loop683:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -13062,7 +13656,7 @@ loop667:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop668:
+loop684:
 	VMOVUPS     (BX), Z3
 	VSUBPS      Z0, Z3, Z3
 	VADDPS      Z3, Z1, Z1
@@ -13072,7 +13666,7 @@ loop668:
 	LEAQ        (SI)(AX*1), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop668
+	JG          loop684
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Z1, Z1
@@ -13083,7 +13677,7 @@ loop668:
 	ADDQ        AX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop667
+	JG          loop683
 	VZEROUPPER
 	RET
 
@@ -13094,7 +13688,7 @@ TEXT ·avx512Pool(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop669:
+loop685:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -13111,7 +13705,7 @@ loop669:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop670:
+loop686:
 	VMOVUPS     Z0, Z3
 	VMOVUPS     (BX), Z4
 	VFMADD213PS Z2, Z1, Z4
@@ -13134,12 +13728,12 @@ loop670:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop670
+	JG          loop686
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop669
+	JG          loop685
 	VZEROUPPER
 	RET
 
@@ -13150,7 +13744,7 @@ TEXT ·avx512PoolSums(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop671:
+loop687:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -13171,7 +13765,7 @@ loop671:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop672:
+loop688:
 	VMOVUPS     Z0, Z6
 	VMOVUPS     (BX), Z7
 	VFMADD213PS Z2, Z1, Z7
@@ -13224,7 +13818,7 @@ loop672:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop672
+	JG          loop688
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Z4, Z4
@@ -13235,7 +13829,7 @@ loop672:
 	ADDQ        AX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop671
+	JG          loop687
 	VZEROUPPER
 	RET
 
@@ -13246,7 +13840,7 @@ TEXT ·avx512PoolBack(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop673:
+loop689:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -13267,7 +13861,7 @@ loop673:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop674:
+loop690:
 	VMOVUPS     Z0, Z5
 	VMOVUPS     (BX), Z6
 	VFMADD213PS Z2, Z1, Z6
@@ -13320,12 +13914,12 @@ loop674:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop674
+	JG          loop690
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop673
+	JG          loop689
 	VZEROUPPER
 	RET
 
@@ -13347,7 +13941,7 @@ TEXT ·avx512AdamW(SB), $0-72
 	MOVQ         v+24(FP), SI
 	MOVQ         n+32(FP), DI
 
-loop675:
+loop691:
 	VMOVUPS      (DX)(AX*1), Z8
 	VMULPS       (BX)(AX*1), Z0, Z9
 	VFMADD231PS  Z8, Z1, Z9
@@ -13370,6 +13964,6 @@ loop675:
 	VMOVUPS      Z8, (CX)(AX*1)
 	ADDQ         $0x40, AX
 	SUBQ         $0x10, DI
-	JG           loop675
+	JG           loop691
 	VZEROUPPER
 	RET

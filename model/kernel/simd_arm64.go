@@ -102,6 +102,10 @@ func neon_forwardGELU(rows, bytes int, at [10]*float32, strides [10]int)
 
 func neon_backwardGELU(rows, bytes int, at [10]*float32, strides [10]int)
 
+func neon_forwardTanhGELU(rows, bytes int, at [10]*float32, strides [10]int)
+
+func neon_backwardTanhGELU(rows, bytes int, at [10]*float32, strides [10]int)
+
 func neon_Copy(rows, bytes int, at [10]*float32, strides [10]int)
 
 func neon_Add(rows, bytes int, at [10]*float32, strides [10]int)
@@ -130,9 +134,13 @@ func neon_scores(rows, bytes int, at [10]*float32, strides [10]int)
 
 func neon_exponentials(rows, bytes int, at [10]*float32, strides [10]int)
 
+func neon_rowExponentials(rows, bytes int, at [10]*float32, strides [10]int)
+
+func neon_Scale(rows, bytes int, at [10]*float32, strides [10]int)
+
 func neon_softmaxGradient(rows, bytes int, at [10]*float32, strides [10]int)
 
-var constants = [...]float32{1, 0, -40, 40, 1.442695, 1.2583039e+07, -0.6933594, 0.00021219444, 0.0013888889, 0.008333334, 0.041666668, 0.16666667, 0.5, 9, -0.5, 0.23164189, 0.5307027, -0.72657603, 0.7107069, -0.14224836, 0.1274148, -2, 0.3989423}
+var constants = [...]float32{1, 0, -40, 40, 1.442695, 1.2583039e+07, -0.6933594, 0.00021219444, 0.0013888889, 0.008333334, 0.041666668, 0.16666667, 0.5, 9, -0.5, 0.23164189, 0.5307027, -0.72657603, 0.7107069, -0.14224836, 0.1274148, -2, 0.3989423, 0.071354814, 1.5957692, 0.21406445}
 
 var neonTiles = []tileSet{
 	{16,
@@ -164,6 +172,8 @@ var neonFormulas = formulaSet{4, []formulaFunc{
 	neon_backwardHardSwish,
 	neon_forwardGELU,
 	neon_backwardGELU,
+	neon_forwardTanhGELU,
+	neon_backwardTanhGELU,
 	neon_Copy,
 	neon_Add,
 	neon_MultiplyAdd,
@@ -178,5 +188,7 @@ var neonFormulas = formulaSet{4, []formulaFunc{
 	neon_StandardGradient,
 	neon_scores,
 	neon_exponentials,
+	neon_rowExponentials,
+	neon_Scale,
 	neon_softmaxGradient,
 }}

@@ -48,7 +48,7 @@ func (b builder) encoder(patches *nn.Value, heads int) *nn.Value {
 		name := fmt.Sprintf("blocks.%d.", i)
 		normal := b.LayerNorm(name+"norm1", x, vitEpsilon)
 		attended := b.Attention(b.dense(name+"attn.qkv", normal, 3*x.C, kernel.Identity, nil), heads)
-		if i == vitDepth-1 { // from here on, only the class token reaches the result
+		if i == vitDepth-1 && !b.AllTokens { // from here on, only the class token reaches the result
 			b.Map(normal, patches.H)
 			class := nn.Shape{H: 1, W: 1, C: x.C}
 			x, attended = b.Gather(x, class, []int{0}), b.Gather(attended, class, []int{0})

@@ -14,11 +14,12 @@ const Stages = 4
 
 // Options are the choices within an architecture.
 type Options struct {
-	Classes int
-	Patch   int  // a vision transformer's, in pixels
-	MLP     bool // a head of three layers instead of one
-	Norms   nn.Normalisation
-	Freeze  int // how many stages do not train
+	Classes   int
+	Patch     int  // a vision transformer's, in pixels
+	MLP       bool // a head of three layers instead of one
+	Norms     nn.Normalisation
+	Freeze    int  // how many stages do not train
+	AllTokens bool // a ViT ends in all its tokens, and has no head
 }
 
 // An Architecture is a kind of classifier for square images.
@@ -89,6 +90,9 @@ func (a Architecture) Build(n *nn.Network, input *nn.Value, o Options) {
 	b := builder{n, o}
 	n.Normalisation = o.Norms
 	x := a.features(b, input)
+	if o.AllTokens {
+		return
+	}
 	b.Prefix, b.Frozen = "", false
 	if paired := a.OwnHead && len(a.Branches) > 1; !o.MLP && !paired {
 		b.dense(a.Head, x, o.Classes, kernel.Identity, nil)

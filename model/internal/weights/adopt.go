@@ -12,11 +12,11 @@ import (
 )
 
 // IsTransformer reports whether the file holds a ViT or a Swin.
-func (f *File) IsTransformer() bool { return f.has(f.naming()(patchWeights)[0]) }
+func (f *File) IsTransformer() bool { return f.Has(f.naming()(patchWeights)[0]) }
 
 // Normalise is how the makers of such files normalise their images.
 func (f *File) Normalise() string {
-	if f.has(f.naming()("cls_token")[0]) && !f.isTorchvisionViT() {
+	if f.Has(f.naming()("cls_token")[0]) && !f.isTorchvisionViT() {
 		return "0.5/0.5"
 	}
 	return "imagenet"

@@ -29,38 +29,39 @@ func single(rename func(string) string) naming {
 	return func(name string) []string { return []string{rename(name)} }
 }
 
-func (f *File) has(name string) bool { return f.tensors[name] != nil }
+// Has reports whether the file holds a tensor of this name.
+func (f *File) Has(name string) bool { return f.tensors[name] != nil }
 
-func (f *File) isTorchvisionViT() bool       { return f.has("class_token") }
-func (f *File) isTorchvisionMobileNet() bool { return f.has("features.1.block.0.0.weight") }
+func (f *File) isTorchvisionViT() bool       { return f.Has("class_token") }
+func (f *File) isTorchvisionMobileNet() bool { return f.Has("features.1.block.0.0.weight") }
 
 // naming knows a file's origin by a tensor that only such files have. torchvision's ResNets have timm's names.
 func (f *File) naming() naming {
 	switch {
-	case f.has("vit.embeddings.cls_token"):
+	case f.Has("vit.embeddings.cls_token"):
 		return huggingFaceViT("vit.")
-	case f.has("embeddings.cls_token"):
+	case f.Has("embeddings.cls_token"):
 		return huggingFaceViT("")
 	case f.isTorchvisionViT():
 		mlp := []string{`mlp\.fc1`, "mlp.0", `mlp\.fc2`, "mlp.3"}
-		if f.has("encoder.layers.encoder_layer_0.mlp.linear_1.weight") { // as the released weights have it
+		if f.Has("encoder.layers.encoder_layer_0.mlp.linear_1.weight") { // as the released weights have it
 			mlp = []string{`mlp\.fc`, "mlp.linear_"}
 		}
 		return single(rewriting(append(mlp, `^cls_token`, "class_token", `^pos_embed`, "encoder.pos_embedding", `^patch_embed\.proj`, "conv_proj",
 			`^blocks\.`, "encoder.layers.encoder_layer_", `\.norm(\d)`, ".ln_$1", `^norm`, "encoder.ln",
 			`attn\.qkv\.`, "self_attention.in_proj_", `attn\.proj`, "self_attention.out_proj")...))
-	case f.has("features.1.0.attn.qkv.weight"):
+	case f.Has("features.1.0.attn.qkv.weight"):
 		return single(rewriting(`^patch_embed\.proj`, "features.0.0", `^patch_embed\.norm`, "features.0.2", `mlp\.fc1`, "mlp.0", `mlp\.fc2`, "mlp.3",
 			`^layers\.0\.blocks`, "features.1", `^layers\.1\.downsample`, "features.2", `^layers\.1\.blocks`, "features.3", `^layers\.2\.downsample`, "features.4",
 			`^layers\.2\.blocks`, "features.5", `^layers\.3\.downsample`, "features.6", `^layers\.3\.blocks`, "features.7"))
-	case f.has("layers.0.downsample.norm.weight"): // Swin as first released, merging at the end of a stage
+	case f.Has("layers.0.downsample.norm.weight"): // Swin as first released, merging at the end of a stage
 		return single(rewriting(`^layers\.1\.down`, "layers.0.down", `^layers\.2\.down`, "layers.1.down", `^layers\.3\.down`, "layers.2.down"))
-	case f.has("features.denseblock1.denselayer1.norm.1.weight"): // torchvision's released DenseNet
+	case f.Has("features.denseblock1.denselayer1.norm.1.weight"): // torchvision's released DenseNet
 		return single(rewriting(`(denselayer\d+\.(norm|conv))(\d)`, "$1.$3"))
 	case f.isTorchvisionMobileNet():
 		return torchvisionBlocks(false, rewriting(`^conv_stem`, "features.0.0", `^bn1`, "features.0.1",
 			`^blocks\.6\.0\.conv`, "features.16.0", `^blocks\.6\.0\.bn1`, "features.16.1", `^conv_head`, "classifier.0"))
-	case f.has("features.1.0.block.0.0.weight"):
+	case f.Has("features.1.0.block.0.0.weight"):
 		return torchvisionBlocks(true, rewriting(`^conv_stem`, "features.0.0", `^bn1`, "features.0.1", `^conv_head`, "features.8.0", `^bn2`, "features.8.1"))
 	}
 	return single(rewriting())

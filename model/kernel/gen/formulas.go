@@ -17,6 +17,7 @@ var activations = []activation{
 	{"HardSigmoid", hardSigmoid},
 	{"HardSwish", gated(hardSigmoid)},
 	{"GELU", gated(normalCDF)},
+	{"TanhGELU", gated(tanhCDF)},
 }
 
 func gated(gate func(z *term) (value, slope *term)) func(z *term) (value, slope *term) {
@@ -41,6 +42,14 @@ func normalCDF(z *term) (value, slope *term) {
 	t := z.atLeast(z.from(0.)).timesPlus(0.3275911/math.Sqrt2, 1.).inverse()
 	tail := t.polynomial(1.061405429/2, -1.453152027/2, 1.421413741/2, -0.284496736/2, 0.254829592/2).times(t).times(bell)
 	return tail.plus(tail.timesPlus(-2., 1.).where(z)), bell.times(1 / math.Sqrt(2*math.Pi))
+}
+
+// tanhCDF is (1 + tanh u)/2, which is the sigmoid of 2u, with u = √(2/π)·(z + 0.044715·z³).
+func tanhCDF(z *term) (value, slope *term) {
+	const cubic = 0.044715
+	scale, square := 2*math.Sqrt(2/math.Pi), z.times(z)
+	value, slope = sigmoid(z.times(square.timesPlus(scale*cubic, scale)))
+	return value, slope.times(square.timesPlus(3*scale*cubic, scale))
 }
 
 func formulas() (all []*formula) {
@@ -113,6 +122,12 @@ func formulas() (all []*formula) {
 			f.set("s", e)
 			f.accumulate("sum", e)
 		}),
+		define("rowExponentials", "s @top @sum", "sets s = exp(s − top), and adds it to sum", func(f *formula) {
+			e := f.in("s").minus(f.in("@top")).exp()
+			f.set("s", e)
+			f.accumulate("@sum", e)
+		}),
+		define("Scale", "y x @factor", "sets y = x·factor", func(f *formula) { f.set("y", f.in("x").times(f.in("@factor"))) }),
 		define("softmaxGradient", "dp p dot scale", "sets dp = p·(dp − dot)·scale", func(f *formula) {
 			f.set("dp", f.in("dp").minus(f.in("dot")).times(f.in("p")).times(f.in("scale")))
 		}),

@@ -1,0 +1,153 @@
+// Package encoder turns images into the few tokens of a frozen ViT that a report is drafted from, and keeps them on disk.
+package encoder
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"hash"
+	"slices"
+	"strings"
+	"sync"
+
+	"gorgonia.org/tensor"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/model/internal/weights"
+	"consilium/model/nn"
+)
+
+const (
+	// grid is how many cells to a side the patches are pooled into.
+	grid = 2
+	// Tokens is how many an image has: the class token, then the cells row by row.
+	Tokens = 1 + grid*grid
+	// batchPixels bounds the wait after a cancellation.
+	batchPixels = 16 * 160 * 160
+)
+
+// An Encoder is a frozen ViT. It is safe for concurrent use.
+type Encoder struct {
+	// Params are the ViT's without its head, which follows them in its state.
+	Params []nn.Param
+	Width  int
+
+	mu  sync.Mutex
+	vit *model.Model
+	key []byte // all that features depend on, apart from the pixels
+}
+
+// New reads the ViT from a file in any naming that model.Adopt knows, or with a prefix from one that holds more.
+func New(spec model.Spec, file *weights.File, prefix string) (*Encoder, error) {
+	vit, err := model.New(spec, 0)
+	if err != nil {
+		return nil, err
+	}
+	e, size := &Encoder{vit: vit}, 0
+	for _, t := range vit.Tensors() {
+		if !strings.HasPrefix(t.Name, "head.") {
+			e.Params = append(e.Params, nn.Param{Name: prefix + t.Name, Dims: t.Shape, Offset: size, Len: t.Len})
+			size, e.Width = size+t.Len, t.Len // the last is the final norm's
+		}
+	}
+	state := vit.State()
+	if prefix == "" {
+		err = file.Adopt(e.Params, "", state)
+	} else {
+		err = file.Fill(e.Params, state)
+	}
+	if err != nil {
+		return nil, err
+	}
+	spec = vit.Spec()
+	digest := sha256.New()
+	fmt.Fprintln(digest, cacheFormat, spec.Name, spec.Size, spec.Channels, spec.Patch, spec.Normalise)
+	hashFloats(digest, state[:size])
+	e.key = digest.Sum(nil)
+	return e, vit.SetState(state)
+}
+
+func hashFloats(digest hash.Hash, values []float32) {
+	var raw []byte
+	for part := range slices.Chunk(values, 1<<14) {
+		raw, _ = binary.Append(raw[:0], binary.LittleEndian, part) // floats cannot fail
+		digest.Write(raw)
+	}
+}
+
+// Spec is the ViT's, with its defaults filled in.
+func (e *Encoder) Spec() model.Spec { return e.vit.Spec() }
+
+// State returns a copy of the ViT's state.
+func (e *Encoder) State() []float32 { return e.vit.State() }
+
+// Images gives the features of each image, as [Tokens][Width].
+func (e *Encoder) Images(images *tensor.Dense) (features [][]float32, err error) {
+	e.mu.Lock()
+	tokens, err := e.vit.Tokens(images)
+	e.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	spec := e.Spec()
+	for image := range slices.Chunk(tokens.Float32s(), tokens.Shape()[1]*e.Width) {
+		features = append(features, pool(image, spec.Size/spec.Patch, e.Width))
+	}
+	return features, nil
+}
+
+// pool averages the patches of each cell. With an odd side, the middle patches are in both cells.
+func pool(tokens []float32, side, width int) []float32 {
+	pooled := make([]float32, Tokens*width)
+	copy(pooled, tokens[:width])
+	span := (side + grid - 1) / grid
+	for cell := range grid * grid {
+		sum, top, left := pooled[(1+cell)*width:][:width], cell/grid*side/grid, cell%grid*side/grid
+		for patch := range span * span {
+			for c, v := range tokens[(1+(top+patch/span)*side+left+patch%span)*width:][:width] {
+				sum[c] += v / float32(span*span)
+			}
+		}
+	}
+	return pooled
+}
+
+// Set is Images for a whole set. It computes only what the folder lacks, and with no folder keeps nothing.
+func (e *Encoder) Set(ctx context.Context, set *data.Set, folder string, progress func(done float64)) ([][]float32, error) {
+	spec, features := e.Spec(), make([][]float32, set.Len())
+	var due []int
+	var paths []string
+	var pixels []float32
+	image := make([]float32, spec.Size*spec.Size*spec.Channels)
+	for i := range features {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := set.Image(i, image); err != nil {
+			return nil, err
+		}
+		path := e.path(folder, image)
+		if features[i] = readFeatures(path, Tokens*e.Width); features[i] == nil {
+			due, paths, pixels = append(due, i), append(paths, path), append(pixels, image...)
+		}
+		if len(due)*spec.Size*spec.Size >= batchPixels || len(due) > 0 && i == len(features)-1 {
+			fresh, err := e.Images(tensor.New(tensor.WithShape(len(due), spec.Size, spec.Size, spec.Channels), tensor.WithBacking(pixels)))
+			if err != nil {
+				return nil, err
+			}
+			for j, values := range fresh {
+				if err := writeFeatures(paths[j], values); err != nil {
+					return nil, fmt.Errorf("the images' features cannot be kept in %s (%w); free some space there, and check its permissions", folder, err)
+				}
+				features[due[j]] = values
+			}
+			due, paths, pixels = due[:0], paths[:0], pixels[:0]
+		}
+		if progress != nil && len(due) == 0 {
+			progress(float64(i+1) / float64(len(features)))
+		}
+	}
+	return features, nil
+}
