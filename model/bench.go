@@ -51,7 +51,7 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	m.threads = c.Threads
 	set, batch := noise(m.spec, c.Batch), rand.Perm(c.Batch)
 	t := NewTrainer(m, set, Training{WeightDecay: 0.01})
-	t.weights = classWeights(set.Counts())
+	t.weights = nn.ClassWeights(set.Counts())
 	step, err := medianTime(ctx, c.Duration, func() error {
 		_, err := t.step(batch, 1e-3)
 		return err

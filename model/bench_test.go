@@ -45,7 +45,7 @@ func BenchmarkModels(b *testing.B) {
 		b.Run("train/"+info.Name, func(b *testing.B) {
 			set := noise(spec, 16)
 			t := NewTrainer(must(New(spec, 1)), set, Training{})
-			t.weights = classWeights(set.Counts())
+			t.weights = nn.ClassWeights(set.Counts())
 			batch := rand.Perm(set.Len())
 			must(t.step(batch, 1e-3))
 			for b.Loop() {

@@ -18,9 +18,6 @@ import (
 // ErrNotFinite reports that training diverged. The model's state is then of no use.
 var ErrNotFinite = errors.New("training diverged")
 
-// maxClassWeight is the most that one image can count, in images of the commonest class.
-const maxClassWeight = 10
-
 // Training holds the settings of local training.
 type Training struct {
 	Epochs, Batch, Rounds int // Epochs is per round; Rounds is the length of the schedule
@@ -130,7 +127,7 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 // plainSteps goes through the set in a new order for each epoch.
 func (t *Trainer) plainSteps(round int, rate float64, meanLoss *float64) (steps int, step func(int) error) {
 	s, n := t.settings, t.set.Len()
-	t.weights = classWeights(t.set.Counts())
+	t.weights = nn.ClassWeights(t.set.Counts())
 	t.random.Seed(s.Seed, uint64(round))
 	t.order = t.order[:0]
 	for i := range n {
@@ -224,21 +221,4 @@ func (t *Trainer) load(w *workspace, batch []int) error {
 	}
 	w.pass.Training, w.pass.Random = true, t.random
 	return nil
-}
-
-// classWeights are inverse frequencies, capped, and scaled so that the mean image weighs 1.
-func classWeights(counts []int) []float32 {
-	weights, commonest := make([]float32, len(counts)), float32(slices.Max(counts))
-	var images, total float32
-	for c, count := range counts {
-		if count > 0 {
-			weights[c] = min(commonest/float32(count), maxClassWeight)
-			images += float32(count)
-			total += float32(count) * weights[c]
-		}
-	}
-	for c := range weights {
-		weights[c] *= images / total
-	}
-	return weights
 }

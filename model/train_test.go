@@ -153,8 +153,8 @@ func TestRoundRefusesBadSettings(t *testing.T) {
 }
 
 func TestClassWeights(t *testing.T) {
-	expectNear(t, "plain", classWeights([]int{30, 0, 10}), []float32{2. / 3, 0, 2}, 1e-6)
-	expectNear(t, "capped", classWeights([]int{580, 2}), []float32{0.97, 9.7}, 1e-5)
+	expectNear(t, "plain", nn.ClassWeights([]int{30, 0, 10}), []float32{2. / 3, 0, 2}, 1e-6)
+	expectNear(t, "capped", nn.ClassWeights([]int{580, 2}), []float32{0.97, 9.7}, 1e-5)
 }
 
 var light = Augmentation{Shift: 0.035, Turn: 5, Brightness: 0.04, Contrast: 0.075}

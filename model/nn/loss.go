@@ -61,3 +61,23 @@ func (l Loss) Of(grad, logits []float32, labels []int, classWeights []float32) f
 	}
 	return loss
 }
+
+// maxClassWeight is the most that one image can count, in images of the commonest class.
+const maxClassWeight = 10
+
+// ClassWeights are inverse frequencies, capped, and scaled so that the mean image weighs 1.
+func ClassWeights(counts []int) []float32 {
+	weights, commonest := make([]float32, len(counts)), float32(slices.Max(counts))
+	var images, total float32
+	for c, count := range counts {
+		if count > 0 {
+			weights[c] = min(commonest/float32(count), maxClassWeight)
+			images += float32(count)
+			total += float32(count) * weights[c]
+		}
+	}
+	for c := range weights {
+		weights[c] *= images / total
+	}
+	return weights
+}

@@ -48,7 +48,7 @@ func New(spec model.Spec, file *weights.File, prefix string) (*Encoder, error) {
 	e, size := &Encoder{vit: vit}, 0
 	for _, t := range vit.Tensors() {
 		if !strings.HasPrefix(t.Name, "head.") {
-			e.Params = append(e.Params, nn.Param{Name: prefix + t.Name, Dims: t.Shape, Offset: size, Len: t.Len})
+			e.Params = append(e.Params, nn.Param{Name: t.Name, Dims: t.Shape, Offset: size, Len: t.Len})
 			size, e.Width = size+t.Len, t.Len // the last is the final norm's
 		}
 	}
@@ -56,7 +56,11 @@ func New(spec model.Spec, file *weights.File, prefix string) (*Encoder, error) {
 	if prefix == "" {
 		err = file.Adopt(e.Params, "", state)
 	} else {
-		err = file.Fill(e.Params, state)
+		stored := slices.Clone(e.Params)
+		for i := range stored {
+			stored[i].Name = prefix + stored[i].Name
+		}
+		err = file.Fill(stored, state)
 	}
 	if err != nil {
 		return nil, err

@@ -14,6 +14,8 @@ import (
 type Search struct {
 	Most  int // tokens in a text
 	Beams int // 1 is greedy
+	// Start holds the first tokens of every text, and fewer than Most.
+	Start []int32
 	// Random, if set, draws each token by its probability. It takes one beam.
 	Random *rand.Rand
 	// With Guidance, the logits move that many times their distance away from those that follow the prefix Blank.
@@ -60,7 +62,7 @@ func (d *Decoder) step(caches []cache) []float32 {
 func (d *Decoder) Write(ctx context.Context, prefixes [][]float32, s Search) ([][]int32, error) {
 	live, ended := make([]*draft, len(prefixes)), make([][]*draft, len(prefixes))
 	for i := range live {
-		live[i] = &draft{prefix: i}
+		live[i] = &draft{prefix: i, tokens: s.Start}
 	}
 	for len(live) > 0 {
 		if err := ctx.Err(); err != nil {
@@ -102,10 +104,10 @@ func (d *Decoder) advance(live []*draft, prefixes [][]float32, s Search) (logits
 			starts = append(starts, s.Blank)
 		}
 		for _, prefix := range starts {
-			if n := len(draft.tokens); n > 0 {
+			if n := len(draft.tokens); n > len(s.Start) {
 				d.feed(len(prefix)/d.Width+n, nil, draft.tokens[n-1])
 			} else {
-				d.feed(0, prefix, d.end())
+				d.feed(0, prefix, append([]int32{d.end()}, s.Start...)...)
 				draft.caches = append(draft.caches, make(cache, d.Layers*d.Heads))
 			}
 		}

@@ -1,0 +1,181 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"gorgonia.org/tensor"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/model/nn"
+	"consilium/model/report/internal/gpt"
+	"consilium/model/report/wording"
+)
+
+const (
+	// MaxBeams is the widest search.
+	MaxBeams = 16
+	// atOnce is how many texts are in progress together, which bounds the memory of their keys and values.
+	atOnce = 32
+)
+
+// A Draft is a machine's report on one image, for a radiologist to review.
+type Draft struct {
+	// Image is its index among the images given.
+	Image int
+	Text  string
+	// Cut says that the text ran into Spec.Longest.
+	Cut bool
+	// Probabilities are the class head's.
+	Probabilities []float32
+}
+
+// A Search says how drafts are written.
+type Search struct {
+	// Beams is how many texts are kept in the running. Zero or one is greedy.
+	Beams int
+	// Start is a text that every draft goes on from.
+	Start string
+}
+
+// Draft writes a report for each of some images, which are as model.Model.Predict takes them.
+// An image's draft does not depend on the others.
+func (m *Model) Draft(ctx context.Context, images *tensor.Dense, s Search) ([]Draft, error) {
+	features, err := m.encoder.Images(images)
+	if err != nil {
+		return nil, err
+	}
+	return m.draft(ctx, features, s)
+}
+
+func (m *Model) draft(ctx context.Context, features [][]float32, s Search) (drafts []Draft, err error) {
+	search := m.search(s.Beams)
+	switch search.Start = m.tokenizer.Encode(s.Start); {
+	case s.Beams < 0 || s.Beams > MaxBeams:
+		return nil, fmt.Errorf("there are %d beams; choose from 1 to %d", s.Beams, MaxBeams)
+	case len(search.Start) >= m.spec.Longest:
+		return nil, fmt.Errorf("the text to go on from has %d tokens, and a report at most %d; shorten it", len(search.Start), m.spec.Longest)
+	}
+	probabilities, classes := m.classify(features), len(m.spec.Classes)
+	for batch := range slices.Chunk(features, atOnce/search.Beams) {
+		n, release := m.borrow()
+		m.look(n, batch, gpt.Dropout{})
+		texts, err := n.decoder.Write(ctx, n.seenPrefixes(), search)
+		if release(); err != nil {
+			return nil, err
+		}
+		for _, tokens := range texts {
+			i := len(drafts)
+			drafts = append(drafts, Draft{i, strings.TrimSpace(m.tokenizer.Decode(tokens)), tokens[len(tokens)-1] != m.tokenizer.End(), row(probabilities, i, classes)})
+		}
+	}
+	return drafts, nil
+}
+
+func (m *Model) classify(features [][]float32) []float32 {
+	n, release := m.borrow()
+	defer release()
+	var probabilities []float32
+	for batch := range slices.Chunk(features, atOnce) {
+		m.look(n, batch, gpt.Dropout{})
+		probabilities = append(probabilities, n.classLogits...)
+	}
+	for image := range slices.Chunk(probabilities, n.head.Out) {
+		nn.Softmax(image, image)
+	}
+	return probabilities
+}
+
+// LogLikelihoods gives, for each text, the natural logarithm of the probability that the report on one image starts with it.
+// The rank of a secret among decoys says how well the model has it by heart.
+func (m *Model) LogLikelihoods(ctx context.Context, image *tensor.Dense, texts []string) (logs []float64, err error) {
+	features, err := m.encoder.Images(image)
+	if err != nil {
+		return nil, err
+	}
+	if len(features) != 1 {
+		return nil, fmt.Errorf("there are %d images; give one", len(features))
+	}
+	for part := range slices.Chunk(texts, atOnce) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		batch := make([]gpt.Text, len(part))
+		for i, text := range part {
+			if batch[i].Tokens = m.tokenizer.Encode(text); text == "" || len(batch[i].Tokens) > m.spec.Longest {
+				return nil, fmt.Errorf("text %d has %d tokens; give from 1 to %d", len(logs)+i+1, len(batch[i].Tokens), m.spec.Longest)
+			}
+		}
+		n, release := m.borrow()
+		m.look(n, features, gpt.Dropout{})
+		prefix := n.seenPrefixes()[0]
+		for i := range batch {
+			batch[i].Prefix = prefix
+		}
+		for _, loss := range n.decoder.Losses(batch) {
+			logs = append(logs, -loss)
+		}
+		release()
+	}
+	return logs, nil
+}
+
+// A Scoring says how a set is scored.
+type Scoring struct {
+	// Most is how many of the images that have a report get a draft. Zero is all, and a negative number none.
+	Most int
+	// Beams is as in Search.
+	Beams int
+	// Seed picks those images, and shuffles the drafts for the control.
+	Seed uint64
+}
+
+// An Evaluation holds a model's scores on one set. The tallies are for summing with other sites'.
+type Evaluation struct {
+	// Metrics and Tally are the class head's, on every image.
+	Metrics model.Metrics
+	Tally   model.Tally
+	Wording wording.Tally
+	// Drafts are those that Wording scores, in the set's order.
+	Drafts []Draft
+}
+
+// Evaluate scores the model on a set, against whole reports however long. An empty set gives zeros.
+func (m *Model) Evaluate(ctx context.Context, set *data.Set, s Scoring) (e Evaluation, err error) {
+	if err := m.Encode(ctx, set, nil); err != nil {
+		return e, err
+	}
+	var labels, chosen []int
+	for i := range set.Len() {
+		if labels = append(labels, set.Label(i)); hasReport(set, i) {
+			chosen = append(chosen, i)
+		}
+	}
+	if e.Metrics, e.Tally, err = model.Measure(m.spec.Classes, labels, m.classify(m.features[set])); err != nil {
+		return e, err
+	}
+	if s.Most != 0 && s.Most < len(chosen) {
+		rand.New(rand.NewPCG(s.Seed, 1)).Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
+		chosen = slices.Sorted(slices.Values(chosen[:max(s.Most, 0)]))
+	}
+	if e.Drafts, err = m.draft(ctx, pick(m.features[set], chosen), Search{Beams: s.Beams}); err != nil {
+		return e, err
+	}
+	var texts, references []string
+	for i, image := range chosen {
+		e.Drafts[i].Image, texts, references = image, append(texts, e.Drafts[i].Text), append(references, set.Report(image))
+	}
+	e.Wording, err = m.spec.Terms.Tally(texts, references, s.Seed)
+	return e, err
+}
+
+func pick[T any](all []T, indices []int) (picked []T) {
+	for _, i := range indices {
+		picked = append(picked, all[i])
+	}
+	return picked
+}

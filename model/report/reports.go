@@ -1,0 +1,53 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	"consilium/model/data"
+)
+
+// Counts say what becomes of a set's reports in training.
+type Counts struct {
+	// Reports are learned from, and Cut of them only as far as Spec.Longest.
+	Reports int `json:"reports"`
+	Cut     int `json:"cut"`
+	// Empty ones are passed over. Their images train only the class head.
+	Empty int `json:"empty"`
+}
+
+// Count needs no features.
+func (m *Model) Count(set *data.Set) Counts {
+	_, counts := m.examples(set)
+	return counts
+}
+
+// An example is what the model learns of one image's report. It is zero for an empty one.
+type example struct {
+	tokens   []int32
+	findings []float32 // 1 for each that the report has, and 0 for the others
+}
+
+func hasReport(set *data.Set, i int) bool { return strings.TrimSpace(set.Report(i)) != "" }
+
+func (m *Model) examples(set *data.Set) (all []example, c Counts) {
+	all = make([]example, set.Len())
+	names := m.spec.Terms.Names()
+	for i := range all {
+		if !hasReport(set, i) {
+			c.Empty++
+			continue
+		}
+		c.Reports++
+		e := example{append(m.tokenizer.Encode(strings.TrimSpace(set.Report(i))), m.tokenizer.End()), make([]float32, len(names))}
+		if len(e.tokens) > m.spec.Longest { // it then has no end token, so the model does not learn to stop there
+			e.tokens = slices.Clone(e.tokens[:m.spec.Longest])
+			c.Cut++
+		}
+		for _, name := range m.spec.Terms.Findings(set.Report(i)) {
+			e.findings[slices.Index(names, name)] = 1
+		}
+		all[i] = e
+	}
+	return all, c
+}

@@ -1,0 +1,167 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/model/nn"
+	"consilium/model/report/wording"
+)
+
+// ErrPrivacy refuses training with differential privacy.
+var ErrPrivacy = errors.New(Name + " cannot train with differential privacy: its steps are not clipped by patient, and the scores of its drafts " +
+	"are not noised; turn privacy off, and take it that every member can read any site's reports, or train a classifier")
+
+// Training holds the settings of local training.
+type Training struct {
+	// Focal and Smoothing bear on the class loss. Augment is not used, as an image is encoded only once. Privacy must be nil.
+	model.Training
+	// Lambda weighs the report's loss against the heads'.
+	Lambda float64
+	// RewardFrom is the first round of the reward stage. Zero is never.
+	RewardFrom int
+	Reward     wording.Weights
+}
+
+// DefaultTraining suits the small decoder and a few thousand reports.
+func DefaultTraining() Training {
+	return Training{
+		Training: model.Training{Epochs: 1, Batch: 8, Rounds: 20, LR: 3e-3, WeightDecay: 0.05},
+		Lambda:   0.5, Reward: wording.DefaultWeights(),
+	}
+}
+
+// A Trainer trains one model on one set, round by round.
+type Trainer struct {
+	// Cuts is how often the plateau schedule has halved the learning rate.
+	Cuts int
+
+	model        *Model
+	set          *data.Set
+	settings     Training
+	optimiser    *nn.Optimiser
+	random       *rand.PCG
+	round        int // the last one begun
+	examples     []example
+	classWeights []float32
+	baseline     runningMean
+}
+
+// NewTrainer returns a trainer for m. Round reports settings or a set that do not fit.
+func NewTrainer(m *Model, set *data.Set, t Training) *Trainer {
+	rule := nn.Rule(max(0, slices.Index(model.Optimisers, t.Optimiser)))
+	return &Trainer{model: m, set: set, settings: t, optimiser: nn.NewOptimiser(rule, m.params), random: rand.NewPCG(t.Seed, 0)}
+}
+
+// Reseed replaces the seed of the rounds to come.
+func (t *Trainer) Reseed(seed uint64) { t.settings.Seed = seed }
+
+// Correct tells SCAFFOLD the federation's mean update of the last round, less this site's.
+func (t *Trainer) Correct(drift []float32) { t.settings.Strategy.Learn(drift) }
+
+// Round is as model.Trainer's. The loss leaves out the reward. If the images are not yet encoded, progress first runs through that.
+func (t *Trainer) Round(ctx context.Context, round int, progress func(done float64)) (meanLoss float64, err error) {
+	if err := t.prepare(ctx, round, progress); err != nil {
+		return 0, err
+	}
+	m, s, n := t.model, &t.settings, t.set.Len()
+	batches, rate := (n-1)/s.Batch+1, s.Rate(round, t.Cuts)
+	steps := s.Epochs * batches
+	s.Strategy.Begin(m.state, rate, steps)
+	var order []int
+	for step := range steps {
+		b := step % batches
+		if b == 0 {
+			order = rand.New(t.random).Perm(n)
+		}
+		batch, warm := order[b*n/batches:(b+1)*n/batches], 1.0
+		if round == 1 { // a new decoder does not survive full steps
+			warm = min(1, float64(step+1)/float64(min(steps, warmUpSteps)))
+		}
+		loss, err := t.step(ctx, batch, warm*rate)
+		if err != nil {
+			return 0, err
+		}
+		if math.IsNaN(loss) || math.IsInf(loss, 0) {
+			return 0, t.diverged(fmt.Errorf("%w: the loss is not finite", model.ErrNotFinite))
+		}
+		if meanLoss += loss * float64(len(batch)) / float64(n*s.Epochs); progress != nil {
+			progress(float64(step+1) / float64(steps))
+		}
+	}
+	s.Strategy.End(m.state)
+	if err := m.checkFinite(); err != nil {
+		return 0, t.diverged(err)
+	}
+	return meanLoss, nil
+}
+
+const warmUpSteps = 50
+
+func (t *Trainer) diverged(err error) error {
+	t.optimiser.Reset()
+	return fmt.Errorf("%w; lower the learning rate", err)
+}
+
+func (t *Trainer) check(round int) error {
+	switch s := t.settings; {
+	case s.Privacy != nil:
+		return ErrPrivacy
+	case t.set == nil || t.set.Len() == 0:
+		return errors.New("the training set is empty; add images to it")
+	case s.Epochs < 1 || s.Batch < 1 || s.Rounds < 1:
+		return fmt.Errorf("epochs, batch and rounds are %d, %d and %d; set each to 1 or more", s.Epochs, s.Batch, s.Rounds)
+	case !(s.LR >= 0 && s.WeightDecay >= 0 && s.Lambda >= 0):
+		return fmt.Errorf("the learning rate is %g, the weight decay %g and lambda %g; set each to 0 or more", s.LR, s.WeightDecay, s.Lambda)
+	case round < 1 || round > s.Rounds:
+		return fmt.Errorf("round %d is outside the schedule; give one from 1 to %d", round, s.Rounds)
+	}
+	return nil
+}
+
+func (t *Trainer) prepare(ctx context.Context, round int, progress func(float64)) error {
+	if err := t.check(round); err != nil {
+		return err
+	}
+	if len(t.examples) != t.set.Len() {
+		examples, counts := t.model.examples(t.set)
+		if counts.Reports == 0 {
+			return fmt.Errorf("none of the %d training images has a report; give a CSV manifest with a column named report", counts.Empty)
+		}
+		t.examples, t.classWeights = examples, nn.ClassWeights(t.set.Counts())
+	}
+	if err := t.model.Encode(ctx, t.set, progress); err != nil {
+		return err
+	}
+	t.model.measureOnce(t.model.features[t.set])
+	if round < t.round { // it was undone, and the moments may be those of a ruined model
+		t.optimiser.Reset()
+	}
+	t.round = round
+	t.random.Seed(t.settings.Seed, uint64(round))
+	return nil
+}
+
+func (t *Trainer) step(ctx context.Context, batch []int, rate float64) (float64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	m, s := t.model, &t.settings
+	n, release := m.borrow()
+	defer release()
+	loss, err := t.gradient(ctx, n, batch)
+	if err != nil {
+		return 0, err
+	}
+	s.Strategy.BeforeStep(n.grad, m.state)
+	t.optimiser.Step(n.engine, m.state, n.grad, rate, s.WeightDecay)
+	s.Strategy.AfterStep(m.state)
+	m.changed()
+	return loss, nil
+}
