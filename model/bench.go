@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"consilium/model/data"
+	"consilium/model/nn"
 )
 
 const maxBenchThreads = 1024

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
+
+	"consilium/model/nn"
 )
 
 // BenchmarkSites trains several models at once, as a simulation does.

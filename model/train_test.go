@@ -14,6 +14,7 @@ import (
 
 	"consilium/model/data"
 	"consilium/model/kernel"
+	"consilium/model/nn"
 )
 
 // stripes holds noisy images whose class is the direction of their stripes.

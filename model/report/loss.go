@@ -27,7 +27,7 @@ func (t *Trainer) gradient(ctx context.Context, n *network, batch []int) (loss f
 	loss = t.classLoss(n, batch) + t.findingLoss(n, batch)
 	lessons := t.references(n, batch)
 	references := len(lessons)
-	if references == 0 || t.settings.Lambda == 0 {
+	if references == 0 || tune.headsOnly > 0 {
 		return loss, nil
 	}
 	if from := t.settings.RewardFrom; from > 0 && t.round >= from {

@@ -18,6 +18,9 @@ var (
 	wordOrComma = regexp.MustCompile(`[\pL\pN\pM]+|,`)
 )
 
+// Names lists every finding, in alphabetical order.
+func (t *Terms) Names() []string { return slices.Clone(t.findings) }
+
 // Findings names the findings that a report mentions and does not deny, in alphabetical order.
 func (t *Terms) Findings(report string) []string {
 	var names []string
