@@ -88,6 +88,9 @@ func Load(path string) (m *Model, err error) {
 	return m, nil
 }
 
+// ErrDrafts is Load's refusal of a model that package report reads.
+var ErrDrafts = errors.New("it drafts reports; give it to 'consilium report'")
+
 func fromFile(file *weights.File) (*Model, error) {
 	meta := file.Metadata
 	version, err := strconv.Atoi(meta[formatKey])
@@ -102,7 +105,7 @@ func fromFile(file *weights.File) (*Model, error) {
 		return nil, errors.New("it is a trainer's model, which only that program can run; load it there with load_state_dict")
 	}
 	if meta[architectureKey] == "vit_gpt2" {
-		return nil, errors.New("it drafts reports; give it to 'consilium report'")
+		return nil, ErrDrafts
 	}
 	spec := Spec{Name: meta[architectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
 	for _, field := range []struct {

@@ -3,6 +3,8 @@ package model
 import (
 	"maps"
 	"math"
+
+	"consilium/model/report/wording"
 )
 
 // Metrics say how well a model labels a set of images. No field is ever NaN: a ratio with nothing
@@ -29,6 +31,8 @@ type Metrics struct {
 	Noise float64 `json:"noise,omitempty"`
 	// Means are a trainer's own scores. With no classes, Count is the number of their cases.
 	Means map[string]float64 `json:"means,omitempty"`
+	// Reports scores the drafts of a model that writes them.
+	Reports *wording.Comparison `json:"reports,omitempty"`
 }
 
 // Images is the number of images of a class.
@@ -128,6 +132,15 @@ func MeanMetrics(all []Metrics) Metrics {
 	}
 	if len(all) == 0 {
 		return result
+	}
+	var reports []wording.Comparison
+	for _, m := range all {
+		if m.Reports != nil {
+			reports = append(reports, *m.Reports)
+		}
+	}
+	if reports != nil {
+		result.Reports = new(wording.Mean(reports))
 	}
 	result.Means = maps.Clone(all[0].Means)
 	for name := range result.Means {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,6 +144,10 @@ func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 	for i := range first {
 		first[i] = i
 	}
+	sample := images.Train.Subset(first)
+	if rules.Drafts() {
+		return h.timeWriting(ctx, rules, images, sample)
+	}
 	if err := checkMemory(rules, images); err != nil {
 		return finding("memory", "", err)
 	}
@@ -150,20 +155,30 @@ func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 	if err != nil {
 		return finding("speed", "", err)
 	}
-	sample := images.Train.Subset(first)
 	training := rules.Training(h.self.Name, rules.PlanApart(sample))
 	if training.Epochs = 1; training.Privacy != nil {
 		training.Privacy.Size = sample.Patients()
 	}
-	trainer, started := model.NewTrainer(m, sample, training), time.Now()
-	_, err = trainer.Round(ctx, 1, nil)
+	trainer := model.NewTrainer(m, sample, training)
 	// Scoring an image costs about a third of training on one.
-	work := float64(rules.Train.Epochs*images.Train.Len()) + float64(images.Validation.Len())/3
-	round := time.Duration(float64(time.Since(started)) * work / float64(len(first))).Round(100 * time.Millisecond)
-	if timeout := rules.Exchange.RoundTimeout.Value; err == nil && round > timeout {
-		err = fmt.Errorf("a round would take about %v here, and the others wait %v; raise exchange.round_timeout", round, timeout)
+	work := rules.Train.Epochs*images.Train.Len() + images.Validation.Len()/3
+	round, err := timeScaled(work, sample.Len(), func() error { _, err := trainer.Round(ctx, 1, nil); return err })
+	return finding("speed", fmt.Sprintf("a round takes about %v here", round), cmp.Or(err, checkRoundFits(rules, round)))
+}
+
+// timeScaled times work on a sample of images, and says how long it would take on all.
+func timeScaled(all, sample int, work func() error) (time.Duration, error) {
+	const grain = 100 * time.Millisecond
+	started := time.Now()
+	err := work()
+	return max(grain, time.Duration(float64(time.Since(started))*float64(all)/float64(sample)).Round(grain)), err
+}
+
+func checkRoundFits(rules *charter.Charter, round time.Duration) error {
+	if timeout := rules.Exchange.RoundTimeout.Value; round > timeout {
+		return fmt.Errorf("a round would take about %v here, and the others wait %v; raise exchange.round_timeout", round, timeout)
 	}
-	return finding("speed", fmt.Sprintf("a round takes about %v here", max(round, 100*time.Millisecond)), err)
+	return nil
 }
 
 // tryPeers dials the members for a few seconds, as the node would, and sends them nothing.

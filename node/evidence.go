@@ -34,6 +34,7 @@ type probed struct {
 	Label   int     `cbor:"2,keyasint"`
 	Picture []byte  `cbor:"3,keyasint"` // a PNG, at the model's size
 	Map     xai.Map `cbor:"4,keyasint"`
+	Draft   string  `cbor:"5,keyasint,omitempty"`
 }
 
 // mostEvidence bounds the pictures that are kept of a large probe.
@@ -46,7 +47,7 @@ func newEvidence(set *data.Set, validation model.Metrics, explained xai.Scores, 
 		if err != nil {
 			return nil, err
 		}
-		e.Probe = append(e.Probe, probed{set.Name(m.Image), set.Label(m.Image), encodePNG(picture), m})
+		e.Probe = append(e.Probe, probed{Name: set.Name(m.Image), Label: set.Label(m.Image), Picture: encodePNG(picture), Map: m})
 	}
 	return e, nil
 }

@@ -210,7 +210,7 @@ func (s *site) model(h *history, which string) (charter.Shared, error) {
 	if err != nil {
 		return nil, fmt.Errorf("round %d: %w", number, err)
 	}
-	if s.founding.HasTrainer() { // whose state lacks the tensors that never change
+	if s.founding.HasTrainer() || s.founding.Drafts() { // whose state lacks the tensors that never change
 		m, err := s.startingModel()
 		if err != nil {
 			return nil, err

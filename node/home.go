@@ -36,6 +36,7 @@ const (
 	weightsDir   = "weights"
 	evidenceDir  = "evidence"
 	cacheDir     = "cache"
+	featuresDir  = "features"
 )
 
 // Settings is a site's own choices, which its admin may edit in site.toml.
@@ -45,6 +46,7 @@ type Settings struct {
 	Listen   []string         `toml:"listen" comment:"Multiaddrs to listen on. With none, the site only dials out."`
 	Announce []string         `toml:"announce" comment:"Multiaddrs at which others reach this site, if they differ from listen."`
 	Admin    string           `toml:"admin" comment:"The loopback address of the admin API. Port 0 takes any free one."`
+	Features string           `toml:"features,omitempty" comment:"Where vit_gpt2 keeps the images' features, if not in this folder."`
 	Images   data.Arrangement `toml:"images" comment:"Where the data keeps its labels and its patients. After a change, run 'consilium data reload'."`
 	Trainer  *Trainer         `toml:"trainer,omitempty" comment:"The program that trains an external model. It is told the data's path."`
 }

@@ -7,7 +7,9 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/report"
 	"consilium/node/admin"
+	"consilium/node/charter"
 )
 
 var errTrainersOwn = errors.New("this federation's model is external, so only the site's trainer can read its data or run it; " +
@@ -39,6 +41,7 @@ func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 	if h.founding.Private() {
 		source.Warnings = append(source.Warnings, h.budget().Warnings(source.All.Patients())...)
 	}
+	h.warnOfReports(source)
 	return source, nil
 }
 
@@ -63,9 +66,19 @@ func Images(ctx context.Context, dir string, spec model.Spec, groupColumn string
 	return h.requireImages(ctx, spec)
 }
 
-// TrainAlone trains the charter's model on a home's images alone, for the charter's rounds.
+// TrainAlone is Pilot for a classifier. Of a model that drafts reports, it returns the encoder with the class head.
+func TrainAlone(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (*model.Model, *model.Metrics, error) {
+	m, test, err := Pilot(ctx, dir, read, progress)
+	classifier, _ := m.(*model.Model)
+	if writer, drafts := m.(*report.Model); drafts && err == nil {
+		classifier, err = writer.Classifier()
+	}
+	return classifier, test, err
+}
+
+// Pilot trains the charter's model on a home's images alone, for the charter's rounds.
 // The metrics are of the site's test images, and nil if it has none.
-func TrainAlone(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ *model.Model, _ *model.Metrics, err error) {
+func Pilot(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ charter.Shared, _ *model.Metrics, err error) {
 	h, err := readJoinedHome(dir)
 	if err != nil {
 		return nil, nil, err
@@ -80,16 +93,27 @@ func TrainAlone(ctx context.Context, dir string, read func(admin.Images), progre
 	if err != nil {
 		return nil, nil, err
 	}
-	m := start.(*model.Model)
 	finished := func(round int, loss float64) { progress(round, h.founding.Rounds, loss) }
-	if err := h.founding.TrainApart(ctx, m, h.self.Name, images, nil, finished); err != nil {
+	var metrics model.Metrics
+	switch m := start.(type) {
+	case *model.Model:
+		if err = h.founding.TrainApart(ctx, m, h.self.Name, images, nil, finished); err == nil && images.Test.Len() > 0 {
+			metrics, _, err = m.Evaluate(ctx, images.Test)
+		}
+	case *report.Model:
+		var scored report.Evaluation
+		if err = h.founding.TrainWriterApart(ctx, m, h.self.Name, images, nil, finished); err == nil {
+			scored, err = m.Evaluate(ctx, images.Test, h.founding.Scoring(false))
+		}
+		metrics = scored.WithReports()
+	}
+	switch {
+	case err != nil:
 		return nil, nil, err
+	case images.Test.Len() == 0:
+		return start, nil, nil
 	}
-	if images.Test.Len() == 0 {
-		return m, nil, nil
-	}
-	metrics, _, err := m.Evaluate(ctx, images.Test)
-	return m, &metrics, err
+	return start, &metrics, nil
 }
 
 func describeImages(s *data.Source) admin.Images {

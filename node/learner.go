@@ -33,7 +33,7 @@ type occasion int
 const (
 	roundValidation occasion = iota // with the heat maps' scores
 	closingValidation
-	comparison // on validation, for the best model beside the newest
+	comparison // on validation with no heat maps, as for the best model beside the newest
 	closingTest
 )
 
@@ -60,7 +60,7 @@ func newBuiltIn(c *charter.Charter, site string, d *data.Source, plan *privacy.P
 
 // checkMemory's verdict never stops a node, whose vote is needed to lower the batch.
 func checkMemory(c *charter.Charter, d *data.Source) error {
-	if d.Train.Len() == 0 {
+	if d.Train.Len() == 0 || c.Drafts() { // whose encoder never trains
 		return nil
 	}
 	if err := c.Spec().CheckMemory(c.ImagesAtOnce(d.Train), 1); err != nil {

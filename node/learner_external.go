@@ -81,7 +81,7 @@ func trainersEvidence(scores external.Scores) *evidence {
 		}
 		own.Explained.Add(heat)
 		if picture := m.Picture(); picture != nil && len(own.Probe) < mostEvidence {
-			own.Probe = append(own.Probe, probed{fmt.Sprintf("validation[%d]", m.Image), m.Label, encodePNG(picture), heat})
+			own.Probe = append(own.Probe, probed{Name: fmt.Sprintf("validation[%d]", m.Image), Label: m.Label, Picture: encodePNG(picture), Map: heat})
 		}
 	}
 	return own

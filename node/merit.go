@@ -4,11 +4,23 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/external"
+	"consilium/model/report/wording"
 	"consilium/node/charter"
 )
 
 // extraLanes is the length of evaluation.extra under a charter.
-func extraLanes(rules *charter.Charter) int { return 2 * len(rules.Means()) }
+func extraLanes(rules *charter.Charter) int {
+	if rules.Drafts() {
+		return wording.Lanes
+	}
+	return 2 * len(rules.Means())
+}
+
+func (e *evaluation) drafts() wording.Comparison {
+	var tally wording.Tally
+	copy(tally[:], e.extra)
+	return tally.Comparison()
+}
 
 func (e *evaluation) sumOf(mean int) external.Sum {
 	if 2*mean+1 >= len(e.extra) {
@@ -22,11 +34,19 @@ func (e *evaluation) metrics(rules *charter.Charter) model.Metrics {
 	for i, mean := range rules.Means() {
 		mean.AddTo(&metrics, e.sumOf(i))
 	}
+	if rules.Drafts() {
+		metrics.Reports = new(e.drafts())
+	}
 	return metrics
 }
 
 // merit is the score that picks the best checkpoint and that the gate watches, from 0 to 1. All CPUs must agree on it.
 func (e *evaluation) merit(rules *charter.Charter) aggregate.Reading {
+	if rules.Drafts() {
+		drafts := e.drafts()
+		value, variance := drafts.Merit()
+		return aggregate.Reading{Known: drafts.Count > 0, Value: value, Variance: variance}
+	}
 	if mean := rules.BestMean(); mean >= 0 {
 		sum := e.sumOf(mean)
 		return aggregate.Reading{Known: sum.Cases > 0, Value: sum.Share(), Variance: shareVariance(sum.Share(), float64(max(1, sum.Cases)))}

@@ -155,9 +155,15 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if err != nil {
 		return err
 	}
-	if rules.HasTrainer() {
+	switch {
+	case rules.HasTrainer():
 		n.learner = &outside{trainer: n.trainer.Load(), rules: rules, site: n.self.Name}
-	} else if n.learner, err = n.newLearner(rules, n.images, plan); err != nil {
+	case rules.Drafts():
+		n.learner, err = n.newWriter(rules, n.images)
+	default:
+		n.learner, err = n.newLearner(rules, n.images, plan)
+	}
+	if err != nil {
 		return err
 	}
 	count := n.learner.trainCount()

@@ -17,6 +17,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/report"
 	"consilium/node/admin"
 	"consilium/xai"
 )
@@ -70,7 +71,7 @@ func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
 				at, all = len(all), append(all, admin.Probed{Name: p.Name, Label: h.founding.Classes[p.Label], Picture: encodePNG(picture)})
 			}
 			shown := describeMap(p.Map, picture, h.founding.Classes)
-			shown.Round, shown.Undone = number, undone
+			shown.Round, shown.Undone, shown.Draft = number, undone, p.Draft
 			all[at].Maps = append(all[at].Maps, shown)
 		}
 	}
@@ -116,6 +117,16 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	if err != nil {
 		return shown, err
 	}
+	var draft report.Draft
+	if writer, drafts := m.(*report.Model); drafts {
+		writer.Cache = "" // nothing of an upload is kept
+		if draft, err = writer.DraftPicture(ctx, picture, report.Search{Beams: rules.Report.Beams}); err != nil {
+			return shown, err
+		}
+		if m, err = writer.Classifier(); err != nil {
+			return shown, err
+		}
+	}
 	e, err := xai.Explain(m.(*model.Model), picture, -1, rules.Explain.Method)
 	if err != nil {
 		return shown, err
@@ -123,7 +134,7 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	bounds := picture.Bounds()
 	scale := float64(min(max(bounds.Dx(), bounds.Dy(), 2*probeSide), uploadSide)) / float64(max(bounds.Dx(), bounds.Dy()))
 	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.founding.Classes)
-	shown.Round = len(h.rounds) - 1
+	shown.Round, shown.Draft = len(h.rounds)-1, draft.Text
 	return shown, nil
 }
 

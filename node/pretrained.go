@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"consilium/model"
+	"consilium/model/report"
 	"consilium/node/charter"
 )
 
@@ -63,7 +64,11 @@ func (h *home) startingModel() (charter.Shared, error) {
 	for _, hash := range h.founding.Pretrained() {
 		paths = append(paths, h.weightsPath(hash))
 	}
-	return h.founding.Begin(paths...)
+	m, err := h.founding.Begin(paths...)
+	if writer, drafts := m.(*report.Model); drafts && err == nil {
+		writer.Cache = h.featuresPath()
+	}
+	return m, err
 }
 
 // keepWeights puts in the home what fill writes, if it has the hash.

@@ -37,6 +37,9 @@ func describeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
 		mean := rules.Means()[i]
 		a.Score, a.From, a.To = mean.Name, mean.At(a.From), mean.At(a.To)
 	}
+	if rules.Drafts() && a.Score == aggregate.Accuracy {
+		a.Score = "merit"
+	}
 	moved := "fell"
 	if a.To > a.From {
 		moved = "rose"

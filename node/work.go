@@ -45,7 +45,11 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, private bool) ([]
 			return nil, nil, err
 		}
 	}
-	e, err := l.validate(ctx, work, roundValidation)
+	of := roundValidation
+	if !l.founding.Probes(work.Round) {
+		of = comparison
+	}
+	e, err := l.validate(ctx, work, of)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,8 +18,9 @@ import (
 )
 
 const (
-	charterFile = "charter.toml"
-	dataDir     = "data"
+	charterFile  = "charter.toml"
+	dataDir      = "data"
+	manifestFile = "manifest.csv"
 )
 
 // Init makes the joined homes of a federation under dir, each with its share of
@@ -85,31 +88,52 @@ func (s *simulation) writeShares(ctx context.Context, dir string) (node.Settings
 		}
 	}
 	// A site carves a split that it lacks from its training images, and must then know their patients.
-	if s.source.All.Patients() < s.source.All.Len() {
+	byPatient := s.source.All.Patients() < s.source.All.Len()
+	if byPatient {
 		images.Images.Layout = "class/patient"
 	}
 	for i, share := range s.shares {
-		for part, set := range map[string]*data.Set{"train": share.Train, "val": share.Validation, "test": share.Test} {
-			if err := writeSet(ctx, filepath.Join(dir, siteName(i), dataDir, part), set, images.Images.Layout != ""); err != nil {
+		rows := [][]string{{"path", "label", "patient", "split", "report"}}
+		for at, set := range []*data.Set{share.Train, share.Validation, share.Test} {
+			part := []string{"train", "val", "test"}[at]
+			if err := writeSet(ctx, filepath.Join(dir, siteName(i), dataDir, part), set, byPatient); err != nil {
 				return images, fmt.Errorf("writing the images of %s: %w; check that the disk has room", siteName(i), err)
+			}
+			for j := range set.Len() {
+				rows = append(rows, []string{filepath.ToSlash(filepath.Join(part, sharePath(set, j, byPatient))), s.classes[set.Label(j)], sharePatient(set, j), part, set.Report(j)})
+			}
+		}
+		if s.Settings.Drafts() { // folders cannot hold reports
+			images = node.Settings{Data: dataDir + "/" + manifestFile}
+			if err := create(filepath.Join(dir, siteName(i), images.Data), func(w io.Writer) error { return csv.NewWriter(w).WriteAll(rows) }); err != nil {
+				return images, err
 			}
 		}
 	}
 	return images, nil
 }
 
+// sharePatient is fit to name a folder, which an id need not be.
+func sharePatient(set *data.Set, i int) string {
+	return fmt.Sprintf("patient-%.6x", sha256.Sum256([]byte(cmp.Or(set.Patient(i), set.Name(i)))))
+}
+
+func sharePath(set *data.Set, i int, byPatient bool) string {
+	folder := set.Classes()[set.Label(i)]
+	if byPatient {
+		folder = filepath.Join(folder, sharePatient(set, i))
+	}
+	return filepath.Join(folder, fmt.Sprintf("%06d.png", i))
+}
+
 func writeSet(ctx context.Context, dir string, set *data.Set, byPatient bool) error {
-	classes := set.Classes()
 	for i := range set.Len() {
-		folder := filepath.Join(dir, classes[set.Label(i)])
-		if byPatient { // an id need not be fit to name a folder
-			folder = filepath.Join(folder, fmt.Sprintf("patient-%.6x", sha256.Sum256([]byte(cmp.Or(set.Patient(i), set.Name(i))))))
-		}
+		path := filepath.Join(dir, sharePath(set, i, byPatient))
 		picture, err := set.Picture(i)
-		if err := cmp.Or(err, ctx.Err(), os.MkdirAll(folder, 0o700)); err != nil {
+		if err := cmp.Or(err, ctx.Err(), os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
 			return err
 		}
-		if err := writePNG(filepath.Join(folder, fmt.Sprintf("%06d.png", i)), picture); err != nil {
+		if err := writePNG(path, picture); err != nil {
 			return err
 		}
 	}

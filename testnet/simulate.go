@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"time"
@@ -36,6 +37,7 @@ type Options struct {
 	Force       bool             // replace a run that Out holds
 	Watcher     Watcher
 	Trainer     string // the command line of an external model's program
+	Cache       string // a folder that keeps vit_gpt2's features for later runs
 }
 
 // Defaults is a new charter's settings, with the model's size and channels left to the data.
@@ -130,7 +132,7 @@ func (o Options) Check() error {
 			return fmt.Errorf("there is no comparison %q; choose from pooled, alone and dense", name)
 		}
 	}
-	if err := cmp.Or(o.checkTrainer(), o.Arrangement.Check(), o.Settings.Check(o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
+	if err := cmp.Or(o.checkTrainer(), o.checkWriter(), o.Arrangement.Check(), o.Settings.Check(o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
 		return err
 	}
 	return o.Settings.Budget(o.Sites).Check()
@@ -171,6 +173,11 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, out.discard()) }()
+	if s.Cache == "" { // the sites and the comparisons still share one
+		if s.Cache, err = filepath.Abs(out.path("features")); err != nil {
+			return nil, err
+		}
+	}
 
 	result := &Result{Format: resultFormat, Setup: s.setup(), Compare: map[string]model.Metrics{}}
 	if o.Watcher.Ready != nil {
@@ -207,8 +214,8 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 	s := &simulation{Options: o, watcher: &watcher{Watcher: o.Watcher}}
 	if o.Settings.HasTrainer() {
 		err = s.prepareTrainers(ctx, rule)
-	} else {
-		err = s.prepareImages(ctx, rule)
+	} else if err = s.prepareImages(ctx, rule); err == nil && o.Settings.Drafts() {
+		err = s.prepareWriters()
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.close())
@@ -240,7 +247,7 @@ func (s *simulation) close() (err error) {
 }
 
 func (s *simulation) checkMemory() error {
-	if s.Settings.HasTrainer() {
+	if s.Settings.HasTrainer() || s.Settings.Drafts() {
 		return nil
 	}
 	spec := s.Settings.Spec()

@@ -61,6 +61,11 @@ func charterNewCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if files := chosen.InitFiles(); c.Drafts() && files != nil { // only now are the classes known that the files must suit
+			if _, err := c.Begin(files...); err != nil {
+				return err
+			}
+		}
 		if err := c.Write(*out); err != nil {
 			return err
 		}
@@ -95,7 +100,11 @@ func startFromCard(notes io.Writer, s *charter.Settings, classes []string, membe
 func copyWeights(notes io.Writer, paths, hashes []string, dir string) error {
 	for i, path := range paths {
 		if !slices.ContainsFunc(weightsIn(dir), func(other string) bool { hash, _ := charter.HashFile(other); return hash == hashes[i] }) {
-			copied := outFile{filepath.Join(dir, hashes[i][:12]+".safetensors"), 0o666, func(string) bool { return false }, "move it away"}
+			extension := ".safetensors"
+			if hasExtension(path, ".txt") {
+				extension = ".txt"
+			}
+			copied := outFile{filepath.Join(dir, hashes[i][:12]+extension), 0o666, func(string) bool { return false }, "move it away"}
 			contents, err := os.ReadFile(path)
 			if err == nil {
 				err = copied.write(notes, func(w io.Writer) error { _, err := w.Write(contents); return err })
@@ -110,10 +119,14 @@ func copyWeights(notes io.Writer, paths, hashes []string, dir string) error {
 	return nil
 }
 
+func hasExtension(path, extension string) bool {
+	return strings.EqualFold(filepath.Ext(path), extension)
+}
+
 func weightsIn(dir string) (paths []string) {
 	entries, _ := os.ReadDir(dir) // a folder that cannot be listed offers none
 	for _, entry := range entries {
-		if strings.EqualFold(filepath.Ext(entry.Name()), ".safetensors") {
+		if hasExtension(entry.Name(), ".safetensors") || hasExtension(entry.Name(), ".txt") { // a vocabulary is text
 			paths = append(paths, filepath.Join(dir, entry.Name()))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/report"
 	"consilium/node"
 )
 
@@ -55,7 +56,7 @@ func evaluateCommand() *cobra.Command {
 		if err := arrangement.Check(); err != nil {
 			return usageError(err)
 		}
-		m, err := loadWeights(*weights)
+		m, writer, err := loadClassifier(*weights)
 		if err != nil {
 			return err
 		}
@@ -71,6 +72,11 @@ func evaluateCommand() *cobra.Command {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The data names no test split, so every image counts. Any that the model trained on will flatter it.")
 		}
 		study, err := m.Study(cmd.Context(), set, *specificity)
+		if err == nil && writer != nil {
+			var scored report.Evaluation
+			scored, err = writer.Evaluate(cmd.Context(), set, report.Scoring{})
+			study.Reports = scored.WithReports().Reports
+		}
 		if err == nil && *predictions != "" {
 			err = predictionsFile(*predictions).write(cmd.ErrOrStderr(), func(w io.Writer) error { return writePredictions(w, set, study.Probabilities) })
 		}

@@ -47,6 +47,12 @@ func historyCommand() *cobra.Command {
 			))
 		}
 		printRows(w, rows, noRounds)
+		for _, r := range slices.Backward(history) {
+			if r.Validation != nil {
+				printDrafts(w, namedDrafts{fmt.Sprintf("round %d", r.Round), r.Validation.Reports})
+				break
+			}
+		}
 		for _, r := range history {
 			for _, alert := range r.Alerts {
 				fmt.Fprintln(w, "Alert:", plain(alert.Text))

@@ -110,6 +110,9 @@ func joinCommand() *cobra.Command {
 		if err := node.Join(cmd.Context(), *home, c, weightsIn(filepath.Dir(args[0]))...); err != nil {
 			return err
 		}
+		if c.Drafts() {
+			fmt.Fprintln(cmd.ErrOrStderr(), recitalNotice)
+		}
 		if node.LacksWeights(*home) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The charter's pretrained weights are not beside it, so 'consilium run' will get them from a member that has them.")
 		}

@@ -22,11 +22,11 @@ func weightsFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("weights", "", "the model `FILE`, such as the model.safetensors that simulate --out writes")
 }
 
+var errNoWeights = usageError(errors.New("no model is named; add --weights FILE"))
+
 func loadWeights(path string) (*model.Model, error) {
-	if path == "" {
-		return nil, usageError(errors.New("no model is named; add --weights FILE"))
-	}
-	return model.Load(path)
+	m, _, err := loadClassifier(path)
+	return m, err
 }
 
 func needImages(_ *cobra.Command, args []string) error {

@@ -39,7 +39,7 @@ func addCommands(root *cobra.Command) {
 		auditCommand(), disclosureCommand(), backupCommand(), restoreCommand())
 	group("Motions, which pass when a quorum of admins have each typed them:", membersCommand(), pauseCommand(), resumeCommand(),
 		rollbackCommand(), extendCommand(), setCommand(), motionsCommand())
-	group("Use a model file:", predictCommand(), explainCommand(), evaluateCommand())
+	group("Use a model file:", predictCommand(), explainCommand(), reportCommand(), evaluateCommand())
 	group("Tools:", dataCommand(), modelsCommand(), privacyCommand(), benchCommand(), completionCommand(), versionCommand())
 }
 

@@ -22,6 +22,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/report/reporttest"
 )
 
 func TestMain(m *testing.M) {
@@ -35,13 +36,13 @@ func TestScripts(t *testing.T) {
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
 			"ports": scriptPorts, "occupy": scriptOccupy, "await": scriptAwait, "field": scriptField,
 			"edit": scriptEdit, "damage": scriptDamage, "private": scriptPrivate, "tidy": scriptTidy, "browse": scriptBrowse,
-			"trainer": scriptTrainer,
+			"trainer": scriptTrainer, "writer": scriptWriter,
 		},
 	})
 }
 
 // images DIR COUNT CLASS... writes COUNT noisy 48×40 PNGs to each DIR/CLASS, as 0.png, 1.png and so on.
-// The first class has stripes that run across, the second stripes that run down, and later ones both.
+// The first class has stripes that run across, the second stripes that run down, and later ones both. A class called dark has none.
 func scriptImages(ts *testscript.TestScript, _ bool, args []string) {
 	if len(args) < 3 {
 		ts.Fatalf("usage: images DIR COUNT CLASS...")
@@ -56,6 +57,9 @@ func scriptImages(ts *testscript.TestScript, _ bool, args []string) {
 			img, shift := image.NewGray(image.Rect(0, 0, 48, 40)), random.IntN(12)
 			for i := range img.Pix {
 				across, down := (i/48+shift)/6%2, (i%48+shift)/6%2
+				if class == "dark" {
+					across, down = 0, 0
+				}
 				img.Pix[i] = uint8(150*[]int{across, down, across ^ down}[min(label, 2)] + random.IntN(100))
 			}
 			var file bytes.Buffer
@@ -77,6 +81,15 @@ func scriptWeights(ts *testscript.TestScript, _ bool, args []string) {
 	var file bytes.Buffer
 	ts.Check(m.Save(&file))
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), file.Bytes(), 0o666))
+}
+
+// writer DIR writes the encoder and the vocabulary of a tiny model that drafts reports, and sets $INIT to their paths.
+func scriptWriter(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.MkdirAll(ts.MkAbs(args[0]), 0o777))
+	paths, err := reporttest.Files(ts.MkAbs(args[0]))
+	ts.Check(err)
+	ts.Setenv("INIT", strings.Join(paths, ","))
+	ts.Setenv("ENCODER", paths[0])
 }
 
 // trainer FILE builds the trainer that needs no Python.

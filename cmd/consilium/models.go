@@ -11,6 +11,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/external"
+	"consilium/model/report"
 	"consilium/node/charter"
 )
 
@@ -32,7 +33,7 @@ func modelsCommand() *cobra.Command {
 		}
 		var entries []entry
 		rows := [][]string{{"model.name", "model.size", "description"}}
-		for _, info := range model.Catalogue() {
+		for _, info := range append(model.Catalogue(), report.Info()) {
 			entries = append(entries, entry{info.Name, info.Description, info.MinSize, info.MaxSize, info.SizeStep})
 			sizes := fmt.Sprintf("%d to %d", info.MinSize, info.MaxSize)
 			if info.SizeStep > 1 {
@@ -54,36 +55,47 @@ func fetchCommand() *cobra.Command {
 		Use:   "fetch NAME",
 		Short: "Download a model's ImageNet weights from huggingface.co",
 		Long: "Download a model's ImageNet weights from huggingface.co, or from $HF_ENDPOINT, as BACKBONE.safetensors.\n" +
-			"A hybrid has two files. A file that is there already is kept. No other command reaches outside the federation.",
+			"A hybrid has two files. vit_gpt2 has its encoder and merges.txt, and distilgpt2 and gpt2 add their decoder to those.\n" +
+			"A file that is there already is kept. No other command reaches outside the federation.",
 		Args: arguments("NAME"),
 	}
 	dir, asJSON := cmd.Flags().String("dir", ".", "the folder, `DIR`, to write to"), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		spec := model.Spec{Name: args[0]}
-		if err := spec.Check(); err != nil {
+		settings, names, err := charter.ToFetch(args[0])
+		if err != nil {
 			return usageError(err)
 		}
 		var paths []string
-		for _, backbone := range spec.Backbones() {
-			file := outFile{filepath.Join(*dir, backbone+".safetensors"), 0o666, func(string) bool { return false }, "choose another --dir"}
+		for _, name := range names {
+			file := outFile{filepath.Join(*dir, name+".safetensors"), 0o666, func(string) bool { return false }, "choose another --dir"}
+			if name == model.Vocabulary {
+				file.path = filepath.Join(*dir, name)
+			}
 			paths = append(paths, file.path)
 			if _, err := os.Stat(file.path); err == nil {
 				continue
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "Fetching %s.\n", plain(file.path))
-			if err := file.write(cmd.ErrOrStderr(), func(w io.Writer) error { return model.Fetch(cmd.Context(), backbone, w) }); err != nil {
+			if err := file.write(cmd.ErrOrStderr(), func(w io.Writer) error { return model.Fetch(cmd.Context(), name, w) }); err != nil {
 				return err
 			}
 		}
-		settings := charter.Defaults()
-		settings.Model.Name, settings.Model.Init = spec.Name, strings.Join(paths, ",")
-		if err := settings.Suit(nil); err != nil {
+		settings.Model.Init = strings.Join(paths, ",")
+		if err := settings.CheckFiles(); err != nil {
 			return fmt.Errorf("%w, or delete it and fetch again", err)
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), map[string]any{"model": spec.Name, "files": paths})
+			return printJSON(cmd.OutOrStdout(), map[string]any{"model": settings.Model.Name, "files": paths})
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "To start from these weights, add --set model.name=%s --set model.init=%s\n", spec.Name, plain(settings.Model.Init))
+		if args[0] == model.Vocabulary {
+			fmt.Fprintf(cmd.OutOrStdout(), "Name %s in model.init, after the encoder's file and a comma.\n", plain(paths[0]))
+			return nil
+		}
+		decoder := ""
+		if settings.Report.Decoder != "" {
+			decoder = " --set report.decoder=" + settings.Report.Decoder
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "To start from these weights, add --set model.name=%s%s --set model.init=%s\n", settings.Model.Name, decoder, plain(settings.Model.Init))
 		return nil
 	}
 	return cmd

@@ -87,6 +87,7 @@ func printComparison(w io.Writer, r *testnet.Result) {
 		rows = append(rows, row)
 	}
 	add("this federation", r.Test)
+	drafts := []namedDrafts{{"this federation", r.Test.Reports}}
 	for _, other := range [][2]string{
 		{"dense", "the same, uncompressed (dense)"},
 		{"pooled", "all images in one place (pooled)"},
@@ -94,12 +95,14 @@ func printComparison(w io.Writer, r *testnet.Result) {
 	} {
 		if m, ok := r.Compare[other[0]]; ok {
 			add(other[1], m)
+			drafts = append(drafts, namedDrafts{other[1], m.Reports})
 		}
 	}
 	if r.Test.Classifies() {
 		rows = append(rows, []string{"  always naming the commonest class", threePlaces(r.Test.MajorityAccuracy), "-", "-"})
 	}
 	printTable(w, rows)
+	printDrafts(w, drafts...)
 }
 
 func printCost(w io.Writer, r *testnet.Result) {

@@ -128,6 +128,7 @@ func printMetrics(w io.Writer, m model.Metrics) {
 		fmt.Fprintln(w)
 		printTable(w, confusionRows(m))
 	}
+	printDrafts(w, namedDrafts{"the model", m.Reports})
 }
 
 func confusionRows(m model.Metrics) [][]string {

@@ -9,6 +9,7 @@ import (
 	"consilium/model"
 	"consilium/node"
 	"consilium/node/admin"
+	"consilium/node/charter"
 )
 
 func trainCommand() *cobra.Command {
@@ -27,8 +28,8 @@ func trainCommand() *cobra.Command {
 		}
 		var test *model.Metrics
 		err := modelFile(*out).write(cmd.ErrOrStderr(), func(w io.Writer) (err error) {
-			var m *model.Model
-			m, test, err = node.TrainAlone(cmd.Context(), *home,
+			var m charter.Shared
+			m, test, err = node.Pilot(cmd.Context(), *home,
 				func(images admin.Images) { printFindings(cmd.ErrOrStderr(), images) },
 				func(round, rounds int, loss float64) {
 					line := fmt.Sprintf("round %d/%d", round, rounds)

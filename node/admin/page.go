@@ -17,6 +17,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"consilium/model"
+	"consilium/model/report/wording"
 )
 
 const (
@@ -42,7 +43,23 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"curves":     curves,
 	"roc":        rocChart,
 	"lastScored": lastScored,
+	"draftRows":  draftRows,
 }).ParseFS(pageFiles, "pages/*"))
+
+type draftRow struct {
+	Name   string
+	Values [3]float64
+}
+
+func draftRows(c *wording.Comparison) []draftRow {
+	rows := make([]draftRow, len(wording.ScoreNames))
+	for column, scores := range []wording.Scores{c.Model, c.Shuffled, c.Constant} {
+		for i, value := range scores.List() {
+			rows[i].Name, rows[i].Values[column] = wording.ScoreNames[i], value
+		}
+	}
+	return rows
+}
 
 func lastScored(history []Round) *Round {
 	for i, r := range slices.Backward(history) {

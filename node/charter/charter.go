@@ -153,7 +153,7 @@ func (c *Charter) check() error {
 	if err := c.checkClasses(); err != nil {
 		return err
 	}
-	if err := c.checkTrainersModel(); err != nil {
+	if err := cmp.Or(c.checkTrainersModel(), c.checkReportTable()); err != nil {
 		return err
 	}
 	if len(c.Members) < c.Exchange.MinSites || len(c.Members) > MaxMembers {

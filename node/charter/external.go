@@ -46,17 +46,6 @@ var trainersOwn = []string{
 	"train.optimiser", "train.loss", "train.label_smoothing", "train.weight_decay", "strategy.mu",
 }
 
-// CheckUse refuses a key that has no effect on the chosen model.
-func (s *Settings) CheckUse(key string) error {
-	switch {
-	case s.HasTrainer() && slices.ContainsFunc(trainersOwn, func(own string) bool { return strings.HasPrefix(key, own) }):
-		return fmt.Errorf("%s has no effect on an external model; set that in the trainer", key)
-	case !s.HasTrainer() && strings.HasPrefix(key, "external."):
-		return fmt.Errorf("%s has no effect on %s; leave it out, or set model.name=external", key, s.Model.Name)
-	}
-	return nil
-}
-
 func (s *Settings) checkExternal() error {
 	switch {
 	case s.Private():

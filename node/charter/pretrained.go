@@ -11,11 +11,12 @@ import (
 	"strings"
 
 	"consilium/model"
+	"consilium/model/report"
 )
 
 const hashPrefix = "sha256:"
 
-var byHash = regexp.MustCompile(`^(sha256:[0-9a-f]{64}(,sha256:[0-9a-f]{64})?)?$`)
+var byHash = regexp.MustCompile(`^(sha256:[0-9a-f]{64}(,sha256:[0-9a-f]{64}){0,2})?$`)
 
 // Pretrained lists the SHA-256, in hexadecimal, of each file that a charter's model starts from.
 func (s *Settings) Pretrained() (hashes []string) {
@@ -32,7 +33,7 @@ func (s *Settings) InitFiles() []string {
 	switch {
 	case byHash.MatchString(s.Model.Init):
 		return nil
-	case s.HasTrainer() || len(s.Spec().Backbones()) == 1: // whose path may hold a comma
+	case s.HasTrainer() || !s.Drafts() && len(s.Spec().Backbones()) == 1: // whose path may hold a comma
 		return []string{s.Model.Init}
 	}
 	paths := strings.Split(s.Model.Init, ",")
@@ -46,6 +47,9 @@ func (s *Settings) InitFiles() []string {
 func (s *Settings) Suit(chosen map[string]bool) error {
 	if s.HasTrainer() {
 		return nil
+	}
+	if s.Drafts() {
+		return s.suitReport(chosen)
 	}
 	if s.Private() {
 		s.suitPrivacy(chosen)
@@ -72,6 +76,37 @@ func (s *Settings) Suit(chosen map[string]bool) error {
 	normalise, err := m.Adopt(s.InitFiles()...)
 	if err == nil && !chosen["preprocess.normalise"] {
 		s.Preprocess.Normalise = normalise
+	}
+	return err
+}
+
+// ToFetch lists what model.Fetch must get for a model, or for a pretrained decoder of reports or its vocabulary, and returns the settings that use it.
+func ToFetch(name string) (s Settings, files []string, err error) {
+	s = Defaults()
+	if s.Model.Name = name; name == "distilgpt2" || name == "gpt2" {
+		s.Model.Name, s.Report.Decoder = report.Name, name
+	}
+	if name == model.Vocabulary {
+		return s, []string{name}, nil
+	}
+	if s.Drafts() {
+		return s, s.reportSpec().Files(), nil
+	}
+	spec := model.Spec{Name: name}
+	if err := spec.Check(); err != nil {
+		return s, nil, err
+	}
+	return s, spec.Backbones(), nil
+}
+
+// CheckFiles checks the files in model.init of settings from ToFetch.
+func (s Settings) CheckFiles() error {
+	if s.Model.Name == model.Vocabulary { // which is checked with its encoder
+		return nil
+	}
+	err := s.Suit(map[string]bool{"report.decoder": s.Report.Decoder != ""})
+	if err == nil && s.Drafts() {
+		_, err = s.StartWriter([]string{"a", "b"}, s.InitFiles()...)
 	}
 	return err
 }

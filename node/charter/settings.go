@@ -15,6 +15,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/external"
+	"consilium/model/report"
 	"consilium/xai"
 )
 
@@ -81,6 +82,7 @@ type Settings struct {
 	} `toml:"trust" cbor:"11,keyasint,omitempty"`
 	Privacy  Privacy  `toml:"privacy,omitempty" cbor:"10,keyasint,omitempty"`
 	External External `toml:"external,omitempty" cbor:"12,keyasint,omitempty"`
+	Report   Report   `toml:"report,omitempty" cbor:"13,keyasint,omitempty"`
 }
 
 // Defaults is what a new charter starts from.
@@ -110,8 +112,11 @@ func unset() Settings {
 	return s
 }
 
-// Spec is the model that the settings describe, with no classes yet.
+// Spec is the model that the settings describe, with no classes yet. Of a model that drafts reports, it is the encoder with the class head.
 func (s *Settings) Spec() model.Spec {
+	if s.Drafts() {
+		return s.reportSpec().Image()
+	}
 	return model.Spec{
 		Name: s.Model.Name, Size: s.Model.Size, Channels: s.Model.Channels, Patch: s.Model.Patch, Head: s.Model.Head, Freeze: s.Model.Freeze,
 		Norm: s.Model.Norm, Window: s.Preprocess.Window, CLAHE: s.Preprocess.CLAHE, Normalise: s.Preprocess.Normalise,
@@ -203,7 +208,7 @@ func (s *Settings) Keys() []Setting {
 	catalogue := model.Catalogue()
 	names, chosen := make([]string, len(catalogue)), catalogue[0]
 	for i, info := range catalogue {
-		if names[i] = info.Name; info.Name == s.Model.Name {
+		if names[i] = info.Name; info.Name == s.Spec().Name {
 			chosen = info
 		}
 	}
@@ -211,13 +216,13 @@ func (s *Settings) Keys() []Setting {
 	channels.Takes, channels.valid = "1 (grey) or 3 (colour)", func() bool { return s.Model.Channels == 1 || s.Model.Channels == 3 }
 	patch := whole("model.patch", &s.Model.Patch, 4, 32, "the side in pixels of a ViT's patches")
 	patch.Takes, patch.valid = "4, 8, 16 or 32", func() bool { return slices.Contains([]int{4, 8, 16, 32}, s.Model.Patch) }
-	init := checked("model.init", &s.Model.Init, "a safetensors file, or for a hybrid two with a comma between", nil,
+	init := checked("model.init", &s.Model.Init, "a safetensors file, or for a hybrid or vit_gpt2 several with commas between", nil,
 		"pretrained weights to start from, which the charter names by hash")
 	init.valid = func() bool { return true }
 	fixed := []Setting{
 		whole("rounds", &s.Rounds, 1, MaxRounds, "how many rounds train the model"),
 		whole("seed", &s.Seed, 0, 1<<63-1, "seeds the initial weights, the splits and the training"),
-		choice("model.name", &s.Model.Name, append(names, external.Name), "the architecture, or external for the model of each site's own trainer"),
+		choice("model.name", &s.Model.Name, append(names, report.Name, external.Name), "the architecture, or external for the model of each site's own trainer"),
 		whole("model.size", &s.Model.Size, chosen.MinSize, chosen.MaxSize, "the side in pixels that images are resized to"),
 		channels,
 		patch,
@@ -263,7 +268,7 @@ func (s *Settings) Keys() []Setting {
 	for i := range movable {
 		movable[i].Movable = true
 	}
-	return slices.Concat(fixed, s.externalKeys(), s.privacyKeys(), movable)
+	return slices.Concat(fixed, s.reportKeys(), s.externalKeys(), s.privacyKeys(), movable)
 }
 
 // Set applies one KEY=VALUE, and returns the key with the value in its one
@@ -328,6 +333,9 @@ func (s *Settings) Check(members int) error {
 func (s *Settings) CheckModel() error {
 	if s.HasTrainer() {
 		return s.checkExternal()
+	}
+	if s.Drafts() {
+		return s.checkReport()
 	}
 	return s.Spec().Check()
 }

@@ -2,9 +2,13 @@ package charter
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"consilium/model"
+	"consilium/model/report"
 )
 
 var errOnlyHash = errors.New("model.init gives only a hash; give it the file's path")
@@ -22,6 +26,9 @@ type Shared interface {
 func (c *Charter) Begin(files ...string) (Shared, error) {
 	if c.HasTrainer() {
 		return c.beginExternal(files)
+	}
+	if c.Drafts() {
+		return c.StartWriter(c.Classes, files...)
 	}
 	return c.Start(files...)
 }
@@ -43,5 +50,30 @@ func (c *Charter) Tensors() ([]model.Tensor, error) {
 	if c.HasTrainer() {
 		return []model.Tensor{{Len: c.External.Values}}, nil
 	}
-	return c.Spec().Tensors()
+	if !c.Drafts() {
+		return c.Spec().Tensors()
+	}
+	spec, err := c.wholeReportSpec(c.Classes)
+	if err != nil {
+		return nil, err
+	}
+	return spec.Tensors()
+}
+
+// CheckUse refuses a key that has no effect on the chosen model.
+func (s *Settings) CheckUse(key string) error {
+	among := func(beginnings ...string) bool {
+		return slices.ContainsFunc(beginnings, func(beginning string) bool { return strings.HasPrefix(key, beginning) })
+	}
+	switch {
+	case s.HasTrainer() && among(trainersOwn...):
+		return fmt.Errorf("%s has no effect on an external model; set that in the trainer", key)
+	case s.Drafts() && among(notForReports...):
+		return fmt.Errorf("%s has no effect on %s, whose encoder is frozen and sees each image once; leave it out", key, s.Model.Name)
+	case !s.HasTrainer() && among("external."):
+		return fmt.Errorf("%s has no effect on %s; leave it out, or set model.name=external", key, s.Model.Name)
+	case !s.Drafts() && among("report."):
+		return fmt.Errorf("%s has no effect on %s; leave it out, or set model.name=%s", key, s.Model.Name, report.Name)
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"consilium/model/data"
 	"consilium/model/external"
 	"consilium/model/privacy"
+	"consilium/model/report"
 )
 
 // Training is how the named site trains. Each site draws from a stream of its own. The plan is nil without privacy.
@@ -64,18 +65,7 @@ func (c *Charter) TrainApart(ctx context.Context, m *model.Model, site string, i
 	training := c.Training(site, c.PlanApart(images.Train))
 	training.Strategy.Mu = 0
 	trainer := model.NewTrainer(m, images.Train, training)
-	err := c.RoundsApart(func(round, cuts int) error {
-		trainer.Cuts = cuts
-		loss, err := trainer.Round(ctx, round, func(done float64) {
-			if progress != nil {
-				progress(round, done)
-			}
-		})
-		if err == nil && finished != nil {
-			finished(round, loss)
-		}
-		return err
-	}, func() (float64, bool, error) {
+	err := c.RoundsApart(watched(ctx, &trainer.Cuts, trainer.Round, progress, finished), func() (float64, bool, error) {
 		metrics, _, err := m.Evaluate(ctx, images.Validation)
 		return metrics.MacroF1, metrics.Count > 0, err
 	})
@@ -86,6 +76,39 @@ func (c *Charter) TrainApart(ctx context.Context, m *model.Model, site string, i
 	tally, err := m.ValidatePrivately(ctx, images.Validation, noise)
 	m.SetThreshold(tally.Threshold())
 	return err
+}
+
+// TrainWriterApart is TrainApart for a model that drafts reports.
+func (c *Charter) TrainWriterApart(ctx context.Context, m *report.Model, site string, images *data.Source,
+	progress func(round int, done float64), finished func(round int, loss float64),
+) error {
+	training := c.WritersTraining(site)
+	training.Strategy.Mu = 0
+	trainer := report.NewTrainer(m, images.Train, training)
+	return c.RoundsApart(watched(ctx, &trainer.Cuts, trainer.Round, progress, finished), func() (float64, bool, error) {
+		scored, err := m.Evaluate(ctx, images.Validation, c.Scoring(true))
+		drafts := scored.Wording.Comparison()
+		merit, _ := drafts.Merit()
+		return merit, drafts.Count > 0, err
+	})
+}
+
+// watched makes a trainer's rounds tell of themselves.
+func watched(ctx context.Context, trainersCuts *int, train func(context.Context, int, func(float64)) (float64, error),
+	progress func(round int, done float64), finished func(round int, loss float64),
+) func(round, cuts int) error {
+	return func(round, cuts int) error {
+		*trainersCuts = cuts
+		loss, err := train(ctx, round, func(done float64) {
+			if progress != nil {
+				progress(round, done)
+			}
+		})
+		if err == nil && finished != nil {
+			finished(round, loss)
+		}
+		return err
+	}
 }
 
 // RoundsApart runs the charter's rounds with no federation. validate is called only where the schedule or the patience goes by its merit.

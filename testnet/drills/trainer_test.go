@@ -21,7 +21,9 @@ var beginsRound = regexp.MustCompile(`process (\d+) begins round (\d+)`)
 
 // nextRound returns as the site's trainer begins one.
 func (s *site) nextRound() (process, round int) {
-	begun := func() [][]string { return beginsRound.FindAllStringSubmatch(string(must(os.ReadFile(s.log.Name()))), -1) }
+	begun := func() [][]string {
+		return beginsRound.FindAllStringSubmatch(string(must(os.ReadFile(s.log.Name()))), -1)
+	}
 	for before, began := len(begun()), time.Now(); time.Since(began) < 5*time.Minute; time.Sleep(20 * time.Millisecond) {
 		if all := begun(); len(all) > before {
 			return must(strconv.Atoi(all[len(all)-1][1])), must(strconv.Atoi(all[len(all)-1][2]))

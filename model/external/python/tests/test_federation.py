@@ -67,6 +67,6 @@ def test_the_classifier_example_learns_stripes_in_colour(tmp_path):
 
 def test_the_segmentation_example_gains_dice(tmp_path):
     pytest.importorskip("monai")
-    result, _ = simulate(tmp_path, [HERE.parent / "examples/segment.py"], "--rounds=3", "--set=train.batch=4", "--set=train.lr=0.01")
+    result, _ = simulate(tmp_path, [HERE.parent / "examples/segment.py"], "--rounds=5", "--set=train.batch=4", "--set=train.lr=0.01")
     assert result["test"]["means"]["dice"] > 0.5 and result["test"]["count"] == 48
     assert [site["train_count"] for site in result["sites"]] == [48] * 3

@@ -1,0 +1,53 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"image"
+	"slices"
+
+	"gorgonia.org/tensor"
+
+	"consilium/model"
+	"consilium/model/data"
+)
+
+// DraftPicture is Draft for one image of any size.
+func (m *Model) DraftPicture(ctx context.Context, picture image.Image, s Search) (Draft, error) {
+	input := data.Input(picture, m.spec.DataOptions())
+	drafts, err := m.Draft(ctx, tensor.New(tensor.WithShape(1, m.spec.Size, m.spec.Size, m.spec.Channels), tensor.WithBacking(input)), s)
+	if err != nil {
+		return Draft{}, err
+	}
+	return drafts[0], nil
+}
+
+// Warnings says what training on a set leaves out.
+func (m *Model) Warnings(train *data.Set) (warnings []string) {
+	counts := m.Count(train)
+	if counts.Empty > 0 {
+		warnings = append(warnings, fmt.Sprintf("Empty reports: %d of %d training images have none, and train only the class head. "+
+			`A report belongs in the manifest's column "report".`, counts.Empty, train.Len()))
+	}
+	if counts.Cut > 0 {
+		warnings = append(warnings, fmt.Sprintf("Long reports: %d of %d are cut to %d tokens. Raise report.longest to learn their ends.", counts.Cut, counts.Reports, m.spec.Longest))
+	}
+	return warnings
+}
+
+// WithReports is the class head's metrics, with the scores of the drafts.
+func (e Evaluation) WithReports() model.Metrics {
+	e.Metrics.Reports = new(e.Wording.Comparison())
+	return e.Metrics
+}
+
+// DefaultSpec suits grey X-rays and two cores. It has no classes yet.
+func DefaultSpec() Spec { return Spec{Size: 160, Channels: 1}.withDefaults() }
+
+// Info is the model's entry in a catalogue.
+func Info() model.Info {
+	catalogue := model.Catalogue()
+	info := catalogue[slices.IndexFunc(catalogue, func(encoder model.Info) bool { return encoder.Name == vitBase })]
+	info.Name, info.Description = Name, "a frozen ViT and a GPT-2 decoder, which draft reports"
+	return info
+}
