@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/zip"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -36,7 +37,7 @@ func TestScripts(t *testing.T) {
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
 			"ports": scriptPorts, "occupy": scriptOccupy, "await": scriptAwait, "field": scriptField,
 			"edit": scriptEdit, "damage": scriptDamage, "private": scriptPrivate, "tidy": scriptTidy, "browse": scriptBrowse,
-			"trainer": scriptTrainer, "writer": scriptWriter,
+			"trainer": scriptTrainer, "writer": scriptWriter, "unpack": scriptUnpack,
 		},
 	})
 }
@@ -81,6 +82,13 @@ func scriptWeights(ts *testscript.TestScript, _ bool, args []string) {
 	var file bytes.Buffer
 	ts.Check(m.Save(&file))
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), file.Bytes(), 0o666))
+}
+
+// unpack FILE unpacks a zip file of testdata.
+func scriptUnpack(ts *testscript.TestScript, _ bool, args []string) {
+	archive, err := zip.OpenReader(filepath.Join("testdata", args[0]))
+	ts.Check(err)
+	ts.Check(errors.Join(os.CopyFS(ts.MkAbs("."), archive), archive.Close()))
 }
 
 // writer DIR writes the encoder and the vocabulary of a tiny model that drafts reports, and sets $INIT to their paths.
