@@ -79,13 +79,14 @@ func (r *Report) keys() []Setting {
 	return slices.Concat(fixed, movable)
 }
 
-// reportKeys shows the defaults where another model leaves the table empty.
+// reportKeys allows an empty table for another model.
 func (s *Settings) reportKeys() []Setting {
 	keys := s.Report.keys()
-	if s.Report == (Report{}) {
-		for i, usual := range new(defaultReport()).keys() {
-			valid := keys[i].valid
-			keys[i].Value, keys[i].valid = usual.Value, func() bool { return !s.Drafts() && s.Report == Report{} || valid() }
+	for i, usual := range new(defaultReport()).keys() {
+		valid := keys[i].valid
+		keys[i].valid = func() bool { return !s.Drafts() && s.Report == Report{} || valid() }
+		if usual.Value != "" && usual.Value != "0" {
+			keys[i].Meaning += fmt.Sprintf(". For %s the default is %s", report.Name, usual.Value)
 		}
 	}
 	return keys

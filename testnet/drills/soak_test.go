@@ -26,7 +26,7 @@ func (s *site) gauge(name string) float64 {
 	check(s.t, err)
 	text := must(io.ReadAll(response.Body))
 	check(s.t, response.Body.Close())
-	return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^`+name+` (\S+)$`).FindSubmatch(text)[1]), 64))
+	return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(text)[1]), 64))
 }
 
 // megabytesOnDisk counts blocks, since Badger's files are sparse while it runs.

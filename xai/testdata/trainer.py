@@ -3,12 +3,11 @@
 import json
 from pathlib import Path
 
+import consilium
 import torch
 from maps import cnn
 from safetensors.torch import load_file
 from torch.utils.data import TensorDataset
-
-import consilium
 
 site = consilium.connect()
 folder = Path(site.data)

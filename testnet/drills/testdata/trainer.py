@@ -3,9 +3,8 @@
 import os
 import time
 
-import torch
-
 import consilium
+import torch
 
 site = consilium.connect()
 model = torch.nn.Linear(4, 2)

@@ -3,12 +3,11 @@
 consilium simulate --data pneumoniamnist.npz --set model.name=external --trainer "python examples/classify.py"
 """
 
+import consilium
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
-
-import consilium
 
 site = consilium.connect()
 if not site.data.lower().endswith(".npz"):

@@ -3,6 +3,7 @@
 consilium simulate --sites 3 --rounds 12 --set train.batch=4 --set train.lr=0.01 --set model.name=external --trainer "python examples/segment.py"
 """
 
+import consilium
 import numpy as np
 import torch
 from monai.data.synthetic import create_test_image_3d
@@ -10,8 +11,6 @@ from monai.losses.dice import DiceLoss
 from monai.metrics.meandice import compute_dice
 from monai.networks.nets.unet import UNet
 from torch.utils.data import DataLoader, TensorDataset
-
-import consilium
 
 SIDE = 32
 NOISE = 0.5

@@ -1,11 +1,10 @@
 import math
 
+import consilium
 import pytest
 import torch
-from torch import nn
-
-import consilium
 from consilium._scores import encode
+from torch import nn
 
 
 def test_metrics_of_a_case_worked_by_hand():

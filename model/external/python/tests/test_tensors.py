@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from torch import nn
-
 from consilium._tensors import Weights
+from torch import nn
 
 
 class Awkward(nn.Module):
