@@ -103,3 +103,23 @@ func FuzzManifest(f *testing.F) {
 		}
 	})
 }
+
+func TestReportsSurviveAManifest(t *testing.T) {
+	want := []string{`A "ground-glass" area, 3 cm; stable.`, "Heart: normal.\n\nLungs:\tclear.", "Größe 5 µm — 肺は正常 🫁", ""}
+	text := "path,label,Report\n"
+	for i, report := range want {
+		text += fmt.Sprintf("scans/00%d.png,class%d,\"%s\"\n", i, i%2, strings.ReplaceAll(report, `"`, `""`))
+	}
+	for name, saved := range map[string]string{
+		"clean":        text,
+		"BOM and CRLF": "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"UTF-16":       must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
+	} {
+		set := open(t, manifestFile(t, saved), Options{Size: 4}).All
+		var got []string
+		for i := range set.Len() {
+			got = append(got, set.Report(i))
+		}
+		equal(t, name, got, want)
+	}
+}

@@ -70,10 +70,24 @@ func (m *Model) draft(ctx context.Context, features [][]float32, s Search) (draf
 		}
 		for _, tokens := range texts {
 			i := len(drafts)
-			drafts = append(drafts, Draft{i, strings.TrimSpace(m.tokenizer.Decode(tokens)), tokens[len(tokens)-1] != m.tokenizer.End(), row(probabilities, i, classes)})
+			drafts = append(drafts, Draft{i, withoutRepeats(m.tokenizer.Decode(tokens)), tokens[len(tokens)-1] != m.tokenizer.End(), row(probabilities, i, classes)})
 		}
 	}
 	return drafts, nil
+}
+
+// withoutRepeats drops any sentence that has come before, as a small decoder can fall into a loop.
+func withoutRepeats(text string) string {
+	if tune.dedupe == 0 {
+		return strings.TrimSpace(text)
+	}
+	var kept []string
+	for sentence := range strings.SplitAfterSeq(strings.TrimSpace(text)+" ", ". ") {
+		if !slices.Contains(kept, sentence) {
+			kept = append(kept, sentence)
+		}
+	}
+	return strings.TrimSpace(strings.Join(kept, ""))
 }
 
 func (m *Model) classify(features [][]float32) []float32 {

@@ -75,7 +75,7 @@ func (t *Trainer) references(n *network, batch []int) (lessons []lesson) {
 		if e.tokens == nil {
 			continue
 		}
-		l := lesson{gpt.Text{Tokens: e.tokens, Weight: float32(t.settings.Lambda)}, slices.Concat(row(n.narrow, i, codeWidth), e.findings), i}
+		l := lesson{gpt.Text{Tokens: e.tokens, Weight: float32(t.settings.Lambda)}, slices.Concat(row(n.narrow, i, codeWidth), e.findings, []float32{e.usualness}), i}
 		for j := range l.code {
 			if j < codeWidth {
 				l.code[j] = tune.code * (l.code[j] + tune.codeNoise*float32(rand.New(t.random).NormFloat64()))

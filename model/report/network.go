@@ -11,7 +11,7 @@ import (
 )
 
 var tune = struct {
-	guidance, endBias, threshold, scale, featureDrop, drop, blank, code, codeNoise, flags, reward, headsOnly float32
+	guidance, endBias, threshold, scale, featureDrop, drop, blank, code, codeNoise, flags, reward, headsOnly, usual, dedupe float32
 }{guidance: 1, threshold: 0.2, scale: 2, featureDrop: 0.3, drop: 0, blank: 0.1, code: 1, flags: 1, reward: 1}
 
 // codeWidth is how many numbers, beside the findings, pass from an image to its prefix.
@@ -137,7 +137,7 @@ func (n *network) seenCode(image int) []float32 {
 			code[len(code)-1] = tune.flags
 		}
 	}
-	return code
+	return append(code, tune.usual)
 }
 
 // seenPrefixes returns one for each image of the last look. They hold until the next.

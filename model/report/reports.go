@@ -26,6 +26,7 @@ func (m *Model) Count(set *data.Set) Counts {
 type example struct {
 	tokens   []int32
 	findings []float32 // 1 for each that the report has, and 0 for the others
+	usualness float32
 }
 
 func hasReport(set *data.Set, i int) bool { return strings.TrimSpace(set.Report(i)) != "" }
@@ -33,21 +34,28 @@ func hasReport(set *data.Set, i int) bool { return strings.TrimSpace(set.Report(
 func (m *Model) examples(set *data.Set) (all []example, c Counts) {
 	all = make([]example, set.Len())
 	names := m.spec.Terms.Names()
+	var texts []string
+	var learned, kinds []int
 	for i := range all {
 		if !hasReport(set, i) {
 			c.Empty++
 			continue
 		}
 		c.Reports++
-		e := example{append(m.tokenizer.Encode(strings.TrimSpace(set.Report(i))), m.tokenizer.End()), make([]float32, len(names))}
+		e := example{tokens: append(m.tokenizer.Encode(strings.TrimSpace(set.Report(i))), m.tokenizer.End()), findings: make([]float32, len(names))}
 		if len(e.tokens) > m.spec.Longest { // it then has no end token, so the model does not learn to stop there
 			e.tokens = slices.Clone(e.tokens[:m.spec.Longest])
 			c.Cut++
 		}
-		for _, name := range m.spec.Terms.Findings(set.Report(i)) {
+		found := m.spec.Terms.Findings(set.Report(i))
+		for _, name := range found {
 			e.findings[slices.Index(names, name)] = 1
 		}
-		all[i] = e
+		// Findings make a report less usual. Rating it among those with as many keeps the two cues from pulling apart.
+		all[i], learned, kinds, texts = e, append(learned, i), append(kinds, min(len(found), 3)), append(texts, m.tokenizer.Decode(e.tokens))
+	}
+	for i, rating := range usualness(texts, kinds) {
+		all[learned[i]].usualness = rating
 	}
 	return all, c
 }

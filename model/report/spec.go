@@ -169,7 +169,7 @@ func (s Spec) params() (params []nn.Param) {
 	linear("head", len(s.Classes), width)
 	linear("findings", findings, encoder.Tokens*width)
 	linear("prefix.down", codeWidth, encoder.Tokens*width)
-	linear("prefix.up", s.Prefix*s.decoder().Width, codeWidth+findings)
+	linear("prefix.up", s.Prefix*s.decoder().Width, codeWidth+findings+1)
 	for _, p := range s.decoder().Params() {
 		if !p.Frozen {
 			add(p.Name, p.Dims...)

@@ -116,14 +116,28 @@ func (d *Decoder) advance(live []*draft, prefixes [][]float32, s Search) (logits
 	for both := range slices.Chunk(d.step(caches), len(caches)/len(live)*d.Vocabulary) {
 		own, blank := both[:d.Vocabulary], both[d.Vocabulary:]
 		if s.Guidance != 0 {
-			Scale(d.engine, own, 1+s.Guidance)
-			Scale(d.engine, blank, -s.Guidance)
-			d.add(own, blank)
+			guide(own, blank, s.Guidance)
 		}
 		own[d.end()] += s.EndBias
 		logits = append(logits, own)
 	}
 	return logits
+}
+
+// Plausible is how far a token's logit may lie below the best for guidance to choose it.
+// With no such bound, guidance joins pieces that make no word.
+var Plausible float32 = 2.3
+
+// ruledOut is the logit of a token that is never chosen.
+const ruledOut = -1e30
+
+func guide(own, blank []float32, guidance float32) {
+	least := slices.Max(own) - Plausible
+	for i, logit := range own {
+		if own[i] = ruledOut; logit >= least {
+			own[i] = logit + guidance*(logit-blank[i])
+		}
+	}
 }
 
 // handOn gives the caches to the first successor, and copies to any others.
@@ -159,7 +173,7 @@ func (d *Decoder) options(after *draft, logits []float32, s Search) (best []opti
 		}
 		return []option{{after: after, token: token}}
 	}
-	least := float32(math.Inf(-1))
+	least := float32(ruledOut)
 	for token, logit := range logits {
 		if logit <= least {
 			continue
