@@ -33,7 +33,7 @@ func addCommands(root *cobra.Command) {
 		}
 		root.SetHelpCommandGroupID(title)
 	}
-	group("On one machine:", simulateCommand(), testnetCommand())
+	group("On one machine:", simulateCommand(), sweepCommand(), testnetCommand())
 	group("Set up and run a site:", initCommand(), charterCommand(), joinCommand(), doctorCommand(), trainCommand(), runCommand())
 	group("Look after a site:", statusCommand(), peersCommand(), historyCommand(), summaryCommand(), checkpointsCommand(), exportCommand(),
 		auditCommand(), disclosureCommand(), backupCommand(), restoreCommand())

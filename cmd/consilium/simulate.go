@@ -52,7 +52,8 @@ func simulateCommand() *cobra.Command {
 }
 
 // dealingFlags adds the flags that deal one data set out to sites, and returns what completes and checks o.
-func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func() error {
+// That takes the settings which a sweep varies.
+func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(varied ...string) error {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Data, "data", "", dataHelp+" (default: synthetic lung phantoms)")
 	arrangementFlags(cmd, &o.Arrangement)
@@ -60,9 +61,9 @@ func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func() erro
 	flags.StringVar(&o.Cache, "cache", "", "keep vit_gpt2's features of the images in `DIR`, for later runs")
 	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
 	flags.StringVar(&o.Split, "split", "iid", "how patients are dealt to sites: "+testnet.Splits)
-	settings := settingsFlags(cmd, testnet.Defaults())
-	return func() (err error) {
-		if o.Settings, err = settings(); err != nil {
+	settings := presetFlag(cmd, o, settingsFlags(cmd, testnet.Defaults()))
+	return func(varied ...string) (err error) {
+		if o.Settings, err = settings(varied...); err != nil {
 			return err
 		}
 		if flags.Changed("data") && o.Data == "" {
@@ -75,19 +76,20 @@ func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func() erro
 	}
 }
 
-// settingsFlags adds --set and its two short forms, and returns what reads them.
-func settingsFlags(cmd *cobra.Command, settings charter.Settings) func() (charter.Settings, error) {
+// settingsFlags adds --set and its two short forms, and returns what applies them after the first assignments.
+func settingsFlags(cmd *cobra.Command, settings charter.Settings) func(first ...string) (charter.Settings, error) {
 	cmd.Flags().Int("rounds", settings.Rounds, "the number of rounds")
 	cmd.Flags().Int64("seed", settings.Seed, "seeds the initial weights, the splits and the training")
 	assignments := cmd.Flags().StringArray("set", nil, "set a charter key, as `KEY=VALUE`; may be repeated")
-	return func() (charter.Settings, error) {
+	return func(first ...string) (charter.Settings, error) {
+		settings, assignments := settings, slices.Concat(first, *assignments)
 		for _, key := range []string{"rounds", "seed"} {
 			if flag := cmd.Flags().Lookup(key); flag.Changed {
-				*assignments = append(*assignments, key+"="+flag.Value.String())
+				assignments = append(assignments, key+"="+flag.Value.String())
 			}
 		}
 		chosen := map[string]bool{}
-		for _, assignment := range *assignments {
+		for _, assignment := range assignments {
 			set, err := settings.Set(assignment)
 			if err != nil {
 				return settings, usageError(err)

@@ -3,13 +3,12 @@ package admin
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"consilium/model"
 	"consilium/model/report/wording"
+	"consilium/node/admin/scale"
 )
 
 // A chart's plot lies within these edges of its 400×220 picture.
@@ -19,7 +18,7 @@ const plotLeft, plotRight, plotTop, plotBottom = 44.0, 390.0, 10.0, 185.0
 type chart struct {
 	Title, Across  string
 	Lines          []line
-	XTicks, YTicks []tick
+	XTicks, YTicks []scale.Tick
 	Marks          []float64 // where there were alerts
 }
 
@@ -29,11 +28,6 @@ type line struct {
 	EndX, EndY         float64
 }
 
-type tick struct {
-	At    float64
-	Label string
-}
-
 // A series is a line's values, each with a spread that may be zero.
 type series struct {
 	name   string
@@ -41,32 +35,6 @@ type series struct {
 }
 
 type point struct{ x, y, spread float64 }
-
-// An axis maps values to places, and has round numbers for ticks.
-type axis struct{ low, high, step, from, to float64 }
-
-func newAxis(low, high, leastStep, from, to float64) axis {
-	const mostTicks = 5
-	step := math.Pow(10, math.Floor(math.Log10(max((high-low)/mostTicks, leastStep))))
-	for _, factor := range []float64{2, 2.5, 2} {
-		if (high-low)/step > mostTicks {
-			step *= factor
-		}
-	}
-	low = math.Floor(low/step) * step
-	return axis{low, max(math.Ceil(high/step)*step, low+step), step, from, to}
-}
-
-func (a axis) at(value float64) float64 {
-	return math.Round(10*(a.from+(value-a.low)/(a.high-a.low)*(a.to-a.from))) / 10
-}
-
-func (a axis) ticks() (ticks []tick) {
-	for value := a.low; value < a.high+a.step/2; value += a.step {
-		ticks = append(ticks, tick{a.at(value), strconv.FormatFloat(math.Round(value*1e6)/1e6+0, 'f', -1, 64)})
-	}
-	return ticks
-}
 
 // newChart is nil if there is nothing to draw.
 func newChart(title, across string, leastStep float64, marks []float64, all ...series) *chart {
@@ -81,21 +49,21 @@ func newChart(title, across string, leastStep float64, marks []float64, all ...s
 			right, low, high = max(right, p.x), min(low, p.y-p.spread), max(high, p.y+p.spread)
 		}
 	}
-	x, y := newAxis(0, right, leastStep, plotLeft, plotRight), newAxis(low, high, 0.01, plotBottom, plotTop)
-	c := &chart{Title: title, Across: across, XTicks: x.ticks(), YTicks: y.ticks()}
+	x, y := scale.New(0, right, leastStep, plotLeft, plotRight), scale.New(low, high, 0.01, plotBottom, plotTop)
+	c := &chart{Title: title, Across: across, XTicks: x.Ticks(), YTicks: y.Ticks()}
 	for _, mark := range marks {
-		c.Marks = append(c.Marks, x.at(min(mark, x.high)))
+		c.Marks = append(c.Marks, x.At(min(mark, x.High)))
 	}
 	for i, s := range all {
 		path := func(side float64) (places []string) {
 			for _, p := range s.points {
-				places = append(places, fmt.Sprintf("%g,%g", x.at(p.x), y.at(p.y+side*p.spread)))
+				places = append(places, fmt.Sprintf("%g,%g", x.At(p.x), y.At(p.y+side*p.spread)))
 			}
 			return places
 		}
 		end, under := s.points[len(s.points)-1], path(-1)
 		slices.Reverse(under)
-		c.Lines = append(c.Lines, line{s.name, strings.Join(path(0), " "), strings.Join(append(path(1), under...), " "), i % styles, x.at(end.x), y.at(end.y)})
+		c.Lines = append(c.Lines, line{s.name, strings.Join(path(0), " "), strings.Join(append(path(1), under...), " "), i % styles, x.At(end.x), y.At(end.y)})
 	}
 	return c
 }
