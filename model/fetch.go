@@ -24,6 +24,9 @@ var published = map[string]string{
 	"gpt2":                         "openai-community/gpt2",
 }
 
+// Published reports whether Fetch knows weights for a backbone.
+func Published(backbone string) bool { return published[backbone] != "" }
+
 // Vocabulary is what Fetch calls GPT-2's list of merges, which every decoder of reports needs.
 const Vocabulary = "merges.txt"
 

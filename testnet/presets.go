@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"consilium/model"
 )
 
 // A Preset is a published set-up, or a form of one that fits two cores. It names no data.
@@ -80,7 +82,9 @@ func weightsFor(assignments []string) string {
 	}
 	var files []string
 	for _, backbone := range settings.Spec().Backbones() {
-		files = append(files, backbone+".safetensors")
+		if model.Published(backbone) {
+			files = append(files, backbone+".safetensors")
+		}
 	}
 	return strings.Join(files, ",")
 }

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"consilium/model"
+	"consilium/model/report/wording"
 	"consilium/testnet"
 )
 
@@ -22,6 +23,8 @@ const (
 	updateBytes            = "update_bytes"
 	// meanPrefix keeps an external trainer's names apart from the others.
 	meanPrefix = "means."
+
+	findingF1, rougeL = "reports.finding_f1", "reports.rouge_l"
 )
 
 // scores are one run's figures, by model and then by metric. What is undefined is absent.
@@ -33,6 +36,7 @@ func scoresOf(r *testnet.Result) scores {
 	for name, metrics := range r.Compare {
 		all[name] = testScores(metrics)
 	}
+	all.addControls("", r.Test.Reports)
 	own[updateBytes], own["dense_bytes"], own["seconds"] = float64(r.UpdateBytes), float64(r.DenseBytes), r.Seconds
 	for _, site := range r.Sites {
 		own["bytes_sent"] += float64(site.BytesSent) / float64(len(r.Sites))
@@ -53,18 +57,44 @@ func scoresOf(r *testnet.Result) scores {
 		}
 	}
 	if v := last.Validation; v != nil && v.Legible() {
-		for name, value := range mainScores(*v) {
-			own["validation."+name] = value
-		}
+		all.add(federation, "validation.", mainScores(*v))
+		all.addControls("validation.", v.Reports)
 	}
 	return all
 }
 
-// mainScores are those that the sites' noised sums give too.
+func (s scores) add(model, prefix string, figures map[string]float64) {
+	if s[model] == nil {
+		s[model] = map[string]float64{}
+	}
+	for name, value := range figures {
+		s[model][prefix+name] = value
+	}
+}
+
+// addControls makes models of the two controls, so that every table and plot has them beside the drafts.
+func (s scores) addControls(prefix string, reports *wording.Comparison) {
+	if reports != nil {
+		s.add("constant", prefix, reportScores(reports.Constant))
+		s.add("shuffled", prefix, reportScores(reports.Shuffled))
+	}
+}
+
+func reportScores(s wording.Scores) map[string]float64 {
+	return map[string]float64{
+		"reports.bleu1": s.BLEU1, "reports.bleu2": s.BLEU2, "reports.bleu3": s.BLEU3, "reports.bleu4": s.BLEU4,
+		rougeL: s.RougeL, "reports.meteor": s.Meteor, findingF1: s.FindingF1, "reports.hallucination": s.Hallucination,
+	}
+}
+
+// mainScores are those that mean something for validation too, even under privacy noise.
 func mainScores(m model.Metrics) map[string]float64 {
 	found := map[string]float64{}
 	if m.Classifies() {
 		found[accuracy], found[macroF1] = m.Accuracy, m.MacroF1
+	}
+	if m.Reports != nil {
+		maps.Copy(found, reportScores(m.Reports.Model))
 	}
 	for name, mean := range m.Means {
 		found[meanPrefix+name] = mean
@@ -94,7 +124,7 @@ type Summary struct {
 type Point struct {
 	Values map[string]string `json:"values"`
 	Seeds  []int64           `json:"seeds"` // of the runs that finished
-	// Scores go by model, which is "federation" or a comparison, and then by metric.
+	// Scores go by model, which is "federation", a comparison or a control, and then by metric.
 	Scores map[string]map[string]Estimate `json:"scores"`
 }
 
@@ -177,7 +207,7 @@ func (s *Summary) metrics() []string {
 func (s *Summary) Leading() []string {
 	all := s.metrics()
 	means := slices.DeleteFunc(slices.Clone(all), func(metric string) bool { return !strings.HasPrefix(metric, meanPrefix) })
-	leading := slices.Concat([]string{accuracy, macroF1, auc}, means, []string{faithfulness, updateBytes})
+	leading := slices.Concat([]string{findingF1, rougeL, accuracy, macroF1, auc}, means, []string{faithfulness, updateBytes})
 	return slices.DeleteFunc(leading, func(metric string) bool { return !slices.Contains(all, metric) })
 }
 

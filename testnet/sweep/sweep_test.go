@@ -19,6 +19,7 @@ import (
 	"testing"
 
 	"consilium/model"
+	"consilium/model/report/wording"
 	"consilium/node/admin"
 	"consilium/testnet"
 )
@@ -123,6 +124,27 @@ func TestMeansAndIntervals(t *testing.T) {
 	}
 }
 
+func TestDraftsStandBesideTheirControls(t *testing.T) {
+	out := t.TempDir()
+	must(run(t.Context(), sweepOf(out, nil, "rounds=1"), func(ctx context.Context, o testnet.Options) (*testnet.Result, error) {
+		r, err := arithmetic(ctx, o)
+		r.Test.Reports = &wording.Comparison{Model: wording.Scores{RougeL: 0.5}, Constant: wording.Scores{RougeL: 0.25}, Shuffled: wording.Scores{RougeL: 0.125}}
+		r.Test.Means, r.History[1].Validation.Reports = map[string]float64{accuracy: 7}, r.Test.Reports
+		return r, err
+	}))
+	files := contents(t, out)
+	for _, row := range []string{
+		"federation,reports.rouge_l,3,0.5,", "constant,reports.rouge_l,3,0.25,", "shuffled,validation.reports.rouge_l,3,0.125,", "federation,means.accuracy,3,7,",
+	} {
+		if !strings.Contains(files[summaryTable], row) {
+			t.Errorf("the summary lacks %q", row)
+		}
+	}
+	if !strings.Contains(files["plots/reports.rouge_l.svg"], ">shuffled<") {
+		t.Error("the plot lacks a control")
+	}
+}
+
 func TestAnInterruptedSweepEndsAsAnUnbrokenOne(t *testing.T) {
 	whole := t.TempDir()
 	want := must(run(t.Context(), sweepOf(whole, nil, densities), arithmetic))
@@ -203,7 +225,7 @@ func TestAnotherSweepsFolderIsRefusedAndLeftAlone(t *testing.T) {
 // A field that the plan forgets would let two different sweeps mix their runs.
 func TestThePlanCoversEveryOption(t *testing.T) {
 	described := must(newPlan(nil, must(sweepOf("", nil, "rounds=1").resolve()), "")).Points[0]
-	known := []string{"arrangement", "settings", "out", "force", "watcher"}
+	known := []string{"arrangement", "settings", "out", "force", "watcher", "cache"}
 	for key := range described {
 		known = append(known, strings.ReplaceAll(key, "-", ""))
 	}
