@@ -35,6 +35,8 @@ type Config struct {
 	Tensors      []topk.Tensor
 	// Participation is the share of the sites that train in a round; zero means all.
 	Participation float64
+	// Sliced has contributions summed on the way, a slice by each site, so that none takes them all.
+	Sliced bool
 	// Seats is the most training cohorts that a member may stand in; zero means any number.
 	Seats int
 	// Patience is how many rounds with no better validation score end the run; zero means never.
@@ -117,6 +119,15 @@ type Message struct {
 	Bytes  []byte
 	// Discloses is "offer" or "contribution" for the messages that depend on a site's data.
 	Discloses string
+	// Apart is the size of a contribution's vector, if that travels in parcels.
+	Apart int
+}
+
+// Parcel is a message for one member. It is neither stored nor repaired.
+type Parcel struct {
+	To     Key
+	Height uint64
+	Bytes  []byte
 }
 
 // Effects is what the owner must do. Keep, Pending and Step go to disk in one
@@ -126,6 +137,7 @@ type Effects struct {
 	Pending []float32 // the residual that would follow the contribution in Keep
 	Step    *Step
 
+	Direct []Parcel // before Send, so that a contribution does not overtake its pieces
 	Send   []Message
 	Status []byte // a heartbeat, neither stored nor repaired
 	Work   *Work
@@ -149,6 +161,8 @@ type Step struct {
 
 	Abstained map[string]Reason // by name
 	Void      string            // why a round changed nothing
+	// Missummed names the members that signed a sum which this site found wrong by adding up the pieces.
+	Missummed []string
 }
 
 // Saved is what a site stored.

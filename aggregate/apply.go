@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
@@ -16,6 +15,9 @@ const maxScoringVoids = 3
 // apply finishes the height, if all that the decided record needs has arrived.
 func (m *Machine) apply(now time.Time) error {
 	r := &m.decision.Record
+	if err := m.herald(now, false); err != nil {
+		return err
+	}
 	if r.rollsBack() && m.supplied == nil {
 		m.needs, m.effects.Needs = &r.Motion.Motion.State, &r.Motion.Motion.State
 		return nil
@@ -28,9 +30,12 @@ func (m *Machine) apply(now time.Time) error {
 	if blind && !m.givesUp(now) {
 		return nil
 	}
+	if err := m.herald(now, true); err != nil {
+		return err
+	}
 	step := &Step{
 		Link:   Link{Record: encode(r), Certificate: encode(m.decision.Certificate)},
-		Before: m.head, After: m.head, Abstained: m.abstentions(),
+		Before: m.head, After: m.head, Abstained: m.abstentions(), Missummed: m.missummed(),
 	}
 	after := &step.After
 	after.Height, after.Previous, after.Cohort, after.Scores, after.Blind = m.head.Height+1, r.hash(), r.Cohort, Hash{}, blind
@@ -94,8 +99,8 @@ func (m *Machine) revealedShares(r *record) (shares []map[int]mask.Share, enough
 	for place, o := range m.cohort.masks {
 		found := map[int]mask.Share{}
 		for member := range m.members {
-			for _, msg := range m.current().from(kindReveal, member) {
-				given := msg.body.(*reveal).Shares
+			for _, msg := range m.current().from(m.sharesKind(), member) {
+				given := sharesIn(msg)
 				if place < len(given) && o.Matches(mask.Revealed(place, roster), member, given[place]) {
 					found[member] = given[place]
 				}
@@ -121,15 +126,19 @@ func (m *Machine) abstentions() map[string]Reason {
 
 // unmask returns the roster's plain sum without its check word, or why the round is void.
 func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, void string) {
+	if len(r.Roster) == 0 && m.config.Sliced {
+		return nil, "too few sites contributed for the sum to hide them, or a slice was not summed in time"
+	}
 	if len(r.Roster) == 0 {
 		return nil, "too few sites contributed for the sum to hide them"
 	}
 	sum = make([]uint64, m.cohort.words)
 	for _, e := range r.Roster {
-		vector := m.current().find(kindContribution, e).body.(*contribution).Vector
-		for i := range sum {
-			sum[i] += binary.LittleEndian.Uint64(vector[8*i:])
-		}
+		addWords(sum, m.current().find(kindContribution, e).body.(*contribution).Vector) // empty if it went in slices
+	}
+	for slice, digest := range r.Sums {
+		from, _ := m.slicing.bounds(slice)
+		addWords(sum[from/8:], m.current().vectors[digest])
 	}
 	context := m.head.context()
 	err := mask.Unmask(sum, context[:], m.cohort.masks, m.places(r.Roster), shares, m.quorum())

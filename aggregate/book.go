@@ -16,6 +16,7 @@ type message struct {
 	signature signature
 	arrived   time.Time
 	shares    *[2]mask.Share // of an offer: this member's own, if they are sound
+	root      Hash           // of a piece: where its path leads
 }
 
 // slot is a place for which an honest member writes one message.
@@ -32,10 +33,15 @@ type book struct {
 	slots    map[slot][]*message
 	records  map[Hash]*record
 	decided  *reveal // the first that arrived; its certificate has been checked
+	sums     map[sumOf][]*message
+	vectors  map[Hash][]byte // of the sums, by digest
 }
 
 func newBook() *book {
-	return &book{byID: map[Hash]*message{}, slots: map[slot][]*message{}, records: map[Hash]*record{}}
+	return &book{
+		byID: map[Hash]*message{}, slots: map[slot][]*message{}, records: map[Hash]*record{},
+		sums: map[sumOf][]*message{}, vectors: map[Hash][]byte{},
+	}
 }
 
 func (b *book) add(msg *message) {
@@ -50,6 +56,11 @@ func (b *book) add(msg *message) {
 		b.records[body.Record.hash()] = &body.Record
 		if b.decided == nil {
 			b.decided = body
+		}
+	case *sliceSum:
+		of := sumOf{body.Roster, body.Slice}
+		if b.sums[of] = append(b.sums[of], msg); len(body.Vector) > 0 {
+			b.vectors[body.Digest] = body.Vector
 		}
 	}
 }
@@ -67,11 +78,16 @@ func (b *book) find(k kind, e entry) *message {
 // hasRoom bounds what a liar can make us hold, given the view that this member
 // has reached. Past a slot's room it takes only what the decision may hang on:
 // one vote for each proposed record, and the messages that a record names.
-func (b *book) hasRoom(msg *message, view int) bool {
+func (b *book) hasRoom(msg *message, view int, config *Config) bool {
 	held := b.slots[slot{msg.Kind, msg.author, msg.View}]
 	room := 2 // both halves of an equivocation, since others may have seen either
-	if msg.Kind == kindOffer {
+	switch msg.Kind {
+	case kindOffer:
 		room = 8 // one for each restart
+	case kindPiece, kindSum:
+		if room = slicedRoom * len(config.Members); vectorBytes(held) >= vectorsRoom*config.MaxMessage() {
+			room = 0
+		}
 	}
 	if len(held) < room {
 		return true
@@ -80,6 +96,9 @@ func (b *book) hasRoom(msg *message, view int) bool {
 		return b.records[v.Record] != nil && !slices.ContainsFunc(held, func(other *message) bool { return *other.body.(*vote) == *v })
 	}
 	names := func(r *record) bool {
+		if s, ok := msg.body.(*sliceSum); ok {
+			return len(s.Vector) > 0 && b.vectors[s.Digest] == nil && slices.Contains(r.Sums, s.Digest)
+		}
 		named := entry{Member: msg.author, Message: msg.id}
 		return slices.Contains(r.Roster, named) || slices.Contains(r.Cohort, named)
 	}
@@ -87,4 +106,16 @@ func (b *book) hasRoom(msg *message, view int) bool {
 		p, ok := other.body.(*proposal)
 		return ok && int(other.View) <= view && names(&p.Record)
 	})
+}
+
+func vectorBytes(messages []*message) (total int) {
+	for _, msg := range messages {
+		switch body := msg.body.(type) {
+		case *piece:
+			total += len(body.Vector)
+		case *sliceSum:
+			total += len(body.Vector)
+		}
+	}
+	return total
 }

@@ -136,7 +136,11 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 		return fmt.Errorf("packing a contribution: %w", err)
 	}
 	m.pending, m.effects.Pending = left, left
-	_, err = m.send(now, kindContribution, 0, contribution{Context: context, Vector: vector})
+	own := contribution{Context: context, Vector: vector}
+	if m.config.Sliced {
+		own = contribution{Context: context, Root: m.scatter(now, vector)}
+	}
+	_, err = m.send(now, kindContribution, 0, own)
 	return err
 }
 

@@ -52,18 +52,57 @@ func (m *Machine) decide(now time.Time) error {
 		return err
 	}
 	m.decision, m.decidedAt = decision, now
-	if len(own) > 0 || m.self < 0 {
+	m.slicing.lacks = nil
+	if len(m.current().from(m.sharesKind(), m.self)) > 0 || m.self < 0 {
 		return nil
 	}
+	var shares []mask.Share
 	if roster := m.places(r.Roster); len(roster) > 0 {
-		decision.Shares = make([]mask.Share, len(m.cohort.offers))
+		shares = make([]mask.Share, len(m.cohort.offers))
 		for place, o := range m.cohort.offers {
 			if o.shares != nil {
-				decision.Shares[place] = o.shares[mask.Revealed(place, roster)]
+				shares[place] = o.shares[mask.Revealed(place, roster)]
 			}
 		}
 	}
-	_, err := m.send(now, kindReveal, 0, decision)
+	var body any = reveal{Record: *r, Certificate: decision.Certificate, Shares: shares}
+	if m.config.Sliced {
+		body = bareShares{shares}
+	}
+	_, err := m.send(now, m.sharesKind(), 0, body)
+	return err
+}
+
+// sharesKind is the kind of message in which members give their shares.
+func (m *Machine) sharesKind() kind {
+	if m.config.Sliced {
+		return kindShares
+	}
+	return kindReveal
+}
+
+func sharesIn(msg *message) []mask.Share {
+	if r, ok := msg.body.(*reveal); ok {
+		return r.Shares
+	}
+	return msg.body.(*bareShares).Shares
+}
+
+// heralds is how many members publish a decision at once, where shares travel without it.
+const heralds = 3
+
+// herald sees to it that no member leaves a height, or waits long in it, without a
+// stored message from which one that lags can take the decision.
+func (m *Machine) herald(now time.Time, leaving bool) error {
+	if !m.config.Sliced || m.self < 0 || m.current().decided != nil {
+		return nil
+	}
+	n := len(m.members)
+	turn := (m.self + n - agree.Proposer(n, m.head.Height, int(m.decision.Certificate.View))) % n
+	if turn >= heralds && !leaving && now.Sub(m.decidedAt) < m.patience() {
+		return nil
+	}
+	_, err := m.send(now, kindReveal, 0, m.decision)
 	return err
 }
 

@@ -6,6 +6,9 @@ func (s *simulation) corrupt(numbers []int, cheats bool) {
 	for _, number := range numbers {
 		site := s.sites[number]
 		site.liar, s.liars = &liar{site: site, cheats: cheats}, append(s.liars, site)
+		if s.config.Sliced {
+			site.liar.missums = pick(s.world, 0, 0.3, 1)
+		}
 	}
 }
 
@@ -69,7 +72,7 @@ func (s *simulation) spite(rate float64) {
 		author := s.sites[slices.IndexFunc(s.sites, func(s *site) bool { return s.member.Signing == h.Author })]
 		l := link{author, to, h.Kind, h.Height, h.View}
 		if _, known := cut[l]; !known {
-			cut[l] = s.chance(rate * [...]float64{kindOffer: 0.1, kindContribution: 0.1, kindProposal: 1, kindPrevote: 1, kindPrecommit: 1, kindReveal: 2}[h.Kind])
+			cut[l] = s.chance(rate * [...]float64{kindOffer: 0.1, kindContribution: 0.1, kindProposal: 1, kindPrevote: 1, kindPrecommit: 1, kindReveal: 2, kindPiece: 0.5, kindSum: 0.2, kindShares: 2}[h.Kind])
 		}
 		if cut[l] {
 			return nil

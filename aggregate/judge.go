@@ -16,7 +16,10 @@ type judge struct {
 
 func (j judge) Silent(member int) bool { return j.silent(j.now, member) }
 
-func (j judge) Closed() bool {
+func (j judge) Closed() bool { return j.gathered() && (j.rollbackDue() || !j.summing()) }
+
+// gathered reports whether there is something to decide, and no offer or contribution left to wait for.
+func (j judge) gathered() bool {
 	idle := len(j.cohort.offers) == 0
 	switch {
 	case j.rollbackDue(): // it discards the round, so it need not wait for it
@@ -47,7 +50,7 @@ func (j judge) voidPause() time.Duration {
 	if voids < 2 {
 		return 0
 	}
-	return min(j.config.RoundTimeout, j.heartbeat()<<min(voids-2, 16))
+	return min(j.config.RoundTimeout, j.moment()<<min(voids-2, 16))
 }
 
 // awaits reports whether a live member still owes this height a message.
@@ -62,18 +65,28 @@ func (j judge) awaits(member int) bool {
 // countable reports whether a held contribution fits this round.
 func (m *Machine) countable(msg *message) bool {
 	c := msg.body.(*contribution)
-	return m.cohort.place(msg.author) >= 0 && c.Context == m.head.context() && len(c.Vector) == 8*m.cohort.words
+	return m.cohort.place(msg.author) >= 0 && c.Context == m.head.context() && (m.config.Sliced || len(c.Vector) == 8*m.cohort.words)
 }
 
 // contributions returns the first countable one of each site.
 func (j judge) contributions() (held []*message) {
 	for _, o := range j.cohort.offers {
 		sent := j.current().from(kindContribution, o.author)
+		if j.config.Sliced && !j.canSupply(o.author) {
+			continue
+		}
 		if i := slices.IndexFunc(sent, j.countable); i >= 0 {
 			held = append(held, sent[i])
 		}
 	}
 	return held
+}
+
+// canSupply reports whether a site can be asked for its pieces. Summers must come to
+// see one roster, so a site that has signed two contributions counts with neither.
+func (j judge) canSupply(member int) bool {
+	b := j.current()
+	return len(b.from(kindContribution, member)) == 1 && len(b.from(kindAbstention, member)) == 0 && !j.Silent(member)
 }
 
 // liveOffers returns the newest sound offer of each member that is not silent.
@@ -98,25 +111,32 @@ func (j judge) liveOffers() (held []*message) {
 	return held
 }
 
-func (j judge) Fresh() agree.Value {
-	list := func(held []*message) (entries []entry) {
-		if len(held) < j.config.MinSites {
-			return nil
-		}
-		for _, msg := range held {
-			entries = append(entries, entry{Member: msg.author, Message: msg.id})
-		}
-		return entries
+// listed is nil for fewer than MinSites.
+func (j judge) listed(held []*message) (entries []entry) {
+	if len(held) < j.config.MinSites {
+		return nil
 	}
+	for _, msg := range held {
+		entries = append(entries, entry{Member: msg.author, Message: msg.id})
+	}
+	return entries
+}
+
+func (j judge) Fresh() agree.Value {
 	r := &record{Previous: j.head.Previous}
 	if !j.head.Blind {
 		r.Start = new(j.head.Attested)
 	}
 	if j.due != nil && j.mayCarry(j.due.Motion) {
 		r.Motion = j.due
-	} else if r.Roster = list(j.contributions()); j.due == nil {
+	} else if r.Roster = j.listed(j.contributions()); j.due == nil {
 		// With a motion due, the next height has no cohort and so is free to carry it.
-		r.Cohort = list(j.liveOffers())
+		r.Cohort = j.listed(j.liveOffers())
+	}
+	if j.config.Sliced && r.Roster != nil {
+		if r.Sums = j.settledSums(r.Roster); r.Sums == nil {
+			r.Roster = nil
+		}
 	}
 	hash := r.hash()
 	j.current().records[hash] = r
@@ -128,7 +148,9 @@ func (j judge) Received(value agree.Value) bool {
 	if r == nil || j.head.Blind { // a blind member can check no more, and leaves the rest to Sound
 		return r != nil && r.Previous == j.head.Previous
 	}
-	return j.follows(r) && j.wellFormed(r) && j.holdsAll(r)
+	// What a quorum has prevoted is past dispute: someone may be locked on it.
+	return j.follows(r) && j.wellFormed(r) && j.holdsAll(r) &&
+		(len(r.Sums) == 0 || j.agreement.Backed(value) || slices.Equal(r.Sums, j.settledSums(r.Roster)))
 }
 
 func (j judge) Sound(value agree.Value) bool {
@@ -148,15 +170,16 @@ func (j judge) Fair(value agree.Value) bool {
 		})
 	}
 	r := j.current().records[value]
+	counted := includes(r.Roster, j.contributions()) || len(r.Roster) == 0 && j.sumsOverdue()
 	switch {
 	case r.Motion != nil:
 		return true
 	case j.due != nil && len(r.Cohort) == 0:
-		return includes(r.Roster, j.contributions())
+		return counted
 	case j.due != nil && j.now.Sub(j.dueSince) >= j.patience():
 		return false
 	}
-	return includes(r.Roster, j.contributions()) && includes(r.Cohort, j.liveOffers())
+	return counted && includes(r.Cohort, j.liveOffers())
 }
 
 // follows reports whether a record starts from where this member stands.
@@ -175,6 +198,9 @@ func (m *Machine) mayCarry(motion Motion) bool {
 // wellFormed holds the rule that guards privacy: no roster under MinSites.
 func (m *Machine) wellFormed(r *record) bool {
 	noneOrEnough := func(entries []entry) bool { return len(entries) == 0 || len(entries) >= m.config.MinSites }
+	if len(r.Sums) != min(len(r.Roster), 1)*m.slicing.count() {
+		return false
+	}
 	if r.Motion != nil {
 		return len(r.Roster) == 0 && len(r.Cohort) == 0 && m.mayCarry(r.Motion.Motion)
 	}
@@ -188,6 +214,11 @@ func (m *Machine) holdsAll(r *record) bool {
 	b := m.current()
 	for _, e := range r.Roster {
 		if msg := b.find(kindContribution, e); msg == nil || !m.countable(msg) {
+			return false
+		}
+	}
+	for slice, digest := range r.Sums {
+		if len(b.vectors[digest]) != m.slicing.size(slice) {
 			return false
 		}
 	}

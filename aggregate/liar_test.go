@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 
 	"consilium/aggregate/mask"
@@ -13,6 +14,7 @@ type liar struct {
 	// cheats allows bad and withheld shares, which can stall a height until a rollback.
 	cheats   bool
 	reformed bool
+	missums  float64 // the share of its sums that are wrong for every site
 }
 
 func (l *liar) send(msg Message) {
@@ -33,8 +35,19 @@ func (l *liar) send(msg Message) {
 			return
 		}
 	case *contribution:
-		body.Vector[l.rand.IntN(len(body.Vector))]++
+		if len(body.Vector) == 0 {
+			body.Root[0]++
+		} else {
+			body.Vector[l.rand.IntN(len(body.Vector))]++
+		}
 		twin = body
+	case *sliceSum:
+		twin = l.wrongSum(*body)
+	case *bareShares:
+		if l.cheats {
+			l.broadcast(l.site, l.seal(h, bareShares{slices.Repeat([]mask.Share{{1}}, l.rand.IntN(len(body.Shares)+1))}))
+			return
+		}
 	case *offer:
 		if l.cheats {
 			l.spoil(&body.Mask.Parts[l.rand.IntN(len(body.Mask.Parts))])
@@ -54,6 +67,43 @@ func (l *liar) send(msg Message) {
 		} else {
 			l.post(l.site, to, msg.Bytes)
 		}
+	}
+}
+
+// wrongSum moves one from a word to the next, which the check word cannot show.
+func (l *liar) wrongSum(s sliceSum) sliceSum {
+	s.Vector = slices.Clone(l.machine.current().vectors[s.Digest])
+	if len(s.Vector) == 0 {
+		s.Digest[0]++
+		return s
+	}
+	binary.LittleEndian.PutUint64(s.Vector, binary.LittleEndian.Uint64(s.Vector)+1)
+	if len(s.Vector) > 8 {
+		binary.LittleEndian.PutUint64(s.Vector[8:], binary.LittleEndian.Uint64(s.Vector[8:])-1)
+	}
+	s.Digest = sliceHash(s.Vector)
+	return s
+}
+
+// missum replaces sums that are about to be sent, so that no site hears the right one from this liar.
+func (l *liar) missum(e Effects) {
+	for i, msg := range e.Send {
+		if kindOf(msg.Bytes) == kindSum && !l.reformed && l.chance(l.missums) {
+			h, body := parse(msg.Bytes)
+			e.Send[i].Bytes = l.seal(h, l.wrongSum(*body.(*sliceSum)))
+			l.seen["wrong sums"]++
+		}
+	}
+}
+
+// deliver may keep a piece back, or give one that is not of the liar's contribution.
+func (l *liar) deliver(to *site, raw []byte) {
+	switch h, body := parse(raw); {
+	case l.reformed || l.chance(0.9):
+		l.post(l.site, to, raw)
+	case l.chance(0.5):
+		body.(*piece).Vector[0]++
+		l.post(l.site, to, l.seal(h, body))
 	}
 }
 
@@ -84,6 +134,13 @@ func (l *liar) twinProposal(h header, p proposal) proposal {
 				p.Record.Cohort[own].Message = sha256.Sum256(raw)
 			}
 		}
+		return p
+	}
+	if sums := p.Record.Sums; len(sums) > 0 && l.chance(0.5) {
+		slice := l.rand.IntN(len(sums))
+		wrong := l.wrongSum(sliceSum{Roster: rosterHash(p.Record.Roster), Slice: slice, Digest: sums[slice]})
+		l.broadcast(l.site, l.seal(header{h.Protocol, kindSum, h.Federation, h.Author, h.Height, 0}, wrong))
+		sums[slice] = wrong.Digest
 		return p
 	}
 	list := &p.Record.Roster

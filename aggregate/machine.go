@@ -43,6 +43,7 @@ type Machine struct {
 	entered   time.Time
 	agreement *agree.Machine
 	cohort    cohort
+	slicing   slicing
 	working   bool
 	sent      []float32 // kept for Step.Drift
 	decision  *reveal
@@ -130,6 +131,7 @@ func (m *Machine) enterHeight(now time.Time) (err error) {
 		m.tellAgreement(msg)
 	}
 	m.cohort, err = m.seatCohort()
+	m.slicing = m.newSlicing()
 	return err
 }
 
@@ -158,7 +160,7 @@ func (m *Machine) Advance(now time.Time) (Effects, error) {
 }
 
 func (m *Machine) takePart(now time.Time) error {
-	for _, duty := range []func(time.Time) error{m.makeOffer, m.startWork, m.vote, m.decide} {
+	for _, duty := range []func(time.Time) error{m.makeOffer, m.startWork, m.supplyPieces, m.sumSlices, m.vote, m.decide} {
 		if err := duty(now); err != nil {
 			return err
 		}
@@ -184,7 +186,7 @@ func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) 
 	case kindOffer:
 		msg.Discloses = "offer"
 	case kindContribution:
-		msg.Discloses = "contribution"
+		msg.Discloses, msg.Apart = "contribution", len(m.slicing.vector)
 	}
 	checked, err := m.check(h, msg.ID, raw)
 	if err != nil {

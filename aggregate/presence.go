@@ -25,6 +25,8 @@ type peer struct {
 	idle      bool // it has no data, so no offer will come
 	addresses []string
 	signed    []signedMotion
+	lacks     []lack
+	lacksAt   uint64 // a height
 }
 
 func (m *Machine) quiet(now time.Time, p *peer) bool {
@@ -35,15 +37,21 @@ func (m *Machine) silent(now time.Time, member int) bool {
 	return member != m.self && m.quiet(now, &m.peers[member])
 }
 
-// heartbeat goes on while a site trains, so that slow is not taken for dead.
-func (m *Machine) heartbeat() time.Duration { return min(time.Second, m.config.DropoutAfter/5) }
+// moment is how long a member waits for a message that should be on its way.
+func (m *Machine) moment() time.Duration { return min(time.Second, m.config.DropoutAfter/5) }
+
+// heartbeat goes on while a site trains, so that slow is not taken for dead. With
+// slices it slows as the federation grows, so that a member hears about ten statuses a second.
+func (m *Machine) heartbeat() time.Duration {
+	return max(m.moment(), min(time.Duration(m.mostSlices())*time.Second/10, m.config.DropoutAfter/5))
+}
 
 func (m *Machine) announce(now time.Time) {
 	if now.Before(m.nextStatus) {
 		return
 	}
 	m.nextStatus, m.stamp = now.Add(m.heartbeat()), max(m.stamp+1, now.UnixNano())
-	s := status{Stamp: m.stamp, Trains: m.identity.Weight > 0, Round: m.head.Round, Passed: m.passed}
+	s := status{Stamp: m.stamp, Trains: m.identity.Weight > 0, Round: m.head.Round, Passed: m.passed, Lacks: m.slicing.lacks}
 	for _, address := range m.identity.Addresses {
 		// One bad address must not cost the whole status, and so make this site look dead.
 		if len(s.Addresses) < MaxAddresses && len(address) <= maxAddress && utf8.ValidString(address) {
@@ -71,7 +79,8 @@ func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
 		return err
 	}
 	s := body.(*status)
-	if len(s.Addresses) > MaxAddresses || len(s.Signed) > maxSigned {
+	if len(s.Addresses) > MaxAddresses || len(s.Signed) > maxSigned ||
+		len(s.Lacks) > m.mostSlices() || slices.ContainsFunc(s.Lacks, func(l lack) bool { return !m.isSlice(l.Slice) }) {
 		return errors.New("malformed status")
 	}
 	if p == nil {
@@ -90,7 +99,10 @@ func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
 			signed = append(signed, motion)
 		}
 	}
-	*p = peer{heard: now, stamp: s.Stamp, stamped: now, height: h.Height, round: s.Round, idle: !s.Trains, addresses: s.Addresses, signed: signed}
+	*p = peer{
+		heard: now, stamp: s.Stamp, stamped: now, height: h.Height, round: s.Round, idle: !s.Trains, addresses: s.Addresses, signed: signed,
+		lacks: s.Lacks, lacksAt: h.Height,
+	}
 	return nil
 }
 

@@ -16,6 +16,7 @@ type checker struct {
 	backed   map[uint64]Hash // the record for which a certificate could be made
 	secrets  map[mask.Share]secretOf
 	revealed map[Key]mask.Kind
+	sums     map[sumOf]Hash
 	seen     map[string]int // how often each rare thing happened
 }
 
@@ -30,7 +31,7 @@ func newChecker() checker {
 	return checker{
 		map[uint64]string{}, map[uint64]string{}, map[uint64]*Step{}, map[header]Hash{},
 		map[backing][]*site{}, map[uint64]Hash{},
-		map[mask.Share]secretOf{}, map[Key]mask.Kind{}, map[string]int{},
+		map[mask.Share]secretOf{}, map[Key]mask.Kind{}, map[sumOf]Hash{}, map[string]int{},
 	}
 }
 
@@ -51,6 +52,7 @@ func (w *world) checkStep(s *site, step *Step) {
 	if members := len(s.machine.members); decodeExactly(step.Link.Certificate, &cert) != nil || 3*len(cert.Signers) <= 2*members {
 		w.t.Fatalf("P1: %s decided height %d on the votes of %d in %d", s.member.Name, height, len(cert.Signers), members)
 	}
+	w.checkSummers(s, step)
 	if step.After.Blind {
 		w.seen["blind steps"]++
 		return
@@ -93,7 +95,7 @@ func (w *world) checkSent(s *site, msg Message) {
 	if !s.disk.holds[msg.ID] {
 		w.t.Fatalf("P4: %s sent a message of kind %d that it had not stored", s.member.Name, h.Kind)
 	}
-	if h.Kind != kindOffer && !s.forgetful && !same(w.sent, h, msg.ID) {
+	if h.Kind != kindOffer && h.Kind != kindPiece && h.Kind != kindSum && !s.forgetful && !same(w.sent, h, msg.ID) {
 		w.t.Fatalf("P4: %s sent two messages of kind %d at height %d, view %d", s.member.Name, h.Kind, h.Height, h.View)
 	}
 	switch body := body.(type) {
@@ -103,6 +105,10 @@ func (w *world) checkSent(s *site, msg Message) {
 		}
 	case *reveal:
 		w.checkReveal(s, h, body)
+	case *bareShares:
+		w.checkReveal(s, h, &reveal{Record: w.decided(s, h.Height), Shares: body.Shares})
+	case *piece:
+		w.seen["flooded pieces"]++
 	}
 }
 
@@ -142,10 +148,52 @@ func (w *world) checkReveal(s *site, h header, r *reveal) {
 	}
 }
 
-// noteVotes counts a site's votes once stored: repair spreads them, sent or not.
+// decided is the record of a height that a site has decided, and may have left.
+func (w *world) decided(s *site, height uint64) (r record) {
+	if height == s.disk.head.Height {
+		return s.machine.decision.Record
+	}
+	if err := decodeExactly(s.disk.links[height].Record, &r); err != nil {
+		w.t.Fatal(err)
+	}
+	return r
+}
+
+func (w *world) checkSum(s *site, h header, sum *sliceSum) {
+	if !same(w.sums, sumOf{sum.Roster, sum.Slice}, sum.Digest) {
+		w.t.Fatalf("P1: %s found another sum for slice %d at height %d", s.member.Name, sum.Slice, h.Height)
+	}
+}
+
+// checkSummers finds an honest site that is blamed, and a wrong sum that got past fewer than two liars.
+func (w *world) checkSummers(s *site, step *Step) {
+	var liars []string
+	for _, other := range w.sites {
+		if other.liar != nil {
+			liars = append(liars, other.member.Name)
+		}
+	}
+	for _, name := range step.Missummed {
+		if w.seen["summers caught"]++; !slices.Contains(liars, name) {
+			w.t.Fatalf("%s blames %s for a wrong sum at height %d", s.member.Name, name, step.Before.Height)
+		}
+	}
+	r := w.decided(s, step.Before.Height)
+	for slice, digest := range r.Sums {
+		if right, known := w.sums[sumOf{rosterHash(r.Roster), slice}]; len(liars) < summersPerSlice && (!known || right != digest) {
+			w.t.Fatalf("%s took a wrong sum for slice %d at height %d", s.member.Name, slice, step.Before.Height)
+		}
+	}
+}
+
+// noteVotes counts a site's votes and sums once stored: repair spreads them, sent or not.
 func (w *world) noteVotes(s *site, messages []Message) {
 	for _, msg := range messages {
-		if k := kindOf(msg.Bytes); k == kindPrevote || k == kindPrecommit {
+		switch k := kindOf(msg.Bytes); {
+		case k == kindSum && s.liar == nil:
+			h, body := parse(msg.Bytes)
+			w.checkSum(s, h, body.(*sliceSum))
+		case k == kindPrevote || k == kindPrecommit:
 			h, body := parse(msg.Bytes)
 			b := backing{k, h.Height, h.View, body.(*vote).Record}
 			w.backers[b] = append(w.backers[b], s)

@@ -16,10 +16,14 @@ const (
 	// heightsAhead is how far past its own height a member keeps messages.
 	heightsAhead = 2
 	viewsAhead   = 32
-	// smallMessage and perMember bound every message but a contribution and a status.
+	// smallMessage and perMember bound every message but a status and those that carry a vector.
 	smallMessage, perMember = 2048, 256
 	// perName is for a record's seats, which keep the names of former members too.
 	perName = 80
+	// perLack is what a status may grow by for each slice.
+	perLack = 8 + MaxMembers/8
+	// One author's pieces, and its sums, are bounded by this many for each member, and by the bytes of this many largest messages.
+	slicedRoom, vectorsRoom = 16, 4
 )
 
 // MaxMessage bounds the size of a message, whatever motions may pass.
@@ -67,12 +71,15 @@ func (m *Machine) Receive(now time.Time, raw []byte) error {
 	if err != nil {
 		return err
 	}
-	if !b.hasRoom(msg, view) {
+	if !b.hasRoom(msg, view, &m.config) {
 		return errors.New("too many messages of one kind")
 	}
 	m.file(now, msg)
 	p := &m.peers[author]
 	p.heard, p.height = now, max(p.height, h.Height)
+	if p, ok := msg.body.(*piece); ok && !p.Flooded {
+		return nil // once it was stored, repair would take it to every member
+	}
 	m.effects.Keep = append(m.effects.Keep, Message{Height: h.Height, ID: id, Bytes: raw})
 	return nil
 }
@@ -84,10 +91,10 @@ func (m *Machine) checkHeader(raw []byte) (header, error) {
 	}
 	limit := smallMessage + perMember*len(m.members) + perName*(len(m.members)+m.passed)
 	switch h.Kind {
-	case kindContribution:
+	case kindContribution, kindPiece, kindSum:
 		limit = m.config.MaxMessage()
 	case kindStatus:
-		limit = maxStatus
+		limit = maxStatus + perLack*m.mostSlices()
 	}
 	if h.Federation != m.federation {
 		return h, errors.New("message of another federation")
@@ -97,6 +104,15 @@ func (m *Machine) checkHeader(raw []byte) (header, error) {
 	}
 	return h, nil
 }
+
+func (m *Machine) mostSlices() int {
+	if !m.config.Sliced {
+		return 0
+	}
+	return len(m.members)
+}
+
+func (m *Machine) isSlice(slice int) bool { return slice >= 0 && slice < m.mostSlices() }
 
 // check does all that can be checked of a member's message without the state at its height.
 func (m *Machine) check(h header, id Hash, raw []byte) (*message, error) {
@@ -110,11 +126,28 @@ func (m *Machine) check(h header, id Hash, raw []byte) (*message, error) {
 		if body.Weight == 0 || len(body.Mask.Parts) != len(m.members) {
 			return nil, errors.New("malformed offer")
 		}
+	case *contribution:
+		if m.config.Sliced && len(body.Vector) > 0 || !m.config.Sliced && body.Root != (Hash{}) {
+			return nil, errors.New("malformed contribution")
+		}
+	case *piece:
+		if !m.isSlice(body.Slice) || len(body.Path) > treeDepth(len(m.members)) {
+			return nil, errors.New("malformed piece")
+		}
+		msg.root = body.root()
+	case *sliceSum:
+		if !m.isSlice(body.Slice) || len(body.Vector) > 0 && sliceHash(body.Vector) != body.Digest {
+			return nil, errors.New("malformed sum")
+		}
+	case *bareShares:
+		if !m.config.Sliced {
+			return nil, errors.New("unknown kind of message")
+		}
 	case *proposal:
 		if msg.author != agree.Proposer(len(m.members), h.Height, int(h.View)) {
 			return nil, errors.New("proposal out of turn")
 		}
-		if body.ValidView < agree.NoView || body.ValidView >= int(h.View) || !body.Record.ordered(len(m.members)) {
+		if body.ValidView < agree.NoView || body.ValidView >= int(h.View) || !body.Record.ordered(len(m.members)) || len(body.Record.Sums) > m.mostSlices() {
 			return nil, errors.New("malformed proposal")
 		}
 		if body.Record.Motion != nil && !m.carries(body.Record.Motion) {

@@ -21,16 +21,19 @@ func (m *Machine) choose(offers []*message) []*message {
 	if len(offers) < m.config.MinSites {
 		return nil
 	}
-	lot := func(o *message) []byte {
-		hash := labelledHash("consilium cohort 1", m.federation[:], binary.BigEndian.AppendUint64(nil, m.head.Height), o.Author[:])
-		return hash[:]
-	}
+	lot := func(o *message) []byte { return m.lot("consilium cohort 1", o.Author) }
 	slices.SortFunc(offers, func(a, b *message) int {
 		return cmp.Or(m.head.Seats[m.nameOf(a)]-m.head.Seats[m.nameOf(b)], bytes.Compare(lot(a), lot(b)))
 	})
 	offers = offers[:max(m.config.MinSites, CohortSize(cmp.Or(m.config.Participation, 1), len(offers)))]
 	slices.SortFunc(offers, func(a, b *message) int { return a.author - b.author })
 	return offers
+}
+
+// lot ranks members at this height, in an order that none of them can choose.
+func (m *Machine) lot(label string, member Key) []byte {
+	hash := labelledHash(label, m.federation[:], binary.BigEndian.AppendUint64(nil, m.head.Height), member[:])
+	return hash[:]
 }
 
 func (m *Machine) nameOf(msg *message) string { return m.members[msg.author].Name }

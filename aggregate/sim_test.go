@@ -16,20 +16,25 @@ var (
 )
 
 func TestFaults(t *testing.T) {
+	t.Run("whole", func(t *testing.T) { simulate(t, false) })
+	t.Run("slices", func(t *testing.T) { simulate(t, true, "wrong sums", "summers caught", "flooded pieces") })
+}
+
+func simulate(t *testing.T, sliced bool, rare ...string) {
 	from, count := *simFrom, *simSeeds
 	if *simSeed >= 0 {
 		from, count = *simSeed, 1
 	}
 	seen := map[string]int{}
 	for seed := from; seed < from+count; seed++ {
-		s := newSimulation(seeded{t, seed}, seed)
+		s := newSimulation(seeded{t, seed}, seed, sliced)
 		s.run()
 		for name, times := range s.seen {
 			seen[name] += times
 		}
 	}
 	t.Logf("%d seeds: %v", count, seen)
-	for _, name := range []string{"crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "seats", "gate rollbacks", "finished runs"} {
+	for _, name := range append(rare, "crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "seats", "gate rollbacks", "finished runs") {
 		if count >= 300 && seen[name] == 0 {
 			t.Errorf("no seed had %s", name)
 		}
@@ -44,7 +49,7 @@ type seeded struct {
 
 func (s seeded) Fatalf(format string, args ...any) {
 	s.Helper()
-	s.TB.Fatalf("%s\nreplay: go test ./aggregate -run Faults -v -sim.seed %d", fmt.Sprintf(format, args...), s.seed)
+	s.TB.Fatalf("%s\nreplay: go test ./aggregate -run %s -v -sim.seed %d", fmt.Sprintf(format, args...), s.Name(), s.seed)
 }
 
 // simulation is a world in a storm of faults, which then heals.
@@ -62,11 +67,11 @@ type simulation struct {
 
 func pick[T any](w *world, choices ...T) T { return choices[w.rand.IntN(len(choices))] }
 
-func newSimulation(t testing.TB, seed int) *simulation {
+func newSimulation(t testing.TB, seed int, sliced bool) *simulation {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	n := 3 + random.IntN(5)
 	w := newWorld(t, n, 1+random.IntN(3))
-	w.rand = random
+	w.rand, w.config.Sliced = random, sliced
 	q := 2*n/3 + 1
 	s := &simulation{world: w, storm: 20*tick + w.ticks(80), spare: n - q, agendaFrom: w.ticks(50)}
 	w.loss, w.duplication, w.delay = pick(w, 0, 0, 0.05, 0.3), pick(w, 0, 0.1), pick(w, 0, 0, 2, 8)

@@ -28,7 +28,8 @@ type site struct {
 	liar      *liar
 	lock      backing // its last precommit for a record
 	trainings int
-	forgetful bool // its store was lost or set back at some time
+	received  [kindShares + 1]int // bytes, by kind
+	forgetful bool                // its store was lost or set back at some time
 
 	wake           time.Time
 	work           *Work
@@ -179,6 +180,9 @@ func (s *site) advance() {
 	if s.crashes != nil && s.crashes(s, e) {
 		return
 	}
+	if s.liar != nil {
+		s.liar.missum(e)
+	}
 	s.disk.store(e)
 	s.noteVotes(s, e.Send)
 	s.disk.incomplete = s.machine.incomplete
@@ -189,6 +193,14 @@ func (s *site) advance() {
 	}
 	if s.crashes != nil && s.crashes(s, e) {
 		return
+	}
+	for _, p := range e.Direct {
+		to := s.sites[slices.IndexFunc(s.sites, func(to *site) bool { return to.member.Signing == p.To })]
+		if s.liar != nil {
+			s.liar.deliver(to, p.Bytes)
+		} else {
+			s.pass(s, to, p.Bytes)
+		}
 	}
 	for _, msg := range e.Send {
 		if s.liar != nil {

@@ -11,7 +11,7 @@ import (
 type Standing struct {
 	Head Head
 	// Phase is one of: joining, catching up, done, no quorum, paused, fetching,
-	// revealing, training, scoring, collecting, too few sites, agreeing.
+	// revealing, training, scoring, collecting, summing, too few sites, agreeing.
 	Phase   string
 	Awaited []string // the members that the phase waits for
 	Peers   []Peer   // the members in order, then newcomers that may connect
@@ -105,7 +105,7 @@ func (j judge) phase(peers []Peer) (phase string, awaited []string) {
 	case j.decision != nil && !j.holdsAll(&j.decision.Record), j.decision != nil && j.decision.Record.rollsBack(), j.needs != nil:
 		return "fetching", nil
 	case j.decision != nil:
-		return "revealing", without(kindReveal, 0)
+		return "revealing", without(j.sharesKind(), 0)
 	case j.expects(j.head.Height) && j.head.Stage == Scoring:
 		return "scoring", nil
 	case j.expects(j.head.Height):
@@ -116,6 +116,8 @@ func (j judge) phase(peers []Peer) (phase string, awaited []string) {
 			return "agreeing", []string{peers[proposer].Name}
 		}
 		return "agreeing", without(kindPrecommit, view)
+	case j.gathered():
+		return "summing", those(j.awaitedSummers())
 	}
 	if owing := those(j.awaits); len(owing) > 0 || len(j.cohort.offers) > 0 {
 		return "collecting", owing

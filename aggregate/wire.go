@@ -33,6 +33,10 @@ const (
 	kindPrevote
 	kindPrecommit
 	kindReveal
+	// The rest exist only under Config.Sliced.
+	kindPiece
+	kindSum
+	kindShares
 )
 
 // A message is this header in big-endian order, a body in deterministic CBOR,
@@ -55,6 +59,14 @@ type status struct {
 	Addresses []string       `cbor:"4,keyasint"`
 	Passed    int            `cbor:"5,keyasint"` // the count of motions that Signed follows
 	Signed    []signedMotion `cbor:"6,keyasint"`
+	Lacks     []lack         `cbor:"7,keyasint,omitempty"`
+}
+
+// lack asks some members for their pieces of a slice, at the status's height.
+type lack struct {
+	_       struct{} `cbor:",toarray"`
+	Slice   int
+	Members []byte // a big-endian number, with a bit for each
 }
 
 type signedMotion struct {
@@ -71,8 +83,31 @@ type offer struct {
 }
 
 type contribution struct {
-	Context Hash   `cbor:"1,keyasint"` // what the pads were derived under
-	Vector  []byte `cbor:"2,keyasint"` // masked 64-bit words, little-endian
+	Context Hash   `cbor:"1,keyasint"`          // what the pads were derived under
+	Vector  []byte `cbor:"2,keyasint"`          // masked 64-bit words, little-endian
+	Root    Hash   `cbor:"3,keyasint,omitzero"` // of a hash tree over the slices, in place of Vector
+}
+
+// piece is one slice of its author's masked vector.
+type piece struct {
+	Slice  int    `cbor:"1,keyasint"`
+	Vector []byte `cbor:"2,keyasint"`
+	Path   []Hash `cbor:"3,keyasint"` // to the contribution's root
+	// Flooded is set on a piece that is sent to all, and so stored and repaired.
+	Flooded bool `cbor:"4,keyasint"`
+}
+
+// sliceSum is one slice of a roster's contributions, added up and still masked.
+type sliceSum struct {
+	Roster Hash   `cbor:"1,keyasint"`
+	Slice  int    `cbor:"2,keyasint"`
+	Digest Hash   `cbor:"3,keyasint"`
+	Vector []byte `cbor:"4,keyasint"` // empty where another summer publishes it
+}
+
+// bareShares is a reveal without the decision, which a few members publish for all.
+type bareShares struct {
+	Shares []mask.Share `cbor:"1,keyasint"`
 }
 
 // abstention gives a code, never text: an error's words could name a file or a patient.
@@ -104,6 +139,7 @@ type record struct {
 	Roster   []entry        `cbor:"3,keyasint"` // the contributions that count
 	Cohort   []entry        `cbor:"4,keyasint"` // the offers for the next height
 	Motion   *carriedMotion `cbor:"5,keyasint"`
+	Sums     []Hash         `cbor:"6,keyasint,omitempty"` // of the roster's sum, slice by slice
 }
 
 type carriedMotion struct {
@@ -165,6 +201,12 @@ func newBody(k kind) any {
 		return new(vote)
 	case kindReveal:
 		return new(reveal)
+	case kindPiece:
+		return new(piece)
+	case kindSum:
+		return new(sliceSum)
+	case kindShares:
+		return new(bareShares)
 	}
 	return nil
 }

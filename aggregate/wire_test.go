@@ -25,10 +25,13 @@ func samples() (messages [][]byte) {
 		Roster: []entry{{Member: 1, Message: Hash{12}}}, Cohort: []entry{{Member: 2, Message: Hash{13}}},
 		Motion: &carriedMotion{Motion: motion, Signers: []endorsement{{Member: 3, Signature: signed}}},
 	}
+	add := func(k kind, view int, body any) {
+		messages = append(messages, c.seal(identity.Signing, c.header(k, member.Signing, 25, view), body))
+	}
 	for i, body := range []any{
-		status{14, true, 15, []string{"/ip4/127.0.0.1/tcp/1"}, 2, []signedMotion{{Motion: motion, Signature: signed}}},
+		status{14, true, 15, []string{"/ip4/127.0.0.1/tcp/1"}, 2, []signedMotion{{Motion: motion, Signature: signed}}, nil},
 		offer{16, 17, mask.Offer{Public: Key{18}, Parts: []mask.Part{{Hashes: [2]Hash{{19}, {20}}}}}},
-		contribution{Head{Previous: Hash{21}, Attested: *r.Start}.context(), []byte{1, 2, 3, 4, 5, 6, 7, 8}},
+		contribution{Head{Previous: Hash{21}, Attested: *r.Start}.context(), []byte{1, 2, 3, 4, 5, 6, 7, 8}, Hash{}},
 		abstention{NotFinite},
 		proposal{r, -1},
 		vote{r.hash()},
@@ -39,8 +42,16 @@ func samples() (messages [][]byte) {
 		if k >= kindProposal && k <= kindPrecommit {
 			view = 24
 		}
-		messages = append(messages, c.seal(identity.Signing, c.header(k, member.Signing, 25, view), body))
+		add(k, view, body)
 	}
+	// What slices add.
+	r.Sums = []Hash{sliceHash([]byte{26})}
+	add(kindPiece, 0, piece{27, []byte{28}, newHashTree([]Hash{{29}, {30}, {31}}).path(0), true})
+	add(kindSum, 0, sliceSum{rosterHash(r.Roster), 32, r.Sums[0], []byte{26}})
+	add(kindShares, 0, bareShares{[]mask.Share{{33}}})
+	add(kindStatus, 0, status{Lacks: []lack{{Slice: 34, Members: []byte{35}}}})
+	add(kindContribution, 0, contribution{Root: Hash{36}})
+	add(kindProposal, 0, proposal{r, -1})
 	return messages
 }
 
@@ -53,7 +64,7 @@ func TestWireFormatIsPinned(t *testing.T) {
 	lines := strings.Fields(string(pinned))
 	for i, raw := range samples() {
 		if got := hex.EncodeToString(raw); i >= len(lines) || got != lines[i] {
-			t.Errorf("kind %d is now\n%s", i+1, got)
+			t.Errorf("sample %d is now\n%s", i+1, got)
 		}
 	}
 }

@@ -148,6 +148,7 @@ func (w *world) step() {
 	w.now += tick
 	for _, p := range w.flights[w.now] {
 		if p.to.machine != nil {
+			p.to.received[kindOf(p.raw)] += len(p.raw)
 			_ = p.to.machine.Receive(p.to.clock(), p.raw) // what is dropped wrongly shows as a stall
 			p.to.wake = time.Time{}
 		}

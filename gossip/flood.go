@@ -2,7 +2,9 @@ package gossip
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/sha256"
+	"fmt"
 	"time"
 
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
@@ -19,6 +21,7 @@ const (
 type outgoing struct {
 	ref
 	message []byte
+	topic   *pubsub.Topic
 }
 
 // A partial is a message being put together. An author floods one message at a time and its
@@ -37,13 +40,17 @@ func (n *Network) joinTopic() error {
 	params.Dlazy, params.GossipFactor, params.Connectors = 0, 0, 0
 	params.HistoryLength, params.HistoryGossip = 1, 0
 
-	name, chunks := n.name("messages"), chunksIn(n.config.MaxMessage)
+	name, own, chunks := n.name("messages"), n.parcelsFor(n.self), chunksIn(n.config.MaxMessage)
+	names := []string{name, own}
+	for _, m := range n.members {
+		names = append(names, n.parcelsFor(m.tag))
+	}
 	ps, err := pubsub.NewGossipSub(n.ctx, n.host,
 		pubsub.WithGossipSubProtocols([]protocol.ID{floodProtocol}, pubsub.GossipSubDefaultFeatures),
 		pubsub.WithGossipSubParams(params),
 		pubsub.WithFloodPublish(true),
 		pubsub.WithMessageSignaturePolicy(pubsub.StrictSign),
-		pubsub.WithSubscriptionFilter(pubsub.NewAllowlistSubscriptionFilter(name)),
+		pubsub.WithSubscriptionFilter(pubsub.NewAllowlistSubscriptionFilter(names...)),
 		pubsub.WithMaxMessageSize(chunkSize+1024),
 		pubsub.WithPeerOutboundQueueSize(256+2*chunks),
 		pubsub.WithValidateQueueSize(256+len(n.members)*(16+chunks)),
@@ -54,20 +61,48 @@ func (n *Network) joinTopic() error {
 	if err != nil {
 		return err
 	}
-	if err := ps.RegisterTopicValidator(name, n.validate, pubsub.WithValidatorInline(true)); err != nil {
+	for _, m := range n.members {
+		if m.parcels, err = ps.Join(n.parcelsFor(m.tag)); err != nil {
+			return err
+		}
+	}
+	if _, err := n.subscribe(ps, own); err != nil {
 		return err
 	}
-	if n.topic, err = ps.Join(name); err != nil {
-		return err
+	n.topic, err = n.subscribe(ps, name)
+	return err
+}
+
+// parcelsFor names the topic that one member alone subscribes to.
+func (n *Network) parcelsFor(t tag) string { return n.name(fmt.Sprintf("parcels/%016x", t)) }
+
+func (n *Network) subscribe(ps *pubsub.PubSub, name string) (*pubsub.Topic, error) {
+	if err := ps.RegisterTopicValidator(name, n.validate, pubsub.WithValidatorInline(true)); err != nil {
+		return nil, err
+	}
+	topic, err := ps.Join(name)
+	if err != nil {
+		return nil, err
 	}
 	// Chunks are taken in the validator, which spares them a subscription's lossy queue.
-	_, err = n.topic.Relay()
-	return err
+	_, err = topic.Relay()
+	return topic, err
 }
 
 // Publish floods a message that is already in the archive, so that any loss is repaired. It never
 // blocks. The caller must not change the message afterwards.
-func (n *Network) Publish(height uint64, message []byte) {
+func (n *Network) Publish(height uint64, message []byte) { n.enqueue(n.topic, height, message) }
+
+// Send gives a message to one neighbour, in order with those that are published. It is lost if
+// that member is no neighbour, and no loss is repaired. Otherwise it is as Publish.
+func (n *Network) Send(to ed25519.PublicKey, height uint64, message []byte) {
+	id, _ := peerID(to) // a bad key is no member's
+	if m := n.members[id]; m != nil {
+		n.enqueue(m.parcels, height, message)
+	}
+}
+
+func (n *Network) enqueue(topic *pubsub.Topic, height uint64, message []byte) {
 	if err := checkSize(message, n.config.MaxMessage); err != nil {
 		n.meter.count(err)
 		return
@@ -77,7 +112,7 @@ func (n *Network) Publish(height uint64, message []byte) {
 	n.ledger.learn(id, n.self, time.Now())
 	n.mu.Unlock()
 	select {
-	case n.outbox <- outgoing{ref{height, id}, message}:
+	case n.outbox <- outgoing{ref{height, id}, message, topic}:
 	default:
 		n.meter.count(dropSendQueue)
 	}
@@ -102,7 +137,7 @@ func (n *Network) flood() {
 			for i := range chunksIn(len(out.message)) {
 				rest := out.message[i*chunkSize:]
 				c := chunk{out.ref, len(out.message), i, rest[:min(len(rest), chunkSize)]}
-				if n.topic.Publish(n.ctx, c.encode()) != nil {
+				if out.topic.Publish(n.ctx, c.encode()) != nil {
 					break // the network is closing
 				}
 			}

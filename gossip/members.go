@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	pubsub "github.com/libp2p/go-libp2p-pubsub"
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -26,8 +27,9 @@ const (
 
 // member is another member of the federation. It is a neighbour while it is connected and subscribed.
 type member struct {
-	id  peer.ID
-	tag tag
+	id      peer.ID
+	tag     tag
+	parcels *pubsub.Topic // reaches it alone
 
 	// Relaying has the lowest limit, so that one member's flood cannot use up an honest relay's allowance.
 	input, noticed, relayed *rate.Limiter

@@ -41,7 +41,7 @@ type Config struct {
 	MaxMessage  int                 // bytes; anything larger is refused before it is buffered
 	Archive     Archive
 	Answer      func(question []byte) []byte // serves Fetch, concurrently; may be nil
-	RepairEvery time.Duration                // 0 means 500 ms
+	RepairEvery time.Duration                // 0 means 40 ms for each member, and at least 500 ms
 }
 
 // Network is one member's connection to the others. Its methods are safe for concurrent use.
@@ -76,7 +76,8 @@ func Open(c Config) (*Network, error) {
 		return nil, err
 	}
 	if c.RepairEvery == 0 {
-		c.RepairEvery = 500 * time.Millisecond
+		// A listing grows with the members, so its cost a second stays level.
+		c.RepairEvery = max(500*time.Millisecond, time.Duration(len(c.Members))*40*time.Millisecond)
 	}
 	n := &Network{
 		config:       c,

@@ -47,7 +47,7 @@ func (l *loop) carryOut(effects aggregate.Effects) error {
 			change.Disclosures = append(change.Disclosures, l.disclosure(m))
 		}
 		if m.Discloses == contributionKind {
-			l.updateBytes = max(l.updateBytes, len(m.Bytes))
+			l.updateBytes = max(l.updateBytes, len(m.Bytes)+m.Apart)
 		}
 	}
 	if step := effects.Step; step != nil {
@@ -61,6 +61,9 @@ func (l *loop) carryOut(effects aggregate.Effects) error {
 			return err
 		}
 	}
+	for _, p := range effects.Direct {
+		l.network.Send(p.To[:], p.Height, p.Bytes)
+	}
 	for _, m := range effects.Send {
 		l.network.Publish(m.Height, m.Bytes)
 	}
@@ -73,7 +76,7 @@ func (l *loop) carryOut(effects aggregate.Effects) error {
 func (l *loop) disclosure(m aggregate.Message) store.Disclosure {
 	v := l.view.Load()
 	d := store.Disclosure{
-		Time: time.Now().UTC(), Height: m.Height, ID: m.ID, Round: min(v.Head.Round+1, v.rules.Rounds), Kind: m.Discloses, Bytes: len(m.Bytes),
+		Time: time.Now().UTC(), Height: m.Height, ID: m.ID, Round: min(v.Head.Round+1, v.rules.Rounds), Kind: m.Discloses, Bytes: len(m.Bytes) + m.Apart,
 	}
 	for _, p := range v.Peers {
 		if p.Member != l.self.Keys() {
@@ -140,6 +143,11 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	}
 	if s.Void != "" { // only this site knows the cause of its own failure, so that stays
 		l.problem = strings.TrimSpace(strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + ". " + l.problem)
+	}
+	for _, name := range s.Missummed {
+		text := name + " signed a wrong sum, and the others did its share. Have its machine checked, or remove it with 'consilium members remove'."
+		l.note("%s", text)
+		l.problem = strings.TrimSpace(text + " " + l.problem)
 	}
 	if l.Step == nil {
 		return nil

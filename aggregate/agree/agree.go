@@ -101,6 +101,12 @@ func (m *Machine) Decision() (value Value, view int, ok bool) {
 	return m.latest(Precommit, func(int, Value) bool { return true })
 }
 
+// Backed reports whether a quorum has prevoted a value, in any view.
+func (m *Machine) Backed(value Value) bool {
+	_, _, ok := m.latest(Prevote, func(_ int, backed Value) bool { return backed == value })
+	return ok || m.lockedView != NoView && m.lockedValue == value
+}
+
 // Step returns the messages that this member now sends, already added, and the
 // time at which to call it again if nothing arrives (zero for no such time).
 func (m *Machine) Step(now time.Time, judge Judge) (send []Message, wake time.Time) {

@@ -53,6 +53,7 @@ type Settings struct {
 		RoundTimeout  Duration `toml:"round_timeout" cbor:"3,keyasint,omitempty"`
 		DropoutAfter  Duration `toml:"dropout_after" cbor:"4,keyasint,omitempty"`
 		Participation float64  `toml:"participation" cbor:"5,keyasint,omitempty"`
+		Summing       string   `toml:"summing,omitempty" cbor:"7,keyasint,omitempty"`
 	} `toml:"exchange" cbor:"5,keyasint,omitempty"`
 	Strategy struct {
 		Name     string  `toml:"name" cbor:"1,keyasint,omitempty"`
@@ -256,6 +257,7 @@ func (s *Settings) Keys() []Setting {
 		whole("exchange.min_sites", &s.Exchange.MinSites, 3, MaxMembers, "the fewest sites whose sum may be revealed"),
 		duration("exchange.round_timeout", &s.Exchange.RoundTimeout, "how long a round waits for a slow site"),
 		duration("exchange.dropout_after", &s.Exchange.DropoutAfter, "how long a round waits for a silent site"),
+		s.summingKey(),
 		choice("strategy.name", &s.Strategy.Name, []string{"fedavg", "fedprox", "fedavgm", "scaffold"}, "how unlike sites are kept together"),
 		number("strategy.mu", &s.Strategy.Mu, 1e-6, 100, "fedprox's pull towards the shared model"),
 		number("strategy.momentum", &s.Strategy.Momentum, 0.01, 0.99, "fedavgm's momentum on the mean update"),
