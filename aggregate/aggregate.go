@@ -128,6 +128,8 @@ type Parcel struct {
 	To     Key
 	Height uint64
 	Bytes  []byte
+
+	delivery delivery
 }
 
 // Effects is what the owner must do. Keep, Pending and Step go to disk in one

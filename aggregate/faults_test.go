@@ -12,6 +12,22 @@ func (s *simulation) corrupt(numbers []int, cheats bool) {
 	}
 }
 
+// vexSlices adds the faults that are particular to summing in slices.
+func (s *simulation) vexSlices() {
+	if len(s.liars) > 0 && s.chance(0.5) { // rounds go on meanwhile, so there are more sums to lie in
+		for _, site := range s.liars {
+			site.identity.Weight, site.liar.missums, site.liar.sumsOnly = 10, pick(s.world, 0.3, 1), true
+		}
+		s.storm += 60 * tick
+	}
+	if s.chance(0.2) {
+		s.unlinked = func(from, to *site) bool { return (from.number+to.number)%3 == 0 }
+	}
+	if len(s.agenda) > 0 && s.agenda[0].Kind == Set {
+		s.agenda = []Motion{{Kind: Set, Setting: otherSumming}, {Kind: Set, Setting: otherSumming}}
+	}
+}
+
 func (s *simulation) planMotions() {
 	s.agenda = pick(s.world, nil, nil,
 		[]Motion{{Kind: Pause}, {Kind: Resume}},

@@ -15,11 +15,12 @@ type liar struct {
 	cheats   bool
 	reformed bool
 	missums  float64 // the share of its sums that are wrong for every site
+	sumsOnly bool    // it tells no other lie
 }
 
 func (l *liar) send(msg Message) {
 	h, body := parse(msg.Bytes)
-	if l.reformed || l.chance(0.2) {
+	if l.reformed || l.sumsOnly || l.chance(0.2) {
 		l.broadcast(l.site, msg.Bytes)
 		return
 	}
@@ -99,7 +100,7 @@ func (l *liar) missum(e Effects) {
 // deliver may keep a piece back, or give one that is not of the liar's contribution.
 func (l *liar) deliver(to *site, raw []byte) {
 	switch h, body := parse(raw); {
-	case l.reformed || l.chance(0.9):
+	case l.reformed || l.sumsOnly || l.chance(0.9):
 		l.post(l.site, to, raw)
 	case l.chance(0.5):
 		body.(*piece).Vector[0]++

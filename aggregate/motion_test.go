@@ -88,7 +88,7 @@ func TestRollbackFreesAHeightWhoseSharesAreWithheld(t *testing.T) {
 
 func withoutReveals(height uint64) func(from, to *site, raw []byte) [][]byte {
 	return func(_, _ *site, raw []byte) [][]byte {
-		if h, _ := parseHeader(raw); h.Kind == kindReveal && h.Height == height {
+		if h, _ := parseHeader(raw); (h.Kind == kindReveal || h.Kind == kindShares) && h.Height == height {
 			return nil
 		}
 		return [][]byte{raw}

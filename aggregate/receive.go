@@ -99,6 +99,9 @@ func (m *Machine) checkHeader(raw []byte) (header, error) {
 	if h.Federation != m.federation {
 		return h, errors.New("message of another federation")
 	}
+	if h.Kind >= kindPiece && !m.config.Sliced {
+		return h, errors.New("unknown kind of message")
+	}
 	if len(raw) > limit {
 		return h, errors.New("message too large")
 	}
@@ -138,10 +141,6 @@ func (m *Machine) check(h header, id Hash, raw []byte) (*message, error) {
 	case *sliceSum:
 		if !m.isSlice(body.Slice) || len(body.Vector) > 0 && sliceHash(body.Vector) != body.Digest {
 			return nil, errors.New("malformed sum")
-		}
-	case *bareShares:
-		if !m.config.Sliced {
-			return nil, errors.New("unknown kind of message")
 		}
 	case *proposal:
 		if msg.author != agree.Proposer(len(m.members), h.Height, int(h.View)) {

@@ -17,8 +17,9 @@ type listener struct {
 	liar *site // proposes in views 0, 4, 8, …
 }
 
-func newListener(t testing.TB) listener {
-	w := newWorld(t, 4, 1)
+func newListener(t testing.TB) listener { return listenIn(newWorld(t, 4, 1)) }
+
+func listenIn(w *world) listener {
 	for _, s := range w.sites {
 		s.slowness = roundTimeout
 	}
@@ -188,9 +189,11 @@ func TestWipedSiteHoldsItsVotesAndThenTakesPart(t *testing.T) {
 	}
 }
 
-// FuzzReceive signs whatever body it is given, so that the checks behind the signature run.
-func FuzzReceive(f *testing.F) {
-	w := newWorld(f, 4, 1)
+func FuzzReceive(f *testing.F) { fuzzReceive(f, newWorld) }
+
+// fuzzReceive signs whatever body it is given, so that the checks behind the signature run.
+func fuzzReceive(f *testing.F, found func(t testing.TB, members, rounds int) *world) {
+	w := found(f, 4, 1)
 	w.runUntil(done)
 	for _, msg := range w.sites[0].disk.messages[1] {
 		if h, body := parse(msg.Bytes); h.Author == w.sites[1].member.Signing {
@@ -199,7 +202,7 @@ func FuzzReceive(f *testing.F) {
 	}
 	f.Add(uint8(kindStatus), uint8(0), encode(status{Stamp: math.MaxInt64, Signed: []signedMotion{{Motion: Motion{Kind: Add}}}}))
 	f.Fuzz(func(t *testing.T, k, view uint8, body []byte) {
-		l := newListener(t)
+		l := listenIn(found(t, 4, 1))
 		_ = l.hear(body)
 		if l.hear(l.lie(kind(k), 1, int(view), cbor.RawMessage(body))) == nil {
 			l.machine.Standing(l.clock())

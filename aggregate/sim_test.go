@@ -120,6 +120,9 @@ func newSimulation(t testing.TB, seed int, sliced bool) *simulation {
 		w.config.Rounds += 2
 		w.config.Trust, w.train = testTrust, ruining(func(work *Work) bool { return work.Round == 2 && !work.Undone && !work.Repeat })
 	}
+	if sliced {
+		s.vexSlices()
+	}
 	w.start()
 	if rate := pick(w, 0, 0, 0.15, 0.25); rate > 0 {
 		s.spite(rate)

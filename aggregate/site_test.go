@@ -196,9 +196,12 @@ func (s *site) advance() {
 	}
 	for _, p := range e.Direct {
 		to := s.sites[slices.IndexFunc(s.sites, func(to *site) bool { return to.member.Signing == p.To })]
-		if s.liar != nil {
+		switch {
+		case s.liar != nil:
 			s.liar.deliver(to, p.Bytes)
-		} else {
+		case !s.reaches(to) || s.unlinked != nil && s.unlinked(s, to):
+			s.machine.Undelivered(p)
+		default:
 			s.pass(s, to, p.Bytes)
 		}
 	}

@@ -86,14 +86,21 @@ func (m *Machine) sendPiece(slice int, to ...int) {
 	raw := m.seal(m.identity.Signing, m.header(kindPiece, m.key, m.head.Height, 0), m.slicing.piece(slice, false))
 	for _, member := range to {
 		if member != m.self {
-			m.effects.Direct = append(m.effects.Direct, Parcel{To: m.members[member].Signing, Height: m.head.Height, Bytes: raw})
+			m.effects.Direct = append(m.effects.Direct, Parcel{m.members[member].Signing, m.head.Height, raw, delivery{slice, member}})
 		}
 	}
 }
 
+// Undelivered tells that a parcel's member is no neighbour. If that member has asked for it, it goes to all.
+func (m *Machine) Undelivered(p Parcel) {
+	if _, asked := m.slicing.resent[p.delivery]; asked && p.Height == m.head.Height {
+		m.slicing.resent[p.delivery] = time.Time{}
+	}
+}
+
 // supplyPieces answers the members whose statuses say that they lack a piece of this site's.
-// One that a second sending does not reach may be no neighbour, so the piece then goes to
-// all, and repair carries it as it does any message.
+// If that does not reach them the piece goes to all, and repair carries it as it does any
+// message. A site that has lost its vector withdraws its contribution.
 func (m *Machine) supplyPieces(now time.Time) error {
 	s, b := &m.slicing, m.current()
 	if s.vector == nil {

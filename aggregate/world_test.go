@@ -16,6 +16,7 @@ const (
 	dropoutAfter = 20 * tick
 	roundTimeout = 60 * tick
 	maxTestSites = 12
+	otherSumming = "exchange.summing=the other way"
 )
 
 var epoch = time.Unix(1_800_000_000, 0)
@@ -38,6 +39,8 @@ type world struct {
 	train func(s *site, work *Work) ([]float32, Scores)
 	// tamper, if set, gives what arrives in place of a message.
 	tamper func(from, to *site, raw []byte) [][]byte
+	// unlinked, if set, says which sites hear each other only through others.
+	unlinked func(from, to *site) bool
 	// crashes, if set, is asked at each point in the middle of a site's turn.
 	crashes func(s *site, e Effects) bool
 }
@@ -107,6 +110,9 @@ func (w *world) rules(motions []Motion) Config {
 		config.Members = motion.Apply(config.Members)
 		if motion.Kind == Extend {
 			config.Rounds += motion.Number
+		}
+		if motion.Setting == otherSumming {
+			config.Sliced = !config.Sliced
 		}
 	}
 	return config

@@ -93,13 +93,18 @@ func (n *Network) subscribe(ps *pubsub.PubSub, name string) (*pubsub.Topic, erro
 // blocks. The caller must not change the message afterwards.
 func (n *Network) Publish(height uint64, message []byte) { n.enqueue(n.topic, height, message) }
 
-// Send gives a message to one neighbour, in order with those that are published. It is lost if
-// that member is no neighbour, and no loss is repaired. Otherwise it is as Publish.
-func (n *Network) Send(to ed25519.PublicKey, height uint64, message []byte) {
+// Send gives a message to one member, in order with those that are published, and reports whether
+// that member is a neighbour: no other gets it. No loss is repaired. Otherwise it is as Publish.
+func (n *Network) Send(to ed25519.PublicKey, height uint64, message []byte) bool {
 	id, _ := peerID(to) // a bad key is no member's
-	if m := n.members[id]; m != nil {
-		n.enqueue(m.parcels, height, message)
+	m := n.members[id]
+	if m == nil {
+		return false
 	}
+	n.enqueue(m.parcels, height, message)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return m.isNeighbour()
 }
 
 func (n *Network) enqueue(topic *pubsub.Topic, height uint64, message []byte) {

@@ -62,7 +62,9 @@ func (l *loop) carryOut(effects aggregate.Effects) error {
 		}
 	}
 	for _, p := range effects.Direct {
-		l.network.Send(p.To[:], p.Height, p.Bytes)
+		if !l.network.Send(p.To[:], p.Height, p.Bytes) {
+			l.machine.Undelivered(p)
+		}
 	}
 	for _, m := range effects.Send {
 		l.network.Publish(m.Height, m.Bytes)

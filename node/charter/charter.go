@@ -54,6 +54,7 @@ func New(settings Settings, classes []string, members []Member) (*Charter, error
 	for _, class := range classes {
 		c.Classes = append(c.Classes, norm.NFC.String(strings.TrimSpace(class))) // as folders' names are read
 	}
+	c.chooseSumming()
 	if err := c.pin(); err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func (c *Charter) After(motions ...aggregate.Motion) (*Charter, error) {
 		case aggregate.Extend:
 			amended.Rounds += motion.Number
 		case aggregate.Set:
-			if _, err := amended.Set(motion.Setting); err != nil {
+			if err := amended.amend(motion.Setting); err != nil {
 				return nil, err
 			}
 		}

@@ -1,0 +1,202 @@
+package aggregate
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"consilium/aggregate/topk"
+)
+
+func newSlicedWorld(t testing.TB, members, rounds int) *world {
+	w := newWorld(t, members, rounds)
+	w.config.Sliced = true
+	return w
+}
+
+// honestState is where a federation ends that takes every contribution whole.
+func honestState(t testing.TB, members, rounds int) Hash {
+	w := newWorld(t, members, rounds)
+	w.runUntil(done)
+	return w.sites[0].disk.head.State
+}
+
+func (w *world) wantEnd(state Hash) {
+	w.t.Helper()
+	w.runUntil(done)
+	if got := w.sites[0].disk.head.State; got != state || w.seen["void rounds"] > 0 {
+		w.t.Errorf("the run ends on %x after %d void rounds, want %x", got, w.seen["void rounds"], state)
+	}
+}
+
+func TestSlicesGiveTheSameModel(t *testing.T) {
+	for _, members := range []int{3, 4, 7, maxTestSites} {
+		newSlicedWorld(t, members, 3).wantEnd(honestState(t, members, 3))
+	}
+}
+
+func TestVectorsReceivedDoNotGrowWithTheSites(t *testing.T) {
+	const weights, rounds = 1 << 16, 2
+	for _, members := range []int{4, maxTestSites} {
+		w := newSlicedWorld(t, members, rounds)
+		w.config.Tensors, w.config.Density = []topk.Tensor{{Len: weights}}, 1
+		w.tamper = once()
+		w.runUntil(done)
+		for _, s := range w.sites {
+			got := float64(s.received[kindContribution]+s.received[kindPiece]+s.received[kindSum]) / (rounds * 4 * weights)
+			if got < 2 || got > 3 {
+				t.Errorf("%s of %d receives %.2f updates a round", s.member.Name, members, got)
+			}
+		}
+	}
+}
+
+// once keeps repair from fetching a message that is on its way, as the real network does.
+func once() func(from, to *site, raw []byte) [][]byte {
+	return func(from, _ *site, raw []byte) [][]byte {
+		if h, _ := parseHeader(raw); h.Author != from.member.Signing {
+			return nil
+		}
+		return [][]byte{raw}
+	}
+}
+
+func TestWrongSummerIsNamedAndChangesNothing(t *testing.T) {
+	for _, members := range []int{4, 7} {
+		w := newSlicedWorld(t, members, 2)
+		s := w.sites[2]
+		s.liar = &liar{site: s, missums: 1, sumsOnly: true}
+		w.wantEnd(honestState(t, members, 2))
+		if named := w.steps[1].Missummed; !slices.Equal(named, []string{"site-2"}) {
+			t.Errorf("among %d, the first round names %v", members, named)
+		}
+	}
+}
+
+// Each dies with its contribution out and its slices not summed. They are each other's stand-ins.
+func TestDeadSummersAreReplaced(t *testing.T) {
+	w := newSlicedWorld(t, 7, 1)
+	w.runUntil(atHeight(1))
+	dead := w.sites[0].machine.slicing.summers[:2]
+	w.crashes = func(s *site, e Effects) bool {
+		if slices.Contains(dead, s.number) && slices.ContainsFunc(e.Send, func(msg Message) bool { return kindOf(msg.Bytes) == kindSum }) {
+			s.turnOff()
+		}
+		return s.off
+	}
+	living := w.sites[w.sites[0].machine.slicing.summers[2]]
+	for _, number := range w.sites[0].machine.slicing.summers[2:] {
+		w.sites[number].workDone = w.now + 4*tick
+	}
+	w.runFor(dropoutAfter / 2)
+	if got := living.machine.Standing(living.clock()); got.Phase != "summing" || len(got.Awaited) != 2 {
+		t.Errorf("the phase is %q, awaiting %v", got.Phase, got.Awaited)
+	}
+	w.runUntil(atHeight(2))
+	if roster := living.chain().Entries[1].Roster; len(roster) != 5 || w.steps[1].Void != "" || w.now > roundTimeout {
+		t.Errorf("the roster is %v after %v; void: %q", roster, w.now, w.steps[1].Void)
+	}
+}
+
+func TestSummerThatLivesAndGivesNoSumIsReplaced(t *testing.T) {
+	w := newSlicedWorld(t, 5, 1)
+	w.tamper = func(_, _ *site, raw []byte) [][]byte {
+		if h, _ := parseHeader(raw); h.Kind == kindSum && h.Author == w.sites[3].member.Signing {
+			return nil
+		}
+		return [][]byte{raw}
+	}
+	w.wantEnd(honestState(t, 5, 1))
+}
+
+func TestPiecesReachSummersThatAreNoNeighbours(t *testing.T) {
+	w := newSlicedWorld(t, 5, 1)
+	w.config.DropoutAfter = time.Minute
+	w.config.RoundTimeout = time.Hour
+	w.unlinked = func(from, to *site) bool { return from.number != 0 && to.number != 0 }
+	w.wantEnd(honestState(t, 5, 1))
+	if patience := w.sites[0].machine.patience(); w.now > patience {
+		t.Errorf("the run took %v, so it waited for pieces that were known to be lost", w.now)
+	}
+}
+
+func TestWithheldPieceVoidsTheRoundAndRevealsNothing(t *testing.T) {
+	w := newSlicedWorld(t, 5, 1)
+	w.tamper = rewrite(w.sites[1], func(p *piece) { p.Vector[0]++ })
+	w.runFor(2 * dropoutAfter)
+	if got := w.sites[0].machine.Standing(w.sites[0].clock()); got.Phase != "summing" || !slices.Equal(got.Awaited, []string{"site-1"}) {
+		t.Errorf("the phase is %q, awaiting %v", got.Phase, got.Awaited)
+	}
+	w.wantVoid(1, "not summed in time")
+	for _, given := range stored[bareShares](w.sites[0], 1) {
+		if len(given.Shares) > 0 {
+			t.Fatal("a share was revealed")
+		}
+	}
+}
+
+func TestHashTreeBindsEachSliceToItsPlace(t *testing.T) {
+	for count := 1; count <= 17; count++ {
+		var leaves []Hash
+		for i := range count {
+			leaves = append(leaves, sliceHash([]byte{byte(i)}))
+		}
+		tree := newHashTree(leaves)
+		for held := range count {
+			for claimed := range count {
+				p := piece{Slice: claimed, Vector: []byte{byte(held)}, Path: tree.path(held)}
+				if fits := p.root() == tree.root(); fits != (held == claimed) {
+					t.Errorf("slice %d of %d fits at %d: %t", held, count, claimed, fits)
+				}
+			}
+		}
+	}
+}
+
+func TestBadSlicesAreDroppedByName(t *testing.T) {
+	l := listenIn(newSlicedWorld(t, 4, 1))
+	for _, c := range []struct {
+		want string
+		kind kind
+		body any
+	}{
+		{"unknown kind", kindShares + 1, vote{}},
+		{"malformed contribution", kindContribution, contribution{Vector: make([]byte, 8)}},
+		{"malformed piece", kindPiece, piece{Slice: -1}},
+		{"malformed piece", kindPiece, piece{Slice: 4}},
+		{"malformed piece", kindPiece, piece{Path: make([]Hash, 3)}},
+		{"too large", kindPiece, piece{Vector: make([]byte, l.config.MaxMessage())}},
+		{"malformed sum", kindSum, sliceSum{Slice: 4}},
+		{"malformed sum", kindSum, sliceSum{Vector: make([]byte, 8)}},
+		{"malformed proposal", kindProposal, proposal{record{Sums: make([]Hash, 5)}, -1}},
+		{"malformed status", kindStatus, status{Lacks: []lack{{Slice: -1}}}},
+	} {
+		if err := l.hear(l.lie(c.kind, 1, 0, c.body)); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+}
+
+func TestFloodOfSlicesIsHeldInBoundedMemory(t *testing.T) {
+	for _, size := range []int{8, 16 << 10} {
+		l := listenIn(newSlicedWorld(t, 4, 1))
+		for i := range 300 {
+			vector := append(make([]byte, size-2), byte(i), byte(i>>8))
+			_ = l.hear(l.lie(kindPiece, 1, 0, piece{Vector: vector}))
+			_ = l.hear(l.lie(kindSum, 1, 0, sliceSum{Digest: sliceHash(vector), Vector: vector}))
+		}
+		for _, k := range []kind{kindPiece, kindSum} {
+			held := l.machine.current().from(k, 1)
+			if len(held) == 0 || len(held) > 4*slicedRoom || vectorBytes(held) > (vectorsRoom+1)*l.config.MaxMessage() {
+				t.Errorf("%d messages of kind %d are held, with %d bytes", len(held), k, vectorBytes(held))
+			}
+		}
+	}
+}
+
+func FuzzReceiveSlices(f *testing.F) {
+	f.Add(uint8(kindPiece), uint8(0), encode(piece{Vector: make([]byte, 32), Path: make([]Hash, 2)}))
+	f.Add(uint8(kindStatus), uint8(0), encode(status{Stamp: 1 << 62, Lacks: []lack{{Slice: 3, Members: []byte{255}}}}))
+	fuzzReceive(f, newSlicedWorld)
+}

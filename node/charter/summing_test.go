@@ -1,0 +1,75 @@
+package charter
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"consilium/aggregate"
+)
+
+func founders(count int) (members []Member) {
+	for i := range count {
+		seed := sha256.Sum256([]byte{byte(i)})
+		signing := aggregate.Key(ed25519.NewKeyFromSeed(seed[:]).Public().(ed25519.PublicKey))
+		members = append(members, MemberOf(aggregate.Member{Name: fmt.Sprint("site-", i), Signing: signing, Sealing: seed}, nil))
+	}
+	return members
+}
+
+func summingOf(c *Charter) string {
+	keys := c.Keys()
+	return keys[slices.IndexFunc(keys, func(key Setting) bool { return key.Key == "exchange.summing" })].Value
+}
+
+func TestNewCharterSumsInSlicesIfItIsLarge(t *testing.T) {
+	for _, test := range []struct {
+		members     int
+		asked, want string
+	}{
+		{slicesFrom - 1, "auto", "whole"}, {slicesFrom, "auto", "slices"}, {3, "slices", "slices"}, {50, "whole", "whole"},
+	} {
+		settings := Defaults()
+		if _, err := settings.Set("exchange.summing=" + test.asked); err != nil {
+			t.Fatal(err)
+		}
+		c, err := New(settings, []string{"a", "b"}, founders(test.members))
+		if err != nil || summingOf(c) != test.want {
+			t.Errorf("%+v: got %s and %v", test, summingOf(c), err)
+		}
+	}
+}
+
+func TestLargeCharterWithoutTheKeyTakesUpdatesWhole(t *testing.T) {
+	c, err := New(Defaults(), []string{"a", "b"}, founders(slicesFrom))
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Exchange.Summing = ""
+	path := filepath.Join(t.TempDir(), "charter.toml")
+	if err := c.Write(path); err != nil {
+		t.Fatal(err)
+	}
+	if again, err := Read(path); err != nil || again.Hash() != c.Hash() || summingOf(again) != "whole" {
+		t.Errorf("got %+v and %v", again, err)
+	}
+}
+
+func TestMotionMustNameAWayOfSumming(t *testing.T) {
+	c := mustRead(t, sample(t, "charter-1.toml"))
+	set := func(value string) (*Charter, error) {
+		return c.After(aggregate.Motion{Kind: aggregate.Set, Setting: "exchange.summing=" + value})
+	}
+	if after, err := set("slices"); err != nil || summingOf(after) != "slices" {
+		t.Errorf("got %+v and %v", after, err)
+	}
+	for value, want := range map[string]string{"auto": "give it whole or slices", "": "one of", "groups": "one of"} {
+		if _, err := set(value); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, want %q", value, err, want)
+		}
+	}
+}
