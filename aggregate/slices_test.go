@@ -74,28 +74,32 @@ func TestWrongSummerIsNamedAndChangesNothing(t *testing.T) {
 	}
 }
 
-// Each dies with its contribution out and its slices not summed. They are each other's stand-ins.
+// Both summers of one slice die, with their contributions out and nothing summed.
 func TestDeadSummersAreReplaced(t *testing.T) {
 	w := newSlicedWorld(t, 7, 1)
+	for _, s := range w.sites {
+		s.slowness = roundTimeout
+	}
 	w.runUntil(atHeight(1))
-	dead := w.sites[0].machine.slicing.summers[:2]
-	w.crashes = func(s *site, e Effects) bool {
-		if slices.Contains(dead, s.number) && slices.ContainsFunc(e.Send, func(msg Message) bool { return kindOf(msg.Bytes) == kindSum }) {
-			s.turnOff()
+	order := w.sites[0].machine.slicing.summers
+	contribute := func(numbers []int) {
+		for _, number := range numbers {
+			w.sites[number].workDone = w.now
 		}
-		return s.off
+		w.runFor(2 * tick)
 	}
-	living := w.sites[w.sites[0].machine.slicing.summers[2]]
-	for _, number := range w.sites[0].machine.slicing.summers[2:] {
-		w.sites[number].workDone = w.now + 4*tick
-	}
-	w.runFor(dropoutAfter / 2)
+	contribute(order[:2])
+	w.sites[order[0]].turnOff()
+	w.sites[order[1]].turnOff()
+	died, living := w.now, w.sites[order[2]]
+	contribute(order[2:])
+	w.runFor(2 * tick)
 	if got := living.machine.Standing(living.clock()); got.Phase != "summing" || len(got.Awaited) != 2 {
 		t.Errorf("the phase is %q, awaiting %v", got.Phase, got.Awaited)
 	}
 	w.runUntil(atHeight(2))
-	if roster := living.chain().Entries[1].Roster; len(roster) != 5 || w.steps[1].Void != "" || w.now > roundTimeout {
-		t.Errorf("the roster is %v after %v; void: %q", roster, w.now, w.steps[1].Void)
+	if roster := living.chain().Entries[1].Roster; len(roster) != 5 || w.steps[1].Void != "" || w.now-died > 2*dropoutAfter {
+		t.Errorf("the roster is %v after %v; void: %q", roster, w.now-died, w.steps[1].Void)
 	}
 }
 

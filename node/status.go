@@ -127,6 +127,8 @@ func explainPhase(phase string, awaited []string, rules *charter.Charter) string
 				"If one that has budget is gone for good, 'consilium members remove' lets the run end.", rules.Exchange.MinSites, waiting)
 		}
 		return fmt.Sprintf("A round needs %d sites with images (exchange.min_sites), and fewer are ready.%s", rules.Exchange.MinSites, waiting)
+	case "summing":
+		return "The contributions are in, and the sites are each summing a slice of them." + waiting
 	case "agreeing":
 		return "The members are voting on the next record." + waiting
 	}

@@ -5,6 +5,7 @@ package drills
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"image"
 	"image/png"
@@ -23,6 +24,8 @@ import (
 )
 
 var program string
+
+var summing = flag.String("summing", "auto", "the drills' exchange.summing")
 
 func TestMain(m *testing.M) {
 	dir := must(os.MkdirTemp("", "drills"))
@@ -189,7 +192,7 @@ func (s *site) kill() {
 func found(t *testing.T, sites []*site, settings ...string) {
 	file := filepath.Join(t.TempDir(), "charter.toml")
 	args := []string{program, "charter", "new", "--classes", "dark,light", "--out", file}
-	for _, setting := range append([]string{"model.size=28", "model.channels=1", "explain.probe=1"}, settings...) {
+	for _, setting := range append([]string{"model.size=28", "model.channels=1", "explain.probe=1", "exchange.summing=" + *summing}, settings...) {
 		args = append(args, "--set", setting)
 	}
 	for _, s := range sites {
