@@ -41,9 +41,9 @@ func (m *Machine) silent(now time.Time, member int) bool {
 func (m *Machine) moment() time.Duration { return min(time.Second, m.config.DropoutAfter/5) }
 
 // heartbeat goes on while a site trains, so that slow is not taken for dead. With
-// slices it slows as the federation grows, so that a member hears about ten statuses a second.
+// slices it slows as the federation grows, so that a member hears about four statuses a second.
 func (m *Machine) heartbeat() time.Duration {
-	return max(m.moment(), min(time.Duration(m.mostSlices())*time.Second/10, m.config.DropoutAfter/5))
+	return max(m.moment(), min(time.Duration(m.mostSlices())*time.Second/4, m.config.DropoutAfter/5))
 }
 
 func (m *Machine) announce(now time.Time) {

@@ -41,7 +41,7 @@ func TestVectorsReceivedDoNotGrowWithTheSites(t *testing.T) {
 	for _, members := range []int{4, maxTestSites} {
 		w := newSlicedWorld(t, members, rounds)
 		w.config.Tensors, w.config.Density = []topk.Tensor{{Len: weights}}, 1
-		w.tamper = once()
+		w.tamper = unrepaired
 		w.runUntil(done)
 		for _, s := range w.sites {
 			got := float64(s.received[kindContribution]+s.received[kindPiece]+s.received[kindSum]) / (rounds * 4 * weights)
@@ -52,14 +52,12 @@ func TestVectorsReceivedDoNotGrowWithTheSites(t *testing.T) {
 	}
 }
 
-// once keeps repair from fetching a message that is on its way, as the real network does.
-func once() func(from, to *site, raw []byte) [][]byte {
-	return func(from, _ *site, raw []byte) [][]byte {
-		if h, _ := parseHeader(raw); h.Author != from.member.Signing {
-			return nil
-		}
-		return [][]byte{raw}
+// unrepaired keeps repair from fetching a message that is on its way, as the real network does.
+func unrepaired(from, _ *site, raw []byte) [][]byte {
+	if h, _ := parseHeader(raw); h.Author != from.member.Signing {
+		return nil
 	}
+	return [][]byte{raw}
 }
 
 func TestWrongSummerIsNamedAndChangesNothing(t *testing.T) {
