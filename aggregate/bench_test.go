@@ -13,7 +13,7 @@ func BenchmarkSlicedRound(b *testing.B) {
 		kindOffer: "offers", kindShares: "shares", kindContribution: "slices", kindPiece: "slices", kindSum: "slices",
 		kindProposal: "votes", kindPrevote: "votes", kindPrecommit: "votes", kindReveal: "votes",
 	}
-	for _, members := range []int{10, 25, 50, MaxMembers} {
+	for _, members := range []int{10, 25, 50} {
 		b.Run(fmt.Sprint(members), func(b *testing.B) {
 			received := map[string]int{}
 			for b.Loop() {
@@ -23,8 +23,9 @@ func BenchmarkSlicedRound(b *testing.B) {
 				w.train = func(_ *site, work *Work) ([]float32, Scores) {
 					return work.Weights, Scores{Counts: make([]int64, maxTestSites), Sums: []int64{0}}
 				}
+				once := onceEach()
 				w.tamper = func(from, to *site, raw []byte) [][]byte {
-					arriving := unrepaired(from, to, raw)
+					arriving := once(from, to, raw)
 					if h, _ := parseHeader(raw); arriving != nil && h.Height == 1 && h.Kind != kindStatus {
 						_, body := parse(raw)
 						received[parts[h.Kind]] += len(raw) - vectorBytes([]*message{{body: body}})

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"crypto/sha256"
 	"slices"
 	"strings"
 	"testing"
@@ -41,7 +42,7 @@ func TestVectorsReceivedDoNotGrowWithTheSites(t *testing.T) {
 	for _, members := range []int{4, maxTestSites} {
 		w := newSlicedWorld(t, members, rounds)
 		w.config.Tensors, w.config.Density = []topk.Tensor{{Len: weights}}, 1
-		w.tamper = unrepaired
+		w.tamper = onceEach()
 		w.runUntil(done)
 		for _, s := range w.sites {
 			got := float64(s.received[kindContribution]+s.received[kindPiece]+s.received[kindSum]) / (rounds * 4 * weights)
@@ -52,12 +53,21 @@ func TestVectorsReceivedDoNotGrowWithTheSites(t *testing.T) {
 	}
 }
 
-// unrepaired keeps repair from fetching a message that is on its way, as the real network does.
-func unrepaired(from, _ *site, raw []byte) [][]byte {
-	if h, _ := parseHeader(raw); h.Author != from.member.Signing {
-		return nil
+// onceEach keeps repair from fetching a message that is on its way, as the real network does.
+func onceEach() func(from, to *site, raw []byte) [][]byte {
+	type arrival struct {
+		to *site
+		id Hash
 	}
-	return [][]byte{raw}
+	seen := map[arrival]bool{}
+	return func(from, to *site, raw []byte) [][]byte {
+		a := arrival{to, sha256.Sum256(raw)}
+		if seen[a] || !from.reaches(to) {
+			return nil
+		}
+		seen[a] = true
+		return [][]byte{raw}
+	}
 }
 
 func TestWrongSummerIsNamedAndChangesNothing(t *testing.T) {
