@@ -29,6 +29,7 @@ type Config struct {
 	Rounds       int
 	MinSites     int
 	Density      float64
+	Codec        topk.Kind
 	Seed         uint64
 	RoundTimeout time.Duration
 	DropoutAfter time.Duration

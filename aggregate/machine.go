@@ -66,7 +66,7 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 		config:     config,
 		identity:   identity,
 		key:        Key(identity.Signing.Public().(ed25519.PublicKey)),
-		codec:      topk.NewCodec(config.Tensors, config.Density, config.Seed),
+		codec:      config.Codec.Codec(config.Tensors, config.Density, config.Seed),
 		head:       saved.Head,
 		residual:   saved.Residual,
 		pending:    saved.Pending,

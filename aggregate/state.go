@@ -21,6 +21,8 @@ type storedState struct {
 	Weights  []byte    `cbor:"2,keyasint"` // float32, little-endian
 	Plan     topk.Plan `cbor:"3,keyasint"`
 	Velocity []byte    `cbor:"4,keyasint,omitempty"`
+	// Directions holds those of the plan's supports that have any, by their places, as Weights does.
+	Directions map[int][]byte `cbor:"5,keyasint,omitempty"`
 }
 
 // Encode returns the state's one encoding, and the hash of that.
@@ -29,11 +31,15 @@ func (s State) Encode() ([]byte, Hash) {
 	velocity, _ := binary.Append(nil, binary.LittleEndian, s.Velocity)
 	// A buffer left to grow would copy a large model several times over.
 	room := len(weights) + len(velocity) + 64
-	for _, support := range s.Plan {
-		room += 64 + 5*len(support.Blocks)
+	directions := map[int][]byte{}
+	for place, support := range s.Plan {
+		room += 64 + 5*len(support.Blocks) + 4*len(support.Directions)
+		if len(support.Directions) > 0 {
+			directions[place], _ = binary.Append(nil, binary.LittleEndian, support.Directions)
+		}
 	}
 	encoded := bytes.NewBuffer(make([]byte, 0, room))
-	_ = encoding.MarshalToBuffer(storedState{s.Round, weights, s.Plan, velocity}, encoded) // as in encode
+	_ = encoding.MarshalToBuffer(storedState{s.Round, weights, s.Plan, velocity, directions}, encoded) // as in encode
 	return encoded.Bytes(), StateHash(encoded.Bytes())
 }
 
@@ -45,6 +51,9 @@ func DecodeState(encoded []byte) (State, error) {
 	var stored storedState
 	if err := storeDecoding.Unmarshal(encoded, &stored); err != nil {
 		return State{}, fmt.Errorf("decoding a checkpoint: %w", err)
+	}
+	for place := range stored.Plan {
+		stored.Plan[place].Directions = floats(stored.Directions[place])
 	}
 	return State{stored.Round, floats(stored.Weights), stored.Plan, floats(stored.Velocity)}, nil
 }

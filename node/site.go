@@ -73,7 +73,7 @@ func (s *site) Close() (err error) {
 
 func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
 	config := aggregate.Config{
-		Federation: s.federation, Members: rules.Keyring(), Rounds: rules.Rounds, Seed: uint64(rules.Seed),
+		Federation: s.federation, Members: rules.Keyring(), Rounds: rules.Rounds, Seed: uint64(rules.Seed), Codec: rules.Exchange.Codec,
 		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors, Sliced: rules.Exchange.Summing == charter.InSlices,
 		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
 		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()) + extraLanes(rules),

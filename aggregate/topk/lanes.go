@@ -77,3 +77,14 @@ func newQuantiser(l Lanes, span float64, weight, total uint64, sites int) quanti
 func (q quantiser) count(value float64) int64 {
 	return int64(max(-q.bound, min(q.bound, math.RoundToEven(value/q.unit))))
 }
+
+// round is count for a value that may be no number, and that may have to be rounded towards zero.
+func (q quantiser) round(value float64, towardsZero bool) int64 {
+	switch {
+	case math.IsNaN(value):
+		return 0
+	case towardsZero:
+		return int64(max(-q.bound, min(q.bound, value/q.unit)))
+	}
+	return q.count(value)
+}

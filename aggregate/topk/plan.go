@@ -20,6 +20,7 @@ const (
 
 // Plan says which blocks of each large tensor travel in a round. It is part of
 // the shared state, and empty until a first round has tallied the ballots.
+// A codec without ballots has a support for every tensor that travels.
 type Plan []Support
 
 // Support is one large tensor's part of a plan.
@@ -27,6 +28,9 @@ type Support struct {
 	_      struct{}       `cbor:",toarray"`
 	Scales [bands]float32 // the mean update that fills a lane; zero until the band gets a vote
 	Blocks []uint32       // ascending
+	// Directions are LowRank's: those over the outputs, then as many over the inputs.
+	// A state stores them apart, since the length of a support's array is fixed.
+	Directions []float32 `cbor:"-"`
 }
 
 // part is a tensor's place in the flat state.
@@ -124,9 +128,12 @@ func nextScale(previous float32, meanSquare float64) float32 {
 	if meanSquare <= 0 {
 		return previous
 	}
-	scale := float32(scaleSigmas * math.Sqrt(meanSquare))
+	return boundScale(previous, float32(scaleSigmas*math.Sqrt(meanSquare)), scaleCeiling)
+}
+
+func boundScale(previous, scale, ceiling float32) float32 {
 	if previous > 0 {
 		scale = max(previous/scaleMaxMove, min(previous*scaleMaxMove, scale))
 	}
-	return max(scaleFloor, min(scaleCeiling, scale))
+	return max(scaleFloor, min(ceiling, scale))
 }

@@ -4,7 +4,8 @@
 // If each site sent its own top-k, the indices would show, and a value that one
 // site alone chose would stand bare in the sum. So all sites send the same
 // blocks, which they chose by a secret ballot in the round before. What a site
-// has learned and not yet sent waits in its residual.
+// has learned and not yet sent waits in its residual. The other kinds of codec
+// need no ballot: what travels follows from the last sum, or from a public seed.
 //
 // Decode must give the same bits on every CPU. It uses only +, −, ×, ÷ and √,
 // and rounds every product explicitly, because Go may fuse a multiply and an add.
@@ -51,7 +52,8 @@ type Tensor struct {
 type Codec struct {
 	statistics, whole []part
 	large             []largePart
-	longest           int // of the large
+	longest           int          // of the large
+	scaled            []scaledPart // in place of all those, where there are no ballots
 	seed              uint64
 }
 
@@ -93,8 +95,8 @@ type Round struct {
 // Round lays out the vector for a plan and for a cohort with these weights,
 // none of them zero.
 func (c *Codec) Round(plan Plan, weights []uint32) *Round {
-	if len(plan) != len(c.large) {
-		plan = make(Plan, len(c.large))
+	if supports := len(c.large) + len(c.scaled); len(plan) != supports {
+		plan = make(Plan, supports)
 	}
 	r := &Round{codec: c, plan: plan, weights: weights}
 	for _, w := range weights {
@@ -106,8 +108,14 @@ func (c *Codec) Round(plan Plan, weights []uint32) *Round {
 func wholeLanes(count int) Lanes { return Lanes{Count: count, Bits: wholeBits} }
 func wideLanes(count int) Lanes  { return Lanes{Count: count, Bits: wideBits} }
 
+func (r *Round) valueBits() int { return max(minValueBits, bits.Len(uint(len(r.weights)-1))+3) }
+
 func (r *Round) valueLanes(s Support) Lanes {
-	return Lanes{Count: len(s.Blocks) * blockLen, Bits: max(minValueBits, bits.Len(uint(len(r.weights)-1))+3)}
+	return Lanes{Count: len(s.Blocks) * blockLen, Bits: r.valueBits()}
+}
+
+func (r *Round) quantiser(place int, l Lanes, span float64) quantiser {
+	return newQuantiser(l, span, uint64(r.weights[place]), r.total, len(r.weights))
 }
 
 // ballotLanes is empty for a tensor whose every block travels.
@@ -121,7 +129,7 @@ func (r *Round) ballotLanes(p largePart) Lanes {
 
 // Words is the length of the vector.
 func (r *Round) Words() int {
-	words := 0
+	words := r.scaledWords()
 	for _, p := range r.codec.statistics {
 		words += wideLanes(p.length).Words()
 	}
@@ -141,13 +149,11 @@ func (r *Round) Encode(place int, shared, trained, residual []float32) (words []
 	copy(left, residual)
 	for i := range left {
 		left[i] = float32(residualKept*left[i]) + (trained[i] - shared[i])
-		if v := float64(left[i]); math.IsNaN(v) || math.IsInf(v, 0) {
-			return nil, nil, ErrNotFinite
-		}
 	}
-	quantise := func(l Lanes, span float64) quantiser {
-		return newQuantiser(l, span, uint64(r.weights[place]), r.total, len(r.weights))
+	if !finite(left) {
+		return nil, nil, ErrNotFinite
 	}
+	quantise := func(l Lanes, span float64) quantiser { return r.quantiser(place, l, span) }
 	// take moves as much of a value into a lane as fits, and leaves the rest.
 	take := func(q quantiser, value *float32) int64 {
 		count := q.count(float64(*value))
@@ -189,7 +195,14 @@ func (r *Round) Encode(place int, shared, trained, residual []float32) (words []
 		q := quantise(wideLanes(bands), energySpan)
 		words = wideLanes(bands).Append(words, func(band int) int64 { return q.count(energy[band] / float64(p.quota)) })
 	}
+	if words = r.appendScaled(words, place, left); len(r.codec.scaled) > 0 && !finite(left) { // a product overflowed
+		return nil, nil, ErrNotFinite
+	}
 	return words, left, nil
+}
+
+func finite(values []float32) bool {
+	return !slices.ContainsFunc(values, func(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) })
 }
 
 // Sent is the update that Encode put in the vector.
@@ -266,5 +279,6 @@ func (r *Round) Decode(sum []uint64, roster []int, shared []float32, round uint6
 		})
 		plan[t].Blocks = p.elect(tally, lots)
 	}
+	r.readScaled(sum, mean, next, plan, lots)
 	return next, plan
 }

@@ -45,7 +45,7 @@ func (s *Settings) InitFiles() []string {
 
 // Suit gives the keys that were not chosen the values that suit the privacy, the model and its pretrained weights, which it checks.
 func (s *Settings) Suit(chosen map[string]bool) error {
-	if s.HasTrainer() {
+	if s.suitCodec(chosen); s.HasTrainer() {
 		return nil
 	}
 	if s.Drafts() {

@@ -12,6 +12,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"consilium/aggregate"
+	"consilium/aggregate/topk"
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/external"
@@ -54,6 +55,8 @@ type Settings struct {
 		DropoutAfter  Duration `toml:"dropout_after" cbor:"4,keyasint,omitempty"`
 		Participation float64  `toml:"participation" cbor:"5,keyasint,omitempty"`
 		Summing       string   `toml:"summing,omitempty" cbor:"7,keyasint,omitempty"`
+
+		Codec topk.Kind `toml:"codec,omitempty" cbor:"6,keyasint,omitempty"`
 	} `toml:"exchange" cbor:"5,keyasint,omitempty"`
 	Strategy struct {
 		Name     string  `toml:"name" cbor:"1,keyasint,omitempty"`
@@ -235,6 +238,7 @@ func (s *Settings) Keys() []Setting {
 			"the grey levels shown of a DICOM image"),
 		number("preprocess.clahe", &s.Preprocess.CLAHE, 0, data.MaxCLAHE, "the clip limit of local contrast equalisation; 0 is off, and 2 is usual"),
 		checked("preprocess.normalise", &s.Preprocess.Normalise, model.Normalisations, model.CheckNormalise, "the network sees (pixel − MEAN) / STD"),
+		s.codecKey(),
 	}
 	actions := []string{aggregate.Warn, aggregate.Pause, aggregate.Rollback}
 	movable := []Setting{
