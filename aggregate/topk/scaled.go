@@ -21,13 +21,14 @@ type grade struct {
 	extraBits int     // beyond those of valueBits
 	sigmas    float64 // a lane's range, in root mean squares of the round before
 	ceiling   float32 // of that range
+	kept      float32 // the least share of the range that outlives a round
 	// statistic values have no residual, and are rounded towards zero: the mean then lies
 	// among the old value and the sites' new ones, so that no variance turns negative.
 	statistic bool
 }
 
 var (
-	largeGrade     = grade{sigmas: scaleSigmas, ceiling: scaleCeiling}
+	largeGrade     = grade{sigmas: scaleSigmas, ceiling: scaleCeiling, kept: 0.75} // a matrix's two runs may take turns in being large
 	smallGrade     = grade{extraBits: 2, sigmas: 4, ceiling: wholeSpan}
 	statisticGrade = grade{extraBits: 10, sigmas: 16, ceiling: statisticSpan, statistic: true}
 )
@@ -36,7 +37,7 @@ func (g grade) nextScale(previous float32, rms float64) float32 {
 	if rms <= 0 {
 		return previous
 	}
-	return boundScale(previous, float32(g.sigmas*rms), g.ceiling)
+	return boundScale(previous, max(float32(g.sigmas*rms), float32(g.kept*previous)), g.ceiling)
 }
 
 // scaledPart is a tensor of a codec without ballots. In the vector, each of its runs is

@@ -1,0 +1,66 @@
+package aggregate
+
+import (
+	"encoding/hex"
+	"reflect"
+	"slices"
+	"testing"
+
+	"consilium/aggregate/topk"
+)
+
+func newCodecWorld(t *testing.T, kind topk.Kind, rounds int) *world {
+	w := newWorld(t, 5, rounds)
+	w.config.Codec = kind
+	w.config.Tensors = []topk.Tensor{{Len: 1500}, {Len: 7}, {Len: 3, Statistic: true}, {Len: 4608, Shape: []int{32, 3, 3, 16}}}
+	return w
+}
+
+// A change here splits a federation that runs two releases: make it a new kind of codec.
+func TestFinalStateIsPinnedForEachCodec(t *testing.T) {
+	for kind, want := range map[topk.Kind]string{
+		topk.LowRank: "1954dd03782f34d9c0323db4b87336f4947f9e4e4b7ee6732888ad88e58b8d84",
+		topk.Random:  "51be90209c2137f78ba91d0ebee9dfc4dccee9394603af7fe2d9c44b714b4b49",
+	} {
+		w := newCodecWorld(t, kind, 6)
+		w.runUntil(done)
+		if got := hex.EncodeToString(w.sites[0].disk.head.State[:]); got != want {
+			t.Errorf("%v ends in state %s, want %s", kind, got, want)
+		}
+	}
+}
+
+// The world checks at every step that all sites reach one state.
+func TestLowRankGoesOnThroughARestartAndARollback(t *testing.T) {
+	w := newCodecWorld(t, topk.LowRank, 9)
+	w.config.Participation, w.config.Momentum, w.config.Drift = 0.6, 0.5, true
+	s := w.sites[0]
+	w.runUntil(atHeight(4))
+	hash, state := s.disk.head.State, s.state()
+	s.crash(tick)
+	w.runUntil(atHeight(6))
+	w.carry(Motion{Kind: Rollback, Number: state.Round, State: hash, Pause: true}, 0, 1, 2, 3)
+	if got := s.state(); len(state.Plan[3].Directions) == 0 || len(got.Plan) > 0 || !slices.Equal(got.Weights, state.Weights) {
+		t.Fatalf("the rollback kept %d supports, or other weights", len(got.Plan))
+	}
+	w.carry(Motion{Kind: Resume}, 0, 1, 2, 3)
+	w.runUntil(done)
+	if got := s.state(); got.Round != 9 || slices.Equal(got.Weights[1510:], state.Weights[1510:]) {
+		t.Errorf("it ended at round %d, or the matrix has not moved since", got.Round)
+	}
+}
+
+func TestAStateKeepsItsDirections(t *testing.T) {
+	state := State{Round: 2, Weights: []float32{1, 2}, Plan: topk.Plan{
+		{Scales: [4]float32{0.5}, Blocks: []uint32{}},
+		{Scales: [4]float32{1, 2}, Blocks: []uint32{}, Directions: []float32{0.6, 0.8, -1}},
+	}}
+	encoded, hash := state.Encode()
+	if got, err := DecodeState(encoded); err != nil || !reflect.DeepEqual(got, state) {
+		t.Errorf("it came back as %v, with %v", got, err)
+	}
+	state.Plan[1].Directions[2] = 1
+	if _, other := state.Encode(); other == hash {
+		t.Error("the hash does not cover them")
+	}
+}
