@@ -115,7 +115,7 @@ func (m *Machine) supplyPieces(now time.Time) error {
 			continue
 		}
 		for _, l := range p.lacks {
-			if l.Slice >= s.count() || s.flooded[l.Slice] || !l.from(m.self) {
+			if l.Slice >= s.count() || s.flooded[l.Slice] || !l.from(m.self) || !(judge{m, now}).mayAsk(member, l.Slice) {
 				continue
 			}
 			if resent, ok := s.resent[delivery{l.Slice, member}]; !ok {
@@ -130,6 +130,12 @@ func (m *Machine) supplyPieces(now time.Time) error {
 		}
 	}
 	return nil
+}
+
+// mayAsk keeps a liar from having every piece sent to all: a member needs only the slices that it sums, or that are disputed.
+func (j judge) mayAsk(member, slice int) bool {
+	of := sumOf{j.slicing.roster, slice}
+	return j.current().disputed(of) || slices.Contains(j.line(of), member)
 }
 
 func (l lack) from(member int) bool { return new(big.Int).SetBytes(l.Members).Bit(member) == 1 }

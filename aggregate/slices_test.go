@@ -137,13 +137,25 @@ func TestWithheldPieceVoidsTheRoundAndRevealsNothing(t *testing.T) {
 	w := newSlicedWorld(t, 5, 1)
 	w.tamper = rewrite(w.sites[1], func(p *piece) { p.Vector[0]++ })
 	w.runFor(2 * dropoutAfter)
-	if got := w.sites[0].machine.Standing(w.sites[0].clock()); got.Phase != "summing" || !slices.Equal(got.Awaited, []string{"site-1"}) {
+	if got := w.sites[0].machine.Standing(w.sites[0].clock()); got.Phase != "summing" || !slices.Contains(got.Awaited, "site-1") {
 		t.Errorf("the phase is %q, awaiting %v", got.Phase, got.Awaited)
 	}
 	w.wantVoid(1, "not summed in time")
 	for _, given := range stored[bareShares](w.sites[0], 1) {
 		if len(given.Shares) > 0 {
 			t.Fatal("a share was revealed")
+		}
+	}
+}
+
+func TestOnlyASlicesSummersMayAskForItsPieces(t *testing.T) {
+	w := newSlicedWorld(t, 7, 1)
+	w.runUntil(atHeight(1))
+	s := w.sites[0]
+	order := s.machine.slicing.summers
+	for place, member := range order {
+		if got := (judge{s.machine, s.clock()}).mayAsk(member, 0); got != (place < summersPerSlice) {
+			t.Errorf("the member in place %d may ask for slice 0: %t", place, got)
 		}
 	}
 }

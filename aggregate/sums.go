@@ -184,7 +184,7 @@ func (j judge) sumSlice(roster []*message, of sumOf) (missing *lack, err error) 
 }
 
 // awaitedSummers returns a test for the members that the summing waits for: those that owe a
-// sum, unless they lack pieces, and those whose pieces are lacking.
+// sum, and those whose pieces they say they lack. Either of the two may be the liar.
 func (j judge) awaitedSummers() func(member int) bool {
 	awaited, roster := map[int]bool{}, rosterHash(j.listed(j.contributions()))
 	for slice := range j.slicing.count() {
@@ -201,7 +201,7 @@ func (j judge) awaitedSummers() func(member int) bool {
 			}
 			i := slices.IndexFunc(lacks, func(l lack) bool { return l.Slice == slice })
 			for member := range j.members {
-				if i >= 0 && lacks[i].from(member) || i < 0 && member == summer && !j.current().hasSummed(summer, of) {
+				if i >= 0 && lacks[i].from(member) || member == summer && !j.current().hasSummed(summer, of) {
 					awaited[member] = true
 				}
 			}

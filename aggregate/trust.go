@@ -66,6 +66,8 @@ type Watch struct {
 	Retries      int      `cbor:"6,keyasint"`
 	AUC          float64  `cbor:"8,keyasint"`
 	Gap          float64  `cbor:"7,keyasint"` // by which it trailed the best model on the same sites
+	// Still says that the next round to pass moved no weight, and so does not show that a retry has helped.
+	Still bool `cbor:"9,keyasint,omitempty"`
 }
 
 type baseline struct {
@@ -136,7 +138,10 @@ func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string
 		head.Watch = watch
 		return ""
 	}
-	watch.Round, watch.State, watch.Retries = head.Round, head.State, 0
+	if watch.Round, watch.State = head.Round, head.State; !watch.Still {
+		watch.Retries = 0
+	}
+	watch.Still = false
 	note := func(score string, b *baseline, r Reading, before float64, steady bool, wanted string) {
 		from, sudden, gradual := b.judge(r, before)
 		// Going back one round mends no slow decay, and under a budget no second model could be given closing scores.
@@ -174,7 +179,7 @@ func (m *Machine) undo(step *Step) error {
 	step.State, after.State = m.state.Encode()
 	step.ClearResidual = true
 	after.Round, after.Stage, after.Undone = state.Round, stageAfter(state.Round, m.config.Rounds), true
-	after.Watch.State = after.State
+	after.Watch.State, after.Watch.Still = after.State, m.codec.StartsStill()
 	after.Watch.Retries = (after.Watch.Retries + 1) % maxRetries
 	after.Halted = after.Watch.Retries == 0
 	return nil

@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"consilium/aggregate/topk"
 )
 
 // The scores of these tests are percentages: accuracy, and a hundred times that for faithfulness.
@@ -74,6 +76,24 @@ func TestTheGatePausesWhenToldOrWhenUndoingDoesNotHelp(t *testing.T) {
 			s.machine.Sign(Motion{Kind: Resume})
 		}
 		w.runUntil(done)
+	}
+}
+
+func TestTheGatePausesUnderACodecThatStartsStill(t *testing.T) {
+	for _, codec := range []topk.Kind{topk.LowRank, topk.Random} {
+		w := newWorld(t, 4, 12)
+		var sound []float32
+		w.config.Codec, w.config.Density, w.config.Trust = codec, 0.5, testTrust
+		w.train = ruining(func(work *Work) bool { // any model after that of round 3
+			if work.Round == 3 {
+				sound = slices.Clone(work.Weights)
+			}
+			return work.Round > 3 && !slices.Equal(work.Weights, sound)
+		})
+		w.runUntil(func(s *site) bool { return s.disk.head.Halted || done(s) })
+		if s := w.sites[0]; !s.disk.head.Halted || len(s.alerts()) != maxRetries {
+			t.Errorf("with %v the run has reached round %d, after %+v", codec, s.disk.head.Round, s.alerts())
+		}
 	}
 }
 

@@ -20,6 +20,8 @@ type writer struct {
 	data    *data.Source
 	rules   *charter.Charter
 	seed    uint64
+	// stale says that the site's own folder of features may hold those of images that have been withdrawn.
+	stale bool
 }
 
 func (h *home) newWriter(rules *charter.Charter, images *data.Source) (*writer, error) {
@@ -28,7 +30,7 @@ func (h *home) newWriter(rules *charter.Charter, images *data.Source) (*writer, 
 		return nil, err
 	}
 	m, training := start.(*report.Model), rules.WritersTraining(h.self.Name)
-	return &writer{m, report.NewTrainer(m, images.Train, training), images, rules, training.Seed}, nil
+	return &writer{m, report.NewTrainer(m, images.Train, training), images, rules, training.Seed, h.settings.Features == ""}, nil
 }
 
 func (w *writer) trainCount() int { return w.data.Train.Len() }
@@ -40,6 +42,12 @@ func (w *writer) correct(drift []float32) { w.trainer.Correct(drift) }
 func (w *writer) train(ctx context.Context, work aggregate.Work, progress func(float64)) ([]float32, float64, error) {
 	if err := w.model.SetState(work.Weights); err != nil {
 		return nil, 0, err
+	}
+	if w.stale {
+		if err := w.model.Prune(ctx, w.data.All); err != nil {
+			return nil, 0, err
+		}
+		w.stale = false
 	}
 	w.trainer.Cuts = work.Cuts
 	loss, err := w.trainer.Round(ctx, work.Round+1, progress)
@@ -82,7 +90,7 @@ func (w *writer) score(ctx context.Context, weights []float32, of occasion) (e e
 		if err != nil {
 			return e, err
 		}
-		e.own.Probe[i].Draft = draft.Text
+		e.own.Probe[i].Draft = draft.String()
 	}
 	return e, nil
 }

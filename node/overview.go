@@ -134,7 +134,7 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	bounds := picture.Bounds()
 	scale := float64(min(max(bounds.Dx(), bounds.Dy(), 2*probeSide), uploadSide)) / float64(max(bounds.Dx(), bounds.Dy()))
 	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.founding.Classes)
-	shown.Round, shown.Draft = len(h.rounds)-1, draft.Text
+	shown.Round, shown.Draft = len(h.rounds)-1, draft.String()
 	return shown, nil
 }
 

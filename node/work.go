@@ -20,11 +20,15 @@ type result struct {
 // startWork scores and trains beside the loop, which stops the work before it
 // touches the learner again.
 func (l *loop) startWork(ctx context.Context, work aggregate.Work) {
+	of := roundValidation
+	if !l.rules.Probes(work.Round) {
+		of = comparison
+	}
 	l.work.start(ctx, func(ctx context.Context) result {
 		r := result{work: work}
 		switch private := l.founding.Private(); {
 		case work.Stage == aggregate.Training:
-			r.trained, r.scores, r.err = l.train(ctx, work, private)
+			r.trained, r.scores, r.err = l.train(ctx, work, of, private)
 		case private:
 			r.scores, r.err = l.closePrivately(ctx, work)
 		default:
@@ -39,15 +43,11 @@ func (l *loop) startWork(ctx context.Context, work aggregate.Work) {
 	})
 }
 
-func (l *loop) train(ctx context.Context, work aggregate.Work, private bool) ([]float32, []aggregate.Scores, error) {
+func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, private bool) ([]float32, []aggregate.Scores, error) {
 	if private {
 		if err := l.charge(ctx, work); err != nil {
 			return nil, nil, err
 		}
-	}
-	of := roundValidation
-	if !l.founding.Probes(work.Round) {
-		of = comparison
 	}
 	e, err := l.validate(ctx, work, of)
 	if err != nil {

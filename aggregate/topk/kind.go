@@ -70,3 +70,6 @@ func (k Kind) Codec(tensors []Tensor, density float64, seed uint64) *Codec {
 	}
 	return c
 }
+
+// StartsStill reports whether a round with no plan only measures, and moves no weight.
+func (c *Codec) StartsStill() bool { return len(c.scaled) > 0 }

@@ -118,5 +118,5 @@ func printCost(w io.Writer, r *testnet.Result) {
 		against = fmt.Sprintf("%.2f times", 1/ratio)
 	}
 	fmt.Fprintf(w, "A site's masked update is at most %s, %s the model as float32 (%s).\n", size(int64(r.UpdateBytes)), against, size(int64(r.DenseBytes)))
-	fmt.Fprintf(w, "It goes to every other site, so over the run the mean site sent %s and received %s.\n", size(sent/sites), size(received/sites))
+	fmt.Fprintf(w, "Over the run the mean site sent %s and received %s.\n", size(sent/sites), size(received/sites))
 }

@@ -123,3 +123,9 @@ func TestReportsSurviveAManifest(t *testing.T) {
 		equal(t, name, got, want)
 	}
 }
+
+func TestReportsMayBePastedOrMissingInASecondPart(t *testing.T) {
+	text := "path,label,report\nscans/000.png,a,\"\nClear, bilaterally.\n\"\npath,label\nscans/001.png,b\n"
+	set := open(t, manifestFile(t, text), Options{Size: 4}).All
+	equal(t, "reports", []string{set.Report(0), set.Report(1)}, []string{"Clear, bilaterally.", ""})
+}

@@ -121,6 +121,7 @@ func readRows(file io.Reader, o Options) (rows []row, err error) {
 			return nil, fmt.Errorf("line %d has no column %q, only %.40q; correct %s", headerLine, c.names[0], header[:min(len(header), 30)], c.flag)
 		}
 	}
+	reportAt := len(columns) - 1
 	for reader := newCSV(body, comma); ; {
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -139,7 +140,8 @@ func readRows(file io.Reader, o Options) (rows []row, err error) {
 		// Two ditto marks are valid CSV: one cell, from the end of a cell to the start of another, that swallows the rows between.
 		swallows := func(cell string) bool {
 			inner, edges := strings.Trim(cell, " "), string(comma)+"\n"
-			return strings.Contains(inner, "\n") && strings.ContainsRune(inner, comma) &&
+			pasted := strings.HasPrefix(inner, "\n") && strings.HasSuffix(inner, "\n") && strings.TrimSpace(cell) == r.report
+			return !pasted && strings.Contains(inner, "\n") && strings.ContainsRune(inner, comma) &&
 				strings.ContainsAny(inner[:1], edges) && strings.ContainsAny(inner[len(inner)-1:], edges)
 		}
 		switch used := r.path + r.label + r.patient + r.split + r.site; {
@@ -148,6 +150,7 @@ func readRows(file io.Reader, o Options) (rows []row, err error) {
 		case used == "" || len(cells) == 1 && strings.HasPrefix(cells[0], "#"):
 		case columns[0].places([]string{r.path}) != nil && columns[1].places([]string{r.label}) != nil ||
 			columns[0].places([]string{r.label}) != nil && columns[1].places([]string{r.path}) != nil: // the header of a second sheet
+			places[reportAt] = columns[reportAt].places(cells) // each part may or may not have reports
 			if !slices.EqualFunc(columns, places, func(c column, at []int) bool { return slices.Equal(c.places(cells), at) }) {
 				return nil, fmt.Errorf("line %d is a second header with other columns than line %d; give both parts the same order", r.line, headerLine)
 			}

@@ -34,6 +34,14 @@ type Draft struct {
 	Probabilities []float32
 }
 
+// String is the text, with a mark if it was cut.
+func (d Draft) String() string {
+	if d.Cut {
+		return d.Text + " [cut short]"
+	}
+	return d.Text
+}
+
 // A Search says how drafts are written.
 type Search struct {
 	// Beams is how many texts are kept in the running. Zero or one is greedy.

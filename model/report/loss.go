@@ -106,9 +106,13 @@ func perToken(lessons []lesson) []lesson {
 // rewarded is REINFORCE: it draws a draft for each image, and weighs it by how far its reward beats the running mean.
 func (t *Trainer) rewarded(ctx context.Context, n *network, batch []int) (lessons []lesson, err error) {
 	m := t.model
-	drafts, err := n.decoder.Write(ctx, n.seenPrefixes(), gpt.Search{Most: m.spec.Longest, Beams: 1, Random: rand.New(t.random)})
-	if err != nil {
-		return nil, err
+	var drafts [][]int32
+	for prefixes := range slices.Chunk(n.seenPrefixes(), atOnce) {
+		texts, err := n.decoder.Write(ctx, prefixes, gpt.Search{Most: m.spec.Longest, Beams: 1, Random: rand.New(t.random)})
+		if err != nil {
+			return nil, err
+		}
+		drafts = append(drafts, texts...)
 	}
 	for i, image := range batch {
 		if t.examples[image].tokens != nil {

@@ -125,6 +125,11 @@ func (m *Model) Encode(ctx context.Context, set *data.Set, progress func(done fl
 	return err
 }
 
+// Prune deletes from Cache the features of all images but those of the sets.
+func (m *Model) Prune(ctx context.Context, sets ...*data.Set) error {
+	return m.encoder.Prune(ctx, m.Cache, sets...)
+}
+
 func (m *Model) search(beams int) gpt.Search {
 	return gpt.Search{Most: m.spec.Longest, Beams: max(beams, 1), Guidance: tune.guidance, Blank: m.params[upAt+1].Of(m.state), EndBias: tune.endBias}
 }

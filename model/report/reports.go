@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"consilium/model/data"
 )
@@ -14,6 +15,8 @@ type Counts struct {
 	Cut     int `json:"cut"`
 	// Empty ones are passed over. Their images train only the class head.
 	Empty int `json:"empty"`
+	// Garbled ones held bytes that are not UTF-8.
+	Garbled int `json:"garbled"`
 }
 
 // Count needs no features.
@@ -41,7 +44,9 @@ func (m *Model) examples(set *data.Set) (all []example, c Counts) {
 			c.Empty++
 			continue
 		}
-		c.Reports++
+		if c.Reports++; strings.ContainsRune(set.Report(i), unicode.ReplacementChar) {
+			c.Garbled++
+		}
 		e := example{tokens: append(m.tokenizer.Encode(strings.TrimSpace(set.Report(i))), m.tokenizer.End()), findings: make([]float32, len(names))}
 		if len(e.tokens) > m.spec.Longest { // it then has no end token, so the model does not learn to stop there
 			e.tokens = slices.Clone(e.tokens[:m.spec.Longest])

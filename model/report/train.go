@@ -130,11 +130,8 @@ func (t *Trainer) prepare(ctx context.Context, round int, progress func(float64)
 		return err
 	}
 	if len(t.examples) != t.set.Len() {
-		examples, counts := t.model.examples(t.set)
-		if counts.Reports == 0 {
-			return fmt.Errorf("none of the %d training images has a report; give a CSV manifest with a column named report", counts.Empty)
-		}
-		t.examples, t.classWeights = examples, nn.ClassWeights(t.set.Counts())
+		t.examples, _ = t.model.examples(t.set)
+		t.classWeights = nn.ClassWeights(t.set.Counts())
 	}
 	if err := t.model.Encode(ctx, t.set, progress); err != nil {
 		return err

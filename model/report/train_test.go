@@ -144,10 +144,10 @@ func TestStatisticsAreMeasuredOnce(t *testing.T) {
 }
 
 func TestEmptyAndLongReportsAreCounted(t *testing.T) {
-	reports := []string{"", " \r\n\t", written[0], strings.Repeat("Größer — “zwei” 肺. ", 5000), "\xff", ""}
+	reports := []string{"", " \r\n\t", written[0], strings.Repeat("Größer — “zwei” 肺. ", 5000), "37\uFFFDC", ""}
 	set := cases(1, len(reports)).WithReports(func(i int) string { return reports[i] })
 	m := train(t, newTiny(), set, 2, func(s *Training) { s.Batch, s.Epochs, s.RewardFrom = 1, 1, 2 })
-	if got, want := m.Count(set), (Counts{Reports: 3, Cut: 1, Empty: 3}); got != want {
+	if got, want := m.Count(set), (Counts{Reports: 3, Cut: 1, Empty: 3, Garbled: 1}); got != want {
 		t.Errorf("the counts are %+v and should be %+v", got, want)
 	}
 	for most, want := range map[int]int{0: 3, 2: 2, 9: 3, -1: 0} {
@@ -161,6 +161,13 @@ func TestEmptyAndLongReportsAreCounted(t *testing.T) {
 	}
 }
 
+func TestASiteWithNoReportsTrainsTheClassHead(t *testing.T) {
+	m := train(t, newTiny(), cases(1, 16).WithReports(func(int) string { return "" }), 3, nil)
+	if e := must(m.Evaluate(t.Context(), cases(2, 10), Scoring{Most: -1})); e.Metrics.Accuracy != 1 {
+		t.Errorf("the accuracy is %v", e.Metrics.Accuracy)
+	}
+}
+
 func TestTrainingRefusesWithTheCause(t *testing.T) {
 	set, wide := cases(1, 4), tiny.DataOptions()
 	wide.Size = 48
@@ -169,7 +176,6 @@ func TestTrainingRefusesWithTheCause(t *testing.T) {
 	for want, change := range map[string]func(*Trainer){
 		"differential privacy":  func(t *Trainer) { t.settings.Privacy = new(privacy.Plan) },
 		"set is empty":          func(t *Trainer) { t.set = cases(1, 0) },
-		"a column named report": func(t *Trainer) { t.set = set.WithReports(func(int) string { return "" }) },
 		"the model's settings":  func(t *Trainer) { t.set = other.WithReports(func(int) string { return "a" }) },
 		"1 or more":             func(t *Trainer) { t.settings.Batch = 0 },
 		"0 or more":             func(t *Trainer) { t.settings.Lambda = math.NaN() },

@@ -32,6 +32,9 @@ func (m *Model) Warnings(train *data.Set) (warnings []string) {
 	if counts.Cut > 0 {
 		warnings = append(warnings, fmt.Sprintf("Long reports: %d of %d are cut to %d tokens. Raise report.longest to learn their ends.", counts.Cut, counts.Reports, m.spec.Longest))
 	}
+	if counts.Garbled > 0 {
+		warnings = append(warnings, fmt.Sprintf("Garbled reports: %d of %d have lost letters such as é or °. Save the manifest as CSV UTF-8.", counts.Garbled, counts.Reports))
+	}
 	return warnings
 }
 

@@ -16,7 +16,7 @@ import (
 const (
 	maxTermsBytes = 1 << 20
 	// probeEvery rounds, heat maps are scored. Each takes many passes of the encoder, which the drafts never run again.
-	probeEvery = 10
+	probeEvery = 5
 )
 
 // Report is what a charter says of a model that drafts reports.
@@ -50,7 +50,9 @@ func defaultReport() Report {
 func (s *Settings) Drafts() bool { return s.Model.Name == report.Name }
 
 // Probes reports whether the heat maps of a round's model are scored, before the closing scores.
-func (s *Settings) Probes(round int) bool { return !s.Drafts() || round > 0 && round%probeEvery == 0 }
+func (s *Settings) Probes(round int) bool {
+	return !s.Drafts() || s.Trust.Floor > -1 || round > 0 && round%probeEvery == 0
+}
 
 func (r *Report) keys() []Setting {
 	terms := checked("report.terms", &r.Terms, "a text file", nil, "the terms by which findings are read from a report; by default those for English chest X-rays")
@@ -124,7 +126,7 @@ func (s *Settings) suitReport(chosen map[string]bool) error {
 	spec, t, usual := report.DefaultSpec(), report.DefaultTraining(), *s
 	usual.Report, usual.Model.Size, usual.Model.Channels, usual.Preprocess.Normalise = defaultReport(), spec.Size, spec.Channels, spec.Normalise
 	usual.Rounds, usual.Train.Epochs, usual.Train.Batch, usual.Train.LR, usual.Train.WeightDecay = t.Rounds, t.Epochs, t.Batch, t.LR, t.WeightDecay
-	usual.Explain.Probe = 1
+	usual.Explain.Probe = 2 // with one, a site of three could solve the sums for the others' images
 	own, suited := s.Keys(), []string{"model.size", "model.channels", "preprocess.normalise", "rounds", "train.epochs", "train.batch", "train.lr", "train.weight_decay", "explain.probe"}
 	for i, key := range usual.Keys() {
 		if !chosen[key.Key] && (strings.HasPrefix(key.Key, "report.") || slices.Contains(suited, key.Key)) {

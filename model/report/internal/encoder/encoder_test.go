@@ -81,3 +81,14 @@ func TestTheCacheGoesByContent(t *testing.T) {
 		t.Errorf("a file for a folder gives %v", err)
 	}
 }
+
+func TestPruningKeepsOnlyTheFeaturesOfTheSets(t *testing.T) {
+	e, dir := untrained(1), t.TempDir()
+	must(e.Set(t.Context(), greys(10, 30), dir, nil))
+	want := must(filepath.Glob(filepath.Join(dir, "*", "*")))
+	must(e.Set(t.Context(), greys(20), dir, nil))
+	must(0, e.Prune(t.Context(), dir, greys(10), greys(30)))
+	if got := must(filepath.Glob(filepath.Join(dir, "*", "*"))); len(got) != 2 || !slices.Equal(got, want) {
+		t.Errorf("the folder holds %q, want %q", got, want)
+	}
+}

@@ -104,6 +104,20 @@ func TestGradientsMatchDifferences(t *testing.T) {
 	}
 }
 
+func TestALargeBatchIsLearnedInPasses(t *testing.T) {
+	const copies = 3 * passRows / 40
+	learn := func(count int) (losses []float64, grad []float32, d *Decoder) {
+		d, _, grad = noisy(odd, "")
+		text := Text{Prefix: noise(3, odd.Width), Tokens: slices.Repeat([]int32{2, 9, 4}, 13), Weight: 0.1 / float32(count), DPrefix: make([]float32, odd.Width)}
+		return d.Learn(slices.Repeat([]Text{text}, count), Dropout{}), grad, d
+	}
+	one, want, _ := learn(1)
+	all, got, d := learn(copies)
+	if len(all) != copies || math.Abs(all[copies-1]-one[0]) > 1e-3 || furthest(got, want) > 1e-3 || len(d.x) > passRows*odd.Width {
+		t.Errorf("%d losses, and a gradient that is %g off, from passes of %d rows", len(all), furthest(got, want), len(d.x)/odd.Width)
+	}
+}
+
 func TestTheCacheGivesTheLogitsOfAFullPass(t *testing.T) {
 	portable, _, _ := noisy(odd, "portable")
 	prefix, tokens := noise(3, 3*odd.Width), slices.Repeat([]int32{3, 1, 4, 15, 9}, 9)

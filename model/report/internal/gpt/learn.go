@@ -6,8 +6,8 @@ import (
 	"consilium/model/kernel"
 )
 
-// logitRows bounds the memory of the logits.
-const logitRows = 384
+// logitRows bounds the memory of the logits, and passRows that of all else, whatever the batch.
+const logitRows, passRows = 384, 2048
 
 // A Text is a prefix, and the tokens that should follow it and the start token.
 type Text struct {
@@ -26,12 +26,29 @@ type target struct {
 
 // Losses returns each text's negative log-likelihood.
 func (d *Decoder) Losses(texts []Text) []float64 {
-	_, targets := d.forward(texts, Dropout{})
-	return d.predict(texts, targets, false)
+	return d.inPasses(texts, func(part []Text) []float64 {
+		_, targets := d.forward(part, Dropout{})
+		return d.predict(part, targets, false)
+	})
+}
+
+func (d *Decoder) inPasses(texts []Text, pass func([]Text) []float64) (losses []float64) {
+	first, rows := 0, 0
+	for i, text := range texts {
+		length := len(text.Prefix)/d.Width + len(text.Tokens)
+		if rows += length; rows > passRows && i > first {
+			losses, first, rows = append(losses, pass(texts[first:i])...), i, length
+		}
+	}
+	return append(losses, pass(texts[first:])...)
 }
 
 // Learn is Losses, and adds the gradient of their weighted sum to the decoder's.
 func (d *Decoder) Learn(texts []Text, dropout Dropout) []float64 {
+	return d.inPasses(texts, func(part []Text) []float64 { return d.learn(part, dropout) })
+}
+
+func (d *Decoder) learn(texts []Text, dropout Dropout) []float64 {
 	lengths, targets := d.forward(texts, dropout)
 	losses := d.predict(texts, targets, true)
 	dTop := kernel.Resize(&d.scratch.narrow, len(d.top))
