@@ -71,7 +71,7 @@ func (m *Model) draft(ctx context.Context, features [][]float32, s Search) (draf
 	probabilities, classes := m.classify(features), len(m.spec.Classes)
 	for batch := range slices.Chunk(features, atOnce/search.Beams) {
 		n, release := m.borrow()
-		m.look(n, batch, gpt.Dropout{})
+		m.look(n, batch, nil)
 		texts, err := n.decoder.Write(ctx, n.seenPrefixes(), search)
 		if release(); err != nil {
 			return nil, err
@@ -86,9 +86,6 @@ func (m *Model) draft(ctx context.Context, features [][]float32, s Search) (draf
 
 // withoutRepeats drops any sentence that has come before, as a small decoder can fall into a loop.
 func withoutRepeats(text string) string {
-	if tune.dedupe == 0 {
-		return strings.TrimSpace(text)
-	}
 	var kept []string
 	for sentence := range strings.SplitAfterSeq(strings.TrimSpace(text)+" ", ". ") {
 		if !slices.Contains(kept, sentence) {
@@ -103,7 +100,7 @@ func (m *Model) classify(features [][]float32) []float32 {
 	defer release()
 	var probabilities []float32
 	for batch := range slices.Chunk(features, atOnce) {
-		m.look(n, batch, gpt.Dropout{})
+		m.look(n, batch, nil)
 		probabilities = append(probabilities, n.classLogits...)
 	}
 	for image := range slices.Chunk(probabilities, n.head.Out) {
@@ -133,7 +130,7 @@ func (m *Model) LogLikelihoods(ctx context.Context, image *tensor.Dense, texts [
 			}
 		}
 		n, release := m.borrow()
-		m.look(n, features, gpt.Dropout{})
+		m.look(n, features, nil)
 		prefix := n.seenPrefixes()[0]
 		for i := range batch {
 			batch[i].Prefix = prefix

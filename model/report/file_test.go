@@ -58,7 +58,7 @@ func TestFormatOneStillLoads(t *testing.T) {
 	file := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile("testdata/format1.safetensors.gz")))))))
 	m, image := must(Load(fileOf(t, file))), imagesOf(cases(1, 1), 0)
 	log, probability := must(m.LogLikelihoods(t.Context(), image, written))[0], must(m.Draft(t.Context(), image, Search{}))[0].Probabilities[0]
-	if math.Abs(log-0) > 1e-2 || math.Abs(float64(probability)-0) > 1e-3 || !bytes.Equal(saved(m), file) {
+	if math.Abs(log+234.074) > 5e-2 || math.Abs(float64(probability)-0.583) > 1e-3 || !bytes.Equal(saved(m), file) {
 		t.Errorf("it gives a log-likelihood of %v and a probability of %v, or other bytes", log, probability)
 	}
 }

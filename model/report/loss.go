@@ -23,11 +23,11 @@ const blank = -1
 // gradient sets n.grad for the images with these indices, and returns their loss.
 func (t *Trainer) gradient(ctx context.Context, n *network, batch []int) (loss float64, err error) {
 	n.engine.Clear(n.grad)
-	t.model.look(n, pick(t.model.features[t.set], batch), gpt.Dropout{Rate: tune.featureDrop, Random: t.random})
+	t.model.look(n, pick(t.model.features[t.set], batch), t.random)
 	loss = t.classLoss(n, batch) + t.findingLoss(n, batch)
 	lessons := t.references(n, batch)
 	references := len(lessons)
-	if references == 0 || tune.headsOnly > 0 {
+	if references == 0 {
 		return loss, nil
 	}
 	if from := t.settings.RewardFrom; from > 0 && t.round >= from {
@@ -37,7 +37,7 @@ func (t *Trainer) gradient(ctx context.Context, n *network, batch []int) (loss f
 		}
 		lessons = append(lessons, drawn...)
 	}
-	for i, textLoss := range n.learn(lessons, gpt.Dropout{Rate: tune.drop, Random: t.random})[:references] {
+	for i, textLoss := range n.learn(lessons)[:references] {
 		loss += float64(lessons[i].Weight) * textLoss
 	}
 	return loss, nil
@@ -76,14 +76,7 @@ func (t *Trainer) references(n *network, batch []int) (lessons []lesson) {
 			continue
 		}
 		l := lesson{gpt.Text{Tokens: e.tokens, Weight: float32(t.settings.Lambda)}, slices.Concat(row(n.narrow, i, codeWidth), e.findings, []float32{e.usualness}), i}
-		for j := range l.code {
-			if j < codeWidth {
-				l.code[j] = tune.code * (l.code[j] + tune.codeNoise*float32(rand.New(t.random).NormFloat64()))
-			} else {
-				l.code[j] *= tune.flags
-			}
-		}
-		if rand.New(t.random).Float32() < tune.blank {
+		if rand.New(t.random).Float32() < blankShare {
 			clear(l.code)
 			l.image = blank
 		}
@@ -117,7 +110,7 @@ func (t *Trainer) rewarded(ctx context.Context, n *network, batch []int) (lesson
 	for i, image := range batch {
 		if t.examples[image].tokens != nil {
 			reward := m.spec.Terms.Reward(m.tokenizer.Decode(drafts[i]), t.set.Report(image), t.settings.Reward)
-			lessons = append(lessons, lesson{gpt.Text{Tokens: drafts[i], Weight: tune.reward * float32(t.baseline.advantage(reward))}, n.seenCode(i), i})
+			lessons = append(lessons, lesson{gpt.Text{Tokens: drafts[i], Weight: float32(t.baseline.advantage(reward))}, n.seenCode(i), i})
 		}
 	}
 	return perToken(lessons), nil
@@ -137,7 +130,7 @@ func (r *runningMean) advantage(value float64) float64 {
 }
 
 // learn adds the gradient of the lessons' weighted losses, which it returns unweighted.
-func (n *network) learn(lessons []lesson, dropout gpt.Dropout) []float64 {
+func (n *network) learn(lessons []lesson) []float64 {
 	n.code = n.code[:0]
 	for _, l := range lessons {
 		n.code = append(n.code, l.code...)
@@ -149,11 +142,11 @@ func (n *network) learn(lessons []lesson, dropout gpt.Dropout) []float64 {
 		texts[i] = l.Text
 		texts[i].Prefix, texts[i].DPrefix = row(prefixes, i, n.up.Out), row(dPrefixes, i, n.up.Out)
 	}
-	losses := n.decoder.Learn(texts, dropout)
+	losses := n.decoder.Learn(texts)
 	n.up.Backward(n.engine, dCode, dPrefixes, n.code)
 	for i, l := range lessons {
 		for j := 0; j < codeWidth && l.image != blank; j++ {
-			dNarrow[l.image*codeWidth+j] += tune.code * dCode[i*n.up.In+j]
+			dNarrow[l.image*codeWidth+j] += dCode[i*n.up.In+j]
 		}
 	}
 	n.down.Backward(n.engine, nil, dNarrow, n.x)

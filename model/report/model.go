@@ -131,5 +131,5 @@ func (m *Model) Prune(ctx context.Context, sets ...*data.Set) error {
 }
 
 func (m *Model) search(beams int) gpt.Search {
-	return gpt.Search{Most: m.spec.Longest, Beams: max(beams, 1), Guidance: tune.guidance, Blank: m.params[upAt+1].Of(m.state), EndBias: tune.endBias}
+	return gpt.Search{Most: m.spec.Longest, Beams: max(beams, 1), Guidance: guidance, Blank: m.params[upAt+1].Of(m.state)}
 }

@@ -10,9 +10,18 @@ import (
 	"consilium/model/report/internal/gpt"
 )
 
-var tune = struct {
-	guidance, endBias, threshold, scale, featureDrop, drop, blank, code, codeNoise, flags, reward, headsOnly, usual, dedupe float32
-}{guidance: 1, threshold: 0.2, scale: 2, featureDrop: 0.3, drop: 0, blank: 0.1, code: 1, flags: 1, reward: 1}
+// These were chosen on validation reports. The first two are part of what a stored model means.
+const (
+	// featureScale is the length of an image's standardised features, at which the heads learn at the decoder's rate.
+	featureScale = 2
+	// usualCue asks for wording that is this many deviations more usual than the mean.
+	usualCue = 1
+	// flagFrom is the probability above which the decoder is told of a finding. Few findings ever reach a half.
+	flagFrom = 0.25
+	// guidance is gpt.Search's, and blankShare of the reports are learned with no image for its sake.
+	guidance, blankShare = 1, 0.1
+	featureDropout       = 0.3
+)
 
 // codeWidth is how many numbers, beside the findings, pass from an image to its prefix.
 const codeWidth = 16
@@ -94,17 +103,17 @@ func (m *Model) measureOnce(features [][]float32) {
 // leastVariance keeps a feature that hardly varies from being blown up.
 const leastVariance = 1e-3
 
-// factors standardise each feature, and shrink them all so that the heads learn at the decoder's rate.
+// factors standardise each feature, and shrink them all to featureScale.
 func (m *Model) factors() []float32 {
 	factors := slices.Clone(m.params[varianceAt].Of(m.state))
 	for i, variance := range factors {
-		factors[i] = tune.scale / float32(math.Sqrt(float64(len(factors))*float64(max(variance, leastVariance))))
+		factors[i] = featureScale / float32(math.Sqrt(float64(len(factors))*float64(max(variance, leastVariance))))
 	}
 	return factors
 }
 
-// look runs the heads over the features of some images.
-func (m *Model) look(n *network, features [][]float32, dropout gpt.Dropout) {
+// look runs the heads over the features of some images. With a source of randomness it drops some, for training.
+func (m *Model) look(n *network, features [][]float32, dropout *rand.PCG) {
 	mean, factors := m.params[meanAt].Of(m.state), m.factors()
 	n.x, n.classToken = n.x[:0], n.classToken[:0]
 	for _, image := range features {
@@ -112,8 +121,11 @@ func (m *Model) look(n *network, features [][]float32, dropout gpt.Dropout) {
 			n.x = append(n.x, (v-mean[i])*factors[i])
 		}
 	}
-	x := kernel.Rows{Data: n.x, Stride: len(mean)}
-	n.engine.Run(kernel.MultiplyAdd, len(features), len(mean), x, x, dropout.Mask(new([]float32), len(features), len(mean)), kernel.Zeros())
+	for i := 0; dropout != nil && i < len(n.x); i++ {
+		if n.x[i] /= 1 - featureDropout; float64(dropout.Uint64()) < featureDropout*math.MaxUint64 {
+			n.x[i] = 0
+		}
+	}
 	for image := range slices.Chunk(n.x, len(mean)) {
 		n.classToken = append(n.classToken, image[:n.head.In]...)
 	}
@@ -126,18 +138,15 @@ func sigmoid(v float32) float32 { return float32(1 / (1 + math.Exp(-float64(v)))
 
 func row(table []float32, i, width int) []float32 { return table[i*width:][:width] }
 
-// seenCode is an image's code, with the findings that the head sees in it.
+// seenCode is an image's code, with the findings that the head sees in it and the cue.
 func (n *network) seenCode(image int) []float32 {
 	code := slices.Clone(row(n.narrow, image, codeWidth))
-	for i := range code {
-		code[i] *= tune.code
-	}
 	for _, logit := range row(n.findingLogits, image, n.findings.Out) {
-		if code = append(code, 0); sigmoid(logit) > tune.threshold {
-			code[len(code)-1] = tune.flags
+		if code = append(code, 0); sigmoid(logit) > flagFrom {
+			code[len(code)-1] = 1
 		}
 	}
-	return append(code, tune.usual)
+	return append(code, usualCue)
 }
 
 // seenPrefixes returns one for each image of the last look. They hold until the next.

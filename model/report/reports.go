@@ -27,8 +27,8 @@ func (m *Model) Count(set *data.Set) Counts {
 
 // An example is what the model learns of one image's report. It is zero for an empty one.
 type example struct {
-	tokens   []int32
-	findings []float32 // 1 for each that the report has, and 0 for the others
+	tokens    []int32
+	findings  []float32 // 1 for each that the report has, and 0 for the others
 	usualness float32
 }
 

@@ -32,7 +32,7 @@ type Training struct {
 // DefaultTraining suits the small decoder and a few thousand reports.
 func DefaultTraining() Training {
 	return Training{
-		Training: model.Training{Epochs: 1, Batch: 8, Rounds: 20, LR: 3e-3, WeightDecay: 0.05},
+		Training: model.Training{Epochs: 2, Batch: 8, Rounds: 30, LR: 4e-3, WeightDecay: 0.05},
 		Lambda:   0.5, Reward: wording.DefaultWeights(),
 	}
 }

@@ -174,12 +174,12 @@ func TestTrainingRefusesWithTheCause(t *testing.T) {
 	other := data.NewSet(wide)
 	other.Add("a", 0, must(set.Picture(0)))
 	for want, change := range map[string]func(*Trainer){
-		"differential privacy":  func(t *Trainer) { t.settings.Privacy = new(privacy.Plan) },
-		"set is empty":          func(t *Trainer) { t.set = cases(1, 0) },
-		"the model's settings":  func(t *Trainer) { t.set = other.WithReports(func(int) string { return "a" }) },
-		"1 or more":             func(t *Trainer) { t.settings.Batch = 0 },
-		"0 or more":             func(t *Trainer) { t.settings.Lambda = math.NaN() },
-		"outside the schedule":  func(t *Trainer) { t.settings.Rounds = 1 },
+		"differential privacy": func(t *Trainer) { t.settings.Privacy = new(privacy.Plan) },
+		"set is empty":         func(t *Trainer) { t.set = cases(1, 0) },
+		"the model's settings": func(t *Trainer) { t.set = other.WithReports(func(int) string { return "a" }) },
+		"1 or more":            func(t *Trainer) { t.settings.Batch = 0 },
+		"0 or more":            func(t *Trainer) { t.settings.Lambda = math.NaN() },
+		"outside the schedule": func(t *Trainer) { t.settings.Rounds = 1 },
 	} {
 		trainer := NewTrainer(newTiny(), set, DefaultTraining())
 		change(trainer)
@@ -196,5 +196,18 @@ func TestTrainingRefusesWithTheCause(t *testing.T) {
 	cancel()
 	if _, err := NewTrainer(newTiny(), set, DefaultTraining()).Round(ctx, 1, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled round gives %v", err)
+	}
+}
+
+func TestRepeatedSentencesAreDropped(t *testing.T) {
+	if got := withoutRepeats(" No effusion. A 1.5 cm nodule. No effusion. No effusion."); got != "No effusion. A 1.5 cm nodule." {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestSharedWordingIsRatedUsualWithinItsKind(t *testing.T) {
+	got := usualness([]string{"Lungs are clear.", "Lungs are clear.", "Nothing amiss here.", "Rib fracture."}, []int{0, 0, 0, 1})
+	if got[0] <= 0 || got[0] != got[1] || got[2] >= 0 || got[3] != 0 {
+		t.Errorf("the ratings are %v", got)
 	}
 }

@@ -46,7 +46,7 @@ func noisy(c Config, kernelName string) (d *Decoder, state, grad []float32) {
 
 // fullLogits are those for each token of a text, from one pass with no cache.
 func fullLogits(d *Decoder, prefix []float32, tokens []int32) []float32 {
-	d.forward([]Text{{Prefix: prefix, Tokens: tokens}}, Dropout{})
+	d.forward([]Text{{Prefix: prefix, Tokens: tokens}})
 	return slices.Clone(d.logitsOf(d.normed.y))
 }
 
@@ -71,7 +71,7 @@ func TestGradientsMatchDifferences(t *testing.T) {
 		}
 		loss := func() (sum float64) {
 			d.Pack()
-			for i, l := range d.Learn(texts, Dropout{0.2, rand.NewPCG(5, 0)}) {
+			for i, l := range d.Learn(texts) {
 				sum += float64(texts[i].Weight) * l
 			}
 			return sum
@@ -109,7 +109,7 @@ func TestALargeBatchIsLearnedInPasses(t *testing.T) {
 	learn := func(count int) (losses []float64, grad []float32, d *Decoder) {
 		d, _, grad = noisy(odd, "")
 		text := Text{Prefix: noise(3, odd.Width), Tokens: slices.Repeat([]int32{2, 9, 4}, 13), Weight: 0.1 / float32(count), DPrefix: make([]float32, odd.Width)}
-		return d.Learn(slices.Repeat([]Text{text}, count), Dropout{}), grad, d
+		return d.Learn(slices.Repeat([]Text{text}, count)), grad, d
 	}
 	one, want, _ := learn(1)
 	all, got, d := learn(copies)
@@ -142,11 +142,17 @@ func TestGreedyTextsFollowTheGuidedLogitsWhateverTheBatch(t *testing.T) {
 		s := Search{Most: 30, Beams: 1, Guidance: guidance, Blank: noise(4, 2*odd.Width)}
 		for i, text := range must(d.Write(t.Context(), prefixes, s)) {
 			own, blank := fullLogits(d, prefixes[i], text), fullLogits(d, s.Blank, text)
-			for j := range own {
-				own[j] += guidance * (own[j] - blank[j])
-			}
 			for j, token := range text {
-				if logits := own[j*odd.Vocabulary:][:odd.Vocabulary]; logits[token] < slices.Max(logits)-1e-3 {
+				logits := own[j*odd.Vocabulary:][:odd.Vocabulary]
+				least := slices.Max(logits) - plausible
+				for k, logit := range logits {
+					if logit >= least {
+						logits[k] += guidance * (logit - blank[j*odd.Vocabulary+k])
+					} else {
+						logits[k] = ruledOut
+					}
+				}
+				if logits[token] < slices.Max(logits)-1e-3 {
 					t.Fatalf("with a guidance of %v, token %d of text %d is not the likeliest", guidance, j, i)
 				}
 			}

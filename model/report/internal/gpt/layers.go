@@ -2,7 +2,6 @@ package gpt
 
 import (
 	"math"
-	"math/rand/v2"
 
 	"consilium/model/kernel"
 )
@@ -46,7 +45,7 @@ func (l norm) forward(e *kernel.Engine, a *normed, x []float32) []float32 {
 	clear(kernel.Resize(&a.mean, n))
 	clear(kernel.Resize(&a.inverse, n))
 	e.Run(kernel.RowSum, n, width, rows(a.mean, 1), rows(x, width))
-	Scale(e, a.mean, 1/float32(width))
+	scale(e, a.mean, 1/float32(width))
 	e.Run(kernel.RowSquares, n, width, rows(a.inverse, 1), rows(x, width), rows(a.mean, 1))
 	for i, squares := range a.inverse {
 		a.inverse[i] = 1 / float32(math.Sqrt(float64(squares/float32(width)+epsilon)))
@@ -62,59 +61,27 @@ func (l norm) backward(e *kernel.Engine, a *normed, dx, dy []float32) {
 	sums := make([]float32, 2*n)
 	x, mean, inverse, weight := rows(a.x, width), rows(a.mean, 1), rows(a.inverse, 1), kernel.Row(l.weight)
 	e.Run(kernel.StandardSums, n, width, rows(dy, width), x, mean, inverse, weight, kernel.Row(l.dWeight), kernel.Row(l.dBias), rows(sums, 1), rows(sums[n:], 1))
-	Scale(e, sums, 1/float32(width))
+	scale(e, sums, 1/float32(width))
 	e.Run(kernel.StandardGradient, n, width, rows(dx, width), rows(dx, width), rows(dy, width), x, mean, inverse, weight, rows(sums, 1), rows(sums[n:], 1))
 }
 
-// Scale multiplies values in place.
-func Scale(e *kernel.Engine, values []float32, by float32) {
+// scale multiplies values in place.
+func scale(e *kernel.Engine, values []float32, by float32) {
 	e.Run(kernel.Scale, 1, len(values), kernel.Row(values), kernel.Row(values), kernel.Row([]float32{by}))
 }
 
-// Dropout is off with a rate of zero.
-type Dropout struct {
-	Rate   float32
-	Random *rand.PCG
-}
+// A branch is what joins the residual stream, through a linear layer.
+type branch struct{ x, sum []float32 }
 
-// Mask returns the factors of n rows, for which it may use the buffer.
-func (d Dropout) Mask(buffer *[]float32, n, width int) kernel.Rows {
-	if d.Rate == 0 {
-		return kernel.Ones()
-	}
-	var factors [256]float32
-	dropped := int(d.Rate * 256)
-	for i := dropped; i < len(factors); i++ {
-		factors[i] = 256 / float32(256-dropped)
-	}
-	var bits uint64
-	mask := kernel.Resize(buffer, n*width)
-	for i := range mask {
-		if i%8 == 0 {
-			bits = d.Random.Uint64()
-		}
-		mask[i], bits = factors[byte(bits)], bits>>8
-	}
-	return rows(mask, width)
-}
-
-// A branch is what joins the residual stream, through a linear layer and dropout.
-type branch struct {
-	x, sum, factors []float32
-	mask            kernel.Rows
-}
-
-func (b *branch) forward(e *kernel.Engine, l Linear, stream []float32, dropout Dropout) []float32 {
-	n, sum := len(stream)/l.Out, rows(l.Forward(e, &b.sum, b.x), l.Out)
-	b.mask = dropout.Mask(&b.factors, n, l.Out)
-	e.Run(kernel.MultiplyAdd, n, l.Out, sum, sum, b.mask, rows(stream, l.Out))
+func (b *branch) forward(e *kernel.Engine, l Linear, stream []float32) []float32 {
+	sum := rows(l.Forward(e, &b.sum, b.x), l.Out)
+	e.Run(kernel.MultiplyAdd, len(stream)/l.Out, l.Out, sum, sum, kernel.Ones(), rows(stream, l.Out))
 	return b.sum
 }
 
-// backward returns the gradient of b.x. It uses up b.sum, which the layers above have done with.
+// backward returns the gradient of b.x.
 func (b *branch) backward(e *kernel.Engine, l Linear, dx *[]float32, dStream []float32) []float32 {
-	e.Run(kernel.MultiplyAdd, len(dStream)/l.Out, l.Out, rows(b.sum, l.Out), rows(dStream, l.Out), b.mask, kernel.Zeros())
-	l.Backward(e, kernel.Resize(dx, len(b.x)), b.sum, b.x)
+	l.Backward(e, kernel.Resize(dx, len(b.x)), dStream, b.x)
 	return *dx
 }
 
@@ -128,14 +95,14 @@ type block struct {
 	attended, fed    branch
 }
 
-func (b *block) forward(e *kernel.Engine, x []float32, dropout Dropout, attend func(y, qkv []float32)) []float32 {
+func (b *block) forward(e *kernel.Engine, x []float32, attend func(y, qkv []float32)) []float32 {
 	attend(kernel.Resize(&b.attended.x, len(x)), b.toQKV.Forward(e, &b.qkv, b.norm1.forward(e, &b.normed1, x)))
-	x = b.attended.forward(e, b.join, x, dropout)
+	x = b.attended.forward(e, b.join, x)
 	b.up.Forward(e, &b.hidden, b.norm2.forward(e, &b.normed2, x))
 	wide := b.up.Out
 	e.Run(kernel.TanhGELU.Forward(), len(b.hidden)/wide, wide, rows(kernel.Resize(&b.fed.x, len(b.hidden)), wide), rows(b.hidden, wide),
 		kernel.Ones(), kernel.Zeros(), kernel.Zeros())
-	return b.fed.forward(e, b.down, x, dropout)
+	return b.fed.forward(e, b.down, x)
 }
 
 // scratch holds gradients on their way through a block.

@@ -27,7 +27,7 @@ type target struct {
 // Losses returns each text's negative log-likelihood.
 func (d *Decoder) Losses(texts []Text) []float64 {
 	return d.inPasses(texts, func(part []Text) []float64 {
-		_, targets := d.forward(part, Dropout{})
+		_, targets := d.forward(part)
 		return d.predict(part, targets, false)
 	})
 }
@@ -44,12 +44,12 @@ func (d *Decoder) inPasses(texts []Text, pass func([]Text) []float64) (losses []
 }
 
 // Learn is Losses, and adds the gradient of their weighted sum to the decoder's.
-func (d *Decoder) Learn(texts []Text, dropout Dropout) []float64 {
-	return d.inPasses(texts, func(part []Text) []float64 { return d.learn(part, dropout) })
+func (d *Decoder) Learn(texts []Text) []float64 {
+	return d.inPasses(texts, d.learn)
 }
 
-func (d *Decoder) learn(texts []Text, dropout Dropout) []float64 {
-	lengths, targets := d.forward(texts, dropout)
+func (d *Decoder) learn(texts []Text) []float64 {
+	lengths, targets := d.forward(texts)
 	losses := d.predict(texts, targets, true)
 	dTop := kernel.Resize(&d.scratch.narrow, len(d.top))
 	clear(dTop)
@@ -80,7 +80,7 @@ func (d *Decoder) inputs(text Text) []int32 {
 }
 
 // forward lays the texts back to back, with no padding, and leaves a row in d.normed for each target.
-func (d *Decoder) forward(texts []Text, dropout Dropout) (lengths []int, targets []target) {
+func (d *Decoder) forward(texts []Text) (lengths []int, targets []target) {
 	d.x, d.top = d.x[:0], d.top[:0]
 	for i, text := range texts {
 		d.feed(0, text.Prefix, d.inputs(text)...)
@@ -91,7 +91,7 @@ func (d *Decoder) forward(texts []Text, dropout Dropout) (lengths []int, targets
 	}
 	x := d.x
 	for i := range d.blocks {
-		x = d.blocks[i].forward(d.engine, x, dropout, func(y, qkv []float32) { d.causal.Forward(y, qkv, lengths) })
+		x = d.blocks[i].forward(d.engine, x, func(y, qkv []float32) { d.causal.Forward(y, qkv, lengths) })
 	}
 	for _, t := range targets {
 		d.top = append(d.top, d.row(x, t.row)...)

@@ -21,7 +21,6 @@ type Search struct {
 	// With Guidance, the logits move that many times their distance away from those that follow the prefix Blank.
 	Guidance float32
 	Blank    []float32
-	EndBias float32
 }
 
 // A cache holds a sequence's keys and values, by layer and head.
@@ -40,7 +39,7 @@ type draft struct {
 func (d *Decoder) step(caches []cache) []float32 {
 	x, each, width := d.x, len(d.x)/d.Width/len(caches), d.Width/d.Heads
 	for layer := range d.blocks {
-		x = d.blocks[layer].forward(d.engine, x, Dropout{}, func(y, qkv []float32) {
+		x = d.blocks[layer].forward(d.engine, x, func(y, qkv []float32) {
 			d.each(len(caches)*d.Heads, func(task int) {
 				sequence, head := task/d.Heads, task%d.Heads
 				for row := sequence * each; row < (sequence+1)*each; row++ {
@@ -118,21 +117,20 @@ func (d *Decoder) advance(live []*draft, prefixes [][]float32, s Search) (logits
 		if s.Guidance != 0 {
 			guide(own, blank, s.Guidance)
 		}
-		own[d.end()] += s.EndBias
 		logits = append(logits, own)
 	}
 	return logits
 }
 
-// Plausible is how far a token's logit may lie below the best for guidance to choose it.
+// plausible is how far a token's logit may lie below the best for guidance to choose it.
 // With no such bound, guidance joins pieces that make no word.
-var Plausible float32 = 2.3
+const plausible = 2.3
 
 // ruledOut is the logit of a token that is never chosen.
 const ruledOut = -1e30
 
 func guide(own, blank []float32, guidance float32) {
-	least := slices.Max(own) - Plausible
+	least := slices.Max(own) - plausible
 	for i, logit := range own {
 		if own[i] = ruledOut; logit >= least {
 			own[i] = logit + guidance*(logit-blank[i])
