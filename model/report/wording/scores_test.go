@@ -98,17 +98,13 @@ func TestSitesAddUpToThePooledScores(t *testing.T) {
 	drafts, references := madeUpCases(rand.New(rand.NewPCG(1, 1)), 90, 0.5)
 	var sum Tally
 	for from := 0; from < len(drafts); from += 30 {
-		site := must(DefaultTerms().Tally(drafts[from:from+30], references[from:from+30], 1))
-		sum.Add(must(FromLanes(site[:])))
+		sum.Add(must(DefaultTerms().Tally(drafts[from:from+30], references[from:from+30], 1)))
 	}
 	got, want := sum.Comparison(), must(DefaultTerms().Tally(drafts, references, 1)).Comparison()
 	// Each site shuffles only its own drafts.
 	got.Shuffled, got.FindingF1Gain.Shuffled = want.Shuffled, want.FindingF1Gain.Shuffled
 	if got != want {
 		t.Errorf("sites give %+v, and the pool %+v", got, want)
-	}
-	if _, err := FromLanes(sum[1:]); err == nil {
-		t.Error("too few lanes were accepted")
 	}
 }
 

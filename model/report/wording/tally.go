@@ -46,14 +46,6 @@ const Lanes = productsLane + f1Parts*(f1Parts+1)/2
 // A Tally holds only sums over cases, so the tallies of sites add up lane by lane.
 type Tally [Lanes]int64
 
-// FromLanes is the inverse of slicing a Tally.
-func FromLanes(lanes []int64) (Tally, error) {
-	if len(lanes) != Lanes {
-		return Tally{}, fmt.Errorf("a tally of reports has %d lanes, not %d: run the same version at every site", Lanes, len(lanes))
-	}
-	return Tally(lanes), nil
-}
-
 // Add adds the cases of another tally.
 func (t *Tally) Add(other Tally) {
 	for i, sum := range other {
