@@ -324,7 +324,7 @@ func avx512PoolBack(x *float32, pooled *float32, coef *float32, sums *float32, c
 
 func avx512AdamW(w *float32, grad *float32, m *float32, v *float32, n int, beta1 float32, rest1 float32, beta2 float32, rest2 float32, keep float32, rate float32, epsilon float32, tiny float32)
 
-var constants = [...]float32{1, 0, -40, 40, 1.442695, 1.2583039e+07, -0.6933594, 0.00021219444, 0.0013888889, 0.008333334, 0.041666668, 0.16666667, 0.5, 9, -0.5, 0.23164189, 0.5307027, -0.72657603, 0.7107069, -0.14224836, 0.1274148, -2, 0.3989423, 0.071354814, 1.5957692, 0.21406445}
+var constants = [...]float32{1, 0, -40, 40, 1.442695, 1.2583039e+07, -0.6933594, 0.00021219444, 0.0013888889, 0.008333334, 0.041666668, 0.16666667, 0.5, 9, -0.5, 0.23164189, 0.5307027, -0.72657603, 0.7107069, -0.14224836, 0.1274148, -2, 0.3989423, 100, 0.071354814, 1.5957692, 0.21406445}
 
 var avx2Formulas = formulaSet{8, []formulaFunc{
 	avx2_forwardIdentity,

@@ -1083,7 +1083,9 @@ column31:
 	VADDPS       Y0, Y2, Y0
 	VMULPS       Y0, Y0, Y1
 	VBROADCASTSS ·constants+92(SB), Y2
-	VBROADCASTSS ·constants+96(SB), Y3
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+96(SB), Y2
+	VBROADCASTSS ·constants+100(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD231PS  Y1, Y2, Y3
 	VMULPS       Y3, Y0, Y1
@@ -1171,7 +1173,9 @@ column33:
 	VADDPS       Y0, Y2, Y0
 	VMULPS       Y0, Y0, Y1
 	VBROADCASTSS ·constants+92(SB), Y2
-	VBROADCASTSS ·constants+96(SB), Y3
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+96(SB), Y2
+	VBROADCASTSS ·constants+100(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD231PS  Y1, Y2, Y3
 	VMULPS       Y3, Y0, Y2
@@ -1221,8 +1225,8 @@ column33:
 	VBROADCASTSS ·constants+0(SB), Y3
 	VSUBPS       Y2, Y3, Y3
 	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS ·constants+100(SB), Y4
-	VBROADCASTSS ·constants+96(SB), Y5
+	VBROADCASTSS ·constants+104(SB), Y4
+	VBROADCASTSS ·constants+100(SB), Y5
 	VMOVAPS      Y5, Y5
 	VFMADD231PS  Y1, Y4, Y5
 	VMULPS       Y5, Y3, Y1
@@ -7271,7 +7275,9 @@ column352:
 	VADDPS       Z0, Z2, Z0
 	VMULPS       Z0, Z0, Z1
 	VBROADCASTSS ·constants+92(SB), Z2
-	VBROADCASTSS ·constants+96(SB), Z3
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+96(SB), Z2
+	VBROADCASTSS ·constants+100(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD231PS  Z1, Z2, Z3
 	VMULPS       Z3, Z0, Z1
@@ -7359,7 +7365,9 @@ column354:
 	VADDPS       Z0, Z2, Z0
 	VMULPS       Z0, Z0, Z1
 	VBROADCASTSS ·constants+92(SB), Z2
-	VBROADCASTSS ·constants+96(SB), Z3
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+96(SB), Z2
+	VBROADCASTSS ·constants+100(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD231PS  Z1, Z2, Z3
 	VMULPS       Z3, Z0, Z2
@@ -7409,8 +7417,8 @@ column354:
 	VBROADCASTSS ·constants+0(SB), Z3
 	VSUBPS       Z2, Z3, Z3
 	VMULPS       Z3, Z2, Z3
-	VBROADCASTSS ·constants+100(SB), Z4
-	VBROADCASTSS ·constants+96(SB), Z5
+	VBROADCASTSS ·constants+104(SB), Z4
+	VBROADCASTSS ·constants+100(SB), Z5
 	VMOVAPS      Z5, Z5
 	VFMADD231PS  Z1, Z4, Z5
 	VMULPS       Z5, Z3, Z1

@@ -47,7 +47,8 @@ func normalCDF(z *term) (value, slope *term) {
 // tanhCDF is (1 + tanh u)/2, which is the sigmoid of 2u, with u = √(2/π)·(z + 0.044715·z³).
 func tanhCDF(z *term) (value, slope *term) {
 	const cubic = 0.044715
-	scale, square := 2*math.Sqrt(2/math.Pi), z.times(z)
+	// The gate is flat beyond ±10. The sigmoid's slope never quite reaches 0, and an unbounded z² would magnify it.
+	scale, square := 2*math.Sqrt(2/math.Pi), z.times(z).atMost(100.)
 	value, slope = sigmoid(z.times(square.timesPlus(scale*cubic, scale)))
 	return value, slope.times(square.timesPlus(3*scale*cubic, scale))
 }
