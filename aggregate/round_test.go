@@ -210,11 +210,11 @@ func TestScoreLanesDoNotWrap(t *testing.T) {
 	}
 }
 
-func (w *world) wantVoid(height uint64, why string) {
+func (w *world) wantFirstRoundVoid(why string) {
 	w.t.Helper()
-	w.runUntil(atHeight(height + 1))
-	if step := w.steps[height]; !strings.Contains(step.Void, why) || step.After.State != step.Before.State || step.After.Round != step.Before.Round {
-		w.t.Fatalf("height %d: void is %q, want %q, and no change of state", height, step.Void, why)
+	w.runUntil(atHeight(2))
+	if step := w.steps[1]; !strings.Contains(step.Void, why) || step.After.State != step.Before.State || step.After.Round != step.Before.Round {
+		w.t.Fatalf("void is %q, want %q, and no change of state", step.Void, why)
 	}
 	for _, s := range w.sites {
 		if s.disk.residual != nil {
@@ -227,7 +227,7 @@ func TestBadDealerVoidsTheRoundAndIsNamed(t *testing.T) {
 	w := newWorld(t, 7, 1)
 	w.use(badDealer{w.config.scheme, w.sites[2].member.Signing})
 	w.delay = 5 // so that sites finish on different quorums of reveals
-	w.wantVoid(1, "the offer of site-2")
+	w.wantFirstRoundVoid("the offer of site-2")
 }
 
 // badDealer deals one site's secrets on a polynomial of too high a degree.
@@ -252,7 +252,7 @@ func TestCheckLaneCatchesPadsThatDoNotCancel(t *testing.T) {
 		t.Fatal(err)
 	}
 	w.sites[1].machine.offered.secret = other
-	w.wantVoid(1, "did not cancel")
+	w.wantFirstRoundVoid("did not cancel")
 	w.runUntil(done)
 }
 
@@ -288,7 +288,7 @@ func TestRosterUnderMinSitesRevealsNothing(t *testing.T) {
 	w := newWorld(t, 5, 1)
 	w.config.MinSites = 4
 	w.sites[0].slowness, w.sites[1].slowness = 2*roundTimeout, 2*roundTimeout
-	w.wantVoid(1, "too few sites")
+	w.wantFirstRoundVoid("too few sites")
 	if len(stored[contribution](w.sites[0], 1)) != 3 {
 		t.Fatal("three sites should have contributed")
 	}

@@ -140,7 +140,7 @@ func TestWithheldPieceVoidsTheRoundAndRevealsNothing(t *testing.T) {
 	if got := w.sites[0].machine.Standing(w.sites[0].clock()); got.Phase != "summing" || !slices.Contains(got.Awaited, "site-1") {
 		t.Errorf("the phase is %q, awaiting %v", got.Phase, got.Awaited)
 	}
-	w.wantVoid(1, "not summed in time")
+	w.wantFirstRoundVoid("not summed in time")
 	for _, given := range stored[bareShares](w.sites[0], 1) {
 		if len(given.Shares) > 0 {
 			t.Fatal("a share was revealed")
