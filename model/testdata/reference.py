@@ -168,7 +168,7 @@ def published(folder: Path) -> None:
             if path.stem.startswith("vit"):
                 from transformers import ViTConfig, ViTForImageClassification  # type: ignore[import-not-found]
 
-                vit = ViTForImageClassification.from_pretrained(None, config=ViTConfig(num_labels=1000), state_dict=load_file(path))
+                vit = ViTForImageClassification.from_pretrained(None, config=ViTConfig.from_dict({"num_labels": 1000}), state_dict=load_file(path))
                 logits = vit.eval()((images - 0.5) / 0.5).logits
             else:
                 model: Any = timm.create_model(path.stem, checkpoint_path=path).eval()

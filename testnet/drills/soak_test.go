@@ -3,7 +3,9 @@
 package drills
 
 import (
+	"archive/zip"
 	"encoding/json"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -14,6 +16,8 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+
+	"consilium/node/admin"
 )
 
 // gauge asks a running site for one of its Prometheus metrics.
@@ -45,29 +49,40 @@ func TestAThousandRounds(t *testing.T) {
 	sites := onLoopback(t, 3)
 	found(t, sites, endless, "model.name=cnn_small", "trust.on_accuracy=warn")
 	start(sites...)
-	watched, figures := sites[0], map[string][]float64{}
-	for round := 50; round <= 1000; round += 50 {
-		awaitRound(t, round, watched)
-		for name, value := range map[string]float64{
-			"goroutines": watched.gauge("go_goroutines"), "MB of heap at the next collection": watched.gauge("go_memstats_next_gc_bytes") / 1e6,
-			"MB on disk": watched.megabytesOnDisk(),
-		} {
-			figures[name] = append(figures[name], value)
+	watched, lows := sites[0], map[string][]float64{}
+	// All three rise and fall with each collection, so each stretch of rounds gives its lows.
+	for round := 200; round <= 1000; round += 200 {
+		seen := map[string][]float64{}
+		await(t, fmt.Sprint("round ", round), sites[:1], func(status admin.Status) bool {
+			if status.Round > 0 {
+				for name, value := range map[string]float64{
+					"goroutines": watched.gauge("go_goroutines"), "MB of heap at the next collection": watched.gauge("go_memstats_next_gc_bytes") / 1e6,
+					"MB on disk": watched.megabytesOnDisk(),
+				} {
+					seen[name] = append(seen[name], value)
+				}
+			}
+			return status.Round >= round
+		})
+		for name, values := range seen {
+			lows[name] = append(lows[name], slices.Min(values))
 		}
 	}
-	// All three rise and fall with each collection, so the lows are compared.
-	for name, values := range figures {
-		early, late := slices.Min(values[2:8]), slices.Min(values[14:])
-		if t.Logf("%s: %.0f", name, values); late > 1.25*early+10 {
-			t.Errorf("%s rose from %.0f to %.0f", name, early, late)
+	for name, values := range lows {
+		early, late := values[1], values[len(values)-1]
+		if t.Logf("%s: %.1f", name, values); late > 1.25*early+5 {
+			t.Errorf("%s rose from %.1f to %.1f", name, early, late)
 		}
 	}
 	agreed(t, sites...)
-	t.Logf("%.1f MB as a backup", float64(must(os.Stat(watched.backUp())).Size())/1e6)
+	t.Logf("the store's keys and values take %.1f MB", watched.megabytesKept())
 }
 
-func (s *site) backUp() string {
+// megabytesKept measures the store without Badger's garbage, by way of a backup.
+func (s *site) megabytesKept() float64 {
 	path := filepath.Join(s.t.TempDir(), "backup.zip")
 	s.do("backup", "--out", path)
-	return path
+	backup := must(zip.OpenReader(path))
+	defer func() { check(s.t, backup.Close()) }()
+	return float64(must(fs.Stat(backup, "store.cbor")).Size()) / 1e6
 }

@@ -67,7 +67,8 @@ class Site:
         rate = settings["lr"] * (1 + math.cos(math.pi * (round_number - 1) / self.charter["rounds"])) / 2
         parameters = list(self.model.parameters())
         decaying, others = [p for p in parameters if p.dim() > 1], [p for p in parameters if p.dim() == 1]
-        optimiser = torch.optim.AdamW([{"params": decaying}, {"params": others, "weight_decay": 0}], rate, weight_decay=settings["weight_decay"], fused=True)
+        groups: list[dict[str, Any]] = [{"params": decaying}, {"params": others, "weight_decay": 0}]
+        optimiser = torch.optim.AdamW(groups, rate, weight_decay=settings["weight_decay"], fused=True)
         for parameter in parameters:
             # The fused step needs moments in their parameter's layout, which zeros_like keeps.
             optimiser.state[parameter] = {"step": torch.zeros(()), "exp_avg": torch.zeros_like(parameter), "exp_avg_sq": torch.zeros_like(parameter)}

@@ -24,7 +24,7 @@ def generate(first: int, count: int) -> TensorDataset:
     volumes, masks = [], []
     for i in site.part(count):
         random = np.random.RandomState(first + i)
-        volume, mask = create_test_image_3d(SIDE, SIDE, SIDE, num_objs=3, rad_min=3, rad_max=7, num_seg_classes=1, random_state=random)
+        volume, mask = create_test_image_3d(SIDE, SIDE, SIDE, num_objs=3, rad_min=3, rad_max=7, num_seg_classes=1, random_state=random)[:2]
         volumes.append(volume + random.normal(0, NOISE, volume.shape))
         masks.append(mask)
     return TensorDataset(*(torch.from_numpy(np.stack(arrays)).float()[:, None] for arrays in (volumes, masks)))
