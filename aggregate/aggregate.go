@@ -85,6 +85,8 @@ type Work struct {
 	Height uint64
 	Attested
 	Weights []float32 // read-only
+	// Closes is when the others stop waiting for this site, by its own clock.
+	Closes time.Time
 	// Repeat says that a sum over this state may have been read before. Were the
 	// sites to train just as they did then, two rosters would differ by one site's update.
 	Repeat bool

@@ -79,7 +79,10 @@ func (m *Machine) startWork(now time.Time) error {
 		return m.Abstain(now, m.head.Height, Restarted)
 	}
 	rolledBack := slices.ContainsFunc(m.head.Motions, func(motion Motion) bool { return motion.Kind == Rollback })
-	m.effects.Work = &Work{Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Repeat: rolledBack || m.head.Undone || m.head.Voids > 0, Paired: m.config.paired()}
+	m.effects.Work = &Work{
+		Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Closes: m.entered.Add(m.config.RoundTimeout),
+		Repeat: rolledBack || m.head.Undone || m.head.Voids > 0, Paired: m.config.paired(),
+	}
 	return nil
 }
 
