@@ -27,6 +27,8 @@ type Metrics struct {
 	// MajorityAccuracy is what always naming the set's commonest class would score.
 	MajorityAccuracy float64        `json:"majority_accuracy"`
 	Classes          []ClassMetrics `json:"classes"`
+	// Sites names those whose images a summed score covers.
+	Sites []string `json:"sites,omitempty"`
 	// Noise is the deviation of the privacy noise on each count of Confusion.
 	Noise float64 `json:"noise,omitempty"`
 	// Means are a trainer's own scores. With no classes, Count is the number of their cases.

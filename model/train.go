@@ -44,6 +44,7 @@ func (s Training) loss() nn.Loss { return nn.Loss{Focal: s.Focal, Smoothing: s.S
 type Trainer struct {
 	// Cuts is how often the plateau schedule has halved the learning rate.
 	Cuts int
+	Pace Pace
 
 	model     *Model
 	private   *privateTraining
@@ -63,6 +64,16 @@ func NewTrainer(m *Model, set *data.Set, t Training) *Trainer {
 	return &Trainer{
 		model: m, set: set, settings: t, optimiser: nn.NewOptimiser(nn.Rule(max(0, slices.Index(Optimisers, t.Optimiser))), m.params),
 		random: rand.NewPCG(t.Seed, 0), original: make([]float32, m.imageLen()),
+	}
+}
+
+// Inherit goes on from the trainer of the same network under earlier settings or images, which is then of no more use.
+func (t *Trainer) Inherit(old *Trainer) {
+	if t.round = old.round; t.settings.Optimiser == old.settings.Optimiser {
+		t.optimiser = old.optimiser
+	}
+	if t.settings.Strategy.Inherit(&old.settings.Strategy); t.set == old.set {
+		t.Pace = old.Pace
 	}
 }
 
@@ -86,7 +97,7 @@ func (s Training) Rate(round, cuts int) float64 {
 
 // Round trains the model in place, for round 1 to Rounds, and returns the mean loss. The optimiser's
 // moments carry over from earlier calls. Shuffling, dropout and augmentation depend on the seed and
-// the round alone. Under privacy they are secret, and the loss is given as zero.
+// the round alone, until Pace cuts a round short. Under privacy they are secret, and the loss is given as zero.
 // progress, if not nil, is told after each batch what share is done.
 func (t *Trainer) Round(ctx context.Context, round int, progress func(done float64)) (meanLoss float64, err error) {
 	if err := t.check(round); err != nil {
@@ -105,7 +116,7 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 		return 0, err
 	}
 	t.settings.Strategy.Begin(t.model.state, rate, steps)
-	for i := range steps {
+	for i := range t.Pace.Steps(steps, t.set.Len(), t.settings.Privacy != nil) {
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
@@ -121,7 +132,7 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	if name, found := t.model.notFinite(); found {
 		return 0, t.diverged("a value of " + name)
 	}
-	return meanLoss, nil
+	return meanLoss / t.Pace.Done(), nil
 }
 
 // plainSteps goes through the set in a new order for each epoch.
@@ -139,7 +150,7 @@ func (t *Trainer) plainSteps(round int, rate float64, meanLoss *float64) (steps 
 		if b == 0 {
 			rand.New(t.random).Shuffle(n, func(i, j int) { t.order[i], t.order[j] = t.order[j], t.order[i] })
 		}
-		batch := t.order[b*n/batches : (b+1)*n/batches]
+		batch := t.Pace.Batch(t.order, b, batches)
 		loss, err := t.step(batch, rate)
 		if err == nil && (math.IsNaN(loss) || math.IsInf(loss, 0)) {
 			err = t.diverged("the loss")

@@ -104,7 +104,7 @@ func (h *home) checkImages(ctx context.Context) []Check {
 	if h.settings.Data == "" {
 		return []Check{finding("data", "none; this site only relays and votes", nil)}
 	}
-	images, err := h.readImages(ctx, h.founding.Spec())
+	images, err := h.trainingImages(ctx)
 	if err != nil {
 		return []Check{finding("data", "", err)}
 	}

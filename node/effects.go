@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -113,18 +114,17 @@ func pins(motions []aggregate.Pending, states ...[32]byte) [][32]byte {
 }
 
 func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
+	if l.work.busy() && s.Motion == nil {
+		l.abstains = fmt.Sprintf("Round %d closed before %s had an answer. 'consilium doctor' times its work against exchange.round_timeout.", s.Before.Round+1, l.self.Name)
+		l.note("%s", l.abstains)
+	}
 	l.work.stop()
 	l.errands.stepped = time.Now()
 	if s.Drift != nil {
 		l.learner.correct(s.Drift)
 	}
 	if s.Motion != nil {
-		l.missed = s.Motion
-		for _, p := range l.view.Load().Motions {
-			if p.Motion == *s.Motion && slices.Contains(p.Signers, l.self.Name) {
-				l.missed = nil
-			}
-		}
+		l.settleSignatures(*s.Motion)
 		if err := l.resume(); err != nil {
 			return err
 		}
@@ -140,8 +140,10 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	for _, name := range slices.Sorted(maps.Keys(s.Abstained)) {
 		step.Abstained = append(step.Abstained, name+" abstained: "+s.Abstained[name].String())
 	}
-	if _, satOut := s.Abstained[l.self.Name]; !satOut {
+	if reason, satOut := s.Abstained[l.self.Name]; !satOut {
 		l.problem = ""
+	} else if l.abstains == "" && reason != aggregate.Restarted { // the machine found fault with the result
+		l.abstains = fmt.Sprintf("%s abstains from round %d: %v.", l.self.Name, s.Before.Round+1, reason)
 	}
 	if s.Void != "" { // only this site knows the cause of its own failure, so that stays
 		l.problem = strings.TrimSpace(strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + ". " + l.problem)

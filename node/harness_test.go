@@ -66,22 +66,22 @@ func (s *testSite) correct([]float32) {}
 
 func (s *testSite) reseed() { s.reseeds.Add(1) }
 
-func (s *testSite) train(ctx context.Context, work aggregate.Work, _ func(float64)) ([]float32, float64, error) {
+func (s *testSite) train(ctx context.Context, work aggregate.Work, _ time.Time, _ func(float64)) (localModel, error) {
 	weights, round := work.Weights, work.Round+1
 	s.trainings.Add(1)
 	for end := time.Now().Add(s.delay); time.Now().Before(end) || s.limit.Load() != 0 && int64(round) > s.limit.Load(); time.Sleep(10 * time.Millisecond) {
 		if ctx.Err() != nil {
-			return nil, 0, ctx.Err()
+			return localModel{}, ctx.Err()
 		}
 	}
 	if s.broken {
-		return weights, math.NaN(), nil
+		return localModel{weights: weights, loss: new(math.NaN())}, nil
 	}
 	trained := slices.Clone(weights)
 	for i := range trained {
 		trained[i] += 1e-3 * float32((i+round+s.images)%5)
 	}
-	return trained, 1 / float64(round), nil
+	return localModel{weights: trained, loss: new(1 / float64(round))}, nil
 }
 
 // score gets one image wrong and the rest right.

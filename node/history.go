@@ -174,7 +174,7 @@ func (s *site) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
 }
 
 // Export writes the model of a round: "best", "last" or a number.
-func (s *site) Export(ctx context.Context, which string, w io.Writer) error {
+func (s *site) Export(ctx context.Context, which string, _ bool, w io.Writer) error {
 	h, err := s.history(ctx)
 	if err != nil {
 		return err

@@ -133,7 +133,7 @@ func (s *site) reread(ctx context.Context) (*data.Source, error) {
 		return nil, err
 	}
 	h.founding = s.founding
-	return h.readImages(ctx, s.founding.Spec())
+	return h.trainingImages(ctx)
 }
 
 // Reload fills the cache, so that the node's next start is quick.
@@ -186,6 +186,7 @@ func (l *loop) takeReloaded() (err error) {
 	l.images, l.reloaded = l.reloaded, nil
 	if err = l.makeLearner(l.view.Load().Head, l.rules); err == nil {
 		l.machine.SetWeight(l.weight)
+		l.abstains = ""
 		l.note("Took in the images again: %d to train on, where there were %d.", l.images.Train.Len(), old.Train.Len())
 	}
 	return errors.Join(err, old.Close())

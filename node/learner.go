@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"consilium/aggregate"
 	"consilium/model"
@@ -21,10 +22,24 @@ type learner interface {
 	trainCount() int
 	// reseed makes the training to come differ from all before, by a secret.
 	reseed()
-	train(ctx context.Context, work aggregate.Work, progress func(done float64)) (trained []float32, loss float64, err error)
+	// train returns with what it has by the deadline.
+	train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(done float64)) (localModel, error)
 	// correct takes SCAFFOLD's drift of the last round.
 	correct(drift []float32)
 	score(ctx context.Context, weights []float32, of occasion) (evaluation, error)
+}
+
+// A localModel is the shared one after a site's training.
+type localModel struct {
+	weights []float32
+	loss    *float64 // a trainer that was cut short may give none
+	cut     bool     // by the deadline
+}
+
+// An heir is a learner with more than the weights to carry from round to round, such as an optimiser's moments.
+type heir interface {
+	// inherit takes that from the learner which it replaces.
+	inherit(old learner)
 }
 
 // An occasion is why a model is scored.
@@ -81,16 +96,22 @@ func secretSeed() uint64 {
 
 func (b *builtIn) correct(drift []float32) { b.trainer.Correct(drift) }
 
-func (b *builtIn) train(ctx context.Context, work aggregate.Work, progress func(float64)) ([]float32, float64, error) {
+func (b *builtIn) inherit(old learner) {
+	if old, ok := old.(*builtIn); ok {
+		b.trainer.Inherit(old.trainer)
+	}
+}
+
+func (b *builtIn) train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (localModel, error) {
 	if b.tooLarge != nil {
-		return nil, 0, b.tooLarge
+		return localModel{}, b.tooLarge
 	}
 	if err := b.model.SetState(work.Weights); err != nil {
-		return nil, 0, err
+		return localModel{}, err
 	}
-	b.trainer.Cuts = work.Cuts
+	b.trainer.Cuts, b.trainer.Pace.Deadline = work.Cuts, deadline
 	loss, err := b.trainer.Round(ctx, work.Round+1, progress)
-	return b.model.State(), loss, err
+	return localModel{b.model.State(), &loss, b.trainer.Pace.Done() < 1}, err
 }
 
 func (b *builtIn) score(ctx context.Context, weights []float32, of occasion) (e evaluation, err error) {

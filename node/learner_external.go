@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"consilium/aggregate"
 	"consilium/model/external"
@@ -33,15 +34,17 @@ func (o *outside) reseed() { o.secret = secretSeed() }
 // correct has nothing to do, since a charter refuses SCAFFOLD for a trainer.
 func (o *outside) correct([]float32) {}
 
-func (o *outside) train(ctx context.Context, work aggregate.Work, progress func(float64)) ([]float32, float64, error) {
+func (o *outside) train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (localModel, error) {
 	if o.trainer == nil {
-		return nil, 0, errNoTrainer
+		return localModel{}, errNoTrainer
 	}
 	round := o.rules.TrainersRound(o.site, work.Round+1, work.Cuts)
 	// A trainer that hangs is then named while the others still wait for it.
 	round.Limit = o.rules.Exchange.RoundTimeout.Value / 2
 	round.Seed ^= uint32(o.secret)
-	return o.trainer.Train(ctx, work.Weights, round, progress)
+	round.Deadline = deadline
+	weights, outcome, err := o.trainer.Train(ctx, work.Weights, round, progress)
+	return localModel{weights, outcome.Loss, outcome.Cut}, err
 }
 
 func (o *outside) score(ctx context.Context, weights []float32, of occasion) (e evaluation, err error) {

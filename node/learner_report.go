@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"image"
+	"time"
 
 	"consilium/aggregate"
 	"consilium/model/data"
@@ -39,19 +40,25 @@ func (w *writer) reseed() { w.trainer.Reseed(secretSeed()) }
 
 func (w *writer) correct(drift []float32) { w.trainer.Correct(drift) }
 
-func (w *writer) train(ctx context.Context, work aggregate.Work, progress func(float64)) ([]float32, float64, error) {
+func (w *writer) inherit(old learner) {
+	if old, ok := old.(*writer); ok {
+		w.trainer.Inherit(old.trainer)
+	}
+}
+
+func (w *writer) train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (localModel, error) {
 	if err := w.model.SetState(work.Weights); err != nil {
-		return nil, 0, err
+		return localModel{}, err
 	}
 	if w.stale {
 		if err := w.model.Prune(ctx, w.data.All); err != nil {
-			return nil, 0, err
+			return localModel{}, err
 		}
 		w.stale = false
 	}
-	w.trainer.Cuts = work.Cuts
+	w.trainer.Cuts, w.trainer.Pace.Deadline = work.Cuts, deadline
 	loss, err := w.trainer.Round(ctx, work.Round+1, progress)
-	return w.model.State(), loss, err
+	return localModel{w.model.State(), &loss, w.trainer.Pace.Done() < 1}, err
 }
 
 func (w *writer) score(ctx context.Context, weights []float32, of occasion) (e evaluation, err error) {

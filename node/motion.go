@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/pelletier/go-toml/v2"
@@ -101,7 +102,7 @@ func (s *site) Sign(context.Context, admin.Request) (admin.Motion, error) {
 	return admin.Motion{}, errors.New("the node is not running, so a signature could reach no one; start it with 'consilium run', and type this again")
 }
 
-// Sign checks a motion and adds this site's signature.
+// Sign checks a motion and adds this site's signature. If that makes a quorum, it waits a moment to tell the outcome.
 func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Motion, err error) {
 	v := n.view.Load()
 	if v == nil {
@@ -113,13 +114,15 @@ func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Mo
 			return signed, err
 		}
 	}
+	var motion aggregate.Motion
+	var passed int
 	done := make(chan struct{})
 	select {
 	case <-ctx.Done():
 		return signed, ctx.Err()
 	case n.calls <- func() (fatal error) {
 		defer close(done)
-		var motion aggregate.Motion
+		passed = len(n.view.Load().Head.Motions)
 		var newcomer []charter.Member
 		if motion, newcomer, err = n.draft(request, target); err != nil {
 			return nil
@@ -133,8 +136,48 @@ func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Mo
 		return fatal
 	}:
 	}
-	<-done
-	return signed, err
+	if <-done; err != nil || signed.Passed || len(signed.Signers) < signed.Needed {
+		return signed, err
+	}
+	return n.awaitOutcome(ctx, signed, motion, passed)
+}
+
+// outcomePatience is enough for a motion to pass, unless it must wait for a round.
+const outcomePatience = 3 * time.Second
+
+// awaitOutcome follows a motion that has a quorum, and was signed when this many had passed. Another may have one too, and only one of them passes.
+func (n *Node) awaitOutcome(ctx context.Context, signed admin.Motion, motion aggregate.Motion, passed int) (admin.Motion, error) {
+	for end := time.Now().Add(outcomePatience); ctx.Err() == nil && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		motions := n.view.Load().Head.Motions
+		if len(motions) <= passed {
+			continue
+		}
+		if signed.Passed = motions[passed] == motion; !signed.Passed {
+			return signed, errors.New(n.lapse(motion, motions[passed]))
+		}
+		break
+	}
+	return signed, nil
+}
+
+func (s *site) lapse(lapsed, passed aggregate.Motion) string {
+	words := func(m aggregate.Motion) string { return s.describeMotion(aggregate.Pending{Motion: m}, 0).Motion }
+	return fmt.Sprintf("the motion '%s' has lapsed, because '%s' passed first; if it is still wanted, the admins must each type it again", words(lapsed), words(passed))
+}
+
+// settleSignatures notes what became of this site's signatures when a motion passed.
+func (l *loop) settleSignatures(passed aggregate.Motion) {
+	l.missed, l.lapsed = &passed, nil
+	for _, p := range l.view.Load().Motions {
+		switch {
+		case !slices.Contains(p.Signers, l.self.Name):
+		case p.Motion == passed:
+			l.missed = nil
+		default:
+			l.lapsed = append(l.lapsed, l.lapse(p.Motion, passed))
+			l.note("At %s, %s.", l.self.Name, l.lapse(p.Motion, passed))
+		}
+	}
 }
 
 // passedWithout spares the admin who types a command after the quorum did from
@@ -256,6 +299,7 @@ func (n *Node) sign(motion aggregate.Motion, newcomer []charter.Member, target *
 	if err == nil {
 		err = errors.Join(n.store.Commit(store.Change{Signed: encoded, Checkpoint: target}), n.contacts.note(newcomer...))
 	}
+	n.lapsed = nil
 	v := n.publish()
 	i := slices.IndexFunc(v.Motions, func(p aggregate.Pending) bool { return p.Motion == motion })
 	return n.describeMotion(v.Motions[i], len(n.rules.Members)), err

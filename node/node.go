@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,13 +35,14 @@ type Node struct {
 
 	// Owned by the loop.
 	live
-	machine  *aggregate.Machine
-	learner  learner
-	weight   uint32 // what its offers say of its size
-	images   *data.Source
-	reloaded *data.Source // waits to replace images
-	links    links
-	missed   *aggregate.Motion // the last motion, if it passed without this site's signature
+	machine   *aggregate.Machine
+	learner   learner
+	weight    uint32 // what its offers say of its size
+	images    *data.Source
+	reloaded  *data.Source // waits to replace images
+	links     links
+	rollbacks int               // that had passed when the learner was made
+	missed    *aggregate.Motion // the last motion, if it passed without this site's signature
 }
 
 // live is the part of a running node's state that it shows to others.
@@ -50,6 +52,8 @@ type live struct {
 	earlier     gossip.Traffic // of networks since closed, and the round's own drops
 	updateBytes int
 	problem     string
+	abstains    string   // why the site's latest work failed, if it did
+	lapsed      []string // the motions that it had signed when another passed
 }
 
 // view is a copy of the loop's state, which any goroutine may read.
@@ -88,7 +92,7 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 		return nil, err
 	}
 	if images == nil {
-		if n.images, err = h.readImages(ctx, h.founding.Spec()); err != nil {
+		if n.images, err = h.trainingImages(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -106,6 +110,7 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 	}
 	if err := checkMemory(n.rules, n.images); err != nil {
 		n.problem = fmt.Sprintf("This site will only relay and vote: %v.", err)
+		n.abstains = n.problem
 	}
 	n.publish()
 	return n, nil
@@ -155,6 +160,7 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if err != nil {
 		return err
 	}
+	old := n.learner
 	switch {
 	case rules.HasTrainer():
 		n.learner = &outside{trainer: n.trainer.Load(), rules: rules, site: n.self.Name}
@@ -166,6 +172,12 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if err != nil {
 		return err
 	}
+	// A new optimiser's first steps jolt the model. After a rollback, the old one's moments may be those of a ruined model.
+	rollbacks := len(slices.DeleteFunc(slices.Clone(head.Motions), func(m aggregate.Motion) bool { return m.Kind != aggregate.Rollback }))
+	if h, ok := n.learner.(heir); ok && rollbacks == n.rollbacks {
+		h.inherit(old)
+	}
+	n.rollbacks = rollbacks
 	count := n.learner.trainCount()
 	if plan != nil && count > 0 {
 		count = plan.Size

@@ -36,8 +36,12 @@ type loop struct {
 	Options
 	work       background[result]
 	errands    errands
+	rebuild    background[rebuilt]
+	retry      *aggregate.Work // waits for the rebuild
+	rebuiltAt  uint64          // the height of the last rebuild
 	leaveAt    time.Time
 	scoredRuin bool // owned by the work
+	hurried    bool // owned by the work: its last training was cut short
 
 	trainerFailures int // those logged
 }
@@ -50,6 +54,7 @@ func (n *Node) Run(ctx context.Context, options Options) error {
 	defer n.trainerLog.listen(nil)
 	defer l.work.stop()
 	defer l.errands.stop()
+	defer l.rebuild.stop()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -64,8 +69,11 @@ func (n *Node) Run(ctx context.Context, options Options) error {
 			err = call()
 		case result := <-l.work.results:
 			if l.work.stop(); ctx.Err() == nil { // work that was cut short is no reason to abstain
-				err = l.answer(result)
+				err = l.answer(ctx, result)
 			}
+		case done := <-l.rebuild.results:
+			l.rebuild.stop()
+			err = l.takeRebuilt(ctx, done)
 		case change := <-l.errands.results:
 			l.errands.stop()
 			err = l.land(change)

@@ -30,7 +30,7 @@ func (s *site) Status(ctx context.Context) (admin.Status, error) {
 		Name: s.self.Name, Federation: hex.EncodeToString(s.federation[:]), Round: h.head.Round, Rounds: rules.Rounds, Height: h.head.Height,
 		Done: h.head.Stage == aggregate.Done, Paused: h.head.Resting(), Alerts: h.alerts, Notices: s.notices(h), StateHash: hex.EncodeToString(h.head.State[:]),
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
-		ChangedSettings: []string{}, WaitingFor: []string{}, Dropped: map[string]int64{},
+		ChangedSettings: []string{}, WaitingFor: []string{}, Lapsed: []string{}, Dropped: map[string]int64{},
 	}
 	for _, motion := range h.head.Motions {
 		if motion.Kind == aggregate.Set {
@@ -81,7 +81,10 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	traffic := v.network.Traffic()
 	status.Problem, status.UpdateBytes = v.problem, v.updateBytes
 	status.BytesSent, status.BytesReceived = v.earlier.Sent+traffic.Sent, v.earlier.Received+traffic.Received
-	n.describeTrainer(&status)
+	status.Abstains, status.Lapsed = v.abstains, append(status.Lapsed, v.lapsed...)
+	if n.describeTrainer(&status); status.Done {
+		status.Abstains = ""
+	}
 	status.Dropped = addCounts(v.earlier.Dropped, traffic.Dropped)
 	return status, err
 }

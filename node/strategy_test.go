@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"consilium/aggregate"
 	"consilium/model/strategy"
@@ -26,7 +27,7 @@ type quadratic struct {
 
 func (q *quadratic) correct(drift []float32) { q.local.Learn(drift) }
 
-func (q *quadratic) train(_ context.Context, work aggregate.Work, _ func(float64)) ([]float32, float64, error) {
+func (q *quadratic) train(_ context.Context, work aggregate.Work, _ time.Time, _ func(float64)) (localModel, error) {
 	state, grad := slices.Clone(work.Weights), make([]float32, len(work.Weights))
 	q.local.Begin(state, quadraticRate, quadraticSteps)
 	for range quadraticSteps {
@@ -40,7 +41,7 @@ func (q *quadratic) train(_ context.Context, work aggregate.Work, _ func(float64
 		q.local.AfterStep(state)
 	}
 	q.local.End(state)
-	return state, 1, nil
+	return localModel{weights: state, loss: new(1.0)}, nil
 }
 
 // byThePaper follows one weight: FedAvg (McMahan 2017), FedProx (Li 2020), FedAvgM (Hsu 2019),

@@ -166,6 +166,9 @@ func (n *Node) describeTrainer(status *admin.Status) {
 		return
 	}
 	status.Trainer = new(trainer.Health())
+	if problem := status.Trainer.Problem; problem != "" { // one that never started is in no round to abstain from
+		status.Abstains = cmp.Or(status.Abstains, fmt.Sprintf("At %s, %s.", n.self.Name, problem))
+	}
 	if problem := status.Trainer.Problem; !strings.Contains(status.Problem, problem) {
 		status.Problem = strings.TrimSpace(fmt.Sprintf("%s At %s, %s.", status.Problem, n.self.Name, problem))
 	}

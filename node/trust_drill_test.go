@@ -26,7 +26,7 @@ func BenchmarkScoring(b *testing.B) {
 	l.scoring, started = 0, time.Now()
 	for range 10 {
 		must(l.score(b.Context(), l.model.State(), roundValidation))
-		if _, _, err := l.train(b.Context(), aggregate.Work{Weights: l.model.State()}, nil); err != nil {
+		if _, err := l.train(b.Context(), aggregate.Work{Weights: l.model.State()}, time.Time{}, nil); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -26,15 +26,15 @@ type spoiled struct {
 	scoring       time.Duration
 }
 
-func (s *spoiled) train(ctx context.Context, work aggregate.Work, progress func(float64)) ([]float32, float64, error) {
-	trained, loss, err := s.builtIn.train(ctx, work, progress)
+func (s *spoiled) train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (localModel, error) {
+	trained, err := s.builtIn.train(ctx, work, deadline, progress)
 	if s.round = work.Round + 1; s.round == s.ruins && !work.Undone {
 		random := rand.New(rand.NewPCG(1, 1))
-		for i := range trained {
-			trained[i] += float32(10 * random.NormFloat64())
+		for i := range trained.weights {
+			trained.weights[i] += float32(10 * random.NormFloat64())
 		}
 	}
-	return trained, loss, err
+	return trained, err
 }
 
 func (s *spoiled) score(ctx context.Context, weights []float32, of occasion) (evaluation, error) {

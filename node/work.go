@@ -49,6 +49,7 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, priv
 			return nil, nil, err
 		}
 	}
+	started := time.Now()
 	e, err := l.validate(ctx, work, of)
 	if err != nil {
 		return nil, nil, err
@@ -56,11 +57,7 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, priv
 	if work.Repeat {
 		l.learner.reseed()
 	}
-	trained, loss, err := l.learner.train(ctx, work, func(done float64) {
-		if l.Training != nil {
-			l.Training(work.Round+1, done)
-		}
-	})
+	trained, err := l.trainInTime(ctx, work, time.Since(started))
 	// A shared model too ruined to train on must still be scored, or the gate would never hear of it.
 	ruined := errors.Is(err, model.ErrNotFinite) && e.ruined(l.founding) && work.Watch.Round > 0
 	if ruined && !l.scoredRuin {
@@ -68,10 +65,30 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, priv
 		return work.Weights, []aggregate.Scores{e.lanes()}, nil
 	}
 	l.scoredRuin = ruined
-	if err == nil && !private {
-		err = e.setTraining(loss, l.learner.trainCount())
+	if err == nil && !private && trained.loss != nil {
+		err = e.setTraining(*trained.loss, l.learner.trainCount())
 	}
-	return trained, []aggregate.Scores{e.lanes()}, err
+	return trained.weights, []aggregate.Scores{e.lanes()}, err
+}
+
+// trainInTime leaves a fifth of the round to compress and send, and time for any scoring that follows.
+func (l *loop) trainInTime(ctx context.Context, work aggregate.Work, scoring time.Duration) (localModel, error) {
+	deadline := work.Closes.Add(-l.rules.Exchange.RoundTimeout.Value / 5)
+	if work.Paired {
+		deadline = deadline.Add(-scoring)
+	}
+	var reached float64
+	trained, err := l.learner.train(ctx, work, deadline, func(done float64) {
+		if reached = done; l.Training != nil {
+			l.Training(work.Round+1, done)
+		}
+	})
+	if err == nil && trained.cut && !l.hurried {
+		l.note("%s had time for %.1f%% of its training in round %d. It sends what it has, and goes on through its images in the next round. "+
+			"A longer exchange.round_timeout would let it finish.", l.self.Name, 100*reached, work.Round+1)
+	}
+	l.hurried = trained.cut
+	return trained, err
 }
 
 // validate keeps the evidence too, whose loss is no reason to sit out a round.
@@ -137,11 +154,15 @@ func (s *site) awaitWeights(ctx context.Context, hash aggregate.Hash) ([]float32
 }
 
 // answer runs in the loop. The cause of a failure stays at this site.
-func (l *loop) answer(r result) error {
-	if r.err == nil {
+func (l *loop) answer(ctx context.Context, r result) error {
+	if l.rebuildsCache(ctx, r) {
+		return nil
+	}
+	if l.abstains = ""; r.err == nil {
 		return l.machine.Contribute(time.Now(), r.work.Height, r.trained, r.scores)
 	}
 	l.problem = fmt.Sprintf("%s abstains from round %d: %v.", l.self.Name, r.work.Round+1, r.err)
+	l.abstains = l.problem
 	l.note("%s", l.problem)
 	reason := aggregate.Failed
 	if errors.Is(r.err, model.ErrNotFinite) {

@@ -94,7 +94,7 @@ func (r *finishedRun) gather(ctx context.Context, nodes []*node.Node, exported s
 		r.statuses = append(r.statuses, status)
 	}
 	var file bytes.Buffer
-	if err := nodes[0].Export(ctx, "last", &file); err != nil {
+	if err := nodes[0].Export(ctx, "last", true, &file); err != nil {
 		return err
 	}
 	r.weights = file.Bytes()

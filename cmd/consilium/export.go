@@ -30,7 +30,7 @@ func exportCommand() *cobra.Command {
 			return usageError(fmt.Errorf("there is no round %q; give --round best, last or a number", *round))
 		}
 		return download(cmd, *home, modelFile(*out), *asJSON, "", func(site admin.Site, ctx context.Context, w io.Writer) error {
-			return site.Export(ctx, *round, w)
+			return site.Export(ctx, *round, true, w)
 		})
 	}
 	return cmd

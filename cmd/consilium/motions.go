@@ -77,14 +77,18 @@ func motionCommand(kind, short string, argNames []string, draft func(r *admin.Re
 }
 
 func printSigned(w io.Writer, m admin.Motion, invitation string) {
-	if m.Passed {
+	if m.Passed && !m.SignedHere {
 		fmt.Fprintf(w, "This motion has just passed without this site's signature: %s\nNothing more is needed.\n", plain(m.Motion))
 	} else {
 		fmt.Fprintf(w, "Signed: %s\nIt has %d of the %d signatures that it needs (%s).\n", plain(m.Motion), len(m.Signers), m.Needed, plain(listOr(m.Signers, "")))
-		if len(m.Signers) < m.Needed {
+		switch {
+		case m.Passed:
+			fmt.Fprintln(w, "It has passed, and takes effect now.")
+		case len(m.Signers) < m.Needed:
 			fmt.Fprintln(w, "Ask the other admins to type the same command.")
-		} else {
-			fmt.Fprintln(w, "It takes effect between rounds; 'consilium audit' then lists it.")
+		default:
+			fmt.Fprintln(w, "It has not passed yet. It waits for the round in progress, or for a newcomer to catch up, and lapses if another motion passes first.\n"+
+				"'consilium audit' lists it once it has passed, and 'consilium status' says if it has lapsed.")
 		}
 	}
 	if invitation != "" {

@@ -118,13 +118,16 @@ func (s *segment) seal(recipe string) error {
 	return err
 }
 
+// ErrCache reports a cached image that cannot be read. Opening the data again mends it.
+var ErrCache = errors.New("the cache is damaged")
+
 // condemn removes a segment that cannot be read, so that the next Open decodes its images again.
 func (s *segment) condemn(err error) error {
-	if !errors.Is(err, os.ErrClosed) {
-		_ = os.Remove(s.file.Name()) // the message says what to do if it stays
+	if !errors.Is(err, os.ErrClosed) && os.Remove(s.file.Name()) != nil {
+		_ = os.Truncate(s.file.Name(), 0) // Windows keeps an open file; the message says what to do if it stays
 	}
-	return fmt.Errorf("the decoded images in %s cannot be read (%s); delete that file if it is still there, and run 'consilium data reload' or start again",
-		s.file.Name(), cause(cmp.Or(err, errChecksum)))
+	return fmt.Errorf("%w: the decoded images in %s cannot be read (%s); delete that file if it is still there, and run 'consilium data reload' or start again",
+		ErrCache, s.file.Name(), cause(cmp.Or(err, errChecksum)))
 }
 
 func (s *segment) remove() error {

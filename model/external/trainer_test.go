@@ -75,12 +75,21 @@ func numberAfter(word string, lines []string) (number int) {
 	return number
 }
 
+func TestATrainerIsToldItsDeadline(t *testing.T) {
+	r := newRig(t)
+	r.tell("slow")
+	trained, outcome, err := r.Train(t.Context(), r.zero, Round{Limit: time.Minute, Deadline: time.Now().Add(50 * time.Millisecond)}, nil)
+	if err != nil || !outcome.Cut || outcome.Loss != nil || trained[0] != 0.5 {
+		t.Fatal(trained, outcome, err)
+	}
+}
+
 func TestATrainerTrainsAndScores(t *testing.T) {
 	r := newRig(t, "-classes")
 	var told []float64
-	trained, loss, err := r.Train(t.Context(), r.zero, Round{}, func(done float64) { told = append(told, done) })
-	if err != nil || loss != 0.5 || trained[0] != 0.5 || trained[len(trained)-1] != 1 || !slices.Equal(told, []float64{0.5}) {
-		t.Fatal(trained, loss, told, err)
+	trained, outcome, err := r.Train(t.Context(), r.zero, Round{}, func(done float64) { told = append(told, done) })
+	if err != nil || *outcome.Loss != 0.5 || trained[0] != 0.5 || trained[len(trained)-1] != 1 || !slices.Equal(told, []float64{0.5}) {
+		t.Fatal(trained, outcome, told, err)
 	}
 	scores := must(r.Score(t.Context(), trained, Scoring{Split: Validation, Probe: 1}))
 	if scores.Metrics.Confusion[1][0] != 1 || scores.Metrics.AUC != 1 || scores.Sums[0] != (Sum{25 << 30, 50}) || scores.Maps[0].Picture().Bounds().Dy() != 4 {

@@ -3,6 +3,7 @@ package external
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -102,24 +103,44 @@ type Round struct {
 	Seed   uint32  `json:"seed"`
 	// Limit, unless zero, is the longest silence that the round has time for.
 	Limit time.Duration `json:"-"`
+	// Deadline, unless zero, is when the trainer should answer with what it has.
+	Deadline time.Time `json:"-"`
 }
 
-// Train returns the weights after a round, and the mean loss. progress may be nil.
-func (t *Trainer) Train(ctx context.Context, weights []float32, round Round, progress func(done float64)) ([]float32, float64, error) {
-	var answer struct {
-		Loss *float64 `json:"loss"`
+// MarshalJSON gives the time that is left as the request is sent, since a trainer may have been slow to start.
+func (r Round) MarshalJSON() ([]byte, error) {
+	type plain Round
+	asked := struct {
+		plain
+		Seconds *float64 `json:"seconds,omitempty"`
+	}{plain: plain(r)}
+	if !r.Deadline.IsZero() {
+		asked.Seconds = new(max(0, time.Until(r.Deadline).Seconds()))
 	}
+	return json.Marshal(asked)
+}
+
+// An Outcome is what a trainer says of a round.
+type Outcome struct {
+	// Loss is the mean. Only a round that was cut short may have none.
+	Loss *float64 `json:"loss"`
+	Cut  bool     `json:"cut"`
+}
+
+// Train returns the weights after a round. progress may be nil.
+func (t *Trainer) Train(ctx context.Context, weights []float32, round Round, progress func(done float64)) ([]float32, Outcome, error) {
+	var answer Outcome
 	p, raw, err := t.work(ctx, weights, round.Limit, request{ask: "train", with: round, answer: &answer, progress: progress})
 	if err != nil {
-		return nil, 0, err
+		return nil, answer, err
 	}
 	// A new process also has a new optimiser, whose moments are finite.
 	if weights, err = t.start.Table.decode(raw); err != nil {
-		return nil, 0, p.stop(fmt.Errorf("the trainer's result is of no use: %w", err))
+		return nil, answer, p.stop(fmt.Errorf("the trainer's result is of no use: %w", err))
 	}
-	if answer.Loss == nil {
-		return nil, 0, p.stop(fmt.Errorf("the trainer's result is of no use: %w: its loss is not finite", model.ErrNotFinite))
+	if answer.Loss == nil && !answer.Cut {
+		return nil, answer, p.stop(fmt.Errorf("the trainer's result is of no use: %w: its loss is not finite", model.ErrNotFinite))
 	}
 	t.update(func() { t.delay, t.health.Problem, t.health.LastLines = firstDelay, "", []string{} })
-	return weights, *answer.Loss, nil
+	return weights, answer, nil
 }

@@ -41,6 +41,7 @@ func DefaultTraining() Training {
 type Trainer struct {
 	// Cuts is how often the plateau schedule has halved the learning rate.
 	Cuts int
+	Pace model.Pace
 
 	model        *Model
 	set          *data.Set
@@ -59,6 +60,16 @@ func NewTrainer(m *Model, set *data.Set, t Training) *Trainer {
 	return &Trainer{model: m, set: set, settings: t, optimiser: nn.NewOptimiser(rule, m.params), random: rand.NewPCG(t.Seed, 0)}
 }
 
+// Inherit is as model.Trainer's.
+func (t *Trainer) Inherit(old *Trainer) {
+	if t.round, t.baseline = old.round, old.baseline; t.settings.Optimiser == old.settings.Optimiser {
+		t.optimiser = old.optimiser
+	}
+	if t.settings.Strategy.Inherit(&old.settings.Strategy); t.set == old.set {
+		t.Pace = old.Pace
+	}
+}
+
 // Reseed replaces the seed of the rounds to come.
 func (t *Trainer) Reseed(seed uint64) { t.settings.Seed = seed }
 
@@ -75,12 +86,12 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	steps := s.Epochs * batches
 	s.Strategy.Begin(m.state, rate, steps)
 	var order []int
-	for step := range steps {
+	for step := range t.Pace.Steps(steps, n, false) {
 		b := step % batches
 		if b == 0 {
 			order = rand.New(t.random).Perm(n)
 		}
-		batch, warm := order[b*n/batches:(b+1)*n/batches], 1.0
+		batch, warm := t.Pace.Batch(order, b, batches), 1.0
 		if round == 1 { // a new decoder does not survive full steps
 			warm = min(1, float64(step+1)/float64(min(steps, warmUpSteps)))
 		}
@@ -99,7 +110,7 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	if err := m.checkFinite(); err != nil {
 		return 0, t.diverged(err)
 	}
-	return meanLoss, nil
+	return meanLoss / t.Pace.Done(), nil
 }
 
 const warmUpSteps = 50

@@ -15,11 +15,19 @@ type Local struct {
 	correction []float32
 	rate       float32
 	steps      int
+	taken      int // fewer than steps, if a deadline ends the round
 }
 
-// Begin starts a round of this many steps from the shared state.
+// Inherit takes over SCAFFOLD's correction, if that is still the strategy.
+func (l *Local) Inherit(old *Local) {
+	if l.Renewal > 0 {
+		l.correction = old.correction
+	}
+}
+
+// Begin starts a round of up to this many steps from the shared state.
 func (l *Local) Begin(state []float32, rate float64, steps int) {
-	l.rate, l.steps = float32(rate), steps
+	l.rate, l.steps, l.taken = float32(rate), steps, 0
 	if l.Mu > 0 {
 		l.shared = append(l.shared[:0], state...)
 	}
@@ -33,12 +41,15 @@ func (l *Local) BeforeStep(grad, state []float32) {
 }
 
 // AfterStep adds a step's share of SCAFFOLD's correction.
-func (l *Local) AfterStep(state []float32) { l.correct(state, l.rate/float32(l.steps)) }
+func (l *Local) AfterStep(state []float32) {
+	l.taken++
+	l.correct(state, l.rate/float32(l.steps))
+}
 
 // End takes the corrections out again. Over all sites they add up to nothing, so the mean update is the
 // paper's, and it then also tells each site the next c. No second vector travels, and a site that has
 // lost its correction misleads no other.
-func (l *Local) End(state []float32) { l.correct(state, -l.rate) }
+func (l *Local) End(state []float32) { l.correct(state, -l.rate*(float32(l.taken)/float32(l.steps))) }
 
 func (l *Local) correct(state []float32, scale float32) {
 	for i, v := range l.correction {

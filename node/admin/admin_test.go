@@ -31,7 +31,7 @@ func (f *fakeSite) Sign(_ context.Context, r Request) (Motion, error) {
 	return Motion{Motion: r.Kind, Needed: 3}, nil
 }
 
-func (*fakeSite) Export(_ context.Context, round string, w io.Writer) error {
+func (*fakeSite) Export(_ context.Context, round string, _ bool, w io.Writer) error {
 	_, err := io.WriteString(w, "the model of "+round)
 	return err
 }
@@ -154,7 +154,7 @@ func TestClientCarriesAnswersAndFailures(t *testing.T) {
 		t.Errorf("got %v and %v, and the site got %v", m, err, site.signed.Load())
 	}
 	var file strings.Builder
-	if err := c.Export(ctx, "1&round=2", &file); err != nil || file.String() != "the model of 1&round=2" {
+	if err := c.Export(ctx, "1&round=2", false, &file); err != nil || file.String() != "the model of 1&round=2" {
 		t.Errorf("got %q and %v", file.String(), err)
 	}
 	if _, err := c.Audit(ctx); err == nil || err.Error() != "a record is unsound" {

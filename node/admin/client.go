@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -128,8 +129,8 @@ func (c *client) Reload(ctx context.Context) (Images, error) {
 	return call[Images](ctx, c, http.MethodPost, "reload", nil)
 }
 
-func (c *client) Export(ctx context.Context, round string, w io.Writer) error {
-	return c.do(ctx, http.MethodGet, "model?round="+url.QueryEscape(round), nil, w)
+func (c *client) Export(ctx context.Context, round string, force bool, w io.Writer) error {
+	return c.do(ctx, http.MethodGet, "model?round="+url.QueryEscape(round)+"&force="+strconv.FormatBool(force), nil, w)
 }
 
 func (c *client) Invitation(ctx context.Context, w io.Writer) error {

@@ -107,7 +107,7 @@ func routes(site Site, d door) http.Handler {
 	dashboardRoutes(mux, site)
 	mux.Handle("GET /metrics", serveMetrics(site))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		if _, err := site.Motions(r.Context()); err != nil { // anyone may ask, so it says no more
+		if status, err := site.Status(r.Context()); err != nil || status.Abstains != "" { // anyone may ask, so it says no more
 			http.Error(w, "failing", http.StatusServiceUnavailable)
 			return
 		}
@@ -133,7 +133,9 @@ func routes(site Site, d door) http.Handler {
 	mux.Handle("GET /v1/invitation", stream(site.Invitation))
 	mux.Handle("GET /v1/backup", stream(site.Backup))
 	mux.HandleFunc("GET /v1/model", func(w http.ResponseWriter, r *http.Request) {
-		stream(func(ctx context.Context, w io.Writer) error { return site.Export(ctx, r.FormValue("round"), w) })(w, r)
+		stream(func(ctx context.Context, w io.Writer) error {
+			return site.Export(ctx, r.FormValue("round"), r.FormValue("force") == "true", w)
+		})(w, r)
 	})
 	mux.HandleFunc("POST /v1/motions", func(w http.ResponseWriter, r *http.Request) {
 		var request Request

@@ -31,8 +31,8 @@ type Site interface {
 	Sign(context.Context, Request) (Motion, error)
 	// Reload reads the site's images again. A running node trains on them from the next round.
 	Reload(context.Context) (Images, error)
-	// Export writes the model of a round: "best", "last" or a number.
-	Export(ctx context.Context, round string, w io.Writer) error
+	// Export writes the model of a round: "best", "last" or a number. It takes force for one that failed its checks.
+	Export(ctx context.Context, round string, force bool, w io.Writer) error
 	// Invitation writes what a newcomer needs to join.
 	Invitation(ctx context.Context, w io.Writer) error
 	Backup(context.Context, io.Writer) error
@@ -58,6 +58,10 @@ type Status struct {
 	Why        string   `json:"why"`
 	// Problem is why the last round was void, or why this site sat it out.
 	Problem string `json:"problem"`
+	// Abstains says why this site's latest work failed, until some succeeds or the run is done.
+	Abstains string `json:"abstains"`
+	// Lapsed says which motions this site had signed when another passed.
+	Lapsed []string `json:"lapsed"`
 	// Trainer is there while the node runs one.
 	Trainer *external.Health `json:"trainer,omitempty"`
 	// Test is the last model's metrics, summed over the sites; null until the scoring round.

@@ -68,8 +68,9 @@ func main() {
 			ID   int
 			Ask  string
 			With struct {
-				Data  string
-				Probe int
+				Data    string
+				Probe   int
+				Seconds *float64
 			}
 		}
 		if _, err := io.ReadFull(in, raw); err != nil || json.Unmarshal(raw[:lengths[0]], &request) != nil {
@@ -88,7 +89,7 @@ func main() {
 			_, _ = binary.Decode(payload, binary.LittleEndian, weights)
 			send(id, object{}, nil)
 		case "train":
-			train(id)
+			train(id, request.With.Seconds)
 		case "score":
 			score(id, request.With.Probe)
 		}
@@ -119,7 +120,7 @@ func describe(id int) {
 	send(id, body, nil)
 }
 
-func train(id int) {
+func train(id int, seconds *float64) {
 	send(id, object{"progress": 0.5}, nil)
 	for told("hang") {
 		time.Sleep(10 * time.Millisecond)
@@ -140,6 +141,10 @@ func train(id int) {
 		return
 	case told("short"):
 		send(id, object{"loss": 0}, encode(weights[1:]))
+		return
+	case told("slow") && seconds != nil:
+		time.Sleep(time.Duration(*seconds * float64(time.Second)))
+		send(id, object{"cut": true}, encode(weights))
 		return
 	case told("nan"):
 		weights[0] = float32(math.NaN())
