@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
-	"math"
 
 	"github.com/libp2p/go-libp2p/core/network"
 )
@@ -48,7 +47,7 @@ func (n *Network) serveFetch(m *member, stream network.Stream) error {
 	if n.config.Answer != nil {
 		answer = n.config.Answer(question.body)
 	}
-	if len(answer) > math.MaxInt32 {
+	if int64(len(answer)) > largestFrame {
 		return dropOversized
 	}
 	return frame{kindAnswer, answer}.writeTo(patient{stream})

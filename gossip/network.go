@@ -106,8 +106,8 @@ func (c Config) check() error {
 	switch {
 	case len(c.Key) != ed25519.PrivateKeySize:
 		return fmt.Errorf("the key has %d bytes; give an Ed25519 private key", len(c.Key))
-	case c.MaxMessage < 1 || c.MaxMessage > math.MaxInt32:
-		return fmt.Errorf("the message limit is %d bytes; choose one from 1 to %d", c.MaxMessage, math.MaxInt32)
+	case c.MaxMessage < 1 || int64(c.MaxMessage) > largestFrame:
+		return fmt.Errorf("the message limit is %d bytes; choose one from 1 to %d", c.MaxMessage, largestFrame)
 	case c.Archive == nil:
 		return errors.New("the archive is missing; give one, since repair reads from it")
 	case c.RepairEvery < 0:

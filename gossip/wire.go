@@ -14,9 +14,10 @@ import (
 const (
 	wireVersion = 1
 
-	chunkSize       = 128 << 10
-	chunkHeaderSize = 1 + 8 + 32 + 4 + 4
-	frameHeaderSize = 1 + 1 + 4
+	chunkSize             = 128 << 10
+	chunkHeaderSize       = 1 + 8 + 32 + 4 + 4
+	frameHeaderSize       = 1 + 1 + 4
+	largestFrame    int64 = math.MaxUint32 // sizes take four bytes
 
 	maxWindow       = 16       // heights in one query
 	maxListed       = 16 << 10 // entries in one listing

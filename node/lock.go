@@ -10,6 +10,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"consilium/node/admin"
+	"consilium/store"
 )
 
 // lockPatience covers another command that reads the home, or a node that starts or stops.
@@ -31,7 +32,7 @@ func lockHome(ctx context.Context, dir string) (*flock.Flock, error) {
 	lock := flock.New(filepath.Join(dir, lockFile))
 	for deadline := time.Now().Add(lockPatience); time.Now().Before(deadline); {
 		if locked, err := lock.TryLock(); err != nil {
-			return nil, fmt.Errorf("%w; run this as the user who owns %s", err, dir)
+			return nil, store.Explain(err)
 		} else if locked {
 			return lock, nil
 		}
@@ -47,13 +48,13 @@ func lockHome(ctx context.Context, dir string) (*flock.Flock, error) {
 	return nil, fmt.Errorf("another consilium process holds %s and does not answer; wait for it, or see whether it is frozen", dir)
 }
 
-// Connect reaches the node that runs on a home or, if none does, opens the home itself.
+// Connect reaches the node that runs on a home or, if none does, opens the home itself, if need be only to read.
 func Connect(ctx context.Context, dir string) (admin.Site, error) {
 	h, err := readJoinedHome(dir)
 	if err != nil {
 		return nil, err
 	}
-	s, err := openSite(ctx, h, false)
+	s, err := openSiteBy(ctx, h, false, store.Inspect)
 	if running, ok := errors.AsType[*runningError](err); ok {
 		return running.node, nil
 	}

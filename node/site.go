@@ -32,7 +32,11 @@ type site struct {
 
 // openSite makes the store if there is none. Unless the site is just joining,
 // that means its store was lost, and with it votes that it may have sent.
-func openSite(ctx context.Context, h *home, joining bool) (_ *site, err error) {
+func openSite(ctx context.Context, h *home, joining bool) (*site, error) {
+	return openSiteBy(ctx, h, joining, store.Open)
+}
+
+func openSiteBy(ctx context.Context, h *home, joining bool, openStore func(string, [32]byte) (*store.Store, error)) (_ *site, err error) {
 	s := &site{home: h, federation: h.founding.Hash()}
 	tensors, err := h.founding.Tensors()
 	if err != nil {
@@ -50,7 +54,7 @@ func openSite(ctx context.Context, h *home, joining bool) (_ *site, err error) {
 	if s.contacts, err = readContacts(h.path(contactsFile)); err != nil {
 		return nil, err
 	}
-	if s.store, err = store.Open(h.path(storeDir), s.federation, s.roundConfig(h.founding).MaxState()); err != nil {
+	if s.store, err = openStore(h.path(storeDir), s.federation); err != nil {
 		return nil, err
 	}
 	return s, s.begin(joining)

@@ -1,9 +1,12 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -97,35 +100,67 @@ func (s *Store) Commit(c Change) error {
 		return err
 	}
 	if err := s.collect(); err != nil {
-		return fmt.Errorf("collecting garbage in %s: %w", s.dir, err)
+		return fmt.Errorf("collecting garbage in %s: %w", s.dir, Explain(err))
 	}
 	return nil
 }
 
+// write returns once the transaction and the witness are on disk.
 func (s *Store) write(fill func(*writer)) error {
-	return s.db.Update(func(txn *badger.Txn) error {
-		w := &writer{txn: txn}
-		if fill(w); w.err != nil {
-			return fmt.Errorf("writing to %s: %w", s.dir, w.err)
-		}
-		s.written += w.bytes
-		_, err := room(s.dir, w.bytes+logsSpare*s.logFile)
+	if err := cmp.Or(s.refusal, s.log.failedSync()); err != nil {
 		return err
-	})
+	}
+	w := &writer{store: s, txn: s.db.NewTransaction(true)}
+	defer w.txn.Discard()
+	fill(w)
+	w.set([]byte{keyCommits}, encodeCount(s.commits+1))
+	if _, err := room(s.dir, w.logged+s.spare); cmp.Or(w.err, err) != nil {
+		for _, path := range w.blobs {
+			_ = os.Remove(path) // or else the next collection does
+		}
+		return cmp.Or(w.err, err)
+	}
+	s.commits++
+	err := cmp.Or(w.txn.Commit(), s.log.failedSync())
+	if err == nil {
+		err = s.tellWitness()
+	}
+	if err != nil {
+		return fmt.Errorf("writing to %s: %w", s.dir, Explain(err))
+	}
+	return nil
 }
 
 // writer remembers the first error of a transaction's many small writes.
 type writer struct {
-	txn   *badger.Txn
-	bytes int64
-	err   error
+	store  *Store
+	txn    *badger.Txn
+	logged int64    // bytes for Badger's logs
+	blobs  []string // their paths
+	err    error
 }
 
 func (w *writer) check(err error) { w.err = cmp.Or(w.err, err) }
 
-func (w *writer) set(key, value []byte) {
-	w.bytes += int64(len(value))
-	w.check(w.txn.Set(key, value))
+func (w *writer) set(key, value []byte) { w.setFrom(key, bytes.NewReader(value), int64(len(value))) }
+
+// setFrom takes the next size bytes of r as the value.
+func (w *writer) setFrom(key []byte, r io.Reader, size int64) {
+	if w.err != nil {
+		return
+	}
+	entry := badger.NewEntry(key, nil)
+	if size < leastBlob {
+		entry.Value = make([]byte, size)
+		_, w.err = io.ReadFull(r, entry.Value)
+	} else {
+		var path string
+		entry.Value, path, w.err = w.store.writeBlob(r, size)
+		entry.UserMeta, w.blobs = isBlob, append(w.blobs, path)
+	}
+	w.store.written += size
+	w.logged += int64(len(entry.Value))
+	w.check(w.txn.SetEntry(entry))
 }
 
 func (w *writer) setEncoded(key []byte, value any) {
@@ -158,7 +193,7 @@ func (w *writer) change(c Change) {
 }
 
 func (w *writer) checkpoints(added *Checkpoint, step *Step) {
-	held, err := checkpointHashes(w.txn)
+	held, err := w.store.checkpointHashes(w.txn)
 	w.check(err)
 	if added != nil {
 		w.set(checkpointKey(added.Hash), added.State)
@@ -179,7 +214,7 @@ func (w *writer) checkpoints(added *Checkpoint, step *Step) {
 
 // residuals swaps two slots, so that taking the pending residual copies nothing.
 func (w *writer) residuals(pending []float32, step *Step) {
-	slot, err := residualSlot(w.txn)
+	slot, err := w.store.residualSlot(w.txn)
 	w.check(err)
 	if pending != nil {
 		encoded, err := binary.Append(nil, binary.LittleEndian, pending)
@@ -210,6 +245,7 @@ func (w *writer) step(s *Step) {
 	w.set([]byte{keyHead}, slices.Concat(binary.BigEndian.AppendUint64(nil, s.Height), s.Head))
 	if s.Complete {
 		w.set([]byte{keyComplete}, []byte{1})
+		w.delete([]byte{keyLost})
 	}
 	// The offers of the cohort are among the messages of the height before.
 	old := slices.DeleteFunc(keys(w.txn, []byte{keyMessage}), func(key []byte) bool {

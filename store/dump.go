@@ -1,63 +1,142 @@
 package store
 
 import (
+	"bufio"
+	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/fxamacker/cbor/v2"
 )
 
-// largestValue is the most that a dump may hold under one key.
-const largestValue = 1 << 30
+// A dump is a sequence of CBOR arrays, each of two byte strings: a key and its value.
+// They are framed here because the CBOR library would hold a whole value in memory, twice.
+const (
+	cborPair  = 0x82
+	cborBytes = 0x40 // plus a length below 24; or plus 24 to 27, and the length in the next 1, 2, 4 or 8 bytes
 
-// Dump writes the store as it is at one instant, as a sequence of CBOR pairs of
-// key and value. It leaves out the mark of completeness, since the site may send more.
+	largestKey   = 64
+	largestValue = 1 << 32
+	// Badger keeps its log mapped, and so resident, until it is closed. Restore closes it after so many bytes.
+	mappedAtMost = 128 << 20
+)
+
+var errNoDump = errors.New("the store's dump is malformed")
+
+// isLocal marks the keys that describe this copy of the store. Since the site may send more, no dump is complete.
+func isLocal(key []byte) bool {
+	return slices.Contains([]byte{keyComplete, keyLost, keyCommits}, key[0])
+}
+
+// Dump writes the store as it is at one instant.
 func (s *Store) Dump(w io.Writer) error {
-	encoder := cbor.NewEncoder(w)
-	return s.db.View(func(txn *badger.Txn) error {
+	s.dumping.RLock()
+	defer s.dumping.RUnlock()
+	out := bufio.NewWriter(w)
+	err := s.db.View(func(txn *badger.Txn) error {
 		it := txn.NewIterator(badger.IteratorOptions{})
 		defer it.Close()
 		for it.Rewind(); it.Valid(); it.Next() {
 			key := it.Item().Key()
-			if key[0] == keyComplete {
+			if isLocal(key) {
 				continue
 			}
-			value, err := valueOf(it.Item())
-			if err == nil {
-				err = encoder.Encode([2][]byte{key, value})
-			}
+			err := s.copyValue(it.Item(), func(size int64) io.Writer {
+				_, _ = out.Write(slices.Concat([]byte{cborPair}, bytesHead(int64(len(key))), key, bytesHead(size))) // out repeats its error
+				return out
+			})
 			if err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-// Restore makes a store in an empty dir from a dump.
-func Restore(dir string, dump io.Reader) (err error) {
-	s, err := open(dir, largestValue)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.Close()) }()
-	batch := s.db.NewWriteBatch()
-	defer batch.Cancel()
-	var size int64
-	for decoder := cbor.NewDecoder(dump); ; {
-		var pair [2][]byte
-		if err := decoder.Decode(&pair); errors.Is(err, io.EOF) {
-			return batch.Flush()
-		} else if err != nil {
-			return err
-		}
-		size += int64(len(pair[1]))
-		if _, err := room(dir, size+roomToOpen); err != nil {
-			return err
-		}
-		if err := batch.Set(pair[0], pair[1]); err != nil {
-			return err
-		}
+	return out.Flush()
+}
+
+func bytesHead(length int64) []byte {
+	return binary.BigEndian.AppendUint64([]byte{cborBytes + 27}, uint64(length))
+}
+
+func readBytesHead(r *bufio.Reader, most uint64) (int64, error) {
+	first, err := r.ReadByte()
+	if err != nil {
+		return 0, err
 	}
+	length := uint64(first - cborBytes)
+	if length > 27 {
+		return 0, errNoDump
+	}
+	if length >= 24 {
+		var wide [8]byte
+		if _, err := io.ReadFull(r, wide[8-1<<(length-24):]); err != nil {
+			return 0, err
+		}
+		length = binary.BigEndian.Uint64(wide[:])
+	}
+	if length == 0 || length > most {
+		return 0, errNoDump
+	}
+	return int64(length), nil
+}
+
+// readPair reads up to the value, and gives its size. At the dump's end the key is nil.
+func readPair(r *bufio.Reader) (key []byte, size int64, err error) {
+	switch first, err := r.ReadByte(); {
+	case errors.Is(err, io.EOF):
+		return nil, 0, nil
+	case err != nil:
+		return nil, 0, err
+	case first != cborPair:
+		return nil, 0, errNoDump
+	}
+	if size, err = readBytesHead(r, largestKey); err != nil {
+		return nil, 0, err
+	}
+	key = make([]byte, size)
+	if _, err := io.ReadFull(r, key); err != nil {
+		return nil, 0, err
+	}
+	size, err = readBytesHead(r, largestValue)
+	return key, size, err
+}
+
+// Restore makes a store in an empty dir from a dump. Its memory does not grow with the dump or its values.
+func Restore(dir string, dump io.Reader) (err error) {
+	r := bufio.NewReader(dump)
+	for done := false; !done && err == nil; {
+		s := &Store{dir: dir}
+		done, err = s.restoreSome(r)
+		err = errors.Join(err, s.Close())
+	}
+	return err
+}
+
+func (s *Store) restoreSome(r *bufio.Reader) (done bool, err error) {
+	if err := s.prepare(); err != nil {
+		return false, err
+	}
+	if err := s.openBadger(badgerOptions(s.dir)); err != nil {
+		return false, err
+	}
+	if _, _, err := s.consultWitness(0); err != nil {
+		return false, err
+	}
+	for mapped := int64(0); !done && err == nil && mapped < mappedAtMost; {
+		err = s.write(func(w *writer) {
+			for i := 0; i < maxKeys && w.logged < logFile && w.err == nil && !done; i++ {
+				key, size, err := readPair(r)
+				if w.check(err); err == nil && key != nil {
+					w.setFrom(key, r, size)
+				}
+				done = key == nil
+			}
+			mapped += w.logged
+		})
+	}
+	return done, err
 }

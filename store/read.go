@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
@@ -15,6 +16,7 @@ type Saved struct {
 	Residual, Pending []float32
 	Messages          [][]byte // from the last finished height on
 	Complete          bool
+	Lost              bool // it is incomplete because writes that had been synced were found missing
 }
 
 // Head returns the count of links, and the head that follows them: nil in a new store.
@@ -33,9 +35,9 @@ func (s *Store) Load() (saved Saved, err error) {
 		return saved, err
 	}
 	err = s.view(func(txn *badger.Txn) error {
-		slot, failed := residualSlot(txn)
+		slot, failed := s.residualSlot(txn)
 		read := func(key []byte) []byte {
-			value, err := get(txn, key)
+			value, err := s.read(txn, key)
 			failed = cmp.Or(failed, err)
 			return value
 		}
@@ -52,14 +54,14 @@ func (s *Store) Load() (saved Saved, err error) {
 			}
 		}
 		saved.Residual, saved.Pending = floats(key(keyResidual, slot)), floats(key(keyResidual, 1-slot))
-		saved.Complete = read([]byte{keyComplete}) != nil
+		saved.Complete, saved.Lost = read([]byte{keyComplete}) != nil, read([]byte{keyLost}) != nil
 		return failed
 	})
 	return saved, err
 }
 
-func residualSlot(txn *badger.Txn) (uint64, error) {
-	slot, err := get(txn, []byte{keySlot})
+func (s *Store) residualSlot(txn *badger.Txn) (uint64, error) {
+	slot, err := s.read(txn, []byte{keySlot})
 	if slot == nil {
 		return 0, err
 	}
@@ -89,17 +91,29 @@ func (s *Store) Message(height uint64, id [32]byte) ([]byte, error) {
 // Checkpoint returns nil for a state that is not held.
 func (s *Store) Checkpoint(hash [32]byte) ([]byte, error) { return s.get(checkpointKey(hash)) }
 
+// CopyCheckpoint is Checkpoint for a caller that need not hold the state in memory.
+func (s *Store) CopyCheckpoint(hash [32]byte, w io.Writer) (held bool, err error) {
+	err = s.view(func(txn *badger.Txn) error {
+		item, err := find(txn, checkpointKey(hash))
+		if held = item != nil; !held {
+			return err
+		}
+		return s.copyValue(item, func(int64) io.Writer { return w })
+	})
+	return held, err
+}
+
 // Checkpoints lists the hashes of the states that are held, oldest first.
 func (s *Store) Checkpoints() (hashes [][32]byte, err error) {
 	err = s.view(func(txn *badger.Txn) error {
-		hashes, err = checkpointHashes(txn)
+		hashes, err = s.checkpointHashes(txn)
 		return err
 	})
 	return hashes, err
 }
 
-func checkpointHashes(txn *badger.Txn) (hashes [][32]byte, err error) {
-	list, err := get(txn, []byte{keyCheckpoints})
+func (s *Store) checkpointHashes(txn *badger.Txn) (hashes [][32]byte, err error) {
+	list, err := s.read(txn, []byte{keyCheckpoints})
 	for hash := range slices.Chunk(list[:len(list)/32*32], 32) {
 		hashes = append(hashes, [32]byte(hash))
 	}
@@ -119,7 +133,7 @@ func (s *Store) Link(height uint64) (link Link, err error) {
 func (s *Store) Disclosures() (all []Disclosure, err error) {
 	err = s.view(func(txn *badger.Txn) error {
 		for _, key := range keys(txn, []byte{keyDisclosure}) {
-			encoded, err := get(txn, key)
+			encoded, err := s.read(txn, key)
 			var d Disclosure
 			if err := cmp.Or(err, cbor.Unmarshal(encoded, &d)); err != nil {
 				return err

@@ -9,17 +9,15 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 )
 
-// format is the version of the keys and values below.
-const format = 1
+// format is the version of the keys and values below. Format 1 is the same, with no blobs and no count of commits.
+const format = 2
 
 // A key is one of these letters, then what its comment names. Numbers are big-endian.
 const (
@@ -35,6 +33,8 @@ const (
 	keySigned      = 's'
 	keyDisclosure  = 'd' // height, the message's hash
 	keyComplete    = 'c' // present while the store is known to hold all that this site has sent
+	keyLost        = 'l' // present from when writes were found lost until the store is complete again
+	keyCommits     = 'n' // holds their count
 	keyFlush       = 'z' // exists only to be dropped
 )
 
@@ -44,117 +44,38 @@ func key(letter byte, number uint64) []byte {
 
 func numberIn(key []byte) uint64 { return binary.BigEndian.Uint64(key[1:]) }
 
-// minLogFile is small because Badger frees disk, and mapped memory, a whole file at a time.
-const minLogFile = 8 << 20
-
-// ErrDamaged is wrapped by the errors of a store that cannot be read.
-var ErrDamaged = errors.New("the store is damaged; move its folder away, and then either " +
-	"run 'consilium restore' with a backup, or just 'consilium run', which fetches the federation's state from the others")
+// logFile is small because Badger frees disk, and mapped memory, a whole file at a time.
+const logFile = 8 << 20
 
 // Store is one site's database. One goroutine may commit while any number read.
 type Store struct {
 	db      *badger.DB
 	dir     string
-	logFile int64
+	log     *errorLog
+	witness *os.File // nil if the store is only read
+	refusal error    // why it is only read
+	scratch string   // where its log was replayed, if that could not be done in dir
+	commits uint64
+	spare   int64 // the room that every write leaves free
 	written int64 // bytes since the last collection
 
 	collecting sync.RWMutex
-}
-
-// Open opens or creates the store of a federation in dir. No value larger than
-// largest bytes will be written. The caller sees to it that no one else has it open.
-func Open(dir string, federation [32]byte, largest int) (*Store, error) {
-	s, err := open(dir, largest)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.db.Update(func(txn *badger.Txn) error { return claim(txn, federation) }); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", dir, err), s.Close())
-	}
-	return s, nil
-}
-
-func open(dir string, largest int) (s *Store, err error) {
-	s = &Store{dir: dir, logFile: max(minLogFile, int64(largest))}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	if _, err := room(dir, roomToOpen); err != nil {
-		return nil, err
-	}
-	if err := dropEmptyLogs(dir); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if cause := recover(); cause != nil { // Badger panics on some damaged files
-			s, err = nil, fmt.Errorf("%s: %w (%.200v)", dir, ErrDamaged, cause)
-		}
-	}()
-	// Badger's defaults would reserve about 90 MiB a store. Large values live in its log.
-	db, err := badger.Open(badger.DefaultOptions(dir).
-		WithSyncWrites(true).
-		WithLogger(nil).
-		WithMetricsEnabled(false).
-		WithDetectConflicts(false).
-		WithMemTableSize(8 << 20).
-		WithNumMemtables(2).
-		WithNumCompactors(2).
-		WithBlockCacheSize(0).
-		WithCompression(options.None).
-		WithValueThreshold(256).
-		WithValueLogFileSize(s.logFile).
-		WithVerifyValueChecksum(true).
-		WithChecksumVerificationMode(options.OnBlockRead))
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("%w; run this as the user who owns the home", err)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w (%.200s)", dir, ErrDamaged, err.Error())
-	}
-	s.db = db
-	return s, nil
-}
-
-// dropEmptyLogs removes what a kill leaves while Badger makes or deletes a log.
-// Such a file holds nothing, and Badger would refuse to open beside it.
-func dropEmptyLogs(dir string) error {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		kind := filepath.Ext(entry.Name())
-		if info, statErr := entry.Info(); statErr == nil && info.Size() == 0 && (kind == ".mem" || kind == ".vlog") {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
-		}
-	}
-	return err
-}
-
-// claim marks a new store, and checks the marks of an old one.
-func claim(txn *badger.Txn, federation [32]byte) error {
-	version, err := get(txn, []byte{keyFormat})
-	if err != nil {
-		return err
-	}
-	if version == nil {
-		return errors.Join(txn.Set([]byte{keyFormat}, []byte{format}), txn.Set([]byte{keyFederation}, federation[:]))
-	}
-	if !bytes.Equal(version, []byte{format}) {
-		return fmt.Errorf("the store has format %d, and this program reads format %d; install a newer release", version[0], format)
-	}
-	owner, err := get(txn, []byte{keyFederation})
-	if err != nil {
-		return err
-	}
-	if !bytes.Equal(owner, federation[:]) {
-		return errors.New("the store belongs to another charter; put back the charter that it was made with (settings change by motion, not by editing), or use a new home")
-	}
-	return nil
+	dumping    sync.RWMutex
 }
 
 // Close releases the store.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() (err error) {
+	if s.db != nil {
+		err = s.db.Close()
+	}
+	if s.witness != nil {
+		err = errors.Join(err, s.witness.Close())
+	}
+	return errors.Join(err, os.RemoveAll(s.scratch))
+}
 
-// get returns nil for a key that is absent.
-func get(txn *badger.Txn, key []byte) ([]byte, error) {
+// find returns nil for a key that is absent.
+func find(txn *badger.Txn, key []byte) (*badger.Item, error) {
 	item, err := txn.Get(key)
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return nil, nil
@@ -162,7 +83,37 @@ func get(txn *badger.Txn, key []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", ErrDamaged, err)
 	}
-	return valueOf(item)
+	return item, nil
+}
+
+// read returns nil for a key that is absent.
+func (s *Store) read(txn *badger.Txn, key []byte) ([]byte, error) {
+	item, err := find(txn, key)
+	if item == nil {
+		return nil, err
+	}
+	var value *bytes.Buffer
+	err = s.copyValue(item, func(size int64) io.Writer {
+		value = bytes.NewBuffer(make([]byte, 0, size))
+		return struct{ io.Writer }{value} // its ReadFrom would double the buffer
+	})
+	if err != nil {
+		return nil, err
+	}
+	return value.Bytes(), nil
+}
+
+// copyValue writes an item's value to the writer that is made for its size.
+func (s *Store) copyValue(item *badger.Item, to func(size int64) io.Writer) error {
+	value, err := valueOf(item)
+	if err != nil {
+		return err
+	}
+	if item.UserMeta() == isBlob {
+		return s.copyBlob(value, to)
+	}
+	_, err = to(int64(len(value))).Write(value)
+	return err
 }
 
 func valueOf(item *badger.Item) ([]byte, error) {
@@ -183,7 +134,7 @@ func (s *Store) view(read func(*badger.Txn) error) error {
 
 func (s *Store) get(key []byte) (value []byte, err error) {
 	err = s.view(func(txn *badger.Txn) error {
-		value, err = get(txn, key)
+		value, err = s.read(txn, key)
 		return err
 	})
 	return value, err
@@ -201,7 +152,7 @@ func keys(txn *badger.Txn, prefix []byte) (found [][]byte) {
 
 // collect frees the disk that deleted values hold, once a log file's worth has been written.
 func (s *Store) collect() error {
-	if s.written < s.logFile {
+	if s.written < logFile {
 		return nil
 	}
 	s.written = 0
@@ -213,12 +164,16 @@ func (s *Store) collect() error {
 	if err := s.db.Update(func(txn *badger.Txn) error { return txn.Set(flush, flush) }); err != nil {
 		return err
 	}
-	err := s.db.DropPrefix(flush)
+	if err := s.db.DropPrefix(flush); err != nil {
+		return err
+	}
+	// The write-ahead log is empty, so no damage to it can bring back a key whose blob has gone.
+	err := s.dropUnusedBlobs()
 	for err == nil {
 		err = s.db.RunValueLogGC(0.5)
 	}
 	if errors.Is(err, badger.ErrNoRewrite) {
-		return nil
+		return s.log.failedSync()
 	}
 	return err
 }

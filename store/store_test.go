@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
+	"github.com/shirou/gopsutil/v4/disk"
 )
 
 var federation = [32]byte{1}
@@ -33,9 +34,20 @@ func check(t *testing.T, err error) {
 }
 
 func openIn(t *testing.T, dir string) *Store {
-	s := must(Open(dir, federation, 0))
+	s := must(Open(dir, federation))
 	t.Cleanup(func() { _ = s.Close() })
 	return s
+}
+
+// leaveFree makes the disk of dir seem to have so many bytes free.
+func leaveFree(t *testing.T, dir string, free uint64) {
+	t.Cleanup(func() { diskUsage = disk.Usage })
+	diskUsage = func(path string) (*disk.UsageStat, error) {
+		if path == dir {
+			return &disk.UsageStat{Free: free}, nil
+		}
+		return disk.Usage(path)
+	}
 }
 
 func messageAt(height uint64) Message {
@@ -110,9 +122,12 @@ func TestResidualFollowsTheSteps(t *testing.T) {
 
 func TestFailedChangeLeavesNothing(t *testing.T) {
 	s := openIn(t, t.TempDir())
-	err := s.Commit(finishing(0, minLogFile+1))
-	if _, head, _ := s.Head(); err == nil || head != nil || must(s.MessageIDs(0)) != nil {
-		t.Errorf("the error is %v, and the head %v", err, head)
+	leaveFree(t, s.dir, leastSpare+leastBlob) // room for the checkpoint, and not for the residual after it
+	c := finishing(0, leastBlob)
+	c.Pending = make([]float32, leastBlob)
+	err := s.Commit(c)
+	if _, head, _ := s.Head(); err == nil || head != nil || must(s.MessageIDs(0)) != nil || filesOf(s.dir, blobExtension) != nil {
+		t.Errorf("the error is %v, the head %v, and the blobs %v", err, head, filesOf(s.dir, blobExtension))
 	}
 }
 
@@ -131,9 +146,14 @@ func TestLongCatchUpFits(t *testing.T) {
 }
 
 func TestDiskUseIsBounded(t *testing.T) {
+	t.Run("in Badger's log", func(t *testing.T) { checkDiskUse(t, leastBlob-1) })
+	t.Run("in blobs", func(t *testing.T) { checkDiskUse(t, leastBlob) })
+}
+
+func checkDiskUse(t *testing.T, size int) {
 	dir := t.TempDir()
 	s := openIn(t, dir)
-	const heights, size = 120, 1 << 20
+	const heights = 120
 	for height := range uint64(heights) {
 		c := finishing(height, size)
 		c.Step.Pinned, c.Step.KeepMessagesFrom = [][32]byte{{3}}, max(height, 2)-2
@@ -160,7 +180,7 @@ func TestDiskUseIsBounded(t *testing.T) {
 		onDisk += must(entry.Info()).Size()
 		return err
 	}))
-	if onDisk > 5*minLogFile {
+	if onDisk > 5*logFile {
 		t.Errorf("%d MiB were written and %d MiB remain", heights*size>>20, onDisk>>20)
 	}
 }
@@ -187,7 +207,7 @@ func TestRefusals(t *testing.T) {
 	}
 	dir := t.TempDir()
 	check(t, openIn(t, dir).Close())
-	_, err := Open(dir, [32]byte{2}, 0)
+	_, err := Open(dir, [32]byte{2})
 	refused(err, "belongs to another charter")
 	_, err = room(dir, 1<<62)
 	refused(err, "is full")
@@ -195,6 +215,6 @@ func TestRefusals(t *testing.T) {
 	s := openIn(t, dir)
 	check(t, s.db.Update(func(txn *badger.Txn) error { return txn.Set([]byte{keyFormat}, []byte{format + 1}) }))
 	check(t, s.Close())
-	_, err = Open(dir, federation, 0)
-	refused(err, "has format 2")
+	_, err = Open(dir, federation)
+	refused(err, "has format 3")
 }

@@ -1,0 +1,61 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// A hole in the value log's mapping makes msync fail for that file alone, as a bad sector would.
+func TestFailedSyncFailsTheCommit(t *testing.T) {
+	s := openIn(t, t.TempDir())
+	var start, end uintptr
+	for line := range strings.Lines(string(must(os.ReadFile("/proc/self/maps")))) {
+		if strings.Contains(line, s.dir) && strings.HasSuffix(line, valueLog+"\n") {
+			must(fmt.Sscanf(line, "%x-%x", &start, &end))
+		}
+	}
+	if end == 0 {
+		t.Fatal("the value log is not mapped")
+	}
+	page := uintptr(os.Getpagesize())
+	_, _, _ = syscall.Syscall(syscall.SYS_MUNMAP, end-page, page, 0)
+	failing := s.Commit(finishing(0, 1000))
+	_, _, _ = syscall.Syscall6(syscall.SYS_MMAP, end-page, page, syscall.PROT_READ, syscall.MAP_FIXED|syscall.MAP_PRIVATE|syscall.MAP_ANON, 0, 0)
+	for _, err := range []error{failing, s.Commit(finishing(1, 1000))} {
+		if err == nil || !strings.Contains(err.Error(), "the disk did not take a write") {
+			t.Errorf("the commit gives %v", err)
+		}
+	}
+}
+
+func TestLimitsOfTheSystemAreNoDamage(t *testing.T) {
+	dir := t.TempDir()
+	for height := range uint64(40) { // each start leaves a log, which takes a file handle
+		s := openIn(t, dir)
+		check(t, errors.Join(s.Commit(finishing(height, 1000)), s.Close()))
+	}
+	for _, c := range []struct {
+		resource int
+		limit    uint64
+		want     string
+	}{
+		{syscall.RLIMIT_NOFILE, uint64(len(must(os.ReadDir("/proc/self/fd")))) + 3, "ulimit -n"},
+		{syscall.RLIMIT_FSIZE, logFile, "ulimit -f"},
+	} {
+		var was syscall.Rlimit
+		check(t, syscall.Getrlimit(c.resource, &was))
+		check(t, syscall.Setrlimit(c.resource, &syscall.Rlimit{Cur: c.limit, Max: was.Max}))
+		_, err := Open(dir, federation)
+		check(t, syscall.Setrlimit(c.resource, &was))
+		if err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+	if state := must(openIn(t, dir).Checkpoint([32]byte{39})); len(state) != 1000 {
+		t.Errorf("afterwards the checkpoint has %d bytes", len(state))
+	}
+}
