@@ -31,6 +31,7 @@ const (
 	contactsFile = "contacts.toml"
 	ledgerFile   = "ledger.toml"
 	doorFile     = "admin.json"
+	tokenFile    = "admin.token"
 	lockFile     = "lock"
 	storeDir     = "store"
 	weightsDir   = "weights"

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -81,18 +80,18 @@ func request(t *testing.T, d door, method, path string, body io.Reader, headers 
 func TestNamesStayTextAndAllButHealthNeedsTheToken(t *testing.T) {
 	dir := t.TempDir()
 	d := serve(t, new(namedSite), filepath.Join(dir, "admin.json"))
-	token, _ := os.ReadFile(filepath.Join(dir, "admin.token"))
+	token := viewersToken(t, d)
 	for route, want := range map[string]string{
 		"GET /": "Drop an image", "GET /dashboard/live": "awaited", "GET /dashboard/evidence": "&lt;img", "POST /dashboard/explain": "&lt;img",
-		"GET /metrics": `consilium_peer_awaited{site="<img src=x onerror=alert(1)>\"\\\n"} 1`, "GET /v1/status": "/?token=" + d.Token,
+		"GET /metrics": `consilium_peer_awaited{site="<img src=x onerror=alert(1)>\"\\\n"} 1`, "GET /v1/status": "/?token=" + token,
 		"GET /v1/card": "roc", "GET /v1/evidence": "maps", "POST /v1/explain": "overlay",
 	} {
 		method, path, _ := strings.Cut(route, " ")
-		status, text := request(t, d, method, path, strings.NewReader("image"), "Authorization", "Bearer "+string(token))
+		status, text := request(t, d, method, path, strings.NewReader("image"), "Authorization", "Bearer "+token)
 		if status != http.StatusOK || !strings.Contains(text, want) || path != "/metrics" && strings.Contains(text, "<img src=x") {
 			t.Errorf("%s gives %d: %s", route, status, text)
 		}
-		if status, _ := request(t, d, method, path+"?token="+d.Token, nil); (status == http.StatusOK) != (path == "/") {
+		if status, _ := request(t, d, method, path+"?token="+token, nil); (status == http.StatusOK) != (path == "/") {
 			t.Errorf("%s with the token in its link gives %d", route, status)
 		}
 		if status, _ := request(t, d, method, path, nil); status != http.StatusUnauthorized {

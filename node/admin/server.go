@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,29 +44,29 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && ip.IsLoopback()
 }
 
-// Serve answers for a site at a loopback address, until stop is called. It
-// writes the address and a fresh token to files that only the owner can read.
+// Serve answers for a site at a loopback address, until stop is called. It writes the address and a fresh
+// administrator's token to doorFile, and keeps the monitor's beside it. Only the owner can read them.
 func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 	if err := CheckAddress(address); err != nil {
+		return nil, err
+	}
+	t := tokens{viewer: rand.Text(), administrator: rand.Text()}
+	if t[monitor], err = lastingToken(strings.TrimSuffix(doorFile, ".json") + ".token"); err != nil {
 		return nil, err
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("the admin address %s is unavailable (%w); stop what uses it, or change admin in site.toml", address, err)
 	}
-	d := door{Format: doorFormat, Address: listener.Addr().String(), Token: rand.Text()}
+	d := door{Format: doorFormat, Address: listener.Addr().String(), Token: t[administrator]}
 	encoded, err := json.Marshal(d)
-	tokenFile := strings.TrimSuffix(doorFile, ".json") + ".token" // the token alone, as Prometheus reads it
-	for path, contents := range map[string][]byte{doorFile: encoded, tokenFile: []byte(d.Token)} {
-		_ = os.Remove(path) // a file left by a kill must not lend its permissions
-		err = errors.Join(err, maybe.WriteFile(path, contents, 0o600))
-	}
-	if err != nil {
+	_ = os.Remove(doorFile) // a file left by a kill must not lend its permissions
+	if err := errors.Join(err, maybe.WriteFile(doorFile, encoded, 0o600)); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &http.Server{
-		Handler:           guard(d.Token, routes(site, d)),
+		Handler:           guard(t, routes(site, "http://"+d.Address+"/?token="+t[viewer])),
 		ReadHeaderTimeout: 10 * time.Second,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 	}
@@ -77,13 +76,13 @@ func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 		grace, done := context.WithTimeout(context.Background(), 2*time.Second)
 		defer done()
 		_ = server.Shutdown(grace) // Close ends whatever outlasts the grace
-		return errors.Join(server.Close(), os.Remove(doorFile), os.Remove(tokenFile))
+		return errors.Join(server.Close(), os.Remove(doorFile))
 	}, nil
 }
 
 // guard checks the Host too, so that a web page cannot reach the API by rebinding its name.
 // There is no cookie: a browser has the token in the dashboard's link, and its script sends it on.
-func guard(token string, next http.Handler) http.Handler {
+func guard(t tokens, mux *http.ServeMux) http.Handler {
 	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("Referrer-Policy", "same-origin")
@@ -92,17 +91,22 @@ func guard(token string, next http.Handler) http.Handler {
 		if r.URL.Path == "/" && given == "" {
 			given = "Bearer " + r.URL.Query().Get("token")
 		}
-		if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
+		_, route := mux.Handler(r)
+		switch role := t.roleOf(given); {
+		case !isLoopback((&url.URL{Host: r.Host}).Hostname()):
 			http.Error(w, "the admin API answers at a loopback address only", http.StatusForbidden)
-		} else if r.URL.Path != "/healthz" && subtle.ConstantTimeCompare([]byte(given), []byte("Bearer "+token)) != 1 {
+		case role >= roleFor(route):
+			mux.ServeHTTP(w, r)
+		case role == anyone:
 			http.Error(w, "send the token from admin.json in the site's home, as 'Authorization: Bearer TOKEN'; for the dashboard, open the link in 'consilium status'", http.StatusUnauthorized)
-		} else {
-			next.ServeHTTP(w, r)
+		default:
+			http.Error(w, "that token is not for this route: admin.token opens /metrics, and the dashboard's link only views; "+
+				"send the token from admin.json in the site's home", http.StatusForbidden)
 		}
 	}))
 }
 
-func routes(site Site, d door) http.Handler {
+func routes(site Site, dashboardURL string) *http.ServeMux {
 	mux := http.NewServeMux()
 	dashboardRoutes(mux, site)
 	mux.Handle("GET /metrics", serveMetrics(site))
@@ -115,7 +119,7 @@ func routes(site Site, d door) http.Handler {
 	})
 	mux.Handle("GET /v1/status", answer(func(ctx context.Context) (Status, error) {
 		status, err := site.Status(ctx)
-		status.DashboardURL = "http://" + d.Address + "/?token=" + d.Token
+		status.DashboardURL = dashboardURL
 		return status, err
 	}))
 	mux.Handle("GET /v1/card", answer(site.ModelCard))
