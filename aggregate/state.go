@@ -2,8 +2,10 @@ package aggregate
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"hash"
 
 	"consilium/aggregate/topk"
 )
@@ -44,7 +46,16 @@ func (s State) Encode() ([]byte, Hash) {
 }
 
 // StateHash is the hash of an encoded state.
-func StateHash(encoded []byte) Hash { return labelledHash("consilium state 1", encoded) }
+func StateHash(encoded []byte) Hash { return labelledHash(stateLabel, encoded) }
+
+const stateLabel = "consilium state 1"
+
+// StateHasher sums to the StateHash of what is written to it.
+func StateHasher() hash.Hash {
+	h := sha256.New()
+	h.Write([]byte(stateLabel))
+	return h
+}
 
 // DecodeState reverses Encode.
 func DecodeState(encoded []byte) (State, error) {

@@ -20,7 +20,7 @@ func (s *site) Audit(ctx context.Context) (admin.Audit, error) {
 	if !begun(head) {
 		return admin.Audit{}, errors.New("there is nothing to audit yet: " + lacksWeights)
 	}
-	state, err := s.checkpoint(head.State)
+	held, err := s.verifyCheckpoint(head.State)
 	if err != nil {
 		return admin.Audit{}, err
 	}
@@ -28,7 +28,7 @@ func (s *site) Audit(ctx context.Context) (admin.Audit, error) {
 	if err := s.follow(ctx, chain, head.Height, chain.Verify); err != nil {
 		return admin.Audit{}, err
 	}
-	if state == nil || !chain.Leads(head) {
+	if !held || !chain.Leads(head) {
 		return admin.Audit{}, damaged(errors.New("the current state does not follow from the records"))
 	}
 	stored, err := s.store.Checkpoints()
@@ -36,7 +36,7 @@ func (s *site) Audit(ctx context.Context) (admin.Audit, error) {
 		return admin.Audit{}, err
 	}
 	for _, hash := range stored {
-		if _, err := s.checkpoint(hash); err != nil {
+		if _, err := s.verifyCheckpoint(hash); err != nil {
 			return admin.Audit{}, err
 		}
 	}
@@ -50,6 +50,15 @@ func (s *site) Audit(ctx context.Context) (admin.Audit, error) {
 		}
 	}
 	return audit, nil
+}
+
+// verifyCheckpoint holds no state in memory, so a small machine can restore a large model's backup.
+func (s *site) verifyCheckpoint(hash aggregate.Hash) (held bool, err error) {
+	hasher := aggregate.StateHasher()
+	if held, err = s.store.CopyCheckpoint(hash, hasher); held && err == nil && aggregate.Hash(hasher.Sum(nil)) != hash {
+		err = missesHash(hash)
+	}
+	return held, err
 }
 
 // Disclosure lists what has left this site that depends on its data.

@@ -12,24 +12,29 @@ import (
 	"slices"
 	"strings"
 
+	"filippo.io/age"
+	"github.com/google/renameio/v2/maybe"
+
 	"consilium/store"
 )
 
 // A backup is a zip archive of a home's files and a dump of its store. The
-// archive's comment names the format, and its checksums show damage.
+// archive's comment names the format, and its checksums show damage. The command encrypts it with age.
 const (
-	backupLabel  = "consilium backup "
-	backupFormat = "1"
-	dumpEntry    = "store.cbor"
-	maxHomeFile  = 1 << 20
+	backupLabel   = "consilium backup "
+	backupFormat  = "1"
+	dumpEntry     = "store.cbor"
+	maxHomeFile   = 1 << 20
+	ageStart      = "age-encryption.org/"
+	restorePrefix = ".restore-"
 )
 
 // backedUp ends with the site file, whose presence makes a folder a home.
-var backedUp = []string{keysFile, cardFile, charterFile, contactsFile, ledgerFile, siteFile}
+var backedUp = []string{keysFile, cardFile, charterFile, contactsFile, ledgerFile, classesFile, tokenFile, siteFile}
 
 // Backup writes all of the site but its images, secret keys included.
-func (s *site) Backup(_ context.Context, w io.Writer) error {
-	archive := zip.NewWriter(w)
+func (s *site) Backup(ctx context.Context, w io.Writer) error {
+	archive := zip.NewWriter(cancellable{ctx: ctx, w: w})
 	add := func(name string, write func(io.Writer) error) error {
 		header := &zip.FileHeader{Name: name}
 		header.SetMode(0o600)
@@ -67,19 +72,19 @@ func (s *site) Backup(_ context.Context, w io.Writer) error {
 
 // Restore makes a home from a backup, once that has passed an audit. The home
 // must have no store. Files that it has are kept, if they are the same site's.
-func Restore(ctx context.Context, dir, backup string) (err error) {
-	archive, err := zip.OpenReader(backup)
+// One of the identities must open it, unless it is plain.
+func Restore(ctx context.Context, dir, backup string, identities ...age.Identity) (err error) {
+	file, err := os.Open(backup)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the backup %s is missing; check the path", backup)
 	}
 	if err != nil {
-		return fmt.Errorf("%s is no backup, or is cut short (%w); use another copy", backup, err)
+		return err
 	}
-	defer func() { _ = archive.Close() }()
-	if format, ok := strings.CutPrefix(archive.Comment, backupLabel); !ok {
-		return fmt.Errorf("%s is no backup; use a file that 'consilium backup' wrote", backup)
-	} else if format != backupFormat {
-		return fmt.Errorf("%s has format %.9q, and this program reads format %s; install a newer release", backup, format, backupFormat)
+	defer file.Close() //nolint:errcheck // only read
+	archive, err := readBackup(ctx, file, identities)
+	if err != nil {
+		return err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -92,16 +97,84 @@ func Restore(ctx context.Context, dir, backup string) (err error) {
 	if _, err := os.Lstat(filepath.Join(dir, storeDir)); err == nil {
 		return fmt.Errorf("%s has a store, which may be newer than the backup; restore to a new --home, or move %s away first", dir, filepath.Join(dir, storeDir))
 	}
-	scratch, err := os.MkdirTemp(dir, ".restore-")
+	abandoned, _ := fs.Glob(os.DirFS(dir), restorePrefix+"*") // by a kill, with the keys in it; the pattern is sound
+	for _, name := range abandoned {
+		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	scratch, err := os.MkdirTemp(dir, restorePrefix)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	restored, err := unpack(ctx, &archive.Reader, scratch)
+	restored, err := unpack(ctx, archive, scratch)
 	if err != nil {
 		return fmt.Errorf("%s cannot be restored: %w\nNothing was changed. If the backup is damaged, use another copy", backup, err)
 	}
 	return restored.moveTo(dir)
+}
+
+// cancellable ends a long copy, to w or from r, when its context does.
+type cancellable struct {
+	ctx context.Context
+	w   io.Writer
+	r   io.ReaderAt
+}
+
+func (c cancellable) Write(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.w.Write(p)
+}
+
+func (c cancellable) ReadAt(p []byte, offset int64) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.r.ReadAt(p, offset)
+}
+
+// readBackup decrypts as the archive is read, so no plain copy of it is ever written.
+func readBackup(ctx context.Context, file *os.File, identities []age.Identity) (*zip.Reader, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	contents, size, name := io.ReaderAt(cancellable{ctx: ctx, r: file}), info.Size(), file.Name()
+	start := make([]byte, len(ageStart))
+	if _, _ = file.ReadAt(start, 0); string(start) == ageStart { // zip reports a file that cannot be read
+		if contents, size, err = age.DecryptReaderAt(contents, size, append(identities, nobody{})...); err != nil {
+			return nil, explainDecryption(name, err)
+		}
+	}
+	archive, err := zip.NewReader(contents, size)
+	if err != nil {
+		return nil, fmt.Errorf("%s is no backup, or is cut short (%w); use another copy", name, err)
+	}
+	if format, ok := strings.CutPrefix(archive.Comment, backupLabel); !ok {
+		return nil, fmt.Errorf("%s is no backup; use a file that 'consilium backup' wrote", name)
+	} else if format != backupFormat {
+		return nil, fmt.Errorf("%s has format %.9q, and this program reads format %s; install a newer release", name, format, backupFormat)
+	}
+	return archive, nil
+}
+
+// nobody opens nothing. With it, age says what a file needs even when no identity was given.
+type nobody struct{}
+
+func (nobody) Unwrap([]*age.Stanza) ([]byte, error) { return nil, age.ErrIncorrectIdentity }
+
+func explainDecryption(name string, err error) error {
+	unmatched, ok := errors.AsType[*age.NoIdentityMatchError](err)
+	switch {
+	case !ok:
+		return fmt.Errorf("%s cannot be decrypted (%w); if it is damaged or cut short, use another copy", name, err)
+	case slices.Contains(unmatched.StanzaTypes, "scrypt"):
+		return fmt.Errorf("%s is encrypted with a passphrase, and that was not given or is wrong; give it with --passphrase-file FILE, or type it at a terminal", name)
+	}
+	return fmt.Errorf("%s is encrypted to a key that was not given; name the file of that secret key with --identity FILE", name)
 }
 
 func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error) {
@@ -115,7 +188,7 @@ func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error)
 		}
 		contents, err := fs.ReadFile(archive, name)
 		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, name), contents, 0o600)
+			err = maybe.WriteFile(filepath.Join(dir, name), contents, 0o600) // which syncs it
 		}
 		if err != nil {
 			return nil, err

@@ -174,9 +174,13 @@ func (s *site) entries(ctx context.Context) (aggregate.Head, []aggregate.Entry, 
 func (s *site) checkpoint(hash aggregate.Hash) ([]byte, error) {
 	state, err := s.store.Checkpoint(hash)
 	if state != nil && aggregate.StateHash(state) != hash {
-		return nil, damaged(fmt.Errorf("checkpoint %.6x misses its hash", hash))
+		return nil, missesHash(hash)
 	}
 	return state, err
+}
+
+func missesHash(hash aggregate.Hash) error {
+	return damaged(fmt.Errorf("checkpoint %.6x misses its hash", hash))
 }
 
 func (s *site) weights(hash aggregate.Hash) ([]float32, error) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"consilium/node"
 	"consilium/node/admin"
 )
 
@@ -64,22 +63,6 @@ func summaryCommand() *cobra.Command {
 	return cmd
 }
 
-func backupCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "backup --out FILE",
-		Short: "Copy all of the site but its images to one file",
-		Long:  "Copy all of the site but its images to one file, secret keys included. The node may be running.",
-		Args:  noArguments,
-	}
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
-	out := cmd.Flags().String("out", "", "the `FILE` to write, which only you can read")
-	force := cmd.Flags().Bool("force", false, "replace the file, once the new backup is whole")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return download(cmd, *home, backupFile(*out, *force), *asJSON, "It holds this site's secret keys, unencrypted: keep it safe.\n", admin.Site.Backup)
-	}
-	return cmd
-}
-
 // download writes what a site gives to the file that --out names.
 func download(cmd *cobra.Command, home string, file outFile, asJSON bool, remark string, get func(admin.Site, context.Context, io.Writer) error) error {
 	if err := need(file.path, "no file is named; add --out FILE"); err != nil {
@@ -98,31 +81,4 @@ func download(cmd *cobra.Command, home string, file outFile, asJSON bool, remark
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s, with SHA-256 %s.\n%s", plain(file.path), digest, remark)
 	return nil
-}
-
-func restoreCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Make a home from a backup",
-		Long: "Make a home from a backup, once that has passed an audit. The home must have no store.\n" +
-			"Never run the old home and the restored one at once: they are the same member.",
-		Args: arguments("FILE"),
-	}
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := node.Restore(cmd.Context(), *home, args[0]); err != nil {
-			return err
-		}
-		status, err := withSite(cmd.Context(), *home, admin.Site.Status)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), status)
-		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Restored %s at round %d of %d. 'consilium doctor' checks that it finds its images,\n"+
-			"and 'consilium run' catches up with the others.\n", plain(status.Name), status.Round, status.Rounds)
-		return nil
-	}
-	return cmd
 }

@@ -37,7 +37,7 @@ func TestScripts(t *testing.T) {
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
 			"ports": scriptPorts, "occupy": scriptOccupy, "await": scriptAwait, "field": scriptField,
 			"edit": scriptEdit, "damage": scriptDamage, "private": scriptPrivate, "tidy": scriptTidy, "browse": scriptBrowse,
-			"trainer": scriptTrainer, "writer": scriptWriter, "unpack": scriptUnpack,
+			"trainer": scriptTrainer, "writer": scriptWriter, "unpack": scriptUnpack, "agekey": scriptAgeKey,
 		},
 	})
 }

@@ -81,7 +81,7 @@ func TestAThousandRounds(t *testing.T) {
 // megabytesKept measures the store without Badger's garbage, by way of a backup.
 func (s *site) megabytesKept() float64 {
 	path := filepath.Join(s.t.TempDir(), "backup.zip")
-	s.do("backup", "--out", path)
+	s.do("backup", "--plaintext", "--out", path)
 	backup := must(zip.OpenReader(path))
 	defer func() { check(s.t, backup.Close()) }()
 	return float64(must(fs.Stat(backup, "store.cbor")).Size()) / 1e6
