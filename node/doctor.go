@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,8 +62,10 @@ func Doctor(ctx context.Context, dir string) ([]Check, error) {
 	s, err := openSite(ctx, h, false)
 	if running, ok := errors.AsType[*runningError](err); ok {
 		peers, err = running.node.Peers(ctx)
+		checks = append(checks, checkRounds(ctx, running.node)...)
 		checks = append(checks, finding("node", "it is running", errors.Join(err, running.node.Close())))
 	} else if checks = append(checks, finding("store", "it opens; the node is not running", err)); err == nil {
+		checks = append(checks, checkRounds(ctx, s)...)
 		peers, err = s.tryPeers(ctx)
 		listening := "this site only dials out"
 		if len(h.settings.Listen) > 0 {
@@ -87,6 +88,21 @@ func Doctor(ctx context.Context, dir string) ([]Check, error) {
 		checks = append(checks, check)
 	}
 	return checks, ctx.Err()
+}
+
+// checkRounds asks how the rounds really go, since a node may fail in a way that a fresh look at its home does not show.
+func checkRounds(ctx context.Context, site admin.Site) (checks []Check) {
+	status, err := site.Status(ctx)
+	if err == nil && status.Abstains != "" {
+		err = errors.New(status.Abstains)
+	}
+	if err != nil {
+		checks = append(checks, finding("rounds", "", err))
+	}
+	for _, warning := range status.Warnings {
+		checks = append(checks, finding("run warning", warning, nil))
+	}
+	return checks
 }
 
 func (h *home) checkKeys() Check {
@@ -161,9 +177,13 @@ func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 	}
 	trainer := model.NewTrainer(m, sample, training)
 	// Scoring an image costs about a third of training on one.
-	work := rules.Train.Epochs*images.Train.Len() + images.Validation.Len()/3
+	scoring := images.Validation.Len() / 3
+	work := rules.Train.Epochs*images.Train.Len() + scoring
 	round, err := timeScaled(work, sample.Len(), func() error { _, err := trainer.Round(ctx, 1, nil); return err })
-	return finding("speed", fmt.Sprintf("a round takes about %v here", round), cmp.Or(err, checkRoundFits(rules, round)))
+	if err != nil {
+		return finding("speed", "", err)
+	}
+	return judgeSpeed(rules, fmt.Sprintf("a round takes about %v here", round), round, time.Duration(float64(round)*float64(scoring)/float64(work)))
 }
 
 // timeScaled times work on a sample of images, and says how long it would take on all.
@@ -174,11 +194,16 @@ func timeScaled(all, sample int, work func() error) (time.Duration, error) {
 	return max(grain, time.Duration(float64(time.Since(started))*float64(all)/float64(sample)).Round(grain)), err
 }
 
-func checkRoundFits(rules *charter.Charter, round time.Duration) error {
-	if timeout := rules.Exchange.RoundTimeout.Value; round > timeout {
-		return fmt.Errorf("a round would take about %v here, and the others wait %v; raise exchange.round_timeout", round, timeout)
+// judgeSpeed takes a round's time, and the part of it that no deadline can cut short.
+func judgeSpeed(rules *charter.Charter, detail string, round, uncut time.Duration) Check {
+	timeout := rules.Exchange.RoundTimeout.Value
+	switch allowed := timeout - sendingTime(rules); {
+	case uncut > allowed:
+		return finding("speed", "", fmt.Errorf("%s. The others wait %v, which leaves no time to train; raise exchange.round_timeout", detail, timeout))
+	case round > allowed:
+		return finding("speed warning", fmt.Sprintf("%s. The others wait %v, so each round goes through a part of the images; raise exchange.round_timeout to let it finish", detail, timeout), nil)
 	}
-	return nil
+	return finding("speed", detail, nil)
 }
 
 // tryPeers dials the members for a few seconds, as the node would, and sends them nothing.

@@ -56,6 +56,7 @@ type testSite struct {
 	limit                        atomic.Int64 // its training blocks in rounds past this one; zero for none
 	reseeds, trainings, closings atomic.Int64
 	custom                       func(*charter.Charter) learner
+	real                         func(*builtIn) learner // if set, it wraps the real learner on the site's own images
 	stop                         func()
 	ended                        chan struct{}
 }
@@ -144,7 +145,10 @@ func (s *testSite) open() (*Node, error) {
 		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
 		images = &data.Source{Train: set, Validation: set, Test: set, All: set}
 	}
-	return open(s.t.Context(), h, images, func(rules *charter.Charter, _ *data.Source, _ *privacy.Plan) (learner, error) {
+	return open(s.t.Context(), h, images, func(rules *charter.Charter, images *data.Source, plan *privacy.Plan) (learner, error) {
+		if s.real != nil {
+			return s.real(must(newBuiltIn(rules, s.card.Name, images, plan))), nil
+		}
 		if s.custom != nil {
 			return s.custom(rules), nil
 		}

@@ -3,10 +3,12 @@ package node
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"consilium/aggregate"
 	"consilium/model"
@@ -16,11 +18,13 @@ import (
 
 // round is a state that training led to. Round 0 is the initial one.
 type round struct {
-	state                      aggregate.Hash
-	restored                   aggregate.Hash // the same weights, as a rollback left them
-	roster                     []string
-	training, validation, test *evaluation
-	threshold                  *float64 // chosen from the closing scores, under privacy
+	state                       aggregate.Hash
+	restored                    aggregate.Hash // the same weights, as a rollback left them
+	members                     []aggregate.Member
+	roster, validators, testers []string      // the sites in each sum
+	alerts                      []admin.Alert // of this state, and not of an undone one with its number
+	training, validation, test  *evaluation
+	threshold                   *float64 // chosen from the closing scores, under privacy
 }
 
 // history is derived from the chain alone, so a site that caught up from far
@@ -46,18 +50,21 @@ func (s *site) history(ctx context.Context) (*history, error) {
 	}
 	h := &history{head: head, alerts: []admin.Alert{}, founding: s.founding}
 	var previous aggregate.Entry
+	members := s.founding.Keyring()
 	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
 		if e.Start != nil {
 			h.alert(e.Start)
-			h.reach(e.Start.Round, e.Start.State, previous)
+			h.reach(e.Start.Round, e.Start.State, previous, members)
 			h.score(e)
 		}
 		if e.Motion != nil && e.Motion.Kind == aggregate.Rollback {
-			h.reach(e.Motion.Number, e.Motion.State, previous)
+			h.reach(e.Motion.Number, e.Motion.State, previous, members)
 			h.rounds = h.rounds[:min(len(h.rounds), max(0, e.Motion.Number)+1)]
 			h.rounds[len(h.rounds)-1].threshold = nil // a site that left the height before unapplied never had it
 		}
-		previous = e
+		if previous = e; e.Motion != nil {
+			members = e.Motion.Apply(members)
+		}
 	}
 	return h, nil
 }
@@ -65,7 +72,10 @@ func (s *site) history(ctx context.Context) (*history, error) {
 // alert notes what the gate did at the height before, and forgets the rounds that it undid.
 func (h *history) alert(start *aggregate.Attested) {
 	for _, a := range start.Alerts {
-		h.alerts = append(h.alerts, describeAlert(a, h.founding))
+		described := describeAlert(a, h.founding)
+		if h.alerts = append(h.alerts, described); a.Round >= 0 && a.Round < len(h.rounds) {
+			h.rounds[a.Round].alerts = append(h.rounds[a.Round].alerts, described)
+		}
 		if last := len(h.rounds) - 1; a.Action == aggregate.Rollback && last > max(0, start.Round) {
 			h.undone, h.rounds = append(h.undone, undone{last, h.rounds[last].state}), h.rounds[:max(0, start.Round)+1]
 		}
@@ -73,14 +83,14 @@ func (h *history) alert(start *aggregate.Attested) {
 }
 
 // reach notes a round when a record first names its state.
-func (h *history) reach(number int, state aggregate.Hash, madeBy aggregate.Entry) {
+func (h *history) reach(number int, state aggregate.Hash, madeBy aggregate.Entry, members []aggregate.Member) {
 	if number >= 0 && number < len(h.rounds) && h.rounds[number].state != state {
 		h.rounds[number].restored = state
 	}
 	if number != len(h.rounds) {
 		return
 	}
-	r := round{state: state, roster: madeBy.Roster}
+	r := round{state: state, members: members, roster: madeBy.Roster}
 	if len(madeBy.Scores) > 0 {
 		r.training = fromLanes(madeBy.Scores[aggregate.OnValidation])
 	}
@@ -93,27 +103,33 @@ func (h *history) score(e aggregate.Entry) {
 		return
 	}
 	r := &h.rounds[e.Start.Round]
-	if r.validation = fromLanes(e.Scores[aggregate.OnValidation]); len(e.Scores) <= aggregate.OnTestBest {
+	if r.validation, r.validators = fromLanes(e.Scores[aggregate.OnValidation]), e.Roster; len(e.Scores) <= aggregate.OnTestBest {
 		return
 	}
-	if r.test = fromLanes(e.Scores[aggregate.OnTest]); h.founding.Private() {
+	if r.test, r.testers = fromLanes(e.Scores[aggregate.OnTest]), e.Roster; h.founding.Private() {
 		r.threshold = new(r.validation.tally.Threshold())
 		r.test.tally = r.test.tally.At(*r.threshold)
 	} else if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
-		h.rounds[best].test = fromLanes(e.Scores[aggregate.OnTestBest])
+		h.rounds[best].test, h.rounds[best].testers = fromLanes(e.Scores[aggregate.OnTestBest]), e.Roster
 	}
 }
 
-func (h *history) metrics(e *evaluation) *model.Metrics {
+func (h *history) metrics(e *evaluation, sites []string) *model.Metrics {
 	if e == nil {
 		return nil
 	}
-	return new(e.metrics(h.founding))
+	metrics := e.metrics(h.founding)
+	metrics.Sites = sites
+	return &metrics
+}
+
+func (h *history) test(number int) *model.Metrics {
+	return h.metrics(h.rounds[number].test, h.rounds[number].testers)
 }
 
 func (h *history) describe(number int) admin.Round {
 	r := h.rounds[number]
-	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation)}
+	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation, r.validators)}
 	described.Alerts = slices.DeleteFunc(slices.Clone(h.alerts), func(a admin.Alert) bool { return a.Round != number })
 	if r.training != nil {
 		described.TrainLoss = r.training.meanTrainLoss()
@@ -166,41 +182,54 @@ func (s *site) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
 		if _, ok := h.held(number, stored); ok {
 			r := h.rounds[number]
 			checkpoints = append(checkpoints, admin.Checkpoint{
-				Round: number, StateHash: hex.EncodeToString(r.state[:]), Best: number == h.head.BestRound, Test: h.metrics(r.test),
+				Round: number, StateHash: hex.EncodeToString(r.state[:]), Best: number == h.head.BestRound, Test: h.test(number),
 			})
 		}
 	}
 	return checkpoints, err
 }
 
-// Export writes the model of a round: "best", "last" or a number.
-func (s *site) Export(ctx context.Context, which string, _ bool, w io.Writer) error {
+// Export writes the model of a round: "best", "last" or a number. It takes force for one that failed its checks.
+func (s *site) Export(ctx context.Context, which string, force bool, w io.Writer) error {
 	h, err := s.history(ctx)
 	if err != nil {
 		return err
 	}
-	m, err := s.model(h, which)
+	rules, err := s.founding.After(h.head.Motions...)
 	if err != nil {
 		return err
+	}
+	number, err := h.find(which)
+	if err != nil {
+		return err
+	}
+	m, err := s.model(h, number)
+	if err != nil {
+		return err
+	}
+	if faults := h.faults(number, rules); faults != nil && !force {
+		return fmt.Errorf("round %d failed its checks. %s\nChoose another --round from 'consilium checkpoints', or add --force to export it all the same", number, strings.Join(faults, " "))
 	}
 	return m.Save(w)
 }
 
-func (s *site) model(h *history, which string) (charter.Shared, error) {
+func (h *history) find(which string) (int, error) {
 	last := len(h.rounds) - 1
 	number, err := strconv.Atoi(which)
 	switch {
 	case last < 1:
-		return nil, fmt.Errorf("no round has finished yet, so there is no model; see 'consilium status'")
+		return 0, errors.New("no round has finished yet, so there is no model; see 'consilium status'")
 	case which == "last":
 		number = last
-	case which == "best" && h.head.BestRound == 0:
-		return nil, fmt.Errorf("no round that was scored has cleared trust.faithfulness_floor, or none was scored yet, so none is best; wait for the next round, or use --round last")
 	case which == "best":
-		number = h.head.BestRound
+		number = h.chosen()
 	case err != nil || number < 1 || number > last:
-		return nil, fmt.Errorf("there is no round %q; choose best, last or a number from 1 to %d", which, last)
+		return 0, fmt.Errorf("there is no round %q; choose best, last or a number from 1 to %d", which, last)
 	}
+	return number, nil
+}
+
+func (s *site) model(h *history, number int) (charter.Shared, error) {
 	stored, err := s.store.Checkpoints()
 	if err != nil {
 		return nil, err

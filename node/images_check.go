@@ -63,10 +63,14 @@ func (h *home) checkClasses(images *data.Source) error {
 		now.Images[h.founding.Classes[class]] = count
 	}
 	for _, class := range slices.Sorted(maps.Keys(now.Images)) {
-		if had := before.Images[class]; had > 0 && now.Images[class] == 0 {
+		if now.Images[class] > 0 {
+			continue
+		}
+		if had := before.Images[class]; had > 0 {
 			return fmt.Errorf("%s has no training image of the class %q, and had %d when it was last read; put them back, or delete %s to train without that class",
 				h.settings.dataPath(h.dir), class, had, path)
 		}
+		images.Warnings = append(images.Warnings, fmt.Sprintf("This site has no training image of the class %q. If it should have, look for their folder.", class))
 	}
 	if maps.Equal(before.Images, now.Images) {
 		return nil

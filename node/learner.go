@@ -36,6 +36,9 @@ type localModel struct {
 	cut     bool     // by the deadline
 }
 
+// sendingTime is kept free at the end of a round, to compress and send an update.
+func sendingTime(rules *charter.Charter) time.Duration { return rules.Exchange.RoundTimeout.Value / 5 }
+
 // An heir is a learner with more than the weights to carry from round to round, such as an optimiser's moments.
 type heir interface {
 	// inherit takes that from the learner which it replaces.

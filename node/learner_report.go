@@ -129,5 +129,8 @@ func (h *home) timeWriting(ctx context.Context, rules *charter.Charter, images *
 		return finding("speed", "", err)
 	}
 	round, err := timeScaled(images.Train.Len(), sample.Len(), func() error { _, err := w.trainer.Round(ctx, 1, nil); return err })
-	return finding("speed", fmt.Sprintf("a round takes about %v here, and encoding the images, once, about %v", round, encoding), cmp.Or(err, checkRoundFits(rules, round+encoding)))
+	if err != nil {
+		return finding("speed", "", err)
+	}
+	return judgeSpeed(rules, fmt.Sprintf("a round takes about %v here, and encoding the images, once, about %v", round, encoding), round+encoding, encoding)
 }

@@ -35,7 +35,7 @@ func (s *site) ModelCard(ctx context.Context) (card admin.ModelCard, err error) 
 	if err != nil {
 		return card, err
 	}
-	card = admin.ModelCard{Classes: append([]string{}, rules.Classes...), Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []model.Curve{}}
+	card = admin.ModelCard{Classes: append([]string{}, rules.Classes...), Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []model.Curve{}, Attendance: h.attendance()}
 	for _, m := range rules.Members {
 		card.Members = append(card.Members, m.Name)
 	}
@@ -44,7 +44,7 @@ func (s *site) ModelCard(ctx context.Context) (card admin.ModelCard, err error) 
 			card.Settings[key.Key] = key.Value
 		}
 	}
-	if test := h.rounds[len(h.rounds)-1].test; test != nil {
+	if test := h.rounds[h.chosen()].test; test != nil {
 		card.ROC = test.tally.ROC(rules.Classes)
 	}
 	return card, nil
@@ -113,7 +113,11 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	if err != nil {
 		return shown, err
 	}
-	m, err := s.model(h, "last")
+	last, err := h.find("last")
+	if err != nil {
+		return shown, err
+	}
+	m, err := s.model(h, last)
 	if err != nil {
 		return shown, err
 	}
@@ -134,7 +138,7 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	bounds := picture.Bounds()
 	scale := float64(min(max(bounds.Dx(), bounds.Dy(), 2*probeSide), uploadSide)) / float64(max(bounds.Dx(), bounds.Dy()))
 	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.founding.Classes)
-	shown.Round, shown.Draft = len(h.rounds)-1, draft.String()
+	shown.Round, shown.Draft = last, draft.String()
 	return shown, nil
 }
 

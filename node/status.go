@@ -29,6 +29,7 @@ func (s *site) Status(ctx context.Context) (admin.Status, error) {
 	status := admin.Status{
 		Name: s.self.Name, Federation: hex.EncodeToString(s.federation[:]), Round: h.head.Round, Rounds: rules.Rounds, Height: h.head.Height,
 		Done: h.head.Stage == aggregate.Done, Paused: h.head.Resting(), Alerts: h.alerts, Notices: s.notices(h), StateHash: hex.EncodeToString(h.head.State[:]),
+		ChosenRound: h.chosen(), Warnings: h.warnings(rules),
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
 		ChangedSettings: []string{}, WaitingFor: []string{}, Lapsed: []string{}, Dropped: map[string]int64{},
 	}
@@ -46,7 +47,7 @@ func (s *site) Status(ctx context.Context) (admin.Status, error) {
 		status.Phase, status.Why = "done", explainPhase("done", nil, rules)
 	}
 	if h.head.Stage >= aggregate.Attesting {
-		status.Test = h.metrics(h.rounds[len(h.rounds)-1].test)
+		status.Test = h.test(status.ChosenRound)
 	}
 	status.Spending, err = s.spending(ctx)
 	return status, err

@@ -71,9 +71,9 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, priv
 	return trained.weights, []aggregate.Scores{e.lanes()}, err
 }
 
-// trainInTime leaves a fifth of the round to compress and send, and time for any scoring that follows.
+// trainInTime leaves time to send, and for any scoring that follows.
 func (l *loop) trainInTime(ctx context.Context, work aggregate.Work, scoring time.Duration) (localModel, error) {
-	deadline := work.Closes.Add(-l.rules.Exchange.RoundTimeout.Value / 5)
+	deadline := work.Closes.Add(-sendingTime(l.rules))
 	if work.Paired {
 		deadline = deadline.Add(-scoring)
 	}

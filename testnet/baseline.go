@@ -43,7 +43,7 @@ func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch strin
 	if err != nil {
 		return model.Metrics{}, err
 	}
-	metrics, _, err := s.kind.test(ctx, run.model)
+	metrics, _, err := s.kind.test(ctx, run.last)
 	return metrics, err
 }
 

@@ -31,12 +31,12 @@ const (
 func siteName(i int) string { return fmt.Sprintf("site-%d", i+1) }
 
 type finishedRun struct {
-	charter  *charter.Charter
-	weights  []byte // the last model, as a safetensors file
-	model    charter.Shared
-	statuses []admin.Status // by site
-	report   admin.Report   // the first site's
-	roc      []model.Curve
+	charter     *charter.Charter
+	weights     []byte // the chosen model, as a safetensors file
+	model, last charter.Shared
+	statuses    []admin.Status // by site
+	report      admin.Report   // the first site's
+	roc         []model.Curve
 }
 
 // federate runs a federation to its end, with each site's home under dir.
@@ -76,29 +76,35 @@ func (s *simulation) federate(ctx context.Context, name, dir string, settings ch
 	if run.report, err = admin.Gather(ctx, nodes[0], s.synthetic()); err != nil {
 		return nil, err
 	}
-	// The model that is tested is the very file that a user gets.
-	exported := filepath.Join(filepath.Dir(dir), name+".safetensors")
-	if err := run.gather(ctx, nodes, exported); err != nil {
-		return nil, err
-	}
-	run.model, err = s.kind.load(exported)
-	return run, err
-}
-
-func (r *finishedRun) gather(ctx context.Context, nodes []*node.Node, exported string) error {
 	for _, n := range nodes {
 		status, err := n.Status(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		r.statuses = append(r.statuses, status)
+		run.statuses = append(run.statuses, status)
 	}
+	path := filepath.Join(filepath.Dir(dir), name)
+	if run.model, run.weights, err = s.export(ctx, nodes[0], "best", path); err != nil {
+		return nil, err
+	}
+	if run.last = run.model; run.statuses[0].ChosenRound < run.statuses[0].Round {
+		run.last, _, err = s.export(ctx, nodes[0], "last", path)
+	}
+	return run, err
+}
+
+// export makes sure that the model which is tested is the very file that a user gets. The warnings tell of one that failed its checks.
+func (s *simulation) export(ctx context.Context, n *node.Node, round, path string) (charter.Shared, []byte, error) {
 	var file bytes.Buffer
-	if err := nodes[0].Export(ctx, "last", true, &file); err != nil {
-		return err
+	if err := n.Export(ctx, round, true, &file); err != nil {
+		return nil, nil, err
 	}
-	r.weights = file.Bytes()
-	return os.WriteFile(exported, r.weights, 0o600)
+	path += "-" + round + ".safetensors"
+	if err := os.WriteFile(path, file.Bytes(), 0o600); err != nil {
+		return nil, nil, err
+	}
+	m, err := s.kind.load(path)
+	return m, file.Bytes(), err
 }
 
 // found makes the homes of a federation under dir, and joins them to a new charter.

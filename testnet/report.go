@@ -14,6 +14,9 @@ import (
 func (s *simulation) writeReport(path string, run *finishedRun, result *Result) error {
 	r, setup := run.report, result.Setup
 	r.Simulated, r.Compare, r.Warnings, r.Status.Test, r.ROC = true, result.Compare, setup.Warnings, &result.Test, run.roc
+	if result.ChosenRound < len(result.History) {
+		r.LastTest = result.LastTest
+	}
 	source := cmp.Or(setup.Data, "the trainer's own")
 	if setup.Synthetic {
 		source = "synthetic lung phantoms, which say nothing of real patients"

@@ -83,9 +83,12 @@ type Result struct {
 	Format      int                      `json:"format"`
 	Setup       Setup                    `json:"setup"`
 	Test        model.Metrics            `json:"test"`
+	LastTest    *model.Metrics           `json:"last_test"` // like the comparisons, which choose no round; nil in a first release's file
+	Warnings    []string                 `json:"warnings"`
 	Sites       []Site                   `json:"sites"`
 	History     []admin.Round            `json:"history"`
 	BestRound   int                      `json:"best_round"`
+	ChosenRound int                      `json:"chosen_round"` // of Test, and of the model that is written
 	Parameters  int                      `json:"parameters"`
 	UpdateBytes int                      `json:"update_bytes"`
 	DenseBytes  int                      `json:"dense_bytes"`
@@ -309,9 +312,16 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 			r.Sites[i].TrainCount = status.Trainer.Count
 		}
 	}
+	r.ChosenRound, r.Warnings = run.report.Status.ChosenRound, run.report.Status.Warnings
 	var tally model.Tally
-	r.Test, tally, err = s.kind.test(ctx, run.model)
-	run.roc = tally.ROC(r.Setup.Classes)
+	if r.Test, tally, err = s.kind.test(ctx, run.model); err != nil {
+		return err
+	}
+	run.roc, r.LastTest = tally.ROC(r.Setup.Classes), new(r.Test)
+	if r.ChosenRound < len(r.History) {
+		*r.LastTest, _, err = s.kind.test(ctx, run.last)
+	}
+	r.Test.Sites, r.LastTest.Sites = run.report.Members, run.report.Members
 	if m, builtIn := run.model.(*model.Model); builtIn && err == nil && r.Setup.Synthetic {
 		r.Nodules, err = s.findNodules(ctx, m)
 	}

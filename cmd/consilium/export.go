@@ -17,19 +17,29 @@ func exportCommand() *cobra.Command {
 		Use:   "export --out FILE",
 		Short: "Write the federation's model to a file",
 		Long: "Write the federation's model as a safetensors file, which predict, explain and evaluate read.\n" +
-			"Every site gets the same bytes for the same round.",
-		Example: "  consilium export --round best --out model.safetensors",
+			"Every site gets the same bytes for the same round. A model that is unscored, has raised an alert,\n" +
+			"or is no better than always naming the commonest class is written only with --force.",
+		Example: "  consilium export --out model.safetensors",
 		Args:    noArguments,
 	}
 	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
-	round := cmd.Flags().String("round", "last", "the `ROUND`: last, best (on validation) or a number")
+	round := cmd.Flags().String("round", "best", "the `ROUND`: best (on validation), last or a number")
+	force := cmd.Flags().Bool("force", false, "write a model that failed its checks")
 	out := cmd.Flags().String("out", "", "the model `FILE` to write")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if _, err := strconv.Atoi(*round); err != nil && *round != "best" && *round != "last" {
 			return usageError(fmt.Errorf("there is no round %q; give --round best, last or a number", *round))
 		}
 		return download(cmd, *home, modelFile(*out), *asJSON, "", func(site admin.Site, ctx context.Context, w io.Writer) error {
-			return site.Export(ctx, *round, true, w)
+			if err := site.Export(ctx, *round, *force, w); err != nil {
+				return err
+			}
+			status, err := site.Status(ctx)
+			if *round == "best" && !*asJSON && err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "This is the model of round %d, of %d finished.\n", status.ChosenRound, status.Round)
+			}
+			printWarnings(cmd.ErrOrStderr(), status.Warnings)
+			return err
 		})
 	}
 	return cmd

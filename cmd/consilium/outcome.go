@@ -46,9 +46,9 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 		fmt.Fprintln(w, "The table is the simulator's own exact count, which no site would see. The noise differs from run to run.")
 	}
 
-	if last := r.History[len(r.History)-1]; last.Faithfulness != nil {
+	if chosen := r.History[r.ChosenRound-1]; chosen.Faithfulness != nil {
 		fmt.Fprintf(w, "\nThe heat maps' faithfulness is %+.3f (0 is chance), and their Deletion AUC %.3f ± %.3f.\n",
-			*last.Faithfulness, *last.DeletionAUC, *last.DeletionAUCStd)
+			*chosen.Faithfulness, *chosen.DeletionAUC, *chosen.DeletionAUCStd)
 	}
 	if n := r.Nodules; n != nil {
 		fmt.Fprintf(w, "A map's peak lies within one cell of the nodule on %d of %d held-out phantoms (%.0f%%).\n",
@@ -66,6 +66,7 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 	if out != "" {
 		fmt.Fprintf(w, "\nThe model is %s, beside report.html, result.json, heatmaps and sites.\n", plain(filepath.Join(out, "model.safetensors")))
 	}
+	printRunWarnings(w, r.Warnings)
 }
 
 func printComparison(w io.Writer, r *testnet.Result) {
@@ -87,6 +88,9 @@ func printComparison(w io.Writer, r *testnet.Result) {
 		rows = append(rows, row)
 	}
 	add("this federation", r.Test)
+	if r.ChosenRound < len(r.History) {
+		add("its last round", *r.LastTest)
+	}
 	drafts := []namedDrafts{{"this federation", r.Test.Reports}}
 	for _, other := range [][2]string{
 		{"dense", "the same, uncompressed (dense)"},
@@ -102,6 +106,12 @@ func printComparison(w io.Writer, r *testnet.Result) {
 		rows = append(rows, []string{"  always naming the commonest class", threePlaces(r.Test.MajorityAccuracy), "-", "-"})
 	}
 	printTable(w, rows)
+	if r.ChosenRound < len(r.History) {
+		fmt.Fprintf(w, "The federation's model is that of round %d, the best on validation.\n", r.ChosenRound)
+		if len(r.Compare) > 0 {
+			fmt.Fprintln(w, "The comparisons are scored after their last round.")
+		}
+	}
 	printDrafts(w, drafts...)
 }
 

@@ -95,6 +95,12 @@ func runNode(ctx context.Context, home string, untilDone bool, logger, warner *l
 			for _, alert := range step.Alerts {
 				warner.Print(alert.Text)
 			}
+			if step.Done {
+				status, _ := n.Status(ctx) // the run itself reports a store that cannot be read
+				for _, warning := range status.Warnings {
+					warner.Print(plain(warning))
+				}
+			}
 			for i := 0; i < len(step.Notices) && !noticed; i++ { // once for each spell
 				warner.Print(plain(step.Notices[i]))
 			}

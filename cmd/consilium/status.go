@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -34,6 +35,12 @@ func printStatus(w io.Writer, s admin.Status) {
 	for _, alert := range s.Alerts[max(0, len(s.Alerts)-alertsShown):] {
 		fmt.Fprintln(w, "Alert:", plain(alert.Text))
 	}
+	if s.Abstains != "" && !strings.Contains(s.Problem, s.Abstains) {
+		fmt.Fprintln(w, plain(s.Abstains))
+	}
+	for _, lapsed := range s.Lapsed {
+		fmt.Fprintf(w, "Note: %s.\n", plain(lapsed))
+	}
 	for _, notice := range s.Notices {
 		fmt.Fprintln(w, "At this site:", plain(notice))
 	}
@@ -61,9 +68,18 @@ func printStatus(w io.Writer, s admin.Status) {
 	fmt.Fprintln(w)
 	printTable(w, rows)
 	if s.Test != nil && (s.Test.Count > 0 || len(s.Test.Means) > 0) {
-		fmt.Fprintln(w, "\nThe last model, on the test images of all sites that scored it:")
+		fmt.Fprintf(w, "\nThe model of round %d, which 'consilium export' writes, on the test images of %s:\n", s.ChosenRound, plain(listOr(s.Test.Sites, "")))
 		printMetrics(w, *s.Test)
 	}
+	printRunWarnings(w, s.Warnings)
+}
+
+// printRunWarnings comes last, so that they are what stays on the screen.
+func printRunWarnings(w io.Writer, warnings []string) {
+	if len(warnings) > 0 {
+		fmt.Fprintln(w)
+	}
+	printWarnings(w, warnings)
 }
 
 func peersCommand() *cobra.Command {

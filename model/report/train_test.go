@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -209,5 +210,13 @@ func TestSharedWordingIsRatedUsualWithinItsKind(t *testing.T) {
 	got := usualness([]string{"Lungs are clear.", "Lungs are clear.", "Nothing amiss here.", "Rib fracture."}, []int{0, 0, 0, 1})
 	if got[0] <= 0 || got[0] != got[1] || got[2] >= 0 || got[3] != 0 {
 		t.Errorf("the ratings are %v", got)
+	}
+}
+
+func TestARoundEndsByItsDeadline(t *testing.T) {
+	trainer := NewTrainer(newTiny(), cases(1, 32), DefaultTraining())
+	trainer.Pace.Deadline = time.Now()
+	if loss := must(trainer.Round(t.Context(), 1, nil)); trainer.Pace.Done() != 1.0/8 || loss <= 0 {
+		t.Errorf("it took %g of its steps, with a loss of %g", trainer.Pace.Done(), loss)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -35,6 +36,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"bytes":   func(n int64) string { return humanize.Bytes(uint64(max(n, 0))) },
 	"int64":   func(n int) int64 { return int64(n) },
 	"value":   func(v *float64) float64 { return *v },
+	"list":    func(names []string) string { return strings.Join(names, ", ") },
 	"has":     slices.Contains[[]string],
 	"shade":   func(count, of int) int { return 4 * count / max(1, of) },
 	"png": func(file []byte) template.URL {
@@ -82,6 +84,7 @@ type Report struct {
 	Simulated bool
 	Data      []string // sentences on the images
 	Warnings  []string
+	LastTest  *model.Metrics // if the last round is not the chosen one
 	Compare   map[string]model.Metrics
 }
 

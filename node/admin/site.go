@@ -64,7 +64,11 @@ type Status struct {
 	Lapsed []string `json:"lapsed"`
 	// Trainer is there while the node runs one.
 	Trainer *external.Health `json:"trainer,omitempty"`
-	// Test is the last model's metrics, summed over the sites; null until the scoring round.
+	// ChosenRound has the model that export writes by default: the best, or the last while none is.
+	ChosenRound int `json:"chosen_round"`
+	// Warnings are sentences on the run as a whole, the same at every site.
+	Warnings []string `json:"warnings"`
+	// Test is the chosen model's metrics, summed over the sites; null until the scoring round.
 	Test *model.Metrics `json:"test"`
 
 	Spending
@@ -139,11 +143,27 @@ type Alert struct {
 
 // ModelCard is what a report needs besides the status and the history.
 type ModelCard struct {
-	Classes   []string          `json:"classes"`
-	Members   []string          `json:"members"`
-	Settings  map[string]string `json:"settings"`
-	BestRound int               `json:"best_round"`
-	ROC       []model.Curve     `json:"roc"` // of the last model's test scores
+	Classes    []string          `json:"classes"`
+	Members    []string          `json:"members"`
+	Settings   map[string]string `json:"settings"`
+	BestRound  int               `json:"best_round"`
+	ROC        []model.Curve     `json:"roc"` // of the chosen model's test scores
+	Attendance []Attendance      `json:"attendance"`
+}
+
+// Attendance is how many rounds a site trained in, of those for which it was a member.
+type Attendance struct {
+	Name    string `json:"name"`
+	Trained int    `json:"trained"`
+	Rounds  int    `json:"rounds"`
+}
+
+// Trainers counts the sites that have trained in some round.
+func (c ModelCard) Trainers() (count int) {
+	for _, site := range c.Attendance {
+		count += min(1, site.Trained)
+	}
+	return count
 }
 
 // Probed is one of a site's validation images, with its heat maps by round.

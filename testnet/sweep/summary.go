@@ -31,12 +31,13 @@ const (
 type scores map[string]map[string]float64
 
 func scoresOf(r *testnet.Result) scores {
-	own := testScores(r.Test)
+	test := cmp.Or(r.LastTest, &r.Test) // as the comparisons choose no round
+	own := testScores(*test)
 	all := scores{federation: own}
 	for name, metrics := range r.Compare {
 		all[name] = testScores(metrics)
 	}
-	all.addControls("", r.Test.Reports)
+	all.addControls("", test.Reports)
 	own[updateBytes], own["dense_bytes"], own["seconds"] = float64(r.UpdateBytes), float64(r.DenseBytes), r.Seconds
 	for _, site := range r.Sites {
 		own["bytes_sent"] += float64(site.BytesSent) / float64(len(r.Sites))

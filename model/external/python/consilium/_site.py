@@ -15,6 +15,7 @@ from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.data import DataLoader, Dataset
 
+from ._deadline import Deadline, TimeUp
 from ._explain import examine, pick, predict
 from ._random import PCG
 from ._scores import Cases, Probed, Scores, encode, finite_or_none
@@ -127,7 +128,7 @@ class Site:
                     weights.load(request.payload)
                 elif request.ask == "train":
                     model.train()
-                    body = {"loss": finite_or_none(self._train(train, count))}
+                    body = self._train(train, count)
                     weights.check_fixed()
                     payload = weights.shared()
                 elif request.ask == "score":
@@ -141,21 +142,26 @@ class Site:
                 continue
             self._wire.send(request, body, payload)
 
-    def _train(self, train: Callable[[Round], SupportsFloat], count: int) -> float:
+    def _train(self, train: Callable[[Round], SupportsFloat], count: int) -> dict[str, Any]:
         asked = self._request.settings
         steps, expected = 0, asked["epochs"] * max(1, math.ceil(count / asked["batch"]))
+        deadline = Deadline(asked.get("seconds", math.inf))
 
         def stepped(*_: object) -> None:
             nonlocal steps
             steps += 1
             self.progress(min(1, steps / expected))
+            deadline.stepped(steps)
 
         _seed(asked["seed"])
-        with register_optimizer_step_post_hook(stepped):
-            loss = train(Round(asked["round"], asked["rounds"], asked["epochs"], asked["batch"], asked["lr"]))
+        try:
+            with deadline, register_optimizer_step_post_hook(stepped):
+                loss = train(Round(asked["round"], asked["rounds"], asked["epochs"], asked["batch"], asked["lr"]))
+        except TimeUp:
+            return {"cut": True}
         if not isinstance(loss, SupportsFloat):
             raise TypeError(f"train returned {loss!r}; return the round's mean loss")
-        return float(loss.detach() if isinstance(loss, torch.Tensor) else loss)
+        return {"loss": finite_or_none(float(loss.detach() if isinstance(loss, torch.Tensor) else loss))}
 
 
 def connect() -> Site:

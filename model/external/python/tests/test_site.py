@@ -64,3 +64,35 @@ def test_work_can_be_called_off_and_the_script_ends_with_its_node(tmp_path, monk
 def test_a_trainer_run_by_hand_is_told_how_to_start():
     result = subprocess.run([sys.executable, "-c", TRAINER], capture_output=True, text=True, check=False)
     assert result.returncode == 1 and "--trainer" in result.stderr
+
+
+SLOW_TRAINER = """
+import consilium, torch
+site = consilium.connect()
+model, sampler = torch.nn.Linear(1, 1), consilium.ResumingSampler(range(6))
+def train(round):
+    optimiser = torch.optim.SGD(model.parameters(), 0)
+    for cases in torch.utils.data.DataLoader(range(6), 1, sampler=sampler):
+        model(torch.ones(1)).backward()
+        optimiser.step()
+        print(int(cases))
+    return 0.25
+site.serve(model, train=train, score=lambda split: {}, count=6, classes=2)
+"""
+
+
+def test_a_round_ends_by_its_deadline_between_two_steps_and_the_next_goes_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CONSILIUM_SOCKET", "socket")
+    with socket.create_server("socket", family=socket.AF_UNIX) as listener, subprocess.Popen([sys.executable, "-c", SLOW_TRAINER], stdout=subprocess.PIPE) as trainer:
+        with listener.accept()[0] as connection, connection.makefile("rwb") as node:
+            send(node, 1, "describe", {"site": "north", "data": "", "seed": 1, "share": 0, "shares": 1})
+            receive(node)
+            settings = {"round": 1, "rounds": 4, "epochs": 1, "batch": 1, "lr": 0.1, "seed": 1}
+            for number in (2, 3, 4):
+                send(node, number, "train", {**settings, "seconds": 0})
+                assert answer(node) == {"id": number, "cut": True}
+            send(node, 5, "train", {**settings, "seconds": 1000})
+            assert answer(node) == {"id": 5, "loss": 0.25}
+        cases = trainer.communicate(timeout=60)[0].split()
+    assert len(cases) == 3 + 6 and len(set(cases[:3])) == 3

@@ -1,0 +1,213 @@
+package node
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/node/admin"
+	"consilium/node/charter"
+)
+
+// chosen is the round whose model is the run's result: the best, or the last while none is.
+func (h *history) chosen() int {
+	if best := h.head.BestRound; best > 0 && best < len(h.rounds) {
+		return best
+	}
+	return len(h.rounds) - 1
+}
+
+// heldOut is the scores that a verdict on a model rests on.
+type heldOut struct {
+	model.Metrics
+	sum   *evaluation
+	split string
+}
+
+// heldOut prefers the test scores. It is nil if no scores can be read.
+func (h *history) heldOut(number int) *heldOut {
+	const countNoise = 2 // about what the sites add to a round's validation counts
+	r := h.rounds[number]
+	if m := h.test(number); m != nil && m.Legible() {
+		return &heldOut{*m, r.test, "test"}
+	}
+	m := h.metrics(r.validation, r.validators)
+	if m == nil || !m.Legible() {
+		return nil
+	}
+	m.Noise = max(m.Noise, countNoise)
+	return &heldOut{*m, r.validation, "validation"}
+}
+
+// slack is the most that noise makes of an empty row or column of the confusion matrix.
+func (s *heldOut) slack() float64 { return 2 * s.Noise * math.Sqrt(float64(len(s.Classes))) }
+
+func (s *heldOut) called(class int) (count float64) {
+	for _, row := range s.Confusion {
+		count += float64(row[class])
+	}
+	return count
+}
+
+// guesses reports whether the mean sensitivity is within two deviations of what a model gets that ignores the image,
+// as by always naming the commonest class. Accuracy would condemn a sound model of a rare disease.
+func (s *heldOut) guesses() bool {
+	var gain, variance float64
+	for i, class := range s.Classes {
+		if images := float64(s.Images(i)); images > s.slack() {
+			share := s.called(i) / float64(s.Count)
+			gain += class.Sensitivity - share
+			variance += share*(1-share)/images + s.Noise*s.Noise/(images*images)
+		}
+	}
+	const rounding = 1e-9
+	return s.Classifies() && gain <= 2*math.Sqrt(variance)+rounding
+}
+
+func (s *heldOut) draftsByImage() bool {
+	return s.Reports != nil && s.Reports.FindingF1Gain.Shuffled[0] > 0
+}
+
+// useless says why the model has learned nothing, if so.
+func (s *heldOut) useless(rules *charter.Charter) string {
+	if mean := rules.BestMean(); mean >= 0 && s.sum.ruined(rules) {
+		return fmt.Sprintf("has about the worst %s that there can be, on the %s cases", rules.Means()[mean].Name, s.split)
+	}
+	if !s.guesses() || s.draftsByImage() {
+		return ""
+	}
+	text := fmt.Sprintf("is no better than chance, or than always naming the commonest class, as far as %d %s images can show: its accuracy is %.3f against %.3f",
+		s.Count, s.split, s.Accuracy, s.MajorityAccuracy)
+	if s.AUC > 0 {
+		text += fmt.Sprintf(", and its AUC %.3f", s.AUC)
+	}
+	return text
+}
+
+// faults are why a round's model is exported only by force.
+func (h *history) faults(number int, rules *charter.Charter) (found []string) {
+	add := func(format string, args ...any) {
+		found = append(found, fmt.Sprintf("The model of round %d %s.", number, fmt.Sprintf(format, args...)))
+	}
+	r, scores := h.rounds[number], h.heldOut(number)
+	switch {
+	case scores == nil && r.validation != nil && rules.Private():
+		add("is unscored, as the privacy noise hides the scores of so few patients")
+	case scores == nil:
+		add("is unscored: there are neither validation nor test scores of it")
+	case scores.useless(rules) != "":
+		add("%s", scores.useless(rules))
+	}
+	if rules.Private() && len(rules.Classes) == 2 && r.threshold == nil {
+		add("has no threshold, which only the closing scores give, and so favours the commoner class")
+	}
+	for _, a := range r.alerts {
+		add("raised an alert: its validation %s went from %.3f to %.3f", a.Score, a.From, a.To)
+	}
+	if floor := rules.Trust.Floor; floor > -1 && r.validation != nil && (!r.validation.explained.Legible() || r.validation.explained.Summary().Faithfulness < floor) {
+		add("does not clear trust.faithfulness_floor")
+	}
+	return found
+}
+
+// warnings are what anyone who takes the run's result should know. A model is judged only once training has stopped.
+func (h *history) warnings(rules *charter.Charter) []string {
+	found, chosen := []string{}, h.chosen()
+	finished := h.head.Stage >= aggregate.Attesting
+	if chosen > 0 && (finished || h.head.Resting()) {
+		found = slices.Concat(found, h.faults(chosen, rules), h.heldOut(chosen).blindSpots(chosen), h.collapse(rules))
+	}
+	test := h.test(chosen)
+	tested := test != nil && test.Legible()
+	if finished && !tested {
+		found = append(found, "The run has no test scores: the closing round was void, or the sites have too few test images. Nothing shows how the model does on new patients.")
+	}
+	var untested []string
+	for _, site := range h.attendance() {
+		if leftOut(site, rules) {
+			found = append(found, fmt.Sprintf("%s trained in %d of its %d rounds, so the model has learned little or nothing from it. If it has images, its admin should run 'consilium doctor'.",
+				site.Name, site.Trained, site.Rounds))
+		}
+		if finished && tested && site.Trained > 0 && !slices.Contains(test.Sites, site.Name) {
+			untested = append(untested, site.Name)
+		}
+	}
+	if untested != nil {
+		found = append(found, fmt.Sprintf("The test scores cover %s, and leave out %s.", strings.Join(test.Sites, ", "), strings.Join(untested, ", ")))
+	}
+	return found
+}
+
+// blindSpots are what the overall scores hide.
+func (s *heldOut) blindSpots(number int) (found []string) {
+	if s == nil || !s.Classifies() {
+		return nil
+	}
+	var absent, unnamed []string
+	for i, class := range s.Classes {
+		if images := float64(s.Images(i)); images <= s.slack() {
+			absent = append(absent, fmt.Sprintf("%q", class.Name))
+		} else if s.called(i) <= s.slack() && images > 2*s.slack() {
+			unnamed = append(unnamed, fmt.Sprintf("%q", class.Name))
+		}
+	}
+	none, never := "No site holds a "+s.split+" image", "never names"
+	if s.Noise > 0 {
+		none, never = "As far as the noise on the counts shows, no site holds a "+s.split+" image", "never or hardly ever names"
+	}
+	if absent != nil {
+		found = append(found, fmt.Sprintf("%s of the class %s. The scores say nothing of it, and the model may never have seen one.", none, strings.Join(absent, " or ")))
+	}
+	if unnamed != nil {
+		found = append(found, fmt.Sprintf("The model of round %d %s the class %s, though there are %s images of it.", number, never, strings.Join(unnamed, " or "), s.split))
+	}
+	if s.Reports != nil && s.Reports.Count > 0 && !s.draftsByImage() {
+		found = append(found, fmt.Sprintf("The drafts of round %d find no more than they do when shuffled among the images.", number))
+	}
+	return found
+}
+
+// collapse tells of a last round that is far worse than the chosen one.
+func (h *history) collapse(rules *charter.Charter) []string {
+	const deviations, leastFall = 3, 0.1
+	chosen, last := h.chosen(), len(h.rounds)-1
+	good, bad := h.heldOut(chosen), h.heldOut(last)
+	if good == nil || bad == nil || good.useless(rules) != "" {
+		return nil
+	}
+	from, to := good.sum.merit(rules), bad.sum.merit(rules)
+	if fall := from.Value - to.Value; fall < leastFall || fall < deviations*math.Sqrt(from.Variance+to.Variance) && bad.useless(rules) == "" {
+		return nil
+	}
+	a := describeAlert(aggregate.Alert{Score: aggregate.Accuracy, From: from.Value, To: to.Value}, rules)
+	return []string{fmt.Sprintf("The run collapsed: its last round, %d, has a %s %s of %.3f, against %.3f in round %d, which is the best and is exported by default.",
+		last, bad.split, a.Score, a.To, a.From, chosen)}
+}
+
+// attendance counts the rounds of everyone who is or was a member.
+func (h *history) attendance() []admin.Attendance {
+	all := []admin.Attendance{}
+	for _, r := range h.rounds[1:] {
+		for _, m := range r.members {
+			at := slices.IndexFunc(all, func(a admin.Attendance) bool { return a.Name == m.Name })
+			if at < 0 {
+				at, all = len(all), append(all, admin.Attendance{Name: m.Name})
+			}
+			if all[at].Rounds++; slices.Contains(r.roster, m.Name) {
+				all[at].Trained++
+			}
+		}
+	}
+	return all
+}
+
+// leftOut reports whether a site has missed most of the rounds that were its due, and not by the luck of partial participation.
+func leftOut(site admin.Attendance, rules *charter.Charter) bool {
+	share, trained := cmp.Or(rules.Exchange.Participation, 1), float64(site.Trained)
+	due := share * float64(site.Rounds)
+	return trained < due/2 && due-trained > 3*math.Sqrt(due*(1-share))
+}

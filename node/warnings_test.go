@@ -1,0 +1,154 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/node/admin"
+	"consilium/node/charter"
+)
+
+// matrix is a sum with this confusion matrix of three classes, row by row.
+func matrix(counts ...int64) *evaluation {
+	e := &evaluation{tally: model.Tally{Counts: make([]int64, model.TallyLen(3))}}
+	copy(e.tally.Counts, counts)
+	return e
+}
+
+var (
+	soundMatrix = matrix(90, 5, 5, 5, 90, 5, 5, 5, 90)
+	oneAnswer   = matrix(100, 0, 0, 100, 0, 0, 100, 0, 0)
+)
+
+// finishedHistory has four sound rounds at three sites, of which the last is best.
+func finishedHistory() *history {
+	names := []string{"a", "b", "c"}
+	h := &history{founding: &charter.Charter{Settings: charter.Defaults(), Classes: []string{"x", "y", "z"}}, rounds: make([]round, 1)}
+	h.head.Stage, h.head.BestRound = aggregate.Done, 4
+	for range 4 {
+		h.rounds = append(h.rounds, round{members: []aggregate.Member{{Name: "a"}, {Name: "b"}, {Name: "c"}}, roster: names, validation: soundMatrix})
+	}
+	h.rounds[4].test, h.rounds[4].testers = soundMatrix, names
+	return h
+}
+
+func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
+	tested := func(e *evaluation) func(*history) { return func(h *history) { h.rounds[4].test = e } }
+	for name, c := range map[string]struct {
+		change  func(*history)
+		want    []string
+		refused bool
+	}{
+		"sound":          {change: func(*history) {}},
+		"a rare disease": {change: tested(matrix(850, 50, 50, 2, 22, 1, 1, 2, 22))},
+		"chance":         {tested(matrix(36, 32, 32, 33, 35, 32, 33, 33, 34)), []string{"no better than chance"}, true},
+		"one answer":     {tested(oneAnswer), []string{"commonest class", `never names the class "y" or "z"`}, true},
+		"one class held": {tested(matrix(100)), []string{"accuracy is 1.000 against 1.000", `No site holds a test image of the class "y" or "z"`}, true},
+		"a class unheld": {tested(matrix(100, 0, 0, 0, 100)), []string{`No site holds a test image of the class "z"`}, false},
+		"a class unsaid": {tested(matrix(100, 0, 0, 0, 100, 0, 0, 20, 0)), []string{`never names the class "z"`}, false},
+		"a collapse": {func(h *history) {
+			h.head.BestRound, h.rounds[2].test, h.rounds[2].testers, h.rounds[4].test = 2, soundMatrix, h.rounds[4].testers, oneAnswer
+		}, []string{"last round, 4, has a test macro-F1 of 0.167, against 0.900 in round 2"}, false},
+		"no test scores": {tested(nil), []string{"no test scores"}, false},
+		"no scores":      {func(h *history) { h.rounds[4].test, h.rounds[4].validation = nil, nil }, []string{"unscored", "no test scores"}, true},
+		"noised counts": {func(h *history) {
+			h.rounds[4].test, h.rounds[4].validation = nil, matrix(99, -2, 1, 2, 101, 2, -1, 50, 1)
+		},
+			[]string{`hardly ever names the class "z"`, "no test scores"}, false},
+		"an alert": {func(h *history) { h.rounds[4].alerts = []admin.Alert{{Score: "faithfulness"}} }, []string{"raised an alert"}, true},
+		"no threshold": {func(h *history) {
+			h.founding.Classes, h.founding.Privacy.Epsilon, h.rounds[4].test = []string{"x", "y"}, 2, nil
+			h.rounds[4].validation = &evaluation{tally: model.Tally{Counts: append([]int64{90, 10, 10, 90}, make([]int64, model.TallyLen(2)-4)...)}}
+		}, []string{"no threshold", "no test scores"}, true},
+		"a site left out": {func(h *history) {
+			two := []string{"a", "b"}
+			h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster, h.rounds[4].testers = two, two, two, two
+		}, []string{"c trained in 1 of its 4 rounds", "cover a, b, and leave out c"}, false},
+		"sitting out by lot": {change: func(h *history) {
+			two := []string{"a", "b"}
+			h.founding.Exchange.Participation, h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster = 0.6, two, two, two
+		}},
+	} {
+		h := finishedHistory()
+		c.change(h)
+		got := h.warnings(h.founding)
+		if !slices.EqualFunc(got, c.want, strings.Contains) || (h.faults(h.chosen(), h.founding) != nil) != c.refused {
+			t.Errorf("%s: the warnings are %q, and the faults %q", name, got, h.faults(h.chosen(), h.founding))
+		}
+	}
+}
+
+func TestAModelThatIgnoresTheImageSeldomPasses(t *testing.T) {
+	random, passed := rand.New(rand.NewPCG(1, 1)), 0
+	const trials = 1000
+	for range trials {
+		e := matrix()
+		for range 30 + random.IntN(300) {
+			e.tally.Counts[3*min(2, random.IntN(5))+min(2, random.IntN(4))]++
+		}
+		if !(&heldOut{Metrics: e.tally.Metrics([]string{"x", "y", "z"})}).guesses() {
+			passed++
+		}
+	}
+	if passed > trials/25 {
+		t.Errorf("%d of %d passed", passed, trials)
+	}
+}
+
+func TestAnUndoneRoundsAlertIsNotItsSuccessors(t *testing.T) {
+	h := finishedHistory()
+	h.alert(&aggregate.Attested{Round: 3, Alerts: []aggregate.Alert{{Round: 4, Action: aggregate.Rollback}}})
+	h.reach(4, aggregate.Hash{1}, aggregate.Entry{}, nil)
+	h.alert(&aggregate.Attested{Round: 4, Alerts: []aggregate.Alert{{Round: 3, Action: aggregate.Warn}}})
+	if len(h.rounds[4].alerts) != 0 || len(h.rounds[3].alerts) != 1 {
+		t.Errorf("round 3 has the alerts %v, and round 4 %v", h.rounds[3].alerts, h.rounds[4].alerts)
+	}
+}
+
+// collapsing names one class for all images in the last of its three rounds, and the other in none before.
+type collapsing struct{ *testSite }
+
+func (c collapsing) score(_ context.Context, _ []float32, of occasion) (evaluation, error) {
+	counts := make([]int64, model.TallyLen(2))
+	copy(counts, []int64{200, 0, 0, 200})
+	if of == closingValidation || of == closingTest && c.closings.Add(1)%2 == 1 {
+		copy(counts, []int64{200, 0, 200, 0})
+	}
+	return evaluation{tally: model.Tally{Counts: counts}}, nil
+}
+
+func TestTheBestModelIsExportedAndTheCardSaysWhoTrainedIt(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 4, "rounds=3", "trust.on_accuracy=warn")
+	a := f.sites[0]
+	f.sites[3].images = 0
+	for _, s := range f.sites {
+		s.custom = func(*charter.Charter) learner { return collapsing{s} }
+	}
+	f.start(f.sites...)
+	finish(t, 3, f.sites...)
+
+	status, three := a.status(), []string{"a", "b", "c"}
+	if status.ChosenRound == 3 || status.Test.Accuracy < 0.9 || !slices.Equal(status.Test.Sites, three) || !slices.Equal(a.history()[0].Validation.Sites, three) {
+		t.Errorf("the status is %+v, with the scores %+v", status, status.Test)
+	}
+	site := must(Connect(t.Context(), a.dir))
+	defer func() { check(t, site.Close()) }()
+	check(t, site.Export(t.Context(), "best", false, io.Discard))
+	refused(t, site.Export(t.Context(), "last", false, io.Discard), "commonest class")
+	check(t, site.Export(t.Context(), "last", true, io.Discard))
+	var card bytes.Buffer
+	check(t, must(admin.Gather(t.Context(), site, false)).Write(&card))
+	for _, want := range []string{"trained by 3 of 4 members", "These scores cover a, b, c.", "<th>d</th><td>0 of 3", "The run collapsed", "d trained in 0 of its 3 rounds"} {
+		if !strings.Contains(card.String(), want) {
+			t.Errorf("the card lacks %q", want)
+		}
+	}
+}
