@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/libp2p/go-libp2p/core/sec"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 )
 
 // PeerID is a member's libp2p peer id.
@@ -31,7 +32,7 @@ func (n *Network) Link(member ed25519.PublicKey) (linked bool, problem string) {
 		return true, ""
 	case !m.unlinked.IsZero() && m.stuck > 0:
 		return false, "it connects, but not to this federation; compare the federation's hash in 'consilium status' at both sites"
-	case len(m.addrs) == 0:
+	case len(m.addresses()) == 0:
 		return false, "it has no address, so it must dial this site or another member; check that its node runs"
 	case m.dialErr != nil:
 		return false, explain(m.dialErr)
@@ -52,6 +53,8 @@ func explain(err error) string {
 	switch {
 	case wrongKey || has("peer id mismatch"):
 		return "another key answers at its address; check the address, or ask for its current card"
+	case errors.Is(err, swarm.ErrGaterDisallowedConnection) && has("no good addresses"):
+		return "its address is not dialled, as it points to a link-local one, or to a private or loopback one and the charter has none of that kind; it must announce another"
 	case noName || has("no good addresses", "no addresses"):
 		return "its DNS name does not resolve; check the name, and this machine's DNS"
 	case has("refused"):

@@ -86,7 +86,7 @@ func newHost(c Config, g gate, reporter metrics.Reporter) (_ *host, err error) {
 	bus := eventbus.NewBus()
 	// Black hole detection would take members that are down for a network that lacks UDP or IPv6.
 	sw, err := swarm.NewSwarm(id, peers, bus,
-		swarm.WithConnectionGater(g), swarm.WithResourceManager(resources), swarm.WithMetrics(reporter),
+		swarm.WithConnectionGater(g), swarm.WithMultiaddrResolver(g.policy), swarm.WithResourceManager(resources), swarm.WithMetrics(reporter),
 		swarm.WithUDPBlackHoleSuccessCounter(nil), swarm.WithIPv6BlackHoleSuccessCounter(nil))
 	if err != nil {
 		return nil, err
@@ -189,10 +189,11 @@ func parseAddr(text string) (ma.Multiaddr, error) {
 	return addr, nil
 }
 
-// gate admits members only. An inbound peer's identity is first known when the handshake ends.
+// gate admits members only, and dials them only where the policy allows. An inbound peer's identity is first known when the handshake ends.
 type gate struct {
 	members map[peer.ID]*member
 	meter   *meter
+	policy  *dialPolicy
 }
 
 func (g gate) admits(p peer.ID) bool {
@@ -203,9 +204,13 @@ func (g gate) admits(p peer.ID) bool {
 	return true
 }
 
-func (g gate) InterceptPeerDial(p peer.ID) bool                 { return g.admits(p) }
-func (g gate) InterceptAddrDial(p peer.ID, _ ma.Multiaddr) bool { return g.admits(p) }
-func (g gate) InterceptAccept(network.ConnMultiaddrs) bool      { return true }
+func (g gate) InterceptPeerDial(p peer.ID) bool            { return g.admits(p) }
+func (g gate) InterceptAccept(network.ConnMultiaddrs) bool { return true }
+
+// InterceptAddrDial also sees the addresses that a member plants by way of libp2p's identify.
+func (g gate) InterceptAddrDial(p peer.ID, addr ma.Multiaddr) bool {
+	return g.admits(p) && g.policy.allows(addr, g.members[p].addresses())
+}
 
 func (g gate) InterceptSecured(_ network.Direction, p peer.ID, _ network.ConnMultiaddrs) bool {
 	return g.admits(p)

@@ -34,8 +34,9 @@ type member struct {
 	// Relaying has the lowest limit, so that one member's flood cannot use up an honest relay's allowance.
 	input, noticed, relayed *rate.Limiter
 
-	heard   atomic.Pointer[time.Time] // the last sign of life from its flood
-	backlog atomic.Int64              // its chunks that have arrived and await their signature check
+	addrs   atomic.Pointer[[]ma.Multiaddr] // as given to Dial
+	heard   atomic.Pointer[time.Time]      // the last sign of life from its flood
+	backlog atomic.Int64                   // its chunks that have arrived and await their signature check
 
 	redial, retell, ask, nudged signal
 	notices                     chan frame
@@ -44,7 +45,6 @@ type member struct {
 	answering                   atomic.Int32 // its questions being answered
 
 	// Guarded by Network.mu.
-	addrs      []ma.Multiaddr
 	dials      int       // since it was last a neighbour
 	dialErr    error     // of the last dial
 	linked     time.Time // when it became a neighbour; zero while it is none
@@ -57,6 +57,13 @@ type member struct {
 		height uint64
 		at     time.Time
 	}
+}
+
+func (m *member) addresses() []ma.Multiaddr {
+	if addrs := m.addrs.Load(); addrs != nil {
+		return *addrs
+	}
+	return nil
 }
 
 func (m *member) isNeighbour() bool { return !m.linked.IsZero() }
@@ -113,7 +120,7 @@ func peerID(key ed25519.PublicKey) (peer.ID, error) {
 }
 
 // Dial replaces a member's addresses and returns at once. From then on the network keeps that
-// member connected. Dialling oneself does nothing.
+// member connected. Dialling oneself does nothing. What a member has announced must pass Dialable first.
 func (n *Network) Dial(member ed25519.PublicKey, addrs []string) error {
 	id, err := peerID(member)
 	if err != nil || id == n.host.ID() {
@@ -131,8 +138,9 @@ func (n *Network) Dial(member ed25519.PublicKey, addrs []string) error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !slices.EqualFunc(m.addrs, parsed, ma.Multiaddr.Equal) {
-		m.addrs, m.dials = parsed, 0
+	if !slices.EqualFunc(m.addresses(), parsed, ma.Multiaddr.Equal) {
+		m.addrs.Store(&parsed)
+		m.dials = 0
 		m.redial.raise()
 	}
 	return nil
@@ -143,7 +151,7 @@ func (n *Network) keepConnected(m *member) {
 	ctx := network.WithForceDirectDial(n.ctx, "own backoff")
 	for wait := forever; n.sleep(wait, m.redial); {
 		n.mu.Lock()
-		addrs, backoff := m.addrs, min(minRedial<<min(m.dials, 8), maxRedial)
+		addrs, backoff := m.addresses(), min(minRedial<<min(m.dials, 8), maxRedial)
 		n.mu.Unlock()
 		if len(addrs) == 0 || n.isConnected(m) {
 			wait = maxRedial

@@ -19,6 +19,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	madns "github.com/multiformats/go-multiaddr-dns"
 )
 
 // ID is the SHA-256 of a message's bytes.
@@ -38,6 +40,7 @@ type Config struct {
 	Federation  [32]byte            // names the topic and the stream protocols
 	Members     []ed25519.PublicKey // includes this one
 	Listen      []string            // multiaddrs; none means dial out only
+	Chartered   []string            // the multiaddrs in the charter, whose scopes say where members may be dialled
 	MaxMessage  int                 // bytes; anything larger is refused before it is buffered
 	Archive     Archive
 	Answer      func(question []byte) []byte // serves Fetch, concurrently; may be nil
@@ -51,6 +54,7 @@ type Network struct {
 	members map[peer.ID]*member // all but this one; fixed by Open
 	byTag   map[tag]*member
 	host    *host
+	policy  *dialPolicy
 	topic   *pubsub.Topic
 	meter   *meter
 
@@ -91,8 +95,11 @@ func Open(c Config) (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
+	if n.policy, err = newDialPolicy(c.Chartered, swarm.ResolverFromMaDNS{Resolver: madns.DefaultResolver}); err != nil {
+		return nil, err
+	}
 	n.meter = newMeter(n.members)
-	if n.host, err = newHost(c, gate{n.members, n.meter}, n.meter); err != nil {
+	if n.host, err = newHost(c, gate{n.members, n.meter, n.policy}, n.meter); err != nil {
 		return nil, err
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())

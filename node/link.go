@@ -62,6 +62,9 @@ func (s *site) networkConfig(admitted []aggregate.Key) gossip.Config {
 	for _, key := range admitted {
 		config.Members = append(config.Members, ed25519.PublicKey(key[:]))
 	}
+	for _, m := range s.founding.Members {
+		config.Chartered = append(config.Chartered, m.Addresses...)
+	}
 	return config
 }
 
@@ -79,9 +82,11 @@ func (n *Node) relink(standing aggregate.Standing) error {
 	n.network.Want(n.machine.Window())
 	var heard []charter.Member
 	for _, p := range standing.Peers {
-		if p.Heard && len(p.Addresses) > 0 && !slices.Equal(p.Addresses, addressesIn(n.contacts.all(), p.Signing)) &&
-			charter.CheckAddresses(p.Addresses) == nil {
-			heard = append(heard, charter.MemberOf(p.Member, p.Addresses))
+		if !p.Heard || slices.Equal(p.Addresses, addressesIn(n.contacts.all(), p.Signing)) || charter.CheckAddresses(p.Addresses) != nil {
+			continue
+		}
+		if dialable := n.network.Dialable(p.Addresses); len(dialable) > 0 {
+			heard = append(heard, charter.MemberOf(p.Member, dialable))
 		}
 	}
 	if err := n.contacts.note(heard...); err != nil {
