@@ -15,7 +15,7 @@ import (
 	"consilium/testnet"
 )
 
-const dataHelp = "the `PATH` of a folder of class folders, a CSV manifest or a MedMNIST .npz"
+const dataHelp = "the `PATH` of a folder of class folders, a CSV or .xlsx manifest, or a MedMNIST .npz"
 
 func dataCommand() *cobra.Command {
 	return parent("data", "Check images, or have a site take in new ones", dataCheckCommand(), dataReloadCommand())
@@ -26,9 +26,11 @@ func arrangementFlags(cmd *cobra.Command, a *data.Arrangement) {
 	flags := cmd.Flags()
 	flags.StringVar(&a.Layout, "layout", "", "what the `FOLDERS` name: class (the default), patient/class or class/patient")
 	flags.StringVar(&a.PathColumn, "path-column", "", "the `NAME` of a manifest's column of files (default path)")
-	flags.StringVar(&a.LabelColumn, "label-column", "", "the `NAME` of its column of classes (default label)")
+	flags.StringArrayVar((*[]string)(&a.LabelColumn), "label-column", nil, "the `NAME` of its column of classes (default label); repeat it for one-hot columns")
 	flags.StringVar(&a.PatientColumn, "patient-column", "", "the `NAME` of its column of patient ids (default patient, if there is one)")
-	flags.StringArrayVar(&a.ClassMap, "class-map", nil, "rename a class, as `FROM=TO`; may be repeated")
+	flags.StringVar(&a.SplitColumn, "split-column", "", "the `NAME` of its column of train, val and test (default split, if there is one)")
+	flags.StringVar(&a.Sheet, "sheet", "", "the `NAME` of a workbook's sheet (default: the one that has the columns)")
+	flags.StringArrayVar(&a.ClassMap, "class-map", nil, "rename a class, as `FROM=TO`, or give blank cells one, as =TO; may be repeated")
 	flags.StringArrayVar(&a.Exclude, "exclude", nil, "leave out the files and folders that match a `GLOB`; may be repeated")
 	flags.IntVar(&a.Blocks, "blocks", 0, "where there are no patient ids, count `N` neighbouring files as one patient")
 }
@@ -58,7 +60,7 @@ func dataCheckCommand() *cobra.Command {
 		Use:   "check PATH",
 		Short: "Read labelled images, and say what could make a score on them false",
 		Long: "Read labelled images as training would, and say what could make a score on them false.\n" +
-			"PATH is a folder of class folders, a CSV manifest or a MedMNIST .npz.",
+			"PATH is a folder of class folders, a CSV or .xlsx manifest, or a MedMNIST .npz.",
 		Example: "  consilium data check scans/ --layout patient/class --preview sheet.png --set preprocess.window=lung",
 		Args:    arguments("PATH"),
 	}

@@ -85,7 +85,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			// cobra itself checks these only after this hook.
-			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), checkRepeats(cmd, args))
 			started = err == nil
 			return err
 		},

@@ -19,9 +19,11 @@ func numberClasses(names []string, o Options) (classes []string, labels map[stri
 	for _, name := range names {
 		counts[name]++
 	}
-	rename := func(name string) string { return cmp.Or(renames[key(name)], tidy(name)) }
-	// The commonest spelling names the class.
-	spellings := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) })
+	rename := renames.apply
+	// The commonest spelling names the class, or else the plainest.
+	spellings := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(counts[b]-counts[a], len(tidy(a))-len(tidy(b)), strings.Compare(a, b))
+	})
 	if classes = o.Classes; classes == nil {
 		for _, name := range spellings {
 			if findClass(classes, rename(name)) >= 0 {
@@ -29,7 +31,7 @@ func numberClasses(names []string, o Options) (classes []string, labels map[stri
 			}
 			if classes = append(classes, rename(name)); len(classes) > maxClasses {
 				return nil, nil, fmt.Errorf("has more than %d classes, which is the limit; if these are patients, "+
-					"use --layout patient/class, or name the labels' column with --label-column", maxClasses)
+					"use --layout patient/class, or list them with their labels in a manifest", maxClasses)
 			}
 		}
 		slices.SortFunc(classes, compareClasses)
@@ -50,8 +52,13 @@ func findClass(classes []string, name string) int {
 	if exact := slices.Index(classes, name); exact >= 0 {
 		return exact
 	}
-	name = key(name)
-	return slices.IndexFunc(classes, func(class string) bool { return key(class) == name })
+	for _, fold := range []func(string) string{key, classKey} {
+		folded := fold(name)
+		if i := slices.IndexFunc(classes, func(class string) bool { return fold(class) == folded }); i >= 0 {
+			return i
+		}
+	}
+	return -1
 }
 
 // compareClasses puts numbers first and in order, and is blind to letter case.

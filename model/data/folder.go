@@ -50,8 +50,11 @@ func listFolder(ctx context.Context, root string, o Options) (*listing, error) {
 }
 
 func (o Options) refuseColumns(path string) error {
-	if column := cmp.Or(o.PathColumn, o.LabelColumn, o.PatientColumn, o.SiteColumn, o.GroupColumn); column != "" {
-		return fmt.Errorf("%s is no manifest, so it has no column %q; name a CSV file as the data, or name no column", path, column)
+	if column := cmp.Or(o.PathColumn, cmp.Or(o.LabelColumn...), o.PatientColumn, o.SplitColumn, o.SiteColumn, o.GroupColumn); column != "" {
+		return fmt.Errorf("%s is no manifest, so it has no column %q; name a CSV file or a workbook as the data, or name no column", path, column)
+	}
+	if o.Sheet != "" {
+		return fmt.Errorf("%s is no workbook, so it has no sheet %q; name the .xlsx as the data, or leave out --sheet", path, o.Sheet)
 	}
 	return nil
 }

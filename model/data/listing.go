@@ -40,6 +40,7 @@ type tags struct {
 	name    string
 	class   string
 	patient string // a key; empty if unknown
+	series  string // a folder whose images stay together where they have no patient
 	site    string
 	report  string
 	part    part
@@ -150,6 +151,8 @@ func (l *listing) records(path string, entries []*entry, blocks int) (records []
 				if o.classes != nil || j == len(e.Frames)-1 {
 					inFolder[folder]++
 				}
+			case o.series != "":
+				r.patient = "\n" + o.series + "/"
 			case o.classes == nil && len(e.Frames) > 1:
 				r.patient = fmt.Sprintf("\n%x", e.Frames[0].Digest)
 			}
@@ -222,5 +225,5 @@ func isNamedAsImage(name string) bool {
 }
 
 func isNote(name string) bool {
-	return hasExtension(name, ".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".xlsx", ".docx", ".pdf", ".log")
+	return hasExtension(name, ".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".xlsx", ".xlsm", ".docx", ".pdf", ".log")
 }

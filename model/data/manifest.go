@@ -3,119 +3,164 @@ package data
 import (
 	"context"
 	"fmt"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
-	"strings"
 )
 
-const maxManifestBytes = 512 << 20
-
-// listManifest finds the file that each row of a manifest names.
+// listManifest finds the files that each row of a CSV file or a workbook names, and gives them its class.
 func listManifest(ctx context.Context, manifest string, o Options) (*listing, error) {
 	if o.Layout != "" {
 		return nil, fmt.Errorf("%s is a manifest, whose columns give the classes and patients; leave out --layout, or name a folder", manifest)
 	}
-	file, err := os.Open(manifest)
-	if err != nil {
-		return nil, fmt.Errorf("%s cannot be opened (%s); check its permissions", manifest, cause(err))
+	read := readCSV
+	if isWorkbook(manifest) {
+		read = readWorkbook
 	}
-	defer file.Close() //nolint:errcheck // only read
-	if info, err := file.Stat(); err == nil && info.Size() > maxManifestBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; remove columns that are not needed", manifest, maxManifestBytes>>20)
-	}
-	rows, err := readRows(file, o)
+	t, err := read(manifest, o)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", manifest, err)
 	}
-	l, finder, first := newListing(), finder{root: filepath.Dir(manifest), except: o.Cache}, map[string]row{}
-	for _, r := range rows {
-		at := fmt.Sprintf("%s line %d", manifest, r.line)
-		if o.excludes(r.path) {
-			continue
-		}
-		names, err := finder.find(ctx, r.path)
-		if err != nil {
+	t.rows = slices.DeleteFunc(t.rows, func(r row) bool { return o.excludes(r.path) })
+	m := manifestListing{listing: newListing(), finder: newFinder(manifest, o.Cache), manifest: manifest, options: o}
+	m.listing.warnings = t.warnings
+	found, err := m.locate(ctx, t.rows)
+	if err == nil {
+		err = m.label(t.labels, found)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", manifest, err)
+	}
+	m.listing.sort()
+	return m.listing, nil
+}
+
+func isWorkbook(name string) bool { return hasExtension(name, ".xlsx", ".xlsm") }
+
+// A manifestListing is a listing in the making. Its errors read on from the manifest's name.
+type manifestListing struct {
+	listing  *listing
+	finder   *finder
+	manifest string
+	options  Options
+}
+
+// A locatedRow is a row with its files.
+type locatedRow struct {
+	*row
+	files  []string
+	folder string // if the row names one
+}
+
+// locate returns the rows that have files, and lists the others as lost.
+func (m manifestListing) locate(ctx context.Context, rows []row) (found []locatedRow, err error) {
+	kept := func(names []string) []string { return slices.DeleteFunc(slices.Clone(names), m.options.excludes) }
+	// An id such as 3 may fit both a folder and the third slice of another, so the sheet as a whole decides.
+	matches, byFolder := make([]match, len(rows)), false
+	for i, r := range rows {
+		if matches[i], err = m.finder.find(ctx, r.path); err != nil {
 			return nil, err
 		}
-		found := len(names) > 0
-		switch names = slices.DeleteFunc(names, o.excludes); {
+		byFolder = byFolder || len(kept(matches[i].folders)) > 0 && len(kept(matches[i].files)) != 1
+	}
+	lose := func(path, reason string, args ...any) {
+		m.listing.lost = append(m.listing.lost, Skipped{path, fmt.Sprintf(reason, args...)})
+	}
+	for i, r := range rows {
+		names, isFolder := matches[i].files, byFolder && matches[i].folders != nil
+		if isFolder {
+			names = matches[i].folders
+		}
+		switch names = kept(names); {
 		case len(names) > 1:
-			return nil, fmt.Errorf("%s: %q could be %s or %s; give its path, or leave one out with --exclude", at, r.path, names[0], names[1])
-		case r.path == "":
-			l.lost = append(l.lost, Skipped{manifest, fmt.Sprintf("line %d names no file", r.line)})
-		case !found:
-			l.lost = append(l.lost, Skipped{r.path, fmt.Sprintf("line %d names it, and it is not below %s", r.line, finder.root)})
+			return nil, fmt.Errorf("line %d: %q could be %s or %s; give its path, or leave one out with --exclude", r.line, r.path, names[0], names[1])
+		case cleanCell(r.path) == ".":
+			lose(m.manifest, "line %d names no file", r.line)
+		case matches[i].files == nil && matches[i].folders == nil:
+			lose(r.path, "line %d names it, and %s", r.line, m.finder.whyNot(r.path))
 		case len(names) == 0:
-		case isBlank(key(r.label)):
-			l.lost = append(l.lost, Skipped{finder.path(names[0]), fmt.Sprintf("line %d gives it no label", r.line)})
-		case r.site == "" && o.SiteColumn != "":
-			return nil, fmt.Errorf("%s has nothing in the column %q; fill it in, or choose another --split", at, o.SiteColumn)
+		case isFolder:
+			files, unlisted, err := m.finder.below(ctx, names[0])
+			if err != nil {
+				return nil, fmt.Errorf("line %d: %w", r.line, err)
+			}
+			if m.listing.lost = append(m.listing.lost, unlisted...); len(files) == 0 {
+				lose(r.path, "line %d names this folder, which holds no files", r.line)
+			}
+			found = append(found, locatedRow{&rows[i], kept(files), names[0]})
 		default:
-			earlier, twice := first[names[0]]
-			if !twice {
-				first[names[0]] = r
-				l.originals = append(l.originals, original{path: finder.path(names[0]), tags: tags{
-					name: names[0], class: r.label, patient: patientKey(r.patient), site: key(r.site), report: r.report, part: splitNamed(r.split),
-				}})
-			} else if key(earlier.label) != key(r.label) || patientKey(earlier.patient) != patientKey(r.patient) || splitNamed(earlier.split) != splitNamed(r.split) {
-				return nil, fmt.Errorf("%s gives %s another label, patient or split than line %d; keep one of them", at, r.path, earlier.line)
+			found = append(found, locatedRow{row: &rows[i], files: names})
+		}
+	}
+	return slices.DeleteFunc(found, func(r locatedRow) bool { return len(r.files) == 0 }), nil
+}
+
+// label lists each file once, with the class of its rows, and sets aside those that have none.
+func (m manifestListing) label(headings []string, rows []locatedRow) error {
+	labels, err := readLabels(headings, rows, m.options)
+	if err != nil {
+		return err
+	}
+	type group struct {
+		class string
+		part  part
+	}
+	l, first, folders := m.listing, map[string]int{}, map[group]int{}
+	for i, r := range rows {
+		if r.folder != "" {
+			folders[group{labels[i].class, splitNamed(r.split)}]++
+		}
+	}
+	for i, r := range rows {
+		if labels[i].lack != "" {
+			continue
+		}
+		if r.site == "" && m.options.SiteColumn != "" {
+			return fmt.Errorf("line %d has nothing in the column %q; fill it in, or choose another --split", r.line, m.options.SiteColumn)
+		}
+		t := tags{class: labels[i].name, patient: patientKey(r.patient), site: key(r.site), report: r.report, part: splitNamed(r.split)}
+		// A folder is one patient's series, unless it holds its whole class.
+		if folders[group{labels[i].class, t.part}] > 1 {
+			t.series = r.folder
+		}
+		for _, t.name = range r.files {
+			switch j, twice := first[t.name]; {
+			case !twice && len(l.originals) == maxImages:
+				return errTooManyImages
+			case !twice:
+				first[t.name], l.originals = i, append(l.originals, original{path: m.finder.path(t.name), tags: t})
+			case labels[j].class != labels[i].class:
+				return fmt.Errorf("lines %d and %d give %s several findings, %.40q and %.40q, and an image can have one class only; "+
+					"keep one row for each image, or merge the two with --class-map", rows[j].line, r.line, t.name, labels[j].name, labels[i].name)
+			case patientKey(rows[j].patient) != t.patient || splitNamed(rows[j].split) != t.part:
+				return fmt.Errorf("line %d gives %s another patient or split than line %d; keep one of them", r.line, t.name, rows[j].line)
 			}
 		}
 	}
-	l.sort()
-	return l, nil
+	return m.setAside(rows, labels, first)
 }
 
-// A finder resolves what a manifest calls a file.
-type finder struct {
-	root, except string
-	index        map[string][]string // made only once a path is not found as it is written
-}
-
-func (f *finder) path(name string) string {
-	if filepath.IsAbs(name) {
-		return name
-	}
-	return filepath.Join(f.root, name)
-}
-
-// find returns the names of the files that a cell may mean.
-func (f *finder) find(ctx context.Context, cell string) ([]string, error) {
-	if cell == "" {
-		return nil, nil
-	}
-	name := path.Clean(strings.ReplaceAll(cell, `\`, "/"))
-	if info, err := os.Stat(f.path(name)); err == nil && info.Mode().IsRegular() {
-		return []string{name}, ctx.Err()
-	}
-	if f.index == nil {
-		if err := f.makeIndex(ctx); err != nil {
-			return nil, err
+// setAside lists the files that no row has given a class. They are no loss: sheets leave labels open on purpose.
+func (m manifestListing) setAside(rows []locatedRow, labels []label, listed map[string]int) error {
+	l, counts, firstLine := m.listing, map[lack]int{}, map[lack]int{}
+	for i, r := range rows {
+		for _, name := range r.files {
+			if _, has := listed[name]; !has {
+				why := labels[i].lack
+				if counts[why]++; counts[why] == 1 {
+					firstLine[why] = r.line
+				}
+				listed[name], l.strays = i, append(l.strays, Skipped{m.finder.path(name), fmt.Sprintf("line %d gives it %s", r.line, why)})
+			}
 		}
 	}
-	for _, spelling := range []string{foldPath(name), key(name)} {
-		if names := f.index[spelling]; names != nil {
-			return slices.Clone(names), nil
+	for _, why := range []lack{blank, missing, uncertain, unticked} {
+		if counts[why] == 0 {
+			continue
 		}
-	}
-	return nil, nil
-}
-
-// makeIndex files each image under its path and its base name, with and without the extension.
-func (f *finder) makeIndex(ctx context.Context) error {
-	files, _, err := Files(ctx, []string{f.root}, f.except)
-	f.index = map[string][]string{}
-	for _, file := range slices.DeleteFunc(files, isNote) {
-		name, _ := filepath.Rel(f.root, file) // the walk began at root
-		name = filepath.ToSlash(name)
-		bare := strings.TrimSuffix(name, path.Ext(name))
-		spellings := []string{foldPath(name), foldPath(bare), foldPath(path.Base(name)), foldPath(path.Base(bare)), key(path.Base(bare))}
-		slices.Sort(spellings)
-		for _, spelling := range slices.Compact(spellings) {
-			f.index[spelling] = append(f.index[spelling], name)
+		if len(l.originals) == 0 {
+			return fmt.Errorf("gives no image a class, and line %d gives %s; name another --label-column, or %s", firstLine[why], why, why.remedy())
 		}
+		l.warnings = append(l.warnings, fmt.Sprintf("Left out for %s: %s, as on line %d. To use them, %s (in site.toml: class_map).",
+			why, images(counts[why]), firstLine[why], why.remedy()))
 	}
-	return err
+	return nil
 }

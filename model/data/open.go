@@ -72,12 +72,12 @@ type Skipped struct {
 	Reason string `json:"reason"`
 }
 
-// Open reads a folder of class folders, a CSV manifest or a MedMNIST .npz. The caller closes the source.
+// Open reads a folder of class folders, a manifest or a MedMNIST .npz. The caller closes the source.
 func Open(ctx context.Context, path string, o Options) (*Source, error) {
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
-	const accepted = "name a folder of class folders, a CSV manifest or a MedMNIST .npz"
+	const accepted = "name a folder of class folders, a CSV or .xlsx manifest, or a MedMNIST .npz"
 	info, err := os.Stat(path)
 	var find func(context.Context, string, Options) (*listing, error)
 	switch extension := strings.ToLower(filepath.Ext(path)); {
@@ -89,12 +89,12 @@ func Open(ctx context.Context, path string, o Options) (*Source, error) {
 		find = listFolder
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is a pipe or a device; %s", path, accepted)
-	case extension == ".csv" || extension == ".tsv" || extension == ".txt" || extension == ".tab":
+	case extension == ".csv" || extension == ".tsv" || extension == ".txt" || extension == ".tab" || isWorkbook(path):
 		find = listManifest
 	case extension == ".npz":
 		find = listArchive
-	case extension == ".xlsx" || extension == ".xls" || extension == ".ods":
-		return nil, fmt.Errorf("%s is a workbook; save its sheet as CSV UTF-8 and name that", path)
+	case extension == ".xls" || extension == ".xlsb" || extension == ".ods" || extension == ".numbers":
+		return nil, fmt.Errorf("%s is a kind of workbook that cannot be read; save it as .xlsx or CSV and name that", path)
 	case extension == ".zip":
 		return nil, fmt.Errorf("%s is an archive; unpack it and name the folder", path)
 	default:

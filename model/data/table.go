@@ -2,28 +2,46 @@ package data
 
 import (
 	"cmp"
-	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"golang.org/x/text/width"
 )
 
 // maxTitleLines is how far down the header may stand.
 const maxTitleLines = 50
 
-// reportColumn may come twice, as a manifest that is only for classifying is free to have it. The first counts.
-const reportColumn = "report"
+// A line is a row of a CSV file or of a workbook's sheet, as it is written.
+type line struct {
+	number int
+	cells  []string
+	comma  rune // zero in a workbook
+}
 
-// A row is one line of a manifest, with its cells trimmed. A column that the manifest lacks is empty.
+func (l line) cell(i int) string {
+	if i < len(l.cells) {
+		return l.cells[i]
+	}
+	return ""
+}
+
+// A table is a manifest's rows.
+type table struct {
+	rows     []row
+	labels   []string // the headings of the label columns
+	warnings []string
+}
+
+// A row has the cells of a line that count, trimmed. A column that the manifest lacks is empty.
 type row struct {
-	line                                      int
-	path, label, patient, split, site, report string
+	line                               int
+	path, patient, split, site, report string
+	labels                             []string
 }
 
 // A column is one that a manifest may have, under any of some names.
@@ -34,6 +52,7 @@ type column struct {
 	cell     func(*row) *string
 }
 
+// columns begins with the path and the labels, and ends with the report.
 func (o Options) columns() []column {
 	or := func(chosen string, usual ...string) []string {
 		if chosen != "" {
@@ -41,146 +60,175 @@ func (o Options) columns() []column {
 		}
 		return usual
 	}
-	return []column{
-		{or(o.PathColumn, "path"), "--path-column", true, func(r *row) *string { return &r.path }},
-		{or(o.LabelColumn, "label"), "--label-column", true, func(r *row) *string { return &r.label }},
+	columns := []column{{or(o.PathColumn, "path"), "--path-column", true, func(r *row) *string { return &r.path }}}
+	for i, name := range o.labelColumns() {
+		columns = append(columns, column{[]string{name}, "--label-column", true, func(r *row) *string { return &r.labels[i] }})
+	}
+	return append(columns, []column{
 		{or(o.PatientColumn, "patient", "patient id"), "--patient-column", o.PatientColumn != "", func(r *row) *string { return &r.patient }},
-		{[]string{"split"}, "", false, func(r *row) *string { return &r.split }},
+		{or(o.SplitColumn, "split"), "--split-column", o.SplitColumn != "", func(r *row) *string { return &r.split }},
 		{or(o.SiteColumn), "--split by:COLUMN", o.SiteColumn != "", func(r *row) *string { return &r.site }},
 		{or(o.GroupColumn), "--by", o.GroupColumn != "", func(r *row) *string { return &r.site }},
-		{[]string{reportColumn}, "", false, func(r *row) *string { return &r.report }},
-	}
+		{[]string{"report"}, "", false, func(r *row) *string { return &r.report }},
+	}...)
 }
 
-var inHeading = regexp.MustCompile(`[\s_#\x{FEFF}-]+`)
+// A hyphen that ends a heading is a sign, as in HER2-.
+var inHeading = regexp.MustCompile(`[\s_#\x{FEFF}]+|-+([^-])`)
+
+func foldHeading(name string) string {
+	return inHeading.ReplaceAllString(key(width.Fold.String(name)), "$1")
+}
 
 // places lists where in a header the column stands.
 func (c column) places(header []string) (places []int) {
-	fold := func(name string) string { return inHeading.ReplaceAllString(key(name), "") }
 	for i, cell := range header {
-		if slices.ContainsFunc(c.names, func(name string) bool { return fold(name) == fold(cell) }) {
+		if slices.ContainsFunc(c.names, func(name string) bool { return foldHeading(name) == foldHeading(cell) }) {
 			places = append(places, i)
 		}
 	}
 	return places
 }
 
-func newCSV(text string, comma rune) *csv.Reader {
-	reader := csv.NewReader(strings.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = comma, -1, comma != '\t'
-	return reader
+func (c column) missingFrom(header line) error {
+	return fmt.Errorf("line %d has no column %q, only %.40q; name the right one with %s",
+		header.number, c.names[0], header.cells[:min(len(header.cells), 30)], c.flag)
 }
 
-// findHeader returns the first line that names both the path and the label, and the text below it.
-func findHeader(text string, columns []column) (header []string, comma rune, line int, body string, err error) {
-	var likeliest []string
-	for body = text; body != "" && line < maxTitleLines; {
-		line++
-		text, body, _ = strings.Cut(body, "\n")
-		for _, comma := range ",;\t" {
-			reader := newCSV(text[:min(len(text), 1<<16)], comma)
-			reader.LazyQuotes = true
-			header, _ = reader.Read() // a title need not be CSV
-			if columns[0].places(header) != nil && columns[1].places(header) != nil {
-				return header, comma, line, body, nil
-			}
-			if header = slices.DeleteFunc(header, isEmpty); len(header) > len(likeliest) {
-				likeliest = header
-			}
-		}
-	}
-	return nil, 0, 0, "", fmt.Errorf("has no header with the columns %q and %q in its first %d lines, and the likeliest has %.40q; "+
-		"add one, or name yours with --path-column and --label-column", columns[0].names[0], columns[1].names[0], maxTitleLines, likeliest[:min(len(likeliest), 30)])
-}
+var errEmpty = errors.New("is empty; name the sheet that lists the images")
 
-func isEmpty(cell string) bool { return strings.TrimSpace(cell) == "" }
-
-// readRows reads a manifest as spreadsheets save it. Its errors read on from the file's name.
-func readRows(file io.Reader, o Options) (rows []row, err error) {
-	raw, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
-	if err != nil {
-		return nil, fmt.Errorf("cannot be read (%s); check the disk", cause(err))
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(raw))
-	if strings.ContainsRune(text[:min(len(text), 1024)], 0) {
-		return nil, errors.New("is not UTF-8 text, nor UTF-16 with a byte order mark; save it as CSV UTF-8")
-	}
-	if isEmpty(text) {
-		return nil, errors.New("is empty; save the sheet that lists the images as CSV UTF-8")
-	}
+// findHeader returns the first line that names both the path and the label.
+func (o Options) findHeader(top []line) (line, error) {
 	columns := o.columns()
-	header, comma, headerLine, body, err := findHeader(text, columns)
-	if err != nil {
-		return nil, err
+	pathColumn, labelColumn := columns[0], columns[1]
+	if i := slices.IndexFunc(top, func(l line) bool { return pathColumn.places(l.cells) != nil && labelColumn.places(l.cells) != nil }); i >= 0 {
+		return top[i], nil
 	}
-	places := make([][]int, len(columns))
-	for i, c := range columns {
-		if places[i] = c.places(header); len(places[i]) > 1 && c.names[0] != reportColumn {
-			return nil, fmt.Errorf("line %d has two columns for %q; rename or remove one", headerLine, c.names[0])
-		} else if places[i] == nil && c.required {
-			return nil, fmt.Errorf("line %d has no column %q, only %.40q; correct %s", headerLine, c.names[0], header[:min(len(header), 30)], c.flag)
-		}
+	if top = slices.DeleteFunc(top, func(l line) bool { return l.filled() == 0 }); len(top) == 0 {
+		return line{}, errEmpty
 	}
-	reportAt := len(columns) - 1
-	for reader := newCSV(body, comma); ; {
-		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return rows, nil
-		}
-		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			return nil, strayQuote(headerLine + bad.StartLine)
-		}
-		line, _ := reader.FieldPos(0)
-		r := row{line: headerLine + line}
-		for i, c := range columns {
-			if places[i] != nil && places[i][0] < len(cells) {
-				*c.cell(&r) = strings.Clone(strings.TrimSpace(cells[places[i][0]]))
-			}
-		}
-		// Two ditto marks are valid CSV: one cell, from the end of a cell to the start of another, that swallows the rows between.
-		swallows := func(cell string) bool {
-			inner, edges := strings.Trim(cell, " "), string(comma)+"\n"
-			pasted := strings.HasPrefix(inner, "\n") && strings.HasSuffix(inner, "\n") && strings.TrimSpace(cell) == r.report
-			return !pasted && strings.Contains(inner, "\n") && strings.ContainsRune(inner, comma) &&
-				strings.ContainsAny(inner[:1], edges) && strings.ContainsAny(inner[len(inner)-1:], edges)
-		}
-		switch used := r.path + r.label + r.patient + r.split + r.site; {
-		case slices.ContainsFunc(cells, swallows):
-			return nil, strayQuote(r.line)
-		case used == "" || len(cells) == 1 && strings.HasPrefix(cells[0], "#"):
-		case columns[0].places([]string{r.path}) != nil && columns[1].places([]string{r.label}) != nil ||
-			columns[0].places([]string{r.label}) != nil && columns[1].places([]string{r.path}) != nil: // the header of a second sheet
-			places[reportAt] = columns[reportAt].places(cells) // each part may or may not have reports
-			if !slices.EqualFunc(columns, places, func(c column, at []int) bool { return slices.Equal(c.places(cells), at) }) {
-				return nil, fmt.Errorf("line %d is a second header with other columns than line %d; give both parts the same order", r.line, headerLine)
-			}
-		case len(cells) > len(header) && !isEmpty(strings.Join(cells[len(header):], "")):
-			return nil, fmt.Errorf("line %d has %d cells and the header has %d; put quotes around a cell that holds %q", r.line, len(cells), len(header), comma)
-		case strings.ContainsRune(used, '\uFFFD'):
-			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as CSV UTF-8", r.line)
-		case len(rows) == maxImages:
-			return nil, errTooManyImages
-		default:
-			if err := cmp.Or(r.checkSplit(), r.checkPatient()); err != nil {
-				return nil, err
-			}
-			rows = append(rows, r)
+	for _, l := range top {
+		if pathColumn.places(l.cells) != nil {
+			return line{}, labelColumn.missingFrom(l)
+		} else if labelColumn.places(l.cells) != nil {
+			return line{}, pathColumn.missingFrom(l)
 		}
 	}
+	// A header is followed by a row that splits as it does, which a title is not.
+	likeliest := top[0]
+	for i, l := range top {
+		next := slices.IndexFunc(top[i+1:], func(below line) bool { return below.comma == l.comma })
+		if l.filled() > 1 && (next < 0 || top[i+1+next].filled() > 1) {
+			likeliest = l
+			break
+		}
+	}
+	return line{}, fmt.Errorf("has no header with the columns %q and %q in its first %d lines, and the likeliest, line %d, has %.40q; "+
+		"add one, or name yours with --path-column and --label-column",
+		pathColumn.names[0], labelColumn.names[0], maxTitleLines, likeliest.number, likeliest.cells[:min(len(likeliest.cells), 30)])
 }
 
-func strayQuote(line int) error {
-	return fmt.Errorf(`line %d has a stray or unclosed quote; put quotes around the whole cell, and write a quote inside it as ""`, line)
+func isFilled(cell string) bool { return strings.TrimSpace(cell) != "" }
+
+func (l line) filled() (count int) {
+	for _, cell := range l.cells {
+		if isFilled(cell) {
+			count++
+		}
+	}
+	return count
+}
+
+// newTable takes the columns that count from the lines below a header. Its errors read on from the file's name.
+func (o Options) newTable(header line, lines iter.Seq2[line, error]) (*table, error) {
+	t, columns := &table{}, o.columns()
+	places, reportAt := make([][]int, len(columns)), len(columns)-1
+	for i, c := range columns {
+		// A manifest that is only for classifying is free to have two reports. The first counts.
+		if places[i] = c.places(header.cells); len(places[i]) > 1 && i != reportAt {
+			return nil, fmt.Errorf("line %d has two columns for %q; rename or remove one", header.number, c.names[0])
+		} else if places[i] == nil && c.required {
+			return nil, c.missingFrom(header)
+		}
+	}
+	for i := range o.labelColumns() {
+		t.labels = append(t.labels, tidy(header.cells[places[1+i][0]]))
+	}
+	unused := newSplitSearch(header, slices.Concat(places...))
+	pathHeading, labelHeading := foldHeading(columns[0].names[0]), foldHeading(columns[1].names[0])
+	for l, err := range lines {
+		if err != nil {
+			return nil, err
+		}
+		r := row{line: l.number, labels: make([]string, len(t.labels))}
+		for i, c := range columns {
+			if places[i] != nil {
+				*c.cell(&r) = strings.Clone(asText(strings.TrimSpace(l.cell(places[i][0]))))
+			}
+		}
+		if label := foldHeading(r.labels[0]); label == labelHeading && foldHeading(r.path) == pathHeading ||
+			label == pathHeading && foldHeading(r.path) == labelHeading { // the header of a second sheet
+			places[reportAt] = columns[reportAt].places(l.cells) // each part may or may not have reports
+			if !slices.EqualFunc(columns, places, func(c column, at []int) bool { return slices.Equal(c.places(l.cells), at) }) {
+				return nil, fmt.Errorf("line %d is a second header with other columns than line %d; give both parts the same order", r.line, header.number)
+			}
+			continue
+		}
+		used, comment := append([]string{r.path, r.patient, r.split, r.site}, r.labels...), l.filled() == 1 && strings.HasPrefix(l.cells[0], "#")
+		if err := l.checkCSV(len(header.cells), r.report); err != nil {
+			return nil, err
+		} else if comment || !slices.ContainsFunc(used, isFilled) {
+			continue
+		}
+		if err := cmp.Or(checkCells(r.line, used), r.checkSplit(), r.checkPatient()); err != nil {
+			return nil, err
+		}
+		r.report = strings.ToValidUTF8(r.report, "\uFFFD")
+		t.rows = append(t.rows, r)
+		unused.see(l)
+	}
+	if len(t.rows) == 0 {
+		return nil, fmt.Errorf("has no rows below its header on line %d; add one for each image", header.number)
+	}
+	if !slices.ContainsFunc(t.rows, func(r row) bool { return splitNamed(r.split) != unnamed }) {
+		t.warnings = unused.warnings()
+	}
+	return t, nil
+}
+
+// asText undoes ="007", by which an export keeps Excel from reading an id as a number.
+func asText(cell string) string {
+	if inner, guarded := strings.CutPrefix(cell, `="`); guarded {
+		return strings.TrimSuffix(inner, `"`)
+	}
+	return cell
+}
+
+// uncalculated stands in for a formula whose value the workbook does not hold.
+const uncalculated = "#UNCALCULATED"
+
+// failedFormulas lacks #N/A, which is a missing value.
+var failedFormulas = []string{"#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", uncalculated}
+
+func checkCells(line int, cells []string) error {
+	for _, cell := range cells {
+		if strings.ContainsRune(cell, utf8.RuneError) {
+			return fmt.Errorf("line %d has letters that are damaged or in a second encoding, in %.40q; type them again, and save the file as CSV UTF-8", line, cell)
+		} else if slices.Contains(failedFormulas, cell) {
+			return fmt.Errorf("line %d has a formula with no value (%s); open the sheet in a spreadsheet, mend it there, and save it", line, cell)
+		}
+	}
+	return nil
 }
 
 func (r row) checkSplit() error {
-	if splitNamed(r.split) == unnamed && !isBlank(key(r.split)) {
+	if splitNamed(r.split) == unnamed && r.split != "" && !isBlank(key(r.split)) {
 		return fmt.Errorf("line %d has the split %.40q; write train, val or test, or leave the cell empty", r.line, r.split)
 	}
 	return nil
 }
 
-var rounded = regexp.MustCompile(`^\d[.,]\d+[eE]\+\d+$`)
+var rounded = regexp.MustCompile(`^\d([.,]\d+)?[eE]\+\d+$`)
 
 func (r row) checkPatient() error {
 	if rounded.MatchString(r.patient) {

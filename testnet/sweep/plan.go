@@ -38,7 +38,8 @@ func newPlan(vary []string, points []*point, out string) (plan, error) {
 		described := map[string]string{
 			"--data": data, "--sites": strconv.Itoa(o.Sites), "--split": o.Split, "--trainer": o.Trainer,
 			"--compare": strings.Join(slices.Compact(slices.Sorted(slices.Values(o.Compare))), ","),
-			"--layout":  a.Layout, "--path-column": a.PathColumn, "--label-column": a.LabelColumn, "--patient-column": a.PatientColumn,
+			"--layout":  a.Layout, "--path-column": a.PathColumn, "--label-column": strings.Join(a.LabelColumn, "\n"), "--patient-column": a.PatientColumn,
+			"--split-column": a.SplitColumn, "--sheet": a.Sheet,
 			"--class-map": fmt.Sprintf("%q", a.ClassMap), "--exclude": fmt.Sprintf("%q", a.Exclude), "--blocks": strconv.Itoa(a.Blocks),
 		}
 		for _, setting := range o.Settings.Keys() {
