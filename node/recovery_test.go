@@ -150,10 +150,10 @@ func TestOpenRefuses(t *testing.T) {
 	_, err = b.open()
 	refused(t, err, "another charter")
 
-	for _, log := range must(filepath.Glob(filepath.Join(c.dir, storeDir, "*.vlog"))) {
-		contents := must(os.ReadFile(log))
+	for _, checkpoint := range must(filepath.Glob(filepath.Join(c.dir, storeDir, "*.blob"))) {
+		contents := must(os.ReadFile(checkpoint))
 		contents[len(contents)/2] ^= 1
-		check(t, os.WriteFile(log, contents, 0o600))
+		check(t, os.WriteFile(checkpoint, contents, 0o600))
 	}
 	if _, err = c.open(); !errors.Is(err, store.ErrDamaged) {
 		t.Errorf("a damaged store gave %v", err)
