@@ -77,6 +77,9 @@ func (t *Trainer) Inherit(old *Trainer) {
 	}
 }
 
+// Optimiser is for saving and restoring its moments.
+func (t *Trainer) Optimiser() *nn.Optimiser { return t.optimiser }
+
 // Reseed replaces the seed of the rounds to come.
 func (t *Trainer) Reseed(seed uint64) { t.settings.Seed = seed }
 

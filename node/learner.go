@@ -11,6 +11,7 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/nn"
 	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/xai"
@@ -43,6 +44,7 @@ func sendingTime(rules *charter.Charter) time.Duration { return rules.Exchange.R
 type heir interface {
 	// inherit takes that from the learner which it replaces.
 	inherit(old learner)
+	optimiser() *nn.Optimiser
 }
 
 // An occasion is why a model is scored.
@@ -98,6 +100,8 @@ func secretSeed() uint64 {
 }
 
 func (b *builtIn) correct(drift []float32) { b.trainer.Correct(drift) }
+
+func (b *builtIn) optimiser() *nn.Optimiser { return b.trainer.Optimiser() }
 
 func (b *builtIn) inherit(old learner) {
 	if old, ok := old.(*builtIn); ok {

@@ -9,6 +9,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model/data"
+	"consilium/model/nn"
 	"consilium/model/report"
 	"consilium/node/charter"
 	"consilium/xai"
@@ -39,6 +40,8 @@ func (w *writer) trainCount() int { return w.data.Train.Len() }
 func (w *writer) reseed() { w.trainer.Reseed(secretSeed()) }
 
 func (w *writer) correct(drift []float32) { w.trainer.Correct(drift) }
+
+func (w *writer) optimiser() *nn.Optimiser { return w.trainer.Optimiser() }
 
 func (w *writer) inherit(old learner) {
 	if old, ok := old.(*writer); ok {

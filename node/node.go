@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -172,12 +171,7 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if err != nil {
 		return err
 	}
-	// A new optimiser's first steps jolt the model. After a rollback, the old one's moments may be those of a ruined model.
-	rollbacks := len(slices.DeleteFunc(slices.Clone(head.Motions), func(m aggregate.Motion) bool { return m.Kind != aggregate.Rollback }))
-	if h, ok := n.learner.(heir); ok && rollbacks == n.rollbacks {
-		h.inherit(old)
-	}
-	n.rollbacks = rollbacks
+	n.carryOver(old, head)
 	count := n.learner.trainCount()
 	if plan != nil && count > 0 {
 		count = plan.Size

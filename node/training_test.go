@@ -66,12 +66,15 @@ func TestASiteTooSlowForItsEpochIsCounted(t *testing.T) {
 	}
 }
 
-func TestMotionsLeaveTheOptimiserAsItWas(t *testing.T) {
+func TestMotionsAndRestartsLeaveTheOptimiserAsItWas(t *testing.T) {
 	t.Parallel()
 	plain, moved := smallFederation(t, "rounds=4", "train.schedule=constant"), smallFederation(t, "rounds=2", "train.schedule=constant")
 	plain.start(plain.sites...)
 	moved.start(moved.sites...)
 	finish(t, 2, moved.sites...)
+	moved.sites[0].stop()
+	moved.start(moved.sites[0])
+	await(t, "the links", moved.sites, func(s admin.Status) bool { return s.Phase == "done" })
 	for _, r := range []admin.Request{{Kind: "pause"}, {Kind: "extend", Number: 2}, {Kind: "resume"}} {
 		pass(r, moved.sites...)
 	}

@@ -53,19 +53,25 @@ func (s *heldOut) called(class int) (count float64) {
 	return count
 }
 
-// guesses reports whether the mean sensitivity is within two deviations of what a model gets that ignores the image,
-// as by always naming the commonest class. Accuracy would condemn a sound model of a rare disease.
-func (s *heldOut) guesses() bool {
-	var gain, variance float64
+// informedness is how far the mean sensitivity has come from that of a model which ignores the image, as by always naming
+// the commonest class, towards 1. Accuracy would condemn a sound model of a rare disease. It is sure if two deviations from 0.
+func (s *heldOut) informedness() (share float64, sure bool) {
+	var gain, variance, classes float64
 	for i, class := range s.Classes {
 		if images := float64(s.Images(i)); images > s.slack() {
-			share := s.called(i) / float64(s.Count)
-			gain += class.Sensitivity - share
-			variance += share*(1-share)/images + s.Noise*s.Noise/(images*images)
+			called := s.called(i) / float64(s.Count)
+			gain, classes = gain+class.Sensitivity-called, classes+1
+			variance += called*(1-called)/images + s.Noise*s.Noise/(images*images)
 		}
 	}
 	const rounding = 1e-9
-	return s.Classifies() && gain <= 2*math.Sqrt(variance)+rounding
+	return gain / max(1, classes-1), classes > 1 && gain > 2*math.Sqrt(variance)+rounding
+}
+
+// guesses spares a model that does well on images too few to be sure.
+func (s *heldOut) guesses() bool {
+	share, sure := s.informedness()
+	return s.Classifies() && !sure && share <= 0.5
 }
 
 func (s *heldOut) draftsByImage() bool {
@@ -164,6 +170,9 @@ func (s *heldOut) blindSpots(number int) (found []string) {
 	}
 	if unnamed != nil {
 		found = append(found, fmt.Sprintf("The model of round %d %s the class %s, though there are %s images of it.", number, never, strings.Join(unnamed, " or "), s.split))
+	}
+	if _, sure := s.informedness(); !sure && !s.guesses() {
+		found = append(found, fmt.Sprintf("The %d %s images are too few to tell the model of round %d from chance.", s.Count, s.split, number))
 	}
 	if s.Reports != nil && s.Reports.Count > 0 && !s.draftsByImage() {
 		found = append(found, fmt.Sprintf("The drafts of round %d find no more than they do when shuffled among the images.", number))

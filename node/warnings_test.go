@@ -49,6 +49,8 @@ func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
 		"sound":          {change: func(*history) {}},
 		"a rare disease": {change: tested(matrix(850, 50, 50, 2, 22, 1, 1, 2, 22))},
 		"chance":         {tested(matrix(36, 32, 32, 33, 35, 32, 33, 33, 34)), []string{"no better than chance"}, true},
+		"few images":     {tested(matrix(1, 0, 0, 0, 1, 0, 0, 1, 0)), []string{"chance", `never names the class "z"`}, true},
+		"few, all right": {tested(matrix(2, 0, 0, 0, 1)), []string{`class "z"`, "too few to tell"}, false},
 		"one answer":     {tested(oneAnswer), []string{"commonest class", `never names the class "y" or "z"`}, true},
 		"one class held": {tested(matrix(100)), []string{"accuracy is 1.000 against 1.000", `No site holds a test image of the class "y" or "z"`}, true},
 		"a class unheld": {tested(matrix(100, 0, 0, 0, 100)), []string{`No site holds a test image of the class "z"`}, false},

@@ -87,7 +87,11 @@ func (l *loop) trainInTime(ctx context.Context, work aggregate.Work, scoring tim
 		l.note("%s had time for %.1f%% of its training in round %d. It sends what it has, and goes on through its images in the next round. "+
 			"A longer exchange.round_timeout would let it finish.", l.self.Name, 100*reached, work.Round+1)
 	}
-	l.hurried = trained.cut
+	if l.hurried = trained.cut; err == nil {
+		if err := l.keepMoments(work.Round + 1); err != nil {
+			l.note("The optimiser's moments of round %d could not be kept: %v.", work.Round+1, err)
+		}
+	}
 	return trained, err
 }
 

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"encoding/binary"
 	"math"
 
 	"consilium/model/kernel"
@@ -66,6 +67,28 @@ func (a *Optimiser) Reset() {
 	clear(a.m)
 	clear(a.v)
 	a.steps = 0
+}
+
+type savedOptimiser struct{ Rule, Steps float64 }
+
+// Append encodes what the earlier steps have left.
+func (a *Optimiser) Append(b []byte) []byte {
+	for _, part := range []any{savedOptimiser{float64(a.rule), a.steps}, a.m, a.v} {
+		b, _ = binary.Append(b, binary.LittleEndian, part) // their sizes are fixed
+	}
+	return b
+}
+
+// Restore reverses Append. It ignores an optimiser of another rule or size.
+func (a *Optimiser) Restore(b []byte) {
+	var saved savedOptimiser
+	at, err := binary.Decode(b, binary.LittleEndian, &saved)
+	if err != nil || saved.Rule != float64(a.rule) || len(b) != at+4*(len(a.m)+len(a.v)) {
+		return
+	}
+	a.steps = saved.Steps
+	_, _ = binary.Decode(b[at:], binary.LittleEndian, a.m) // the length is right
+	_, _ = binary.Decode(b[at+4*len(a.m):], binary.LittleEndian, a.v)
 }
 
 // Step moves state against grad, which it may change.
