@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"consilium/model/data"
 	"consilium/model/nn"
 )
 
@@ -39,7 +40,7 @@ func newModel(spec Spec, seed uint64, kernelName string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec.Classes, spec.Window, spec.Normalise = slices.Clone(spec.Classes), cmp.Or(spec.Window, "file"), cmp.Or(spec.Normalise, DefaultNormalise)
+	spec.Classes, spec.Window, spec.Normalise = slices.Clone(spec.Classes), cmp.Or(spec.Window, data.DefaultWindow), cmp.Or(spec.Normalise, DefaultNormalise)
 	spec.Patch, spec.Head, spec.Norm = cmp.Or(spec.Patch, DefaultPatch), cmp.Or(spec.Head, "linear"), cmp.Or(spec.Norm, "batch")
 	m := &Model{spec: spec, plan: spec.plan(kernelName), notes: map[string]string{}}
 	if m.normalisation, err = parseNormalisation(spec.Normalise, spec.Channels); err != nil {

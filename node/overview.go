@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"image"
 	"image/png"
@@ -163,11 +162,10 @@ func (h *home) readUpload(file io.Reader, o data.Options) (image.Image, error) {
 	if err := cmp.Or(err, scratch.Close()); err != nil {
 		return nil, err
 	}
-	for frame, err := range data.Frames(scratch.Name(), o) {
-		if err != nil {
-			return nil, fmt.Errorf("that file gives no image (%w); choose a PNG, JPEG, TIFF, BMP or DICOM file", err)
+	for frame, unread := range data.Frames(scratch.Name(), o) {
+		if err = unread; err == nil {
+			return frame.Image, nil
 		}
-		return frame.Image, nil
 	}
-	return nil, errors.New("that file holds no frame; choose another")
+	return nil, fmt.Errorf("that file gives no image (%w); choose a %s file", err, data.Formats)
 }

@@ -16,7 +16,7 @@ import (
 // maxSkippedShown keeps a long list of skipped files from burying the result.
 const maxSkippedShown = 10
 
-const imageKinds = "PNG, JPEG, TIFF, BMP or DICOM"
+const imageKinds = data.Formats
 
 func weightsFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("weights", "", "the model `FILE`, such as the model.safetensors that simulate --out writes")
@@ -60,22 +60,28 @@ func (p place) String() string {
 // It fails if there is no image at all.
 func eachImage(cmd *cobra.Command, spec model.Spec, files []string, skipped []data.Skipped, use func(place, image.Image) error) ([]data.Skipped, error) {
 	skipped = append([]data.Skipped{}, skipped...)
-	used := 0
+	used, review := 0, data.Review{Window: spec.Window}
 	for _, path := range files {
 		if err := cmd.Context().Err(); err != nil {
 			return nil, err
 		}
+		before := used
 		for frame, err := range data.Frames(path, spec.DataOptions()) {
+			from := place{path, frame.Number}
 			if err != nil {
-				skipped = append(skipped, data.Skipped{Path: path, Reason: err.Error()})
-			} else if err := cmp.Or(cmd.Context().Err(), use(place{path, frame.Number}, frame.Image)); err != nil {
+				skipped = append(skipped, data.Skipped{Path: from.String(), Reason: err.Error()})
+				continue
+			}
+			if err := cmp.Or(cmd.Context().Err(), use(from, frame.Image)); err != nil {
 				return nil, err
-			} else {
-				used++
+			}
+			if used++; used == before+1 {
+				review.Add(path, frame)
 			}
 		}
 	}
 	printSkipped(cmd.ErrOrStderr(), skipped)
+	printWarnings(cmd.ErrOrStderr(), review.Warnings())
 	if used == 0 {
 		return nil, errors.New("there is no image to read; name " + imageKinds + " files, or folders that hold some")
 	}

@@ -20,7 +20,7 @@ import (
 
 const (
 	// cacheFormat must rise with any change to the index, or to the pixels that a file gives.
-	cacheFormat = 1
+	cacheFormat = 2
 	// perSegment originals share a file. A first reading that is interrupted keeps the finished ones.
 	perSegment = 2048
 	// spareBytes are left free on the cache's disk, where a node's store lies too.
@@ -39,7 +39,7 @@ type cache struct {
 }
 
 func (c *cache) recipe() string {
-	return fmt.Sprintf("%d %d %d %s", cacheFormat, c.options.Size, c.options.Channels, c.options.Window)
+	return fmt.Sprintf("%d %d %d %s", cacheFormat, c.options.Size, c.options.Channels, cmp.Or(c.options.Window, DefaultWindow))
 }
 
 func (c *cache) unwritable(err error) error {
@@ -209,8 +209,9 @@ func (c *cache) write(ctx context.Context, originals []original, entries []*entr
 // store copies an original's images from a retiring segment, or else decodes them. What is wrong
 // with the original comes back in the entry; an error is the cache's own.
 func (c *cache) store(ctx context.Context, s *segment, o original, old *entry) (*entry, error) {
-	e := &entry{Stamp: old.Stamp, Patient: old.Patient}
+	e := &entry{Stamp: old.Stamp, Patient: old.Patient, Traits: old.Traits}
 	add := func(f frame, p pixels) error {
+		f.traits = &e.Traits
 		f, err := s.add(f, p)
 		e.Frames = append(e.Frames, f)
 		return cmp.Or(err, ctx.Err())
@@ -229,19 +230,19 @@ func (c *cache) store(ctx context.Context, s *segment, o original, old *entry) (
 	}
 	frames := o.frames
 	if e.Frames = nil; frames == nil {
-		frames = Frames(o.path, c.options)
+		frames = decodeFile(ctx, o.path, c.options)
 	}
 	for decoded, err := range frames {
 		if err != nil {
-			return &entry{err: err}, nil //nolint:nilerr // the original's fault
+			return &entry{err: err}, ctx.Err() // or else it is the original's fault
 		}
 		if decoded.Number%framesAhead == 1 { // fill counted this file as one image
 			if err := c.checkRoom(framesAhead); err != nil {
 				return nil, err
 			}
 		}
-		e.Patient = decoded.patient
-		if err := add(newFrame(decoded.Image, c.options)); err != nil {
+		e.Patient, e.Traits = decoded.patient, e.Traits.with(decoded.traits)
+		if err := add(newFrame(decoded, c.options)); err != nil {
 			return nil, err
 		}
 	}

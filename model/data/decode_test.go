@@ -36,7 +36,7 @@ func dicomOf(patient, model string, signed uint16, stored func(level byte) int, 
 			cells = binary.LittleEndian.AppendUint16(cells, uint16(stored(level)))
 		}
 	}
-	return slices.Concat(element(8, 0x60, "CT"), element(0x10, 0x20, patient), element(0x28, 4, model), element(0x28, 8, string(rune('0'+len(frames)))),
+	return slices.Concat(element(8, 0x60, "MR"), element(0x10, 0x20, patient), element(0x28, 4, model), element(0x28, 8, string(rune('0'+len(frames)))),
 		short(0x10, frames[0].Rect.Dy()), short(0x11, frames[0].Rect.Dx()), short(0x100, 16), short(0x103, int(signed)), further, element(0x7fe0, 0x10, string(cells)))
 }
 
@@ -55,7 +55,7 @@ func TestOnePictureInEveryFormat(t *testing.T) {
 	check(t, bmp.Encode(&bmpFile, original))
 	check(t, jpeg.Encode(&sideways, imaging.Rotate90(original), &jpeg.Options{Quality: 100}))
 	rescale := slices.Concat(element(0x28, 0x1052, "-1000"), element(0x28, 0x1053, "2"))
-	hounsfield := func(level byte) int { return 2*int(level) - 100 } // from −1200 to −180 once rescaled
+	doubled := func(level byte) int { return 2*int(level) + 400 } // from −200 to 820 once rescaled
 	for name, c := range map[string]struct {
 		file      []byte
 		window    string
@@ -68,8 +68,8 @@ func TestOnePictureInEveryFormat(t *testing.T) {
 		"MONOCHROME2":  {file: dicomOf("", "MONOCHROME2", 0, widened, nil, original)},
 		"MONOCHROME1":  {file: dicomOf("", "MONOCHROME1", 0, func(level byte) int { return widened(^level) }, nil, original)},
 		"signed":       {file: dicomOf("", "MONOCHROME2", 1, func(level byte) int { return widened(level) - 1<<15 }, rescale, original)},
-		"own window":   {file: dicomOf("", "MONOCHROME2", 1, hounsfield, slices.Concat(element(0x28, 0x1050, "-689.5"), element(0x28, 0x1051, "1021"), rescale), original)},
-		"given window": {file: dicomOf("", "MONOCHROME2", 1, hounsfield, rescale, original), window: "-689.5/1021"},
+		"own window":   {file: dicomOf("", "MONOCHROME2", 1, doubled, slices.Concat(element(0x28, 0x1050, "310.5"), element(0x28, 0x1051, "1021"), rescale), original)},
+		"given window": {file: dicomOf("", "MONOCHROME2", 1, doubled, rescale, original), window: "310.5/1021"},
 	} {
 		frames := 0
 		for frame, err := range Frames(filepath.Join(tree{"IM0001": c.file}.write(t), "IM0001"), Options{Window: c.window}) {

@@ -78,7 +78,7 @@ func TestClutterIsIgnoredAndBadFilesAreListed(t *testing.T) {
 		{filepath.Join(root, "README"), "in no class folder"},
 		{filepath.Join(root, "a/loop"), "a link to a folder that holds it"},
 		{filepath.Join(root, "b/cut.png"), "a damaged or unsupported PNG (png: invalid format: not enough pixel data); export it again, or convert it to PNG"},
-		{filepath.Join(root, "b/notes.txt"), "not a PNG, JPEG, TIFF, BMP or DICOM image"},
+		{filepath.Join(root, "b/notes.txt"), "not a PNG, JPEG, TIFF, BMP, WebP, GIF or DICOM image"},
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"image"
+	"image/color"
 	"slices"
 
 	"golang.org/x/image/draw"
@@ -21,18 +22,21 @@ type frame struct {
 	Digest        digest
 	Width, Height int32
 	Chroma        byte
-	MaskLike      bool
+	Blank         bool
+	Mask          maskLikeness
 	Thumbnail     [thumbnailSide * thumbnailSide]byte
 
 	Offset   int64
 	Length   int32
 	Checksum uint32
 
+	traits  *traits // of its file
 	segment *segment
 	held    pixels // of an image that was added in memory
 }
 
-func newFrame(img image.Image, o Options) (frame, pixels) {
+func newFrame(decoded Frame, o Options) (frame, pixels) {
+	img := decoded.Image
 	bounds, p := img.Bounds(), resize(img, o.Size, o.Channels)
 	f := frame{Width: int32(bounds.Dx()), Height: int32(bounds.Dy()), Length: int32(len(p)), Checksum: crc32.ChecksumIEEE(p)}
 	grey := p
@@ -60,21 +64,54 @@ func newFrame(img image.Image, o Options) (frame, pixels) {
 			levels[max(row.Pix[i], row.Pix[i+1], row.Pix[i+2])]++
 		}
 	}
-	f.Digest, f.MaskLike = digest(hash.Sum(nil)), isMaskLike(levels[:])
+	if f.Digest, f.Blank = digest(hash.Sum(nil)), decoded.blank; !decoded.measured {
+		f.Mask = likenessToMask(levels[:])
+	}
 	return f, p
 }
 
-// isMaskLike knows black with a few flat regions, or, as JPEG leaves a mask, nearly black and nearly white.
-func isMaskLike(levels []int) bool {
-	sum := func(counts []int) (total int) {
-		for _, count := range counts {
-			total += count
+// isFlat reports whether an image has one colour throughout, at 8 bits.
+func isFlat(img image.Image) bool {
+	bounds := img.Bounds()
+	row, first := image.NewRGBA(image.Rect(0, 0, bounds.Dx(), 1)), color.RGBAModel.Convert(img.At(bounds.Min.X, bounds.Min.Y)).(color.RGBA)
+	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
+		draw.Draw(row, row.Rect, img, image.Pt(bounds.Min.X, y), draw.Src)
+		for pixel := range slices.Chunk(row.Pix, 4) {
+			if [3]byte(pixel) != [3]byte{first.R, first.G, first.B} {
+				return false
+			}
 		}
-		return total
 	}
+	return true
+}
+
+type maskLikeness byte
+
+const (
+	unlikeMask maskLikeness = iota
+	// A mask with soft edges looks the same as the top of a skull in a narrow window.
+	perhapsMask
+	plainlyMask
+)
+
+// likenessToMask knows black with a few flat regions, or, as JPEG leaves a mask, nearly black and nearly white.
+func likenessToMask(levels []int) maskLikeness {
 	used := len(slices.DeleteFunc(slices.Clone(levels), func(count int) bool { return count == 0 }))
-	dark, bright := sum(levels[:16]), sum(levels[240:])
-	return levels[0] > 0 && used <= 8 || dark > 0 && bright > 0 && 100*(dark+bright) >= 98*sum(levels)
+	dark, middle, bright := sum(levels[:16]), sum(levels[48:208]), sum(levels[240:])
+	switch twoToned := dark > 0 && bright > 0 && 100*(dark+bright) >= 98*sum(levels); {
+	case levels[0] > 0 && used <= 8, twoToned && 50*middle <= bright:
+		return plainlyMask
+	case twoToned:
+		return perhapsMask
+	}
+	return unlikeMask
+}
+
+func sum(counts []int) (total int) {
+	for _, count := range counts {
+		total += count
+	}
+	return total
 }
 
 // read returns the resized pixels, in buffer if it has room.

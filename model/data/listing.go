@@ -134,6 +134,11 @@ func (l *listing) records(path string, entries []*entry, blocks int) (records []
 		case len(records)+len(e.Frames) > maxImages:
 			return nil, fmt.Errorf("%s %w", path, errTooManyImages)
 		}
+		shown := slices.IndexFunc(e.Frames, func(f frame) bool { return !f.Blank })
+		if shown < 0 {
+			l.strays = append(l.strays, Skipped{o.path, errBlank.Error()})
+			continue
+		}
 		read++
 		folder := filepath.Dir(o.name)
 		for j := range e.Frames {
@@ -154,12 +159,16 @@ func (l *listing) records(path string, entries []*entry, blocks int) (records []
 			case o.series != "":
 				r.patient = "\n" + o.series + "/"
 			case o.classes == nil && len(e.Frames) > 1:
-				r.patient = fmt.Sprintf("\n%x", e.Frames[0].Digest)
+				r.patient = fmt.Sprintf("\n%x", e.Frames[shown].Digest)
+			}
+			if r.Blank {
+				l.strays = append(l.strays, Skipped{o.path + strings.TrimPrefix(r.name, o.name), errBlank.Error()})
+				continue
 			}
 			records = append(records, r)
 		}
 	}
-	return records, checkLosses(path, read, l.lost)
+	return records, l.checkRead(path, read, entries)
 }
 
 // namePatients maps each DICOM PatientID to what the folders or the manifest call that patient, and warns if they disagree.
@@ -211,7 +220,7 @@ func checkLosses(path string, read int, lost []Skipped) error {
 			"'consilium data check' lists them all", len(lost), read+len(lost), path, lost[0].Path, lost[0].Reason)}
 	}
 	if read == 0 {
-		return fmt.Errorf("%s holds no images; give it PNG, JPEG, TIFF, BMP or DICOM files, in a folder for each class or listed in a manifest", path)
+		return fmt.Errorf("%s holds no images; give it %s files, in a folder for each class or listed in a manifest", path, Formats)
 	}
 	return nil
 }
@@ -221,7 +230,7 @@ func hasExtension(name string, extensions ...string) bool {
 }
 
 func isNamedAsImage(name string) bool {
-	return hasExtension(name, ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+	return hasExtension(name, ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif")
 }
 
 func isNote(name string) bool {

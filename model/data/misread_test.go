@@ -43,7 +43,7 @@ func TestTagsThatChangeThePicture(t *testing.T) {
 		"upright": {sideways(1), 2, 10}, "mirrored": {sideways(2), 2, 200}, "clockwise": {sideways(6), 1, 10}, "anticlockwise": {sideways(8), 1, 200},
 		"a fax whose zero is white": {fax(0), 1, 255}, "a fax whose zero is black": {fax(1), 1, 0},
 	} {
-		img := must(decode(bytes.NewReader(c.file)))
+		img := shownAs(t, c.file, "")
 		if first := color.GrayModel.Convert(img.At(0, 0)).(color.Gray).Y; img.Bounds().Dx() != c.width || first != c.first {
 			t.Errorf("%s is %d wide and starts with %d", name, img.Bounds().Dx(), first)
 		}
@@ -52,7 +52,7 @@ func TestTagsThatChangeThePicture(t *testing.T) {
 	var photo bytes.Buffer
 	check(t, jpeg.Encode(&photo, imaging.Rotate90(scan()), nil))
 	const xmp = "\xff\xe1\x00\x1fhttp://ns.adobe.com/xap/1.0/\x00"
-	img := must(decode(bytes.NewReader(slices.Concat(photo.Bytes()[:2], []byte(xmp+quarterTurn), photo.Bytes()[2:]))))
+	img := shownAs(t, slices.Concat(photo.Bytes()[:2], []byte(xmp+quarterTurn), photo.Bytes()[2:]), "")
 	equal(t, "a JPEG with XMP before its EXIF", []image.Rectangle{img.Bounds()}, []image.Rectangle{scan().Rect})
 }
 
@@ -61,7 +61,7 @@ func TestTwelveBitsInColourAreStretched(t *testing.T) {
 		img := image.NewNRGBA64(image.Rect(0, 0, 2, 1))
 		img.SetNRGBA64(0, 0, color.NRGBA64{4000, 2000, 0, 0xffff})
 		img.SetNRGBA64(1, 0, color.NRGBA64{0, 0, 0, alpha})
-		r, g, b, a := must(decode(bytes.NewReader(pngOf(img)))).At(0, 0).RGBA()
+		r, g, b, a := shownAs(t, pngOf(img), "file").At(0, 0).RGBA()
 		equal(t, "the first pixel", []uint32{r, g, b, a}, []uint32{0xffff, 0x7fff, 0, 0xffff})
 	}
 }

@@ -32,8 +32,7 @@ type Options struct {
 	SizeStep int
 	// Channels is 1 or 3. Zero means 1 if every image is grey, and otherwise 3.
 	Channels int
-	// Window is the grey levels shown of a DICOM image: "file" or empty for its own, a name such
-	// as "lung", or CENTRE/WIDTH.
+	// Window is the grey levels shown of a deep image: one of Windows. Empty is DefaultWindow.
 	Window string
 	// CLAHE is the clip limit of local contrast equalisation. Zero is off.
 	CLAHE float64

@@ -31,6 +31,7 @@ type entry struct {
 	_       struct{} `cbor:",toarray"`
 	Stamp   stamp
 	Patient string
+	Traits  traits
 	Frames  []frame
 
 	err error // why the original has none; such an entry is not kept
@@ -68,7 +69,7 @@ func openSegment(path, recipe string) *segment {
 	s.entries = found.Entries
 	for _, e := range s.entries {
 		for i := range e.Frames {
-			e.Frames[i].segment = s
+			e.Frames[i].segment, e.Frames[i].traits = s, &e.Traits
 		}
 	}
 	return s

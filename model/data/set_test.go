@@ -52,7 +52,7 @@ func TestEveryWayOfSavingGreyGivesTheSameInput(t *testing.T) {
 		image.NewRGBA(original.Rect), image.NewGray16(original.Rect), image.NewNRGBA64(original.Rect), image.NewPaletted(original.Rect, greys),
 	} {
 		draw.Draw(saved, original.Rect, original, image.Point{}, draw.Src)
-		img := must(decode(bytes.NewReader(pngOf(saved))))
+		img := shownAs(t, pngOf(saved), "")
 		equal(t, "input", input(img, 7, 1), input(original, 7, 1))
 		if digestOf(img) != digestOf(original) {
 			t.Errorf("saved as %T, the image is no longer a duplicate", saved)
@@ -65,7 +65,7 @@ func TestOversizedImageIsRefusedFromItsHeader(t *testing.T) {
 	binary.BigEndian.PutUint32(header[16:], 20000)
 	binary.BigEndian.PutUint32(header[20:], 20000)
 	binary.BigEndian.PutUint32(header[29:], crc32.ChecksumIEEE(header[12:29]))
-	if _, err := decode(bytes.NewReader(header)); err == nil || !strings.Contains(err.Error(), "20000×20000 pixels, past the limit") {
+	if _, err := framesOf(t, header, ""); err == nil || !strings.Contains(err.Error(), "20000×20000 pixels, past the limit") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -75,8 +75,8 @@ const quarterTurn = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\
 
 func TestPhotographIsTurnedUpright(t *testing.T) {
 	file := jpegOf(greyImage(1))
-	stored := must(decode(bytes.NewReader(file)))
-	upright := must(decode(bytes.NewReader(slices.Concat(file[:2], []byte(quarterTurn), file[2:]))))
+	stored := shownAs(t, file, "")
+	upright := shownAs(t, slices.Concat(file[:2], []byte(quarterTurn), file[2:]), "")
 	if upright.Bounds() != image.Rect(0, 0, 10, 12) || color.GrayModel.Convert(upright.At(9, 3)) != stored.At(3, 0) {
 		t.Errorf("a 12×10 photograph on its side came out as %v", upright.Bounds())
 	}
@@ -91,7 +91,7 @@ func jpegOf(img image.Image) []byte {
 }
 
 func digestOf(img image.Image) digest {
-	f, _ := newFrame(img, Options{Size: 8})
+	f, _ := newFrame(Frame{Image: img}, Options{Size: 8})
 	return f.Digest
 }
 
@@ -100,7 +100,7 @@ func TestTwelveBitsInASixteenBitFileAreNotBlack(t *testing.T) {
 	for i, level := range []uint16{1000, 1800, 3400, 5000} {
 		deep.SetGray16(i%2, i/2, color.Gray16{Y: level})
 	}
-	equal(t, "input", input(must(decode(bytes.NewReader(pngOf(deep)))), 2, 1), []float32{0, 0.2, 0.6, 1})
+	equal(t, "input", input(shownAs(t, pngOf(deep), ""), 2, 1), []float32{0, 0.2, 0.6, 1})
 }
 
 func TestCLAHE(t *testing.T) {

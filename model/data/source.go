@@ -99,7 +99,7 @@ func newSource(records []record, o Options) (*Source, error) {
 	for _, group := range copies {
 		s.Duplicates = append(s.Duplicates, all.Subset(group).names())
 	}
-	s.Warnings = survey{s, parts, named, copies}.warnings()
+	s.Warnings = survey{s, parts, named, copies}.warnings(o.Window)
 	return s, nil
 }
 

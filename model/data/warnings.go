@@ -24,11 +24,11 @@ type survey struct {
 	copies [][]int
 }
 
-func (s survey) warnings() []string {
-	return slices.DeleteFunc([]string{
+func (s survey) warnings(window string) []string {
+	return slices.DeleteFunc(slices.Concat(s.headerWarnings(window), []string{
 		s.crossingPatients(), s.duplicates(), s.conflicts(), s.neighbours(), s.missingIDs(), s.dominantPatient(),
 		s.masks(), s.tellingShapes(), s.smallClasses(),
-	}, func(warning string) bool { return warning == "" })
+	}), func(warning string) bool { return warning == "" })
 }
 
 func images(count int) string { return english.Plural(count, "image", "") }
@@ -162,9 +162,7 @@ var maskName = regexp.MustCompile(`(?i)(^|[^a-z])(masks?|segs?|segmentations?|gt
 func (s survey) masks() string {
 	count, example := 0, ""
 	for _, sample := range s.All.samples {
-		// A blank image has few levels too, so a flat one needs the name as well.
-		thumbnail, named := sample.frame.Thumbnail[:], maskName.MatchString(sample.name)
-		if sample.frame.MaskLike && (named || slices.Max(thumbnail) != slices.Min(thumbnail)) {
+		if looks := sample.frame.Mask; looks == plainlyMask || looks == perhapsMask && maskName.MatchString(sample.name) {
 			count, example = count+1, cmp.Or(example, sample.name)
 		}
 	}
@@ -191,10 +189,7 @@ func (s survey) tellingShapes() string {
 	}
 	totals, largest, warning := s.All.Counts(), 0, ""
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		size, most := 0, slices.Max(groups[name])
-		for _, count := range groups[name] {
-			size += count
-		}
+		size, most := sum(groups[name]), slices.Max(groups[name])
 		class := slices.Index(groups[name], most)
 		chance := distuv.Binomial{N: float64(size), P: float64(totals[class]) / float64(s.All.Len())}
 		if 10*most >= 9*size && size > largest && chance.P < 1 && chance.Survival(float64(most-1))*float64(len(groups)) < 1e-3 {

@@ -61,7 +61,7 @@ type Spec struct {
 }
 
 func (s Spec) withDefaults() Spec {
-	s.Encoder, s.Window, s.Normalise = cmp.Or(s.Encoder, vitBase), cmp.Or(s.Window, "file"), cmp.Or(s.Normalise, "0.5/0.5")
+	s.Encoder, s.Window, s.Normalise = cmp.Or(s.Encoder, vitBase), cmp.Or(s.Window, data.DefaultWindow), cmp.Or(s.Normalise, "0.5/0.5")
 	if s.Decoder = cmp.Or(s.Decoder, small); s.Decoder == small {
 		s.Layers = cmp.Or(s.Layers, decoders[small].Layers+1)
 	}

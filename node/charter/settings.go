@@ -101,7 +101,7 @@ func Defaults() Settings {
 	s.Strategy.Name, s.Strategy.Mu, s.Strategy.Momentum = "fedavg", 0.01, 0.5
 	s.Explain.Probe, s.Explain.Method = 4, xai.GradCAM
 	s.Trust.OnAccuracy, s.Trust.OnFaithfulness, s.Trust.Floor = aggregate.Rollback, aggregate.Warn, -1
-	s.Preprocess.Window, s.Preprocess.Normalise = "file", model.DefaultNormalise
+	s.Preprocess.Window, s.Preprocess.Normalise = data.DefaultWindow, model.DefaultNormalise
 	s.Augment.Flip = "none" // left and right can matter in anatomy
 	s.Augment.Turn, s.Augment.Shift, s.Augment.Brightness, s.Augment.Contrast = 5, 0.035, 0.04, 0.075
 	return s
@@ -235,7 +235,7 @@ func (s *Settings) Keys() []Setting {
 		whole("model.freeze", &s.Model.Freeze, 0, model.Stages, "how many stages, from the first, do not train; 4 leaves only the head"),
 		init,
 		checked("preprocess.window", &s.Preprocess.Window, data.Windows, func(window string) error { return data.Options{Window: window}.Check() },
-			"the grey levels shown of a DICOM image"),
+			"how deep values become grey levels; auto shows all CT alike, and file follows each file's header"),
 		number("preprocess.clahe", &s.Preprocess.CLAHE, 0, data.MaxCLAHE, "the clip limit of local contrast equalisation; 0 is off, and 2 is usual"),
 		checked("preprocess.normalise", &s.Preprocess.Normalise, model.Normalisations, model.CheckNormalise, "the network sees (pixel − MEAN) / STD"),
 		s.codecKey(),

@@ -14,7 +14,8 @@ import (
 
 const (
 	secretID   = "PATIENT-4711"
-	ctClass    = "1.2.840.10008.5.1.4.1.1.2"
+	ctClass    = storage + "2"
+	mrClass    = storage + "4"
 	charset    = 0x0008_0005
 	privateTag = 0x0009_1001
 	iconImage  = 0x0088_0200
@@ -40,7 +41,7 @@ func (a attrs) with(changes attrs) attrs {
 // grey describes one row of 16-bit pixels.
 func grey(cells ...uint16) attrs {
 	return attrs{
-		charset: "ISO_IR 100", sopClass: ctClass, patientID: " " + secretID, photometric: monochrome2,
+		charset: "ISO_IR 100", sopClass: mrClass, patientID: " " + secretID, photometric: monochrome2,
 		rows: 1, columns: len(cells), bitsAllocated: 16, pixelData: words(cells),
 	}
 }
@@ -147,7 +148,7 @@ func build(syntax string, a attrs) []byte {
 
 func read(t *testing.T, data []byte) *File {
 	t.Helper()
-	f, err := Read(bytes.NewReader(data))
+	f, err := openFile(t.Context(), data, func(*dataset) error { return nil })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -157,9 +158,9 @@ func read(t *testing.T, data []byte) *File {
 // refused checks that reading a file, or its first frame, fails with these words and not the patient's id.
 func refused(t *testing.T, data []byte, want string) error {
 	t.Helper()
-	f, err := Read(bytes.NewReader(data))
+	f, err := Read(t.Context(), bytes.NewReader(data))
 	if err == nil {
-		_, err = f.Frame(0, Window{})
+		_, err = f.Frame(0, Display{})
 	}
 	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secretID) {
 		t.Fatalf("got error %v, want one that says %q", err, want)
@@ -184,11 +185,11 @@ func stored(t *testing.T, f *File) (samples []int64) {
 }
 
 // shown returns the red, green and blue of every pixel of every frame.
-func shown(t *testing.T, f *File, w Window) (samples []uint16) {
+func shown(t *testing.T, f *File, d Display) (samples []uint16) {
 	t.Helper()
 	samples = make([]uint16, 0, 3*f.Frames*f.pixels())
 	for i := range f.Frames {
-		img, err := f.Frame(i, w)
+		img, err := f.Frame(i, d)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -183,7 +183,7 @@ func TestBaselineJPEG(t *testing.T) {
 	plain := baseline(color.RGBA{200, 100, 50, 255})
 	jfif := slices.Concat(startOfImage, segment(jfifMarker, []byte("JFIF\x00\x01\x01\x00\x00\x01\x00\x01\x00\x00")...), plain[2:])
 	for model, stream := range map[string][]byte{ybrFull422: plain, rgb: jfif} {
-		got := shown(t, read(t, build(baselineSyntax, eightBit(model, 9, 9, encapsulated{nil, stream}))), Window{})
+		got := shown(t, read(t, build(baselineSyntax, eightBit(model, 9, 9, encapsulated{nil, stream}))), Display{})
 		means := channelMeans(got)
 		near(t, model, means[:], []float64{200, 100, 50}, 1.01)
 	}

@@ -9,8 +9,12 @@ import (
 )
 
 func readPalette(set *dataset) (palette [3]*lut) {
-	if set.has(redSegments) && !set.has(redData) {
-		set.fail(unread("a segmented palette", "convert it with `gdcmconv --apply-lut IN.dcm OUT.dcm`"))
+	switch {
+	case !set.has(redSegments) || set.has(redData):
+	case set.short(bitsAllocated, 0) == 16:
+		set.fail(segmentedPalette)
+	default: // gdcmconv aborts on it
+		set.fail(unread("a segmented palette for 8-bit pixels", reexport))
 	}
 	var brightest uint16
 	for c := range palette {

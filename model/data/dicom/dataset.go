@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 )
 
 const (
 	mediaClass          tag = 0x0002_0002
 	transferSyntax      tag = 0x0002_0010
+	imageType           tag = 0x0008_0008
 	sopClass            tag = 0x0008_0016
+	modality            tag = 0x0008_0060
+	manufacturer        tag = 0x0008_0070
+	seriesDescription   tag = 0x0008_103e
 	patientID           tag = 0x0010_0020
 	samplesPerPixel     tag = 0x0028_0002
 	photometric         tag = 0x0028_0004
@@ -25,10 +30,12 @@ const (
 	pixelRepresentation tag = 0x0028_0103
 	paddingValue        tag = 0x0028_0120
 	paddingLimit        tag = 0x0028_0121
+	burnedIn            tag = 0x0028_0301
 	windowCenter        tag = 0x0028_1050
 	windowWidth         tag = 0x0028_1051
 	rescaleIntercept    tag = 0x0028_1052
 	rescaleSlope        tag = 0x0028_1053
+	rescaleType         tag = 0x0028_1054
 	windowFunction      tag = 0x0028_1056
 	redDescriptor       tag = 0x0028_1101 // green and blue follow
 	redData             tag = 0x0028_1201 // likewise
@@ -53,6 +60,7 @@ func (t tag) String() string { return fmt.Sprintf("(%04X,%04X)", t.group(), uint
 func (t tag) wanted() bool {
 	switch t {
 	case mediaClass, transferSyntax, sopClass, patientID,
+		imageType, modality, manufacturer, seriesDescription, burnedIn, rescaleType,
 		samplesPerPixel, photometric, planarConfiguration, numberOfFrames, rows, columns,
 		bitsAllocated, bitsStored, highBit, pixelRepresentation, paddingValue, paddingLimit,
 		windowCenter, windowWidth, rescaleIntercept, rescaleSlope, windowFunction,
@@ -68,6 +76,7 @@ func (t tag) wanted() bool {
 // An empty attribute counts as absent. The first fault found in it, or below it, stays in err.
 type dataset struct {
 	elements map[tag]element
+	class    string // the SOP class, at the top level
 	parent   *dataset
 	err      error
 }
@@ -101,6 +110,9 @@ func (d *dataset) has(t tag) bool {
 func (d *dataset) text(t tag) string {
 	return string(bytes.Trim(d.elements[t].data, " \t\r\n\x00"))
 }
+
+// code returns a coded string, which not every writer keeps in capitals.
+func (d *dataset) code(t tag) string { return strings.ToUpper(d.text(t)) }
 
 // short returns a 16-bit binary attribute.
 func (d *dataset) short(t tag, absent int) int {

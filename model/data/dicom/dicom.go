@@ -4,12 +4,13 @@
 package dicom
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"image"
 	"io"
 	"math"
-	"strings"
 )
 
 const (
@@ -25,14 +26,14 @@ const (
 	maxRatio = 256
 )
 
-// ErrNoImage is wrapped for a sound file that holds no image (DICOMDIR, a report, a plan, a waveform):
+// ErrNoImage is wrapped for a sound file that holds no diagnostic image (DICOMDIR, a report, a localiser, a segmentation):
 // it is not data, and not damage.
 var ErrNoImage = errors.New("a DICOM file with no image")
 
 // A File is a parsed DICOM image. Several goroutines may decode its frames at once.
 type File struct {
-	PatientID string // trimmed; empty if the file has none
-	Frames    int
+	Header
+	Frames int
 
 	layout
 	codec     codec
@@ -42,68 +43,111 @@ type File struct {
 	palette   [3]*lut
 }
 
-// Window is in rescaled units, such as Hounsfield's. The zero Window means the file's own.
+// Window is in rescaled units, such as Hounsfield's.
 type Window struct{ Center, Width float64 }
 
-// Read parses a file and decodes no frame yet.
-func Read(r io.Reader) (*File, error) {
+// A Display says how grey values become levels. The zero Display shows CT through one fixed curve,
+// and any other image through its file's window or else by its own range.
+type Display struct {
+	Window Window // if not zero, it goes first, for CT and for any other image that it does not miss
+	OnlyCT bool   // the window is for CT alone
+	AsFile bool   // the file's window holds for CT too, and even if it misses the pixels
+}
+
+// A Picture is one frame as it is meant to be seen: an *image.Gray16 or an opaque RGB image.
+type Picture struct {
+	image.Image
+	Hounsfield  bool // its values were Hounsfield's
+	ManyValues  bool // it has more than a mask would
+	Windowed    bool // the display's window applied
+	LooksSigned bool // its header says unsigned; CT was read as signed all the same
+}
+
+// Read parses a file that holds a diagnostic image. It decodes no frame yet, unless that takes GDCM.
+func Read(ctx context.Context, r io.Reader) (*File, error) {
 	data, err := load(r)
 	if err != nil {
 		return nil, err
 	}
-	allowance := max(freeSize, maxRatio*int64(len(data)))
-	set, codec, err := parseFile(data, allowance)
-	if err != nil {
-		return nil, err
-	}
-	f := &File{PatientID: set.text(patientID), codec: codec}
-	if f.layout, err = readLayout(set); err != nil {
-		return nil, err
-	}
-	f.Frames = f.frames
-	if int64(f.frames)*int64(f.samples()) > allowance {
-		return nil, errRatio
-	}
-	if codec == uncompressed {
-		err = f.findNative(set.elements[pixelData])
-	} else {
-		f.fragments, err = findFragments(set.elements[pixelData], f.frames)
+	return openFile(ctx, data, notAnImage)
+}
+
+// openFile parses a file that screen lets pass, by way of GDCM if it must.
+func openFile(ctx context.Context, data []byte, screen func(*dataset) error) (*File, error) {
+	f, err := parse(data, screen)
+	if encoding, forGDCM := errors.AsType[foreign](err); forGDCM {
+		if data, err = encoding.decompress(ctx, data, f.layout); err == nil {
+			f, err = parse(data, screen)
+		}
 	}
 	if err != nil {
 		return nil, err
-	}
-	switch f.model {
-	case monochrome1, monochrome2:
-		f.grey = readGreyscale(set, f.layout)
-	case paletteColour:
-		f.palette = readPalette(set)
-	}
-	if set.err != nil {
-		return nil, set.err
 	}
 	return f, nil
 }
 
-// Frame is one frame, counted from 0, as it is meant to be seen (MONOCHROME1 inverted): *image.Gray16
-// or an opaque RGB image. A window applies to grey images only.
-func (f *File) Frame(i int, w Window) (image.Image, error) {
-	if i < 0 || i >= f.frames {
-		return nil, fmt.Errorf("there is no frame %d; choose one from 0 to %d", i, f.frames-1)
+// parse returns, beside a foreign error, a file whose layout is within the limits.
+func parse(data []byte, screen func(*dataset) error) (*File, error) {
+	allowance := max(freeSize, maxRatio*int64(len(data)))
+	set, codec, refusal := parseFile(data, allowance)
+	if set == nil || set.err != nil {
+		return nil, refusal
 	}
-	if sum := w.Center + w.Width; w != (Window{}) && (w.Width <= 0 || math.IsNaN(sum) || math.IsInf(sum, 0)) {
-		return nil, fmt.Errorf("a window at %g of width %g shows nothing; give a finite centre and a width above 0", w.Center, w.Width)
+	if err := screen(set); err != nil {
+		return nil, err
 	}
-	stored, err := f.decode(i)
+	if _, forGDCM := errors.AsType[foreign](refusal); refusal != nil && !forGDCM {
+		return nil, refusal
+	}
+	l, err := readLayout(set)
 	if err != nil {
 		return nil, err
 	}
+	if int64(l.frames)*int64(l.samples()) > allowance {
+		return nil, errRatio
+	}
+	f := &File{Header: readHeader(set, l), Frames: l.frames, layout: l, codec: codec}
+	if err := cmp.Or(refusal, l.checkModel()); err != nil {
+		return f, err
+	}
+	if codec == uncompressed {
+		err = f.findNative(set.elements[pixelData])
+	} else if f.fragments, err = findFragments(set.elements[pixelData], f.frames); err == nil && codec == anyJPEG {
+		err = checkJPEGProcess(f.fragments[0][0], l)
+	}
+	if err != nil {
+		return f, err
+	}
 	switch f.model {
 	case monochrome1, monochrome2:
-		return f.grey.render(stored, i, w)
+		f.grey = readGreyscale(set, f.layout, f.Header)
+		first, _ := f.grey.contrastOf(0) // Frame reports a fault
+		f.Window = first.describeWindow()
 	case paletteColour:
-		return renderPalette(stored, f.palette), nil
+		f.palette = readPalette(set)
 	}
-	return renderColour(stored), nil
+	return f, set.err
+}
+
+// Frame returns one frame, counted from 0. The display applies to grey images only.
+func (f *File) Frame(i int, d Display) (Picture, error) {
+	if i < 0 || i >= f.frames {
+		return Picture{}, fmt.Errorf("there is no frame %d; choose one from 0 to %d", i, f.frames-1)
+	}
+	if w := d.Window; w != (Window{}) && (w.Width <= 0 || math.IsNaN(w.Center+w.Width) || math.IsInf(w.Center+w.Width, 0)) {
+		return Picture{}, fmt.Errorf("a window at %g of width %g shows nothing; give a finite centre and a width above 0", w.Center, w.Width)
+	}
+	stored, err := f.decode(i)
+	if err != nil {
+		return Picture{}, err
+	}
+	switch f.model {
+	case monochrome1, monochrome2:
+		return f.grey.render(stored, i, d)
+	case paletteColour:
+		return Picture{Image: renderPalette(stored, f.palette)}, nil
+	}
+	return Picture{Image: renderColour(stored)}, nil
 }
 
 const (
@@ -125,22 +169,20 @@ func unread(what, nextStep string) error {
 }
 
 // withoutPixels tells a file that never held an image from one that has lost it.
-func withoutPixels(set *dataset, class string) error {
+func withoutPixels(set *dataset) error {
 	if set.has(floatPixelData) || set.has(doublePixelData) {
 		return unread("floating-point pixel data", "export it with integer pixels")
 	}
-	const storage = "1.2.840.10008.5.1.4.1.1."
-	family, _, _ := strings.Cut(strings.TrimPrefix(class, storage), ".")
 	kind := "another kind of object"
-	switch {
+	switch class := set.class; {
 	case class == "1.2.840.10008.1.3.10":
 		kind = "a DICOMDIR"
 	case class == storage+"4.2":
 		kind = "an MR spectrum"
 	case class == "" || set.has(bitsAllocated):
 		return damaged("its pixel data is missing")
-	case strings.HasPrefix(class, storage):
-		switch family {
+	default:
+		switch family(class) {
 		case "1", "2", "3", "4", "6", "7", "12", "13", "20", "77", "128", "130": // X-ray, CT, ultrasound, MR and so on
 			return damaged("its pixel data is missing")
 		case "9":

@@ -37,7 +37,7 @@ func containers() map[string][]byte {
 func TestContainers(t *testing.T) {
 	for name, data := range containers() {
 		t.Run(name, func(t *testing.T) {
-			f, err := Read(iotest.OneByteReader(bytes.NewReader(data)))
+			f, err := Read(t.Context(), iotest.OneByteReader(bytes.NewReader(data)))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -96,7 +96,9 @@ func refusals() map[string][]byte {
 	}
 	return map[string][]byte{
 		"not a DICOM file": []byte("file,label\n"),
-		"JPEG 2000 (1.2.840.10008.1.2.4.90), which is not read; convert it with `gdcmconv --raw": coded(codedSyntaxes+"90", 1, nil),
+		"JPEG 2000, and GDCM is not installed; run `" + InstallGDCM():                             coded(codedSyntaxes+"90", 1, nil),
+		"High-Throughput JPEG 2000 (1.2.840.10008.1.2.4.201), which is not read; export it again": coded(codedSyntaxes+"201", 1, nil),
+		"32769×32769 pixels, past":    coded(codedSyntaxes+"90", maxSide+1, nil),
 		"JPEG-LS":                     coded(codedSyntaxes+"80", 1, nil),
 		"video":                       coded(codedSyntaxes+"102.1", 1, nil),
 		"JPIP":                        build(codedSyntaxes+"94", grey(1).with(attrs{pixelData: nil})),
@@ -148,6 +150,7 @@ func allocated(do func()) uint64 {
 }
 
 func TestRefusalsAreNamedAndCheap(t *testing.T) {
+	t.Setenv("PATH", "") // no GDCM
 	for want, data := range refusals() {
 		t.Run(want, func(t *testing.T) {
 			var err error
@@ -168,7 +171,7 @@ func TestDeflateBomb(t *testing.T) {
 
 func TestLongFileIsRefusedUnread(t *testing.T) {
 	start := bytes.NewReader(build(explicitSyntax, grey(1)))
-	if _, err := Read(io.NewSectionReader(start, 0, maxBytes+1)); err == nil || !strings.Contains(err.Error(), "limit of 2 GiB") {
+	if _, err := Read(t.Context(), io.NewSectionReader(start, 0, maxBytes+1)); err == nil || !strings.Contains(err.Error(), "limit of 2 GiB") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -188,7 +191,7 @@ func TestNoImage(t *testing.T) {
 func TestEveryTruncationIsDamage(t *testing.T) {
 	for _, data := range [][]byte{containers()["explicit"], containers()["bare implicit"], build(rleSyntax, rleFile)} {
 		for length := range len(data) {
-			if _, err := Read(bytes.NewReader(data[:length])); err == nil || errors.Is(err, ErrNoImage) {
+			if _, err := Read(t.Context(), bytes.NewReader(data[:length])); err == nil || errors.Is(err, ErrNoImage) {
 				t.Fatalf("%d of %d bytes gave %v", length, len(data), err)
 			}
 		}
@@ -196,6 +199,7 @@ func TestEveryTruncationIsDamage(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
+	f.Setenv("PATH", "")
 	for _, files := range []map[string][]byte{containers(), refusals()} {
 		for _, data := range files {
 			f.Add(data)
@@ -218,12 +222,12 @@ func FuzzRead(f *testing.F) {
 	f.Add(build(baselineSyntax, eightBit(monochrome2, 9, 9, encapsulated{nil, baseline(color.Gray{Y: 77})})))
 	f.Add(build(baselineSyntax, eightBit(ybrFull422, 9, 9, encapsulated{nil, baseline(color.White)})))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		file, err := Read(bytes.NewReader(data))
+		file, err := Read(t.Context(), bytes.NewReader(data))
 		if err != nil {
 			return
 		}
 		for _, i := range []int{0, file.Frames - 1} {
-			img, err := file.Frame(i, Window{})
+			img, err := file.Frame(i, Display{})
 			if err == nil && (img.Bounds().Empty() || img.Bounds() != image.Rect(0, 0, file.width, file.height)) {
 				t.Errorf("frame %d is %v, in a file of %d×%d", i, img.Bounds(), file.width, file.height)
 			}

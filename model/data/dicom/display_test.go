@@ -53,7 +53,11 @@ var greyCases = map[string]struct {
 		file: grey(0, 1, 2).with(window("99", "9")).with(attrs{rescaleIntercept: "-2", voiLUTs: table(minus2, 12, words{0, 819, 4095}, 3)}),
 		want: []float64{0, .2, 1},
 	},
-	"VOI table of bytes": {file: grey(5, 6, 7).with(attrs{voiLUTs: table(5, 8, words{0x3300, 0x00ff}, 3)}), want: []float64{0, .2, 1}},
+	"VOI table that ends past its bits": {file: grey(0, 1, 2).with(attrs{voiLUTs: table(0, 12, words{0, 819, 4096}, 3)}), want: []float64{0, .2, 1}},
+	"VOI table short of its bits":       {file: grey(0, 1, 2).with(attrs{voiLUTs: table(0, 16, words{0, 819, 4095}, 3)}), want: []float64{0, .2, 1}},
+	"bright padding":                    {file: grey(99, 9, 12).with(window("10.5", "5")).with(attrs{paddingValue: 99}), want: []float64{0, .25, 1}},
+	"padding among the values":          {file: grey(8, 9, 12).with(window("10.5", "5")).with(attrs{paddingValue: 9}), want: []float64{0, .25, 1}},
+	"VOI table of bytes":                {file: grey(5, 6, 7).with(attrs{voiLUTs: table(5, 8, words{0x3300, 0x00ff}, 3)}), want: []float64{0, .2, 1}},
 	"functional groups": {
 		file: grey(1, 1, 1).with(attrs{
 			columns: 1, numberOfFrames: "3",
@@ -68,13 +72,13 @@ var greyCases = map[string]struct {
 	},
 }
 
-func TestGreyLevels(t *testing.T) {
+func TestGreyLevelsAsTheFileAsks(t *testing.T) {
 	for name, c := range greyCases {
 		for _, syntax := range []string{implicitSyntax, explicitSyntax, bigEndianSyntax} {
 			t.Run(name+" "+syntax, func(t *testing.T) {
 				f := read(t, build(syntax, c.file))
 				var levels []float64
-				for i, v := range shown(t, f, c.window) {
+				for i, v := range shown(t, f, Display{Window: c.window, AsFile: true}) {
 					if i%3 == 0 {
 						levels = append(levels, float64(v)/0xffff)
 					}
@@ -87,9 +91,9 @@ func TestGreyLevels(t *testing.T) {
 
 func TestTableOf65536Entries(t *testing.T) {
 	entries := make(words, 1<<16)
-	entries[0xffff] = 0x1234
+	entries[0xffff] = 0x9234
 	f := read(t, build(explicitSyntax, grey(0xffff).with(attrs{voiLUTs: table(0, 16, entries, 0)})))
-	equal(t, "level", shown(t, f, Window{})[0], 0x1234)
+	equal(t, "level", shown(t, f, Display{AsFile: true})[0], 0x9234)
 }
 
 func palette(bits uint16, red, green, blue any) attrs {
@@ -118,7 +122,7 @@ var colourCases = map[string]struct {
 func TestColourTakesNoWindow(t *testing.T) {
 	for name, c := range colourCases {
 		t.Run(name, func(t *testing.T) {
-			got := shown(t, read(t, build(explicitSyntax, c.file)), Window{40, 400})
+			got := shown(t, read(t, build(explicitSyntax, c.file)), Display{Window: Window{40, 400}})
 			for i := range got {
 				got[i] /= 257
 			}
@@ -129,16 +133,16 @@ func TestColourTakesNoWindow(t *testing.T) {
 
 func TestFrameArguments(t *testing.T) {
 	f := read(t, build(explicitSyntax, grey(1, 2)))
-	if img, err := f.Frame(0, Window{}); err != nil || img.(*image.Gray16).Rect != image.Rect(0, 0, 2, 1) {
+	if img, err := f.Frame(0, Display{}); err != nil || img.Image.(*image.Gray16).Rect != image.Rect(0, 0, 2, 1) {
 		t.Errorf("got %v, %v", img, err)
 	}
 	for _, i := range []int{-1, 1} {
-		if _, err := f.Frame(i, Window{}); err == nil {
+		if _, err := f.Frame(i, Display{}); err == nil {
 			t.Errorf("frame %d was given", i)
 		}
 	}
 	for _, w := range []Window{{40, 0}, {40, -1}, {math.NaN(), 1}, {0, math.Inf(1)}} {
-		if _, err := f.Frame(0, w); err == nil {
+		if _, err := f.Frame(0, Display{Window: w}); err == nil {
 			t.Errorf("window %v was taken", w)
 		}
 	}

@@ -82,7 +82,7 @@ func remaining(r io.Reader) (int64, error) {
 	return 0, nil
 }
 
-// parseFile returns the top-level attributes of a file that has pixel data in a syntax that is read.
+// parseFile returns the top-level attributes of a file that has pixel data, even if its syntax is refused.
 func parseFile(data []byte, allowance int64) (*dataset, codec, error) {
 	if hasPreamble(data) {
 		data = data[preambleLength+len(magic):]
@@ -102,12 +102,16 @@ func parseFile(data []byte, allowance int64) (*dataset, codec, error) {
 	// Some writers name one encoding and use another, so the bytes decide.
 	r = bareReader(body)
 	set := r.dataset()
+	set.class = cmp.Or(set.text(sopClass), meta.text(mediaClass))
 	codec, refusal := codecOf(uid, set)
+	_, forGDCM := errors.AsType[foreign](refusal)
 	if set.err == nil && !set.has(pixelData) {
-		err := withoutPixels(set, cmp.Or(set.text(sopClass), meta.text(mediaClass)))
-		if refusal == nil || errors.Is(err, ErrNoImage) {
+		if err := withoutPixels(set); refusal == nil || forGDCM || errors.Is(err, ErrNoImage) {
 			return nil, 0, err
 		}
+	}
+	if forGDCM {
+		return set, codec, cmp.Or(set.err, refusal)
 	}
 	return set, codec, cmp.Or(refusal, set.err)
 }

@@ -2,16 +2,21 @@ package dicom
 
 import (
 	"encoding/binary"
+	"fmt"
 	"image"
 	"math"
+	"slices"
+
+	"consilium/model/data/internal/levels"
 )
 
 // A greyscale says how a file's stored values become grey levels.
 type greyscale struct {
-	shared   contrast
-	perFrame []reader // an enhanced file's functional groups, parsed when their frame is wanted
-	padding  [2]int64 // the lowest and highest stored values that are not part of the image
-	inverted bool
+	shared     contrast
+	perFrame   []reader // an enhanced file's functional groups, parsed when their frame is wanted
+	padding    [2]int64 // the lowest and highest stored values that are not part of the image
+	inverted   bool
+	hounsfield bool
 }
 
 var noPadding = [2]int64{1, 0}
@@ -26,11 +31,12 @@ type contrast struct {
 	function         string
 }
 
-func readGreyscale(set *dataset, l layout) greyscale {
+func readGreyscale(set *dataset, l layout, h Header) greyscale {
 	g := greyscale{
-		shared:   contrast{slope: 1},
-		padding:  noPadding,
-		inverted: l.model == monochrome1 || set.text(presentationShape) == "INVERSE",
+		shared:     contrast{slope: 1},
+		padding:    noPadding,
+		inverted:   l.model == monochrome1 || set.text(presentationShape) == "INVERSE",
+		hounsfield: inHounsfieldUnits(set, h),
 	}
 	g.shared.update(set, set)
 	groups := set.first(sharedGroups)
@@ -58,6 +64,9 @@ func (c *contrast) update(rescale, view *dataset) {
 		}
 	}
 	voi := readLUT(view.first(voiLUTs), lutDescriptor, lutData)
+	if voi != nil {
+		voi.fitPeak()
+	}
 	window := Window{view.number(windowCenter, 0), view.number(windowWidth, 0)}
 	if voi != nil || window.Width > 0 && view.has(windowCenter) {
 		c.voi, c.window, c.function = voi, window, view.text(windowFunction)
@@ -71,52 +80,104 @@ func (c *contrast) rescale(stored int64, signed bool) float64 {
 	return float64(stored)*c.slope + c.intercept
 }
 
-func (g *greyscale) render(f frame, index int, w Window) (image.Image, error) {
+func (g *greyscale) contrastOf(index int) (contrast, error) {
 	c := g.shared
-	if len(g.perFrame) > 0 {
-		groups := g.perFrame[index].dataset()
-		if c.update(groups.first(frameRescale), groups.first(frameVOI)); groups.err != nil {
-			return nil, groups.err
-		}
+	if len(g.perFrame) == 0 {
+		return c, nil
 	}
-	if w != (Window{}) {
-		c.voi, c.window, c.function = nil, w, "LINEAR"
-	}
-	curve := g.curve(&c, &f)
-	img := image.NewGray16(image.Rect(0, 0, f.width, f.height))
-	for i := range f.cells {
-		level := quantise(curve(c.rescale(f.sample(i), f.signed)))
-		if g.inverted {
-			level = ^level
-		}
-		binary.BigEndian.PutUint16(img.Pix[2*i:], level)
-	}
-	return img, nil
+	groups := g.perFrame[index].dataset()
+	c.update(groups.first(frameRescale), groups.first(frameVOI))
+	return c, groups.err
 }
 
-// curve returns the map from rescaled values to levels, which may fall outside 0 to 1.
-func (g *greyscale) curve(c *contrast, f *frame) func(float64) float64 {
-	center, width := c.window.Center, c.window.Width
+func (c *contrast) describeWindow() string {
 	switch {
 	case c.voi != nil:
-		signed := c.modality == nil && (f.signed || c.intercept < 0 || c.slope < 0)
-		return func(x float64) float64 { return c.voi.at(x, signed) / c.voi.peak }
-	case width == 0:
-		low, high := c.span(f, g.padding)
-		if low >= high { // such as a mask whose background is padding
-			low, high = c.span(f, noPadding)
-		}
-		// A picture that fills a good part of its bits is shown as a PNG would be, and alike in every slice.
-		if first, last := c.fullRange(f); c.modality == nil && (f.stored <= 8 || 4*(high-low) >= last-first) {
-			low, high = first, last
-		}
-		return ramp(low, high-low)
-	case c.function == "SIGMOID":
-		return func(x float64) float64 { return 1 / (1 + math.Exp(-4*(x-center)/width)) }
-	case c.function == "LINEAR_EXACT" || width < 1: // LINEAR is not defined below 1
-		return ramp(center-width/2, width)
+		return "a VOI table"
+	case c.window.Width > 0:
+		return fmt.Sprintf("%g/%g", c.window.Center, c.window.Width)
 	}
-	return ramp(center-width/2, width-1)
+	return ""
+}
+
+// A curve takes a stored value to a level, which may fall outside 0 to 1.
+type curve func(stored int64) float64
+
+func (g *greyscale) render(f frame, index int, d Display) (Picture, error) {
+	c, err := g.contrastOf(index)
+	if err != nil {
+		return Picture{}, err
+	}
+	p := Picture{Hounsfield: g.hounsfield, ManyValues: f.hasManyValues(), LooksSigned: f.looksSigned(g.padding, g.hounsfield)}
+	if p.LooksSigned && g.hounsfield {
+		f.signed = true // no tissue is as dense as the air would be
+	}
+	padding := f.paddingAtAnEnd(g.padding)
+	level := g.choose(&c, &f, padding, d, &p)
+	img := image.NewGray16(image.Rect(0, 0, f.width, f.height))
+	for i := range f.cells {
+		if stored := f.sample(i); !within(stored, padding) {
+			binary.BigEndian.PutUint16(img.Pix[2*i:], quantise(level(stored)))
+		}
+	}
+	p.Image = img
+	return p, nil
+}
+
+// choose picks the first that fits of the display's window, the CT curve, the file's window and the frame's own range.
+func (g *greyscale) choose(c *contrast, f *frame, padding [2]int64, d Display, p *Picture) curve {
+	given := *c
+	given.voi, given.window, given.function = nil, d.Window, "LINEAR"
+	switch {
+	case g.hounsfield && d.Window != (Window{}):
+		p.Windowed = true
+		return given.windowed(f.signed)
+	case g.hounsfield && !d.AsFile:
+		return func(stored int64) float64 { return hounsfieldLevel(c.rescale(stored, f.signed)) }
+	case d.Window != (Window{}) && !d.OnlyCT && f.shownBy(given.windowed(f.signed), padding):
+		p.Windowed = true
+		return g.upright(given.windowed(f.signed))
+	case c.describeWindow() != "" && (d.AsFile || f.shownBy(c.windowed(f.signed), padding)):
+		return g.upright(c.windowed(f.signed))
+	case d.AsFile:
+		return g.upright(c.storedRange(f, padding))
+	}
+	return g.ownRange(c, f, padding)
+}
+
+func (g *greyscale) upright(level curve) curve {
+	if !g.inverted {
+		return level
+	}
+	return func(stored int64) float64 { return float64(^quantise(level(stored))) / 0xffff }
+}
+
+// ctCurve joins Hounsfield values to levels. It is steepest over brain and soft tissue, and clips neither lung nor bone.
+var ctCurve = []struct{ hu, level float64 }{{-1000, 0}, {-200, 0.22}, {0, 0.38}, {100, 0.62}, {300, 0.78}, {1500, 1}}
+
+func hounsfieldLevel(hu float64) float64 {
+	i := 1
+	for i < len(ctCurve)-1 && hu > ctCurve[i].hu {
+		i++
+	}
+	a, b := ctCurve[i-1], ctCurve[i]
+	return a.level + (hu-a.hu)*(b.level-a.level)/(b.hu-a.hu)
+}
+
+// windowed applies the contrast's table or window.
+func (c *contrast) windowed(signed bool) curve {
+	center, width := c.window.Center, c.window.Width
+	level := ramp(center-width/2, width-1)
+	switch {
+	case c.voi != nil:
+		signedInput := c.modality == nil && (signed || c.intercept < 0 || c.slope < 0)
+		level = func(x float64) float64 { return c.voi.at(x, signedInput) / c.voi.peak }
+	case c.function == "SIGMOID":
+		level = func(x float64) float64 { return 1 / (1 + math.Exp(-4*(x-center)/width)) }
+	case c.function == "LINEAR_EXACT" || width < 1: // LINEAR is not defined below 1
+		level = ramp(center-width/2, width)
+	}
+	return func(stored int64) float64 { return level(c.rescale(stored, signed)) }
 }
 
 // ramp rises from 0 at low to 1 at low+width. With no width it is a step.
@@ -125,24 +186,51 @@ func ramp(low, width float64) func(float64) float64 {
 	return func(x float64) float64 { return (x - low) / width }
 }
 
-// fullRange returns the lowest and highest rescaled values that the stored bits allow.
-func (c *contrast) fullRange(f *frame) (low, high float64) {
-	var lowest int64
-	if f.signed {
-		lowest = -1 << (f.stored - 1)
-	}
-	a, b := c.rescale(lowest, f.signed), c.rescale(lowest+1<<f.stored-1, f.signed)
-	return min(a, b), max(a, b)
-}
-
-// span returns the lowest and highest rescaled values of the pixels that are not padding.
-func (c *contrast) span(f *frame, padding [2]int64) (low, high float64) {
-	low, high = math.Inf(1), math.Inf(-1)
+// storedRange keeps the levels of a frame that spans a quarter of its bits, and stretches any other between its extremes.
+func (c *contrast) storedRange(f *frame, padding [2]int64) curve {
+	low, high := math.Inf(1), math.Inf(-1)
 	for i := range f.cells {
-		if stored := f.sample(i); stored < padding[0] || stored > padding[1] {
+		if stored := f.sample(i); !within(stored, padding) {
 			x := c.rescale(stored, f.signed)
 			low, high = min(low, x), max(high, x)
 		}
 	}
-	return low, high
+	if low >= high && padding != noPadding { // such as a mask whose background is padding
+		return c.storedRange(f, noPadding)
+	}
+	lowest, highest := f.limits()
+	if a, b := c.rescale(lowest, f.signed), c.rescale(highest, f.signed); c.modality == nil && (f.stored <= 8 || 4*(high-low) >= math.Abs(b-a)) {
+		low, high = min(a, b), max(a, b)
+	}
+	level := ramp(low, high-low)
+	return func(stored int64) float64 { return level(c.rescale(stored, f.signed)) }
+}
+
+// ownRange shows a frame as a PNG of the same values would be shown.
+func (g *greyscale) ownRange(c *contrast, f *frame, padding [2]int64) curve {
+	lowest, highest := f.limits()
+	// A rescale moves black and white with the values, so only its direction counts.
+	value := func(stored int64) float64 { return float64(stored) }
+	switch backwards := g.inverted != (c.modality == nil && c.slope < 0); {
+	case c.modality != nil && backwards:
+		value = func(stored int64) float64 { return c.modality.peak - c.rescale(stored, f.signed) }
+	case c.modality != nil:
+		value = func(stored int64) float64 { return c.rescale(stored, f.signed) }
+	case backwards:
+		value = func(stored int64) float64 { return float64(lowest + highest - stored) }
+	}
+	black, white := float64(lowest), float64(highest)
+	if f.stored > 8 || c.modality != nil {
+		values := levels.Image{Values: slices.Repeat([]float32{float32(math.NaN())}, len(f.cells)), Width: f.width}
+		for i := range f.cells {
+			if stored := f.sample(i); !within(stored, padding) {
+				values.Values[i] = float32(value(stored))
+			}
+		}
+		if black, white = values.Range(); black == white && padding != noPadding { // a mask whose background is padding
+			black--
+		}
+	}
+	level := ramp(black, white-black)
+	return func(stored int64) float64 { return level(value(stored)) }
 }

@@ -80,18 +80,36 @@ func decodeJPEG(data []byte, l layout) (frame, error) {
 	if h.precision <= l.stored {
 		l.shift = 0 // the stream holds samples, not whole cells
 	}
-	switch {
-	case h.process == losslessFrame:
+	if err := h.checkProcess(); err != nil {
+		return frame{}, err
+	}
+	if h.process == losslessFrame {
 		return decodeLossless(stream, h, l)
-	case h.process != baselineFrame && h.process != extendedFrame:
-		return frame{}, unread("progressive, hierarchical or arithmetic JPEG", convert)
-	case h.precision != 8:
-		return frame{}, unread(fmt.Sprintf("%d-bit JPEG Extended", h.precision), convert)
 	}
 	if h.saysYBR && l.channels == 3 {
 		l.model = ybrFull
 	}
 	return decodeBaseline(data, l)
+}
+
+func (h jpegHeader) checkProcess() error {
+	switch {
+	case h.process == losslessFrame:
+	case h.process != baselineFrame && h.process != extendedFrame:
+		return foreign("progressive, hierarchical or arithmetic JPEG")
+	case h.precision != 8:
+		return foreign(fmt.Sprintf("%d-bit JPEG Extended", h.precision))
+	}
+	return nil
+}
+
+// checkJPEGProcess finds a stream that is for GDCM under a transfer syntax that is not. Decoding reports any damage.
+func checkJPEGProcess(data []byte, l layout) error {
+	h, err := readJPEGHeader(bytes.TrimPrefix(data, startOfImage), l)
+	if err != nil {
+		return nil //nolint:nilerr // see above
+	}
+	return h.checkProcess()
 }
 
 func readJPEGHeader(stream jpegStream, l layout) (jpegHeader, error) {
@@ -141,12 +159,26 @@ func decodeBaseline(data []byte, l layout) (frame, error) {
 		for c := range 3 {
 			out.fill(c, func(x, y int) byte { return img.Pix[img.PixOffset(x, y)+c] })
 		}
-	case *image.YCbCr: // the components as coded, which are RGB if the file says so
+	case *image.YCbCr: // the components as coded, which are RGB if the file says so and they can be
+		if img.SubsampleRatio != image.YCbCrSubsampleRatio444 || isGreyAsYBR(img) {
+			out.model = ybrFull
+		}
 		out.fill(0, func(x, y int) byte { return img.Y[img.YOffset(x, y)] })
 		out.fill(1, upsample(img, img.Cb))
 		out.fill(2, upsample(img, img.Cr))
 	}
 	return out, nil
+}
+
+// isGreyAsYBR reports whether nearly all of the second and third components are neutral. As RGB, that would be teal.
+func isGreyAsYBR(img *image.YCbCr) bool {
+	neutral := 0
+	for i, cb := range img.Cb {
+		if cr := img.Cr[i]; min(cb, cr) >= 124 && max(cb, cr) <= 132 {
+			neutral++
+		}
+	}
+	return 10*neutral >= 8*len(img.Cb)
 }
 
 func (f *frame) fill(channel int, at func(x, y int) byte) {

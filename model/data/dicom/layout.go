@@ -56,7 +56,7 @@ func readLayout(set *dataset) (layout, error) {
 		return l, damaged("its bits stored and high bit do not fit in %d bits", l.allocated)
 	}
 	l.frames = max(1, int(frames))
-	return l, l.checkModel()
+	return l, nil
 }
 
 func (l layout) checkModel() error {
@@ -77,6 +77,14 @@ func (l layout) checkModel() error {
 		return damaged("%s cannot have %d samples a pixel", l.model, l.channels)
 	}
 	return nil
+}
+
+// limits returns the lowest and highest values that the stored bits allow.
+func (l layout) limits() (lowest, highest int64) {
+	if l.signed {
+		lowest = -1 << (l.stored - 1)
+	}
+	return lowest, lowest + 1<<l.stored - 1
 }
 
 // A frame holds stored samples, pixel by pixel. Its colour model may differ from its file's.

@@ -37,10 +37,18 @@ func readLUT(set *dataset, descriptorTag, dataTag tag) *lut {
 			l.entries[i] = data.order().Uint16(data.data[i&^1:]) >> (i % 2 * 8) & 0xff
 		}
 	}
-	if float64(slices.Max(l.entries)) > l.peak {
+	// A table that ends one past its bits is only a slip.
+	if float64(slices.Max(l.entries)) > l.peak+1 {
 		l.peak = 0xffff // the entries fill their words, whatever the descriptor says
 	}
 	return l
+}
+
+// fitPeak takes a VOI table's highest entry for white if the descriptor's bits do not describe the entries.
+func (l *lut) fitPeak() {
+	if highest := float64(slices.Max(l.entries)); highest > 0 && 2*highest < l.peak {
+		l.peak = highest
+	}
 }
 
 // at returns the entry for x, or the nearer end's if x is outside the table.

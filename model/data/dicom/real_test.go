@@ -1,20 +1,31 @@
 package dicom
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
 
-var refusedSamples = map[string]string{
+var samplesWithNoImage = map[string]string{
+	"ExplVR_BigEndNoMeta.dcm": "no image (a radiotherapy",
+	"ExplVR_LitEndNoMeta.dcm": "no image (a radiotherapy",
+	"reportsi.dcm":            "no image (a report",
+	"rtplan.dcm":              "no image (a radiotherapy",
+	"rtstruct.dcm":            "no image (a radiotherapy",
+	"test-SR.dcm":             "no image (a report",
+	"waveform_ecg.dcm":        "no image (a waveform",
+	"LICENSE":                 "not a DICOM file",
+}
+
+var samplesForGDCM = map[string]string{
 	"693_J2KI.dcm":                  "JPEG 2000",
-	"ExplVR_BigEndNoMeta.dcm":       "no image (a radiotherapy",
-	"ExplVR_LitEndNoMeta.dcm":       "no image (a radiotherapy",
 	"GDCMJ2K_TextGBR.dcm":           "JPEG 2000",
 	"JPEG-lossy.dcm":                "12-bit JPEG Extended",
 	"JPEG2000.dcm":                  "JPEG 2000",
@@ -27,12 +38,6 @@ var refusedSamples = map[string]string{
 	"SC_rgb_jls_lossy_line.dcm":     "JPEG-LS",
 	"SC_rgb_jls_lossy_sample.dcm":   "JPEG-LS",
 	"examples_jpeg2k.dcm":           "JPEG 2000",
-	"reportsi.dcm":                  "no image (a report",
-	"rtplan.dcm":                    "no image (a radiotherapy",
-	"rtstruct.dcm":                  "no image (a radiotherapy",
-	"test-SR.dcm":                   "no image (a report",
-	"waveform_ecg.dcm":              "no image (a waveform",
-	"LICENSE":                       "not a DICOM file",
 }
 
 func realFiles(t *testing.T) (readable, others []string) {
@@ -41,7 +46,7 @@ func realFiles(t *testing.T) (readable, others []string) {
 		t.Skip("the real DICOM files are not on this machine")
 	}
 	for _, file := range files {
-		if _, refused := refusedSamples[filepath.Base(file)]; refused {
+		if _, refused := samplesWithNoImage[filepath.Base(file)]; refused {
 			others = append(others, file)
 		} else {
 			readable = append(readable, file)
@@ -60,36 +65,65 @@ func contents(t *testing.T, path string) []byte {
 
 func TestOtherRealFilesAreRefusedByName(t *testing.T) {
 	_, others := realFiles(t)
-	equal(t, "files", len(others), len(refusedSamples))
+	equal(t, "files", len(others), len(samplesWithNoImage))
 	for _, file := range others {
-		want := refusedSamples[filepath.Base(file)]
+		want := samplesWithNoImage[filepath.Base(file)]
 		equal(t, file+" holds no image", errors.Is(refused(t, contents(t, file), want), ErrNoImage), strings.HasPrefix(want, "no image"))
+	}
+}
+
+func TestRealFilesWithoutGDCM(t *testing.T) {
+	readable, _ := realFiles(t)
+	t.Setenv("PATH", "")
+	for _, file := range readable {
+		name, data := filepath.Base(file), contents(t, file)
+		switch {
+		case samplesForGDCM[name] != "":
+			err := refused(t, data, samplesForGDCM[name]+", and GDCM is not installed; run `"+InstallGDCM())
+			equal(t, name+" needs GDCM", errors.Is(err, ErrNeedsGDCM), true)
+		case strings.HasPrefix(name, "rtdose"):
+			_ = refused(t, data, "a dose grid")
+		case strings.HasPrefix(name, "liver"):
+			_ = refused(t, data, "a segmentation")
+		default:
+			if _, err := Read(t.Context(), bytes.NewReader(data)); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
 	}
 }
 
 func TestRealFilesGivePydicomsPixels(t *testing.T) {
 	readable, _ := realFiles(t)
-	if exec.Command("python3", "-c", "import numpy, PIL, pydicom.pixels, libjpeg").Run() != nil {
-		t.Skip("this needs python3 with numpy, pillow, pydicom 3 and pylibjpeg-libjpeg")
+	if exec.Command("python3", "-c", "import numpy, PIL, pydicom.pixels, libjpeg, openjpeg").Run() != nil {
+		t.Skip("this needs python3 with numpy, pillow, pydicom 3, pylibjpeg-libjpeg and pylibjpeg-openjpeg")
 	}
+	needGDCM(t)
 	out := t.TempDir()
-	if log, err := exec.Command("python3", append([]string{"testdata/reference.py", out}, readable...)...).CombinedOutput(); err != nil {
+	// pydicom's decoders refuse the malformed scan header of JPEG-lossy.dcm, which is mended in JPGExtended.dcm.
+	const malformed, mended = "JPEG-lossy.dcm", "JPGExtended.dcm"
+	sound := slices.DeleteFunc(slices.Clone(readable), func(file string) bool { return filepath.Base(file) == malformed })
+	if log, err := exec.Command("python3", append([]string{"testdata/reference.py", out}, sound...)...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, log)
 	}
 	for _, file := range readable {
-		data, reference := contents(t, file), filepath.Join(out, filepath.Base(file))
+		data, reference := contents(t, file), filepath.Join(out, strings.Replace(filepath.Base(file), malformed, mended, 1))
 		f, tolerance := read(t, data), 0.5
 		lossy := f.codec == anyJPEG && strings.Contains(string(data), baselineSyntax)
+		allowed := 0.0
+		if strings.Contains(string(data), extendedSyntax) {
+			allowed = 1 // of 4,095: inverse cosine transforms round differently
+		}
 		if lossy {
 			tolerance = 3.001
-		} else if gap := widestGap(stored(t, f), contents(t, reference+".stored"), 1); gap != 0 {
+		} else if gap := widestGap(stored(t, f), contents(t, reference+".stored"), 1); gap > allowed {
 			t.Errorf("%s: a stored sample is off by %g", file, gap)
 		}
 		levels, err := os.ReadFile(reference + ".shown")
 		if err != nil && !lossy {
 			continue // pydicom leaves open how an image with no window is shown
 		}
-		gap := 255 * widestGap(shown(t, f, Window{}), levels, 0xffff)
+		gap := 255 * widestGap(shown(t, f, Display{AsFile: true}), levels, 0xffff)
 		if t.Logf("%s: lossy %v, within %.2f levels of 255", filepath.Base(file), lossy, gap); gap > tolerance {
 			t.Errorf("%s: a pixel is off by %g levels of 255", file, gap)
 		}

@@ -50,21 +50,25 @@ func codecOf(uid string, set *dataset) (codec, error) {
 		return 0, damaged("its transfer syntax is not a UID")
 	}
 	name, nextStep := describeSyntax(uid)
+	if nextStep == "" {
+		return 0, foreign(name)
+	}
 	return 0, unread(name+" ("+uid+")", nextStep)
 }
 
+// describeSyntax gives no next step for what GDCM decodes.
 func describeSyntax(uid string) (name, nextStep string) {
 	number, _, _ := strings.Cut(strings.TrimPrefix(uid, codedSyntaxes), ".")
 	n, _ := strconv.Atoi(number) // 1 or 2 for a UID of another family
 	switch {
 	case n == 51:
-		return "12-bit JPEG Extended", convert
+		return "12-bit JPEG Extended", ""
 	case n >= 52 && n <= 66:
-		return "a retired JPEG process", convert
+		return "a retired JPEG process", ""
 	case n == 80 || n == 81:
-		return "JPEG-LS", convert
+		return "JPEG-LS", ""
 	case n >= 90 && n <= 93:
-		return "JPEG 2000", convert
+		return "JPEG 2000", ""
 	case n == 94 || n == 95 || n == 204 || n == 205:
 		return "a JPIP link in place of pixels", askForRaw
 	case n >= 100 && n <= 108:
@@ -72,7 +76,7 @@ func describeSyntax(uid string) (name, nextStep string) {
 	case n >= 110 && n <= 112:
 		return "JPEG XL", askForRaw
 	case n >= 201 && n <= 203:
-		return "High-Throughput JPEG 2000", convert
+		return "High-Throughput JPEG 2000", askForRaw
 	}
 	return "an unknown transfer syntax", convert
 }
