@@ -110,7 +110,7 @@ func TestLargeModelJoinsAndItsBackupRestores(t *testing.T) {
 	dir := t.TempDir()
 	trainer, file, backup, passphrase := filepath.Join(dir, "trainer"), filepath.Join(dir, "charter.toml"), filepath.Join(dir, "backup"), filepath.Join(dir, "passphrase")
 	shell(t, "go", "build", "-o", trainer, "../../model/external/testdata/trainer")
-	large := newSite(t, "large", 0, loopback(t), "--trainer", fmt.Sprint(trainer, " -outputs ", *modelValues/6))
+	large := newSite(t, "large", 0, loopback(t), "--trainer", fmt.Sprint(trainer, " -untied -outputs ", *modelValues/6))
 	shell(t, program, "charter", "new", "--set", "model.name=external", "--out", file, large.card(), newSite(t, "b", 0, "none").card(), newSite(t, "c", 0, "none").card())
 	large.do("join", file)
 	large.start()

@@ -14,6 +14,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 )
@@ -22,6 +23,7 @@ type object = map[string]any
 
 var (
 	outputs = flag.Int("outputs", 4, "the first side of the trained tensor")
+	untied  = flag.Bool("untied", false, "leave out the tied tensor, which doubles the file")
 	classes = flag.Bool("classes", false, "score two classes too")
 
 	conn    net.Conn
@@ -113,6 +115,9 @@ func describe(id int) {
 			{"name": "mean", "shape": []int{1}, "dtype": "F32", "kind": "statistic"},
 			{"name": "steps", "shape": []int{}, "dtype": "I64", "kind": "counter"},
 		},
+	}
+	if *untied {
+		body["tensors"] = slices.Delete(body["tensors"].([]object), 1, 2)
 	}
 	if *classes {
 		body["classes"] = []string{"0", "1"}
