@@ -37,6 +37,7 @@ func TestScripts(t *testing.T) {
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
 			"ports": scriptPorts, "occupy": scriptOccupy, "await": scriptAwait, "field": scriptField,
 			"edit": scriptEdit, "damage": scriptDamage, "private": scriptPrivate, "tidy": scriptTidy, "browse": scriptBrowse,
+			"slices": scriptSlices, "alone": scriptAlone,
 			"trainer": scriptTrainer, "writer": scriptWriter, "unpack": scriptUnpack, "agekey": scriptAgeKey,
 		},
 	})
