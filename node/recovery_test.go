@@ -128,6 +128,25 @@ func TestRestoreRefusesAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestSiteKnowsWhenAFlippedBitTookAVote(t *testing.T) {
+	t.Parallel()
+	a := newFederation(t, 3).sites[0]
+	n := must(a.open())
+	dir, killed, vote := filepath.Join(a.dir, storeDir), filepath.Join(t.TempDir(), storeDir), []byte("a vote")
+	wary := n.view.Load().Incomplete
+	check(t, n.store.Commit(store.Change{Messages: []store.Message{{Bytes: vote}}}))
+	check(t, errors.Join(os.CopyFS(killed, os.DirFS(dir)), n.Close(), os.RemoveAll(dir), os.Rename(killed, dir)))
+	log := must(filepath.Glob(filepath.Join(dir, "*.mem")))[0]
+	contents := must(os.ReadFile(log))
+	contents[bytes.Index(contents, vote)] ^= 1
+	check(t, os.WriteFile(log, contents, 0o600))
+	n = must(a.open())
+	if wary || !n.view.Load().Incomplete || !must(n.LostWrites()) {
+		t.Errorf("it held its votes before: %t, and after: %t", wary, n.view.Load().Incomplete)
+	}
+	check(t, n.Close())
+}
+
 func TestOpenRefuses(t *testing.T) {
 	t.Parallel()
 	f := newFederation(t, 3)

@@ -108,6 +108,9 @@ func (s *site) position() (head aggregate.Head, rules *charter.Charter, err erro
 	return head, rules, nil
 }
 
+// LostWrites reports whether the disk has dropped some of the store since the site last knew all that it had sent.
+func (s *site) LostWrites() (bool, error) { return s.store.Lost() }
+
 func damaged(cause error) error { return fmt.Errorf("%w (%w)", store.ErrDamaged, cause) }
 
 // membership tells a member from a newcomer and from a site that was put out.

@@ -16,7 +16,6 @@ type Saved struct {
 	Residual, Pending []float32
 	Messages          [][]byte // from the last finished height on
 	Complete          bool
-	Lost              bool // it is incomplete because writes that had been synced were found missing
 }
 
 // Head returns the count of links, and the head that follows them: nil in a new store.
@@ -54,7 +53,7 @@ func (s *Store) Load() (saved Saved, err error) {
 			}
 		}
 		saved.Residual, saved.Pending = floats(key(keyResidual, slot)), floats(key(keyResidual, 1-slot))
-		saved.Complete, saved.Lost = read([]byte{keyComplete}) != nil, read([]byte{keyLost}) != nil
+		saved.Complete = read([]byte{keyComplete}) != nil
 		return failed
 	})
 	return saved, err
@@ -66,6 +65,12 @@ func (s *Store) residualSlot(txn *badger.Txn) (uint64, error) {
 		return 0, err
 	}
 	return uint64(slot[0]), nil
+}
+
+// Lost reports whether the store is incomplete because writes that had been synced were found missing.
+func (s *Store) Lost() (bool, error) {
+	mark, err := s.get([]byte{keyLost})
+	return mark != nil, err
 }
 
 // Signed returns the last Change.Signed, or nil.

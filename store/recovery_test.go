@@ -34,7 +34,8 @@ func flip(t *testing.T, dir, pattern, text string) {
 }
 
 func TestKillAloneLosesNothing(t *testing.T) {
-	if saved := must(openIn(t, killed(t)).Load()); !saved.Complete || saved.Lost || len(saved.Messages) != 2 {
+	s := openIn(t, killed(t))
+	if saved := must(s.Load()); !saved.Complete || must(s.Lost()) || len(saved.Messages) != 2 {
 		t.Errorf("the store holds %+v", saved)
 	}
 }
@@ -45,12 +46,13 @@ func TestFlippedBitInTheLogIsNoticed(t *testing.T) {
 		flip(t, dir, "*"+writeAheadLog, message)
 		check(t, openIn(t, dir).Close()) // as 'status' would, before the node starts
 		s := openIn(t, dir)
-		if saved := must(s.Load()); saved.Complete || !saved.Lost {
+		if saved := must(s.Load()); saved.Complete || !must(s.Lost()) {
 			t.Errorf("with %q lost, the store holds %+v", message, saved)
 		}
 		check(t, s.Commit(Change{Step: &Step{Height: 9, Head: []byte{9}, Complete: true}}))
 		check(t, s.Close())
-		if saved := must(openIn(t, dir).Load()); !saved.Complete || saved.Lost {
+		s = openIn(t, dir)
+		if saved := must(s.Load()); !saved.Complete || must(s.Lost()) {
 			t.Errorf("once it has caught up, the store holds %+v", saved)
 		}
 	}
@@ -59,7 +61,8 @@ func TestFlippedBitInTheLogIsNoticed(t *testing.T) {
 func TestKilledStoreWithNoSoundWitnessIsNotComplete(t *testing.T) {
 	dir := killed(t)
 	flip(t, dir, witnessFile, "\x00")
-	if saved := must(openIn(t, dir).Load()); saved.Complete || saved.Lost || len(saved.Messages) != 2 {
+	s := openIn(t, dir)
+	if saved := must(s.Load()); saved.Complete || must(s.Lost()) || len(saved.Messages) != 2 {
 		t.Errorf("the store holds %+v", saved)
 	}
 }

@@ -87,6 +87,12 @@ func runNode(ctx context.Context, home string, untilDone bool, logger, warner *l
 		}
 	}
 
+	if lost, err := n.LostWrites(); err != nil {
+		return err
+	} else if lost {
+		warner.Print("The store has lost writes that were synced, so have its disk checked. The node holds its votes until it has heard from a quorum, and then catches up.")
+	}
+
 	if status.Problem != "" {
 		logger.Print(plain(status.Problem))
 	}
