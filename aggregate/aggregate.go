@@ -50,6 +50,10 @@ type Config struct {
 	// Merit ranks checkpoints by their summed validation scores. It must give
 	// the same bits on every CPU.
 	Merit func(Scores) float64
+	// Cases is how many held-out cases some scores cover: for a sum, no more than for its parts together.
+	Cases func(Scores) int64
+	// Consistent reports whether so many honest sites could have given a sum.
+	Consistent func(sum Scores, sites int) bool
 
 	Trust Trust
 
@@ -63,12 +67,16 @@ type Identity struct {
 	Sealing   *ecdh.PrivateKey
 	Weight    uint32   // the training-set size; a member with none only votes
 	Addresses []string // told to the other members: the first MaxAddresses
+	HeldOut   HeldOut  // see SetHeldOut
 }
 
 // Scores is one evaluation of a model, as integers that add across sites.
 type Scores struct {
 	Counts []int64 `cbor:"1,keyasint"` // the total of each fits 32 bits
 	Sums   []int64 `cbor:"2,keyasint"`
+	// Sites names those whose cases a sum covers.
+	Sites  []string `cbor:"3,keyasint,omitempty" toml:"-"`
+	Noised bool     `cbor:"4,keyasint,omitempty" toml:"-"` // a sum is not exact
 }
 
 // The places of the evaluations in a round's scores. The last two exist in the
@@ -84,6 +92,7 @@ const (
 type Work struct {
 	Height uint64
 	Attested
+	Disclosure
 	Weights []float32 // read-only
 	// Closes is when the others stop waiting for this site, by its own clock.
 	Closes time.Time
@@ -102,6 +111,7 @@ const (
 	Restarted Reason = iota + 1
 	NotFinite
 	Failed
+	DataChanged
 )
 
 func (r Reason) String() string {
@@ -110,6 +120,8 @@ func (r Reason) String() string {
 		return "it restarted and lost this round's secrets"
 	case NotFinite:
 		return "its loss or its update was not finite"
+	case DataChanged:
+		return "its held-out images changed after it had offered"
 	default:
 		return "its training failed"
 	}
@@ -168,6 +180,8 @@ type Step struct {
 	Void      string            // why a round changed nothing
 	// Missummed names the members that signed a sum which this site found wrong by adding up the pieces.
 	Missummed []string
+	// Withholders names the members that were left out of the roster for keeping a piece back.
+	Withholders []string
 }
 
 // Saved is what a site stored.

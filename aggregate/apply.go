@@ -35,18 +35,18 @@ func (m *Machine) apply(now time.Time) error {
 	}
 	step := &Step{
 		Link:   Link{Record: encode(r), Certificate: encode(m.decision.Certificate)},
-		Before: m.head, After: m.head, Abstained: m.abstentions(), Missummed: m.missummed(),
+		Before: m.head, After: m.head, Abstained: m.abstentions(), Missummed: m.missummed(), Withholders: judge{m, now}.withholders(r.Roster),
 	}
 	after := &step.After
 	after.Height, after.Previous, after.Cohort, after.Scores, after.Blind = m.head.Height+1, r.hash(), r.Cohort, Hash{}, blind
-	after.Seats, after.Alerts = m.seatsAfter(r), nil
+	after.Seats, after.Summed, after.Alerts = m.seatsAfter(r), m.summedAfter(r), nil
 	members := m.members
 	switch {
 	case blind:
 		after.Cohort, step.Void = nil, "its sum could not be unmasked"
 	case r.Motion != nil:
 		members = r.Motion.Motion.Apply(members)
-		if err := m.applyMotion(step, r.Motion.Motion); err != nil {
+		if err := m.applyMotion(step, r); err != nil {
 			return err
 		}
 	case m.head.Stage == Attesting:
@@ -81,7 +81,15 @@ func (m *Machine) givesUp(now time.Time) bool {
 func (m *Machine) applyRound(step *Step, r *record, shares []map[int]mask.Share) error {
 	var sum []uint64
 	if sum, step.Void = m.unmask(r, shares); step.Void == "" {
-		return m.applySum(step, sum, m.places(r.Roster))
+		roster := m.named(r.Roster)
+		scores := m.readScores(sum, roster)
+		if !m.credible(scores, roster) {
+			scores, step.After.Alerts = nil, []Alert{{Round: m.head.Round, Score: Incredible, Action: Warn}}
+		}
+		if scores != nil || m.head.Stage == Training {
+			return m.applySum(step, sum, scores, m.places(r.Roster))
+		}
+		step.Void = "the summed scores do not fit the sizes that the sites declared"
 	}
 	after := &step.After
 	if after.Voids++; after.Stage == Scoring && after.Voids >= maxScoringVoids {
@@ -126,11 +134,15 @@ func (m *Machine) abstentions() map[string]Reason {
 
 // unmask returns the roster's plain sum without its check word, or why the round is void.
 func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, void string) {
-	if len(r.Roster) == 0 && m.config.Sliced {
-		return nil, "too few sites contributed for the sum to hide them, or a slice was not summed in time"
-	}
 	if len(r.Roster) == 0 {
-		return nil, "too few sites contributed for the sum to hide them"
+		void = "too few sites contributed for the sum to hide them"
+		if m.cohort.exact() && m.head.Voids < wholeTries {
+			void = "the closing scores wait for every site that offered, and one did not contribute"
+		}
+		if m.config.Sliced {
+			void += ", or a slice was not summed in time"
+		}
+		return nil, void
 	}
 	sum = make([]uint64, m.cohort.words)
 	for _, e := range r.Roster {
@@ -152,30 +164,40 @@ func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, 
 	return sum, ""
 }
 
-func (m *Machine) applySum(step *Step, sum []uint64, roster []int) error {
+func (m *Machine) readScores(sum []uint64, roster []*message) (scores []Scores) {
 	rest := sum[len(sum)-m.cohort.scores*m.scoreWords():]
 	read := func(lanes topk.Lanes) []int64 {
 		values := make([]int64, lanes.Count)
 		rest = lanes.Read(rest, func(i int, value int64) { values[i] = value })
 		return values
 	}
-	var scores []Scores
-	for range m.cohort.scores {
-		scores = append(scores, Scores{Counts: read(m.countLanes()), Sums: read(m.sumLanes())})
+	for evaluation := range m.cohort.scores {
+		s := Scores{Counts: read(m.countLanes()), Sums: read(m.sumLanes()), Noised: m.noised(roster, evaluation)}
+		for _, msg := range holders(roster, evaluation) {
+			s.Sites = append(s.Sites, m.nameOf(msg))
+		}
+		scores = append(scores, s)
 	}
-	step.Link.Scores = encode(scores)
+	return scores
+}
 
+// applySum takes no scores if they are not believed. The round then trains on, and neither passes the gate nor is ranked.
+func (m *Machine) applySum(step *Step, sum []uint64, scores []Scores, roster []int) error {
 	after := &step.After
-	after.Scores, after.Voids = scoresHash(step.Link.Scores), 0
-	// This round's update was trained on the state that the gate found bad, so it is dropped.
-	switch m.gate(after, scores, roster) {
-	case Rollback:
-		return m.undo(step)
-	case Pause:
-		after.Halted, after.Undone = true, true
-		return nil
+	if after.Voids = 0; scores != nil {
+		step.Link.Scores = encode(scores)
+		after.Scores = scoresHash(step.Link.Scores)
+		// This round's update was trained on the state that the gate found bad, so it is dropped.
+		switch m.gate(after, scores) {
+		case Rollback:
+			return m.undo(step)
+		case Pause:
+			after.Halted, after.Undone = true, true
+			return nil
+		}
+		m.rank(after, scores)
 	}
-	if m.rank(after, scores); after.Stage == Scoring {
+	if after.Stage == Scoring {
 		after.Stage = Attesting
 		return nil
 	}

@@ -7,6 +7,14 @@ import (
 	"consilium/aggregate/mask"
 )
 
+// What one author may make a member hold at a height. With a decided record's vectors, that is under eight largest messages.
+const (
+	offersRoom  = 8  // one for each restart
+	slicedRoom  = 16 // pieces for each member, and as many sums
+	vectorsRoom = 2  // largest messages' worth of pieces, and as much of sums
+	backedRoom  = 6  // largest messages in all, with those that a quorum has prevoted
+)
+
 // message is an accepted message, decoded.
 type message struct {
 	header
@@ -75,42 +83,52 @@ func (b *book) find(k kind, e entry) *message {
 	return nil
 }
 
-// hasRoom bounds what a liar can make us hold, given the view that this member
-// has reached. Past a slot's room it takes only what the decision may hang on:
-// one vote for each proposed record, and the messages that a record names.
-func (b *book) hasRoom(msg *message, view int, config *Config) bool {
+// hasRoom bounds what a liar can make this member hold at a height. Past a slot's room it
+// takes only what the decision may hang on.
+func (m *Machine) hasRoom(msg *message, view int) bool {
+	b, largest := m.book(msg.Height), m.config.MaxMessage()
 	held := b.slots[slot{msg.Kind, msg.author, msg.View}]
-	room := 2 // both halves of an equivocation, since others may have seen either
+	free := len(held) < 2 // both halves of an equivocation, since others may have seen either
 	switch msg.Kind {
 	case kindOffer:
-		room = 8 // one for each restart
+		free = len(held) < offersRoom
 	case kindPiece, kindSum:
-		if room = slicedRoom * len(config.Members); vectorBytes(held) >= vectorsRoom*config.MaxMessage() {
-			room = 0
-		}
+		free = len(held) < slicedRoom*len(m.members) && vectorBytes(held)+vectorBytes([]*message{msg}) <= vectorsRoom*largest
 	}
-	if len(held) < room {
+	if free {
 		return true
 	}
 	if v, ok := msg.body.(*vote); ok {
 		return b.records[v.Record] != nil && !slices.ContainsFunc(held, func(other *message) bool { return *other.body.(*vote) == *v })
 	}
-	names := func(r *record) bool {
-		if s, ok := msg.body.(*sliceSum); ok {
-			return len(s.Vector) > 0 && b.vectors[s.Digest] == nil && slices.Contains(r.Sums, s.Digest)
-		}
-		named := entry{Member: msg.author, Message: msg.id}
-		return slices.Contains(r.Roster, named) || slices.Contains(r.Cohort, named)
+	if b.decided != nil && m.names(&b.decided.Record, msg) {
+		return true
 	}
-	return b.decided != nil && names(&b.decided.Record) || slices.ContainsFunc(b.messages, func(other *message) bool {
+	vectors := slices.Concat([]*message{msg}, b.from(kindContribution, msg.author), b.from(kindPiece, msg.author), b.from(kindSum, msg.author))
+	return slices.ContainsFunc(b.messages, func(other *message) bool {
 		p, ok := other.body.(*proposal)
-		return ok && int(other.View) <= view && names(&p.Record)
+		if !ok || int(other.View) > view || !m.names(&p.Record, msg) {
+			return false
+		}
+		// Anyone can name a vector of its own. A quorum's prevotes show that honest members hold it.
+		return msg.Kind == kindOffer || msg.Height == m.head.Height && m.agreement.Backed(p.Record.hash()) && vectorBytes(vectors) <= backedRoom*largest
 	})
+}
+
+// names reports whether a record needs a message.
+func (m *Machine) names(r *record, msg *message) bool {
+	if s, ok := msg.body.(*sliceSum); ok {
+		return len(s.Vector) > 0 && m.book(msg.Height).vectors[s.Digest] == nil && slices.Contains(r.Sums, s.Digest)
+	}
+	named := entry{Member: msg.author, Message: msg.id}
+	return slices.Contains(r.Roster, named) || slices.Contains(r.Cohort, named)
 }
 
 func vectorBytes(messages []*message) (total int) {
 	for _, msg := range messages {
 		switch body := msg.body.(type) {
+		case *contribution:
+			total += len(body.Vector)
 		case *piece:
 			total += len(body.Vector)
 		case *sliceSum:

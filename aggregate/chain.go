@@ -38,7 +38,9 @@ type Chain struct {
 
 // NewChain starts before the first record.
 func NewChain(federation Hash, founders []Member) *Chain {
-	return &Chain{council: newCouncil(federation, founders, 0, nil), previous: federation}
+	c := &Chain{council: newCouncil(federation, founders, 0, nil), previous: federation}
+	c.protocol = 1
+	return c
 }
 
 // Verify adds the next link, having checked its signatures.
@@ -79,7 +81,7 @@ func (c *Chain) read(link Link, height uint64, verify bool) (r record, e Entry, 
 		return r, e, errors.New("it does not follow the record before")
 	case r.Start != nil && r.Start.Scores != c.scores && !skipped:
 		return r, e, errors.New("it attests other scores than those stored with the record before")
-	case verify && !c.certifies(cert, height, r.hash()):
+	case verify && !c.certifiedSinceUpgrade(cert, height, r.hash()):
 		return r, e, errors.New("its certificate is not signed by a quorum")
 	case verify && r.Motion != nil && !c.carries(r.Motion):
 		return r, e, errors.New("its motion is not signed by a quorum")
@@ -103,7 +105,21 @@ func (c *Chain) read(link Link, height uint64, verify bool) (r record, e Entry, 
 			return r, e, fmt.Errorf("its scores cannot be decoded: %w", err)
 		}
 	}
+	for i := 0; i < len(e.Scores) && r.Start != nil && r.Start.Summed == (Hash{}); i++ { // protocol 1 named no sites
+		e.Scores[i].Sites = e.Roster
+	}
 	return r, e, nil
+}
+
+// certifiedSinceUpgrade takes votes of the protocol that signed the record before, or of a later one.
+func (c *Chain) certifiedSinceUpgrade(cert certificate, height uint64, record Hash) bool {
+	for signers := c.council; signers.protocol <= Protocol; signers.protocol++ {
+		if signers.certifies(cert, height, record) {
+			c.protocol = signers.protocol
+			return true
+		}
+	}
+	return false
 }
 
 // Leads reports whether a stored head is the one that follows the chain.
@@ -116,7 +132,7 @@ func (c *Chain) Leads(h Head) bool {
 // height before, which are its cohort's offers. Only the links below that head
 // are attested in full; they replace the member's own.
 func (c *Chain) Landing() (head Head, offers []Hash) {
-	for _, e := range c.start.Cohort {
+	for _, e := range c.start.liveCohort() {
 		offers = append(offers, e.Message)
 	}
 	return c.start, offers

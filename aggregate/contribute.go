@@ -13,16 +13,18 @@ import (
 
 // cohort is the sites that contribute at the current height, each at a place.
 type cohort struct {
-	offers []*message
-	masks  []mask.Offer
-	update *topk.Round // nil in the scoring round
-	scores int         // evaluations in a vector
-	words  int
+	offers     []*message
+	masks      []mask.Offer
+	weights    []uint32 // bounded
+	precisions [2]Precision
+	update     *topk.Round // nil in the scoring round
+	scores     int         // evaluations in a vector
+	words      int
 }
 
 func (m *Machine) seatCohort() (cohort, error) {
 	var c cohort
-	if !m.needsCohort() || len(m.head.Cohort) == 0 {
+	if !m.needsCohort() || len(m.head.liveCohort()) == 0 {
 		return c, nil
 	}
 	for _, e := range m.head.Cohort {
@@ -37,14 +39,15 @@ func (m *Machine) seatCohort() (cohort, error) {
 			return c, nil
 		}
 	}
-	var weights []uint32
+	var sizes []uint32
 	for _, msg := range c.offers {
 		o := msg.body.(*offer)
-		c.masks, weights = append(c.masks, o.Mask), append(weights, o.Weight)
+		c.masks, sizes = append(c.masks, o.Mask), append(sizes, o.Weight)
 	}
-	c.scores = OnTestBest + 1
+	c.weights, c.precisions, c.scores = m.weigh(sizes), m.precisions(c.offers), OnTestBest+1
 	if m.head.Stage == Training {
-		c.update, c.scores = m.codec.Round(m.state.Plan, weights), OnValidation+1
+		c.update, c.scores = m.codec.Round(m.state.Plan, c.weights), OnValidation+1
+		c.update.Fine = uint64(slices.Max(c.weights)) > 2*pivot(c.weights, m.config.MinSites)
 		c.words = c.update.Words()
 	}
 	if m.config.paired() {
@@ -82,6 +85,7 @@ func (m *Machine) startWork(now time.Time) error {
 	m.effects.Work = &Work{
 		Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Closes: m.entered.Add(m.config.RoundTimeout),
 		Repeat: rolledBack || m.head.Undone || m.head.Voids > 0, Paired: m.config.paired(),
+		Disclosure: Disclosure{m.cohort.precisions[OnValidation], m.cohort.precisions[OnTest], lot * int64(m.cohort.mostLots(place))},
 	}
 	return nil
 }
@@ -110,6 +114,9 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 	if len(scores) != c.scores || c.update != nil && len(trained) != len(m.state.Weights) {
 		return errors.New("the result does not fit the work")
 	}
+	if c.exact() && c.offers[place].body.(*offer).HeldOut.Tag != m.identity.HeldOut.Tag {
+		return m.Abstain(now, height, DataChanged)
+	}
 	var words []uint64
 	var left []float32
 	if c.update != nil {
@@ -129,6 +136,10 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 		words = appendClamped(words, m.sumLanes(), s.Sums, len(c.offers))
 	}
 	words = append(words, checksum(words)+1)
+	lots := m.declare(scores)
+	if !m.mayDeclare(place, lots) {
+		return errors.New("the scores cover more cases than the work allows")
+	}
 
 	context := m.head.context()
 	if err := m.seated.secret.Mask(words, context[:], c.masks, place); err != nil {
@@ -139,9 +150,9 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 		return fmt.Errorf("packing a contribution: %w", err)
 	}
 	m.pending, m.effects.Pending = left, left
-	own := contribution{Context: context, Vector: vector}
+	own := contribution{Context: context, Vector: vector, Lots: lots}
 	if m.config.Sliced {
-		own = contribution{Context: context, Root: m.scatter(now, vector)}
+		own.Vector, own.Root = nil, m.scatter(now, vector)
 	}
 	_, err = m.send(now, kindContribution, 0, own)
 	return err

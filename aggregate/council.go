@@ -45,13 +45,14 @@ type council struct {
 	federation Hash
 	members    []Member
 	passed     int // motions so far
+	protocol   uint8
 }
 
 func newCouncil(federation Hash, members []Member, passed int, s scheme) council {
 	if s == nil {
 		s = curves{}
 	}
-	return council{s, federation, members, passed}
+	return council{s, federation, members, passed, Protocol}
 }
 
 func (c council) quorum() int { return agree.Quorum(len(c.members)) }
@@ -62,7 +63,7 @@ func (c council) memberWith(key Key) int {
 }
 
 func (c council) header(k kind, author Key, height uint64, view int) header {
-	return header{Protocol, k, c.federation, author, height, uint16(view)}
+	return header{c.protocol, k, c.federation, author, height, uint16(view)}
 }
 
 // The two labels keep these signatures apart from each other, and from

@@ -1,6 +1,11 @@
 package aggregate
 
-import "slices"
+import (
+	"math"
+	"slices"
+
+	"consilium/aggregate/topk"
+)
 
 func (s *simulation) corrupt(numbers []int, cheats bool) {
 	for _, number := range numbers {
@@ -8,6 +13,41 @@ func (s *simulation) corrupt(numbers []int, cheats bool) {
 		site.liar, s.liars = &liar{site: site, cheats: cheats}, append(s.liars, site)
 		if s.config.Sliced {
 			site.liar.missums = pick(s.world, 0, 0.3, 1)
+		}
+		if s.chance(0.5) {
+			continue
+		}
+		l := site.liar
+		l.sumsOnly = s.chance(0.7) // or it would seldom get as far as these
+		switch s.rand.IntN(4) {
+		case 0:
+			site.identity.Weight, l.sitsOut = math.MaxUint32, s.chance(0.7)
+		case 1:
+			site.identity.Weight, l.boasts, l.admits = 10, pick(s.world, 0.3, 1), s.chance(0.3)
+		case 2:
+			site.identity.Weight, l.spoils, l.victim = 10, 0.5, pick(s.world, s.sites...)
+		case 3:
+			site.identity.Weight, l.withholds = 10, s.config.Sliced
+		}
+	}
+}
+
+// varyData gives the model a tensor that is compressed, the sites unequal sizes, and some of them no held-out cases.
+func (s *simulation) varyData() {
+	if s.chance(0.3) {
+		s.config.Codec = pick(s.world, topk.Ballots, topk.LowRank, topk.Random)
+		s.config.Tensors = append(s.config.Tensors, topk.Tensor{Len: 1056, Shape: []int{32, 33}})
+		s.seen[s.config.Codec.String()]++
+	}
+	skewed, lacking := s.chance(0.2), pick(s.world, 0, 0, 0.3)
+	for _, site := range s.sites {
+		if skewed && site.liar == nil {
+			site.identity.Weight *= pick[uint32](s.world, 1, 100)
+		}
+		for set := range site.lacks {
+			if s.config.Seats == 0 && s.chance(lacking) {
+				site.lack(set, s.chance(0.7))
+			}
 		}
 	}
 }
@@ -109,6 +149,9 @@ func (s *simulation) starve(sites int) {
 }
 
 func (s *simulation) strike() {
+	if s.chance(0.01) {
+		pick(s.world, s.sites...).reload()
+	}
 	for _, site := range s.sites {
 		if site.machine != nil {
 			s.mayCrash(site, s.crashRate)

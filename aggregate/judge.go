@@ -43,12 +43,15 @@ func (j judge) gathered() bool {
 	return !idle || len(j.liveOffers()) >= j.config.MinSites
 }
 
-// voidPause doubles with each void round, so that a federation that cannot
-// train does not fill its disks with records.
+// voidPause doubles with each void round, so that a federation that cannot train does not fill
+// its disks with records. It ends when this round has a roster, or the next one may have.
 func (j judge) voidPause() time.Duration {
 	voids := j.head.Voids
-	if voids < 2 {
+	if voids < 2 || len(j.cohort.offers) == 0 || j.hides(j.contributions()) {
 		return 0
+	}
+	if j.mended || slices.ContainsFunc(j.peers, func(p peer) bool { return p.mended && p.height == j.head.Height }) {
+		voids = 2
 	}
 	return min(j.config.RoundTimeout, j.moment()<<min(voids-2, 16))
 }
@@ -64,29 +67,41 @@ func (j judge) awaits(member int) bool {
 
 // countable reports whether a held contribution fits this round.
 func (m *Machine) countable(msg *message) bool {
-	c := msg.body.(*contribution)
-	return m.cohort.place(msg.author) >= 0 && c.Context == m.head.context() && (m.config.Sliced || len(c.Vector) == 8*m.cohort.words)
+	c, place := msg.body.(*contribution), m.cohort.place(msg.author)
+	return place >= 0 && c.Context == m.head.context() && (m.config.Sliced || len(c.Vector) == 8*m.cohort.words) && m.mayDeclare(place, c.Lots)
 }
 
-// contributions returns the first countable one of each site.
+// contributions returns those that should count. Members must come to see the same
+// ones, so a site that has signed two counts with neither.
 func (j judge) contributions() (held []*message) {
 	for _, o := range j.cohort.offers {
 		sent := j.current().from(kindContribution, o.author)
-		if j.config.Sliced && !j.canSupply(o.author) {
-			continue
-		}
-		if i := slices.IndexFunc(sent, j.countable); i >= 0 {
-			held = append(held, sent[i])
+		if len(sent) == 1 && j.countable(sent[0]) && (!j.config.Sliced || j.canSupply(o.author) && !j.withholds(o.author)) {
+			held = append(held, sent[0])
 		}
 	}
 	return held
 }
 
-// canSupply reports whether a site can be asked for its pieces. Summers must come to
-// see one roster, so a site that has signed two contributions counts with neither.
+// canSupply reports whether a site can be asked for its pieces.
 func (j judge) canSupply(member int) bool {
-	b := j.current()
-	return len(b.from(kindContribution, member)) == 1 && len(b.from(kindAbstention, member)) == 0 && !j.Silent(member)
+	return len(j.current().from(kindAbstention, member)) == 0 && !j.Silent(member)
+}
+
+// roster is nil if the contributions would not hide each other.
+func (j judge) roster() []entry {
+	if held := j.contributions(); j.hides(held) {
+		return j.listed(held)
+	}
+	return nil
+}
+
+// named returns a roster's contributions, all of which must be held.
+func (m *Machine) named(roster []entry) (held []*message) {
+	for _, e := range roster {
+		held = append(held, m.current().find(kindContribution, e))
+	}
+	return held
 }
 
 // liveOffers returns the newest sound offer of each member that is not silent.
@@ -129,7 +144,7 @@ func (j judge) Fresh() agree.Value {
 	}
 	if j.due != nil && j.mayCarry(j.due.Motion) {
 		r.Motion = j.due
-	} else if r.Roster = j.listed(j.contributions()); j.due == nil {
+	} else if r.Roster = j.roster(); j.due == nil {
 		// With a motion due, the next height has no cohort and so is free to carry it.
 		r.Cohort = j.listed(j.liveOffers())
 	}
@@ -149,7 +164,7 @@ func (j judge) Received(value agree.Value) bool {
 		return r != nil && r.Previous == j.head.Previous
 	}
 	// What a quorum has prevoted is past dispute: someone may be locked on it.
-	return j.follows(r) && j.wellFormed(r) && j.holdsAll(r) &&
+	return j.follows(r) && j.wellFormed(r) && j.holdsAll(r) && (len(r.Roster) == 0 || j.hides(j.named(r.Roster))) &&
 		(len(r.Sums) == 0 || j.agreement.Backed(value) || slices.Equal(r.Sums, j.settledSums(r.Roster)))
 }
 
@@ -160,17 +175,17 @@ func (j judge) Sound(value agree.Value) bool {
 }
 
 func (j judge) Fair(value agree.Value) bool {
-	includes := func(entries []entry, held []*message) bool {
+	includes := func(entries []entry, held []*message, enough func([]*message) bool) bool {
 		overdue := slices.DeleteFunc(held, func(msg *message) bool { return j.now.Sub(msg.arrived) < j.patience() })
 		if len(entries) == 0 {
-			return len(overdue) < j.config.MinSites
+			return !enough(overdue)
 		}
 		return !slices.ContainsFunc(overdue, func(msg *message) bool {
 			return !slices.ContainsFunc(entries, func(e entry) bool { return e.Member == msg.author })
 		})
 	}
 	r := j.current().records[value]
-	counted := includes(r.Roster, j.contributions()) || len(r.Roster) == 0 && j.sumsOverdue()
+	counted := includes(r.Roster, j.contributions(), j.hides) || len(r.Roster) == 0 && j.sumsOverdue()
 	switch {
 	case r.Motion != nil:
 		return true
@@ -179,7 +194,7 @@ func (j judge) Fair(value agree.Value) bool {
 	case j.due != nil && j.now.Sub(j.dueSince) >= j.patience():
 		return false
 	}
-	return counted && includes(r.Cohort, j.liveOffers())
+	return counted && includes(r.Cohort, j.liveOffers(), func(offers []*message) bool { return len(offers) >= j.config.MinSites })
 }
 
 // follows reports whether a record starts from where this member stands.
@@ -195,7 +210,7 @@ func (m *Machine) mayCarry(motion Motion) bool {
 	return motion.Kind == Rollback || len(m.cohort.offers) == 0 && m.head.Stage != Attesting
 }
 
-// wellFormed holds the rule that guards privacy: no roster under MinSites.
+// wellFormed holds the rules that need none of the messages which a record names, such as no roster under MinSites.
 func (m *Machine) wellFormed(r *record) bool {
 	noneOrEnough := func(entries []entry) bool { return len(entries) == 0 || len(entries) >= m.config.MinSites }
 	if len(r.Sums) != min(len(r.Roster), 1)*m.slicing.count() {

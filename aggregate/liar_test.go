@@ -1,9 +1,11 @@
 package aggregate
 
 import (
+	"crypto/ecdh"
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"consilium/aggregate/mask"
 )
@@ -16,9 +18,61 @@ type liar struct {
 	reformed bool
 	missums  float64 // the share of its sums that are wrong for every site
 	sumsOnly bool    // it tells no other lie
+
+	// These go on after it has reformed.
+	sitsOut   bool    // it abstains, whatever size it has declared
+	withholds bool    // it gives nobody its piece of the first slice
+	spoils    float64 // the share of its contributions whose pads do not cancel
+	boasts    float64 // the share whose scores are made up
+	admits    bool    // it declares the cases that it has made up
+	victim    *site   // is left out of its proposals
+	madeUp    uint64  // the last height at which it boasted
+}
+
+func (l *liar) contribute(now time.Time, height uint64, trained []float32, scores []Scores) error {
+	m := l.machine
+	if l.sitsOut {
+		l.seen["false sizes"]++
+		return m.Abstain(now, height, Failed)
+	}
+	if m.expects(height) && l.chance(l.spoils) {
+		l.seen["spoiled sums"]++
+		_, m.seated.secret, _ = m.deal(nil, []*ecdh.PublicKey{l.identity.Sealing.PublicKey()}, 1)
+	}
+	if cases := countCases(scores[OnValidation]); cases > 0 && l.chance(l.boasts) {
+		l.seen["false scores"]++
+		scores[OnValidation] = Scores{Counts: slices.Repeat([]int64{1000}, maxTestSites), Sums: []int64{pick[int64](l.world, 0, 1<<40)}}
+		m.config.Cases = func(s Scores) int64 { return min(countCases(s), cases) }
+		defer func() { m.config.Cases = countCases }()
+		l.madeUp = height
+	}
+	return m.Contribute(now, height, trained, scores)
+}
+
+// twist changes a message in the same way for all, or returns nil to keep it back.
+func (l *liar) twist(raw []byte) []byte {
+	h, body := parse(raw)
+	switch body := body.(type) {
+	case *piece:
+		if l.withholds && body.Slice == 0 {
+			l.seen["withheld pieces"]++
+			return nil
+		}
+	case *contribution:
+		if l.admits && l.madeUp == h.Height {
+			body.Lots[OnValidation] = 1000 * maxTestSites / lot
+		}
+	case *proposal:
+		omitted := func(e entry) bool { return l.victim != nil && e.Member == l.victim.number }
+		body.Record.Roster, body.Record.Cohort = slices.DeleteFunc(body.Record.Roster, omitted), slices.DeleteFunc(body.Record.Cohort, omitted)
+	}
+	return l.seal(h, body)
 }
 
 func (l *liar) send(msg Message) {
+	if msg.Bytes = l.twist(msg.Bytes); msg.Bytes == nil {
+		return
+	}
 	h, body := parse(msg.Bytes)
 	if l.reformed || l.sumsOnly || l.chance(0.2) {
 		l.broadcast(l.site, msg.Bytes)
@@ -100,6 +154,7 @@ func (l *liar) missum(e Effects) {
 // deliver may keep a piece back, or give one that is not of the liar's contribution.
 func (l *liar) deliver(to *site, raw []byte) {
 	switch h, body := parse(raw); {
+	case l.twist(raw) == nil:
 	case l.reformed || l.sumsOnly || l.chance(0.9):
 		l.post(l.site, to, raw)
 	case l.chance(0.5):

@@ -1,9 +1,11 @@
 package aggregate
 
 import (
+	"bytes"
 	"crypto/ecdh"
 	"crypto/ed25519"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,6 +34,7 @@ type Machine struct {
 	peers      []peer
 	visitors   map[Key]*peer
 	stamp      int64
+	started    int64
 	nextStatus time.Time
 	due        *carriedMotion
 	dueSince   time.Time
@@ -45,6 +48,8 @@ type Machine struct {
 	cohort    cohort
 	slicing   slicing
 	working   bool
+	mended    bool
+	firstView int       // that it had reached when it entered the height, as after a restart
 	sent      []float32 // kept for Step.Drift
 	decision  *reveal
 	decidedAt time.Time
@@ -74,6 +79,7 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 		peers:      slices.Repeat([]peer{{heard: now}}, len(config.Members)),
 		visitors:   map[Key]*peer{},
 		incomplete: saved.Incomplete,
+		started:    now.UnixNano(),
 	}
 	m.self = m.memberWith(m.key)
 	switch {
@@ -95,6 +101,10 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 		return nil, err
 	}
 	for _, raw := range saved.Messages {
+		if m.votedBeforeUpgrade(raw) {
+			return nil, errors.New("the release before this one stopped while the members were voting; " +
+				"start that release again, pass 'consilium pause', and upgrade once it has taken effect")
+		}
 		// A message kept under the rules before a motion may fail under these, and is then of no use.
 		if h, err := m.checkHeader(raw); err == nil && m.memberWith(h.Author) >= 0 {
 			if msg, err := m.check(h, sha256.Sum256(raw), raw); err == nil {
@@ -102,13 +112,34 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 			}
 		}
 	}
-	return m, m.enterHeight(now)
+	err = m.enterHeight(now)
+	m.Mended()
+	return m, err
 }
+
+// votedBeforeUpgrade reports whether a stored message is this member's precommit, under an older protocol, for a
+// record of the current height. Another member may have applied that record, which this protocol could not repeat.
+func (m *Machine) votedBeforeUpgrade(raw []byte) bool {
+	var h header
+	n, err := binary.Decode(raw, binary.BigEndian, &h)
+	return err == nil && h.Protocol < Protocol && h.Kind == kindPrecommit && h.Author == m.key && h.Height == m.head.Height &&
+		!bytes.HasPrefix(raw[n:], encode(vote{}))
+}
+
+// Mended tells the members that whatever made this site abstain may be gone, so that they need not pause.
+func (m *Machine) Mended() {
+	if m.self >= 0 && len(m.current().from(kindAbstention, m.self)) > 0 {
+		m.mended, m.nextStatus = true, time.Time{}
+	}
+}
+
+// SetHeldOut changes what this site's offers say of its held-out sets from now on.
+func (m *Machine) SetHeldOut(h HeldOut) { m.identity.HeldOut = h }
 
 // SetWeight changes the training-set size that this site's offers name from now on.
 func (m *Machine) SetWeight(weight uint32) {
 	if m.identity.Weight = weight; m.self >= 0 {
-		m.peers[m.self].idle = weight == 0
+		m.peers[m.self].idle, m.peers[m.self].weight = weight == 0, weight
 	}
 }
 
@@ -125,11 +156,12 @@ func (m *Machine) enterHeight(now time.Time) (err error) {
 	}
 	m.entered, m.decision, m.supplied, m.working, m.sent = now, nil, nil, false, nil
 	m.needs, m.seated, m.offered = nil, m.offered, ownOffer{}
-	m.nextStatus = time.Time{}
+	m.nextStatus, m.mended = time.Time{}, false
 	m.agreement = agree.New(len(m.members), m.self, height, m.patience())
 	for _, msg := range m.current().messages {
 		m.tellAgreement(msg)
 	}
+	m.firstView = m.agreement.View()
 	m.cohort, err = m.seatCohort()
 	m.slicing = m.newSlicing()
 	return err
@@ -203,6 +235,9 @@ func (m *Machine) makeOffer(now time.Time) error {
 		return nil
 	}
 	own := offer{Weight: m.identity.Weight}
+	if !m.config.private() {
+		own.HeldOut = m.identity.HeldOut
+	}
 	for _, earlier := range m.current().from(kindOffer, m.self) {
 		own.Serial = max(own.Serial, earlier.body.(*offer).Serial+1)
 	}

@@ -125,7 +125,8 @@ func (m *Machine) Supply(checkpoint []byte) {
 	}
 }
 
-func (m *Machine) applyMotion(step *Step, motion Motion) error {
+func (m *Machine) applyMotion(step *Step, r *record) error {
+	motion := r.Motion.Motion
 	step.Motion = &motion
 	after := &step.After
 	after.Motions = append(slices.Clip(after.Motions), motion)
@@ -140,8 +141,14 @@ func (m *Machine) applyMotion(step *Step, motion Motion) error {
 		if err != nil {
 			return err
 		}
-		after.Attested = Attested{Stage: stageAfter(state.Round, m.config.Rounds), Round: state.Round, Paused: after.Paused || motion.Pause, Seats: after.Seats}
+		after.Attested = Attested{
+			Stage: stageAfter(state.Round, m.config.Rounds), Round: state.Round, Paused: after.Paused || motion.Pause, Seats: after.Seats, Summed: after.Summed,
+		}
 		step.State, after.State = State{Round: state.Round, Weights: state.Weights}.Encode()
+		if start := r.Start; start != nil && start.BestRound <= state.Round { // the best model still leads to this one
+			after.BestRound, after.BestState, after.BestMerit = start.BestRound, start.BestState, start.BestMerit
+			after.High, after.Noted = start.BestMerit, start.BestRound
+		}
 		step.ClearResidual = true
 	}
 	return nil

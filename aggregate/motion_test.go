@@ -70,6 +70,21 @@ func TestRollbackRestoresWeightsAndClearsResiduals(t *testing.T) {
 	w.runUntil(done)
 }
 
+func TestRollbackKeepsTheBestModelIfThatLeadsToItsTarget(t *testing.T) {
+	for target, want := range map[int]int{1: 0, 2: 2, 4: 2} {
+		w := newWorld(t, 4, 5)
+		w.train = scoring(func(work *Work) int64 { return map[bool]int64{true: 90, false: 80}[work.Round == 2] }, steady(0))
+		w.runUntil(func(s *site) bool { return s.disk.head.Round == target })
+		state := w.sites[0].disk.head.State
+		w.runUntil(done)
+		best := w.sites[0].disk.head.BestState
+		w.carry(Motion{Kind: Rollback, Number: target, State: state, Pause: true}, 0, 1, 2)
+		if head := w.sites[0].disk.head; head.BestRound != want || (head.BestState == best) != (want > 0) {
+			t.Errorf("after a rollback to %d the best round is %d, want %d", target, head.BestRound, want)
+		}
+	}
+}
+
 func TestRollbackFreesAHeightWhoseSharesAreWithheld(t *testing.T) {
 	w := newWorld(t, 3, 2)
 	w.tamper = rewrite(w.sites[2], func(r *reveal) { r.Shares = nil }) // so site 2 alone can apply it

@@ -23,10 +23,40 @@ type peer struct {
 	height    uint64
 	round     int
 	idle      bool // it has no data, so no offer will come
+	weight    uint32
+	mended    bool
 	addresses []string
 	signed    []signedMotion
 	lacks     []lack
 	lacksAt   uint64 // a height
+	machines  machines
+}
+
+// machines tells a key in use at two machines from a restart, after which the first is not heard again.
+type machines struct {
+	last, other struct{ started, stamp int64 }
+	swaps       int
+	swapped     time.Time
+}
+
+func (m *machines) note(now time.Time, s *status) {
+	switch {
+	case s.Started == m.last.started:
+	case s.Started != m.other.started:
+		m.other, m.swaps = m.last, 0
+		m.last.started, m.last.stamp = s.Started, 0
+	case s.Stamp > m.other.stamp:
+		m.last, m.other, m.swaps, m.swapped = m.other, m.last, m.swaps+1, now
+	default:
+		return
+	}
+	m.last.stamp = max(m.last.stamp, s.Stamp)
+}
+
+// doubled allows for a few statuses that were under way at a restart.
+func (m *Machine) doubled(now time.Time, p *peer) bool {
+	const leastSwaps = 6
+	return p.machines.swaps >= leastSwaps && now.Sub(p.machines.swapped) < m.config.DropoutAfter
 }
 
 func (m *Machine) quiet(now time.Time, p *peer) bool {
@@ -51,7 +81,9 @@ func (m *Machine) announce(now time.Time) {
 		return
 	}
 	m.nextStatus, m.stamp = now.Add(m.heartbeat()), max(m.stamp+1, now.UnixNano())
-	s := status{Stamp: m.stamp, Trains: m.identity.Weight > 0, Round: m.head.Round, Passed: m.passed, Lacks: m.slicing.lacks}
+	s := status{
+		Stamp: m.stamp, Weight: m.identity.Weight, Round: m.head.Round, Passed: m.passed, Lacks: m.slicing.lacks, Started: m.started, Mended: m.mended,
+	}
 	for _, address := range m.identity.Addresses {
 		// One bad address must not cost the whole status, and so make this site look dead.
 		if len(s.Addresses) < MaxAddresses && len(address) <= maxAddress && utf8.ValidString(address) {
@@ -60,12 +92,13 @@ func (m *Machine) announce(now time.Time) {
 	}
 	if m.self >= 0 {
 		s.Signed = m.peers[m.self].signed
+		m.peers[m.self].machines.note(now, &s)
 	}
 	m.effects.Status = m.seal(m.identity.Signing, m.header(kindStatus, m.key, m.head.Height, 0), s)
 }
 
 func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
-	if h.Author == m.key {
+	if h.Author == m.key && m.self < 0 {
 		return nil
 	}
 	p, member := m.visitors[h.Author], m.memberWith(h.Author)
@@ -87,6 +120,9 @@ func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
 		p = new(peer)
 		m.visitors[h.Author] = p
 	}
+	if p.machines.note(now, s); member == m.self && member >= 0 {
+		return nil
+	}
 	// A member may restart with its clock set back, and must be heard before it counts as silent.
 	if s.Stamp <= p.stamp && now.Sub(p.stamped) < m.config.DropoutAfter/2 {
 		return errors.New("old status")
@@ -100,8 +136,8 @@ func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
 		}
 	}
 	*p = peer{
-		heard: now, stamp: s.Stamp, stamped: now, height: h.Height, round: s.Round, idle: !s.Trains, addresses: s.Addresses, signed: signed,
-		lacks: s.Lacks, lacksAt: h.Height,
+		heard: now, stamp: s.Stamp, stamped: now, height: h.Height, round: s.Round, idle: s.Weight == 0, weight: s.Weight, mended: s.Mended,
+		addresses: s.Addresses, signed: signed, lacks: s.Lacks, lacksAt: h.Height, machines: p.machines,
 	}
 	return nil
 }

@@ -17,7 +17,9 @@ type checker struct {
 	secrets  map[mask.Share]secretOf
 	revealed map[Key]mask.Kind
 	sums     map[sumOf]Hash
-	seen     map[string]int // how often each rare thing happened
+	answers  map[uint64]map[Key]answer
+	read     map[uint64][]Key // the rosters whose shares are out
+	seen     map[string]int   // how often each rare thing happened
 }
 
 type backing struct {
@@ -31,7 +33,8 @@ func newChecker() checker {
 	return checker{
 		map[uint64]string{}, map[uint64]string{}, map[uint64]*Step{}, map[header]Hash{},
 		map[backing][]*site{}, map[uint64]Hash{},
-		map[mask.Share]secretOf{}, map[Key]mask.Kind{}, map[sumOf]Hash{}, map[string]int{},
+		map[mask.Share]secretOf{}, map[Key]mask.Kind{}, map[sumOf]Hash{},
+		map[uint64]map[Key]answer{}, map[uint64][]Key{}, map[string]int{},
 	}
 }
 
@@ -63,6 +66,7 @@ func (w *world) checkStep(s *site, step *Step) {
 	if w.steps[height] == nil {
 		w.steps[height] = step
 		w.seen["heights"]++
+		w.checkMoved(s, step)
 		if step.Void != "" {
 			w.seen["void rounds"]++
 		}
@@ -75,6 +79,18 @@ func (w *world) checkStep(s *site, step *Step) {
 		if step.Motion != nil {
 			w.seen["motions"]++
 		}
+	}
+}
+
+// checkMoved finds a round that counts and moves nothing, as when a false size rounds every update to zero.
+func (w *world) checkMoved(s *site, step *Step) {
+	if !slices.ContainsFunc(w.sites, func(s *site) bool { return s.liar != nil && s.liar.sitsOut }) || step.Motion != nil || step.After.Round <= step.Before.Round {
+		return
+	}
+	before, _ := DecodeState(s.disk.checkpoints[step.Before.State])
+	after, _ := DecodeState(step.State)
+	if stepped := w.config.Tensors[0].Len; before.Weights != nil && slices.Equal(before.Weights[:stepped], after.Weights[:stepped]) && (len(before.Plan) > 0 || !s.machine.codec.StartsStill()) {
+		w.t.Fatalf("P3: round %d moved no weight", after.Round)
 	}
 }
 
@@ -137,6 +153,9 @@ func (w *world) checkVote(s *site, b backing) {
 }
 
 func (w *world) checkReveal(s *site, h header, r *reveal) {
+	if len(r.Shares) > 0 {
+		w.noteRead(h.Height, &r.Record, s.machine.members)
+	}
 	for _, share := range r.Shares {
 		secret, real := w.secrets[share]
 		if real && !same(w.revealed, secret.offer, secret.kind) {

@@ -3,6 +3,7 @@ package aggregate
 import (
 	"crypto/sha256"
 	"errors"
+	"math"
 	"time"
 
 	"consilium/aggregate/agree"
@@ -22,8 +23,6 @@ const (
 	perName = 80
 	// perLack is what a status may grow by for each slice.
 	perLack = 8 + MaxMembers/8
-	// One author's pieces, and its sums, are bounded by this many for each member, and by the bytes of this many largest messages.
-	slicedRoom, vectorsRoom = 16, 4
 )
 
 // MaxMessage bounds the size of a message, whatever motions may pass.
@@ -64,14 +63,14 @@ func (m *Machine) Receive(now time.Time, raw []byte) error {
 	switch {
 	case b.byID[id] != nil:
 		return nil
-	case int(h.View) > view+viewsAhead:
+	case int(h.View) > min(view+viewsAhead, m.lastView(now)):
 		return errors.New("view too far ahead")
 	}
 	msg, err := m.check(h, id, raw)
 	if err != nil {
 		return err
 	}
-	if !b.hasRoom(msg, view, &m.config) {
+	if !m.hasRoom(msg, view) {
 		return errors.New("too many messages of one kind")
 	}
 	m.file(now, msg)
@@ -82,6 +81,12 @@ func (m *Machine) Receive(now time.Time, raw []byte) error {
 	}
 	m.effects.Keep = append(m.effects.Keep, Message{Height: h.Height, ID: id, Bytes: raw})
 	return nil
+}
+
+// lastView keeps a liar from walking through views, each with room for more of its messages. It
+// allows a turn for each silent proposer, and rises faster than views time out.
+func (m *Machine) lastView(now time.Time) int {
+	return m.firstView + viewsAhead + len(m.members) + int(2*math.Sqrt(max(0, float64(now.Sub(m.entered))/float64(m.patience()))))
 }
 
 func (m *Machine) checkHeader(raw []byte) (header, error) {

@@ -65,6 +65,9 @@ func TestSumThroughMachinesEqualsPlainSum(t *testing.T) {
 		for _, dropouts := range slices.Compact([]int{0, min(1, n-3), n - 3}) {
 			w := newWorld(t, n, 1)
 			dropped := w.rand.Perm(n)[:dropouts]
+			for _, s := range w.sites {
+				s.identity.Weight += 30 // within the bound on weights
+			}
 			w.train = func(s *site, work *Work) ([]float32, Scores) {
 				trained, scores := countSelf(s, work)
 				scores.Sums[0] = int64(s.number-5) << 50
@@ -197,7 +200,7 @@ func correlation(vector []byte, update []float32) float64 {
 func TestScoreLanesDoNotWrap(t *testing.T) {
 	for _, n := range []int64{3, 4, 7} {
 		w := newWorld(t, int(n), 1)
-		w.config.Counts, w.config.Sums = 4, 2
+		w.config.Counts, w.config.Sums, w.config.Cases = 4, 2, func(Scores) int64 { return 1 }
 		w.train = func(_ *site, work *Work) ([]float32, Scores) {
 			return work.Weights, Scores{Counts: []int64{math.MaxInt64, math.MinInt64, -1, math.MaxInt32}, Sums: []int64{math.MaxInt64, math.MinInt64}}
 		}

@@ -17,7 +17,9 @@ var (
 
 func TestFaults(t *testing.T) {
 	t.Run("whole", func(t *testing.T) { simulate(t, false) })
-	t.Run("slices", func(t *testing.T) { simulate(t, true, "wrong sums", "summers caught", "flooded pieces") })
+	t.Run("slices", func(t *testing.T) {
+		simulate(t, true, "wrong sums", "summers caught", "flooded pieces", "withheld pieces")
+	})
 }
 
 func simulate(t *testing.T, sliced bool, rare ...string) {
@@ -34,7 +36,8 @@ func simulate(t *testing.T, sliced bool, rare ...string) {
 		}
 	}
 	t.Logf("%d seeds: %v", count, seen)
-	for _, name := range append(rare, "crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "seats", "gate rollbacks", "finished runs") {
+	for _, name := range append(rare, "crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "seats", "gate rollbacks", "finished runs",
+		"false sizes", "false scores", "spoiled sums", "exact answers", "ballots", "lowrank", "random") {
 		if count >= 300 && seen[name] == 0 {
 			t.Errorf("no seed had %s", name)
 		}
@@ -120,7 +123,7 @@ func newSimulation(t testing.TB, seed int, sliced bool) *simulation {
 		w.config.Rounds += 2
 		w.config.Trust, w.train = testTrust, ruining(func(work *Work) bool { return work.Round == 2 && !work.Undone && !work.Repeat })
 	}
-	if sliced {
+	if s.varyData(); sliced {
 		s.vexSlices()
 	}
 	w.start()
@@ -157,7 +160,8 @@ func (s *simulation) heal() bool {
 		}
 	}
 	for _, site := range s.liars {
-		if site.liar.reformed = true; s.chance(0.7) {
+		// A spoiled sum cannot be traced, so P3 holds only once those end. The other lies go on.
+		if site.liar.reformed, site.liar.spoils, site.liar.victim = true, 0, nil; !site.liar.withholds && s.chance(0.7) {
 			site.turnOff()
 		}
 	}
@@ -188,6 +192,7 @@ func (s *simulation) run() {
 	for _, site := range s.sites {
 		s.checkSums(site.chain())
 	}
+	s.checkSubtraction()
 }
 
 func (s *simulation) finish() {
@@ -213,13 +218,10 @@ func (s *simulation) checkSums(c *Chain) {
 		if e.Scores == nil {
 			continue
 		}
-		counts := e.Scores[OnValidation].Counts
+		scores := e.Scores[OnValidation]
+		counts, sites := scores.Counts, int(countCases(scores))
 		wrong := func(count int64) bool { return count != 0 && count != 1 }
-		var sites int64
-		for _, count := range counts {
-			sites += count
-		}
-		if slices.ContainsFunc(counts, wrong) || int(sites) != len(e.Roster) || len(e.Roster) < s.config.MinSites {
+		if slices.ContainsFunc(counts, wrong) || sites != len(scores.Sites) || sites > 0 && sites < s.config.MinSites || len(e.Roster) < s.config.MinSites {
 			s.t.Fatalf("P2: the sum at height %d counts %v, for the roster %v", height, counts, e.Roster)
 		}
 	}

@@ -28,6 +28,8 @@ type site struct {
 	liar      *liar
 	lock      backing // its last precommit for a record
 	trainings int
+	lacks     [2]bool             // held-out cases, by set
+	version   int                 // of those cases
 	received  [kindShares + 1]int // bytes, by kind
 	forgetful bool                // its store was lost or set back at some time
 
@@ -155,18 +157,45 @@ func (s *site) turn() {
 	}
 }
 
-func (s *site) contribute() {
-	trained, scores := s.train(s, s.work)
-	all := []Scores{scores}
-	if s.work.Stage == Scoring {
-		trained, all = nil, []Scores{scores, scores, scores}
+// reload changes the site's held-out cases.
+func (s *site) reload() {
+	s.version++
+	if s.identity.HeldOut.Tag[0]++; s.machine != nil {
+		s.machine.SetHeldOut(s.identity.HeldOut)
 	}
-	if best := *s.work; best.Paired {
+}
+
+// lack takes a held-out set away. A site that does not declare so finds out when it scores, as one with a trainer does.
+func (s *site) lack(set int, declared bool) {
+	s.lacks[set], s.identity.HeldOut.Lacks[set] = true, declared
+}
+
+func (s *site) contribute() {
+	work := s.work
+	disclosed := func(set int, scores Scores) Scores {
+		s.identity.HeldOut.Lacks[set] = s.lacks[set]
+		if s.lacks[set] || []Precision{work.Validation, work.Test}[set] == Withheld {
+			return Scores{Counts: make([]int64, len(scores.Counts)), Sums: make([]int64, len(scores.Sums))}
+		}
+		return scores
+	}
+	trained, scores := s.train(s, work)
+	all := []Scores{disclosed(OnValidation, scores)}
+	if work.Stage == Scoring {
+		trained, all = nil, append(all, disclosed(OnTest, scores), disclosed(OnTest, scores))
+	}
+	if best := *work; best.Paired {
 		best.Round = best.BestRound
 		_, scores := s.train(s, &best)
-		all = append(all, scores)
+		all = append(all, disclosed(OnValidation, scores))
 	}
-	if err := s.machine.Contribute(s.clock(), s.work.Height, trained, all); err != nil {
+	s.machine.SetHeldOut(s.identity.HeldOut)
+	s.noteAnswer(s, work)
+	contribute := s.machine.Contribute
+	if s.liar != nil {
+		contribute = s.liar.contribute
+	}
+	if err := contribute(s.clock(), work.Height, trained, all); err != nil {
 		s.t.Fatal(err)
 	}
 	s.work, s.wake = nil, time.Time{}

@@ -24,6 +24,7 @@ type slicing struct {
 	// As a summer.
 	computed    map[sumOf]Hash // what this member has added up itself
 	lacks       []lack
+	requests    map[request]time.Time // that stand, and since when
 	roster      Hash
 	rosterSince time.Time
 	since       time.Time // zero until the round has closed, with a quorum in reach
@@ -115,10 +116,11 @@ func (m *Machine) supplyPieces(now time.Time) error {
 			continue
 		}
 		for _, l := range p.lacks {
-			if l.Slice >= s.count() || s.flooded[l.Slice] || !l.from(m.self) || !(judge{m, now}).mayAsk(member, l.Slice) {
+			resent, asked := s.resent[delivery{l.Slice, member}]
+			if l.Slice >= s.count() || s.flooded[l.Slice] || !l.from(m.self) || !asked && !(judge{m, now}).mayAsk(member, l.Slice) {
 				continue
 			}
-			if resent, ok := s.resent[delivery{l.Slice, member}]; !ok {
+			if !asked {
 				s.resent[delivery{l.Slice, member}] = now
 				m.sendPiece(l.Slice, member)
 			} else if p.stamped.Sub(resent) >= m.patience() {
@@ -147,12 +149,17 @@ func (m *Machine) pieceOf(of *message, slice int) []byte {
 		return s.own(slice)
 	}
 	for _, msg := range m.current().from(kindPiece, of.author) {
-		// With paths of two lengths, one root could bind two vectors to a slice.
-		if p := msg.body.(*piece); p.Slice == slice && msg.root == root && len(p.Path) == treeDepth(s.count()) && len(p.Vector) == s.size(slice) {
-			return p.Vector
+		if s.binds(of, msg, slice) {
+			return msg.body.(*piece).Vector
 		}
 	}
 	return nil
+}
+
+// binds reports whether a piece is a contribution's for a slice. With paths of two lengths, one root could bind two vectors to it.
+func (s *slicing) binds(of, msg *message, slice int) bool {
+	p := msg.body.(*piece)
+	return p.Slice == slice && msg.root == of.body.(*contribution).Root && len(p.Path) == treeDepth(s.count()) && len(p.Vector) == s.size(slice)
 }
 
 // addUp sums one slice of some contributions, or else says whose pieces it lacks.

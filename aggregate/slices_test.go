@@ -133,19 +133,40 @@ func TestPiecesReachSummersThatAreNoNeighbours(t *testing.T) {
 	}
 }
 
-func TestWithheldPieceVoidsTheRoundAndRevealsNothing(t *testing.T) {
-	w := newSlicedWorld(t, 5, 1)
-	w.tamper = rewrite(w.sites[1], func(p *piece) { p.Vector[0]++ })
+func TestTheRunGoesOnWithoutASiteThatKeepsAPieceBack(t *testing.T) {
+	w := newSlicedWorld(t, 5, 2)
+	w.config.RoundTimeout = time.Hour
+	w.sites[1].liar = &liar{site: w.sites[1], reformed: true, withholds: true}
 	w.runFor(2 * dropoutAfter)
 	if got := w.sites[0].machine.Standing(w.sites[0].clock()); got.Phase != "summing" || !slices.Contains(got.Awaited, "site-1") {
 		t.Errorf("the phase is %q, awaiting %v", got.Phase, got.Awaited)
 	}
-	w.wantFirstRoundVoid("not summed in time")
-	for _, given := range stored[bareShares](w.sites[0], 1) {
-		if len(given.Shares) > 0 {
-			t.Fatal("a share was revealed")
+	w.runUntil(atHeight(3))
+	for height := range uint64(2) {
+		step, roster := w.steps[height+1], w.sites[0].chain().Entries[height+1].Roster
+		if step.Void != "" || len(roster) != 4 || !slices.Equal(step.Withholders, []string{"site-1"}) {
+			t.Errorf("round %d has the roster %v and names %v; void: %q", height+1, roster, step.Withholders, step.Void)
 		}
 	}
+	if w.now > 8*dropoutAfter {
+		t.Errorf("two rounds took %v", w.now)
+	}
+	w.runUntil(done)
+}
+
+func TestASummerCannotPutASiteOutByClaimingToLackItsPiece(t *testing.T) {
+	w := newSlicedWorld(t, 5, 1)
+	w.runUntil(atHeight(1))
+	order := w.sites[0].machine.slicing.summers
+	asker := w.sites[order[0]]
+	claim := rewrite(asker, func(s *status) { s.Lacks = []lack{{Slice: 0, Members: []byte{1 << order[2]}}} })
+	w.tamper = func(from, to *site, raw []byte) [][]byte {
+		if kindOf(raw) == kindSum && w.now < 3*dropoutAfter { // so that the claim stands long enough
+			return nil
+		}
+		return claim(from, to, raw)
+	}
+	w.wantEnd(honestState(t, 5, 1))
 }
 
 func TestOnlyASlicesSummersMayAskForItsPieces(t *testing.T) {
@@ -212,7 +233,7 @@ func TestFloodOfSlicesIsHeldInBoundedMemory(t *testing.T) {
 		}
 		for _, k := range []kind{kindPiece, kindSum} {
 			held := l.machine.current().from(k, 1)
-			if len(held) == 0 || len(held) > 4*slicedRoom || vectorBytes(held) > (vectorsRoom+1)*l.config.MaxMessage() {
+			if len(held) == 0 || len(held) > 4*slicedRoom || vectorBytes(held) > vectorsRoom*l.config.MaxMessage() {
 				t.Errorf("%d messages of kind %d are held, with %d bytes", len(held), k, vectorBytes(held))
 			}
 		}

@@ -30,6 +30,10 @@ type Peer struct {
 	Round     int
 	Trains    bool
 	Addresses []string
+	// Size is its training set's as it declares it, and Weight what that counts for.
+	Size, Weight uint32
+	// Doubled says that its key is in use at two machines.
+	Doubled bool
 }
 
 // Pending is a motion that has signatures and has not passed.
@@ -44,16 +48,17 @@ func (m *Machine) Standing(now time.Time) Standing {
 	describe := func(member Member, p *peer) Peer {
 		return Peer{
 			Member: member, Heard: p.stamp != 0, Silent: m.quiet(now, p),
-			Height: p.height, Round: p.round, Trains: !p.idle, Addresses: p.addresses,
+			Height: p.height, Round: p.round, Trains: !p.idle, Addresses: p.addresses, Size: p.weight, Doubled: m.doubled(now, p),
 		}
 	}
 	for i, member := range m.members {
 		p := &m.peers[i]
 		if i == m.self {
-			p = &peer{heard: now, stamp: 1, height: m.head.Height, round: m.head.Round, idle: p.idle, addresses: m.identity.Addresses}
+			p = &peer{heard: now, stamp: 1, height: m.head.Height, round: m.head.Round, idle: p.idle, weight: p.weight, addresses: m.identity.Addresses, machines: p.machines}
 		}
 		s.Peers = append(s.Peers, describe(member, p))
 	}
+	m.weighPeers(s.Peers)
 	for _, member := range m.guests() {
 		guest := describe(member, cmp.Or(m.visitors[member.Signing], new(peer)))
 		guest.Guest = true
@@ -64,6 +69,28 @@ func (m *Machine) Standing(now time.Time) Standing {
 	}
 	s.Phase, s.Awaited = judge{m, now}.phase(s.Peers[:len(m.members)])
 	return s
+}
+
+// weighPeers gives the cohort's own figures for its sites. The others get what they would count for if all trained.
+func (m *Machine) weighPeers(peers []Peer) {
+	var sizes []uint32
+	for _, o := range m.cohort.offers {
+		peers[o.author].Size = o.body.(*offer).Weight
+	}
+	for _, p := range peers {
+		if p.Size > 0 {
+			sizes = append(sizes, p.Size)
+		}
+	}
+	weights := BoundWeights(sizes, m.config.MinSites)
+	for member, p := range peers {
+		if p.Size > 0 {
+			peers[member].Weight, weights = weights[0], weights[1:]
+		}
+	}
+	for place, o := range m.cohort.offers {
+		peers[o.author].Weight = m.cohort.weights[place]
+	}
 }
 
 func (c council) signerNames(signers []endorsement) (names []string) {

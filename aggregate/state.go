@@ -119,6 +119,9 @@ type Attested struct {
 	Alerts []Alert `cbor:"14,keyasint,omitempty"` // of the height before
 	Halted bool    `cbor:"15,keyasint,omitempty"`
 	Undone bool    `cbor:"16,keyasint,omitempty"` // it has dropped an update at some time
+
+	// Summed names the sites and cases of the exact sum that has been read. Not even a rollback clears it.
+	Summed Hash `cbor:"19,keyasint,omitzero"`
 }
 
 // Resting reports whether a motion or the gate has paused the run.
@@ -150,6 +153,14 @@ func DecodeHead(encoded []byte) (h Head, err error) {
 		return h, fmt.Errorf("decoding the head of the chain: %w", err)
 	}
 	return h, nil
+}
+
+// liveCohort is empty for a head of protocol 1, whose offers lapse. The height after an upgrade only gathers new ones.
+func (h Head) liveCohort() []entry {
+	if h.Summed == (Hash{}) {
+		return nil
+	}
+	return h.Cohort
 }
 
 // context ties the pads to one record and one state.

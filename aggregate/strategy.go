@@ -37,6 +37,12 @@ func (m *Machine) rank(head *Head, scores []Scores) {
 	if head.Round == 0 {
 		return
 	}
+	if len(scores[OnValidation].Sites) == 0 {
+		if head.Noted == 0 && m.config.Trust.Floor == nil { // with nothing to choose by, the newest is best
+			head.BestRound, head.BestState = head.Round, head.State
+		}
+		return
+	}
 	merit, best := m.config.Merit(scores[OnValidation]), head.BestMerit
 	if m.config.paired() && head.BestRound > 0 {
 		best = m.config.Merit(scores[len(scores)-1])

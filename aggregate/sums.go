@@ -19,7 +19,7 @@ type sumOf struct {
 func rosterHash(roster []entry) Hash { return labelledHash("consilium roster 1", encode(roster)) }
 
 // line returns the members that should now sum a slice. The next in turn stands in for one that
-// is silent or has summed wrongly, and one more joins each time that the wait has doubled.
+// is silent, withholds or has summed wrongly, and one more joins each time that the wait has doubled.
 func (j judge) line(of sumOf) (members []int) {
 	s, wanted := &j.slicing, summersPerSlice
 	if !s.since.IsZero() {
@@ -27,7 +27,7 @@ func (j judge) line(of sumOf) (members []int) {
 	}
 	wrong := j.wrongAbout(of)
 	for i := 0; i < len(s.summers) && len(members) < wanted; i++ {
-		if member := s.summers[(of.slice+i)%len(s.summers)]; !j.Silent(member) && !slices.Contains(wrong, member) {
+		if member := s.summers[(of.slice+i)%len(s.summers)]; !j.Silent(member) && !j.withholds(member) && !slices.Contains(wrong, member) {
 			members = append(members, member)
 		}
 	}
@@ -96,49 +96,47 @@ func (j judge) summing() bool {
 	if j.slicing.count() == 0 || j.sumsOverdue() {
 		return false
 	}
-	roster := j.listed(j.contributions())
+	roster := j.roster()
 	return roster != nil && j.settledSums(roster) == nil
 }
 
-// sumsOverdue lets a round be void. A liar that keeps a piece back could hold it up for ever.
+// sumsOverdue lets a round be void, since liars could hold its sums up for ever. It leaves time to put a withholder out first.
 func (j judge) sumsOverdue() bool {
 	since := j.slicing.since
-	return !since.IsZero() && j.now.Sub(since) >= j.config.RoundTimeout+2*j.config.DropoutAfter
+	return !since.IsZero() && j.now.Sub(since) >= j.config.RoundTimeout+4*j.config.DropoutAfter
 }
 
 // sumSlices does this member's share of the summing, over the roster as it sees it. Members
 // come to see the same one, and the sums of any other are wasted but give nothing away.
 func (m *Machine) sumSlices(now time.Time) error {
 	s, j := &m.slicing, judge{m, now}
-	asked := s.lacks
-	s.lacks = nil
 	if s.count() == 0 || !j.gathered() || !j.hearsQuorum() {
-		s.since = time.Time{}
+		s.since, s.lacks, s.requests = time.Time{}, nil, nil
 		return nil
 	}
-	roster := j.contributions()
-	if hash := rosterHash(j.listed(roster)); hash != s.roster || s.since.IsZero() {
+	j.trackRequests()
+	roster := j.roster()
+	if hash := rosterHash(roster); hash != s.roster || s.since.IsZero() {
 		s.roster, s.rosterSince = hash, now
 	}
 	if s.since.IsZero() {
 		s.since = now
 	}
-	if len(roster) < m.config.MinSites {
-		return nil
-	}
-	for slice := range s.count() {
-		missing, err := j.sumSlice(roster, sumOf{s.roster, slice})
+	var lacks []lack
+	for slice := 0; slice < s.count() && roster != nil; slice++ {
+		missing, err := j.sumSlice(m.named(roster), sumOf{s.roster, slice})
 		if err != nil {
 			return err
 		}
 		if missing == nil || now.Sub(s.rosterSince) < m.moment() { // the pieces may be on their way
 			continue
 		}
-		s.lacks = append(s.lacks, *missing)
-		if !slices.ContainsFunc(asked, func(l lack) bool { return l.Slice == slice }) {
+		lacks = append(lacks, *missing)
+		if !slices.ContainsFunc(s.lacks, func(l lack) bool { return l.Slice == slice }) {
 			m.nextStatus, m.effects.Wake = time.Time{}, now
 		}
 	}
+	s.lacks = j.insist(lacks)
 	return nil
 }
 
@@ -186,19 +184,14 @@ func (j judge) sumSlice(roster []*message, of sumOf) (missing *lack, err error) 
 // awaitedSummers returns a test for the members that the summing waits for: those that owe a
 // sum, and those whose pieces they say they lack. Either of the two may be the liar.
 func (j judge) awaitedSummers() func(member int) bool {
-	awaited, roster := map[int]bool{}, rosterHash(j.listed(j.contributions()))
+	awaited, roster := map[int]bool{}, rosterHash(j.roster())
 	for slice := range j.slicing.count() {
 		of := sumOf{roster, slice}
 		if _, ok := j.settled(of); ok {
 			continue
 		}
 		for _, summer := range j.line(of) {
-			lacks := j.slicing.lacks
-			if p := j.peers[summer]; summer != j.self {
-				if lacks = p.lacks; p.lacksAt != j.head.Height {
-					lacks = nil
-				}
-			}
+			lacks := j.lacksOf(summer)
 			i := slices.IndexFunc(lacks, func(l lack) bool { return l.Slice == slice })
 			for member := range j.members {
 				if i >= 0 && lacks[i].from(member) || member == summer && !j.current().hasSummed(summer, of) {

@@ -9,6 +9,8 @@ import (
 const (
 	Accuracy     = "macro-F1"
 	Faithfulness = "faithfulness"
+	// Incredible is the score of an alert about a sum that does not fit what the sites declared.
+	Incredible = "summed scores"
 )
 
 // Warn is the gate's mildest action. The others are Pause and Rollback.
@@ -111,16 +113,12 @@ func (b *baseline) judge(r Reading, before float64) (from float64, sudden, gradu
 
 // gate judges the state that a round started from. It returns the gravest action that is called for, and
 // moves the watch on unless that is a rollback.
-func (m *Machine) gate(head *Head, scores []Scores, roster []int) (action string) {
+func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 	trust, watch := m.config.Trust, head.Watch
-	if trust.Read == nil || head.Round == 0 {
+	if trust.Read == nil || head.Round == 0 || len(scores[OnValidation].Sites) == 0 {
 		return ""
 	}
-	var keys [][]byte
-	for _, place := range roster {
-		keys = append(keys, m.cohort.offers[place].Author[:])
-	}
-	watch.Roster = labelledHash("consilium roster 1", keys...)
+	watch.Roster = labelledHash("consilium sites 2", encode(scores[OnValidation].Sites))
 	accuracy, faithfulness := trust.Read(scores[OnValidation])
 	before, onAccuracy := watch.Accuracy.Last, trust.OnAccuracy
 	if accuracy.AUC > 0 && watch.AUC-accuracy.AUC < rankingLost {

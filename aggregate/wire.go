@@ -14,7 +14,7 @@ import (
 )
 
 // Protocol is the version of the messages and of the rules that give them meaning.
-const Protocol = 1
+const Protocol = 2
 
 // Hash is a SHA-256 hash.
 type Hash = [32]byte
@@ -54,12 +54,14 @@ type signature = [ed25519.SignatureSize]byte
 
 type status struct {
 	Stamp     int64          `cbor:"1,keyasint"` // rises with every status, so a replay shows
-	Trains    bool           `cbor:"2,keyasint"`
+	Weight    uint32         `cbor:"2,keyasint"` // as in an offer; zero for a site with no data
 	Round     int            `cbor:"3,keyasint"`
 	Addresses []string       `cbor:"4,keyasint"`
 	Passed    int            `cbor:"5,keyasint"` // the count of motions that Signed follows
 	Signed    []signedMotion `cbor:"6,keyasint"`
 	Lacks     []lack         `cbor:"7,keyasint,omitempty"`
+	Started   int64          `cbor:"8,keyasint"`           // tells two machines with one key apart
+	Mended    bool           `cbor:"9,keyasint,omitempty"` // since it abstained at this height
 }
 
 // lack asks some members for their pieces of a slice, at the status's height.
@@ -77,15 +79,17 @@ type signedMotion struct {
 
 // offer is good for one cohort only: the one that its height's record names.
 type offer struct {
-	Serial uint32     `cbor:"1,keyasint"` // a site that restarts offers again, with a higher one
-	Weight uint32     `cbor:"2,keyasint"`
-	Mask   mask.Offer `cbor:"3,keyasint"`
+	Serial  uint32     `cbor:"1,keyasint"` // a site that restarts offers again, with a higher one
+	Weight  uint32     `cbor:"2,keyasint"`
+	Mask    mask.Offer `cbor:"3,keyasint"`
+	HeldOut HeldOut    `cbor:"4,keyasint,omitzero"`
 }
 
 type contribution struct {
-	Context Hash   `cbor:"1,keyasint"`          // what the pads were derived under
-	Vector  []byte `cbor:"2,keyasint"`          // masked 64-bit words, little-endian
-	Root    Hash   `cbor:"3,keyasint,omitzero"` // of a hash tree over the slices, in place of Vector
+	Context Hash     `cbor:"1,keyasint"`           // what the pads were derived under
+	Vector  []byte   `cbor:"2,keyasint"`           // masked 64-bit words, little-endian
+	Root    Hash     `cbor:"3,keyasint,omitzero"`  // of a hash tree over the slices, in place of Vector
+	Lots    []uint32 `cbor:"4,keyasint,omitempty"` // of cases, in each evaluation; none under privacy
 }
 
 // piece is one slice of its author's masked vector.

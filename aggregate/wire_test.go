@@ -20,7 +20,7 @@ func samples() (messages [][]byte) {
 	signed := c.sign(identity.Signing, c.motionText(motion))
 	r := record{
 		Previous: Hash{5}, Start: &Attested{
-			State: Hash{6}, Scores: Hash{7}, Stage: Scoring, Paused: true, Round: 8, Voids: 9, BestRound: 10, BestState: Hash{11}, BestMerit: 0.1,
+			State: Hash{6}, Scores: Hash{7}, Stage: Scoring, Paused: true, Round: 8, Voids: 9, BestRound: 10, BestState: Hash{11}, BestMerit: 0.1, Summed: Hash{41},
 		},
 		Roster: []entry{{Member: 1, Message: Hash{12}}}, Cohort: []entry{{Member: 2, Message: Hash{13}}},
 		Motion: &carriedMotion{Motion: motion, Signers: []endorsement{{Member: 3, Signature: signed}}},
@@ -29,9 +29,9 @@ func samples() (messages [][]byte) {
 		messages = append(messages, c.seal(identity.Signing, c.header(k, member.Signing, 25, view), body))
 	}
 	for i, body := range []any{
-		status{14, true, 15, []string{"/ip4/127.0.0.1/tcp/1"}, 2, []signedMotion{{Motion: motion, Signature: signed}}, nil},
-		offer{16, 17, mask.Offer{Public: Key{18}, Parts: []mask.Part{{Hashes: [2]Hash{{19}, {20}}}}}},
-		contribution{Head{Previous: Hash{21}, Attested: *r.Start}.context(), []byte{1, 2, 3, 4, 5, 6, 7, 8}, Hash{}},
+		status{14, 37, 15, []string{"/ip4/127.0.0.1/tcp/1"}, 2, []signedMotion{{Motion: motion, Signature: signed}}, nil, 38, true},
+		offer{16, 17, mask.Offer{Public: Key{18}, Parts: []mask.Part{{Hashes: [2]Hash{{19}, {20}}}}}, HeldOut{[2]bool{false, true}, Hash{39}}},
+		contribution{Head{Previous: Hash{21}, Attested: *r.Start}.context(), []byte{1, 2, 3, 4, 5, 6, 7, 8}, Hash{}, []uint32{40}},
 		abstention{NotFinite},
 		proposal{r, -1},
 		vote{r.hash()},

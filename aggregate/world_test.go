@@ -60,6 +60,7 @@ func newWorld(t testing.TB, members, rounds int) *world {
 		Tensors: []topk.Tensor{{Len: 4}, {Len: 1, Statistic: true}},
 		Counts:  maxTestSites, Sums: 1,
 		Merit: func(s Scores) float64 { return float64(s.Sums[0]) },
+		Cases: countCases, Consistent: func(Scores, int) bool { return true },
 	}
 	w.use(cheap{map[dealKey]int{}})
 	for range members {
@@ -87,6 +88,13 @@ func countSelf(s *site, work *Work) ([]float32, Scores) {
 	scores := Scores{Counts: make([]int64, maxTestSites), Sums: []int64{int64(work.Round)}}
 	scores.Counts[s.number] = 1
 	return trained, scores
+}
+
+func countCases(s Scores) (cases int64) {
+	for _, count := range s.Counts {
+		cases += count
+	}
+	return cases
 }
 
 func (w *world) start() {

@@ -31,6 +31,8 @@ type Metrics struct {
 	Sites []string `json:"sites,omitempty"`
 	// Noise is the deviation of the privacy noise on each count of Confusion.
 	Noise float64 `json:"noise,omitempty"`
+	// Noised says that each site has moved its counts by a few, so that no two sums give its own away.
+	Noised bool `json:"noised,omitempty"`
 	// Means are a trainer's own scores. With no classes, Count is the number of their cases.
 	Means map[string]float64 `json:"means,omitempty"`
 	// Reports scores the drafts of a model that writes them.

@@ -129,8 +129,8 @@ func (t Tally) At(threshold float64) Tally {
 }
 
 // StatePrivacy notes in the model's file the most that any site has spent on it.
-func (m *Model) StatePrivacy(epsilon, delta float64) {
-	m.notes[epsilonKey], m.notes[deltaKey], m.notes[unitKey] = fmt.Sprint(epsilon), fmt.Sprint(delta), privacy.Unit
+func (m *Model) StatePrivacy(epsilon, delta float64, unit string) {
+	m.notes[epsilonKey], m.notes[deltaKey], m.notes[unitKey] = fmt.Sprint(epsilon), fmt.Sprint(delta), unit
 }
 
 // SetThreshold takes log-odds off the second of two classes, so that every program which

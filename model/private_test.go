@@ -217,7 +217,7 @@ func TestThresholdLiesBetweenTheClassesAndTravelsInTheFile(t *testing.T) {
 	images := noiseBatch(m, 1)
 	before := logOdds(float64(mustPredict(t, m, images)[1]))
 	m.SetThreshold(3)
-	m.StatePrivacy(2, 1e-5)
+	m.StatePrivacy(2, 1e-5, "patient")
 	file := savedBytes(t, must(loadBytes(t, savedBytes(t, m))))
 	header, _ := splitFile(file)
 	if after := logOdds(float64(mustPredict(t, must(loadBytes(t, file)), images)[1])); math.Abs(before-after-3) > 1e-4 {

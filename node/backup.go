@@ -222,7 +222,7 @@ func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error)
 }
 
 func (h *home) moveTo(dir string) error {
-	if IsHome(dir) {
+	if _, err := os.Lstat(filepath.Join(dir, siteFile)); err == nil {
 		present, err := readHome(dir)
 		if err != nil {
 			return err

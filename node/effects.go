@@ -40,7 +40,7 @@ type Step struct {
 
 // carryOut stores, and only then sends: a vote that a crash could take back
 // would let this site contradict itself.
-func (l *loop) carryOut(effects aggregate.Effects) error {
+func (l *loop) carryOut(ctx context.Context, effects aggregate.Effects) error {
 	change := store.Change{Pending: effects.Pending}
 	for _, m := range effects.Keep {
 		change.Messages = append(change.Messages, store.Message{Height: m.Height, ID: m.ID, Bytes: m.Bytes})
@@ -53,6 +53,11 @@ func (l *loop) carryOut(effects aggregate.Effects) error {
 	}
 	if step := effects.Step; step != nil {
 		change.Step = l.storedStep(step)
+		best, err := l.bestBeforeRollbacks(ctx, step)
+		if err != nil {
+			return err
+		}
+		change.Step.Pinned = append(change.Step.Pinned, best...)
 		if step.State != nil {
 			change.Checkpoint = &store.Checkpoint{Hash: step.After.State, State: step.State}
 		}
@@ -105,6 +110,24 @@ func (l *loop) storedStep(s *aggregate.Step) *store.Step {
 	return stored
 }
 
+// bestBeforeRollbacks returns the best checkpoints that the head has forgotten, though they lead to its state.
+// A rollback past a height that could not be applied attests none.
+func (s *site) bestBeforeRollbacks(ctx context.Context, step *aggregate.Step) (states [][32]byte, err error) {
+	if !slices.ContainsFunc(step.After.Motions, func(m aggregate.Motion) bool { return m.Kind == aggregate.Rollback }) {
+		return nil, nil
+	}
+	_, entries, err := s.entries(ctx)
+	var last aggregate.Attested
+	for _, e := range entries {
+		if e.Start != nil {
+			last = *e.Start
+		} else if last.BestRound <= e.Motion.Number {
+			states = append(states, last.BestState)
+		}
+	}
+	return append(states, step.Before.BestState), err
+}
+
 // pins adds to the checkpoints that must be kept those that a rollback may yet need.
 func pins(motions []aggregate.Pending, states ...[32]byte) [][32]byte {
 	for _, pending := range motions {
@@ -150,6 +173,11 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	}
 	for _, name := range s.Missummed {
 		text := name + " signed a wrong sum, and the others did its share. Have its machine checked, or remove it with 'consilium members remove'."
+		l.note("%s", text)
+		l.problem = strings.TrimSpace(text + " " + l.problem)
+	}
+	for _, name := range s.Withholders {
+		text := name + " kept a piece of its update back, and was left out of the round. Have its machine and its link checked, or remove it with 'consilium members remove'."
 		l.note("%s", text)
 		l.problem = strings.TrimSpace(text + " " + l.problem)
 	}

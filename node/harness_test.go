@@ -90,10 +90,21 @@ func (s *testSite) score(_ context.Context, _ []float32, of occasion) (evaluatio
 	if of == closingTest {
 		s.closings.Add(1)
 	}
-	counts := make([]int64, model.TallyLen(2))
-	counts[0], counts[1], counts[3] = int64(s.images), 1, 1
-	counts[len(counts)-1] = 1 // in a histogram, from which private test scores are read
-	return evaluation{tally: model.Tally{Counts: counts}, explained: xai.Scores{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}}, nil
+	e := tallied(s.images, 1, 0, 1)
+	e.explained = xai.Scores{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}
+	return e, nil
+}
+
+// tallied has this confusion matrix of two classes, row by row.
+func tallied(matrix ...int) (e evaluation) {
+	var labels []int
+	var probabilities []float32
+	for cell, count := range matrix {
+		labels = append(labels, slices.Repeat([]int{cell / 2}, count)...)
+		probabilities = append(probabilities, slices.Repeat([][]float32{{0.9, 0.1}, {0.1, 0.9}}[cell%2], count)...)
+	}
+	_, e.tally, _ = model.Measure([]string{"well", "ill"}, labels, probabilities)
+	return e
 }
 
 type federation struct {

@@ -18,13 +18,13 @@ import (
 
 // round is a state that training led to. Round 0 is the initial one.
 type round struct {
-	state                       aggregate.Hash
-	restored                    aggregate.Hash // the same weights, as a rollback left them
-	members                     []aggregate.Member
-	roster, validators, testers []string      // the sites in each sum
-	alerts                      []admin.Alert // of this state, and not of an undone one with its number
-	training, validation, test  *evaluation
-	threshold                   *float64 // chosen from the closing scores, under privacy
+	state                      aggregate.Hash
+	restored                   aggregate.Hash // the same weights, as a rollback left them
+	members                    []aggregate.Member
+	roster                     []string
+	alerts                     []admin.Alert // of this state, and not of an undone one with its number
+	training, validation, test *evaluation
+	threshold                  *float64 // chosen from the closing scores, under privacy
 }
 
 // history is derived from the chain alone, so a site that caught up from far
@@ -103,33 +103,38 @@ func (h *history) score(e aggregate.Entry) {
 		return
 	}
 	r := &h.rounds[e.Start.Round]
-	if r.validation, r.validators = fromLanes(e.Scores[aggregate.OnValidation]), e.Roster; len(e.Scores) <= aggregate.OnTestBest {
+	if r.validation = latest(r.validation, e, aggregate.OnValidation); len(e.Scores) <= aggregate.OnTestBest {
 		return
 	}
-	if r.test, r.testers = fromLanes(e.Scores[aggregate.OnTest]), e.Roster; h.founding.Private() {
+	if r.test = latest(r.test, e, aggregate.OnTest); h.founding.Private() {
 		r.threshold = new(r.validation.tally.Threshold())
 		r.test.tally = r.test.tally.At(*r.threshold)
 	} else if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
-		h.rounds[best].test, h.rounds[best].testers = fromLanes(e.Scores[aggregate.OnTestBest]), e.Roster
+		h.rounds[best].test = latest(h.rounds[best].test, e, aggregate.OnTestBest)
 	}
 }
 
-func (h *history) metrics(e *evaluation, sites []string) *model.Metrics {
+// latest is an evaluation of a height, unless that covers no site, or is noised where the earlier one is exact.
+func latest(earlier *evaluation, e aggregate.Entry, which int) *evaluation {
+	sum := fromLanes(e.Scores[which])
+	if len(sum.sites) == 0 || earlier != nil && sum.inexact && !earlier.inexact {
+		return earlier
+	}
+	return sum
+}
+
+func (h *history) metrics(e *evaluation) *model.Metrics {
 	if e == nil {
 		return nil
 	}
-	metrics := e.metrics(h.founding)
-	metrics.Sites = sites
-	return &metrics
+	return new(e.metrics(h.founding))
 }
 
-func (h *history) test(number int) *model.Metrics {
-	return h.metrics(h.rounds[number].test, h.rounds[number].testers)
-}
+func (h *history) test(number int) *model.Metrics { return h.metrics(h.rounds[number].test) }
 
 func (h *history) describe(number int) admin.Round {
 	r := h.rounds[number]
-	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation, r.validators)}
+	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation)}
 	described.Alerts = slices.DeleteFunc(slices.Clone(h.alerts), func(a admin.Alert) bool { return a.Round != number })
 	if r.training != nil {
 		described.TrainLoss = r.training.meanTrainLoss()
@@ -254,7 +259,7 @@ func (s *site) model(h *history, number int) (charter.Shared, error) {
 		return nil, err
 	}
 	if s.founding.Private() {
-		m.StatePrivacy(s.founding.Privacy.Epsilon, s.founding.Privacy.Delta)
+		m.StatePrivacy(s.founding.Privacy.Epsilon, s.founding.Privacy.Delta, s.founding.Privacy.Protects())
 	}
 	if threshold := h.rounds[number].threshold; threshold != nil {
 		m.SetThreshold(*threshold)

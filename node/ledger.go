@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -18,9 +19,10 @@ import (
 	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/internal/tomlfile"
+	"consilium/store"
 )
 
-// A ledger is a site's account of its privacy budget. It is written before the work that it charges for.
+// A ledger is a site's account of its privacy budget. It is written before anything that it charges for is sent.
 type ledger struct {
 	Format   int       `toml:"format" comment:"What this site has agreed to spend, and has spent. Do not edit it."`
 	Accepted time.Time `toml:"accepted" comment:"When the admin joined, and so accepted this epsilon and delta."`
@@ -30,6 +32,7 @@ type ledger struct {
 	Unit     string    `toml:"unit"`
 	Rounds   int       `toml:"rounds" comment:"Rounds charged."`
 	Closed   bool      `toml:"closed" comment:"Whether the closing scores are charged."`
+	Restored bool      `toml:"restored,omitempty" comment:"Whether the store was ever lost or restored, and so may not show all that was sent."`
 	// The closing scores as they were noised, and the hash of the weights that they describe. Sending them again costs nothing.
 	ClosingOf string             `toml:"closing_of,omitempty"`
 	Closing   []aggregate.Scores `toml:"closing,omitempty,inline"`
@@ -73,17 +76,24 @@ func (h *home) consent() error {
 	return h.writeLedger(l)
 }
 
-// plan is nil without privacy. The site's size is drawn once, and stays when images are added.
-func (s *site) plan(train *data.Set) (*privacy.Plan, error) {
+// plan returns the images in the units that privacy protects, and is nil without privacy. The site's
+// size is drawn once, and stays when images are added.
+func (s *site) plan(images *data.Source) (*data.Source, *privacy.Plan, error) {
 	if !s.founding.Private() {
-		return nil, nil
+		return images, nil, nil
+	}
+	images, unit, err := s.founding.Units(images)
+	if err != nil {
+		return nil, nil, err
 	}
 	l, err := s.readLedger()
-	if err == nil && l.Size == 0 && train.Len() > 0 {
-		l.Size, l.Unit = s.budget().Size(train.Patients()), train.Unit()
+	if err == nil && images.Train.Len() > 0 && (l.Size == 0 || unit == privacy.Image && l.Unit != unit) {
+		if l.Unit = unit; l.Size == 0 {
+			l.Size = s.budget().Size(images.Train.Patients())
+		}
 		err = s.writeLedger(l)
 	}
-	return &privacy.Plan{Budget: s.budget(), Clip: s.founding.Privacy.Clip, Size: l.Size}, err
+	return images, &privacy.Plan{Budget: s.budget(), Clip: s.founding.Privacy.Clip, Size: l.Size}, err
 }
 
 // charges is the ledger, raised to what the chain shows. So no crash, restore or rollback refunds anything.
@@ -94,14 +104,39 @@ func (s *site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 	head, entries, err := s.entries(ctx)
 	sat, offered := head.Seats[s.self.Name]
 	c = privacy.Charges{Rounds: max(l.Rounds, sat), Closed: l.Closed}
-	for height := 1; height < len(entries); height++ {
-		before := entries[height-1]
-		c.Closed = c.Closed || slices.Contains(before.Offered, s.self.Name) && s.mayHaveClosed(before.Start, entries[height].Start)
+	for height := 1; height < len(entries) && err == nil && !c.Closed; height++ {
+		if before, e := entries[height-1], entries[height]; slices.Contains(before.Offered, s.self.Name) && s.mayHaveClosed(before.Start, e.Start) {
+			if c.Closed = l.Restored || slices.Contains(e.Roster, s.self.Name); !c.Closed {
+				c.Closed, err = s.mayHaveContributed(uint64(height))
+			}
+		}
 	}
 	if l.Size > 0 || offered {
 		c.Sizes = max(privacy.Sizes, timesKeyed(head, s.self.Name))
 	}
 	return l, c, err
+}
+
+// mayHaveContributed is false only if the store shows the site's offer for a height, and no contribution at it.
+func (s *site) mayHaveContributed(height uint64) (bool, error) {
+	sent, err := s.store.Disclosures()
+	has := func(kind string, at uint64) bool {
+		return slices.ContainsFunc(sent, func(d store.Disclosure) bool { return d.Kind == kind && d.Height == at })
+	}
+	return !has("offer", height-1) || has(contributionKind, height), err
+}
+
+// noteRestored keeps in the ledger what the store forgets once the site has caught up.
+func (s *site) noteRestored() error {
+	if !s.founding.Private() {
+		return nil
+	}
+	l, err := s.readLedger()
+	if err != nil || l.Restored {
+		return err
+	}
+	l.Restored = true
+	return s.writeLedger(l)
 }
 
 // mayHaveClosed reports whether a height was a closing round. A rollback past a height that could not
@@ -127,45 +162,50 @@ func timesKeyed(head aggregate.Head, name string) int {
 	return keys
 }
 
-// charge pays for one round's work, or says that it cannot.
-func (s *site) charge(ctx context.Context, work aggregate.Work) error {
+// charged returns the ledger with one round's work paid for, or says that the budget cannot.
+func (s *site) charged(ctx context.Context, work aggregate.Work) (ledger, error) {
 	l, c, err := s.charges(ctx)
 	switch {
 	case err != nil:
-		return err
+		return l, err
 	case work.Stage == aggregate.Training: // the stored head may have moved on, and charged this round already
 		c.Rounds = max(l.Rounds, work.Seats[s.self.Name]) + 1
 	case c.Closed:
-		return errBudgetSpent
+		return l, errBudgetSpent
 	default:
 		c.Closed = true
 	}
 	if !s.budget().Allows(c) {
-		return errBudgetSpent
+		return l, errBudgetSpent
 	}
 	l.Rounds, l.Closed = c.Rounds, c.Closed
+	return l, nil
+}
+
+func (s *site) charge(ctx context.Context, work aggregate.Work) error {
+	l, err := s.charged(ctx, work)
+	if err != nil {
+		return err
+	}
 	return s.writeLedger(l)
 }
 
 // closeOnce gives the closing scores that score makes, or made before for the same weights, as when that round was void.
+// One write charges for them and keeps them, so a kill either costs nothing or loses nothing.
 func (s *site) closeOnce(ctx context.Context, work aggregate.Work, score func() ([]aggregate.Scores, error)) ([]aggregate.Scores, error) {
 	_, hash := aggregate.State{Weights: work.Weights}.Encode()
 	if l, err := s.readLedger(); err != nil || l.ClosingOf == hex.EncodeToString(hash[:]) {
 		return l.Closing, err
 	}
-	if err := s.charge(ctx, work); err != nil {
-		return nil, err
-	}
-	scores, err := score()
+	l, err := s.charged(ctx, work)
 	if err != nil {
 		return nil, err
 	}
-	l, err := s.readLedger()
-	if err != nil {
+	if l.Closing, err = score(); err != nil {
 		return nil, err
 	}
-	l.ClosingOf, l.Closing = hex.EncodeToString(hash[:]), scores
-	return scores, s.writeLedger(l)
+	l.ClosingOf = hex.EncodeToString(hash[:])
+	return l.Closing, s.writeLedger(l)
 }
 
 func (s *site) spending(ctx context.Context) (spending admin.Spending, err error) {
@@ -175,6 +215,6 @@ func (s *site) spending(ctx context.Context) (spending admin.Spending, err error
 	l, c, err := s.charges(ctx)
 	b := s.budget()
 	return admin.Spending{Epsilon: new(b.Spent(c)), Budget: &admin.Budget{
-		Epsilon: b.Epsilon, Delta: b.Delta, Unit: l.Unit, Accepted: l.Accepted, Rounds: b.Rounds, RoundsCharged: c.Rounds,
+		Epsilon: b.Epsilon, Delta: b.Delta, Unit: cmp.Or(s.founding.Privacy.Unit, l.Unit), Accepted: l.Accepted, Rounds: b.Rounds, RoundsCharged: c.Rounds,
 	}}, err
 }

@@ -31,6 +31,7 @@ func (e *evaluation) sumOf(mean int) external.Sum {
 
 func (e *evaluation) metrics(rules *charter.Charter) model.Metrics {
 	metrics := e.tally.Metrics(rules.Classes)
+	metrics.Sites, metrics.Noised = e.sites, e.inexact
 	for i, mean := range rules.Means() {
 		mean.AddTo(&metrics, e.sumOf(i))
 	}
@@ -45,14 +46,15 @@ func (e *evaluation) merit(rules *charter.Charter) aggregate.Reading {
 	if rules.Drafts() {
 		drafts := e.drafts()
 		value, variance := drafts.Merit()
-		return aggregate.Reading{Known: drafts.Count > 0, Value: value, Variance: variance}
+		return aggregate.Reading{Known: drafts.Count > 0, Value: value, Variance: variance + e.noiseVariance(float64(drafts.Count))}
 	}
 	if mean := rules.BestMean(); mean >= 0 {
 		sum := e.sumOf(mean)
-		return aggregate.Reading{Known: sum.Cases > 0, Value: sum.Share(), Variance: shareVariance(sum.Share(), float64(max(1, sum.Cases)))}
+		cases := float64(max(1, sum.Cases))
+		return aggregate.Reading{Known: sum.Cases > 0, Value: sum.Share(), Variance: shareVariance(sum.Share(), cases) + e.noiseVariance(cases)}
 	}
 	metrics := e.tally.Metrics(rules.Classes)
-	return aggregate.Reading{Known: metrics.Legible(), Value: metrics.MacroF1, Variance: macroF1Variance(metrics), AUC: metrics.AUC}
+	return aggregate.Reading{Known: metrics.Legible(), Value: metrics.MacroF1, Variance: e.macroF1Variance(metrics), AUC: metrics.AUC}
 }
 
 // ruined reports whether the model that a site has scored is far worse than one that merely guesses.
@@ -61,6 +63,9 @@ func (e *evaluation) ruined(rules *charter.Charter) bool {
 	if rules.BestMean() >= 0 {
 		merit := e.merit(rules)
 		return merit.Known && merit.Value < ruinedShare
+	}
+	if rules.Private() { // the exact loss may decide nothing that the members see
+		return true
 	}
 	return e.own != nil && e.own.Validation.Loss > ruinedLoss
 }
@@ -72,12 +77,20 @@ func shareVariance(share, cases float64) float64 {
 	return float64(float64(share*(1-share)) / cases)
 }
 
+// noiseVariance bounds what the sites' own noise adds to a mean over so many cases: each moves it by one case at most.
+func (e *evaluation) noiseVariance(cases float64) float64 {
+	if !e.inexact {
+		return 0
+	}
+	return float64(float64(len(e.sites)) / max(1, float64(cases*cases)))
+}
+
 // macroF1Variance takes each class's F1 for a share of that class's images.
-func macroF1Variance(m model.Metrics) float64 {
+func (e *evaluation) macroF1Variance(m model.Metrics) float64 {
 	var sum, classes float64
 	for i, class := range m.Classes {
 		if images := float64(m.Images(i)); images > 0 {
-			sum += shareVariance(class.F1, images) + float64(m.Noise*m.Noise)/float64(images*images)
+			sum += shareVariance(class.F1, images) + float64(m.Noise*m.Noise)/float64(images*images) + e.noiseVariance(images)
 			classes++
 		}
 	}

@@ -34,14 +34,18 @@ type Node struct {
 
 	// Owned by the loop.
 	live
-	machine   *aggregate.Machine
-	learner   learner
-	weight    uint32 // what its offers say of its size
-	images    *data.Source
-	reloaded  *data.Source // waits to replace images
-	links     links
-	rollbacks int               // that had passed when the learner was made
-	missed    *aggregate.Motion // the last motion, if it passed without this site's signature
+	machine       *aggregate.Machine
+	learner       learner
+	weight        uint32 // what its offers say of its size
+	heldOut       aggregate.HeldOut
+	opened        uint64 // drawn anew each time
+	trainerStarts int
+	lacks         [2]atomic.Bool // as the work last found of each held-out set
+	images        *data.Source
+	reloaded      *data.Source // waits to replace images
+	links         links
+	rollbacks     int               // that had passed when the learner was made
+	missed        *aggregate.Motion // the last motion, if it passed without this site's signature
 }
 
 // live is the part of a running node's state that it shows to others.
@@ -77,7 +81,7 @@ func Open(ctx context.Context, dir string, images *data.Source) (*Node, error) {
 type learnerMaker func(*charter.Charter, *data.Source, *privacy.Plan) (learner, error)
 
 func open(ctx context.Context, h *home, images *data.Source, newLearner learnerMaker) (_ *Node, err error) {
-	n := &Node{images: images, newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.settings.Listen}}
+	n := &Node{images: images, opened: secretSeed(), newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.settings.Listen}}
 	if n.site, err = openSite(ctx, h, false); err != nil {
 		return nil, err
 	}
@@ -135,6 +139,11 @@ func (n *Node) resume() error {
 		return err
 	}
 	saved := aggregate.Saved{Head: head, Residual: stored.Residual, Pending: stored.Pending, Messages: stored.Messages, Incomplete: !stored.Complete}
+	if saved.Incomplete {
+		if err := n.noteRestored(); err != nil {
+			return err
+		}
+	}
 	signed, err := n.store.Signed()
 	if err != nil {
 		return err
@@ -155,10 +164,11 @@ func (n *Node) resume() error {
 }
 
 func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
-	plan, err := n.plan(n.images.Train)
+	images, plan, err := n.plan(n.images)
 	if err != nil {
 		return err
 	}
+	n.setHeldOut()
 	old := n.learner
 	switch {
 	case rules.HasTrainer():
@@ -166,7 +176,7 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	case rules.Drafts():
 		n.learner, err = n.newWriter(rules, n.images)
 	default:
-		n.learner, err = n.newLearner(rules, n.images, plan)
+		n.learner, err = n.newLearner(rules, images, plan)
 	}
 	if err != nil {
 		return err

@@ -110,11 +110,12 @@ func (l *loop) advance(ctx context.Context) (wake time.Time, err error) {
 		return wake, err
 	}
 	l.watchTrainer()
+	l.tellHeldOut()
 	effects, err := l.machine.Advance(time.Now())
 	if err != nil {
 		return wake, err
 	}
-	if err := l.carryOut(effects); err != nil {
+	if err := l.carryOut(context.WithoutCancel(ctx), effects); err != nil {
 		return wake, err
 	}
 	if effects.Step != nil {

@@ -22,7 +22,9 @@ func TestSitesEndOnOneModel(t *testing.T) {
 
 	a := f.sites[0]
 	for i, round := range a.history() {
-		if round.Validation.Count != 108 || round.Validation.Confusion[0][1] != 4 || *round.DeletionAUC != 0.5 || math.Abs(round.TrainLoss-1/float64(i+1)) > 1e-5 {
+		noise := map[bool]float64{true: 4, false: 0}[round.Validation.Noised] // the closing round's scores alone are exact
+		if math.Abs(float64(round.Validation.Count-108)) > 4*noise || math.Abs(float64(round.Validation.Confusion[0][1]-4)) > noise ||
+			round.Validation.Noised == (i == 2) || math.Abs(*round.DeletionAUC-0.5) > noise/16 || math.Abs(round.TrainLoss-1/float64(i+1)) > 1e-5 {
 			t.Errorf("round %d has the sums %+v and %+v", i+1, round, round.Validation)
 		}
 	}
@@ -45,7 +47,7 @@ func TestSitesEndOnOneModel(t *testing.T) {
 	// A stopped node answers from its store as it did while it ran.
 	var running, stopped bytes.Buffer
 	viaAPI := must(Connect(t.Context(), a.dir))
-	check(t, viaAPI.Export(t.Context(), "best", true, &running))
+	check(t, viaAPI.Export(t.Context(), "last", true, &running))
 	refused(t, viaAPI.Export(t.Context(), "4", true, &stopped), "from 1 to 3")
 	check(t, viaAPI.Close())
 	a.stop()

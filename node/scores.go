@@ -17,6 +17,9 @@ type evaluation struct {
 	trainLoss, trainCount int64
 	extra                 []int64   // the lanes that only this kind of model has
 	own                   *evidence // in no lane
+	// Of a sum: the sites whose cases it covers, and whether they noised it.
+	sites   []string
+	inexact bool
 }
 
 const (
@@ -55,7 +58,7 @@ func (e *evaluation) lanes() aggregate.Scores {
 }
 
 func fromLanes(s aggregate.Scores) *evaluation {
-	e := &evaluation{tally: model.Tally{Counts: s.Counts}}
+	e := &evaluation{tally: model.Tally{Counts: s.Counts}, sites: s.Sites, inexact: s.Noised}
 	for i, sum := range e.sums() {
 		if i < len(s.Sums) {
 			*sum = s.Sums[i]

@@ -81,8 +81,10 @@ func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
 		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors, Sliced: rules.Exchange.Summing == charter.InSlices,
 		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
 		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()) + extraLanes(rules),
-		Merit: func(s aggregate.Scores) float64 { return fromLanes(s).merit(rules).Value },
-		Trust: trustRules(rules), Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
+		Merit:      func(s aggregate.Scores) float64 { return fromLanes(s).merit(rules).Value },
+		Cases:      func(s aggregate.Scores) int64 { return fromLanes(s).cases(rules) },
+		Consistent: func(s aggregate.Scores, sites int) bool { return fromLanes(s).consistent(rules, sites) },
+		Trust:      trustRules(rules), Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
 	}
 	if rules.Strategy.Name == "fedavgm" {
 		config.Momentum = rules.Strategy.Momentum

@@ -53,6 +53,8 @@ func (s *site) Status(ctx context.Context) (admin.Status, error) {
 	return status, err
 }
 
+const doubledText = "one key is in use at two machines; stop one of them, or pass 'consilium members replace' if the key was stolen"
+
 const removedText = "A motion removed this site's key from the federation. Its checkpoints can still be exported."
 
 // Status is where the node stands, and what it waits for.
@@ -85,6 +87,11 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	status.Abstains, status.Lapsed = v.abstains, append(status.Lapsed, v.lapsed...)
 	if n.describeTrainer(&status); status.Done {
 		status.Abstains = ""
+	}
+	for _, p := range v.Peers {
+		if p.Doubled {
+			status.Problem = strings.TrimSpace(fmt.Sprintf("%s At %s, %s.", status.Problem, p.Name, doubledText))
+		}
 	}
 	status.Dropped = addCounts(v.earlier.Dropped, traffic.Dropped)
 	return status, err
@@ -190,10 +197,13 @@ func (n *Node) Peers(context.Context) ([]admin.Peer, error) {
 	for _, known := range v.Peers {
 		if known.Member != n.self.Keys() {
 			p := n.describePeer(known.Member)
-			p.Round, p.Newcomer = known.Round, known.Guest
+			p.Round, p.Newcomer, p.TrainCount, p.Weight = known.Round, known.Guest, int(known.Size), int(known.Weight)
 			p.Direct, p.Problem = v.network.Link(known.Signing[:])
 			if p.Connected = !known.Silent && (known.Heard || p.Direct); p.Direct && known.Silent {
 				p.Problem = "its connection is open, but it has fallen silent; its node may be frozen, or the network cut"
+			}
+			if known.Doubled {
+				p.Problem = doubledText
 			}
 			peers = append(peers, p)
 		}

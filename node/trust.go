@@ -13,15 +13,13 @@ func trustRules(rules *charter.Charter) aggregate.Trust {
 	trust := aggregate.Trust{OnAccuracy: rules.Trust.OnAccuracy, OnFaithfulness: rules.Trust.OnFaithfulness}
 	trust.Read = func(s aggregate.Scores) (accuracy, faithfulness aggregate.Reading) {
 		e := fromLanes(s)
-		if !rules.Private() { // or a liar could blind the gate by claiming noise
-			e.tally.Variance, e.explained.Variance = 0, 0
-		}
 		if merit := e.merit(rules); merit.Known {
 			accuracy = merit
 		}
 		if x := e.explained; x.Legible() {
 			summary, count := x.Summary(), float64(x.Count)
-			variance := float64(float64(summary.FaithfulnessStd*summary.FaithfulnessStd)/count) + float64(max(x.Variance, 0))/float64(count*count)
+			variance := float64(float64(summary.FaithfulnessStd*summary.FaithfulnessStd)/count) + float64(max(x.Variance, 0))/float64(count*count) +
+				float64(float64(summary.Faithfulness*summary.Faithfulness)*e.noiseVariance(count))
 			faithfulness = aggregate.Reading{Known: true, Value: summary.Faithfulness, Variance: variance}
 		}
 		return accuracy, faithfulness
@@ -33,6 +31,10 @@ func trustRules(rules *charter.Charter) aggregate.Trust {
 }
 
 func describeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
+	if a.Score == aggregate.Incredible {
+		return admin.Alert{Round: a.Round, Score: a.Score, Action: a.Action, Text: fmt.Sprintf(
+			"The summed scores of round %d do not fit the sizes that the sites declared, and were set aside. A member sends scores that it has made up.", a.Round)}
+	}
 	if i := rules.BestMean(); i >= 0 && a.Score == aggregate.Accuracy {
 		mean := rules.Means()[i]
 		a.Score, a.From, a.To = mean.Name, mean.At(a.From), mean.At(a.To)

@@ -35,7 +35,7 @@ func (h *history) heldOut(number int) *heldOut {
 	if m := h.test(number); m != nil && m.Legible() {
 		return &heldOut{*m, r.test, "test"}
 	}
-	m := h.metrics(r.validation, r.validators)
+	m := h.metrics(r.validation)
 	if m == nil || !m.Legible() {
 		return nil
 	}
@@ -112,12 +112,16 @@ func (h *history) faults(number int, rules *charter.Charter) (found []string) {
 		add("has no threshold, which only the closing scores give, and so favours the commoner class")
 	}
 	for _, a := range r.alerts {
-		add("raised an alert: its validation %s went from %.3f to %.3f", a.Score, a.From, a.To)
+		if a.Score == aggregate.Incredible {
+			add("raised an alert: its summed scores did not fit the sizes that the sites declared")
+		} else {
+			add("raised an alert: its validation %s went from %.3f to %.3f", a.Score, a.From, a.To)
+		}
 	}
 	if floor := rules.Trust.Floor; floor > -1 && r.validation != nil && (!r.validation.explained.Legible() || r.validation.explained.Summary().Faithfulness < floor) {
 		add("does not clear trust.faithfulness_floor")
 	}
-	return found
+	return slices.Compact(found)
 }
 
 // warnings are what anyone who takes the run's result should know. A model is judged only once training has stopped.
@@ -130,7 +134,7 @@ func (h *history) warnings(rules *charter.Charter) []string {
 	test := h.test(chosen)
 	tested := test != nil && test.Legible()
 	if finished && !tested {
-		found = append(found, "The run has no test scores: the closing round was void, or the sites have too few test images. Nothing shows how the model does on new patients.")
+		found = append(found, "The run has no test scores: the closing round was void, or fewer than exchange.min_sites sites have test images. Nothing shows how the model does on new patients.")
 	}
 	var untested []string
 	for _, site := range h.attendance() {
@@ -141,6 +145,9 @@ func (h *history) warnings(rules *charter.Charter) []string {
 		if finished && tested && site.Trained > 0 && !slices.Contains(test.Sites, site.Name) {
 			untested = append(untested, site.Name)
 		}
+	}
+	if tested && test.Noised && !rules.Private() {
+		found = append(found, "Each count of the test scores may be off by two for each site. An exact sum was read before, over other sites or images, and a second would give one site's away.")
 	}
 	if untested != nil {
 		found = append(found, fmt.Sprintf("The test scores cover %s, and leave out %s.", strings.Join(test.Sites, ", "), strings.Join(untested, ", ")))

@@ -17,7 +17,7 @@ import (
 
 // matrix is a sum with this confusion matrix of three classes, row by row.
 func matrix(counts ...int64) *evaluation {
-	e := &evaluation{tally: model.Tally{Counts: make([]int64, model.TallyLen(3))}}
+	e := &evaluation{tally: model.Tally{Counts: make([]int64, model.TallyLen(3))}, sites: []string{"a", "b", "c"}}
 	copy(e.tally.Counts, counts)
 	return e
 }
@@ -35,7 +35,7 @@ func finishedHistory() *history {
 	for range 4 {
 		h.rounds = append(h.rounds, round{members: []aggregate.Member{{Name: "a"}, {Name: "b"}, {Name: "c"}}, roster: names, validation: soundMatrix})
 	}
-	h.rounds[4].test, h.rounds[4].testers = soundMatrix, names
+	h.rounds[4].test = soundMatrix
 	return h
 }
 
@@ -56,7 +56,7 @@ func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
 		"a class unheld": {tested(matrix(100, 0, 0, 0, 100)), []string{`No site holds a test image of the class "z"`}, false},
 		"a class unsaid": {tested(matrix(100, 0, 0, 0, 100, 0, 0, 20, 0)), []string{`never names the class "z"`}, false},
 		"a collapse": {func(h *history) {
-			h.head.BestRound, h.rounds[2].test, h.rounds[2].testers, h.rounds[4].test = 2, soundMatrix, h.rounds[4].testers, oneAnswer
+			h.head.BestRound, h.rounds[2].test, h.rounds[4].test = 2, soundMatrix, oneAnswer
 		}, []string{"last round, 4, has a test macro-F1 of 0.167, against 0.900 in round 2"}, false},
 		"no test scores": {tested(nil), []string{"no test scores"}, false},
 		"no scores":      {func(h *history) { h.rounds[4].test, h.rounds[4].validation = nil, nil }, []string{"unscored", "no test scores"}, true},
@@ -71,7 +71,7 @@ func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
 		}, []string{"no threshold", "no test scores"}, true},
 		"a site left out": {func(h *history) {
 			two := []string{"a", "b"}
-			h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster, h.rounds[4].testers = two, two, two, two
+			h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster, h.rounds[4].test = two, two, two, &evaluation{tally: soundMatrix.tally, sites: two}
 		}, []string{"c trained in 1 of its 4 rounds", "cover a, b, and leave out c"}, false},
 		"sitting out by lot": {change: func(h *history) {
 			two := []string{"a", "b"}
@@ -118,12 +118,10 @@ func TestAnUndoneRoundsAlertIsNotItsSuccessors(t *testing.T) {
 type collapsing struct{ *testSite }
 
 func (c collapsing) score(_ context.Context, _ []float32, of occasion) (evaluation, error) {
-	counts := make([]int64, model.TallyLen(2))
-	copy(counts, []int64{200, 0, 0, 200})
 	if of == closingValidation || of == closingTest && c.closings.Add(1)%2 == 1 {
-		copy(counts, []int64{200, 0, 200, 0})
+		return tallied(200, 0, 200, 0), nil
 	}
-	return evaluation{tally: model.Tally{Counts: counts}}, nil
+	return tallied(200, 0, 0, 200), nil
 }
 
 func TestTheBestModelIsExportedAndTheCardSaysWhoTrainedIt(t *testing.T) {

@@ -60,7 +60,7 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, priv
 	trained, err := l.trainInTime(ctx, work, time.Since(started))
 	// A shared model too ruined to train on must still be scored, or the gate would never hear of it.
 	ruined := errors.Is(err, model.ErrNotFinite) && e.ruined(l.founding) && work.Watch.Round > 0
-	if ruined && !l.scoredRuin {
+	if e = l.disclose(e, work, aggregate.OnValidation, work.Weights); ruined && !l.scoredRuin {
 		l.scoredRuin = true
 		return work.Weights, []aggregate.Scores{e.lanes()}, nil
 	}
@@ -112,7 +112,11 @@ func (l *loop) scoreLast(ctx context.Context, work aggregate.Work) ([]aggregate.
 		return nil, err
 	}
 	test, err := l.learner.score(ctx, work.Weights, closingTest)
-	return []aggregate.Scores{aggregate.OnValidation: validation.lanes(), aggregate.OnTest: test.lanes()}, err
+	if err != nil {
+		return nil, err
+	}
+	validation, test = l.disclose(validation, work, aggregate.OnValidation, work.Weights), l.disclose(test, work, aggregate.OnTest, work.Weights)
+	return []aggregate.Scores{aggregate.OnValidation: validation.lanes(), aggregate.OnTest: test.lanes()}, nil
 }
 
 func (l *loop) scoreBest(ctx context.Context, work aggregate.Work, of occasion) (_ aggregate.Scores, err error) {
@@ -123,7 +127,15 @@ func (l *loop) scoreBest(ctx context.Context, work aggregate.Work, of occasion) 
 		}
 	}
 	e, err := l.learner.score(ctx, best, of)
-	return e.lanes(), err
+	if err != nil {
+		return aggregate.Scores{}, err
+	}
+	set := aggregate.OnValidation
+	if of == closingTest {
+		set = aggregate.OnTest
+	}
+	e = l.disclose(e, work, set, best)
+	return e.lanes(), nil
 }
 
 func (l *loop) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
@@ -163,6 +175,7 @@ func (l *loop) answer(ctx context.Context, r result) error {
 		return nil
 	}
 	if l.abstains = ""; r.err == nil {
+		l.tellHeldOut()
 		return l.machine.Contribute(time.Now(), r.work.Height, r.trained, r.scores)
 	}
 	l.problem = fmt.Sprintf("%s abstains from round %d: %v.", l.self.Name, r.work.Round+1, r.err)

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"consilium/model/data"
+	"consilium/model/privacy"
 	"consilium/node"
 	"consilium/node/charter"
 )
@@ -53,7 +54,7 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 	}
 	defer func() { err = errors.Join(err, out.discard()) }()
 	if o.Watcher.Ready != nil {
-		o.Watcher.Ready(s.setup(findings))
+		o.Watcher.Ready(s.setup())
 	}
 	var images node.Settings
 	if !s.Settings.HasTrainer() {
@@ -88,7 +89,7 @@ func (s *simulation) writeShares(ctx context.Context, dir string) (node.Settings
 		}
 	}
 	// A site carves a split that it lacks from its training images, and must then know their patients.
-	byPatient := s.source.All.Patients() < s.source.All.Len()
+	byPatient := s.source.All.Patients() < s.source.All.Len() || s.Settings.Privacy.Unit == privacy.Patient
 	if byPatient {
 		images.Images.Layout = "class/patient"
 	}

@@ -182,9 +182,9 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 		}
 	}
 
-	result := &Result{Format: resultFormat, Setup: s.setup((*data.Source).Anonymous), Compare: map[string]model.Metrics{}}
+	result := &Result{Format: resultFormat, Setup: s.setup(), Compare: map[string]model.Metrics{}}
 	if o.Watcher.Ready != nil {
-		o.Watcher.Ready(s.setup(findings))
+		o.Watcher.Ready(result.Setup)
 	}
 	run, err := s.federate(ctx, "federation", out.path(sitesDir), s.Settings)
 	if err != nil {
@@ -237,6 +237,11 @@ func (s *simulation) prepareImages(ctx context.Context, rule split) (err error) 
 		return err
 	}
 	s.Settings.Model.Size, s.Settings.Model.Channels = s.source.Train.Size(), s.source.Train.Channels()
+	if s.Settings.Private() {
+		if _, s.Settings.Privacy.Unit, err = s.Settings.Units(s.source); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(ctx.Err(), s.deal(rule))
 }
 
@@ -283,10 +288,7 @@ func (s *simulation) deal(rule split) (err error) {
 	return err
 }
 
-// findings name files, and so are for the terminal alone.
-func findings(s *data.Source) ([]data.Skipped, []string) { return s.Skipped, s.Warnings }
-
-func (s *simulation) setup(findings func(*data.Source) ([]data.Skipped, []string)) Setup {
+func (s *simulation) setup() Setup {
 	setup := Setup{
 		Data: s.Data, Synthetic: s.synthetic(), Classes: s.classes, Split: s.Split, Rounds: s.Settings.Rounds, Seed: s.Settings.Seed,
 		Model: s.Settings.Model.Name, Density: s.Settings.Exchange.Density, Strategy: s.Settings.Strategy.Name,
@@ -294,11 +296,10 @@ func (s *simulation) setup(findings func(*data.Source) ([]data.Skipped, []string
 	}
 	if s.source != nil {
 		setup.Size, setup.ValidationCount = s.source.Train.Size(), s.source.Validation.Len()
-		skipped, warnings := findings(s.source)
-		setup.Skipped, setup.Warnings = append(setup.Skipped, skipped...), append(setup.Warnings, warnings...)
+		setup.Skipped, setup.Warnings = append(setup.Skipped, s.source.Skipped...), append(setup.Warnings, s.source.Warnings...)
 	}
 	if s.Settings.Private() {
-		setup.Epsilon, setup.Delta, setup.Unit = s.Settings.Privacy.Epsilon, s.Settings.Privacy.Delta, s.source.Train.Unit()
+		setup.Epsilon, setup.Delta, setup.Unit = s.Settings.Privacy.Epsilon, s.Settings.Privacy.Delta, s.Settings.Privacy.Unit
 		setup.Warnings = append(setup.Warnings, s.Settings.Budget(s.Sites).Warnings(s.source.All.Patients())...)
 	}
 	return setup

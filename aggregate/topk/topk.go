@@ -90,6 +90,8 @@ type Round struct {
 	plan    Plan
 	weights []uint32
 	total   uint64
+	// Fine gives values two more bits, for a cohort in which the updates of small sites would round to zero.
+	Fine bool
 }
 
 // Round lays out the vector for a plan and for a cohort with these weights,
@@ -108,7 +110,13 @@ func (c *Codec) Round(plan Plan, weights []uint32) *Round {
 func wholeLanes(count int) Lanes { return Lanes{Count: count, Bits: wholeBits} }
 func wideLanes(count int) Lanes  { return Lanes{Count: count, Bits: wideBits} }
 
-func (r *Round) valueBits() int { return max(minValueBits, bits.Len(uint(len(r.weights)-1))+3) }
+func (r *Round) valueBits() int {
+	width := max(minValueBits, bits.Len(uint(len(r.weights)-1))+3)
+	if r.Fine {
+		width += 2
+	}
+	return width
+}
 
 func (r *Round) valueLanes(s Support) Lanes {
 	return Lanes{Count: len(s.Blocks) * blockLen, Bits: r.valueBits()}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -56,6 +57,9 @@ func charterNewCommand() *cobra.Command {
 			if *classes, err = startFromCard(cmd.ErrOrStderr(), &chosen, *classes, members, offered); err != nil {
 				return err
 			}
+		}
+		if chosen.Private() {
+			chosen.Privacy.Unit = cmp.Or(chosen.Privacy.Unit, privacy.Patient)
 		}
 		c, err := charter.New(chosen, *classes, members)
 		if err != nil {
@@ -156,7 +160,7 @@ func printCharter(cmd *cobra.Command, c *charter.Charter, asJSON bool, next stri
 		fmt.Fprintf(w, "Federation %.16x trains a %s at %d px on the classes %s.\n", c.Hash(), c.Model.Name, c.Model.Size, plain(strings.Join(c.Classes, ", ")))
 	}
 	if c.Private() {
-		fmt.Fprintf(w, "By joining, a site consents to spend up to ε = %g at δ = %g for each %s.\nNo motion can raise that.\n", c.Privacy.Epsilon, c.Privacy.Delta, privacy.Unit)
+		fmt.Fprintf(w, "By joining, a site consents to spend up to ε = %g at δ = %g for each %s.\nNo motion can raise that.\n", c.Privacy.Epsilon, c.Privacy.Delta, c.Privacy.Protects())
 	} else {
 		fmt.Fprintln(w, "Differential privacy is off.")
 	}

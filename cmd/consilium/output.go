@@ -19,19 +19,6 @@ import (
 // maxConfusionShown is the most classes whose confusion matrix still fits a terminal.
 const maxConfusionShown = 12
 
-// checkedWriter keeps the first error of a command's many prints, and writes nothing after it.
-type checkedWriter struct {
-	io.Writer
-	err error
-}
-
-func (w *checkedWriter) Write(p []byte) (n int, err error) {
-	if w.err == nil {
-		n, w.err = w.Writer.Write(p)
-	}
-	return n, w.err
-}
-
 func jsonFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print the result as one JSON object")
 }
@@ -66,7 +53,7 @@ func printTable(w io.Writer, rows [][]string) {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	_ = table.Flush() // a checkedWriter keeps the error
+	_ = table.Flush() // as with Fprintln, there is nowhere to report a closed terminal
 }
 
 func threePlaces(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
@@ -115,6 +102,8 @@ func printMetrics(w io.Writer, m model.Metrics) {
 	}
 	if m.Noise > 0 {
 		fmt.Fprintf(w, "For privacy, a patient counts once, and each count of the matrix has noise of ±%.0f. There is no loss, and an AUC only for two classes.\n", m.Noise)
+	} else if m.Noised {
+		fmt.Fprintln(w, "Each site has moved its counts by an image or two, so that no other sum gives them away.")
 	}
 	rows := [][]string{{"class", "images", "sensitivity", "specificity", "precision", "F1"}}
 	present := 0

@@ -85,7 +85,7 @@ func printRunWarnings(w io.Writer, warnings []string) {
 func peersCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "peers", Short: "List the other members, and why any cannot be reached"}
 	return asking(cmd, "peers", admin.Site.Peers, func(w io.Writer, peers []admin.Peer) {
-		rows := [][]string{{"site", "round", "addresses", "connection"}}
+		rows := [][]string{{"site", "round", "images", "weight", "addresses", "connection"}}
 		for _, p := range peers {
 			name, round, link := p.Name, strconv.Itoa(p.Round), "direct"
 			if p.Newcomer {
@@ -95,8 +95,14 @@ func peersCommand() *cobra.Command {
 				round, link = "-", "none: "+p.Problem
 			} else if !p.Direct {
 				link = "through other members"
+			} else if p.Problem != "" {
+				link += ", but " + p.Problem
 			}
-			rows = append(rows, []string{name, round, listOr(p.Addresses, "-"), link})
+			size, weight := strconv.Itoa(p.TrainCount), strconv.Itoa(p.Weight)
+			if !p.Connected && p.TrainCount == 0 {
+				size, weight = "-", "-"
+			}
+			rows = append(rows, []string{name, round, size, weight, listOr(p.Addresses, "-"), link})
 		}
 		printTable(w, rows)
 	})

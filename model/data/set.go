@@ -160,16 +160,5 @@ func (s *Set) Units() (units [][]int) {
 	return units
 }
 
-// Unit says in words what Units holds.
-func (s *Set) Unit() string {
-	switch known := func(s sample) bool { return s.patient != "" }; {
-	case !slices.ContainsFunc(s.samples, known):
-		return "image"
-	case slices.ContainsFunc(s.samples, func(s sample) bool { return !known(s) }):
-		return "patient, or image that has no patient id"
-	}
-	return "patient"
-}
-
 // Patients counts the patients, and with them each image that has none.
 func (s *Set) Patients() int { return len(s.Units()) }

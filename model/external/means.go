@@ -93,6 +93,11 @@ func (s Sum) Share() float64 {
 	return min(max(float64(s.Merit)/float64(float64(s.Cases)*meanUnit), 0), 1)
 }
 
+// Within reports whether a sum lies in its range, give or take a case for each site's noise.
+func (s Sum) Within(sites int) bool {
+	return s.Cases >= 0 && s.Merit >= 0 && s.Merit/meanUnit <= s.Cases+int64(sites)
+}
+
 // At is the value that lies a share of the way from the worst to the best.
 func (m Mean) At(share float64) float64 { return m.Worst + float64(share*(m.Best-m.Worst)) }
 

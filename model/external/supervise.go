@@ -28,6 +28,8 @@ type Health struct {
 	Restarts  int      `json:"restarts"`
 	// Count is the number of training cases that it last named.
 	Count int `json:"count"`
+	// Starts is how often it has become ready.
+	Starts int `json:"-"`
 }
 
 // Err is the problem, with the last lines.
@@ -91,7 +93,7 @@ func (t *Trainer) runOnce(ctx context.Context) (delay time.Duration) {
 	count, err := p.prepare(ctx, program, t.start)
 	wasReady := err == nil
 	if wasReady {
-		t.update(func() { t.health.Ready, t.health.Count = true, count })
+		t.update(func() { t.health.Ready, t.health.Count, t.health.Starts = true, count, t.health.Starts+1 })
 		select {
 		case <-p.life.Done():
 		case <-ctx.Done():

@@ -5,8 +5,11 @@ import (
 	"math"
 )
 
-// Unit says in an exported model what its ε protects.
-const Unit = "patient, or image where a site has no patient id"
+// The units that ε may protect.
+const (
+	Patient = "patient"
+	Image   = "image"
+)
 
 // How a budget is shared out. The last four are shares of Budget.Scores.
 const (

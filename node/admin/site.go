@@ -103,14 +103,17 @@ type Budget struct {
 
 // Peer is another member, or a newcomer that may connect.
 type Peer struct {
-	Name      string   `json:"name"`
-	ID        string   `json:"id"`
-	Connected bool     `json:"connected"` // directly, or through other members
-	Direct    bool     `json:"direct"`
-	Round     int      `json:"round"`
-	Newcomer  bool     `json:"newcomer"`
-	Addresses []string `json:"addresses"`
-	Problem   string   `json:"problem"` // the likely reason that there is no direct link
+	Name      string `json:"name"`
+	ID        string `json:"id"`
+	Connected bool   `json:"connected"` // directly, or through other members
+	Direct    bool   `json:"direct"`
+	Round     int    `json:"round"`
+	Newcomer  bool   `json:"newcomer"`
+	// TrainCount is the size of its training set, as it declares it, and Weight what that counts for in the mean.
+	TrainCount int      `json:"train_count"`
+	Weight     int      `json:"weight"`
+	Addresses  []string `json:"addresses"`
+	Problem    string   `json:"problem"` // the likely reason that there is no direct link
 }
 
 // Round is one round of the history. Its scores are the federation's, of the

@@ -138,7 +138,7 @@ func (c *Charter) found() error {
 }
 
 func (c *Charter) check() error {
-	if c.Protocol != aggregate.Protocol {
+	if c.Protocol < 1 || c.Protocol > aggregate.Protocol { // a federation goes on under the rules of the release that it runs
 		return fmt.Errorf("the charter names protocol %d, and this program speaks protocol %d; "+
 			"install the release that the other sites run", c.Protocol, aggregate.Protocol)
 	}

@@ -1,11 +1,14 @@
 package charter
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"strconv"
 
 	"consilium/aggregate"
 	"consilium/aggregate/topk"
+	"consilium/model/data"
 	"consilium/model/privacy"
 )
 
@@ -15,6 +18,25 @@ type Privacy struct {
 	Delta   float64 `toml:"delta" cbor:"2,keyasint,omitempty"`
 	Clip    float64 `toml:"clip" cbor:"3,keyasint,omitempty"`
 	Scores  float64 `toml:"scores" cbor:"4,keyasint,omitempty"`
+	// Unit is empty in a charter that leaves it to each site's data.
+	Unit string `toml:"unit,omitempty" cbor:"5,keyasint,omitempty"`
+}
+
+// Protects says in words what ε is for.
+func (p Privacy) Protects() string {
+	return cmp.Or(p.Unit, "patient, or image where a site lacks patient ids")
+}
+
+// Units returns a site's images in the units that privacy protects, and names those.
+func (s *Settings) Units(images *data.Source) (*data.Source, string, error) {
+	switch lacking := images.Unidentified(); {
+	case lacking > 0 && s.Privacy.Unit == privacy.Patient:
+		return nil, "", fmt.Errorf("privacy.unit is patient, and %d images have no patient id (--blocks only guesses at one); "+
+			"give ids in a manifest or by --layout, or found the federation with --set privacy.unit=image", lacking)
+	case lacking > 0 || s.Privacy.Unit == privacy.Image:
+		return images.ByImage(), privacy.Image, nil
+	}
+	return images, privacy.Patient, nil
 }
 
 // Private reports whether differential privacy is on.
@@ -45,7 +67,21 @@ func (s *Settings) privacyKeys() []Setting {
 			key.Value = none
 		}
 	}
-	return keys
+	unit := choice("privacy.unit", &p.Unit, []string{privacy.Patient, privacy.Image}, "what ε protects: a patient with all their images, or one image; charter new writes patient, and the simulator goes by the data")
+	if p.Unit == "" {
+		unit.Value = none
+	}
+	unit.parse = func(text string) error {
+		if text == none && p.Unit == "" {
+			return nil
+		}
+		if p.Unit = text; text != privacy.Patient && text != privacy.Image {
+			return strconv.ErrRange
+		}
+		return nil
+	}
+	unit.valid = func() bool { return p.Unit == "" || p.Unit == privacy.Patient || p.Unit == privacy.Image }
+	return append(keys, unit)
 }
 
 // suitPrivacy gives the keys that were not chosen values that learn under noise.

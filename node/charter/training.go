@@ -62,6 +62,12 @@ func (c *Charter) PlanApart(train *data.Set) *privacy.Plan {
 func (c *Charter) TrainApart(ctx context.Context, m *model.Model, site string, images *data.Source,
 	progress func(round int, done float64), finished func(round int, loss float64),
 ) error {
+	if c.Private() {
+		var err error
+		if images, _, err = c.Units(images); err != nil {
+			return err
+		}
+	}
 	training := c.Training(site, c.PlanApart(images.Train))
 	training.Strategy.Mu = 0
 	trainer := model.NewTrainer(m, images.Train, training)

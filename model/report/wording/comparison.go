@@ -44,25 +44,25 @@ type Variance struct {
 // finding F1, so those, their variances and the gains come out the same on every CPU: the
 // conversions around products forbid a fused multiply-add.
 func (t Tally) Comparison() Comparison {
-	if t[countLane] <= 0 {
+	if t[CountLane] <= 0 {
 		return Comparison{}
 	}
 	c := Comparison{
 		Model:         t.scores(model),
 		Constant:      t.scores(constant),
 		Shuffled:      t.scores(shuffled),
-		Count:         int(min(t[countLane], math.MaxInt32)),
+		Count:         int(min(t[CountLane], math.MaxInt32)),
 		FindingF1Gain: Gain{Constant: t.gainOver(constant), Shuffled: t.gainOver(shuffled)},
 	}
 	spread := t.mean(rougeSquaresLane) - float64(c.Model.RougeL*c.Model.RougeL)
-	c.Variance = Variance{RougeL: share(spread, t.sum(countLane)-1), FindingF1: t.f1Variance([writers]float64{model: 1})}
+	c.Variance = Variance{RougeL: share(spread, t.sum(CountLane)-1), FindingF1: t.f1Variance([writers]float64{model: 1})}
 	return c
 }
 
 func (t *Tally) sum(lane int) float64 { return float64(max(0, t[lane])) }
 
 // mean is the mean over cases of a score that was summed in units.
-func (t *Tally) mean(lane int) float64 { return share(t.sum(lane), unit*t.sum(countLane)) }
+func (t *Tally) mean(lane int) float64 { return share(t.sum(lane), unit*t.sum(CountLane)) }
 
 func (t *Tally) scores(writer int) Scores {
 	first := writer * writerLanes
@@ -103,11 +103,11 @@ func (t *Tally) f1Variance(weights [writers]float64) float64 {
 			squares += float64(a * b * t.sum(productLane(i, j)))
 		}
 	}
-	return share(squares*t.sum(countLane), t.sum(countLane)-1)
+	return share(squares*t.sum(CountLane), t.sum(CountLane)-1)
 }
 
 func (t *Tally) gainOver(control int) [2]float64 {
-	if t[countLane] < 2 {
+	if t[CountLane] < 2 {
 		return [2]float64{-1, 1}
 	}
 	const deviations = 1.959964

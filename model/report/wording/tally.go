@@ -28,9 +28,9 @@ const (
 	writerLanes      = claimsLane + 1
 )
 
-// The lanes that follow the writers'.
+// The lanes that follow the writers'. CountLane holds the number of cases.
 const (
-	countLane = writers*writerLanes + iota
+	CountLane = writers*writerLanes + iota
 	referenceWordsLane
 	referenceFindingsLane
 	rougeSquaresLane // of the model
@@ -92,7 +92,7 @@ func derangement(n int, seed uint64) []int {
 }
 
 func tallyCase(drafts [writers]reading, reference reading) (t Tally) {
-	t[countLane] = 1
+	t[CountLane] = 1
 	t[referenceWordsLane] = int64(len(reference.words))
 	t[referenceFindingsLane] = reference.findings.size()
 	var parts [f1Parts]int64

@@ -1,0 +1,186 @@
+package aggregate
+
+import (
+	"slices"
+)
+
+// Held-out sets do not change, so two exact sums over rosters one site apart would give that site's
+// scores. These rules say which scores a round may sum, how exactly, and over which rosters.
+
+// A Precision is how a site reports the scores of one held-out set.
+type Precision uint8
+
+// The precisions.
+const (
+	Withheld Precision = iota // all zeros, since too few sites hold such a set to hide each other
+	Noised                    // with secret noise, the same each time for the same answer
+	Exact
+)
+
+// HeldOut is what a site says in advance of its validation and test sets. A site that does not know yet claims both.
+type HeldOut struct {
+	Lacks [2]bool `cbor:"1,keyasint"` // by OnValidation and OnTest
+	// Tag changes with the cases, and says nothing else of them.
+	Tag Hash `cbor:"2,keyasint"`
+}
+
+// Disclosure is how the sites of a cohort report their scores.
+type Disclosure struct {
+	Validation, Test Precision
+	// MostCases is the most validation cases that this site may report. One with more scales its scores down.
+	MostCases int64
+}
+
+const (
+	// wholeTries is how often the scoring round waits for an exact sum over its whole cohort.
+	wholeTries = maxScoringVoids - 1
+	// A site declares its cases in lots, since their exact number would take the noise off it.
+	lot = 16
+	// A site may report this many lots of validation cases, or half its weight if that is more.
+	leastLots = 8
+)
+
+// The values of Attested.Summed that name no roster.
+var (
+	noExactSum  = Hash{1}
+	manyRosters = Hash{2} // protocol 1 summed exact scores in every round
+)
+
+// private reports whether a privacy budget noises all scores. Sites then declare nothing of their held-out sets.
+func (c Config) private() bool { return c.Seats > 0 }
+
+// summed is Attested.Summed, which the first heads and those of protocol 1 leave zero.
+func (h Head) summed() Hash {
+	switch {
+	case h.Summed != Hash{}:
+		return h.Summed
+	case h.Height <= 1:
+		return noExactSum
+	}
+	return manyRosters
+}
+
+// heldOutHash names some sites and their held-out cases.
+func heldOutHash(offers []*message) Hash {
+	var parts [][]byte
+	for _, o := range offers {
+		parts = append(parts, o.Author[:], o.body.(*offer).HeldOut.Tag[:])
+	}
+	return labelledHash("consilium held out 2", parts...)
+}
+
+// precisions are by OnValidation and OnTest.
+func (m *Machine) precisions(offers []*message) (of [2]Precision) {
+	precision, summed := Noised, m.head.summed()
+	if m.config.private() {
+		return [2]Precision{Noised, Noised}
+	}
+	if m.head.Stage == Scoring && (summed == noExactSum || summed == heldOutHash(offers) && m.head.Voids < wholeTries) {
+		precision = Exact
+	}
+	for set := range of {
+		holders := len(slices.DeleteFunc(slices.Clone(offers), func(o *message) bool { return o.body.(*offer).HeldOut.Lacks[set] }))
+		// The void round may have had too few holders, and training must not wait for them.
+		doubtful := m.head.Stage == Training && m.head.Voids > 0 && holders < len(offers)
+		if holders >= m.config.MinSites && !doubtful {
+			of[set] = precision
+		}
+	}
+	return of
+}
+
+func (c *cohort) exact() bool { return slices.Contains(c.precisions[:], Exact) }
+
+// setOf is the held-out set of an evaluation. The one that Work.Paired asks for is on validation.
+func (c *cohort) setOf(evaluation int) int {
+	if c.update == nil && (evaluation == OnTest || evaluation == OnTestBest) {
+		return OnTest
+	}
+	return OnValidation
+}
+
+// mostLots ties a site's say in the gate and in the choice of the best model to its weight.
+func (c *cohort) mostLots(place int) uint32 { return max(leastLots, c.weights[place]/(2*lot)) }
+
+// declare gives the lots of cases in each evaluation, rounded up.
+func (m *Machine) declare(scores []Scores) (lots []uint32) {
+	for i := 0; i < len(scores) && !m.config.private(); i++ {
+		lots = append(lots, uint32((m.config.Cases(scores[i])+lot-1)/lot))
+	}
+	return lots
+}
+
+// mayDeclare reports whether the site at a place may contribute scores of so many lots.
+func (m *Machine) mayDeclare(place int, lots []uint32) bool {
+	if m.config.private() {
+		return len(lots) == 0
+	}
+	for i, count := range lots {
+		set := m.cohort.setOf(i)
+		if count > 0 && m.cohort.precisions[set] == Withheld || set == OnValidation && count > m.cohort.mostLots(place) {
+			return false
+		}
+	}
+	return len(lots) == m.cohort.scores
+}
+
+// holders returns the contributions that have cases in an evaluation. Under privacy any may.
+func holders(roster []*message, evaluation int) []*message {
+	return slices.DeleteFunc(slices.Clone(roster), func(msg *message) bool {
+		lots := msg.body.(*contribution).Lots
+		return len(lots) > 0 && lots[evaluation] == 0
+	})
+}
+
+// noised reports whether an evaluation's sum may carry noise. A site that scales its scores down adds some too.
+func (m *Machine) noised(roster []*message, evaluation int) bool {
+	set := m.cohort.setOf(evaluation)
+	return m.cohort.precisions[set] == Noised || set == OnValidation && slices.ContainsFunc(roster, func(msg *message) bool {
+		return msg.body.(*contribution).Lots[evaluation] == m.cohort.mostLots(m.cohort.place(msg.author))
+	})
+}
+
+// hides reports whether some countable contributions may be summed and read.
+func (m *Machine) hides(roster []*message) bool {
+	c := &m.cohort
+	if len(roster) < m.config.MinSites || c.update != nil && !m.hidesUpdates(roster) {
+		return false
+	}
+	if c.exact() && m.head.Voids < wholeTries && len(roster) < len(c.offers) {
+		return false
+	}
+	for evaluation := range c.scores {
+		if n := len(holders(roster, evaluation)); n > 0 && n < m.config.MinSites {
+			return false
+		}
+	}
+	return true
+}
+
+// summedAfter notes an exact sum once its record is decided. Shares are then revealed, so it has
+// been read even if the round turns out void, or this member cannot apply it.
+func (m *Machine) summedAfter(r *record) Hash {
+	if len(r.Roster) == 0 || !m.cohort.exact() {
+		return m.head.summed()
+	}
+	var offers []*message
+	for _, place := range m.places(r.Roster) {
+		offers = append(offers, m.cohort.offers[place])
+	}
+	return heldOutHash(offers)
+}
+
+// credible reports whether summed scores fit the cases that the roster declared.
+func (m *Machine) credible(scores []Scores, roster []*message) bool {
+	for i := 0; i < len(scores) && !m.config.private(); i++ {
+		var largest, total int64
+		for _, msg := range roster {
+			cases := lot * int64(msg.body.(*contribution).Lots[i])
+			largest, total = max(largest, cases), total+cases
+		}
+		if cases := m.config.Cases(scores[i]); cases <= largest-lot || cases > total || !m.config.Consistent(scores[i], len(roster)) {
+			return false
+		}
+	}
+	return true
+}

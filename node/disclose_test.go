@@ -1,0 +1,229 @@
+package node
+
+import (
+	"context"
+	"image"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/node/admin"
+	"consilium/node/charter"
+)
+
+func TestAnExtendedRunGivesNoSiteAway(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 4, "rounds=1", "exchange.dropout_after=2s")
+	a, three := f.sites[0], f.sites[:3]
+	f.start(f.sites...)
+	finish(t, 1, f.sites...)
+	before := a.history()[0].Validation
+	f.sites[3].stop()
+	pass(admin.Request{Kind: "extend", Number: 1}, three...)
+	finish(t, 2, three...)
+
+	rounds := a.history()
+	if !reflect.DeepEqual(before.Confusion, [][]int{{100, 4}, {0, 4}}) || before.Noised || !reflect.DeepEqual(rounds[0].Validation, before) {
+		t.Errorf("the first closing scores were %+v, and are %+v", before, rounds[0].Validation)
+	}
+	// The three sites' noise could cancel in the counts. It cannot in the loss as well.
+	exact := tallied(60, 3, 0, 3).tally.Metrics(f.charter.Classes)
+	if after := rounds[1].Validation; !after.Noised || reflect.DeepEqual(after.Confusion, exact.Confusion) && after.Loss == exact.Loss {
+		t.Errorf("the second are %+v", after)
+	}
+}
+
+func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
+	f := newFederation(t, 3)
+	ask := func(s *testSite, e evaluation, precision aggregate.Precision, weight float32) aggregate.Scores {
+		n := must(s.open())
+		defer func() { check(t, n.Close()) }()
+		work := aggregate.Work{Disclosure: aggregate.Disclosure{Validation: precision, MostCases: 128}}
+		if e = (&loop{Node: n}).disclose(e, work, aggregate.OnValidation, []float32{weight}); !e.consistent(f.charter, 1) {
+			t.Errorf("the members would not believe %+v", e)
+		}
+		return e.lanes()
+	}
+	a, own := f.sites[0], tallied(50, 5, 7, 30)
+	first := ask(a, own, aggregate.Noised, 1)
+	if again := ask(a, own, aggregate.Noised, 1); !reflect.DeepEqual(again, first) || slices.Equal(first.Counts[:4], own.tally.Counts[:4]) {
+		t.Errorf("the matrix went as %v, and after a restart as %v", first.Counts[:4], again.Counts[:4])
+	}
+	if reflect.DeepEqual(ask(f.sites[1], own, aggregate.Noised, 1), first) {
+		t.Error("another site can draw the same noise")
+	}
+	if later := ask(a, tallied(54, 1, 2, 35), aggregate.Noised, 2); !slices.Equal(fromLanes(later).tally.Images(2), fromLanes(first).tally.Images(2)) {
+		t.Errorf("a later round gives a fresh look at the classes: %v after %v", later.Counts[:4], first.Counts[:4])
+	}
+	if got := ask(a, own, aggregate.Exact, 1); !reflect.DeepEqual(got, own.lanes()) {
+		t.Errorf("the exact answer is %v", got)
+	}
+	if got := ask(a, own, aggregate.Withheld, 1); slices.Max(slices.Concat(got.Counts, got.Sums)) != 0 {
+		t.Errorf("the withheld answer is %v", got)
+	}
+	if got := fromLanes(ask(a, tallied(5000, 0, 0, 5000), aggregate.Exact, 1)).cases(f.charter); got != 128 {
+		t.Errorf("a site that may report 128 cases reports %d", got)
+	}
+}
+
+func TestMadeUpSumsAreInconsistent(t *testing.T) {
+	rules := newFederation(t, 3).charter
+	for name, lie := range map[string]func(*evaluation){
+		"errors moved to the diagonal": func(e *evaluation) { e.tally.Counts[0], e.tally.Counts[1] = 65, -10 },
+		"images with no scores":        func(e *evaluation) { e.tally.Counts[0] += 3 },
+		"noise that blinds the gate":   func(e *evaluation) { e.tally.Variance = 1e9 },
+		"more heat maps than probed":   func(e *evaluation) { e.explained.Count = 1e6 },
+	} {
+		e := tallied(50, 5, 7, 30)
+		if lie(&e); e.consistent(rules, 3) {
+			t.Errorf("a sum with %s is believed", name)
+		}
+	}
+}
+
+// untested has no test images.
+type untested struct{ *testSite }
+
+func (u untested) score(ctx context.Context, weights []float32, of occasion) (evaluation, error) {
+	if of == closingTest {
+		return tallied(), nil
+	}
+	return u.testSite.score(ctx, weights, of)
+}
+
+func TestOneSitesTestScoresAreNeverSummed(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 3, "rounds=1")
+	for _, s := range f.sites[1:] {
+		s.custom = func(*charter.Charter) learner { return untested{s} }
+	}
+	f.start(f.sites...)
+	finish(t, 1, f.sites...)
+	_, entries, err := f.sites[1].entries(t.Context())
+	check(t, err)
+	for _, e := range entries {
+		if len(e.Scores) > aggregate.OnTest && slices.Max(e.Scores[aggregate.OnTest].Counts) > 0 {
+			t.Errorf("the chain holds %v", e.Scores[aggregate.OnTest].Counts[:4])
+		}
+	}
+	if status := f.sites[1].status(); status.Test != nil || f.sites[1].history()[0].Validation.Count != 66 {
+		t.Errorf("the test scores are %+v, and the validation scores %+v", status.Test, f.sites[1].history()[0].Validation)
+	}
+}
+
+func TestPeersShowTheirSizesAndACopiedKey(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 4, "rounds=1")
+	a, d := f.sites[0], f.sites[3]
+	d.images = 1000
+	f.start(f.sites...)
+	finish(t, 1, f.sites...)
+	if p := must(a.Peers(t.Context()))[2]; p.Name != "d" || p.TrainCount != 1000 || p.Weight != 4*20 {
+		t.Errorf("the largest site is %+v", p)
+	}
+
+	d.stop()
+	copied := &testSite{t: t, dir: t.TempDir(), card: d.card, images: d.images}
+	check(t, os.CopyFS(copied.dir, os.DirFS(d.dir)))
+	f.start(d, copied)
+	defer copied.stop()
+	await(t, "the key to be named", f.sites[:1], func(s admin.Status) bool {
+		return strings.Contains(s.Problem, "At d, one key is in use at two machines")
+	})
+}
+
+// stalling does not finish its closing scores until the site is stopped.
+type stalling struct {
+	*testSite
+	reached chan struct{}
+}
+
+func (s stalling) score(ctx context.Context, weights []float32, of occasion) (evaluation, error) {
+	if of == closingTest {
+		close(s.reached)
+		<-ctx.Done()
+		return evaluation{}, ctx.Err()
+	}
+	return s.testSite.score(ctx, weights, of)
+}
+
+func TestAStopInAPrivateClosingRoundLosesNoScores(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 3, "rounds=1", "privacy.epsilon=2")
+	c, reached := f.sites[2], make(chan struct{})
+	c.custom = func(*charter.Charter) learner { return stalling{c, reached} }
+	f.start(f.sites...)
+	<-reached
+	c.stop()
+	c.custom = nil
+	f.start(c)
+	finish(t, 1, f.sites...)
+	if status := c.status(); status.Test == nil || status.Test.Count != 66 || f.sites[0].closings.Load() != 1 || *status.Epsilon > 2 {
+		t.Errorf("the test scores are %+v, at ε = %g", status.Test, *status.Epsilon)
+	}
+}
+
+func TestUnderPrivacyTheExactLossDecidesNothing(t *testing.T) {
+	rules := newFederation(t, 3, "privacy.epsilon=2").charter
+	sound, bad := evaluation{own: &evidence{Validation: model.Metrics{Loss: 0.1}}}, evaluation{own: &evidence{Validation: model.Metrics{Loss: 20}}}
+	if sound.ruined(rules) != bad.ruined(rules) {
+		t.Error("whether a site abstains follows from its validation loss")
+	}
+}
+
+func TestImagesWithNoPatientIDsAreNeverSaidToProtectPatients(t *testing.T) {
+	for unit, want := range map[string]string{"none": "image", "image": "image", "patient": ""} {
+		f := newFederation(t, 3, "privacy.epsilon=2", "privacy.unit="+unit)
+		n, err := f.sites[0].open()
+		if want == "" {
+			refused(t, err, "images have no patient id")
+			continue
+		}
+		// The ledger was written while every image had an id.
+		l := must(n.readLedger())
+		l.Unit = "patient"
+		check(t, n.writeLedger(l))
+		set := data.NewSet(f.charter.Spec().DataOptions())
+		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
+		_, _, err = n.plan(&data.Source{Train: set, Validation: set, Test: set, All: set})
+		if got := must(n.spending(t.Context())).Budget.Unit; err != nil || got != want {
+			t.Errorf("with privacy.unit=%s the unit is %q, and the error %v", unit, got, err)
+		}
+		check(t, n.Close())
+	}
+}
+
+// peaking scores best after round 2.
+type peaking struct {
+	*testSite
+	scored int
+}
+
+func (p *peaking) score(context.Context, []float32, occasion) (evaluation, error) {
+	if p.scored++; p.scored == 3 {
+		return tallied(60, 0, 0, 60), nil
+	}
+	return tallied(50, 10, 10, 50), nil
+}
+
+func TestARollbackKeepsTheBestCheckpointBeforeItsTarget(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 3, "rounds=14", "trust.on_accuracy=warn")
+	for _, s := range f.sites {
+		p := &peaking{testSite: s}
+		s.custom = func(*charter.Charter) learner { return p }
+	}
+	f.start(f.sites...)
+	finish(t, 14, f.sites...)
+	height := f.sites[0].status().Height
+	pass(admin.Request{Kind: "rollback", Number: 12}, f.sites...)
+	await(t, "the second end", f.sites, func(s admin.Status) bool { return s.Done && s.Height > height+1 })
+	if kept := must(f.sites[0].Checkpoints(t.Context())); kept[0].Round != 2 || !kept[0].Best {
+		t.Errorf("the oldest checkpoint is %+v", kept[0])
+	}
+}
