@@ -36,7 +36,8 @@ import (
 // and start services that a closed federation has no use for.
 type host struct {
 	*basichost.BasicHost
-	udp *quicreuse.ConnManager
+	udp     *quicreuse.ConnManager
+	backoff *swarm.DialBackoff
 }
 
 func newHost(c Config, g gate, reporter metrics.Reporter) (_ *host, err error) {
@@ -106,7 +107,7 @@ func newHost(c Config, g gate, reporter metrics.Reporter) (_ *host, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &host{basic, udp}, nil
+	return &host{basic, udp, sw.Backoff()}, nil
 }
 
 func addTransports(sw *swarm.Swarm, key crypto.PrivKey, udp *quicreuse.ConnManager, g gate) error {

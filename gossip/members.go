@@ -147,8 +147,6 @@ func (n *Network) Dial(member ed25519.PublicKey, addrs []string) error {
 }
 
 func (n *Network) keepConnected(m *member) {
-	// A forced dial ignores libp2p's backoff, which grows to five minutes.
-	ctx := network.WithForceDirectDial(n.ctx, "own backoff")
 	for wait := forever; n.sleep(wait, m.redial); {
 		n.mu.Lock()
 		addrs, backoff := m.addresses(), min(minRedial<<min(m.dials, 8), maxRedial)
@@ -163,7 +161,9 @@ func (n *Network) keepConnected(m *member) {
 		n.mu.Lock()
 		m.dials++
 		n.mu.Unlock()
-		_, err := n.host.Network().DialPeer(ctx, m.id)
+		// libp2p's own backoff grows to five minutes. A forced dial would ignore it, but panics if the host closes meanwhile.
+		n.host.backoff.Clear(m.id)
+		_, err := n.host.Network().DialPeer(n.ctx, m.id)
 		n.mu.Lock()
 		m.dialErr = err
 		n.mu.Unlock()
