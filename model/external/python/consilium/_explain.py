@@ -1,12 +1,16 @@
 """Grad-CAM and its deletion scores, as the node defines them for its own models."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ._items import image_of
+from ._maps import feature_maps, last_that_counts
 from ._random import PCG
 
 STEPS = 8
@@ -45,25 +49,16 @@ def predict(model: nn.Module, images: Tensor) -> Tensor:
 
 
 def _cam(model: nn.Module, image: Tensor, class_index: int, layer: nn.Module | None, method: str) -> Grid | None:
-    last: list[Tensor] = []
-
-    def keep(_module: nn.Module, _inputs: object, output: object) -> Tensor | None:
-        if not (isinstance(output, Tensor) and output.ndim == 4 and output.requires_grad and output[0, 0].numel() > 1):
-            return None
-        last[:] = [output]
-        return output.clone()  # a later step may work in place
-
-    hooks = [module.register_forward_hook(keep) for module in (model.modules() if layer is None else [layer])]
-    try:
-        with torch.enable_grad():
-            logit = _logits(model, _as_input(model, image[None]).detach().requires_grad_())[0, class_index]
-    finally:
-        for hook in hooks:
-            hook.remove()
-    if not last:
+    with torch.enable_grad(), feature_maps(model, layer) as maps:
+        logit = _logits(model, _as_input(model, image[None]).detach().requires_grad_())[0, class_index]
+    found = last_that_counts(maps, logit)
+    if found is None and layer is not None:
+        name = next((name for name, module in model.named_modules() if module is layer), "that is not in this model")
+        cause = "has no say in the class, which a class token decides" if maps else "gives no feature map"
+        raise ValueError(f"the layer {name} {cause}; leave out layer=, or name one whose output has a cell for each part of the image")
+    if found is None:
         return None
-    (gradient,) = torch.autograd.grad(logit, last)
-    features, gradients = last[0][0].detach().cpu().double(), gradient[0].cpu().double()
+    features, gradients = (values.cpu().double() for values in found)
     if method == "gradcam++":
         g = gradients.clamp(min=0)
         gradients = g**3 / (2 * g**2 + features.sum((1, 2), keepdim=True) * g**3 + 1e-6)
@@ -109,8 +104,8 @@ def examine(model: nn.Module, image: Tensor, layer: nn.Module | None, method: st
     removed, (_, height, width) = _blurred(image), image.shape
     ends = predict(model, torch.stack([image, removed]))
     class_index = int(ends[0].argmax())
-    cells = _cam(model, image, class_index, layer, method)
-    if cells is None or not ends.isfinite().all():
+    cells = _cam(model, image, class_index, layer, method) if ends.isfinite().all() else None
+    if cells is None:
         return None
     whole, gone = ends[:, class_index].tolist()
     if cells.min() == cells.max():
@@ -126,11 +121,11 @@ def examine(model: nn.Module, image: Tensor, layer: nn.Module | None, method: st
     return HeatMap(cells, class_index, whole, area, control_area - area, float(curve[-1]) - gone)
 
 
-def explain(model: nn.Module, image: Tensor, *, layer: nn.Module | None = None, method: str = "gradcam") -> HeatMap:
-    """Maps and scores one [channels, height, width] image. The layer is by default the last that gives feature maps."""
+def explain(model: nn.Module, image: Tensor | Mapping[str, Any], *, layer: nn.Module | None = None, method: str = "gradcam") -> HeatMap:
+    """Maps and scores one [channels, height, width] image, or a dictionary's. The layer is by default the last that gives feature maps."""
     if method not in METHODS:
         raise ValueError(f"there is no method {method!r}; choose gradcam or gradcam++")
-    heat_map = examine(model.eval(), image, layer, method, PCG(0, 0))
+    heat_map = examine(model.eval(), image_of(image), layer, method, PCG(0, 0))
     if heat_map is None:
         raise ValueError("there is no heat map; it needs a [channels, height, width] image, a layer that gives feature maps, and a finite output")
     return heat_map

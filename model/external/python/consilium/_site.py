@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ._deadline import Deadline, TimeUp
 from ._explain import examine, pick, predict
+from ._items import collate, pair
 from ._random import PCG
 from ._scores import Cases, Probed, Scores, encode, finite_or_none
 from ._tensors import Weights
@@ -71,13 +72,13 @@ class Site:
             self._wire.send(self._request, {"progress": float(done)})
 
     def classify(self, model: nn.Module, dataset: Dataset[Any], *, layer: nn.Module | None = None, batch: int = 64) -> Scores:
-        """Scores a model that gives logits on (image, label) pairs, with as many heat maps as the charter asks for.
+        """Scores a model that gives logits on (image, label) pairs or MONAI's dictionaries, with as many heat maps as the charter asks for.
 
         The maps are of `layer`, which is by default the last that gives 2-D feature maps.
         """
-        loader, labels, rows = DataLoader(dataset, batch), [], []
+        loader, labels, rows = DataLoader(dataset, batch, collate_fn=collate), [], []
         for images, truth in loader:
-            labels += [int(label) for label in truth]
+            labels += truth
             rows.append(predict(model, images))
             self.progress(len(rows) / len(loader))
         if not rows:
@@ -87,7 +88,7 @@ class Site:
             raise ValueError(f"the labels run from {min(labels)} to {max(labels)}, and the model has {classes} outputs; number the classes from 0")
         seed = int(asked.get("seed", 0))
         for i in pick(labels, classes, asked.get("probe", 0), seed):
-            image = torch.as_tensor(dataset[i][0])
+            image = pair(dataset[i])[0]
             if heat_map := examine(model, image, layer, asked["method"], PCG(seed, i + 1)):
                 scores._probed.append(Probed(i, labels[i], image, heat_map))
             self.progress(1)
