@@ -107,17 +107,9 @@ func fromFile(file *weights.File) (*Model, error) {
 	if meta[architectureKey] == "vit_gpt2" {
 		return nil, ErrDrafts
 	}
-	spec := Spec{Name: meta[architectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
-	for _, field := range []struct {
-		key   string
-		value any
-	}{{"size", &spec.Size}, {"channels", &spec.Channels}, {"patch", &spec.Patch}, {classesKey, &spec.Classes}, {"clahe", &spec.CLAHE}} {
-		if json.Unmarshal([]byte(meta[field.key]), field.value) != nil {
-			return nil, fmt.Errorf("its metadata has no valid %q; %s", field.key, copyAgain)
-		}
-	}
-	if spec.Window == "" || spec.Normalise == "" {
-		return nil, fmt.Errorf("its metadata lacks the window or the normalisation; %s", copyAgain)
+	spec, err := specIn(meta)
+	if err != nil {
+		return nil, err
 	}
 	m, err := New(spec, 0)
 	if err != nil {
@@ -129,4 +121,20 @@ func fromFile(file *weights.File) (*Model, error) {
 		}
 	}
 	return m, file.Fill(m.params, m.state)
+}
+
+func specIn(meta map[string]string) (Spec, error) {
+	spec := Spec{Name: meta[architectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
+	for _, field := range []struct {
+		key   string
+		value any
+	}{{"size", &spec.Size}, {"channels", &spec.Channels}, {"patch", &spec.Patch}, {classesKey, &spec.Classes}, {"clahe", &spec.CLAHE}} {
+		if json.Unmarshal([]byte(meta[field.key]), field.value) != nil {
+			return spec, fmt.Errorf("its metadata has no valid %q; %s", field.key, copyAgain)
+		}
+	}
+	if spec.Window == "" || spec.Normalise == "" {
+		return spec, fmt.Errorf("its metadata lacks the window or the normalisation; %s", copyAgain)
+	}
+	return spec, nil
 }

@@ -41,7 +41,7 @@ func joinFile(header string, body []byte) []byte {
 }
 
 func TestSaveAndLoad(t *testing.T) {
-	m, err := New(Spec{"vit_tiny_patch16_224", 40, 3, []string{`a, "b"`, "bénin"}, 8, "mlp", "group", 0, "lung", 2.5, "imagenet"}, 7)
+	m, err := New(Spec{"vit_tiny_patch16_224", 40, 3, []string{`a, "b"`, "bénin"}, 8, "mlp", "group", 0, "lung", 2.5, "imagenet", ""}, 7)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,7 +12,7 @@ import (
 const DefaultNormalise = "0.5/0.25"
 
 // Normalisations says what Spec.Normalise may be.
-const Normalisations = "MEAN/STD such as " + DefaultNormalise + ", imagenet, or image for each image's own"
+const Normalisations = "MEAN/STD such as " + DefaultNormalise + " or R,G,B/R,G,B, imagenet, or image for each image's own"
 
 // minImageStd keeps the noise of a flat image from being blown up.
 const minImageStd = 0.01
@@ -41,12 +41,32 @@ func parseNormalisation(text string, channels int) (normalisation, error) {
 		return normalisation{[3]float32{0.485, 0.456, 0.406}, [3]float32{0.229, 0.224, 0.225}}, nil
 	}
 	before, after, _ := strings.Cut(cmp.Or(text, DefaultNormalise), "/")
-	mean, badMean := strconv.ParseFloat(before, 64)
-	std, badStd := strconv.ParseFloat(after, 64)
-	if badMean != nil || badStd != nil || !(mean >= 0 && mean <= 1 && std >= 1e-3 && std <= 1) {
+	mean, goodMean := byChannel(before, channels, 0)
+	std, goodStd := byChannel(after, channels, 1e-3)
+	if !goodMean || !goodStd {
 		return normalisation{}, fmt.Errorf("there is no normalisation %q; choose %s, with pixels running from 0 to 1", text, Normalisations)
 	}
-	return evenly(mean, std), nil
+	return normalisation{mean, std}, nil
+}
+
+// byChannel reads one number or three, each from least to 1. A grey image takes the mean of three.
+func byChannel(text string, channels int, least float64) (values [3]float32, good bool) {
+	parts := strings.Split(text, ",")
+	if len(parts) != 1 && len(parts) != 3 {
+		return values, false
+	}
+	var sum float64
+	for c := range values {
+		value, err := strconv.ParseFloat(parts[c%len(parts)], 64)
+		if err != nil || !(value >= least && value <= 1) {
+			return values, false
+		}
+		values[c], sum = float32(value), sum+value
+	}
+	if grey := float32(sum / 3); channels == 1 && len(parts) == 3 {
+		values = [3]float32{grey, grey, grey}
+	}
+	return values, true
 }
 
 // of settles the normalisation of one image.

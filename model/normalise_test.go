@@ -14,6 +14,8 @@ func TestNormalisations(t *testing.T) {
 	}{
 		{"", 1, []float32{0, 0.75}, []float32{-2, 1}},
 		{"0/0.5", 1, []float32{0, 0.75}, []float32{0, 1.5}},
+		{"0.1,0.2,0.3/0.5", 3, []float32{0.6, 0.2, 0.2}, []float32{1, 0, -0.2}},
+		{"0.1,0.2,0.6/0.1,0.2,0.3", 1, []float32{0.5}, []float32{1}},
 		{"image", 1, []float32{0.1, 0.3}, []float32{-1, 1}},
 		{"image", 1, []float32{0.7, 0.7}, []float32{0, 0}},
 		{"imagenet", 3, []float32{0.714, 0.456, 0.181}, []float32{1, 0, -1}},
@@ -25,7 +27,7 @@ func TestNormalisations(t *testing.T) {
 			t.Errorf("%q gave %v and %v, want %v", c.text, got, err, c.want)
 		}
 	}
-	for _, text := range []string{"0.5", "0.5/0", "128/64", "NaN/1", "ImageNet/"} {
+	for _, text := range []string{"0.5", "0.5/0", "128/64", "NaN/1", "ImageNet/", "0.1,0.2/1", "0,0,0/1,0,1"} {
 		if CheckNormalise(text) == nil {
 			t.Errorf("%q was taken", text)
 		}

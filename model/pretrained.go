@@ -28,17 +28,23 @@ func (s Spec) HasViT() bool {
 	return slices.ContainsFunc(s.Backbones(), func(name string) bool { return strings.HasPrefix(name, "vit_") })
 }
 
+// IsPair reports whether a transformer and a CNN each see the image.
+func (s Spec) IsPair() bool {
+	a, _ := architecture(s.Name)
+	return len(a.Branches) == 2 && a.Branches[0].Prefix != ""
+}
+
 // Adopt replaces the model's weights by pretrained ones, from a safetensors file for each of its backbones
 // or from one that Save wrote. The classifier stays as it is, unless such a file has the same classes.
-// The result is the same on every CPU. Adopt returns the normalisation that the weights were trained with.
-func (m *Model) Adopt(paths ...string) (normalise string, err error) {
+// The result is the same on every CPU.
+func (m *Model) Adopt(paths ...string) error {
 	a, _ := architecture(m.spec.Name)
 	files := map[*weights.File]string{}
 	var ordered []*weights.File
 	for _, path := range paths {
 		file, err := weights.Read(path)
 		if err != nil {
-			return "", fmt.Errorf("weights %s: %w", path, err)
+			return fmt.Errorf("weights %s: %w", path, err)
 		}
 		files[file], ordered = path, append(ordered, file)
 	}
@@ -47,7 +53,7 @@ func (m *Model) Adopt(paths ...string) (normalise string, err error) {
 		branches = []zoo.Branch{{Backbone: a.Name}}
 	}
 	if len(ordered) != len(branches) {
-		return "", fmt.Errorf("%s takes %d files of weights, and has %d; give one for each of %s, separated by a comma",
+		return fmt.Errorf("%s takes %d files of weights, and has %d; give one for each of %s, separated by a comma",
 			a.Name, len(branches), len(ordered), strings.Join(m.spec.Backbones(), " and "))
 	}
 	if len(ordered) == 2 && ordered[1].IsTransformer() {
@@ -55,22 +61,21 @@ func (m *Model) Adopt(paths ...string) (normalise string, err error) {
 	}
 	state := slices.Clone(m.state)
 	for i, file := range ordered {
-		normalise = cmp.Or(file.Metadata[normaliseKey], file.Normalise())
 		params, leftOut := m.paramsOf(a, branches, i)
-		if err = cmp.Or(CheckNormalise(normalise), file.Adopt(params, branches[i].Prefix, state, leftOut...)); err != nil {
-			return "", fmt.Errorf("weights %s: %w; give those of %s, as timm, torchvision or Consilium saves them", files[file], err, branches[i].Backbone)
+		if err := file.Adopt(params, branches[i].Prefix, state, leftOut...); err != nil {
+			return fmt.Errorf("weights %s: %w; give those of %s, as timm, torchvision or Consilium saves them", files[file], err, branches[i].Backbone)
 		}
-		if len(branches) == 2 && i == 0 && branches[i].Prefix != "" {
-			m.renormalise(params, state, normalise)
+		if len(branches) == 2 && i == 0 && m.spec.IsPair() {
+			m.renormalise(params, state, cmp.Or(m.spec.TransformerNormalise, file.Metadata[normaliseKey], file.NormaliseByNames()))
 		}
 	}
 	if file := ordered[0]; len(ordered) == 1 && file.Metadata[classesKey] == m.spec.classList() && (file.Metadata[headKey] == "mlp") == m.plan.MLP {
 		head := slices.DeleteFunc(slices.Clone(m.params), func(p nn.Param) bool { return !isHead(a, p) })
 		if err := file.Fill(head, state); err != nil {
-			return "", fmt.Errorf("weights %s: %w", files[file], err)
+			return fmt.Errorf("weights %s: %w", files[file], err)
 		}
 	}
-	return normalise, m.SetState(state)
+	return m.SetState(state)
 }
 
 func isHead(a zoo.Architecture, p nn.Param) bool { return strings.HasPrefix(p.Name, a.Head+".") }

@@ -45,19 +45,18 @@ func valuesOf(m *Model, name string) []float32 {
 
 func TestAdoptKeepsTheHeadOnlyForTheSameClasses(t *testing.T) {
 	spec := named(resnet18, 32, 3)
-	spec.Normalise = "imagenet"
 	source := must(New(spec, 1))
 	path := writeTemporary(t, savedBytes(t, source))
 
 	same := must(New(named(resnet18, 64, 3), 2))
-	if normalise := must(same.Adopt(path)); normalise != "imagenet" || !slices.Equal(same.state, source.state) {
-		t.Errorf("the model was not taken whole, or its normalisation became %s", normalise)
+	if check(t, same.Adopt(path)); !slices.Equal(same.state, source.state) {
+		t.Error("the model was not taken whole")
 	}
 
 	spec.Classes, spec.Channels = []string{"x", "y", "z"}, 1
 	grey := must(New(spec, 2))
 	head := slices.Clone(valuesOf(grey, "fc.weight"))
-	must(grey.Adopt(path))
+	check(t, grey.Adopt(path))
 	expectNear(t, "head", valuesOf(grey, "fc.weight"), head, 0)
 	expectNear(t, "last stage", valuesOf(grey, "layer4.1.conv2.weight"), valuesOf(source, "layer4.1.conv2.weight"), 0)
 	var summed []float32
@@ -71,12 +70,12 @@ func TestHybridTakesAFileForEachBranchInAnyOrder(t *testing.T) {
 	transformer, cnn := must(New(named(vitTiny, 32, 3), 1)), must(New(named(resnet18, 32, 3), 2))
 	first, second := writeTemporary(t, savedBytes(t, transformer)), writeTemporary(t, savedBytes(t, cnn))
 	m, reversed := must(New(named("hybrid_vit", 32, 3), 3)), must(New(named("hybrid_vit", 32, 3), 3))
-	must(m.Adopt(first, second))
-	must(reversed.Adopt(second, first))
+	check(t, m.Adopt(first, second))
+	check(t, reversed.Adopt(second, first))
 	expectNear(t, "state", reversed.state, m.state, 0)
 	expectNear(t, "transformer", valuesOf(m, "blocks.11.mlp.fc2.weight"), valuesOf(transformer, "blocks.11.mlp.fc2.weight"), 0)
 	expectNear(t, "CNN", valuesOf(m, "patch_embed.backbone.layer3.1.conv2.weight"), valuesOf(cnn, "layer3.1.conv2.weight"), 0)
-	_, err := m.Adopt(first)
+	err := m.Adopt(first)
 	expectError(t, err, "takes 2 files of weights, and has 1")
 }
 
@@ -107,7 +106,7 @@ func TestAdoptNamesWhatIsWrongAndChangesNothing(t *testing.T) {
 		"cut short":                                                        good[:len(good)/2],
 		"pickle":                                                           []byte("PK\x03\x04\x00\x00\x08\x08\x00\x00archive/data.pkl"),
 	} {
-		_, err := m.Adopt(writeTemporary(t, file))
+		err := m.Adopt(writeTemporary(t, file))
 		expectError(t, err, cause)
 	}
 	expectNear(t, "state", m.state, before, 0)
@@ -142,6 +141,8 @@ func TestFetch(t *testing.T) {
 		switch r.URL.Path {
 		case "/timm/resnet18.a1_in1k/resolve/main/model.safetensors":
 			_, _ = io.WriteString(w, "weights")
+		case "/timm/resnet18.a1_in1k/resolve/main/config.json":
+			_, _ = io.WriteString(w, "config")
 		case "/distilbert/distilgpt2/resolve/main/merges.txt", "/distilbert/distilgpt2/resolve/main/model.safetensors", "/openai-community/gpt2/resolve/main/model.safetensors":
 			_, _ = io.WriteString(w, r.URL.Path)
 		case "/timm/resnet50.a1_in1k/resolve/main/model.safetensors":
@@ -162,6 +163,10 @@ func TestFetch(t *testing.T) {
 		if err := Fetch(t.Context(), name, &got); err != nil || !bytes.Contains(got.Bytes(), []byte(want)) {
 			t.Errorf("%s: got %q and %v", name, got.String(), err)
 		}
+	}
+	got.Reset()
+	if err := FetchConfig(t.Context(), resnet18, &got); err != nil || got.String() != "config" {
+		t.Errorf("got %q and %v", got.String(), err)
 	}
 	for backbone, cause := range map[string]string{"resnet50": "unexpected EOF", vitTiny: "404", "cnn": "no published weights"} {
 		expectError(t, Fetch(t.Context(), backbone, io.Discard), cause)

@@ -54,9 +54,9 @@ func TestPublishedModelsGivePyTorchsTopFive(t *testing.T) {
 	askPyTorch(t, "published", dir)
 	for _, spec.Name = range names {
 		path := filepath.Join(dir, spec.Name+".safetensors")
-		spec.Normalise = must(must(New(spec, 0)).Adopt(path))
+		spec.Normalise = must(must(ReadOrigin(path)).Normalise())
 		m := must(New(spec, 0))
-		must(m.Adopt(path))
+		check(t, m.Adopt(path))
 		head := slices.Clone(m.params[len(m.params)-2:])
 		if spec.Name == names[2] {
 			head[0].Name, head[1].Name = "classifier.weight", "classifier.bias"

@@ -172,7 +172,7 @@ func TestPretrainedFilesAsOthersSaveThem(t *testing.T) {
 		spec := testSpec(must(strconv.Atoi(words[1])), must(strconv.Atoi(words[2])))
 		spec.Name = words[0]
 		m, file := must(New(spec, 1)), must(weights.Read(stem+".expected"))
-		_, err := m.Adopt(path)
+		err := m.Adopt(path)
 		check(t, err)
 		for i, name := range []string{"weight", "bias"} {
 			p := m.params[len(m.params)-2+i]

@@ -46,6 +46,8 @@ type Spec struct {
 	CLAHE  float64
 	// Normalise is one of Normalisations. Empty means DefaultNormalise.
 	Normalise string
+	// TransformerNormalise is what the pretrained transformer of a pair was trained with.
+	TransformerNormalise string
 }
 
 // DataOptions prepares images as the model takes them.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -66,8 +67,9 @@ func fetchCommand() *cobra.Command {
 			return usageError(err)
 		}
 		var paths []string
+		fetched := map[string]bool{}
 		for _, name := range names {
-			file := outFile{filepath.Join(*dir, name+".safetensors"), 0o666, func(string) bool { return false }, "choose another --dir"}
+			file := fetchedFile(filepath.Join(*dir, name+".safetensors"))
 			if name == model.Vocabulary {
 				file.path = filepath.Join(*dir, name)
 			}
@@ -75,6 +77,7 @@ func fetchCommand() *cobra.Command {
 			if _, err := os.Stat(file.path); err == nil {
 				continue
 			}
+			fetched[name] = true
 			fmt.Fprintf(cmd.ErrOrStderr(), "Fetching %s.\n", plain(file.path))
 			if err := file.write(cmd.ErrOrStderr(), func(w io.Writer) error { return model.Fetch(cmd.Context(), name, w) }); err != nil {
 				return err
@@ -83,6 +86,14 @@ func fetchCommand() *cobra.Command {
 		settings.Model.Init = strings.Join(paths, ",")
 		if err := settings.CheckFiles(); err != nil {
 			return fmt.Errorf("%w, or delete it and fetch again", err)
+		}
+		for i, name := range names {
+			if !fetched[name] { // the hub's config need not be that of a file that was there
+				continue
+			}
+			if err := fetchConfig(cmd, name, paths[i]); err != nil {
+				return err
+			}
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"model": settings.Model.Name, "files": paths})
@@ -99,4 +110,23 @@ func fetchCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+func fetchedFile(path string) outFile {
+	return outFile{path, 0o666, func(string) bool { return false }, "choose another --dir"}
+}
+
+// fetchConfig gets the normalisation of a backbone whose file the hub has changed since this program was built.
+func fetchConfig(cmd *cobra.Command, name, path string) error {
+	if (model.Spec{Name: name}).Check() != nil { // a decoder, or the vocabulary
+		return nil
+	}
+	origin, err := model.ReadOrigin(path)
+	if err == nil {
+		_, err = origin.Normalise()
+	}
+	if !errors.Is(err, model.ErrUnknownNormalisation) {
+		return err
+	}
+	return fetchedFile(model.ConfigPath(path)).write(cmd.ErrOrStderr(), func(w io.Writer) error { return model.FetchConfig(cmd.Context(), name, w) })
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"consilium/model"
@@ -49,7 +51,10 @@ func (s *Settings) Suit(chosen map[string]bool) error {
 		return nil
 	}
 	if s.Drafts() {
-		return s.suitReport(chosen)
+		if err := s.suitReport(chosen); err != nil {
+			return err
+		}
+		return cmp.Or(s.suitEncoder(chosen), s.checkReport())
 	}
 	if s.Private() {
 		s.suitPrivacy(chosen)
@@ -67,16 +72,94 @@ func (s *Settings) Suit(chosen map[string]bool) error {
 	if s.InitFiles() == nil {
 		return nil
 	}
+	return s.suitWeights(chosen)
+}
+
+const (
+	normaliseKey            = "preprocess.normalise"
+	transformerNormaliseKey = "preprocess.transformer_normalise"
+)
+
+// The other sites have the weights without their config, so the charter carries what it said.
+func (s *Settings) transformerNormaliseSetting() Setting {
+	field := &s.Preprocess.TransformerNormalise
+	setting := checked(transformerNormaliseKey, field, model.Normalisations, nil,
+		"what the pretrained transformer of hvr18 or hsd121 was trained with. The default comes from its weights")
+	setting.valid = func() bool { return model.CheckNormalise(*field) == nil }
+	return setting
+}
+
+// suitWeights checks a classifier's pretrained files, and prepares images as they were for them.
+func (s *Settings) suitWeights(chosen map[string]bool) error {
+	var origins []model.Origin
+	for _, path := range s.InitFiles() {
+		origin, err := model.ReadOrigin(path)
+		if err != nil {
+			return err
+		}
+		origins = append(origins, origin)
+	}
+	if len(origins) == 2 && origins[1].Transformer {
+		slices.Reverse(origins)
+	}
+	// In a hybrid it is the CNN that sees the image as it is.
+	first, last := origins[0], origins[len(origins)-1]
+	if exported := last.Exported; exported != nil && (exported.Name == s.Model.Name || len(origins) > 1) {
+		s.keepPreprocessing(*exported, chosen)
+		if len(origins) == 1 {
+			unless(chosen["model.patch"], &s.Model.Patch, exported.Patch)
+			unless(chosen["model.head"], &s.Model.Head, exported.Head)
+		}
+		unless(chosen["model.norm"] || exported.Norm != "group", &s.Model.Norm, "group") // whose tensors fit no other
+	}
 	// What the data may yet decide does not bear on whether the weights fit.
+	spec := s.Spec()
 	spec.Size, spec.Channels, spec.Classes = cmp.Or(spec.Size, Defaults().Model.Size), cmp.Or(spec.Channels, 3), []string{"\x00", "\x01"}
 	m, err := model.New(spec, 0)
+	if err == nil {
+		err = m.Adopt(s.InitFiles()...)
+	}
+	if err == nil && len(origins) == 2 && spec.IsPair() {
+		err = s.takeNormalisation(transformerNormaliseKey, first, chosen)
+	}
+	if err == nil {
+		err = s.takeNormalisation(normaliseKey, last, chosen)
+	}
+	return err
+}
+
+// suitEncoder does so for a model that drafts reports, whose files StartWriter checks.
+func (s *Settings) suitEncoder(chosen map[string]bool) error {
+	for _, path := range s.InitFiles() {
+		origin, err := model.ReadOrigin(path)
+		if err != nil || !origin.Transformer && origin.Exported == nil { // the vocabulary, or the decoder
+			continue
+		}
+		if origin.Exported != nil {
+			s.keepPreprocessing(*origin.Exported, chosen)
+		}
+		return s.takeNormalisation(normaliseKey, origin, chosen)
+	}
+	return nil
+}
+
+func (s *Settings) keepPreprocessing(exported model.Spec, chosen map[string]bool) {
+	unless(chosen["model.size"], &s.Model.Size, exported.Size)
+	unless(chosen["model.channels"], &s.Model.Channels, exported.Channels)
+	unless(chosen["preprocess.window"], &s.Preprocess.Window, exported.Window)
+	unless(chosen["preprocess.clahe"], &s.Preprocess.CLAHE, exported.CLAHE)
+}
+
+func (s *Settings) takeNormalisation(key string, origin model.Origin, chosen map[string]bool) error {
+	if chosen[key] {
+		return nil
+	}
+	normalise, err := origin.Normalise()
 	if err != nil {
-		return err
+		return fmt.Errorf("weights %s: %w; put their config.json or preprocessor_config.json beside them as %s, "+
+			"or add --set %s=MEAN/STD from their makers' notes (imagenet for torchvision's)", origin.Path, err, filepath.Base(model.ConfigPath(origin.Path)), key)
 	}
-	normalise, err := m.Adopt(s.InitFiles()...)
-	if err == nil && !chosen["preprocess.normalise"] {
-		s.Preprocess.Normalise = normalise
-	}
+	_, err = s.Set(key + "=" + normalise)
 	return err
 }
 
@@ -104,7 +187,7 @@ func (s Settings) CheckFiles() error {
 	if s.Model.Name == model.Vocabulary { // which is checked with its encoder
 		return nil
 	}
-	err := s.Suit(map[string]bool{"report.decoder": s.Report.Decoder != ""})
+	err := s.Suit(map[string]bool{"report.decoder": s.Report.Decoder != "", normaliseKey: true, transformerNormaliseKey: true})
 	if err == nil && s.Drafts() {
 		_, err = s.StartWriter([]string{"a", "b"}, s.InitFiles()...)
 	}

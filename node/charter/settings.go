@@ -71,6 +71,8 @@ type Settings struct {
 		Window    string  `toml:"window" cbor:"1,keyasint,omitempty"`
 		CLAHE     float64 `toml:"clahe" cbor:"2,keyasint,omitempty"`
 		Normalise string  `toml:"normalise" cbor:"3,keyasint,omitempty"`
+
+		TransformerNormalise string `toml:"transformer_normalise,omitempty" cbor:"4,keyasint,omitempty"`
 	} `toml:"preprocess" cbor:"8,keyasint,omitempty"`
 	Augment struct {
 		Flip       string  `toml:"flip" cbor:"1,keyasint,omitempty"`
@@ -124,6 +126,7 @@ func (s *Settings) Spec() model.Spec {
 	return model.Spec{
 		Name: s.Model.Name, Size: s.Model.Size, Channels: s.Model.Channels, Patch: s.Model.Patch, Head: s.Model.Head, Freeze: s.Model.Freeze,
 		Norm: s.Model.Norm, Window: s.Preprocess.Window, CLAHE: s.Preprocess.CLAHE, Normalise: s.Preprocess.Normalise,
+		TransformerNormalise: s.Preprocess.TransformerNormalise,
 	}
 }
 
@@ -238,6 +241,7 @@ func (s *Settings) Keys() []Setting {
 			"how deep values become grey levels; auto shows all CT alike, and file follows each file's header"),
 		number("preprocess.clahe", &s.Preprocess.CLAHE, 0, data.MaxCLAHE, "the clip limit of local contrast equalisation; 0 is off, and 2 is usual"),
 		checked("preprocess.normalise", &s.Preprocess.Normalise, model.Normalisations, model.CheckNormalise, "the network sees (pixel − MEAN) / STD"),
+		s.transformerNormaliseSetting(),
 		s.codecKey(),
 	}
 	actions := []string{aggregate.Warn, aggregate.Pause, aggregate.Rollback}

@@ -40,7 +40,7 @@ func (c *Charter) Start(files ...string) (*model.Model, error) {
 	}
 	m, err := model.New(c.Spec(), uint64(c.Seed))
 	if err == nil && len(files) > 0 {
-		_, err = m.Adopt(files...)
+		err = m.Adopt(files...)
 	}
 	return m, err
 }
@@ -70,6 +70,8 @@ func (s *Settings) CheckUse(key string) error {
 		return fmt.Errorf("%s has no effect on an external model; set that in the trainer", key)
 	case s.Drafts() && among(notForReports...):
 		return fmt.Errorf("%s has no effect on %s, whose encoder is frozen and sees each image once; leave it out", key, s.Model.Name)
+	case key == transformerNormaliseKey && (!s.Spec().IsPair() || s.Model.Init == ""):
+		return fmt.Errorf("%s has an effect only on hvr18 and hsd121 with pretrained weights; leave it out", key)
 	case !s.HasTrainer() && among("external."):
 		return fmt.Errorf("%s has no effect on %s; leave it out, or set model.name=external", key, s.Model.Name)
 	case !s.Drafts() && among("report."):

@@ -14,8 +14,9 @@ import (
 // IsTransformer reports whether the file holds a ViT or a Swin.
 func (f *File) IsTransformer() bool { return f.Has(f.naming()(patchWeights)[0]) }
 
-// Normalise is how the makers of such files normalise their images.
-func (f *File) Normalise() string {
+// NormaliseByNames is what a charter that names no normalisation for its transformer means by that.
+// It is wrong for some weights, and such a charter's first model depends on it.
+func (f *File) NormaliseByNames() string {
 	if f.Has(f.naming()("cls_token")[0]) && !f.isTorchvisionViT() {
 		return "0.5/0.5"
 	}

@@ -3,6 +3,7 @@ package weights
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -36,6 +37,7 @@ type File struct {
 	tensors map[string]*info
 	exact   map[string]*info // by their names as saved
 	body    []byte
+	whole   []byte
 }
 
 // Read leaves the path out of its errors.
@@ -67,12 +69,15 @@ func Decode(contents []byte) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it is cut short or damaged (%w); %s", err, copyAgain)
 	}
-	f := &File{Metadata: header.Metadata(), tensors: map[string]*info{}, exact: header.Tensors(), body: contents[8+headerLen:]}
+	f := &File{Metadata: header.Metadata(), tensors: map[string]*info{}, exact: header.Tensors(), body: contents[8+headerLen:], whole: contents}
 	for name, t := range f.exact {
 		f.tensors[strings.TrimPrefix(name, "module.")] = t // as DataParallel saves them
 	}
 	return f, nil
 }
+
+// Hash is the file's SHA-256, in hexadecimal.
+func (f *File) Hash() string { return fmt.Sprintf("%x", sha256.Sum256(f.whole)) }
 
 // checkFrame names the files that are not safetensors, which start with a length and a JSON object.
 func checkFrame(file []byte) error {
