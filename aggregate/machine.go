@@ -1,11 +1,9 @@
 package aggregate
 
 import (
-	"bytes"
 	"crypto/ecdh"
 	"crypto/ed25519"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -101,11 +99,7 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 		return nil, err
 	}
 	for _, raw := range saved.Messages {
-		if m.votedBeforeUpgrade(raw) {
-			return nil, errors.New("the release before this one stopped while the members were voting; " +
-				"start that release again, pass 'consilium pause', and upgrade once it has taken effect")
-		}
-		// A message kept under the rules before a motion may fail under these, and is then of no use.
+		// A message kept under the rules before a motion, or an upgrade, may fail under these, and is then of no use.
 		if h, err := m.checkHeader(raw); err == nil && m.memberWith(h.Author) >= 0 {
 			if msg, err := m.check(h, sha256.Sum256(raw), raw); err == nil {
 				m.file(now, msg)
@@ -115,15 +109,6 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 	err = m.enterHeight(now)
 	m.Mended()
 	return m, err
-}
-
-// votedBeforeUpgrade reports whether a stored message is this member's precommit, under an older protocol, for a
-// record of the current height. Another member may have applied that record, which this protocol could not repeat.
-func (m *Machine) votedBeforeUpgrade(raw []byte) bool {
-	var h header
-	n, err := binary.Decode(raw, binary.BigEndian, &h)
-	return err == nil && h.Protocol < Protocol && h.Kind == kindPrecommit && h.Author == m.key && h.Height == m.head.Height &&
-		!bytes.HasPrefix(raw[n:], encode(vote{}))
 }
 
 // Mended tells the members that whatever made this site abstain may be gone, so that they need not pause.
