@@ -76,7 +76,7 @@ func recipientsOf(cmd *cobra.Command, keys []string, passphraseFile string) (rec
 		if strings.HasPrefix(key, "age1pq1") {
 			recipient, err = age.ParseHybridRecipient(key)
 		} else {
-			recipient, err = age.ParseX25519Recipient(key)
+			recipient, err = age.ParseX25519Recipient(key) //nolint:staticcheck // most keys in use are of this kind
 		}
 		if err != nil { // whose text may repeat a secret key
 			return nil, usageError(errors.New("--recipient is no public key of age; give the one that starts with age1, which 'age-keygen -y FILE' prints"))

@@ -9,7 +9,7 @@ import (
 
 // agekey FILE VARIABLE [hybrid] writes a secret key as age-keygen does, and sets a variable to the public one.
 func scriptAgeKey(ts *testscript.TestScript, _ bool, args []string) {
-	classic, err := age.GenerateX25519Identity()
+	classic, err := age.GenerateX25519Identity() //nolint:staticcheck // backups must take such keys
 	ts.Check(err)
 	secret, public := classic.String(), classic.Recipient().String()
 	if len(args) > 2 {
