@@ -124,7 +124,7 @@ func Init(dir string, s Settings) (charter.Member, error) {
 		}
 	}
 	if _, err := os.Stat(s.dataPath(dir)); err != nil && s.Data != "" {
-		return charter.Member{}, fmt.Errorf("the images cannot be found (%w); name a folder of class folders, a CSV manifest or a MedMNIST .npz", err)
+		return charter.Member{}, fmt.Errorf("the images cannot be found (%w); name a folder of class folders, a CSV or .xlsx manifest, or a MedMNIST .npz", err)
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return charter.Member{}, fmt.Errorf("%w; choose a --home that you may write to", err)
