@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -68,9 +67,7 @@ func main() {
 	}
 	// Near the machine's memory, collecting more often beats being killed. Where that is unknown there is no limit.
 	_, _ = memlimit.Set(memlimit.WithRatio(0.8), memlimit.WithProvider(memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)))
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // so that a second Ctrl-C ends the process at once
-	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(execute(untilSignalled(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
 // execute runs one command line and returns its exit status.
@@ -92,10 +89,17 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	addCommands(root)
 	root.SetArgs(args)
-	root.SetOut(stdout)
+	out := &checkedWriter{Writer: stdout}
+	root.SetOut(out)
 	root.SetErr(stderr)
 
 	cmd, err := root.ExecuteContextC(ctx)
+	if errors.Is(out.err, syscall.EPIPE) { // the reader wants no more, as with head
+		return exitFailed
+	}
+	if out.err != nil && (err == nil || errors.Is(err, out.err)) {
+		started, err = true, fmt.Errorf("the output is cut short (%w); send it to a disk that has room", out.err)
+	}
 	if err == nil {
 		return 0
 	}

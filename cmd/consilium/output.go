@@ -19,6 +19,19 @@ import (
 // maxConfusionShown is the most classes whose confusion matrix still fits a terminal.
 const maxConfusionShown = 12
 
+// checkedWriter keeps the first error of a command's many prints, and writes nothing after it.
+type checkedWriter struct {
+	io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(p []byte) (n int, err error) {
+	if w.err == nil {
+		n, w.err = w.Writer.Write(p)
+	}
+	return n, w.err
+}
+
 func jsonFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print the result as one JSON object")
 }
@@ -53,7 +66,7 @@ func printTable(w io.Writer, rows [][]string) {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	_ = table.Flush() // as with Fprintln, there is nowhere to report a closed terminal
+	_ = table.Flush() // a checkedWriter keeps the error
 }
 
 func threePlaces(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
