@@ -222,7 +222,7 @@ func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error)
 }
 
 func (h *home) moveTo(dir string) error {
-	if _, err := os.Lstat(filepath.Join(dir, siteFile)); err == nil {
+	if IsHome(dir) {
 		present, err := readHome(dir)
 		if err != nil {
 			return err

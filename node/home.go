@@ -153,6 +153,12 @@ type home struct {
 
 func (h *home) path(name string) string { return filepath.Join(h.dir, name) }
 
+// IsHome reports whether dir holds a site.
+func IsHome(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, siteFile))
+	return err == nil
+}
+
 func readHome(dir string) (*home, error) {
 	h := &home{dir: dir}
 	var file settingsFile

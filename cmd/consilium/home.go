@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,13 +20,36 @@ const homeVariable = "CONSILIUM_HOME"
 
 func homeFlag(cmd *cobra.Command) *string {
 	dir := os.Getenv(homeVariable)
+	roams := false
 	if config, err := os.UserConfigDir(); dir == "" && err == nil {
-		dir = filepath.Join(config, "consilium")
+		dir, roams = defaultHome(runtime.GOOS, config, os.Getenv("LocalAppData"))
 	}
 	cmd.Flags().StringVar(&dir, "home", dir, "the site's own folder, `DIR`; $CONSILIUM_HOME sets the default")
 	_ = cmd.MarkFlagDirname("home") // fails for a flag that is not defined
-	cmd.PreRunE = func(*cobra.Command, []string) error { return need(dir, "no home is named; add --home DIR") }
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if roams && !cmd.Flags().Changed("home") {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Warning: %s is in the roaming profile, which Windows may copy to a server with its keys and images. "+
+				"Move that folder into %%LocalAppData%%.\n", plain(dir))
+		}
+		return need(dir, "no home is named; add --home DIR")
+	}
 	return &dir
+}
+
+// defaultHome is in the user's config folder, but not on Windows, where that roams. A home that is already there is still found.
+func defaultHome(system, config, localAppData string) (dir string, roams bool) {
+	dir = filepath.Join(config, "consilium")
+	if system != "windows" {
+		return dir, false
+	}
+	local := filepath.Join(localAppData, "consilium")
+	switch {
+	case node.IsHome(dir) && (localAppData == "" || !node.IsHome(local)):
+		return dir, true
+	case localAppData == "":
+		return "", false
+	}
+	return local, false
 }
 
 // need refuses a flag's value that is missing or empty.
