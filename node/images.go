@@ -32,7 +32,11 @@ func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 	path := h.settings.dataPath(h.dir)
 	source, err := data.Open(ctx, path, o)
 	if err != nil {
-		return nil, fmt.Errorf("the data named in %s: %w", h.path(siteFile), err)
+		named := fmt.Errorf("the data named in %s: %w", h.path(siteFile), err)
+		if data.MayNameFiles(err, path) {
+			return nil, namesFiles{named}
+		}
+		return nil, named
 	}
 	if source.Train.Len() == 0 {
 		err := fmt.Errorf("%s leaves no image to train on; add images, or empty data in %s to only relay and vote", path, h.path(siteFile))
@@ -126,8 +130,25 @@ func describeImages(s *data.Source) admin.Images {
 	}
 }
 
-// Images describes the images that the node opened with. It must come before Run.
-func (n *Node) Images() admin.Images { return describeImages(n.images) }
+// Images describes the images that the node opened with, for a log: it names no file. It must come before Run.
+func (n *Node) Images() admin.Images {
+	images := describeImages(n.images)
+	images.Skipped, images.Warnings = n.images.Anonymous()
+	return images
+}
+
+// namesFiles marks an error that may quote a patient's file.
+type namesFiles struct{ error }
+
+func (e namesFiles) Unwrap() error { return e.error }
+
+// ForLog withholds an error that may name a patient's file, since logs are often collected elsewhere.
+func ForLog(err error) error {
+	if errors.As(err, new(namesFiles)) {
+		return errors.New("some of this site's files, or rows of its sheet, cannot be used; 'consilium doctor' says which and why")
+	}
+	return err
+}
 
 // reread follows site.toml as it is now, so that an admin can mend the class map or move the data without a restart.
 func (s *site) reread(ctx context.Context) (*data.Source, error) {

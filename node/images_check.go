@@ -111,7 +111,7 @@ func (l *loop) rebuildsCache(ctx context.Context, r result) bool {
 func (l *loop) takeRebuilt(ctx context.Context, r rebuilt) error {
 	switch {
 	case r.err != nil:
-		r.err = fmt.Errorf("its cache of decoded images is damaged, and cannot be rebuilt: %w", r.err)
+		r.err = fmt.Errorf("its cache of decoded images is damaged, and cannot be rebuilt: %w", ForLog(r.err))
 		l.note("At %s, %v.", l.self.Name, r.err)
 	case l.images != r.damaged || l.reloaded != nil: // an admin's reload is newer
 		_ = r.images.Close() // only read

@@ -47,7 +47,7 @@ var unsafeInName = regexp.MustCompile(`[^\pL\pN]+`)
 // drawHeatmaps writes the first few test images of each class under images/,
 // and each with the model's heat map over it.
 func (s *simulation) drawHeatmaps(dir string, m *model.Model) error {
-	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o777); err != nil {
+	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o700); err != nil {
 		return err
 	}
 	set := s.source.Test
@@ -93,5 +93,5 @@ func writePNG(path string, picture image.Image) error {
 	if err := png.Encode(&file, picture); err != nil {
 		return err
 	}
-	return os.WriteFile(path, file.Bytes(), 0o666)
+	return os.WriteFile(path, file.Bytes(), 0o600)
 }

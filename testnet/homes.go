@@ -54,7 +54,7 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 	}
 	defer func() { err = errors.Join(err, out.discard()) }()
 	if o.Watcher.Ready != nil {
-		o.Watcher.Ready(s.setup())
+		o.Watcher.Ready(s.setup(findings))
 	}
 	var images node.Settings
 	if !s.Settings.HasTrainer() {

@@ -182,9 +182,9 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 		}
 	}
 
-	result := &Result{Format: resultFormat, Setup: s.setup(), Compare: map[string]model.Metrics{}}
+	result := &Result{Format: resultFormat, Setup: s.setup((*data.Source).Anonymous), Compare: map[string]model.Metrics{}}
 	if o.Watcher.Ready != nil {
-		o.Watcher.Ready(result.Setup)
+		o.Watcher.Ready(s.setup(findings))
 	}
 	run, err := s.federate(ctx, "federation", out.path(sitesDir), s.Settings)
 	if err != nil {
@@ -288,7 +288,10 @@ func (s *simulation) deal(rule split) (err error) {
 	return err
 }
 
-func (s *simulation) setup() Setup {
+// findings name files, and so are for the terminal alone.
+func findings(s *data.Source) ([]data.Skipped, []string) { return s.Skipped, s.Warnings }
+
+func (s *simulation) setup(findings func(*data.Source) ([]data.Skipped, []string)) Setup {
 	setup := Setup{
 		Data: s.Data, Synthetic: s.synthetic(), Classes: s.classes, Split: s.Split, Rounds: s.Settings.Rounds, Seed: s.Settings.Seed,
 		Model: s.Settings.Model.Name, Density: s.Settings.Exchange.Density, Strategy: s.Settings.Strategy.Name,
@@ -296,7 +299,8 @@ func (s *simulation) setup() Setup {
 	}
 	if s.source != nil {
 		setup.Size, setup.ValidationCount = s.source.Train.Size(), s.source.Validation.Len()
-		setup.Skipped, setup.Warnings = append(setup.Skipped, s.source.Skipped...), append(setup.Warnings, s.source.Warnings...)
+		skipped, warnings := findings(s.source)
+		setup.Skipped, setup.Warnings = append(setup.Skipped, skipped...), append(setup.Warnings, warnings...)
 	}
 	if s.Settings.Private() {
 		setup.Epsilon, setup.Delta, setup.Unit = s.Settings.Privacy.Epsilon, s.Settings.Privacy.Delta, s.Settings.Privacy.Unit

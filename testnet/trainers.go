@@ -181,7 +181,7 @@ func (k *trainers) trainApart(ctx context.Context, c *charter.Charter, site int,
 }
 
 func (k *trainers) writeHeatmaps(ctx context.Context, dir string, m charter.Shared) error {
-	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o777); err != nil || len(k.classes) == 0 {
+	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o700); err != nil || len(k.classes) == 0 {
 		return err
 	}
 	scores, err := k.scoreTest(ctx, m, trainerHeatmaps)

@@ -18,20 +18,20 @@ const maxStem = 200
 
 var overlayName = regexp.MustCompile(`\.(gradcam|gradcam\+\+|rollout)(-\d+)?\.png$`)
 
-// writeOverlay saves the heat map of source as a new file in dir, and returns its path. Where the
-// name is taken, it counts up: scan.gradcam.png, scan.gradcam-2.png and so on.
+// writeOverlay saves the heat map of source as a new file in dir that only its owner can read, and returns its path.
+// Where the name is taken, it counts up: scan.gradcam.png, scan.gradcam-2.png and so on.
 func writeOverlay(dir, source, method string, overlay image.Image) (string, error) {
 	failed := func(err error) (string, error) {
 		return "", fmt.Errorf("a heat map cannot be written (%w); name a folder with room that you can write to as --out", err)
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return failed(err)
 	}
 	stem := strings.TrimSuffix(filepath.Base(source), filepath.Ext(source))
 	stem = strings.ToValidUTF8(stem[:min(len(stem), maxStem)], "")
 	path := filepath.Join(dir, stem+"."+method+".png")
 	for next := 2; ; next++ {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if errors.Is(err, fs.ErrExist) {
 			path = filepath.Join(dir, fmt.Sprintf("%s.%s-%d.png", stem, method, next))
 			continue

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 	"log/slog"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/node"
+	"consilium/store"
 )
 
 // stallAfter is how long a node makes no step before its log says what it waits for.
@@ -53,13 +55,16 @@ func runCommand() *cobra.Command {
 }
 
 func runNode(ctx context.Context, home string, untilDone bool, logger, warner *log.Logger) (err error) {
+	if err := store.CheckDurable(runtime.GOOS); err != nil {
+		return err
+	}
 	if node.LacksWeights(home) {
 		logger.Print("The home lacks the charter's pretrained weights. If it has no model yet, the node waits for a member to give them;\n" +
 			"'consilium status' and 'consilium peers' say how that goes.")
 	}
 	n, err := node.Open(ctx, home, nil)
 	if err != nil {
-		return err
+		return node.ForLog(err)
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
 	status, err := n.Status(ctx)
@@ -74,7 +79,12 @@ func runNode(ctx context.Context, home string, untilDone bool, logger, warner *l
 
 	if images := n.Images(); images.Train > 0 {
 		logger.Printf("Images to train on: %d, to validate: %d, to test: %d.", images.Train, images.Validation, images.Test)
-		printFindings(logger.Writer(), images)
+		if count := len(images.Skipped); count > 0 {
+			logger.Printf("Files passed over: %d. 'consilium data reload' names them.", count)
+		}
+		for _, warning := range images.Warnings {
+			logger.Print("Warning: ", plain(warning))
+		}
 	}
 
 	if lost, err := n.LostWrites(); err != nil {
