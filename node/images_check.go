@@ -120,7 +120,7 @@ func (l *loop) takeRebuilt(ctx context.Context, r rebuilt) error {
 	}
 	work := l.retry
 	if l.retry = nil; work == nil || work.Height != l.view.Load().Head.Height || ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // the work is no longer wanted
 	}
 	if r.err != nil {
 		return l.answer(ctx, result{work: *work, err: r.err})
