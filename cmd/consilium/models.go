@@ -118,7 +118,7 @@ func fetchedFile(path string) outFile {
 
 // fetchConfig gets the normalisation of a backbone whose file the hub has changed since this program was built.
 func fetchConfig(cmd *cobra.Command, name, path string) error {
-	if (model.Spec{Name: name}).Check() != nil { // a decoder, or the vocabulary
+	if (model.Spec{Name: name}).Backbones() == nil { // a decoder, or the vocabulary
 		return nil
 	}
 	origin, err := model.ReadOrigin(path)

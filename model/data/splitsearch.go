@@ -34,7 +34,7 @@ func (s splitSearch) see(l line) {
 }
 
 // splitHeading leaves out a bare "test" and "valid", which mean other things in a hospital.
-var splitHeading = regexp.MustCompile(`split|partition|^(cv|k|strat)?fold$|^(data)?(sub)?set$|^(is)?(train|training|holdout|heldout)$|` +
+var splitHeading = regexp.MustCompile(`split|partition|^(cv|k|str\w+)?fold$|^(data)?(sub)?set$|^(is)?(train|training|holdout|heldout)$|` +
 	`^is(test|val|validation)$|^(train|training|test|val|validation)set$|^traintest$`)
 
 func (s splitSearch) warnings() (warnings []string) {

@@ -174,7 +174,7 @@ func (o Options) newTable(header line, lines iter.Seq2[line, error]) (*table, er
 			}
 			continue
 		}
-		used, comment := append([]string{r.path, r.patient, r.split, r.site}, r.labels...), l.filled() == 1 && strings.HasPrefix(l.cells[0], "#")
+		used, comment := append([]string{r.path, r.patient, r.split, r.site}, r.labels...), len(l.cells) == 1 && strings.HasPrefix(l.cells[0], "#")
 		if err := l.checkCSV(len(header.cells), r.report); err != nil {
 			return nil, err
 		} else if comment || !slices.ContainsFunc(used, isFilled) {
