@@ -148,6 +148,22 @@ func (s *simulation) starve(sites int) {
 	}
 }
 
+// voidThenOmit has a liar spoil the first try at the scoring round, and its victim miss the next.
+func (s *simulation) voidThenOmit() {
+	for _, site := range s.liars {
+		l, head := site.liar, site.disk.head
+		switch {
+		case l.victim == nil || head.Stage != Scoring:
+			l.spoils = 0
+		case head.Voids == 0:
+			l.spoils = 1
+		default:
+			l.victim.crash(3 * dropoutAfter)
+			l.spoils, l.victim = 0, nil
+		}
+	}
+}
+
 func (s *simulation) strike() {
 	if s.chance(0.01) {
 		pick(s.world, s.sites...).reload()

@@ -147,7 +147,7 @@ func (m *Machine) applyMotion(step *Step, r *record) error {
 		step.State, after.State = State{Round: state.Round, Weights: state.Weights}.Encode()
 		if start := r.Start; start != nil && start.BestRound <= state.Round { // the best model still leads to this one
 			after.BestRound, after.BestState, after.BestMerit = start.BestRound, start.BestState, start.BestMerit
-			after.High, after.Noted = start.BestMerit, start.BestRound
+			after.High, after.Noted = start.BestMerit, min(start.Noted, start.BestRound)
 		}
 		step.ClearResidual = true
 	}

@@ -85,6 +85,17 @@ func TestRollbackKeepsTheBestModelIfThatLeadsToItsTarget(t *testing.T) {
 	}
 }
 
+func TestWithNoValidationScoresTheNewestModelIsBestAfterARollbackToo(t *testing.T) {
+	w := newWorld(t, 3, 2)
+	w.sites[0].lack(OnValidation, true)
+	w.runUntil(done)
+	w.carry(Motion{Kind: Rollback, Number: 2, State: w.sites[0].disk.head.State}, 0, 1, 2)
+	w.carry(Motion{Kind: Extend, Number: 3}, 0, 1, 2)
+	if w.runUntil(done); w.sites[0].disk.head.BestRound != 5 {
+		t.Errorf("the best round is %d", w.sites[0].disk.head.BestRound)
+	}
+}
+
 func TestRollbackFreesAHeightWhoseSharesAreWithheld(t *testing.T) {
 	w := newWorld(t, 3, 2)
 	w.tamper = rewrite(w.sites[2], func(r *reveal) { r.Shares = nil }) // so site 2 alone can apply it

@@ -161,7 +161,7 @@ func (s *simulation) heal() bool {
 	}
 	for _, site := range s.liars {
 		// A spoiled sum cannot be traced, so P3 holds only once those end. The other lies go on.
-		if site.liar.reformed, site.liar.spoils, site.liar.victim = true, 0, nil; !site.liar.withholds && s.chance(0.7) {
+		if site.liar.reformed, site.liar.spoils = true, 0; !site.liar.withholds && site.liar.victim == nil && s.chance(0.7) {
 			site.turnOff()
 		}
 	}
@@ -188,6 +188,11 @@ func (s *simulation) run() {
 	}
 	if s.heal() {
 		s.finish()
+		if s.config.Seats == 0 && s.chance(0.2) { // a second closing round, over other cases
+			pick(s.world, s.sites...).reload()
+			s.agenda = append(s.agenda, Motion{Kind: Extend, Number: 1})
+			s.finish()
+		}
 	}
 	for _, site := range s.sites {
 		s.checkSums(site.chain())
@@ -198,7 +203,7 @@ func (s *simulation) run() {
 func (s *simulation) finish() {
 	cheated := len(s.liars) > 0 && s.liars[0].liar.cheats
 	stuck := func(site *site) bool {
-		return site.machine != nil && site.machine.decision != nil && s.now-site.last > roundTimeout
+		return site.machine != nil && site.machine.decision != nil && site.clock().Sub(site.machine.decidedAt) > roundTimeout
 	}
 	for end := s.now + 15*time.Minute; !s.everywhere(done) || !s.everywhere(passed(len(s.agenda))); s.step() {
 		if s.now > end {
@@ -208,6 +213,7 @@ func (s *simulation) finish() {
 			s.agenda = append(s.agenda, Motion{Kind: Rollback})
 		}
 		s.administer()
+		s.voidThenOmit()
 	}
 	s.seen["finished runs"]++
 }

@@ -169,6 +169,19 @@ func TestASummerCannotPutASiteOutByClaimingToLackItsPiece(t *testing.T) {
 	w.wantEnd(honestState(t, 5, 1))
 }
 
+func TestARequestThatIsNotRepeatedPutsNoSiteOut(t *testing.T) {
+	w := newSlicedWorld(t, 5, 1)
+	w.runUntil(atHeight(1))
+	s := w.sites[0]
+	asker := 1
+	s.machine.peers[asker].lacks, s.machine.peers[asker].lacksAt = []lack{{Members: []byte{1 << 2}}}, 1
+	later := s.clock().Add(dropoutAfter)
+	s.machine.peers[asker].heard = later // by any other message
+	if got := (judge{s.machine, later}).lacksOf(asker); got != nil {
+		t.Errorf("its old status still asks for %v", got)
+	}
+}
+
 func TestOnlyASlicesSummersMayAskForItsPieces(t *testing.T) {
 	w := newSlicedWorld(t, 7, 1)
 	w.runUntil(atHeight(1))

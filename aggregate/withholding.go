@@ -47,7 +47,7 @@ func (j judge) lacksOf(member int) []lack {
 	switch p := j.peers[member]; {
 	case member == j.self:
 		return j.slicing.lacks
-	case p.lacksAt == j.head.Height && !j.Silent(member):
+	case p.lacksAt == j.head.Height && j.now.Sub(p.stamped) < j.config.DropoutAfter: // only a request that is repeated has a piece published
 		return p.lacks
 	}
 	return nil

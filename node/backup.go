@@ -30,7 +30,7 @@ const (
 )
 
 // backedUp ends with the site file, whose presence makes a folder a home.
-var backedUp = []string{keysFile, cardFile, charterFile, contactsFile, ledgerFile, classesFile, tokenFile, siteFile}
+var backedUp = []string{keysFile, cardFile, charterFile, contactsFile, ledgerFile, answersFile, classesFile, tokenFile, siteFile}
 
 // Backup writes all of the site but its images, secret keys included.
 func (s *site) Backup(ctx context.Context, w io.Writer) error {

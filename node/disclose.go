@@ -46,29 +46,32 @@ func (l *loop) tellHeldOut() {
 }
 
 // disclose returns what a site may put into the sum, of its scores of some weights on one held-out set.
-func (l *loop) disclose(e evaluation, work aggregate.Work, set int, weights []float32) evaluation {
+func (l *loop) disclose(e evaluation, work aggregate.Work, set int, weights []float32) (evaluation, error) {
 	if l.founding.Private() { // the budget has paid for other noise
-		return e
+		return e, nil
 	}
-	precision, cases := work.Validation, e.cases(l.founding)
+	precision, most := work.Validation, work.MostCases
 	if set == aggregate.OnTest {
-		precision = work.Test
+		precision, most = work.Test, math.MaxInt64
 	}
-	l.lacks[set].Store(cases == 0)
-	thinned := set == aggregate.OnValidation && cases > work.MostCases
-	switch {
-	case precision == aggregate.Withheld:
-		return evaluation{tally: model.Tally{Counts: make([]int64, len(e.tally.Counts))}, extra: make([]int64, len(e.extra)), own: e.own}
-	case precision == aggregate.Exact && !thinned:
-		return e
+	lacks := e.cases(l.founding) == 0
+	if l.lacks[set].Store(lacks); lacks || precision == aggregate.Withheld {
+		return evaluation{tally: model.Tally{Counts: make([]int64, len(e.tally.Counts))}, extra: make([]int64, len(e.extra)), own: e.own}, nil
 	}
 	digest := sha256.New()
 	_ = binary.Write(digest, binary.LittleEndian, weights) // a hash takes any bytes
-	draw := func(of ...any) *rand.Rand { return rand.New(rand.NewChaCha8(l.secretHash(set, of))) }
-	if e = e.noised(l.founding, draw, digest.Sum(nil)); set == aggregate.OnValidation {
-		e = e.thinned(l.founding, work.MostCases, draw("thinning", e.tally.Counts))
+	e, err := l.firstAnswer(fmt.Sprintf("%d-%x", set, digest.Sum(nil)), e, precision)
+	if err != nil || precision == aggregate.Exact && e.cases(l.founding) <= most {
+		return e, err
 	}
-	return e
+	// A site that is too large for an exact sum adds noise of another draw, which no other sum can cancel.
+	var apart int64
+	if precision == aggregate.Exact {
+		apart = most
+	}
+	draw := func(of ...any) *rand.Rand { return rand.New(rand.NewChaCha8(l.secretHash(set, apart, of))) }
+	e = e.noised(l.founding, draw, digest.Sum(nil))
+	return e.thinned(l.founding, most, draw("thinning", e.tally.Counts)), nil
 }
 
 // A group is the lanes that sum something over the same cases, and the lane that counts those.

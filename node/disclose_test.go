@@ -44,7 +44,7 @@ func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
 		n := must(s.open())
 		defer func() { check(t, n.Close()) }()
 		work := aggregate.Work{Disclosure: aggregate.Disclosure{Validation: precision, MostCases: 128}}
-		if e = (&loop{Node: n}).disclose(e, work, aggregate.OnValidation, []float32{weight}); !e.consistent(f.charter, 1) {
+		if e = must((&loop{Node: n}).disclose(e, work, aggregate.OnValidation, []float32{weight})); !e.consistent(f.charter, 1) {
 			t.Errorf("the members would not believe %+v", e)
 		}
 		return e.lanes()
@@ -63,11 +63,19 @@ func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
 	if got := ask(a, own, aggregate.Exact, 1); !reflect.DeepEqual(got, own.lanes()) {
 		t.Errorf("the exact answer is %v", got)
 	}
+	if reloaded := ask(a, tallied(50, 5, 8, 30), aggregate.Noised, 1); !reflect.DeepEqual(reloaded, first) {
+		t.Errorf("a new patient shows in the scores of a model that was scored exactly: %v after %v", reloaded.Counts[:4], first.Counts[:4])
+	}
 	if got := ask(a, own, aggregate.Withheld, 1); slices.Max(slices.Concat(got.Counts, got.Sums)) != 0 {
 		t.Errorf("the withheld answer is %v", got)
 	}
-	if got := fromLanes(ask(a, tallied(5000, 0, 0, 5000), aggregate.Exact, 1)).cases(f.charter); got != 128 {
+	large := tallied(2000, 900, 700, 1000)
+	closing := ask(a, large, aggregate.Exact, 3)
+	if got := fromLanes(closing).cases(f.charter); got != 128 {
 		t.Errorf("a site that may report 128 cases reports %d", got)
+	}
+	if reflect.DeepEqual(ask(a, large, aggregate.Noised, 3), closing) {
+		t.Error("a large site's part in the exact sum cancels its part in a noised one")
 	}
 }
 
@@ -177,7 +185,7 @@ func TestUnderPrivacyTheExactLossDecidesNothing(t *testing.T) {
 }
 
 func TestImagesWithNoPatientIDsAreNeverSaidToProtectPatients(t *testing.T) {
-	for unit, want := range map[string]string{"none": "image", "image": "image", "patient": ""} {
+	for unit, want := range map[string]string{"none": "patient, or image that has no patient id", "image": "image", "patient": ""} {
 		f := newFederation(t, 3, "privacy.epsilon=2", "privacy.unit="+unit)
 		n, err := f.sites[0].open()
 		if want == "" {

@@ -30,6 +30,7 @@ const (
 	charterFile  = "charter.toml"
 	contactsFile = "contacts.toml"
 	ledgerFile   = "ledger.toml"
+	answersFile  = "answers.toml"
 	doorFile     = "admin.json"
 	tokenFile    = "admin.token"
 	lockFile     = "lock"

@@ -87,7 +87,7 @@ func (s *site) plan(images *data.Source) (*data.Source, *privacy.Plan, error) {
 		return nil, nil, err
 	}
 	l, err := s.readLedger()
-	if err == nil && images.Train.Len() > 0 && (l.Size == 0 || unit == privacy.Image && l.Unit != unit) {
+	if err == nil && images.Train.Len() > 0 && (l.Size == 0 || unit != privacy.Patient && l.Unit != unit) {
 		if l.Unit = unit; l.Size == 0 {
 			l.Size = s.budget().Size(images.Train.Patients())
 		}

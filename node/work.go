@@ -54,21 +54,25 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, priv
 	if err != nil {
 		return nil, nil, err
 	}
+	told, err := l.disclose(e, work, aggregate.OnValidation, work.Weights)
+	if err != nil {
+		return nil, nil, err
+	}
 	if work.Repeat {
 		l.learner.reseed()
 	}
 	trained, err := l.trainInTime(ctx, work, time.Since(started))
 	// A shared model too ruined to train on must still be scored, or the gate would never hear of it.
 	ruined := errors.Is(err, model.ErrNotFinite) && e.ruined(l.founding) && work.Watch.Round > 0
-	if e = l.disclose(e, work, aggregate.OnValidation, work.Weights); ruined && !l.scoredRuin {
+	if ruined && !l.scoredRuin {
 		l.scoredRuin = true
-		return work.Weights, []aggregate.Scores{e.lanes()}, nil
+		return work.Weights, []aggregate.Scores{told.lanes()}, nil
 	}
 	l.scoredRuin = ruined
 	if err == nil && !private && trained.loss != nil {
-		err = e.setTraining(*trained.loss, l.learner.trainCount())
+		err = told.setTraining(*trained.loss, l.learner.trainCount())
 	}
-	return trained.weights, []aggregate.Scores{e.lanes()}, err
+	return trained.weights, []aggregate.Scores{told.lanes()}, err
 }
 
 // trainInTime leaves time to send, and for any scoring that follows.
@@ -108,15 +112,17 @@ func (l *loop) validate(ctx context.Context, work aggregate.Work, of occasion) (
 
 func (l *loop) scoreLast(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
 	validation, err := l.validate(ctx, work, closingValidation)
+	if err == nil {
+		validation, err = l.disclose(validation, work, aggregate.OnValidation, work.Weights)
+	}
 	if err != nil {
 		return nil, err
 	}
 	test, err := l.learner.score(ctx, work.Weights, closingTest)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		test, err = l.disclose(test, work, aggregate.OnTest, work.Weights)
 	}
-	validation, test = l.disclose(validation, work, aggregate.OnValidation, work.Weights), l.disclose(test, work, aggregate.OnTest, work.Weights)
-	return []aggregate.Scores{aggregate.OnValidation: validation.lanes(), aggregate.OnTest: test.lanes()}, nil
+	return []aggregate.Scores{aggregate.OnValidation: validation.lanes(), aggregate.OnTest: test.lanes()}, err
 }
 
 func (l *loop) scoreBest(ctx context.Context, work aggregate.Work, of occasion) (_ aggregate.Scores, err error) {
@@ -134,8 +140,8 @@ func (l *loop) scoreBest(ctx context.Context, work aggregate.Work, of occasion) 
 	if of == closingTest {
 		set = aggregate.OnTest
 	}
-	e = l.disclose(e, work, set, best)
-	return e.lanes(), nil
+	e, err = l.disclose(e, work, set, best)
+	return e.lanes(), err
 }
 
 func (l *loop) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {

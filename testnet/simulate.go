@@ -15,6 +15,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/privacy"
 	"consilium/node"
 	"consilium/node/admin"
 	"consilium/node/charter"
@@ -238,6 +239,9 @@ func (s *simulation) prepareImages(ctx context.Context, rule split) (err error) 
 	}
 	s.Settings.Model.Size, s.Settings.Model.Channels = s.source.Train.Size(), s.source.Train.Channels()
 	if s.Settings.Private() {
+		if s.source.Unidentified() > 0 {
+			s.Settings.Privacy.Unit = cmp.Or(s.Settings.Privacy.Unit, privacy.Image)
+		}
 		if _, s.Settings.Privacy.Unit, err = s.Settings.Units(s.source); err != nil {
 			return err
 		}

@@ -7,27 +7,33 @@ import (
 	"strings"
 )
 
-// Unidentified counts the images that have no patient id. A block or a file of several frames only guesses at a patient.
+// identified is false for a block, or a file of several frames, which only guess at a patient.
+func (s sample) identified() bool { return s.patient != "" && !strings.Contains(s.patient, "\n") }
+
+// Unidentified counts the images that have no patient id.
 func (s *Source) Unidentified() (count int) {
 	for _, sample := range slices.Concat(s.Train.samples, s.Validation.samples, s.Test.samples) {
-		if sample.patient == "" || strings.Contains(sample.patient, "\n") {
+		if !sample.identified() {
 			count++
 		}
 	}
 	return count
 }
 
-// ByImage returns the three splits with each image a unit of its own. It shares the pixels, and is not to be closed.
-func (s *Source) ByImage() *Source {
-	apart := func(set *Set) *Set {
+// InUnits returns the three splits with each image a unit of its own, unless it has a patient id and those count.
+// It shares the pixels, and is not to be closed.
+func (s *Source) InUnits(byPatient bool) *Source {
+	regroup := func(set *Set) *Set {
 		copied := *set
 		copied.samples = slices.Clone(set.samples)
-		for i := range copied.samples {
-			copied.samples[i].patient = ""
+		for i, sample := range copied.samples {
+			if !byPatient || !sample.identified() {
+				copied.samples[i].patient = ""
+			}
 		}
 		return &copied
 	}
-	return &Source{Train: apart(s.Train), Validation: apart(s.Validation), Test: apart(s.Test)}
+	return &Source{Train: regroup(s.Train), Validation: regroup(s.Validation), Test: regroup(s.Test)}
 }
 
 // Fingerprint changes with any image, label or report of the set, and not with the names or the order of its files.

@@ -24,19 +24,20 @@ type Privacy struct {
 
 // Protects says in words what ε is for.
 func (p Privacy) Protects() string {
-	return cmp.Or(p.Unit, "patient, or image where a site lacks patient ids")
+	return cmp.Or(p.Unit, "patient, or image that has no patient id")
 }
 
 // Units returns a site's images in the units that privacy protects, and names those.
 func (s *Settings) Units(images *data.Source) (*data.Source, string, error) {
-	switch lacking := images.Unidentified(); {
-	case lacking > 0 && s.Privacy.Unit == privacy.Patient:
+	unit, lacking := s.Privacy.Protects(), images.Unidentified()
+	if lacking > 0 && unit == privacy.Patient {
 		return nil, "", fmt.Errorf("privacy.unit is patient, and %d images have no patient id (--blocks only guesses at one); "+
 			"give ids in a manifest or by --layout, or found the federation with --set privacy.unit=image", lacking)
-	case lacking > 0 || s.Privacy.Unit == privacy.Image:
-		return images.ByImage(), privacy.Image, nil
 	}
-	return images, privacy.Patient, nil
+	if lacking == 0 {
+		unit = cmp.Or(s.Privacy.Unit, privacy.Patient)
+	}
+	return images.InUnits(unit != privacy.Image), unit, nil
 }
 
 // Private reports whether differential privacy is on.

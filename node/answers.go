@@ -1,0 +1,45 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/google/renameio/v2/maybe"
+	"github.com/pelletier/go-toml/v2"
+
+	"consilium/aggregate"
+	"consilium/node/internal/tomlfile"
+)
+
+// answers are the scores that a site has put into an exact sum, by held-out set and weights. Asked of those weights
+// again, it starts from these and not from its images. After a reload, any count that had been zero would show a new patient.
+type answers struct {
+	Format int                         `toml:"format" comment:"The scores that this site has given exactly. Do not edit or share it."`
+	Exact  map[string]aggregate.Scores `toml:"exact"`
+}
+
+// firstAnswer returns the site's exact answer about something, if it has given one, and otherwise e. It keeps an e that is exact.
+func (h *home) firstAnswer(about string, e evaluation, precision aggregate.Precision) (evaluation, error) {
+	kept := answers{Format: homeFormat, Exact: map[string]aggregate.Scores{}}
+	if err := tomlfile.Read(h.path(answersFile), "record of scores", homeFormat, &kept); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return e, err
+	}
+	if precision != aggregate.Exact {
+		if given, ok := kept.Exact[about]; ok && len(given.Counts) == len(e.tally.Counts) && len(given.Sums) == len(e.lanes().Sums) {
+			first := fromLanes(given)
+			first.own = e.own
+			return *first, nil
+		}
+		return e, nil
+	}
+	kept.Exact[about] = e.lanes()
+	text, err := toml.Marshal(kept)
+	if err == nil {
+		err = maybe.WriteFile(h.path(answersFile), text, 0o600)
+	}
+	if err != nil {
+		return e, fmt.Errorf("keeping the closing scores: %w; check that the disk has room", err)
+	}
+	return e, nil
+}
