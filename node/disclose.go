@@ -69,7 +69,13 @@ func (l *loop) disclose(e evaluation, work aggregate.Work, set int, weights []fl
 	if precision == aggregate.Exact {
 		apart = most
 	}
-	draw := func(of ...any) *rand.Rand { return rand.New(rand.NewChaCha8(l.secretHash(set, apart, of))) }
+	draw := func(of ...any) *rand.Rand {
+		seed := l.secretHash(set, apart, of)
+		if l.NoiseSeed != "" {
+			seed = sha256.Sum256(fmt.Appendln(nil, l.NoiseSeed, set, apart, of))
+		}
+		return rand.New(rand.NewChaCha8(seed))
+	}
 	e = e.noised(l.founding, draw, digest.Sum(nil))
 	return e.thinned(l.founding, most, draw("thinning", e.tally.Counts)), nil
 }

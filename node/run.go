@@ -28,6 +28,8 @@ type Options struct {
 	Training func(round int, done float64)
 	// Step hears of each height once it is on disk.
 	Step func(Step)
+	// NoiseSeed replaces the secret behind the noise on scores. It is for a simulation, which has nothing to hide and must repeat.
+	NoiseSeed string
 }
 
 // loop is the one goroutine that owns a running node's state.

@@ -172,8 +172,9 @@ func (s *simulation) runAll(ctx context.Context, name string, nodes []*node.Node
 	var group sync.WaitGroup
 	for i, n := range nodes {
 		options := node.Options{
-			Note:     s.watcher.note,
-			Training: func(round int, done float64) { progress(i, round, done) },
+			Note:      s.watcher.note,
+			NoiseSeed: fmt.Sprint(s.Settings.Seed, " ", i),
+			Training:  func(round int, done float64) { progress(i, round, done) },
 			Step: func(step node.Step) {
 				if i == 0 {
 					s.watcher.step(name, step)
