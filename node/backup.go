@@ -239,5 +239,5 @@ func (h *home) moveTo(dir string) error {
 			return err
 		}
 	}
-	return nil
+	return store.SyncDir(dir)
 }

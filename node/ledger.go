@@ -57,6 +57,9 @@ func (h *home) writeLedger(l ledger) error {
 	if err == nil {
 		err = maybe.WriteFile(h.path(ledgerFile), text, 0o600)
 	}
+	if err == nil {
+		err = store.SyncDir(h.dir) // or a loss of power could bring back the ledger before
+	}
 	if err != nil {
 		return fmt.Errorf("writing the privacy ledger: %w; check that the disk has room", err)
 	}

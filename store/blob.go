@@ -51,7 +51,7 @@ func (s *Store) writeBlob(value io.Reader, size int64) (encoded []byte, path str
 	}
 	checksum := crc32.New(castagnoli)
 	_, err = io.CopyN(io.MultiWriter(file, checksum), value, size)
-	if err := cmp.Or(err, file.Sync(), file.Close(), syncDir(s.dir)); err != nil {
+	if err := cmp.Or(err, file.Sync(), file.Close(), SyncDir(s.dir)); err != nil {
 		return nil, "", errors.Join(Explain(err), os.Remove(path))
 	}
 	ref.Checksum = checksum.Sum32()

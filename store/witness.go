@@ -54,7 +54,7 @@ func (s *Store) tellWitness() error {
 		return err
 	}
 	// Badger does not sync the folder when it starts a log. On macOS, only these calls empty the drive's cache.
-	return errors.Join(s.witness.Sync(), syncDir(s.dir))
+	return errors.Join(s.witness.Sync(), SyncDir(s.dir))
 }
 
 // CheckDurable refuses a system, named as in runtime.GOOS, on which a commit may not outlast a loss of power.
@@ -67,7 +67,8 @@ func CheckDurable(system string) error {
 		"'consilium backup' and 'consilium restore' take a home there")
 }
 
-func syncDir(path string) error {
+// SyncDir makes the names in a folder durable, as after a rename.
+func SyncDir(path string) error {
 	if runtime.GOOS == "windows" { // which cannot
 		return nil
 	}
