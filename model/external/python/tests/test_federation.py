@@ -27,7 +27,9 @@ def train(round):
     model.norm(torch.full((2, 2, 1, 1), float(site.name[-1]), dtype=torch.bfloat16))
     model.embed.weight.data += 0.125
     return 1
-site.serve(model, train=train, score=lambda split: {{"frozen": [model.frozen.bias[0]]}}, count=len(site.part(9)), means={{"frozen": (-1, 1)}})
+def score(split):  # the first mean rises, so that the last round is the best
+    return {{"rounds": [model.norm.num_batches_tracked] * 1000, "frozen": [model.frozen.bias[0]] * 1000}}
+site.serve(model, train=train, score=score, count=len(site.part(9)), means={{"rounds": (0, 2), "frozen": (-1, 1)}})
 """
 
 
@@ -48,7 +50,7 @@ def test_an_awkward_model_comes_back_whole(tmp_path):
     assert model.norm.running_mean.tolist() == pytest.approx([2 * (1 - 0.9**2)] * 2, abs=0.01)  # the sites saw 1, 2 and 3
     assert torch.allclose(model.head.weight, start["embed.weight"] + 0.25, atol=0.02)
     assert model.mask[1] == -torch.inf and model.positions.tolist() == [0, 1, 2]
-    assert result["history"][0]["validation"]["means"]["frozen"] == pytest.approx(float(start["frozen.bias"][0]))
+    assert result["history"][0]["validation"]["means"]["frozen"] == pytest.approx(float(start["frozen.bias"][0]), abs=0.005)  # each site adds noise
     assert "site-2's trainer: a print in the middle of a round" in log
 
 
