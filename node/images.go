@@ -33,7 +33,7 @@ func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 	source, err := data.Open(ctx, path, o)
 	if err != nil {
 		named := fmt.Errorf("the data named in %s: %w", h.path(siteFile), err)
-		if data.MayNameFiles(err, path) {
+		if data.MayNameFiles(err) {
 			return nil, namesFiles{named}
 		}
 		return nil, named
@@ -145,7 +145,7 @@ func (e namesFiles) Unwrap() error { return e.error }
 // ForLog withholds an error that may name a patient's file, since logs are often collected elsewhere.
 func ForLog(err error) error {
 	if errors.As(err, new(namesFiles)) {
-		return errors.New("some of this site's files, or rows of its sheet, cannot be used; 'consilium doctor' says which and why")
+		return errors.New("some of this site's files, folders or rows cannot be used; 'consilium doctor' says which and why")
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package data
 
 import (
-	"errors"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,7 +12,6 @@ const Withheld = "[file]"
 var (
 	frameNumber = regexp.MustCompile(`\[\d+\]$`)
 	imageName   = regexp.MustCompile(`(?i)[^\s("']*\.(png|jpe?g|tiff?|bmp|gif|webp|dcm|dicom|nii)\b`)
-	sheetRow    = regexp.MustCompile(`\b(line|row)s? \d`)
 )
 
 // Anonymous gives the source's findings with no file's name in them.
@@ -64,9 +62,13 @@ func withhold(text string, names map[string]bool) string {
 	return imageName.ReplaceAllLiteralString(out.String(), Withheld)
 }
 
-// MayNameFiles reports whether an error of Open, for this path, may quote the name of a file in the data.
-func MayNameFiles(err error, path string) bool {
-	text := err.Error()
-	return errors.As(err, new(*LossError)) || sheetRow.MatchString(text) || imageName.MatchString(text) ||
-		strings.Contains(text, filepath.Clean(path)+string(filepath.Separator))
+// nameless marks an error of Open that quotes nothing from within the data.
+type nameless struct{ error }
+
+func (e nameless) Unwrap() error { return e.error }
+
+// MayNameFiles reports whether an error of Open may quote a file, a folder or a cell of the data. Any may, unless it is marked.
+func MayNameFiles(err error) bool {
+	_, marked := err.(nameless) //nolint:errorlint // what wraps or joins one may say more
+	return !marked
 }

@@ -47,7 +47,7 @@ func (c *cache) unwritable(err error) error {
 	if c.lock != nil {
 		next = "free some space there, and check its permissions"
 	}
-	return fmt.Errorf("the decoded images cannot be kept in %s (%s); %s, or use a smaller model.size", c.dir, cause(err), next)
+	return nameless{fmt.Errorf("the decoded images cannot be kept in %s (%s); %s, or use a smaller model.size", c.dir, cause(err), next)}
 }
 
 // openCache waits for any other process that is filling the same folder.
@@ -200,7 +200,7 @@ func (c *cache) write(ctx context.Context, originals []original, entries []*entr
 		}
 	}
 	if err != nil {
-		return errors.Join(c.unwritable(err), s.remove())
+		return nameless{errors.Join(c.unwritable(err), s.remove())}
 	}
 	c.segments = append(c.segments, s)
 	return nil

@@ -82,8 +82,11 @@ func (l *listing) read(ctx context.Context, path string, o Options) (_ *Source, 
 		return nil, err
 	}
 	defer func() {
-		if c.unlock(); err != nil {
-			err = errors.Join(err, c.close())
+		if c.unlock(); err == nil {
+			return
+		}
+		if closing := c.close(); closing != nil { // since a join loses the mark of a nameless error
+			err = errors.Join(err, closing)
 		}
 	}()
 	entries, err := c.fill(ctx, l.originals)

@@ -73,25 +73,38 @@ type Skipped struct {
 
 // Open reads a folder of class folders, a manifest or a MedMNIST .npz. The caller closes the source.
 func Open(ctx context.Context, path string, o Options) (*Source, error) {
-	if err := o.Check(); err != nil {
-		return nil, err
+	find, err := listerFor(path)
+	if err := cmp.Or(o.Check(), err); err != nil {
+		return nil, nameless{err}
 	}
+	var source *Source
+	found, err := find(ctx, path, o)
+	if err == nil {
+		defer found.close()
+		source, err = found.read(ctx, path, o)
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, nameless{ctx.Err()}
+	}
+	return source, err
+}
+
+func listerFor(path string) (func(context.Context, string, Options) (*listing, error), error) {
 	const accepted = "name a folder of class folders, a CSV or .xlsx manifest, or a MedMNIST .npz"
 	info, err := os.Stat(path)
-	var find func(context.Context, string, Options) (*listing, error)
 	switch extension := strings.ToLower(filepath.Ext(path)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s does not exist; %s", path, accepted)
 	case err != nil:
 		return nil, fmt.Errorf("%s cannot be opened (%s); check the path and its permissions", path, cause(err))
 	case info.IsDir():
-		find = listFolder
+		return listFolder, nil
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is a pipe or a device; %s", path, accepted)
 	case extension == ".csv" || extension == ".tsv" || extension == ".txt" || extension == ".tab" || isWorkbook(path):
-		find = listManifest
+		return listManifest, nil
 	case extension == ".npz":
-		find = listArchive
+		return listArchive, nil
 	case extension == ".xls" || extension == ".xlsb" || extension == ".ods" || extension == ".numbers":
 		return nil, fmt.Errorf("%s is a kind of workbook that cannot be read; save it as .xlsx or CSV and name that", path)
 	case extension == ".zip":
@@ -99,16 +112,6 @@ func Open(ctx context.Context, path string, o Options) (*Source, error) {
 	default:
 		return nil, fmt.Errorf("%s is no folder, manifest or .npz; %s", path, accepted)
 	}
-	found, err := find(ctx, path, o)
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), err)
-	}
-	defer found.close()
-	source, err := found.read(ctx, path, o)
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), err)
-	}
-	return source, nil
 }
 
 // cause returns err's text without the operation and path that package os puts before it.
