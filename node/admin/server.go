@@ -65,8 +65,9 @@ func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	ctx, cancel := context.WithCancel(context.Background())
+	link := "http://" + d.Address + "/?token=" + t[viewer]
 	server := &http.Server{
-		Handler:           guard(t, routes(site, "http://"+d.Address+"/?token="+t[viewer])),
+		Handler:           guard(t, routes(site, link), routes(unnamed{site}, link)),
 		ReadHeaderTimeout: 10 * time.Second,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 	}
@@ -82,7 +83,7 @@ func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 
 // guard checks the Host too, so that a web page cannot reach the API by rebinding its name.
 // There is no cookie: a browser has the token in the dashboard's link, and its script sends it on.
-func guard(t tokens, mux *http.ServeMux) http.Handler {
+func guard(t tokens, mux, forOthers *http.ServeMux) http.Handler {
 	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("Referrer-Policy", "same-origin")
@@ -95,8 +96,10 @@ func guard(t tokens, mux *http.ServeMux) http.Handler {
 		switch role := t.roleOf(given); {
 		case !isLoopback((&url.URL{Host: r.Host}).Hostname()):
 			http.Error(w, "the admin API answers at a loopback address only", http.StatusForbidden)
-		case role >= roleFor(route):
+		case role == administrator:
 			mux.ServeHTTP(w, r)
+		case role >= roleFor(route):
+			forOthers.ServeHTTP(w, r)
 		case role == anyone:
 			http.Error(w, "send the token from admin.json in the site's home, as 'Authorization: Bearer TOKEN'; for the dashboard, open the link in 'consilium status'", http.StatusUnauthorized)
 		default:

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
@@ -52,6 +53,27 @@ func roleFor(pattern string) role {
 		return viewer
 	}
 	return administrator
+}
+
+// unnamed is a site as all but its administrator see it. Files are often named after patients, and a trainer may print those names.
+type unnamed struct{ Site }
+
+func (u unnamed) Status(ctx context.Context) (Status, error) {
+	status, err := u.Site.Status(ctx)
+	if status.Trainer != nil {
+		status.Trainer = new(*status.Trainer)
+		status.Trainer.LastLines = []string{}
+	}
+	return status, err
+}
+
+func (u unnamed) Evidence(ctx context.Context) ([]Probed, error) {
+	evidence, err := u.Site.Evidence(ctx)
+	evidence = slices.Clone(evidence)
+	for i := range evidence {
+		evidence[i].Name = fmt.Sprintf("Image %d", i+1)
+	}
+	return evidence, err
 }
 
 // shortestToken is 128 bits in base 32, as rand.Text makes.

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"consilium/model/external"
 )
 
 // viewersToken is the one in the dashboard's link.
@@ -61,6 +63,29 @@ func TestEachTokenOpensItsOwnRoutes(t *testing.T) {
 		method, path, _ := strings.Cut(route, " ")
 		if status, _ := request(t, d, method, path, nil, "Authorization", "Bearer "+given[viewer]); status != http.StatusForbidden {
 			t.Errorf("%s gives a viewer the status %d", route, status)
+		}
+	}
+}
+
+// patientsSite has a file that is named after a patient.
+type patientsSite struct{ namedSite }
+
+func (*patientsSite) Evidence(context.Context) ([]Probed, error) {
+	return []Probed{{Name: "Lovelace.png"}}, nil
+}
+
+func (*patientsSite) Status(context.Context) (Status, error) {
+	return Status{Trainer: &external.Health{Problem: "the trainer ended", LastLines: []string{"cannot open Lovelace.png"}}}, nil
+}
+
+func TestOnlyTheAdministratorSeesFileNames(t *testing.T) {
+	d := serve(t, new(patientsSite), filepath.Join(t.TempDir(), "admin.json"))
+	for _, path := range []string{"/dashboard/live", "/dashboard/evidence", "/v1/status", "/v1/evidence"} {
+		for token, sees := range map[string]bool{viewersToken(t, d): false, d.Token: true} {
+			status, text := request(t, d, http.MethodGet, path, nil, "Authorization", "Bearer "+token)
+			if status != http.StatusOK || strings.Contains(text, "Lovelace") != sees {
+				t.Errorf("%s gives %d, and should name the file: %t: %.300s", path, status, sees, text)
+			}
 		}
 	}
 }
