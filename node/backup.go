@@ -2,6 +2,7 @@ package node
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"filippo.io/age"
 	"github.com/google/renameio/v2/maybe"
 
+	"consilium/node/charter"
+	"consilium/node/internal/tomlfile"
 	"consilium/store"
 )
 
@@ -223,15 +226,33 @@ func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error)
 
 func (h *home) moveTo(dir string) error {
 	if IsHome(dir) {
-		present, err := readHome(dir)
-		if err != nil {
+		if _, err := readHome(dir); err != nil {
 			return err
 		}
-		if present.keys != h.keys || present.founding != nil && present.founding.Hash() != h.founding.Hash() {
-			return fmt.Errorf("%s is the home of another site or federation than the backup's; restore to a new --home", dir)
+	}
+	// A folder with no site file may still hold keys or a charter, and those would be kept.
+	var present keys
+	keysErr := tomlfile.Read(filepath.Join(dir, keysFile), "key file", homeFormat, &present)
+	founding, charterErr := charter.Read(filepath.Join(dir, charterFile))
+	for _, err := range []error{keysErr, charterErr} {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
-	for _, name := range append([]string{storeDir, weightsDir}, backedUp...) {
+	if keysErr == nil && present != h.keys || charterErr == nil && founding.Hash() != h.founding.Hash() {
+		return fmt.Errorf("%s is the home of another site or federation than the backup's; restore to a new --home", dir)
+	}
+	// The backup's weights have passed their hash, so they replace any that are there.
+	for _, hash := range h.founding.Pretrained() {
+		if _, err := os.Lstat(h.weightsPath(hash)); err != nil {
+			continue
+		}
+		to := filepath.Join(dir, weightsDir)
+		if err := cmp.Or(os.MkdirAll(to, 0o700), os.Rename(h.weightsPath(hash), filepath.Join(dir, weightsEntry(hash))), store.SyncDir(to)); err != nil {
+			return err
+		}
+	}
+	for _, name := range append([]string{storeDir}, backedUp...) {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			continue
 		}
