@@ -14,9 +14,9 @@ func (t Tally) Images(classes int) []int64 {
 	return images
 }
 
-// CountNoise is one or two either way. It takes no count below zero, and leaves zero alone, so that it makes up no class.
+// CountNoise is one or two either way. It leaves zero alone, so that it makes up no class. Only a count of one can vanish, which keeps zero from being certain.
 func CountNoise(count int64, random *rand.Rand) int64 {
-	return min(count, 1+random.Int64N(2)) * (2*random.Int64N(2) - 1)
+	return min(count, max(1, count-1), 1+random.Int64N(2)) * (2*random.Int64N(2) - 1)
 }
 
 // Noised returns the tally of a set that has a few of its images dropped or doubled. The size of each class moves by
