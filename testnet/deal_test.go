@@ -54,7 +54,7 @@ func manifest(t *testing.T) string {
 		}
 		for n := range 1 + patient%5 {
 			name := fmt.Sprintf("%d/%d.png", patient, n)
-			picture := &image.Gray{Pix: []byte{byte(patient), byte(n)}, Stride: 2, Rect: image.Rect(0, 0, 2, 1)}
+			picture := &image.Gray{Pix: []byte{byte(patient), byte(200 + n)}, Stride: 2, Rect: image.Rect(0, 0, 2, 1)}
 			if err := writePNG(filepath.Join(dir, name), picture); err != nil {
 				t.Fatal(err)
 			}
