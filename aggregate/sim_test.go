@@ -26,6 +26,8 @@ func simulate(t *testing.T, sliced bool, rare ...string) {
 	from, count := *simFrom, *simSeeds
 	if *simSeed >= 0 {
 		from, count = *simSeed, 1
+	} else if testing.Short() {
+		count = 20
 	}
 	seen := map[string]int{}
 	for seed := from; seed < from+count; seed++ {

@@ -21,7 +21,10 @@ func TestKills(t *testing.T) {
 	found(t, sites, endless, "exchange.dropout_after=2s")
 	start(sites...)
 	finished := map[int]string{}
-	const strikes = 100
+	strikes := 100
+	if testing.Short() {
+		strikes = 10
+	}
 	for strike := range strikes {
 		victims := []*site{sites[rand.IntN(len(sites))]}
 		if strike%5 == 4 {

@@ -1,0 +1,41 @@
+package node
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/model/external"
+	"consilium/model/report"
+	"consilium/node/charter"
+)
+
+// All members must read the same bits from a sum, on any CPU. A change here needs a new protocol.
+func TestTheObjectiveIsPinned(t *testing.T) {
+	for name, want := range map[string]string{"cnn": "37f88d5cafc7e2dc", report.Name: "a8e1853ebcf71488", external.Name: "71114a39a6d5083a"} {
+		rules := &charter.Charter{Settings: charter.Defaults(), Classes: []string{"a", "b", "c"}}
+		if rules.Model.Name = name; name == external.Name {
+			rules.External.Means, rules.External.Best = "dice=0:1,distance=100:0", "distance"
+		}
+		random, digest := rand.New(rand.NewPCG(1, 1)), sha256.New()
+		draw := func(lanes int) (values []int64) {
+			for range lanes {
+				values = append(values, random.Int64N(1<<(1+random.IntN(34))))
+			}
+			return values
+		}
+		for i := range 500 {
+			sum := aggregate.Scores{Counts: draw(model.TallyLen(3)), Sums: draw(len(new(evaluation).sums()) + extraLanes(rules)), Sites: []string{"a", "b", "c"}, Noised: i%2 == 0}
+			accuracy, faithfulness := trustRules(rules).Read(sum)
+			for _, r := range []aggregate.Reading{accuracy, faithfulness, fromLanes(sum).merit(rules)} {
+				fmt.Fprintf(digest, "%t %x %x %x\n", r.Known, r.Value, r.Variance, r.AUC)
+			}
+		}
+		if got := fmt.Sprintf("%.8x", digest.Sum(nil)); got != want {
+			t.Errorf("%s gives %s, want %s", name, got, want)
+		}
+	}
+}
