@@ -11,7 +11,7 @@ import (
 	"crypto/ed25519"
 	"time"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 // Member is a site's name and long-term public keys.
@@ -29,11 +29,11 @@ type Config struct {
 	Rounds       int
 	MinSites     int
 	Density      float64
-	Codec        topk.Kind
+	Codec        codec.Kind
 	Seed         uint64
 	RoundTimeout time.Duration
 	DropoutAfter time.Duration
-	Tensors      []topk.Tensor
+	Tensors      []codec.Tensor
 	// Participation is the share of the sites that train in a round; zero means all.
 	Participation float64
 	// Sliced has contributions summed on the way, a slice by each site, so that none takes them all.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"consilium/aggregate/mask"
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
+	"consilium/aggregate/internal/mask"
 )
 
 // maxScoringVoids is how often the scoring round is tried before it is skipped.
@@ -166,7 +166,7 @@ func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, 
 
 func (m *Machine) readScores(sum []uint64, roster []*message) (scores []Scores) {
 	rest := sum[len(sum)-m.cohort.scores*m.scoreWords():]
-	read := func(lanes topk.Lanes) []int64 {
+	read := func(lanes codec.Lanes) []int64 {
 		values := make([]int64, lanes.Count)
 		rest = lanes.Read(rest, func(i int, value int64) { values[i] = value })
 		return values

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 // BenchmarkSlicedRound counts the bytes of the messages that a site receives in a round, apart from the vectors in them.
@@ -19,7 +19,7 @@ func BenchmarkSlicedRound(b *testing.B) {
 			for b.Loop() {
 				clear(received)
 				w := newSlicedWorld(b, members, 1)
-				w.config.Tensors = []topk.Tensor{{Len: 1000}}
+				w.config.Tensors = []codec.Tensor{{Len: 1000}}
 				w.train = func(_ *site, work *Work) ([]float32, Scores) {
 					return work.Weights, Scores{Counts: make([]int64, maxTestSites), Sums: []int64{0}}
 				}

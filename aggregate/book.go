@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/mask"
 )
 
 // What one author may make a member hold at a height. With a decided record's vectors, that is under eight largest messages.

@@ -6,21 +6,21 @@ import (
 	"slices"
 	"testing"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
-func newCodecWorld(t *testing.T, kind topk.Kind, rounds int) *world {
+func newCodecWorld(t *testing.T, kind codec.Kind, rounds int) *world {
 	w := newWorld(t, 5, rounds)
 	w.config.Codec = kind
-	w.config.Tensors = []topk.Tensor{{Len: 1500}, {Len: 7}, {Len: 3, Statistic: true}, {Len: 4608, Shape: []int{32, 3, 3, 16}}}
+	w.config.Tensors = []codec.Tensor{{Len: 1500}, {Len: 7}, {Len: 3, Statistic: true}, {Len: 4608, Shape: []int{32, 3, 3, 16}}}
 	return w
 }
 
 // A change here splits a federation that runs two releases: make it a new kind of codec.
 func TestFinalStateIsPinnedForEachCodec(t *testing.T) {
-	for kind, want := range map[topk.Kind]string{
-		topk.LowRank: "1954dd03782f34d9c0323db4b87336f4947f9e4e4b7ee6732888ad88e58b8d84",
-		topk.Random:  "51be90209c2137f78ba91d0ebee9dfc4dccee9394603af7fe2d9c44b714b4b49",
+	for kind, want := range map[codec.Kind]string{
+		codec.LowRank: "1954dd03782f34d9c0323db4b87336f4947f9e4e4b7ee6732888ad88e58b8d84",
+		codec.Random:  "51be90209c2137f78ba91d0ebee9dfc4dccee9394603af7fe2d9c44b714b4b49",
 	} {
 		w := newCodecWorld(t, kind, 6)
 		w.runUntil(done)
@@ -32,7 +32,7 @@ func TestFinalStateIsPinnedForEachCodec(t *testing.T) {
 
 // The world checks at every step that all sites reach one state.
 func TestLowRankGoesOnThroughARestartAndARollback(t *testing.T) {
-	w := newCodecWorld(t, topk.LowRank, 9)
+	w := newCodecWorld(t, codec.LowRank, 9)
 	w.config.Participation, w.config.Momentum, w.config.Drift = 0.6, 0.5, true
 	s := w.sites[0]
 	w.runUntil(atHeight(4))
@@ -51,7 +51,7 @@ func TestLowRankGoesOnThroughARestartAndARollback(t *testing.T) {
 }
 
 func TestAStateKeepsItsDirections(t *testing.T) {
-	state := State{Round: 2, Weights: []float32{1, 2}, Plan: topk.Plan{
+	state := State{Round: 2, Weights: []float32{1, 2}, Plan: codec.Plan{
 		{Scales: [4]float32{0.5}, Blocks: []uint32{}},
 		{Scales: [4]float32{1, 2}, Blocks: []uint32{}, Directions: []float32{0.6, 0.8, -1}},
 	}}

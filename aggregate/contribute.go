@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"consilium/aggregate/mask"
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
+	"consilium/aggregate/internal/mask"
 )
 
 // cohort is the sites that contribute at the current height, each at a place.
@@ -17,8 +17,8 @@ type cohort struct {
 	masks      []mask.Offer
 	weights    []uint32 // bounded
 	precisions [2]Precision
-	update     *topk.Round // nil in the scoring round
-	scores     int         // evaluations in a vector
+	update     *codec.Round // nil in the scoring round
+	scores     int          // evaluations in a vector
 	words      int
 }
 
@@ -46,7 +46,7 @@ func (m *Machine) seatCohort() (cohort, error) {
 	}
 	c.weights, c.precisions, c.scores = m.weigh(sizes), m.precisions(c.offers), OnTestBest+1
 	if m.head.Stage == Training {
-		c.update, c.scores = m.codec.Round(m.state.Plan, c.weights), OnValidation+1
+		c.update, c.scores = codec.NewRound(m.codec, m.state.Plan, c.weights), OnValidation+1
 		c.update.Fine = uint64(slices.Max(c.weights)) > 2*pivot(c.weights, m.config.MinSites)
 		c.words = c.update.Words()
 	}
@@ -62,9 +62,9 @@ func (c *cohort) place(member int) int {
 	return slices.IndexFunc(c.offers, func(o *message) bool { return o.author == member })
 }
 
-func (m *Machine) countLanes() topk.Lanes { return topk.Lanes{Count: m.config.Counts, Bits: 32} }
-func (m *Machine) sumLanes() topk.Lanes   { return topk.Lanes{Count: m.config.Sums, Bits: 64} }
-func (m *Machine) scoreWords() int        { return m.countLanes().Words() + m.sumLanes().Words() }
+func (m *Machine) countLanes() codec.Lanes { return codec.Lanes{Count: m.config.Counts, Bits: 32} }
+func (m *Machine) sumLanes() codec.Lanes   { return codec.Lanes{Count: m.config.Sums, Bits: 64} }
+func (m *Machine) scoreWords() int         { return m.countLanes().Words() + m.sumLanes().Words() }
 
 // answered reports whether a member has contributed or abstained at this height.
 func (m *Machine) answered(member int) bool {
@@ -125,7 +125,7 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 			return m.Abstain(now, height, NotFinite)
 		}
 		if m.config.Drift {
-			m.sent = topk.Sent(m.state.Weights, trained, m.residual, left)
+			m.sent = codec.Sent(m.state.Weights, trained, m.residual, left)
 		}
 	}
 	for _, s := range scores {
@@ -159,7 +159,7 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 }
 
 // appendClamped keeps each value to one site's share of its lane.
-func appendClamped(words []uint64, lanes topk.Lanes, values []int64, sites int) []uint64 {
+func appendClamped(words []uint64, lanes codec.Lanes, values []int64, sites int) []uint64 {
 	bound := lanes.Max() / int64(sites)
 	return lanes.Append(words, func(i int) int64 { return max(-bound, min(bound, values[i])) })
 }

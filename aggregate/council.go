@@ -8,8 +8,8 @@ import (
 	"errors"
 	"slices"
 
-	"consilium/aggregate/agree"
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/agree"
+	"consilium/aggregate/internal/mask"
 )
 
 // scheme is the public-key work. It lets the fault simulator spend its time on
@@ -55,7 +55,10 @@ func newCouncil(federation Hash, members []Member, passed int, s scheme) council
 	return council{s, federation, members, passed, Protocol}
 }
 
-func (c council) quorum() int { return agree.Quorum(len(c.members)) }
+// Quorum is how many of so many members decide.
+func Quorum(members int) int { return agree.Quorum(members) }
+
+func (c council) quorum() int { return Quorum(len(c.members)) }
 
 // memberWith is −1 for a key that is no member's.
 func (c council) memberWith(key Key) int {

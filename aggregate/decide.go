@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"consilium/aggregate/agree"
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/agree"
+	"consilium/aggregate/internal/mask"
 )
 
 func (m *Machine) vote(now time.Time) error {

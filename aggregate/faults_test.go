@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 func (s *simulation) corrupt(numbers []int, cheats bool) {
@@ -35,8 +35,8 @@ func (s *simulation) corrupt(numbers []int, cheats bool) {
 // varyData gives the model a tensor that is compressed, the sites unequal sizes, and some of them no held-out cases.
 func (s *simulation) varyData() {
 	if s.chance(0.3) {
-		s.config.Codec = pick(s.world, topk.Ballots, topk.LowRank, topk.Random)
-		s.config.Tensors = append(s.config.Tensors, topk.Tensor{Len: 1056, Shape: []int{32, 33}})
+		s.config.Codec = pick(s.world, codec.Ballots, codec.LowRank, codec.Random)
+		s.config.Tensors = append(s.config.Tensors, codec.Tensor{Len: 1056, Shape: []int{32, 33}})
 		s.seen[s.config.Codec.String()]++
 	}
 	skewed, lacking := s.chance(0.2), pick(s.world, 0, 0, 0.3)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"consilium/aggregate/agree"
+	"consilium/aggregate/internal/agree"
 )
 
 // judge tells the agreement what this member knows of records at one moment.

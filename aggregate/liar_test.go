@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/mask"
 )
 
 // liar runs an honest Machine, and changes what each other site gets from it.

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"consilium/aggregate/agree"
-	"consilium/aggregate/mask"
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
+	"consilium/aggregate/internal/agree"
+	"consilium/aggregate/internal/mask"
 )
 
 // Machine is one site, between two motions. It is not safe for concurrent use.
@@ -21,7 +21,7 @@ type Machine struct {
 	identity Identity
 	key      Key
 	self     int // −1 for a site that is no member
-	codec    *topk.Codec
+	codec    codec.Codec
 
 	head              Head
 	state             State

@@ -3,7 +3,7 @@ package aggregate
 import (
 	"slices"
 
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/mask"
 )
 
 // checker is what has been seen so far, of honest sites only.

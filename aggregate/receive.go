@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"consilium/aggregate/agree"
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/agree"
+	"consilium/aggregate/internal/mask"
 )
 
 const (

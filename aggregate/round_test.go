@@ -12,8 +12,8 @@ import (
 	"testing"
 	"testing/cryptotest"
 
-	"consilium/aggregate/mask"
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
+	"consilium/aggregate/internal/mask"
 )
 
 // withoutContributions keeps these sites' contributions from everyone else.
@@ -142,7 +142,7 @@ func TestContributionOnTheWireLooksUniform(t *testing.T) {
 	cryptotest.SetGlobalRandom(t, 1)
 	w := newWorld(t, 3, 1)
 	w.use(curves{})
-	w.config.Tensors, w.config.Density = []topk.Tensor{{Len: weights}}, 1
+	w.config.Tensors, w.config.Density = []codec.Tensor{{Len: weights}}, 1
 	var vector []byte
 	w.tamper = func(from, _ *site, raw []byte) [][]byte {
 		if kindOf(raw) == kindContribution && vector == nil && from.number == 0 {
@@ -166,7 +166,7 @@ func TestContributionOnTheWireLooksUniform(t *testing.T) {
 	}
 
 	update, _ := countSelf(w.sites[0], &Work{Weights: make([]float32, weights)})
-	plain, _, err := topk.NewCodec(w.config.Tensors, 1, 0).Round(nil, []uint32{10, 20, 30}).Encode(0, make([]float32, weights), update, nil)
+	plain, _, err := codec.NewRound(codec.Ballots.Codec(w.config.Tensors, 1, 0), nil, []uint32{10, 20, 30}).Encode(0, make([]float32, weights), update, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -345,7 +345,7 @@ func TestStandingSaysWhatASiteWaitsFor(t *testing.T) {
 func TestFinalStateIsPinned(t *testing.T) {
 	w := newWorld(t, 5, 4)
 	w.use(curves{})
-	w.config.Tensors = []topk.Tensor{{Len: 1500}, {Len: 7}, {Len: 3, Statistic: true}, {Len: 2304}}
+	w.config.Tensors = []codec.Tensor{{Len: 1500}, {Len: 7}, {Len: 3, Statistic: true}, {Len: 2304}}
 	w.runUntil(done)
 	head := w.sites[0].disk.head
 	const want = "42cc2096b24e7cabde797eba2a1ba1b681795e4e4c53f31afa6693c17287c984"

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"sync"
 
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/mask"
 )
 
 // testIdentity returns the same keys for a number every time.

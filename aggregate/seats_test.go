@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 func (s *site) rosters() (sizes []int, times map[string]int) {
@@ -99,8 +99,8 @@ func TestPlateauCutsAndStops(t *testing.T) {
 
 func TestAStateWithMomentumIsWithinItsBound(t *testing.T) {
 	const weights = 1 << 20
-	c := Config{Tensors: []topk.Tensor{{Len: weights}}}
-	plan := topk.Plan{{Blocks: slices.Repeat([]uint32{weights}, weights/16)}}
+	c := Config{Tensors: []codec.Tensor{{Len: weights}}}
+	plan := codec.Plan{{Blocks: slices.Repeat([]uint32{weights}, weights/16)}}
 	if encoded, _ := (State{1, make([]float32, weights), plan, make([]float32, weights)}).Encode(); len(encoded) > c.MaxState() {
 		t.Errorf("it has %d bytes, and the bound is %d", len(encoded), c.MaxState())
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 func newSlicedWorld(t testing.TB, members, rounds int) *world {
@@ -41,7 +41,7 @@ func TestVectorsReceivedDoNotGrowWithTheSites(t *testing.T) {
 	const weights, rounds = 1 << 16, 2
 	for _, members := range []int{4, maxTestSites} {
 		w := newSlicedWorld(t, members, rounds)
-		w.config.Tensors, w.config.Density = []topk.Tensor{{Len: weights}}, 1
+		w.config.Tensors, w.config.Density = []codec.Tensor{{Len: weights}}, 1
 		w.tamper = onceEach()
 		w.runUntil(done)
 		for _, s := range w.sites {

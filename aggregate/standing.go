@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"consilium/aggregate/agree"
+	"consilium/aggregate/internal/agree"
 )
 
 // Standing is a copy of what a site knows at one moment.

@@ -7,22 +7,22 @@ import (
 	"fmt"
 	"hash"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 // State is what every site holds, bit for bit, after a round.
 type State struct {
 	Round    int
 	Weights  []float32
-	Plan     topk.Plan
+	Plan     codec.Plan
 	Velocity []float32 // FedAvgM's
 }
 
 type storedState struct {
-	Round    int       `cbor:"1,keyasint"`
-	Weights  []byte    `cbor:"2,keyasint"` // float32, little-endian
-	Plan     topk.Plan `cbor:"3,keyasint"`
-	Velocity []byte    `cbor:"4,keyasint,omitempty"`
+	Round    int        `cbor:"1,keyasint"`
+	Weights  []byte     `cbor:"2,keyasint"` // float32, little-endian
+	Plan     codec.Plan `cbor:"3,keyasint"`
+	Velocity []byte     `cbor:"4,keyasint,omitempty"`
 	// Directions holds those of the plan's supports that have any, by their places, as Weights does.
 	Directions map[int][]byte `cbor:"5,keyasint,omitempty"`
 }

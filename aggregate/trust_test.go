@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 // The scores of these tests are percentages: accuracy, and a hundred times that for faithfulness.
@@ -80,7 +80,7 @@ func TestTheGatePausesWhenToldOrWhenUndoingDoesNotHelp(t *testing.T) {
 }
 
 func TestTheGatePausesUnderACodecThatStartsStill(t *testing.T) {
-	for _, codec := range []topk.Kind{topk.LowRank, topk.Random} {
+	for _, codec := range []codec.Kind{codec.LowRank, codec.Random} {
 		w := newWorld(t, 4, 12)
 		var sound []float32
 		w.config.Codec, w.config.Density, w.config.Trust = codec, 0.5, testTrust

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 func TestBoundWeights(t *testing.T) {
@@ -48,7 +48,7 @@ func TestASiteTooSmallToShowDoesNotCountTowardsMinSites(t *testing.T) {
 func TestTheSmallestSitesLanesCarryItsUpdate(t *testing.T) {
 	const length = 1 << 14
 	w := newWorld(t, 3, 3)
-	w.config.Tensors, w.config.Density = []topk.Tensor{{Len: length}}, 0.99
+	w.config.Tensors, w.config.Density = []codec.Tensor{{Len: length}}, 0.99
 	for i, size := range []uint32{2000, 1500, 100} {
 		w.sites[i].identity.Weight = size
 	}
@@ -60,7 +60,7 @@ func TestTheSmallestSitesLanesCarryItsUpdate(t *testing.T) {
 			trained[i] += float32(w.rand.NormFloat64() * []float64{0.01, 0.01, 0.002}[s.number])
 		}
 		if s.number == 2 && work.Stage == Training {
-			update = topk.Sent(work.Weights, trained, s.disk.residual, make([]float32, length))
+			update = codec.Sent(work.Weights, trained, s.disk.residual, make([]float32, length))
 		}
 		return trained, scores
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/mask"
 )
 
 // Protocol is the version of the messages and of the rules that give them meaning.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"consilium/aggregate/mask"
+	"consilium/aggregate/internal/mask"
 )
 
 // samples is one message of each kind, with every field set and a real signature.

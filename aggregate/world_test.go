@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 const (
@@ -57,7 +57,7 @@ func newWorld(t testing.TB, members, rounds int) *world {
 	w.config = Config{
 		Federation: Hash{1}, Rounds: rounds, MinSites: 3, Density: 0.25, Seed: 7,
 		RoundTimeout: roundTimeout, DropoutAfter: dropoutAfter,
-		Tensors: []topk.Tensor{{Len: 4}, {Len: 1, Statistic: true}},
+		Tensors: []codec.Tensor{{Len: 4}, {Len: 1, Statistic: true}},
 		Counts:  maxTestSites, Sums: 1,
 		Merit: func(s Scores) float64 { return float64(s.Sums[0]) },
 		Cases: countCases, Consistent: func(Scores, int) bool { return true },

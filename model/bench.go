@@ -12,7 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"consilium/model/data"
-	"consilium/model/nn"
+	"consilium/model/internal/nn"
 )
 
 const maxBenchThreads = 1024

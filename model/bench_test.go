@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"consilium/model/nn"
+	"consilium/model/internal/nn"
 )
 
 // BenchmarkSites trains several models at once, as a simulation does.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"consilium/model/data"
-	"consilium/model/nn"
+	"consilium/model/internal/nn"
 )
 
 // A Tensor is a named stretch of the flat state. Convolution weights are in OHWI

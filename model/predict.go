@@ -8,8 +8,8 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"consilium/model/kernel"
-	"consilium/model/nn"
+	"consilium/model/internal/kernel"
+	"consilium/model/internal/nn"
 )
 
 // inferencePixels bounds the memory of inference.

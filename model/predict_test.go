@@ -9,9 +9,9 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"consilium/model/nn"
+	"consilium/model/internal/nn"
 
-	"consilium/model/kernel"
+	"consilium/model/internal/kernel"
 )
 
 func noiseBatch(m *Model, n int) *tensor.Dense {

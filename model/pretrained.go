@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"consilium/model/internal/nn"
 	"consilium/model/internal/weights"
-	"consilium/model/nn"
-	"consilium/model/zoo"
+	"consilium/model/internal/zoo"
 )
 
 // MaxFileBytes is the size of the largest file of weights.

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"consilium/model/kernel"
+	"consilium/model/internal/kernel"
 	"consilium/model/privacy"
 )
 

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	"consilium/model/internal/kernel"
+	"consilium/model/internal/nn"
 	"consilium/model/internal/weights"
-	"consilium/model/kernel"
-	"consilium/model/nn"
 )
 
 func must[T any](value T, err error) T {

@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"consilium/model/data"
-	"consilium/model/nn"
-	"consilium/model/zoo"
+	"consilium/model/internal/nn"
+	"consilium/model/internal/zoo"
 )
 
 const (

@@ -9,11 +9,14 @@ import (
 	"slices"
 
 	"consilium/model/data"
-	"consilium/model/kernel"
-	"consilium/model/nn"
+	"consilium/model/internal/kernel"
+	"consilium/model/internal/nn"
 	"consilium/model/privacy"
 	"consilium/model/strategy"
 )
+
+// An Optimiser holds the moments that a Trainer carries from round to round.
+type Optimiser = nn.Optimiser
 
 // ErrNotFinite reports that training diverged. The model's state is then of no use.
 var ErrNotFinite = errors.New("training diverged")

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"consilium/model/data"
-	"consilium/model/kernel"
-	"consilium/model/nn"
+	"consilium/model/internal/kernel"
+	"consilium/model/internal/nn"
 )
 
 // stripes holds noisy images whose class is the direction of their stripes.

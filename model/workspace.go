@@ -4,9 +4,9 @@ import (
 	"runtime"
 	"sync"
 
-	"consilium/model/kernel"
-	"consilium/model/nn"
-	"consilium/model/zoo"
+	"consilium/model/internal/kernel"
+	"consilium/model/internal/nn"
+	"consilium/model/internal/zoo"
 )
 
 // A plan is all that a workspace depends on.

@@ -11,7 +11,6 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
-	"consilium/model/nn"
 	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/xai"
@@ -44,7 +43,7 @@ func sendingTime(rules *charter.Charter) time.Duration { return rules.Exchange.R
 type heir interface {
 	// inherit takes that from the learner which it replaces.
 	inherit(old learner)
-	optimiser() *nn.Optimiser
+	optimiser() *model.Optimiser
 }
 
 // An occasion is why a model is scored.
@@ -101,7 +100,7 @@ func secretSeed() uint64 {
 
 func (b *builtIn) correct(drift []float32) { b.trainer.Correct(drift) }
 
-func (b *builtIn) optimiser() *nn.Optimiser { return b.trainer.Optimiser() }
+func (b *builtIn) optimiser() *model.Optimiser { return b.trainer.Optimiser() }
 
 func (b *builtIn) inherit(old learner) {
 	if old, ok := old.(*builtIn); ok {

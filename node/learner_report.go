@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"consilium/aggregate"
+	"consilium/model"
 	"consilium/model/data"
-	"consilium/model/nn"
 	"consilium/model/report"
 	"consilium/node/charter"
 	"consilium/xai"
@@ -41,7 +41,7 @@ func (w *writer) reseed() { w.trainer.Reseed(secretSeed()) }
 
 func (w *writer) correct(drift []float32) { w.trainer.Correct(drift) }
 
-func (w *writer) optimiser() *nn.Optimiser { return w.trainer.Optimiser() }
+func (w *writer) optimiser() *model.Optimiser { return w.trainer.Optimiser() }
 
 func (w *writer) inherit(old learner) {
 	if old, ok := old.(*writer); ok {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"consilium/aggregate"
-	"consilium/model/nn"
+	"consilium/model"
 )
 
 // momentsFile has a site's optimiser outlive its node, since a new one's first steps jolt the model.
@@ -45,7 +45,7 @@ func (n *Node) keepMoments(round int) error {
 }
 
 // recallMoments leaves out those of a round that has been undone since.
-func (n *Node) recallMoments(optimiser *nn.Optimiser, nextRound int) {
+func (n *Node) recallMoments(optimiser *model.Optimiser, nextRound int) {
 	var header momentsHeader
 	file, _ := os.ReadFile(n.path(momentsFile)) // a missing one has no header
 	start, err := binary.Decode(file, binary.LittleEndian, &header)

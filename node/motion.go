@@ -15,7 +15,6 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"consilium/aggregate"
-	"consilium/aggregate/agree"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/store"
@@ -61,7 +60,7 @@ func (s *site) describeMotion(p aggregate.Pending, members int) admin.Motion {
 		Motion: text, Signers: append([]string{}, p.Signers...), SignedHere: slices.Contains(p.Signers, s.self.Name), Passed: members == 0,
 	}
 	if members > 0 {
-		described.Needed = agree.Quorum(members)
+		described.Needed = aggregate.Quorum(members)
 	}
 	return described
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"consilium/aggregate"
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 	"consilium/model"
 	"consilium/node/charter"
 	"consilium/store"
@@ -24,7 +24,7 @@ type site struct {
 	lock       *flock.Flock
 	store      *store.Store
 	contacts   *contacts
-	tensors    []topk.Tensor
+	tensors    []codec.Tensor
 
 	chainMu sync.Mutex
 	chain   *aggregate.Chain // read so far
@@ -63,7 +63,7 @@ func openSiteBy(ctx context.Context, h *home, joining bool, openStore func(strin
 func (s *site) setTensors(tensors []model.Tensor) {
 	s.tensors = nil
 	for _, t := range tensors {
-		s.tensors = append(s.tensors, topk.Tensor{Len: t.Len, Statistic: t.Statistic, Frozen: t.Frozen, Shape: t.Shape})
+		s.tensors = append(s.tensors, codec.Tensor{Len: t.Len, Statistic: t.Statistic, Frozen: t.Frozen, Shape: t.Shape})
 	}
 }
 

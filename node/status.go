@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"consilium/aggregate"
-	"consilium/aggregate/agree"
 	"consilium/gossip"
 	"consilium/node/admin"
 	"consilium/node/charter"
@@ -121,7 +120,7 @@ func explainPhase(phase string, awaited []string, rules *charter.Charter) string
 		return "The run is finished; 'consilium export' writes the model."
 	case "no quorum":
 		return fmt.Sprintf("Only %d of the %d members can be heard, and a decision needs %d.%s 'consilium peers' gives the likely cause.",
-			members-len(awaited), members, agree.Quorum(members), waiting)
+			members-len(awaited), members, aggregate.Quorum(members), waiting)
 	case "paused":
 		return "A motion paused the federation. It goes on when a quorum of admins run 'consilium resume'."
 	case "fetching":

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"consilium/aggregate/agree"
+	"consilium/aggregate"
 	"consilium/model/privacy"
 	"consilium/node/charter"
 )
@@ -164,7 +164,7 @@ func printCharter(cmd *cobra.Command, c *charter.Charter, asJSON bool, next stri
 	} else {
 		fmt.Fprintln(w, "Differential privacy is off.")
 	}
-	quorum := agree.Quorum(len(members))
+	quorum := aggregate.Quorum(len(members))
 	fmt.Fprintf(w, "A decision needs %d of its %d members, so %d may be away.\n\n", quorum, len(members), len(members)-quorum)
 	printMembers(w, members...)
 	fmt.Fprintf(w, "\n%s\n", next)

@@ -8,7 +8,7 @@ import (
 	"iter"
 	"os"
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 )
 
 // Formats names the kinds of file that are read.

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 )
 
 // jpeg2000 returns a CT slice as GDCM compresses it.

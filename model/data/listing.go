@@ -13,7 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 )
 
 // A listing is what a folder, a manifest or an archive names, before any image is decoded.

@@ -16,7 +16,7 @@ import (
 	_ "golang.org/x/image/bmp"  // registers the format
 	_ "golang.org/x/image/webp" // registers the format
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 )
 
 const maxPages = 100_000 // of a TIFF or a GIF

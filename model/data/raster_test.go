@@ -18,7 +18,7 @@ import (
 	"strings"
 	"testing"
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 )
 
 // A page is a TIFF's tags, and its strips, or its tiles if it has a tile width.

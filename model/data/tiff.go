@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 	"consilium/model/data/internal/levels"
 	"consilium/model/data/internal/tiffs"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 )
 
 // traits are what a file says of how it was made, and what reading it showed. An array of an archive has none.

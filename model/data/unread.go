@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 )
 
 // checkRead is checkLosses, with the true cause where that is a missing GDCM, or that no file is a diagnostic image.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"consilium/model/data/dicom"
+	"consilium/model/data/internal/dicom"
 	"consilium/model/data/internal/levels"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/nlpodyssey/safetensors"
 
+	"consilium/model/internal/nn"
 	"consilium/model/internal/weights"
-	"consilium/model/nn"
 	"consilium/model/report/internal/bpe"
 	"consilium/model/report/internal/encoder"
 	"consilium/model/report/internal/gpt"

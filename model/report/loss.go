@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"consilium/model/nn"
+	"consilium/model/internal/nn"
 	"consilium/model/report/internal/gpt"
 )
 

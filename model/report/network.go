@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"slices"
 
-	"consilium/model/kernel"
+	"consilium/model/internal/kernel"
 	"consilium/model/report/internal/gpt"
 )
 

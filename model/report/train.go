@@ -10,7 +10,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
-	"consilium/model/nn"
+	"consilium/model/internal/nn"
 	"consilium/model/report/wording"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 )
 
 func TestCodecIsReadAndWrittenByName(t *testing.T) {
@@ -20,7 +20,7 @@ func TestCodecIsReadAndWrittenByName(t *testing.T) {
 	if err := c.Write(path); err != nil {
 		t.Fatal(err)
 	}
-	if again, err := Read(path); err != nil || again.Exchange.Codec != topk.LowRank || again.Hash() != c.Hash() {
+	if again, err := Read(path); err != nil || again.Exchange.Codec != codec.LowRank || again.Hash() != c.Hash() {
 		t.Errorf("it came back as %+v, with %v", again, err)
 	}
 	for _, line := range []string{"codec = 'svd'", "codec = ''", "codec = 7"} {

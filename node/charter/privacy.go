@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"consilium/aggregate"
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 	"consilium/model/data"
 	"consilium/model/privacy"
 )
@@ -99,7 +99,7 @@ func (s *Settings) suitPrivacy(chosen map[string]bool) {
 	unless(chosen["model.norm"], &s.Model.Norm, "group")
 	unless(chosen["train.optimiser"], &s.Train.Optimiser, "sgd")
 	// A small model's update is small whole, and noise gives top-k nothing to choose by.
-	unless(chosen["exchange.density"] || s.Model.Name != "cnn_small" || s.Exchange.Codec != topk.Ballots, &s.Exchange.Density, 1)
+	unless(chosen["exchange.density"] || s.Model.Name != "cnn_small" || s.Exchange.Codec != codec.Ballots, &s.Exchange.Density, 1)
 }
 
 func unless[T any](chosen bool, field *T, value T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"consilium/aggregate"
-	"consilium/aggregate/topk"
+	"consilium/aggregate/codec"
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/external"
@@ -56,7 +56,7 @@ type Settings struct {
 		Participation float64  `toml:"participation" cbor:"5,keyasint,omitempty"`
 		Summing       string   `toml:"summing,omitempty" cbor:"7,keyasint,omitempty"`
 
-		Codec topk.Kind `toml:"codec,omitempty" cbor:"6,keyasint,omitempty"`
+		Codec codec.Kind `toml:"codec,omitempty" cbor:"6,keyasint,omitempty"`
 	} `toml:"exchange" cbor:"5,keyasint,omitempty"`
 	Strategy struct {
 		Name     string  `toml:"name" cbor:"1,keyasint,omitempty"`

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"consilium/model/nn"
+	"consilium/model/internal/nn"
 )
 
 // IsTransformer reports whether the file holds a ViT or a Swin.

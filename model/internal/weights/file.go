@@ -16,7 +16,7 @@ import (
 	"github.com/nlpodyssey/safetensors"
 	"github.com/x448/float16"
 
-	"consilium/model/nn"
+	"consilium/model/internal/nn"
 )
 
 const (

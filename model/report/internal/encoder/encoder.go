@@ -15,8 +15,8 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/internal/nn"
 	"consilium/model/internal/weights"
-	"consilium/model/nn"
 )
 
 const (

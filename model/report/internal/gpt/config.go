@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"consilium/model/internal/kernel"
+	"consilium/model/internal/nn"
 	"consilium/model/internal/weights"
-	"consilium/model/kernel"
-	"consilium/model/nn"
 )
 
 // Prefix starts the name of every tensor, as in transformers' GPT2LMHeadModel.

@@ -1,8 +1,8 @@
 package gpt
 
 import (
-	"consilium/model/kernel"
-	"consilium/model/nn"
+	"consilium/model/internal/kernel"
+	"consilium/model/internal/nn"
 )
 
 // Base is the part of a decoder that never changes. Any number of decoders may share it.

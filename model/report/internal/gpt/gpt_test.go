@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"consilium/model/kernel"
+	"consilium/model/internal/kernel"
 )
 
 // Odd sizes leave work for the portable code, and texts run past one block of keys.

@@ -3,7 +3,7 @@ package gpt
 import (
 	"math"
 
-	"consilium/model/kernel"
+	"consilium/model/internal/kernel"
 )
 
 const epsilon = 1e-5

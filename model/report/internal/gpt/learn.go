@@ -3,7 +3,7 @@ package gpt
 import (
 	"slices"
 
-	"consilium/model/kernel"
+	"consilium/model/internal/kernel"
 )
 
 // logitRows bounds the memory of the logits, and passRows that of all else, whatever the batch.

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"consilium/model/kernel"
+	"consilium/model/internal/kernel"
 )
 
 // A Search says how texts are written.

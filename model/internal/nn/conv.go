@@ -1,0 +1,45 @@
+package nn
+
+import "consilium/model/internal/kernel"
+
+type conv struct {
+	kernel.Conv
+	byImage *kernel.ImageGradients
+	x, y    *Value
+	weight  Param
+}
+
+// Conv adds a square convolution without bias.
+func (n *Network) Conv(name string, x *Value, channels, size, stride, pad int) *Value {
+	return n.convolve(name, x, kernel.ConvShape{Out: channels, Kernel: size, Stride: stride, Pad: pad}, channels, size, size, x.C)
+}
+
+// Depthwise adds a convolution of each channel by itself, padded by half its size and without bias.
+func (n *Network) Depthwise(name string, x *Value, size, stride int) *Value {
+	return n.convolve(name, x, kernel.ConvShape{Out: x.C, Kernel: size, Stride: stride, Pad: size / 2, Depthwise: true}, x.C, size, size, 1)
+}
+
+// Linear adds a fully connected layer without bias, which takes each pixel by itself.
+func (n *Network) Linear(name string, x *Value, channels int) *Value {
+	return n.convolve(name, x, kernel.ConvShape{Out: channels, Kernel: 1, Stride: 1}, channels, x.C)
+}
+
+func (n *Network) convolve(name string, x *Value, s kernel.ConvShape, dims ...int) *Value {
+	s.H, s.W, s.In = x.H, x.W, x.C
+	h, w := s.OutSize()
+	l := &conv{Conv: n.engine.NewConv(s), byImage: n.engine.NewImageGradients(s), x: x, y: &Value{Shape: Shape{h, w, s.Out}}}
+	l.weight = n.declare(Param{Name: name + ".weight", Dims: dims, fanIn: s.Kernel * s.Kernel * dims[len(dims)-1]})
+	return n.add(step{layer: l, in: []*Value{x}, keeps: []*Value{x}, params: true}, l.y)
+}
+
+func (l *conv) pack(state []float32) { l.SetWeights(l.weight.Of(state)) }
+func (l *conv) forward(p *Pass)      { l.Forward(l.y.data, l.x.data, p.N) }
+
+func (l *conv) backward(p *Pass) {
+	if dw := p.imageGradients(l.weight); dw.Data != nil {
+		l.byImage.Set(dw, l.x.data, l.y.grad, p.N)
+	}
+	if dw := p.gradient(l.weight); dw != nil || l.x.grad != nil {
+		l.Backward(l.x.grad, dw, l.y.grad, l.x.hasGrad)
+	}
+}
