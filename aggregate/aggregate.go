@@ -22,7 +22,7 @@ type Member struct {
 }
 
 // Config is the rules after the motions that have passed. It is the same at
-// every member, down to Merit.
+// every member, down to Objective.
 type Config struct {
 	Federation   Hash
 	Members      []Member
@@ -47,9 +47,9 @@ type Config struct {
 	Drift    bool    // steps give SCAFFOLD's
 	// Counts and Sums are the lengths of the two parts of Scores.
 	Counts, Sums int
-	// Merit ranks checkpoints by their summed validation scores. It must give
+	// Objective ranks checkpoints by their summed validation scores. It must give
 	// the same bits on every CPU.
-	Merit func(Scores) float64
+	Objective func(Scores) float64
 	// Cases is how many held-out cases some scores cover: for a sum, no more than for its parts together.
 	Cases func(Scores) int64
 	// Consistent reports whether so many honest sites could have given a sum.
@@ -134,12 +134,12 @@ type Message struct {
 	Bytes  []byte
 	// Discloses is "offer" or "contribution" for the messages that depend on a site's data.
 	Discloses string
-	// Apart is the size of a contribution's vector, if that travels in parcels.
+	// Apart is the size of a contribution's vector, if that travels in direct messages.
 	Apart int
 }
 
-// Parcel is a message for one member. It is neither stored nor repaired.
-type Parcel struct {
+// DirectMessage is a message for one member. It is neither stored nor repaired.
+type DirectMessage struct {
 	To     Key
 	Height uint64
 	Bytes  []byte
@@ -154,7 +154,7 @@ type Effects struct {
 	Pending []float32 // the residual that would follow the contribution in Keep
 	Step    *Step
 
-	Direct []Parcel // before Send, so that a contribution does not overtake its pieces
+	Direct []DirectMessage // before Send, so that a contribution does not overtake its pieces
 	Send   []Message
 	Status []byte // a heartbeat, neither stored nor repaired
 	Work   *Work
@@ -178,8 +178,8 @@ type Step struct {
 
 	Abstained map[string]Reason // by name
 	Void      string            // why a round changed nothing
-	// Missummed names the members that signed a sum which this site found wrong by adding up the pieces.
-	Missummed []string
+	// BadAggregators names the members that signed a sum which this site found wrong by adding up the pieces.
+	BadAggregators []string
 	// Withholders names the members that were left out of the roster for keeping a piece back.
 	Withholders []string
 }

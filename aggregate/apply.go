@@ -26,8 +26,8 @@ func (m *Machine) apply(now time.Time) error {
 		m.effects.Needs = m.needs
 	}
 	shares, enough := m.revealedShares(r)
-	blind := !enough || !m.holdsAll(r) || m.effects.Needs != nil
-	if blind && !m.givesUp(now) {
+	unapplied := !enough || !m.holdsAll(r) || m.effects.Needs != nil
+	if unapplied && !m.givesUp(now) {
 		return nil
 	}
 	if err := m.herald(now, true); err != nil {
@@ -35,14 +35,14 @@ func (m *Machine) apply(now time.Time) error {
 	}
 	step := &Step{
 		Link:   Link{Record: encode(r), Certificate: encode(m.decision.Certificate)},
-		Before: m.head, After: m.head, Abstained: m.abstentions(), Missummed: m.missummed(), Withholders: judge{m, now}.withholders(r.Roster),
+		Before: m.head, After: m.head, Abstained: m.abstentions(), BadAggregators: m.badAggregators(), Withholders: judge{m, now}.withholders(r.Roster),
 	}
 	after := &step.After
-	after.Height, after.Previous, after.Cohort, after.Scores, after.Blind = m.head.Height+1, r.hash(), r.Cohort, Hash{}, blind
+	after.Height, after.Previous, after.Cohort, after.Scores, after.Unapplied = m.head.Height+1, r.hash(), r.Cohort, Hash{}, unapplied
 	after.Seats, after.Summed, after.Alerts = m.seatsAfter(r), m.summedAfter(r), nil
 	members := m.members
 	switch {
-	case blind:
+	case unapplied:
 		after.Cohort, step.Void = nil, "its sum could not be unmasked"
 	case r.Motion != nil:
 		members = r.Motion.Motion.Apply(members)
@@ -60,7 +60,7 @@ func (m *Machine) apply(now time.Time) error {
 			return nil
 		}
 	}
-	if !blind && after.Stage == Training && m.outOfSeats(after.Seats, members) {
+	if !unapplied && after.Stage == Training && m.outOfSeats(after.Seats, members) {
 		after.Stage, after.Voids = Scoring, 0
 	}
 	if step.TakePending {
@@ -74,7 +74,7 @@ func (m *Machine) apply(now time.Time) error {
 // givesUp reports whether to leave a decided height unapplied. Liars who keep
 // their shares back could hold a federation there for ever; a rollback frees it.
 func (m *Machine) givesUp(now time.Time) bool {
-	next := m.book(m.head.Height + 1).decided
+	next := m.log(m.head.Height + 1).decided
 	return now.Sub(m.decidedAt) >= m.config.DropoutAfter && (m.rollbackDue() || next != nil && next.Record.rollsBack())
 }
 

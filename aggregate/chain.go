@@ -28,7 +28,7 @@ type Entry struct {
 type Chain struct {
 	Entries []Entry // by height
 
-	council
+	validatorSet
 	previous Hash
 	scores   Hash
 	cohort   []entry
@@ -38,7 +38,7 @@ type Chain struct {
 
 // NewChain starts before the first record.
 func NewChain(federation Hash, founders []Member) *Chain {
-	c := &Chain{council: newCouncil(federation, founders, 0, nil), previous: federation}
+	c := &Chain{validatorSet: newValidatorSet(federation, founders, 0, nil), previous: federation}
 	c.protocol = 1
 	return c
 }
@@ -113,7 +113,7 @@ func (c *Chain) read(link Link, height uint64, verify bool) (r record, e Entry, 
 
 // certifiedSinceUpgrade takes votes of the protocol that signed the record before, or of a later one.
 func (c *Chain) certifiedSinceUpgrade(cert certificate, height uint64, record Hash) bool {
-	for signers := c.council; signers.protocol <= Protocol; signers.protocol++ {
+	for signers := c.validatorSet; signers.protocol <= Protocol; signers.protocol++ {
 		if signers.certifies(cert, height, record) {
 			c.protocol = signers.protocol
 			return true
@@ -124,7 +124,7 @@ func (c *Chain) certifiedSinceUpgrade(cert certificate, height uint64, record Ha
 
 // Leads reports whether a stored head is the one that follows the chain.
 func (c *Chain) Leads(h Head) bool {
-	return h.Height == uint64(len(c.Entries)) && h.Previous == c.previous && (h.Blind || h.Scores == c.scores) && slices.Equal(h.Motions, c.motions)
+	return h.Height == uint64(len(c.Entries)) && h.Previous == c.previous && (h.Unapplied || h.Scores == c.scores) && slices.Equal(h.Motions, c.motions)
 }
 
 // Landing is the newest head that the chain attests: where a member that is far

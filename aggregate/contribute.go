@@ -28,7 +28,7 @@ func (m *Machine) seatCohort() (cohort, error) {
 		return c, nil
 	}
 	for _, e := range m.head.Cohort {
-		msg := m.book(m.head.Height-1).find(kindOffer, e)
+		msg := m.log(m.head.Height-1).find(kindOffer, e)
 		if msg == nil {
 			return c, errors.New("an offer of the current cohort is missing")
 		}

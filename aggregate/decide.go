@@ -45,7 +45,7 @@ func (m *Machine) decide(now time.Time) error {
 		decision = own[0].body.(*reveal)
 	}
 	r := &decision.Record
-	if m.head.Blind && !r.rollsBack() {
+	if m.head.Unapplied && !r.rollsBack() {
 		return nil // the others did apply the height before; the owner must fetch their state
 	}
 	if err := m.checkDecision(r); err != nil {

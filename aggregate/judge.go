@@ -24,7 +24,7 @@ func (j judge) gathered() bool {
 	switch {
 	case j.rollbackDue(): // it discards the round, so it need not wait for it
 		return true
-	case j.head.Blind:
+	case j.head.Unapplied:
 		return false
 	case j.head.Stage == Attesting, idle && j.due != nil:
 		return true
@@ -139,7 +139,7 @@ func (j judge) listed(held []*message) (entries []entry) {
 
 func (j judge) Fresh() agree.Value {
 	r := &record{Previous: j.head.Previous}
-	if !j.head.Blind {
+	if !j.head.Unapplied {
 		r.Start = new(j.head.Attested)
 	}
 	if j.due != nil && j.mayCarry(j.due.Motion) {
@@ -160,7 +160,7 @@ func (j judge) Fresh() agree.Value {
 
 func (j judge) Received(value agree.Value) bool {
 	r := j.current().records[value]
-	if r == nil || j.head.Blind { // a blind member can check no more, and leaves the rest to Sound
+	if r == nil || j.head.Unapplied { // a member that left the last height unapplied can check no more, and leaves the rest to Sound
 		return r != nil && r.Previous == j.head.Previous
 	}
 	// What a quorum has prevoted is past dispute: someone may be locked on it.
@@ -202,8 +202,8 @@ func (m *Machine) follows(r *record) bool {
 	if r.Start == nil {
 		return r.Previous == m.head.Previous && r.rollsBack()
 	}
-	// Encodings, since == would take a merit of −0 for 0.
-	return r.Previous == m.head.Previous && !m.head.Blind && bytes.Equal(encode(r.Start), encode(m.head.Attested))
+	// Encodings, since == would take an objective of −0 for 0.
+	return r.Previous == m.head.Previous && !m.head.Unapplied && bytes.Equal(encode(r.Start), encode(m.head.Attested))
 }
 
 func (m *Machine) mayCarry(motion Motion) bool {

@@ -164,7 +164,7 @@ func (l *liar) deliver(to *site, raw []byte) {
 }
 
 func (s *site) seal(h header, body any) []byte {
-	return newCouncil(h.Federation, nil, 0, s.config.scheme).seal(s.identity.Signing, h, body)
+	return newValidatorSet(h.Federation, nil, 0, s.config.scheme).seal(s.identity.Signing, h, body)
 }
 
 func (l *liar) spoil(part *mask.Part) {
@@ -214,7 +214,7 @@ func (l *liar) twinProposal(h header, p proposal) proposal {
 // may first use up that site's room for its votes.
 func (l *liar) flatter(h header) {
 	for _, to := range l.sites {
-		if to == l.site || to.machine == nil || to.machine.books[h.Height] == nil {
+		if to == l.site || to.machine == nil || to.machine.logs[h.Height] == nil {
 			continue
 		}
 		if l.chance(0.2) {
@@ -222,7 +222,7 @@ func (l *liar) flatter(h header) {
 			l.post(l.site, to, l.seal(h, vote{Hash{2}}))
 		}
 		var value Hash
-		for _, msg := range slices.Backward(to.machine.books[h.Height].messages) {
+		for _, msg := range slices.Backward(to.machine.logs[h.Height].messages) {
 			if p, ok := msg.body.(*proposal); ok && msg.View == h.View {
 				value = p.Record.hash()
 			}

@@ -16,7 +16,7 @@ import (
 
 // Machine is one site, between two motions. It is not safe for concurrent use.
 type Machine struct {
-	council
+	validatorSet
 	config   Config
 	identity Identity
 	key      Key
@@ -26,7 +26,7 @@ type Machine struct {
 	head              Head
 	state             State
 	residual, pending []float32
-	books             map[uint64]*book
+	logs              map[uint64]*messageLog
 	effects           Effects
 
 	peers      []peer
@@ -65,19 +65,19 @@ type ownOffer struct {
 // New resumes a site from what it stored.
 func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine, error) {
 	m := &Machine{
-		council:    newCouncil(config.Federation, config.Members, len(saved.Head.Motions), config.scheme),
-		config:     config,
-		identity:   identity,
-		key:        Key(identity.Signing.Public().(ed25519.PublicKey)),
-		codec:      config.Codec.Codec(config.Tensors, config.Density, config.Seed),
-		head:       saved.Head,
-		residual:   saved.Residual,
-		pending:    saved.Pending,
-		books:      map[uint64]*book{},
-		peers:      slices.Repeat([]peer{{heard: now}}, len(config.Members)),
-		visitors:   map[Key]*peer{},
-		incomplete: saved.Incomplete,
-		started:    now.UnixNano(),
+		validatorSet: newValidatorSet(config.Federation, config.Members, len(saved.Head.Motions), config.scheme),
+		config:       config,
+		identity:     identity,
+		key:          Key(identity.Signing.Public().(ed25519.PublicKey)),
+		codec:        config.Codec.Codec(config.Tensors, config.Density, config.Seed),
+		head:         saved.Head,
+		residual:     saved.Residual,
+		pending:      saved.Pending,
+		logs:         map[uint64]*messageLog{},
+		peers:        slices.Repeat([]peer{{heard: now}}, len(config.Members)),
+		visitors:     map[Key]*peer{},
+		incomplete:   saved.Incomplete,
+		started:      now.UnixNano(),
 	}
 	m.self = m.memberWith(m.key)
 	switch {
@@ -134,9 +134,9 @@ func (m *Machine) patience() time.Duration { return m.config.DropoutAfter / 4 }
 
 func (m *Machine) enterHeight(now time.Time) (err error) {
 	height := m.head.Height
-	for old := range m.books {
+	for old := range m.logs {
 		if old+1 < height {
-			delete(m.books, old)
+			delete(m.logs, old)
 		}
 	}
 	m.entered, m.decision, m.supplied, m.working, m.sent = now, nil, nil, false, nil
@@ -185,14 +185,14 @@ func (m *Machine) takePart(now time.Time) error {
 	return nil
 }
 
-func (m *Machine) book(height uint64) *book {
-	if m.books[height] == nil {
-		m.books[height] = newBook()
+func (m *Machine) log(height uint64) *messageLog {
+	if m.logs[height] == nil {
+		m.logs[height] = newMessageLog()
 	}
-	return m.books[height]
+	return m.logs[height]
 }
 
-func (m *Machine) current() *book { return m.book(m.head.Height) }
+func (m *Machine) current() *messageLog { return m.log(m.head.Height) }
 
 // send signs a message for the current height, and takes it in as any other.
 func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) {
@@ -241,5 +241,5 @@ func (m *Machine) makeOffer(now time.Time) error {
 // needsCohort reports whether a round may follow this height. One may follow
 // the scoring round too, since that can turn out void.
 func (m *Machine) needsCohort() bool {
-	return m.head.Stage <= Scoring && !m.head.Resting() && !m.head.Blind
+	return m.head.Stage <= Scoring && !m.head.Resting() && !m.head.Unapplied
 }

@@ -146,8 +146,8 @@ func (m *Machine) applyMotion(step *Step, r *record) error {
 		}
 		step.State, after.State = State{Round: state.Round, Weights: state.Weights}.Encode()
 		if start := r.Start; start != nil && start.BestRound <= state.Round { // the best model still leads to this one
-			after.BestRound, after.BestState, after.BestMerit = start.BestRound, start.BestState, start.BestMerit
-			after.High, after.Noted = start.BestMerit, min(start.Noted, start.BestRound)
+			after.BestRound, after.BestState, after.BestObjective = start.BestRound, start.BestState, start.BestObjective
+			after.High, after.Noted = start.BestObjective, min(start.Noted, start.BestRound)
 		}
 		step.ClearResidual = true
 	}

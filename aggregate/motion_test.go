@@ -29,7 +29,7 @@ func TestPauseAndResume(t *testing.T) {
 	s := w.sites[3]
 	height := s.disk.head.Height
 	w.runFor(2 * roundTimeout)
-	if phase := s.machine.Standing(s.clock()).Phase; s.disk.head.Height != height || phase != "paused" {
+	if phase := s.machine.Status(s.clock()).Phase; s.disk.head.Height != height || phase != "paused" {
 		t.Fatalf("went from height %d to %d, in phase %q", height, s.disk.head.Height, phase)
 	}
 	w.carry(Motion{Kind: Resume}, 1, 2, 3)
@@ -101,7 +101,7 @@ func TestRollbackFreesAHeightWhoseSharesAreWithheld(t *testing.T) {
 	w.tamper = rewrite(w.sites[2], func(r *reveal) { r.Shares = nil }) // so site 2 alone can apply it
 	w.runFor(2 * roundTimeout)
 	s := w.sites[0]
-	if standing := s.machine.Standing(s.clock()); standing.Head.Height != 1 || standing.Phase != "revealing" || w.sites[2].disk.head.Height != 2 {
+	if standing := s.machine.Status(s.clock()); standing.Head.Height != 1 || standing.Phase != "revealing" || w.sites[2].disk.head.Height != 2 {
 		t.Fatalf("\n%s", w)
 	}
 	w.tamper = withoutReveals(1)
@@ -124,18 +124,18 @@ func withoutReveals(height uint64) func(from, to *site, raw []byte) [][]byte {
 // The others apply the height and attest its scores in their rollback.
 func TestOneBlindSiteFollowsARollback(t *testing.T) {
 	w := newWorld(t, 4, 3)
-	blind := w.sites[3]
+	unapplied := w.sites[3]
 	w.tamper = func(from, to *site, raw []byte) [][]byte {
-		if to == blind {
+		if to == unapplied {
 			return withoutReveals(1)(from, to, raw)
 		}
 		return [][]byte{raw}
 	}
-	w.runUntil(func(s *site) bool { return s == blind || s.disk.head.Height == 2 })
-	blind.last += roundTimeout // so that it does not land instead
+	w.runUntil(func(s *site) bool { return s == unapplied || s.disk.head.Height == 2 })
+	unapplied.last += roundTimeout // so that it does not land instead
 	w.carry(Motion{Kind: Rollback, State: StateHash(w.initial)}, 0, 1, 2)
 	w.runUntil(done)
-	if e := blind.chain().Entries; w.seen["blind steps"] != 1 || e[2].Motion == nil || e[2].Start == nil {
+	if e := unapplied.chain().Entries; w.seen["blind steps"] != 1 || e[2].Motion == nil || e[2].Start == nil {
 		t.Fatalf("%d blind steps, and then %+v", w.seen["blind steps"], e[2])
 	}
 }
@@ -150,7 +150,7 @@ func TestNewcomerIsAdmittedOnceItHasCaughtUp(t *testing.T) {
 	}
 	w.runFor(roundTimeout)
 	s := w.sites[0]
-	if peers := s.machine.Standing(s.clock()).Peers; len(s.disk.head.Motions) > 0 || len(peers) != 4 || !peers[3].Guest {
+	if peers := s.machine.Status(s.clock()).Peers; len(s.disk.head.Motions) > 0 || len(peers) != 4 || !peers[3].Guest {
 		t.Fatalf("motions %v, peers %v", s.disk.head.Motions, peers)
 	}
 	newcomer.off = false
@@ -198,7 +198,7 @@ func TestFewerThanAQuorumPassNothing(t *testing.T) {
 		}
 		w.runUntil(done)
 		s := w.sites[3]
-		if pending := s.machine.Standing(s.clock()).Motions; len(s.disk.head.Motions) > 0 || len(pending) != 1 || len(pending[0].Signers) != signers {
+		if pending := s.machine.Status(s.clock()).Motions; len(s.disk.head.Motions) > 0 || len(pending) != 1 || len(pending[0].Signers) != signers {
 			t.Fatalf("passed %v, pending %v", s.disk.head.Motions, pending)
 		}
 	}
@@ -225,7 +225,7 @@ func TestMotionCannotBeReplayed(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if pending := s.machine.Standing(s.clock()).Motions; len(pending) > 0 {
+	if pending := s.machine.Status(s.clock()).Motions; len(pending) > 0 {
 		t.Errorf("old signatures count for %v", pending)
 	}
 }
@@ -240,7 +240,7 @@ func TestLargestStatusGetsThrough(t *testing.T) {
 	}
 	s.sign(Motion{Kind: Set, Setting: "\xff"})
 	w.runFor(2 * tick)
-	if got := other.machine.Standing(other.clock()); len(got.Motions) != maxSigned || len(got.Peers[0].Addresses) != MaxAddresses {
+	if got := other.machine.Status(other.clock()); len(got.Motions) != maxSigned || len(got.Peers[0].Addresses) != MaxAddresses {
 		t.Fatalf("%d motions and %d addresses arrived", len(got.Motions), len(got.Peers[0].Addresses))
 	}
 }

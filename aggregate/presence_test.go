@@ -8,7 +8,7 @@ import (
 func TestAKeyAtTwoMachinesIsNamedAndARestartIsNot(t *testing.T) {
 	w := newWorld(t, 4, 1)
 	w.runUntil(done)
-	doubled := func() bool { return w.sites[0].machine.Standing(w.sites[0].clock()).Peers[3].Doubled }
+	doubled := func() bool { return w.sites[0].machine.Status(w.sites[0].clock()).Peers[3].Doubled }
 	w.delay, w.duplication = 8, 0.3
 	for range 5 {
 		w.sites[3].crash(tick)

@@ -55,8 +55,8 @@ func (w *world) checkStep(s *site, step *Step) {
 	if members := len(s.machine.members); decodeExactly(step.Link.Certificate, &cert) != nil || 3*len(cert.Signers) <= 2*members {
 		w.t.Fatalf("P1: %s decided height %d on the votes of %d in %d", s.member.Name, height, len(cert.Signers), members)
 	}
-	w.checkSummers(s, step)
-	if step.After.Blind {
+	w.checkAggregators(s, step)
+	if step.After.Unapplied {
 		w.seen["blind steps"]++
 		return
 	}
@@ -184,22 +184,22 @@ func (w *world) checkSum(s *site, h header, sum *sliceSum) {
 	}
 }
 
-// checkSummers finds an honest site that is blamed, and a wrong sum that got past fewer than two liars.
-func (w *world) checkSummers(s *site, step *Step) {
+// checkAggregators finds an honest site that is blamed, and a wrong sum that got past fewer than two liars.
+func (w *world) checkAggregators(s *site, step *Step) {
 	var liars []string
 	for _, other := range w.sites {
 		if other.liar != nil {
 			liars = append(liars, other.member.Name)
 		}
 	}
-	for _, name := range step.Missummed {
+	for _, name := range step.BadAggregators {
 		if w.seen["summers caught"]++; !slices.Contains(liars, name) {
 			w.t.Fatalf("%s blames %s for a wrong sum at height %d", s.member.Name, name, step.Before.Height)
 		}
 	}
 	r := w.decided(s, step.Before.Height)
 	for slice, digest := range r.Sums {
-		if right, known := w.sums[sumOf{rosterHash(r.Roster), slice}]; len(liars) < summersPerSlice && (!known || right != digest) {
+		if right, known := w.sums[sumOf{rosterHash(r.Roster), slice}]; len(liars) < aggregatorsPerSlice && (!known || right != digest) {
 			w.t.Fatalf("%s took a wrong sum for slice %d at height %d", s.member.Name, slice, step.Before.Height)
 		}
 	}

@@ -55,7 +55,7 @@ func (m *Machine) Receive(now time.Time, raw []byte) error {
 	if from, to := m.Window(); h.Height < from || h.Height > to {
 		return nil
 	}
-	id, b := sha256.Sum256(raw), m.book(h.Height)
+	id, b := sha256.Sum256(raw), m.log(h.Height)
 	view := 0
 	if h.Height == m.head.Height {
 		view = m.agreement.View()
@@ -173,7 +173,7 @@ func (m *Machine) file(now time.Time, msg *message) {
 			msg.shares = &shares
 		}
 	}
-	m.book(msg.Height).add(msg)
+	m.log(msg.Height).add(msg)
 	if m.agreement != nil && msg.Height == m.head.Height {
 		m.tellAgreement(msg)
 	}

@@ -113,8 +113,8 @@ func TestFloodIsHeldInBoundedMemory(t *testing.T) {
 		}
 		return len(l.machine.effects.Keep)
 	}
-	if first, later := flood(0, 1000), flood(1000, 4000); first != later || len(l.machine.books) > 2+heightsAhead {
-		t.Errorf("held %d messages, then %d, in %d books", first, later, len(l.machine.books))
+	if first, later := flood(0, 1000), flood(1000, 4000); first != later || len(l.machine.logs) > 2+heightsAhead {
+		t.Errorf("held %d messages, then %d, in %d books", first, later, len(l.machine.logs))
 	}
 	if held := len(l.machine.current().from(kindContribution, 1)); held > 4 {
 		t.Errorf("held %d contributions of one site at one height", held)
@@ -141,7 +141,7 @@ func TestRecordMustAttestTheSameBits(t *testing.T) {
 	if !m.follows(r) {
 		t.Fatal("the head's own state was refused")
 	}
-	if r.Start.BestMerit = math.Copysign(0, -1); m.follows(r) {
+	if r.Start.BestObjective = math.Copysign(0, -1); m.follows(r) {
 		t.Fatal("−0 was taken for 0")
 	}
 }
@@ -153,11 +153,11 @@ func TestSiteWithItsClockSetBackNeverLooksSilent(t *testing.T) {
 	l.runFor(2 * tick)
 	l.liar.sign(Motion{Kind: Pause})
 	for end := l.now + 2*dropoutAfter; l.now < end; l.step() {
-		if l.machine.Standing(l.clock()).Peers[1].Silent {
+		if l.machine.Status(l.clock()).Peers[1].Silent {
 			t.Fatal("it was taken for dead")
 		}
 	}
-	if len(l.machine.Standing(l.clock()).Motions) != 1 {
+	if len(l.machine.Status(l.clock()).Motions) != 1 {
 		t.Fatal("its statuses are still refused")
 	}
 }
@@ -183,7 +183,7 @@ func TestWipedSiteHoldsItsVotesAndThenTakesPart(t *testing.T) {
 			return [][]byte{raw}
 		}
 		w.runUntil(done)
-		if s.machine.Standing(s.clock()).Incomplete != (claimed > 0) {
+		if s.machine.Status(s.clock()).Incomplete != (claimed > 0) {
 			t.Errorf("with a peer that claims height %d, incomplete is %t", claimed, s.disk.incomplete)
 		}
 	}
@@ -205,7 +205,7 @@ func fuzzReceive(f *testing.F, found func(t testing.TB, members, rounds int) *wo
 		l := listenIn(found(t, 4, 1))
 		_ = l.hear(body)
 		if l.hear(l.lie(kind(k), 1, int(view), cbor.RawMessage(body))) == nil {
-			l.machine.Standing(l.clock())
+			l.machine.Status(l.clock())
 			l.runFor(3 * tick)
 		}
 	})

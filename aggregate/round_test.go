@@ -318,7 +318,7 @@ func TestStandingSaysWhatASiteWaitsFor(t *testing.T) {
 	w := newWorld(t, 4, 1)
 	want := func(s *site, phase string, awaited ...string) {
 		t.Helper()
-		if got := s.machine.Standing(s.clock()); got.Phase != phase || !slices.Equal(got.Awaited, awaited) {
+		if got := s.machine.Status(s.clock()); got.Phase != phase || !slices.Equal(got.Awaited, awaited) {
 			t.Fatalf("%s is in phase %q, awaiting %v; want %q, %v", s.member.Name, got.Phase, got.Awaited, phase, awaited)
 		}
 	}

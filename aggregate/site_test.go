@@ -267,7 +267,7 @@ func (s *site) repair(from *site) {
 	if from == s || !s.reaches(from) || from.liar != nil {
 		return
 	}
-	if lead := int(from.disk.head.Height - s.disk.head.Height); lead > heightsKept || (lead > 1 || lead > 0 && s.disk.head.Blind) && s.now-s.last > dropoutAfter {
+	if lead := int(from.disk.head.Height - s.disk.head.Height); lead > heightsKept || (lead > 1 || lead > 0 && s.disk.head.Unapplied) && s.now-s.last > dropoutAfter {
 		s.land(from)
 	}
 	first, last := s.machine.Window()
@@ -299,7 +299,7 @@ func (s *site) land(from *site) {
 	d := &s.disk
 	head, ids := from.chain().Landing()
 	state := from.disk.checkpoints[head.State]
-	if state == nil || head.Height == 0 || head.Height < d.head.Height || head.Height == d.head.Height && !d.head.Blind {
+	if state == nil || head.Height == 0 || head.Height < d.head.Height || head.Height == d.head.Height && !d.head.Unapplied {
 		return
 	}
 	offers := slices.DeleteFunc(slices.Clone(from.disk.served(head.Height-1)), func(msg Message) bool { return !slices.Contains(ids, msg.ID) })

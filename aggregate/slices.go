@@ -12,8 +12,8 @@ import (
 // slicing is this member's part, at one height, in summing a vector slice by slice.
 // It is empty where every member takes every contribution whole.
 type slicing struct {
-	summers []int // slice i's line of summers starts at summers[i]
-	words   int
+	aggregators []int // slice i's line of aggregators starts at aggregators[i]
+	words       int
 
 	// As a contributor. The vector is in memory only, so a site that restarts withdraws.
 	vector  []byte
@@ -21,7 +21,7 @@ type slicing struct {
 	resent  map[delivery]time.Time
 	flooded map[int]bool // by slice
 
-	// As a summer.
+	// As an aggregator.
 	computed    map[sumOf]Hash // what this member has added up itself
 	lacks       []lack
 	requests    map[request]time.Time // that stand, and since when
@@ -40,13 +40,13 @@ func (m *Machine) newSlicing() slicing {
 	s := slicing{words: m.cohort.words, resent: map[delivery]time.Time{}, flooded: map[int]bool{}, computed: map[sumOf]Hash{}}
 	lots := map[int][]byte{}
 	for _, e := range m.head.Cohort {
-		s.summers, lots[e.Member] = append(s.summers, e.Member), m.lot("consilium summers 1", m.members[e.Member].Signing)
+		s.aggregators, lots[e.Member] = append(s.aggregators, e.Member), m.lot("consilium summers 1", m.members[e.Member].Signing)
 	}
-	slices.SortFunc(s.summers, func(a, b int) int { return bytes.Compare(lots[a], lots[b]) })
+	slices.SortFunc(s.aggregators, func(a, b int) int { return bytes.Compare(lots[a], lots[b]) })
 	return s
 }
 
-func (s *slicing) count() int { return min(len(s.summers), s.words) }
+func (s *slicing) count() int { return min(len(s.aggregators), s.words) }
 
 // bounds are in bytes.
 func (s *slicing) bounds(slice int) (from, to int) {
@@ -68,7 +68,7 @@ func (s *slicing) piece(slice int, flooded bool) piece {
 	return piece{Slice: slice, Vector: s.own(slice), Path: s.tree.path(slice), Flooded: flooded}
 }
 
-// scatter sends each slice of this site's masked vector to its summers, and returns the root that binds them all.
+// scatter sends each slice of this site's masked vector to its aggregators, and returns the root that binds them all.
 func (m *Machine) scatter(now time.Time, vector []byte) Hash {
 	s := &m.slicing
 	s.vector = vector
@@ -87,13 +87,13 @@ func (m *Machine) sendPiece(slice int, to ...int) {
 	raw := m.seal(m.identity.Signing, m.header(kindPiece, m.key, m.head.Height, 0), m.slicing.piece(slice, false))
 	for _, member := range to {
 		if member != m.self {
-			m.effects.Direct = append(m.effects.Direct, Parcel{m.members[member].Signing, m.head.Height, raw, delivery{slice, member}})
+			m.effects.Direct = append(m.effects.Direct, DirectMessage{m.members[member].Signing, m.head.Height, raw, delivery{slice, member}})
 		}
 	}
 }
 
-// Undelivered tells that a parcel's member is no neighbour. If that member has asked for it, it goes to all.
-func (m *Machine) Undelivered(p Parcel) {
+// Undelivered tells that a direct message's member is no neighbour. If that member has asked for it, it goes to all.
+func (m *Machine) Undelivered(p DirectMessage) {
 	if _, asked := m.slicing.resent[p.delivery]; asked && p.Height == m.head.Height {
 		m.slicing.resent[p.delivery] = time.Time{}
 	}

@@ -76,20 +76,20 @@ func TestWrongSummerIsNamedAndChangesNothing(t *testing.T) {
 		s := w.sites[2]
 		s.liar = &liar{site: s, missums: 1, sumsOnly: true}
 		w.wantEnd(honestState(t, members, 2))
-		if named := w.steps[1].Missummed; !slices.Equal(named, []string{"site-2"}) {
+		if named := w.steps[1].BadAggregators; !slices.Equal(named, []string{"site-2"}) {
 			t.Errorf("among %d, the first round names %v", members, named)
 		}
 	}
 }
 
-// Both summers of one slice die, with their contributions out and nothing summed.
+// Both aggregators of one slice die, with their contributions out and nothing summed.
 func TestDeadSummersAreReplaced(t *testing.T) {
 	w := newSlicedWorld(t, 7, 1)
 	for _, s := range w.sites {
 		s.slowness = roundTimeout
 	}
 	w.runUntil(atHeight(1))
-	order := w.sites[0].machine.slicing.summers
+	order := w.sites[0].machine.slicing.aggregators
 	contribute := func(numbers []int) {
 		for _, number := range numbers {
 			w.sites[number].workDone = w.now
@@ -102,7 +102,7 @@ func TestDeadSummersAreReplaced(t *testing.T) {
 	died, living := w.now, w.sites[order[2]]
 	contribute(order[2:])
 	w.runFor(2 * tick)
-	if got := living.machine.Standing(living.clock()); got.Phase != "summing" || len(got.Awaited) != 2 {
+	if got := living.machine.Status(living.clock()); got.Phase != "summing" || len(got.Awaited) != 2 {
 		t.Errorf("the phase is %q, awaiting %v", got.Phase, got.Awaited)
 	}
 	w.runUntil(atHeight(2))
@@ -138,7 +138,7 @@ func TestTheRunGoesOnWithoutASiteThatKeepsAPieceBack(t *testing.T) {
 	w.config.RoundTimeout = time.Hour
 	w.sites[1].liar = &liar{site: w.sites[1], reformed: true, withholds: true}
 	w.runFor(2 * dropoutAfter)
-	if got := w.sites[0].machine.Standing(w.sites[0].clock()); got.Phase != "summing" || !slices.Contains(got.Awaited, "site-1") {
+	if got := w.sites[0].machine.Status(w.sites[0].clock()); got.Phase != "summing" || !slices.Contains(got.Awaited, "site-1") {
 		t.Errorf("the phase is %q, awaiting %v", got.Phase, got.Awaited)
 	}
 	w.runUntil(atHeight(3))
@@ -157,7 +157,7 @@ func TestTheRunGoesOnWithoutASiteThatKeepsAPieceBack(t *testing.T) {
 func TestASummerCannotPutASiteOutByClaimingToLackItsPiece(t *testing.T) {
 	w := newSlicedWorld(t, 5, 1)
 	w.runUntil(atHeight(1))
-	order := w.sites[0].machine.slicing.summers
+	order := w.sites[0].machine.slicing.aggregators
 	asker := w.sites[order[0]]
 	claim := rewrite(asker, func(s *status) { s.Lacks = []lack{{Slice: 0, Members: []byte{1 << order[2]}}} })
 	w.tamper = func(from, to *site, raw []byte) [][]byte {
@@ -186,9 +186,9 @@ func TestOnlyASlicesSummersMayAskForItsPieces(t *testing.T) {
 	w := newSlicedWorld(t, 7, 1)
 	w.runUntil(atHeight(1))
 	s := w.sites[0]
-	order := s.machine.slicing.summers
+	order := s.machine.slicing.aggregators
 	for place, member := range order {
-		if got := (judge{s.machine, s.clock()}).mayAsk(member, 0); got != (place < summersPerSlice) {
+		if got := (judge{s.machine, s.clock()}).mayAsk(member, 0); got != (place < aggregatorsPerSlice) {
 			t.Errorf("the member in place %d may ask for slice 0: %t", place, got)
 		}
 	}

@@ -99,15 +99,15 @@ func stageAfter(round, rounds int) Stage {
 // Attested is where a federation stands at the start of a height. It follows
 // from the records and sums so far, and that height's record names it.
 type Attested struct {
-	State     Hash    `cbor:"1,keyasint"`
-	Scores    Hash    `cbor:"2,keyasint"` // of the summed scores of the height before; zero if it had none
-	Stage     Stage   `cbor:"3,keyasint"`
-	Paused    bool    `cbor:"4,keyasint"`
-	Round     int     `cbor:"5,keyasint"` // rounds finished
-	Voids     int     `cbor:"6,keyasint"` // void rounds since the last good one
-	BestRound int     `cbor:"7,keyasint"` // zero until a trained state has been scored
-	BestState Hash    `cbor:"8,keyasint"`
-	BestMerit float64 `cbor:"9,keyasint"`
+	State         Hash    `cbor:"1,keyasint"`
+	Scores        Hash    `cbor:"2,keyasint"` // of the summed scores of the height before; zero if it had none
+	Stage         Stage   `cbor:"3,keyasint"`
+	Paused        bool    `cbor:"4,keyasint"`
+	Round         int     `cbor:"5,keyasint"` // rounds finished
+	Voids         int     `cbor:"6,keyasint"` // void rounds since the last good one
+	BestRound     int     `cbor:"7,keyasint"` // zero until a trained state has been scored
+	BestState     Hash    `cbor:"8,keyasint"`
+	BestObjective float64 `cbor:"9,keyasint"`
 	Plateau
 	// Seats counts, by name, the training cohorts that each site which has offered has stood in.
 	// It is kept only under a budget, and not even a rollback lowers it.
@@ -115,10 +115,10 @@ type Attested struct {
 
 	// The trust gate's part. Its pause is apart from a motion's, since a rollback past a height that some
 	// could not apply keeps Paused, and so that may follow from no sum.
-	Watch  Watch   `cbor:"13,keyasint,omitzero"`
-	Alerts []Alert `cbor:"14,keyasint,omitempty"` // of the height before
-	Halted bool    `cbor:"15,keyasint,omitempty"`
-	Undone bool    `cbor:"16,keyasint,omitempty"` // it has dropped an update at some time
+	GateState GateState `cbor:"13,keyasint,omitzero"`
+	Alerts    []Alert   `cbor:"14,keyasint,omitempty"` // of the height before
+	Halted    bool      `cbor:"15,keyasint,omitempty"`
+	Undone    bool      `cbor:"16,keyasint,omitempty"` // it has dropped an update at some time
 
 	// Summed names the sites and cases of the exact sum that has been read. Not even a rollback clears it.
 	Summed Hash `cbor:"19,keyasint,omitzero"`
@@ -132,11 +132,11 @@ type Head struct {
 	Height   uint64 `cbor:"1,keyasint"`
 	Attested `cbor:"2,keyasint"`
 	Motions  []Motion `cbor:"3,keyasint"` // all that have passed
-	// Blind is set when the height before was decided but could not be applied.
+	// Unapplied is set when the height before was decided but could not be applied.
 	// Attested is then out of date, and only a rollback can follow.
-	Blind    bool    `cbor:"4,keyasint"`
-	Previous Hash    `cbor:"5,keyasint"`
-	Cohort   []entry `cbor:"6,keyasint"`
+	Unapplied bool    `cbor:"4,keyasint"`
+	Previous  Hash    `cbor:"5,keyasint"`
+	Cohort    []entry `cbor:"6,keyasint"`
 }
 
 // NewHead is the head of a federation that has no record yet.

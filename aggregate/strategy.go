@@ -43,16 +43,16 @@ func (m *Machine) rank(head *Head, scores []Scores) {
 		}
 		return
 	}
-	merit, best := m.config.Merit(scores[OnValidation]), head.BestMerit
+	objective, best := m.config.Objective(scores[OnValidation]), head.BestObjective
 	if m.config.paired() && head.BestRound > 0 {
-		best = m.config.Merit(scores[len(scores)-1])
+		best = m.config.Objective(scores[len(scores)-1])
 		head.High = best
 	}
-	if head.Note(head.Round, merit); !m.config.Plateau {
+	if head.Note(head.Round, objective); !m.config.Plateau {
 		head.Cuts = 0 // or a later change of schedule would make them all at once
 	}
-	if merit >= best && m.config.Trust.clearsFloor(scores[OnValidation]) {
-		head.BestRound, head.BestState, head.BestMerit = head.Round, head.State, merit
+	if objective >= best && m.config.Trust.clearsFloor(scores[OnValidation]) {
+		head.BestRound, head.BestState, head.BestObjective = head.Round, head.State, objective
 	}
 }
 

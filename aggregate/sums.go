@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// summersPerSlice is how many members must give the same sum before one that has not added it up believes it.
-const summersPerSlice = 2
+// aggregatorsPerSlice is how many members must give the same sum before one that has not added it up believes it.
+const aggregatorsPerSlice = 2
 
 // sumOf names a sum that has one right value, since a roster binds every piece.
 type sumOf struct {
@@ -21,13 +21,13 @@ func rosterHash(roster []entry) Hash { return labelledHash("consilium roster 1",
 // line returns the members that should now sum a slice. The next in turn stands in for one that
 // is silent, withholds or has summed wrongly, and one more joins each time that the wait has doubled.
 func (j judge) line(of sumOf) (members []int) {
-	s, wanted := &j.slicing, summersPerSlice
+	s, wanted := &j.slicing, aggregatorsPerSlice
 	if !s.since.IsZero() {
 		wanted += bits.Len64(uint64(j.now.Sub(s.rosterSince) / j.config.DropoutAfter))
 	}
 	wrong := j.wrongAbout(of)
-	for i := 0; i < len(s.summers) && len(members) < wanted; i++ {
-		if member := s.summers[(of.slice+i)%len(s.summers)]; !j.Silent(member) && !j.withholds(member) && !slices.Contains(wrong, member) {
+	for i := 0; i < len(s.aggregators) && len(members) < wanted; i++ {
+		if member := s.aggregators[(of.slice+i)%len(s.aggregators)]; !j.Silent(member) && !j.withholds(member) && !slices.Contains(wrong, member) {
 			members = append(members, member)
 		}
 	}
@@ -45,7 +45,7 @@ func (m *Machine) wrongAbout(of sumOf) (members []int) {
 	return members
 }
 
-func (m *Machine) missummed() []string {
+func (m *Machine) badAggregators() []string {
 	names := map[string]bool{}
 	for of := range m.slicing.computed {
 		for _, member := range m.wrongAbout(of) {
@@ -55,12 +55,12 @@ func (m *Machine) missummed() []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
-func (b *book) disputed(of sumOf) bool {
+func (b *messageLog) disputed(of sumOf) bool {
 	given := b.sums[of]
 	return slices.ContainsFunc(given, func(msg *message) bool { return msg.body.(*sliceSum).Digest != given[0].body.(*sliceSum).Digest })
 }
 
-func (b *book) hasSummed(member int, of sumOf) bool {
+func (b *messageLog) hasSummed(member int, of sumOf) bool {
 	return slices.ContainsFunc(b.sums[of], func(msg *message) bool { return msg.author == member })
 }
 
@@ -70,7 +70,7 @@ func (j judge) settled(of sumOf) (digest Hash, ok bool) {
 	b := j.current()
 	if digest, ok = j.slicing.computed[of]; !ok {
 		signers := slices.DeleteFunc(j.line(of), func(member int) bool { return !b.hasSummed(member, of) })
-		if len(signers) < summersPerSlice || b.disputed(of) {
+		if len(signers) < aggregatorsPerSlice || b.disputed(of) {
 			return digest, false
 		}
 		digest = b.sums[of][0].body.(*sliceSum).Digest
@@ -181,20 +181,20 @@ func (j judge) sumSlice(roster []*message, of sumOf) (missing *lack, err error) 
 	return nil, err
 }
 
-// awaitedSummers returns a test for the members that the summing waits for: those that owe a
+// awaitedAggregators returns a test for the members that the summing waits for: those that owe a
 // sum, and those whose pieces they say they lack. Either of the two may be the liar.
-func (j judge) awaitedSummers() func(member int) bool {
+func (j judge) awaitedAggregators() func(member int) bool {
 	awaited, roster := map[int]bool{}, rosterHash(j.roster())
 	for slice := range j.slicing.count() {
 		of := sumOf{roster, slice}
 		if _, ok := j.settled(of); ok {
 			continue
 		}
-		for _, summer := range j.line(of) {
-			lacks := j.lacksOf(summer)
+		for _, aggregator := range j.line(of) {
+			lacks := j.lacksOf(aggregator)
 			i := slices.IndexFunc(lacks, func(l lack) bool { return l.Slice == slice })
 			for member := range j.members {
-				if i >= 0 && lacks[i].from(member) || member == summer && !j.current().hasSummed(summer, of) {
+				if i >= 0 && lacks[i].from(member) || member == aggregator && !j.current().hasSummed(aggregator, of) {
 					awaited[member] = true
 				}
 			}

@@ -35,14 +35,14 @@ const (
 // rounded explicitly, so that all CPUs agree.
 type Trust struct {
 	// Read gives the same bits on every CPU. With none, there is no gate.
-	Read                       func(Scores) (accuracy, faithfulness Reading)
+	Read                       func(Scores) (accuracy, faithfulness Estimate)
 	OnAccuracy, OnFaithfulness string
 	// Floor is the least faithfulness of a best checkpoint, if there is one.
 	Floor *float64
 }
 
-// A Reading is a score from a sum, and its variance over samples of that size.
-type Reading struct {
+// An Estimate is a score from a sum, and its variance over samples of that size.
+type Estimate struct {
 	Known           bool
 	Value, Variance float64
 	// AUC is that of the same images, or zero if it is not known.
@@ -58,8 +58,8 @@ type Alert struct {
 	Action string  `cbor:"5,keyasint"`
 }
 
-// Watch is the gate's memory: the last state that it let pass, and the scores up to that.
-type Watch struct {
+// GateState is the gate's memory: the last state that it let pass, and the scores up to that.
+type GateState struct {
 	Round        int      `cbor:"1,keyasint"`
 	State        Hash     `cbor:"2,keyasint"`
 	Roster       Hash     `cbor:"3,keyasint"` // of the sites that scored it
@@ -81,7 +81,7 @@ type baseline struct {
 	Smoothed, Peak float64
 }
 
-func (b *baseline) restart(r Reading) {
+func (b *baseline) restart(r Estimate) {
 	if r.Known && b.Known {
 		b.Last, b.Variance, b.Smoothed, b.Peak = r.Value, r.Variance, r.Value, r.Value
 	}
@@ -89,7 +89,7 @@ func (b *baseline) restart(r Reading) {
 
 // judge takes in a reading. A sudden fall is one from before, which is the last reading unless
 // the best model was scored on the same images. A gradual one is from the peak.
-func (b *baseline) judge(r Reading, before float64) (from float64, sudden, gradual bool) {
+func (b *baseline) judge(r Estimate, before float64) (from float64, sudden, gradual bool) {
 	if !r.Known {
 		return 0, false, false
 	}
@@ -114,7 +114,7 @@ func (b *baseline) judge(r Reading, before float64) (from float64, sudden, gradu
 // gate judges the state that a round started from. It returns the gravest action that is called for, and
 // moves the watch on unless that is a rollback.
 func (m *Machine) gate(head *Head, scores []Scores) (action string) {
-	trust, watch := m.config.Trust, head.Watch
+	trust, watch := m.config.Trust, head.GateState
 	if trust.Read == nil || head.Round == 0 || len(scores[OnValidation].Sites) == 0 {
 		return ""
 	}
@@ -133,14 +133,14 @@ func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 	if head.Round <= watch.Round { // it has passed already, so any change lies in the images or the method
 		watch.Accuracy.restart(accuracy)
 		watch.Faithfulness.restart(faithfulness)
-		head.Watch = watch
+		head.GateState = watch
 		return ""
 	}
 	if watch.Round, watch.State = head.Round, head.State; !watch.Still {
 		watch.Retries = 0
 	}
 	watch.Still = false
-	note := func(score string, b *baseline, r Reading, before float64, steady bool, wanted string) {
+	note := func(score string, b *baseline, r Estimate, before float64, steady bool, wanted string) {
 		from, sudden, gradual := b.judge(r, before)
 		// Going back one round mends no slow decay, and under a budget no second model could be given closing scores.
 		if !sudden || !steady && from-r.Value < collapse || m.config.Seats > 0 && head.Stage == Scoring {
@@ -153,11 +153,11 @@ func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 			}
 		}
 	}
-	sameSites := watch.Roster == head.Watch.Roster
+	sameSites := watch.Roster == head.GateState.Roster
 	note(Accuracy, &watch.Accuracy, accuracy, before, sameSites && !paired, onAccuracy)
 	note(Faithfulness, &watch.Faithfulness, faithfulness, watch.Faithfulness.Last, sameSites, trust.OnFaithfulness)
 	if action != Rollback {
-		head.Watch = watch
+		head.GateState = watch
 	}
 	return action
 }
@@ -166,7 +166,7 @@ func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 func (m *Machine) undo(step *Step) error {
 	after := &step.After
 	if m.supplied == nil {
-		m.needs = new(after.Watch.State)
+		m.needs = new(after.GateState.State)
 		return nil
 	}
 	state, err := DecodeState(m.supplied)
@@ -177,9 +177,9 @@ func (m *Machine) undo(step *Step) error {
 	step.State, after.State = m.state.Encode()
 	step.ClearResidual = true
 	after.Round, after.Stage, after.Undone = state.Round, stageAfter(state.Round, m.config.Rounds), true
-	after.Watch.State, after.Watch.Still = after.State, m.codec.StartsStill()
-	after.Watch.Retries = (after.Watch.Retries + 1) % maxRetries
-	after.Halted = after.Watch.Retries == 0
+	after.GateState.State, after.GateState.Still = after.State, m.codec.StartsStill()
+	after.GateState.Retries = (after.GateState.Retries + 1) % maxRetries
+	after.Halted = after.GateState.Retries == 0
 	return nil
 }
 

@@ -9,13 +9,13 @@ import (
 )
 
 // The scores of these tests are percentages: accuracy, and a hundred times that for faithfulness.
-var testTrust = Trust{OnAccuracy: Rollback, OnFaithfulness: Warn, Read: func(s Scores) (accuracy, faithfulness Reading) {
+var testTrust = Trust{OnAccuracy: Rollback, OnFaithfulness: Warn, Read: func(s Scores) (accuracy, faithfulness Estimate) {
 	var sites int64
 	for _, count := range s.Counts {
 		sites += count
 	}
 	mean := s.Sums[0] / max(1, sites)
-	return Reading{true, float64(mean%100) / 100, 1e-4, 0}, Reading{true, float64(mean/100) / 100, 1e-4, 0}
+	return Estimate{true, float64(mean%100) / 100, 1e-4, 0}, Estimate{true, float64(mean/100) / 100, 1e-4, 0}
 }}
 
 func scoring(accuracy, faithfulness func(*Work) int64) func(*site, *Work) ([]float32, Scores) {
@@ -68,7 +68,7 @@ func TestTheGatePausesWhenToldOrWhenUndoingDoesNotHelp(t *testing.T) {
 		w.runUntil(func(s *site) bool { return s.disk.head.Halted })
 		w.runFor(5 * dropoutAfter)
 		s := w.sites[0]
-		if phase := s.machine.Standing(s.clock()).Phase; s.disk.head.Round != want.round || len(s.alerts()) != want.alerts || phase != "paused" {
+		if phase := s.machine.Status(s.clock()).Phase; s.disk.head.Round != want.round || len(s.alerts()) != want.alerts || phase != "paused" {
 			t.Errorf("with %s the run is %s at round %d, after %+v", action, phase, s.disk.head.Round, s.alerts())
 		}
 		poisoned = false
@@ -105,7 +105,7 @@ func TestFallsInFaithfulnessWarnOnceAndTheFloorBarsTheBest(t *testing.T) {
 		w := newWorld(t, 3, 24)
 		w.config.Trust, w.train = testTrust, scoring(steady(90), faithfulness)
 		w.config.Trust.Floor = new(0.39)
-		w.config.Merit = func(s Scores) float64 { return float64(s.Sums[0] % 100) }
+		w.config.Objective = func(s Scores) float64 { return float64(s.Sums[0] % 100) }
 		w.runUntil(done)
 		alerts, head := w.sites[0].alerts(), w.sites[0].disk.head
 		if len(alerts) != 1 || alerts[0].Score != Faithfulness || alerts[0].Action != Warn || head.Undone || head.BestRound != 15 {
@@ -143,7 +143,7 @@ func TestAModelThatStillRanksWellIsNotUndone(t *testing.T) {
 	for auc, want := range map[float64]string{0.93: Warn, 0.6: Rollback} {
 		w := newWorld(t, 3, 5)
 		w.config.Trust, w.train = testTrust, ruining(func(work *Work) bool { return work.Round == 3 && !work.Undone })
-		w.config.Trust.Read = func(s Scores) (accuracy, faithfulness Reading) {
+		w.config.Trust.Read = func(s Scores) (accuracy, faithfulness Estimate) {
 			accuracy, faithfulness = testTrust.Read(s)
 			accuracy.AUC = map[bool]float64{true: auc, false: 0.95}[accuracy.Value < 0.5]
 			return accuracy, faithfulness
@@ -170,7 +170,7 @@ func TestNoiseAloneSeldomRaisesAnAlert(t *testing.T) {
 	random, alerts := rand.New(rand.NewPCG(1, 1)), 0
 	var b baseline
 	for range rounds {
-		if _, sudden, gradual := b.judge(Reading{true, 0.8 + deviation*random.NormFloat64(), deviation * deviation, 0}, b.Last); sudden || gradual {
+		if _, sudden, gradual := b.judge(Estimate{true, 0.8 + deviation*random.NormFloat64(), deviation * deviation, 0}, b.Last); sudden || gradual {
 			alerts++
 		}
 	}

@@ -26,7 +26,7 @@ func TestAFalseSizeIsShownAndFreezesNothing(t *testing.T) {
 	s := w.sites[4]
 	s.identity.Weight, s.liar = math.MaxUint32, &liar{site: s, reformed: true, sitsOut: true}
 	w.runUntil(done) // the world checks that each round moves the model
-	if got := w.sites[0].machine.Standing(w.sites[0].clock()).Peers[4]; got.Size != math.MaxUint32 || got.Weight != 4*30 || w.seen["void rounds"] > wholeTries {
+	if got := w.sites[0].machine.Status(w.sites[0].clock()).Peers[4]; got.Size != math.MaxUint32 || got.Weight != 4*30 || w.seen["void rounds"] > wholeTries {
 		t.Errorf("it declares %d and counts for %d, after %d void rounds", got.Size, got.Weight, w.seen["void rounds"])
 	}
 }

@@ -106,7 +106,7 @@ type sliceSum struct {
 	Roster Hash   `cbor:"1,keyasint"`
 	Slice  int    `cbor:"2,keyasint"`
 	Digest Hash   `cbor:"3,keyasint"`
-	Vector []byte `cbor:"4,keyasint"` // empty where another summer publishes it
+	Vector []byte `cbor:"4,keyasint"` // empty where another aggregator publishes it
 }
 
 // bareShares is a reveal without the decision, which a few members publish for all.

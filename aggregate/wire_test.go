@@ -15,12 +15,12 @@ import (
 // samples is one message of each kind, with every field set and a real signature.
 func samples() (messages [][]byte) {
 	identity, member := testIdentity(0)
-	c := newCouncil(Hash{1}, []Member{member}, 2, nil)
+	c := newValidatorSet(Hash{1}, []Member{member}, 2, nil)
 	motion := Motion{Kind: Add, Member: member, Number: 3, State: Hash{4}, Pause: true, Setting: "a=b"}
 	signed := c.sign(identity.Signing, c.motionText(motion))
 	r := record{
 		Previous: Hash{5}, Start: &Attested{
-			State: Hash{6}, Scores: Hash{7}, Stage: Scoring, Paused: true, Round: 8, Voids: 9, BestRound: 10, BestState: Hash{11}, BestMerit: 0.1, Summed: Hash{41},
+			State: Hash{6}, Scores: Hash{7}, Stage: Scoring, Paused: true, Round: 8, Voids: 9, BestRound: 10, BestState: Hash{11}, BestObjective: 0.1, Summed: Hash{41},
 		},
 		Roster: []entry{{Member: 1, Message: Hash{12}}}, Cohort: []entry{{Member: 2, Message: Hash{13}}},
 		Motion: &carriedMotion{Motion: motion, Signers: []endorsement{{Member: 3, Signature: signed}}},

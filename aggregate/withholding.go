@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A summer that lacks a piece asks its contributor, who in the end publishes it to all. So every
+// An aggregator that lacks a piece asks its contributor, who in the end publishes it to all. So every
 // member can tell who lies: a contributor that has not published it leaves the roster.
 
 // A request is one member's for a contributor's piece of a slice.

@@ -59,8 +59,8 @@ func newWorld(t testing.TB, members, rounds int) *world {
 		RoundTimeout: roundTimeout, DropoutAfter: dropoutAfter,
 		Tensors: []codec.Tensor{{Len: 4}, {Len: 1, Statistic: true}},
 		Counts:  maxTestSites, Sums: 1,
-		Merit: func(s Scores) float64 { return float64(s.Sums[0]) },
-		Cases: countCases, Consistent: func(Scores, int) bool { return true },
+		Objective: func(s Scores) float64 { return float64(s.Sums[0]) },
+		Cases:     countCases, Consistent: func(Scores, int) bool { return true },
 	}
 	w.use(cheap{map[dealKey]int{}})
 	for range members {
@@ -214,9 +214,9 @@ func (w *world) String() string {
 	var b strings.Builder
 	for _, s := range w.sites {
 		h := s.disk.head
-		fmt.Fprintf(&b, "%s: height %d, round %d, blind %t, liar %t", s.member.Name, h.Height, h.Round, h.Blind, s.liar != nil)
+		fmt.Fprintf(&b, "%s: height %d, round %d, blind %t, liar %t", s.member.Name, h.Height, h.Round, h.Unapplied, s.liar != nil)
 		if s.machine != nil {
-			standing := s.machine.Standing(s.clock())
+			standing := s.machine.Status(s.clock())
 			fmt.Fprintf(&b, ", view %d, %s %v", s.machine.agreement.View(), standing.Phase, standing.Awaited)
 		}
 		b.WriteString("\n")

@@ -96,9 +96,9 @@ func linkBytes(link store.Link) int {
 
 // fetchLanding verifies the records that this site lacks, then fetches the
 // newest state that they attest, and the offers of the round that starts from it.
-func (s *site) fetchLanding(ctx context.Context, ask asker, from aggregate.Standing) (change store.Change, err error) {
+func (s *site) fetchLanding(ctx context.Context, ask asker, from aggregate.Status) (change store.Change, err error) {
 	first := from.Head.Height
-	if from.Head.Blind {
+	if from.Head.Unapplied {
 		first-- // this site's link of that height lacks the scores
 	}
 	// Reading this site's own chain takes long, and most errands find nothing.
@@ -129,7 +129,7 @@ func (s *site) fetchLanding(ctx context.Context, ask asker, from aggregate.Stand
 	}
 	change.Step = &store.Step{
 		Height: head.Height, Head: head.Encode(), Links: links[:head.Height-first],
-		ClearResidual: true, KeepMessagesFrom: head.Height, Pinned: pins(from.Motions, head.State, head.BestState, head.Watch.State),
+		ClearResidual: true, KeepMessagesFrom: head.Height, Pinned: pins(from.Motions, head.State, head.BestState, head.GateState.State),
 	}
 	return change, nil
 }

@@ -95,12 +95,12 @@ func (l *loop) disclosure(m aggregate.Message) store.Disclosure {
 }
 
 func (l *loop) storedStep(s *aggregate.Step) *store.Step {
-	standing, height := l.machine.Standing(time.Now()), s.After.Height
+	standing, height := l.machine.Status(time.Now()), s.After.Height
 	stored := &store.Step{
 		Height: height, Head: s.After.Encode(), Links: []store.Link{store.Link(s.Link)},
 		TakePending: s.TakePending, ClearResidual: s.ClearResidual, Complete: !standing.Incomplete,
 		// A member that catches up lands on the height before, and needs its state.
-		Pinned: pins(standing.Motions, s.Before.State, s.After.State, s.After.BestState, s.After.Watch.State),
+		Pinned: pins(standing.Motions, s.Before.State, s.After.State, s.After.BestState, s.After.GateState.State),
 	}
 	var lag uint64
 	for _, p := range standing.Peers {
@@ -171,7 +171,7 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	if s.Void != "" { // only this site knows the cause of its own failure, so that stays
 		l.problem = strings.TrimSpace(strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + ". " + l.problem)
 	}
-	for _, name := range s.Missummed {
+	for _, name := range s.BadAggregators {
 		text := name + " signed a wrong sum, and the others did its share. Have its machine checked, or remove it with 'consilium members remove'."
 		l.note("%s", text)
 		l.problem = strings.TrimSpace(text + " " + l.problem)

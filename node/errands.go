@@ -46,7 +46,7 @@ func (e *errands) consider(ctx context.Context, n *Node, v *view, needs *aggrega
 	member, _ := n.membership(v.Head)
 	stalled := time.Since(e.stepped) > stalledAfter
 	// A newcomer may hear from no one that it knows as a member, and so of no lead.
-	behind := lead > farBehind || stalled && (lead > 1 || v.Head.Blind || !member)
+	behind := lead > farBehind || stalled && (lead > 1 || v.Head.Unapplied || !member)
 	if stalled && v.Phase == "no quorum" && time.Since(e.scouted) > scoutPause {
 		e.scouted = time.Now()
 		outsiders := slices.DeleteFunc(n.outsiders(v.Head), func(key aggregate.Key) bool { return slices.Contains(n.links.admitted, key) })
@@ -72,7 +72,7 @@ func (e *errands) consider(ctx context.Context, n *Node, v *view, needs *aggrega
 		return n.askAround(ctx, v.network, neighbours, func(ask asker) (change store.Change, err error) {
 			err = errNothingNew
 			if behind {
-				change, err = n.fetchLanding(ctx, ask, v.Standing)
+				change, err = n.fetchLanding(ctx, ask, v.Status)
 			}
 			if err != nil && needs != nil {
 				change = store.Change{}
@@ -128,7 +128,7 @@ func (s *site) scout(ctx context.Context, v *view, outsiders []aggregate.Key) st
 	case <-ctx.Done():
 	case <-time.After(stalledAfter):
 	}
-	return s.askAround(ctx, network, outsiders, func(ask asker) (store.Change, error) { return s.fetchLanding(ctx, ask, v.Standing) })
+	return s.askAround(ctx, network, outsiders, func(ask asker) (store.Change, error) { return s.fetchLanding(ctx, ask, v.Status) })
 }
 
 type emptyArchive struct{}

@@ -75,7 +75,7 @@ func (s *site) openNetwork(admitted []aggregate.Key, listen []string) (*gossip.N
 }
 
 // relink keeps the network in step with who is a member and where they say they are.
-func (n *Node) relink(standing aggregate.Standing) error {
+func (n *Node) relink(standing aggregate.Status) error {
 	if err := n.readmit(n.admitted(standing.Head, standing.Peers)); err != nil {
 		return err
 	}
@@ -145,5 +145,5 @@ func (n *Node) Meet(members ...charter.Member) error {
 	if err := n.contacts.note(members...); err != nil {
 		return err
 	}
-	return n.relink(n.view.Load().Standing)
+	return n.relink(n.view.Load().Status)
 }

@@ -42,19 +42,19 @@ func (e *evaluation) metrics(rules *charter.Charter) model.Metrics {
 }
 
 // merit is the score that picks the best checkpoint and that the gate watches, from 0 to 1. All CPUs must agree on it.
-func (e *evaluation) merit(rules *charter.Charter) aggregate.Reading {
+func (e *evaluation) merit(rules *charter.Charter) aggregate.Estimate {
 	if rules.Drafts() {
 		drafts := e.drafts()
 		value, variance := drafts.Merit()
-		return aggregate.Reading{Known: drafts.Count > 0, Value: value, Variance: variance + e.noiseVariance(float64(drafts.Count))}
+		return aggregate.Estimate{Known: drafts.Count > 0, Value: value, Variance: variance + e.noiseVariance(float64(drafts.Count))}
 	}
 	if mean := rules.BestMean(); mean >= 0 {
 		sum := e.sumOf(mean)
 		cases := float64(max(1, sum.Cases))
-		return aggregate.Reading{Known: sum.Cases > 0, Value: sum.Share(), Variance: shareVariance(sum.Share(), cases) + e.noiseVariance(cases)}
+		return aggregate.Estimate{Known: sum.Cases > 0, Value: sum.Share(), Variance: shareVariance(sum.Share(), cases) + e.noiseVariance(cases)}
 	}
 	metrics := e.tally.Metrics(rules.Classes)
-	return aggregate.Reading{Known: metrics.Legible(), Value: metrics.MacroF1, Variance: e.macroF1Variance(metrics), AUC: metrics.AUC}
+	return aggregate.Estimate{Known: metrics.Legible(), Value: metrics.MacroF1, Variance: e.macroF1Variance(metrics), AUC: metrics.AUC}
 }
 
 // ruined reports whether the model that a site has scored is far worse than one that merely guesses.

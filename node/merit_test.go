@@ -30,7 +30,7 @@ func TestTheObjectiveIsPinned(t *testing.T) {
 		for i := range 500 {
 			sum := aggregate.Scores{Counts: draw(model.TallyLen(3)), Sums: draw(len(new(evaluation).sums()) + extraLanes(rules)), Sites: []string{"a", "b", "c"}, Noised: i%2 == 0}
 			accuracy, faithfulness := trustRules(rules).Read(sum)
-			for _, r := range []aggregate.Reading{accuracy, faithfulness, fromLanes(sum).merit(rules)} {
+			for _, r := range []aggregate.Estimate{accuracy, faithfulness, fromLanes(sum).merit(rules)} {
 				fmt.Fprintf(digest, "%t %x %x %x\n", r.Known, r.Value, r.Variance, r.AUC)
 			}
 		}

@@ -61,7 +61,7 @@ type live struct {
 
 // view is a copy of the loop's state, which any goroutine may read.
 type view struct {
-	aggregate.Standing
+	aggregate.Status
 	live
 }
 
@@ -108,7 +108,7 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 	if err := n.resume(); err != nil {
 		return nil, err
 	}
-	if err := n.relink(n.machine.Standing(time.Now())); err != nil {
+	if err := n.relink(n.machine.Status(time.Now())); err != nil {
 		return nil, err
 	}
 	if err := checkMemory(n.rules, n.images); err != nil {
@@ -195,7 +195,7 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 }
 
 func (n *Node) publish() *view {
-	v := &view{n.machine.Standing(time.Now()), n.live}
+	v := &view{n.machine.Status(time.Now()), n.live}
 	n.view.Store(v)
 	return v
 }

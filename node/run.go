@@ -138,7 +138,7 @@ func (l *loop) advance(ctx context.Context) (wake time.Time, err error) {
 			effects.Needs, effects.Wake = nil, time.Now()
 		}
 	}
-	if err := l.relink(l.machine.Standing(time.Now())); err != nil {
+	if err := l.relink(l.machine.Status(time.Now())); err != nil {
 		return wake, err
 	}
 	return effects.Wake, l.errands.consider(ctx, l.Node, l.publish(), effects.Needs)
@@ -147,7 +147,7 @@ func (l *loop) advance(ctx context.Context) (wake time.Time, err error) {
 // land stores what an errand fetched, unless the site has got further meanwhile.
 func (l *loop) land(change store.Change) error {
 	head := l.view.Load().Head
-	overtaken := change.Step != nil && (change.Step.Height < head.Height || change.Step.Height == head.Height && !head.Blind)
+	overtaken := change.Step != nil && (change.Step.Height < head.Height || change.Step.Height == head.Height && !head.Unapplied)
 	if change.Checkpoint == nil || overtaken {
 		return nil
 	}

@@ -81,7 +81,7 @@ func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
 		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors, Sliced: rules.Exchange.Summing == charter.InSlices,
 		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
 		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()) + extraLanes(rules),
-		Merit:      func(s aggregate.Scores) float64 { return fromLanes(s).merit(rules).Value },
+		Objective:  func(s aggregate.Scores) float64 { return fromLanes(s).merit(rules).Value },
 		Cases:      func(s aggregate.Scores) int64 { return fromLanes(s).cases(rules) },
 		Consistent: func(s aggregate.Scores, sites int) bool { return fromLanes(s).consistent(rules, sites) },
 		Trust:      trustRules(rules), Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
@@ -90,7 +90,7 @@ func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
 		config.Momentum = rules.Strategy.Momentum
 	}
 	if rules.Private() { // noise would choose the best model, so the newest is
-		config.Seats, config.Merit = s.budget().Rounds, func(aggregate.Scores) float64 { return 0 }
+		config.Seats, config.Objective = s.budget().Rounds, func(aggregate.Scores) float64 { return 0 }
 	}
 	return config
 }
@@ -169,7 +169,7 @@ func (s *site) entries(ctx context.Context) (aggregate.Head, []aggregate.Entry, 
 	if err := s.follow(ctx, chain, head.Height, chain.Trust); err != nil {
 		return head, nil, err
 	}
-	if head.Blind {
+	if head.Unapplied {
 		s.chain = nil // its last link may yet be replaced by one with scores
 	}
 	return head, slices.Clone(chain.Entries), nil

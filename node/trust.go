@@ -11,7 +11,7 @@ import (
 
 func trustRules(rules *charter.Charter) aggregate.Trust {
 	trust := aggregate.Trust{OnAccuracy: rules.Trust.OnAccuracy, OnFaithfulness: rules.Trust.OnFaithfulness}
-	trust.Read = func(s aggregate.Scores) (accuracy, faithfulness aggregate.Reading) {
+	trust.Read = func(s aggregate.Scores) (accuracy, faithfulness aggregate.Estimate) {
 		e := fromLanes(s)
 		if merit := e.merit(rules); merit.Known {
 			accuracy = merit
@@ -20,7 +20,7 @@ func trustRules(rules *charter.Charter) aggregate.Trust {
 			summary, count := x.Summary(), float64(x.Count)
 			variance := float64(float64(summary.FaithfulnessStd*summary.FaithfulnessStd)/count) + float64(max(x.Variance, 0))/float64(count*count) +
 				float64(float64(summary.Faithfulness*summary.Faithfulness)*e.noiseVariance(count))
-			faithfulness = aggregate.Reading{Known: true, Value: summary.Faithfulness, Variance: variance}
+			faithfulness = aggregate.Estimate{Known: true, Value: summary.Faithfulness, Variance: variance}
 		}
 		return accuracy, faithfulness
 	}

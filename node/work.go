@@ -63,7 +63,7 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, priv
 	}
 	trained, err := l.trainInTime(ctx, work, time.Since(started))
 	// A shared model too ruined to train on must still be scored, or the gate would never hear of it.
-	ruined := errors.Is(err, model.ErrNotFinite) && e.ruined(l.founding) && work.Watch.Round > 0
+	ruined := errors.Is(err, model.ErrNotFinite) && e.ruined(l.founding) && work.GateState.Round > 0
 	if ruined && !l.scoredRuin {
 		l.scoredRuin = true
 		return work.Weights, []aggregate.Scores{told.lanes()}, nil

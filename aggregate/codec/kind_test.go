@@ -146,7 +146,7 @@ func TestAnySumLeavesAFiniteStateAndOrthonormalDirections(t *testing.T) {
 			t.Fatalf("round %d left a value that is not finite", round)
 		}
 		for _, place := range []int{2, 3} {
-			m := codec.scaled[place].carrier.(matrix)
+			m := codec.(*scaled).parts[place].carrier.(matrix)
 			p, q := m.directions(plan[place])
 			for _, side := range [][][]float32{p, q} {
 				if len(side) != m.rank {

@@ -34,8 +34,8 @@ type slot struct {
 	view   uint16
 }
 
-// book holds the accepted messages of one height.
-type book struct {
+// messageLog holds the accepted messages of one height.
+type messageLog struct {
 	messages []*message // in order of arrival
 	byID     map[Hash]*message
 	slots    map[slot][]*message
@@ -45,14 +45,14 @@ type book struct {
 	vectors  map[Hash][]byte // of the sums, by digest
 }
 
-func newBook() *book {
-	return &book{
+func newMessageLog() *messageLog {
+	return &messageLog{
 		byID: map[Hash]*message{}, slots: map[slot][]*message{}, records: map[Hash]*record{},
 		sums: map[sumOf][]*message{}, vectors: map[Hash][]byte{},
 	}
 }
 
-func (b *book) add(msg *message) {
+func (b *messageLog) add(msg *message) {
 	b.messages = append(b.messages, msg)
 	b.byID[msg.id] = msg
 	s := slot{msg.Kind, msg.author, msg.View}
@@ -73,10 +73,12 @@ func (b *book) add(msg *message) {
 	}
 }
 
-func (b *book) from(k kind, author int) []*message { return b.slots[slot{kind: k, author: author}] }
+func (b *messageLog) from(k kind, author int) []*message {
+	return b.slots[slot{kind: k, author: author}]
+}
 
 // find returns the message that an entry names, if it is held and of that kind.
-func (b *book) find(k kind, e entry) *message {
+func (b *messageLog) find(k kind, e entry) *message {
 	if msg := b.byID[e.Message]; msg != nil && msg.Kind == k && msg.author == e.Member {
 		return msg
 	}
@@ -86,7 +88,7 @@ func (b *book) find(k kind, e entry) *message {
 // hasRoom bounds what a liar can make this member hold at a height. Past a slot's room it
 // takes only what the decision may hang on.
 func (m *Machine) hasRoom(msg *message, view int) bool {
-	b, largest := m.book(msg.Height), m.config.MaxMessage()
+	b, largest := m.log(msg.Height), m.config.MaxMessage()
 	held := b.slots[slot{msg.Kind, msg.author, msg.View}]
 	free := len(held) < 2 // both halves of an equivocation, since others may have seen either
 	switch msg.Kind {
@@ -118,7 +120,7 @@ func (m *Machine) hasRoom(msg *message, view int) bool {
 // names reports whether a record needs a message.
 func (m *Machine) names(r *record, msg *message) bool {
 	if s, ok := msg.body.(*sliceSum); ok {
-		return len(s.Vector) > 0 && m.book(msg.Height).vectors[s.Digest] == nil && slices.Contains(r.Sums, s.Digest)
+		return len(s.Vector) > 0 && m.log(msg.Height).vectors[s.Digest] == nil && slices.Contains(r.Sums, s.Digest)
 	}
 	named := entry{Member: msg.author, Message: msg.id}
 	return slices.Contains(r.Roster, named) || slices.Contains(r.Cohort, named)

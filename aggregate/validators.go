@@ -39,8 +39,8 @@ func (curves) unseal(o mask.Offer, label []byte, member int, key *ecdh.PrivateKe
 	return o.Open(label, member, key)
 }
 
-// council is the members between two motions, and checks what they sign.
-type council struct {
+// validatorSet is the members between two motions, and checks what they sign.
+type validatorSet struct {
 	scheme
 	federation Hash
 	members    []Member
@@ -48,24 +48,24 @@ type council struct {
 	protocol   uint8
 }
 
-func newCouncil(federation Hash, members []Member, passed int, s scheme) council {
+func newValidatorSet(federation Hash, members []Member, passed int, s scheme) validatorSet {
 	if s == nil {
 		s = curves{}
 	}
-	return council{s, federation, members, passed, Protocol}
+	return validatorSet{s, federation, members, passed, Protocol}
 }
 
 // Quorum is how many of so many members decide.
 func Quorum(members int) int { return agree.Quorum(members) }
 
-func (c council) quorum() int { return Quorum(len(c.members)) }
+func (c validatorSet) quorum() int { return Quorum(len(c.members)) }
 
 // memberWith is −1 for a key that is no member's.
-func (c council) memberWith(key Key) int {
+func (c validatorSet) memberWith(key Key) int {
 	return slices.IndexFunc(c.members, func(m Member) bool { return m.Signing == key })
 }
 
-func (c council) header(k kind, author Key, height uint64, view int) header {
+func (c validatorSet) header(k kind, author Key, height uint64, view int) header {
 	return header{c.protocol, k, c.federation, author, height, uint16(view)}
 }
 
@@ -77,18 +77,18 @@ func messageText(unsigned []byte) []byte {
 }
 
 // motionText names the count of motions passed, so a signature cannot be replayed.
-func (c council) motionText(motion Motion) []byte {
+func (c validatorSet) motionText(motion Motion) []byte {
 	return slices.Concat([]byte("consilium motion "), c.federation[:], binary.BigEndian.AppendUint64(nil, uint64(c.passed)), encode(motion))
 }
 
-func (c council) seal(key ed25519.PrivateKey, h header, body any) []byte {
+func (c validatorSet) seal(key ed25519.PrivateKey, h header, body any) []byte {
 	raw := unsigned(h, body)
 	sig := c.sign(key, messageText(raw))
 	return append(raw, sig[:]...)
 }
 
 // open checks a message's signature, then decodes its body.
-func (c council) open(h header, raw []byte) (body any, sig signature, err error) {
+func (c validatorSet) open(h header, raw []byte) (body any, sig signature, err error) {
 	end := len(raw) - len(sig)
 	if sig = signature(raw[end:]); !c.verify(h.Author, messageText(raw[:end]), sig) {
 		return nil, sig, errors.New("bad signature")
@@ -98,7 +98,7 @@ func (c council) open(h header, raw []byte) (body any, sig signature, err error)
 }
 
 // endorsed reports whether a quorum has signed, each member its own text.
-func (c council) endorsed(signers []endorsement, text func(Key) []byte) bool {
+func (c validatorSet) endorsed(signers []endorsement, text func(Key) []byte) bool {
 	previous := -1
 	for _, signer := range signers {
 		if signer.Member <= previous || signer.Member >= len(c.members) {
@@ -112,13 +112,13 @@ func (c council) endorsed(signers []endorsement, text func(Key) []byte) bool {
 	return len(signers) >= c.quorum()
 }
 
-func (c council) certifies(cert certificate, height uint64, record Hash) bool {
+func (c validatorSet) certifies(cert certificate, height uint64, record Hash) bool {
 	return c.endorsed(cert.Signers, func(key Key) []byte {
 		return messageText(unsigned(c.header(kindPrecommit, key, height, int(cert.View)), vote{record}))
 	})
 }
 
-func (c council) carries(m *carriedMotion) bool {
+func (c validatorSet) carries(m *carriedMotion) bool {
 	text := c.motionText(m.Motion)
 	return c.endorsed(m.Signers, func(Key) []byte { return text })
 }

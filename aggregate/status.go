@@ -7,8 +7,8 @@ import (
 	"consilium/aggregate/internal/agree"
 )
 
-// Standing is a copy of what a site knows at one moment.
-type Standing struct {
+// Status is a copy of what a site knows at one moment.
+type Status struct {
 	Head Head
 	// Phase is one of: joining, catching up, done, no quorum, paused, fetching,
 	// revealing, training, scoring, collecting, summing, too few sites, agreeing.
@@ -42,9 +42,9 @@ type Pending struct {
 	Signers []string
 }
 
-// Standing describes this site and what it waits for.
-func (m *Machine) Standing(now time.Time) Standing {
-	s := Standing{Head: m.head, Incomplete: m.incomplete}
+// Status describes this site and what it waits for.
+func (m *Machine) Status(now time.Time) Status {
+	s := Status{Head: m.head, Incomplete: m.incomplete}
 	describe := func(member Member, p *peer) Peer {
 		return Peer{
 			Member: member, Heard: p.stamp != 0, Silent: m.quiet(now, p),
@@ -93,7 +93,7 @@ func (m *Machine) weighPeers(peers []Peer) {
 	}
 }
 
-func (c council) signerNames(signers []endorsement) (names []string) {
+func (c validatorSet) signerNames(signers []endorsement) (names []string) {
 	for _, signer := range signers {
 		names = append(names, c.members[signer.Member].Name)
 	}
@@ -113,7 +113,7 @@ func (j judge) phase(peers []Peer) (phase string, awaited []string) {
 		return those(func(member int) bool { return len(j.current().slots[slot{k, member, uint16(view)}]) == 0 })
 	}
 	inReach := j.head.Height + 1
-	if j.head.Blind {
+	if j.head.Unapplied {
 		inReach = j.head.Height
 	}
 	ahead := those(func(member int) bool { return !peers[member].Silent && peers[member].Height > inReach })
@@ -137,14 +137,14 @@ func (j judge) phase(peers []Peer) (phase string, awaited []string) {
 		return "scoring", nil
 	case j.expects(j.head.Height):
 		return "training", nil
-	case j.Closed() || j.head.Blind:
+	case j.Closed() || j.head.Unapplied:
 		view := j.agreement.View()
 		if proposer := agree.Proposer(len(peers), j.head.Height, view); len(j.current().slots[slot{kindProposal, proposer, uint16(view)}]) == 0 {
 			return "agreeing", []string{peers[proposer].Name}
 		}
 		return "agreeing", without(kindPrecommit, view)
 	case j.gathered():
-		return "summing", those(j.awaitedSummers())
+		return "summing", those(j.awaitedAggregators())
 	}
 	if owing := those(j.awaits); len(owing) > 0 || len(j.cohort.offers) > 0 {
 		return "collecting", owing
