@@ -13,6 +13,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/testnet/phantom"
 	"consilium/xai"
 )
 
@@ -25,7 +26,7 @@ func BenchmarkLargeRound(b *testing.B) {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			b.Fatal(err)
 		}
-		if err := writePNG(filepath.Join(folder, fmt.Sprint(i, ".png")), drawPhantom(0, i).image); err != nil {
+		if err := writePNG(filepath.Join(folder, fmt.Sprint(i, ".png")), phantom.Draw(0, i).Image); err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -58,7 +59,7 @@ func learnerSeconds(b *testing.B, spent func() float64) float64 {
 	spec := model.Spec{Name: "resnet50", Size: 32, Channels: 1, Classes: []string{"0", "1"}}
 	set := data.NewSet(spec.DataOptions())
 	for i := range 5 {
-		set.Add("", i%2, drawPhantom(0, i).image)
+		set.Add("", i%2, phantom.Draw(0, i).Image)
 	}
 	m, err := model.New(spec, 0)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"regexp"
 
 	"consilium/model"
+	"consilium/testnet/phantom"
 	"consilium/xai"
 )
 
@@ -26,15 +27,15 @@ type Nodules struct {
 func (s *simulation) findNodules(ctx context.Context, m *model.Model) (*Nodules, error) {
 	nodules := new(Nodules)
 	for i := range s.source.Test.Len() {
-		if s.source.Test.Label(i) == normal {
+		if s.source.Test.Label(i) == phantom.Normal {
 			continue
 		}
-		p := testPhantom(uint64(s.Settings.Seed), i)
-		e, err := xai.Explain(m, p.image, -1, s.Settings.Explain.Method)
+		p := phantom.Draw(uint64(s.Settings.Seed), i)
+		e, err := xai.Explain(m, p.Image, -1, s.Settings.Explain.Method)
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		cell, miss := phantomSide/e.Width, e.Peak.Sub(p.nodule)
+		cell, miss := phantom.Side/e.Width, e.Peak.Sub(p.Nodule)
 		if nodules.Count++; !e.Blank() && miss.X*miss.X+miss.Y*miss.Y <= cell*cell {
 			nodules.Found++
 		}
@@ -83,7 +84,7 @@ func (s *simulation) writeHeatmap(dir string, index, label, called int, picture,
 // testPicture is a phantom as it was drawn, or a user's image as the model sees it.
 func (s *simulation) testPicture(i int) (image.Image, error) {
 	if s.Data == "" && s.Split != "scanner" && s.Split != "marker" {
-		return testPhantom(uint64(s.Settings.Seed), i).image, nil
+		return phantom.Draw(uint64(s.Settings.Seed), i).Image, nil
 	}
 	return s.source.Test.Picture(i)
 }

@@ -19,6 +19,8 @@ import (
 	"consilium/node"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/testnet/partition"
+	"consilium/testnet/phantom"
 )
 
 const (
@@ -113,17 +115,17 @@ type Site struct {
 
 // Check finds the mistakes in the options that need no look at the disk.
 func (o Options) Check() error {
-	rule, err := parseSplit(o.Split)
+	rule, err := partition.Parse(o.Split)
 	switch least := o.Settings.Exchange.MinSites; {
 	case err != nil:
 		return err
 	case o.Force && o.Out == "":
 		return errors.New("--force replaces the run in --out, and there is no --out; add one or drop --force")
-	case o.Data == "" && (rule.column != "" || !reflect.ValueOf(o.Arrangement).IsZero()):
+	case o.Data == "" && (rule.Column != "" || !reflect.ValueOf(o.Arrangement).IsZero()):
 		return errors.New("the synthetic images have no folders or columns; add --data, or drop the flags that describe it")
 	case len(o.Settings.Pretrained()) > 0:
 		return errors.New("model.init gives a hash, and no site here has that file; give it the file's path")
-	case o.Sites == 0 && rule.column != "":
+	case o.Sites == 0 && rule.Column != "":
 	case o.Sites < 3:
 		return fmt.Errorf("%d sites are too few, as a sum over fewer than three hides no one's update; use --sites 3 or more", o.Sites)
 	case o.Sites < least:
@@ -211,7 +213,7 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 
 // prepare reads and deals the images. The caller closes the simulation.
 func prepare(ctx context.Context, o Options) (*simulation, error) {
-	rule, err := parseSplit(o.Split)
+	rule, err := partition.Parse(o.Split)
 	if err != nil {
 		return nil, err
 	}
@@ -227,13 +229,13 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 	return s, nil
 }
 
-func (s *simulation) prepareImages(ctx context.Context, rule split) (err error) {
+func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (err error) {
 	s.kind = classifier{s}
 	reading := s.Settings.Spec().DataOptions()
-	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(s.Settings.Seed), s.Arrangement, rule.column
+	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(s.Settings.Seed), s.Arrangement, rule.Column
 	if s.synthetic() {
 		reading.Size, reading.Channels = cmp.Or(reading.Size, phantomSize), cmp.Or(reading.Channels, 1)
-		s.source = phantoms(ctx, phantomCount, reading)
+		s.source = phantom.Source(ctx, phantomCount, reading)
 	} else if s.source, err = data.Open(ctx, s.Data, reading); err != nil {
 		return err
 	}
@@ -267,25 +269,25 @@ func (s *simulation) checkMemory() error {
 	return spec.CheckMemory(min(s.Settings.ImagesAtOnce(s.source.Train), slices.Max(s.counts)), s.Sites)
 }
 
-func (s *simulation) deal(rule split) (err error) {
+func (s *simulation) deal(rule partition.Rule) (err error) {
 	if err := s.source.Trainable(); err != nil {
 		return fmt.Errorf("%s %w", s.Data, err)
 	}
 	if s.source.Test.Len() == 0 {
 		return fmt.Errorf("%s leaves no image to test on; add images of more patients, or name a test split", s.Data)
 	}
-	if rule.column != "" {
-		s.siteValues = siteValues(s.source.All)
+	if rule.Column != "" {
+		s.siteValues = partition.SiteValues(s.source.All)
 		switch found, least := len(s.siteValues), s.Settings.Exchange.MinSites; {
 		case found < least || found > charter.MaxMembers:
-			return fmt.Errorf("the column %q names %d sites, and a federation needs from %d to %d; choose another column", rule.column, found, least, charter.MaxMembers)
+			return fmt.Errorf("the column %q names %d sites, and a federation needs from %d to %d; choose another column", rule.Column, found, least, charter.MaxMembers)
 		case s.Sites != 0 && s.Sites != found:
-			return fmt.Errorf("the column %q names %d sites, not %d; leave out --sites", rule.column, found, s.Sites)
+			return fmt.Errorf("the column %q names %d sites, not %d; leave out --sites", rule.Column, found, s.Sites)
 		}
 		s.Sites = len(s.siteValues)
 	}
 	s.classes = s.source.Train.Classes()
-	s.shares, err = rule.deal(s.source, s.Sites, uint64(s.Settings.Seed))
+	s.shares, err = rule.Apply(s.source, s.Sites, uint64(s.Settings.Seed))
 	for _, share := range s.shares {
 		s.counts = append(s.counts, share.Train.Len())
 	}

@@ -16,6 +16,7 @@ import (
 	"consilium/model/external"
 	"consilium/node"
 	"consilium/node/charter"
+	"consilium/testnet/partition"
 	"consilium/xai"
 )
 
@@ -47,7 +48,7 @@ func (o Options) checkTrainer() error {
 }
 
 // prepareTrainers deals a MedMNIST file out. Any other data goes to every trainer, which takes its own part.
-func (s *simulation) prepareTrainers(ctx context.Context, rule split) (err error) {
+func (s *simulation) prepareTrainers(ctx context.Context, rule partition.Rule) (err error) {
 	k := &trainers{simulation: s}
 	s.kind = k
 	if k.trainer, err = node.NewTrainer(s.Trainer); err != nil {
@@ -83,14 +84,14 @@ func (s *simulation) prepareTrainers(ctx context.Context, rule split) (err error
 	return err
 }
 
-func (k *trainers) dealArchive(ctx context.Context, rule split) (err error) {
+func (k *trainers) dealArchive(ctx context.Context, rule partition.Rule) (err error) {
 	var why error
 	if isMedMNIST(k.Data) {
-		if k.source, why = data.Open(ctx, k.Data, data.Options{Seed: uint64(k.Settings.Seed), Arrangement: k.Arrangement, SiteColumn: rule.column}); why == nil {
+		if k.source, why = data.Open(ctx, k.Data, data.Options{Seed: uint64(k.Settings.Seed), Arrangement: k.Arrangement, SiteColumn: rule.Column}); why == nil {
 			return k.deal(rule)
 		}
 	}
-	if rule.kind != "iid" || !reflect.ValueOf(k.Arrangement).IsZero() {
+	if !rule.IID() || !reflect.ValueOf(k.Arrangement).IsZero() {
 		return errors.Join(why, errors.New("only a MedMNIST file of 2-D images with one label each can be dealt to trainers by a rule; "+
 			"leave out --split and the flags that describe the data, and let each trainer take its site.part"))
 	}

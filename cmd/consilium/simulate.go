@@ -11,6 +11,7 @@ import (
 
 	"consilium/node/charter"
 	"consilium/testnet"
+	"consilium/testnet/partition"
 )
 
 const trainerHelp = "the `COMMAND` that trains an external model; it is split at spaces, with quotes heeded, and no shell reads it"
@@ -60,7 +61,7 @@ func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(varied
 	flags.StringVar(&o.Trainer, "trainer", "", trainerHelp)
 	flags.StringVar(&o.Cache, "cache", "", "keep vit_gpt2's features of the images in `DIR`, for later runs")
 	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
-	flags.StringVar(&o.Split, "split", "iid", "how patients are dealt to sites: "+testnet.Splits)
+	flags.StringVar(&o.Split, "split", "iid", "how patients are dealt to sites: "+partition.Rules)
 	settings := presetFlag(cmd, o, settingsFlags(cmd, testnet.Defaults()))
 	return func(varied ...string) (err error) {
 		if o.Settings, err = settings(varied...); err != nil {

@@ -1,4 +1,4 @@
-package testnet
+package phantom
 
 import (
 	"image"
@@ -37,10 +37,10 @@ func newChest(random dice) *chest {
 		body:   oval{0, width, height},
 		heart:  oval{complex(random.between(0.02, 0.1), -0.25*height), random.between(0.17, 0.23), random.between(0.22, 0.28)},
 		spine:  oval{complex(0, 0.6*height), 0.1, 0.1},
-		origin: complex(phantomSide/2+random.between(-3, 3), phantomSide/2+random.between(-5, 5)),
+		origin: complex(Side/2+random.between(-3, 3), Side/2+random.between(-5, 5)),
 		turn:   cmplx.Rect(1, random.between(-0.15, 0.15)),
-		scale:  phantomSide / 2 * random.between(0.92, 1.02),
-		grey:   make([]float64, phantomSide*phantomSide),
+		scale:  Side / 2 * random.between(0.92, 1.02),
+		grey:   make([]float64, Side*Side),
 	}
 	for i, side := range []float64{-1, 1} {
 		c.lungs[i] = oval{
@@ -63,11 +63,11 @@ func (c *chest) paint(centre point, reach, density float64, depth func(point) fl
 	x, y := c.toPixel(centre)
 	reach = reach*c.scale + 2
 	toPatient := cmplx.Conj(c.turn) / complex(c.scale, 0)
-	for row := max(int(y-reach), 0); row < min(int(y+reach), phantomSide); row++ {
-		for column := max(int(x-reach), 0); column < min(int(x+reach), phantomSide); column++ {
+	for row := max(int(y-reach), 0); row < min(int(y+reach), Side); row++ {
+		for column := max(int(x-reach), 0); column < min(int(x+reach), Side); column++ {
 			p := (complex(float64(column)+0.5, float64(row)+0.5) - c.origin) * toPatient
 			if cover := depth(p)*c.scale/1.5 + 0.5; cover > 0 {
-				grey := &c.grey[row*phantomSide+column]
+				grey := &c.grey[row*Side+column]
 				*grey += (density - *grey) * min(cover, 1)
 			}
 		}
@@ -147,7 +147,7 @@ func (c *chest) paintNodule(n nodule, centre point) {
 // scan adds a scanner's gain and noise.
 func (c *chest) scan(random dice) *image.Gray {
 	gain, noise := random.between(0.9, 1.1), random.between(0.015, 0.04)
-	img := image.NewGray(image.Rect(0, 0, phantomSide, phantomSide))
+	img := image.NewGray(image.Rect(0, 0, Side, Side))
 	for i, grey := range c.grey {
 		img.Pix[i] = uint8(255*min(max(gain*grey+noise*random.NormFloat64(), 0), 1) + 0.5)
 	}

@@ -1,4 +1,4 @@
-package testnet
+package partition
 
 import (
 	"fmt"
@@ -19,43 +19,48 @@ const (
 	clusterShare = 0.8
 )
 
-// Splits says what Options.Split may be.
-const Splits = "iid, dirichlet:ALPHA, clustered, quantity:ALPHA, scanner, marker or by:COLUMN"
+// Rules says what Parse accepts.
+const Rules = "iid, dirichlet:ALPHA, clustered, quantity:ALPHA, scanner, marker or by:COLUMN"
 
-// A split is a rule for dealing one data set out to sites.
-type split struct {
+// A Rule says how to partition a data set.
+type Rule struct {
 	text, kind string
 	// alpha is the concentration of a Dirichlet distribution: the smaller, the more the sites differ.
-	alpha  float64
-	column string
+	alpha float64
+	// Column is the manifest column that names each image's site, under by:COLUMN.
+	Column string
 }
 
-func parseSplit(text string) (split, error) {
+// Parse reads a rule as --split gives it.
+func Parse(text string) (Rule, error) {
 	kind, argument, _ := strings.Cut(text, ":")
-	s := split{text: text, kind: kind}
+	r := Rule{text: text, kind: kind}
 	switch {
 	case text == "iid" || text == "clustered" || text == "scanner" || text == "marker":
 	case kind == "by" && strings.TrimSpace(argument) != "":
-		s.column = argument
+		r.Column = argument
 	case kind == "dirichlet" || kind == "quantity":
 		var err error
-		if s.alpha, err = strconv.ParseFloat(argument, 64); err != nil || !(s.alpha >= minAlpha && s.alpha <= maxAlpha) {
-			return s, fmt.Errorf("the split %q needs an ALPHA from %g to %.0f; write, say, %s:0.5", text, minAlpha, maxAlpha, kind)
+		if r.alpha, err = strconv.ParseFloat(argument, 64); err != nil || !(r.alpha >= minAlpha && r.alpha <= maxAlpha) {
+			return r, fmt.Errorf("the split %q needs an ALPHA from %g to %.0f; write, say, %s:0.5", text, minAlpha, maxAlpha, kind)
 		}
 	default:
-		return s, fmt.Errorf("there is no split %q; choose %s", text, Splits)
+		return r, fmt.Errorf("there is no split %q; choose %s", text, Rules)
 	}
-	return s, nil
+	return r, nil
 }
 
+// IID reports whether every site draws from the same distribution.
+func (r Rule) IID() bool { return r.kind == "iid" }
+
 // proportions gives each site's share of each class, as [class][site], or nil where all are equal.
-func (s split) proportions(classes, sites int, random *rand.Rand) (all [][]float64) {
-	switch s.kind {
+func (r Rule) proportions(classes, sites int, random *rand.Rand) (all [][]float64) {
+	switch r.kind {
 	case "quantity":
-		return slices.Repeat([][]float64{dirichlet(s.alpha, sites, random)}, classes)
+		return slices.Repeat([][]float64{dirichlet(r.alpha, sites, random)}, classes)
 	case "dirichlet":
 		for range classes {
-			all = append(all, dirichlet(s.alpha, sites, random))
+			all = append(all, dirichlet(r.alpha, sites, random))
 		}
 	case "clustered":
 		for class := range classes {

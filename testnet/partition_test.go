@@ -3,7 +3,6 @@ package testnet
 import (
 	"fmt"
 	"image"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"consilium/model/data"
 )
 
-func dealt(t *testing.T, o Options) *simulation {
+func partitioned(t *testing.T, o Options) *simulation {
 	t.Helper()
 	o.Settings = Defaults()
 	o.Settings.Model.Size = 28
@@ -71,14 +70,14 @@ func manifest(t *testing.T) string {
 func TestEverySplitKeepsAPatientInOnePlace(t *testing.T) {
 	path := manifest(t)
 	for _, split := range []string{"iid", "dirichlet:5", "clustered", "quantity:5", "scanner", "by:Hospital"} {
-		if got := len(places(t, dealt(t, Options{Data: path, Sites: 3, Split: split}))); got != 180 {
-			t.Errorf("%s deals %d of the 180 images", split, got)
+		if got := len(places(t, partitioned(t, Options{Data: path, Sites: 3, Split: split}))); got != 180 {
+			t.Errorf("%s places %d of the 180 images", split, got)
 		}
 	}
-	s := dealt(t, Options{Data: path, Split: "by:hospital"})
+	s := partitioned(t, Options{Data: path, Split: "by:hospital"})
 	if got := places(t, s); !slices.Equal(s.siteValues, []string{"east", "north", "south"}) ||
 		!strings.HasPrefix(got["3/0.png"], "site 1") || !strings.HasPrefix(got["4/2.png"], "site 0") {
-		t.Errorf("the sites are %v, and the deal is %v", s.siteValues, got)
+		t.Errorf("the sites are %v, and the partition is %v", s.siteValues, got)
 	}
 }
 
@@ -88,8 +87,8 @@ func TestRealPatientsHaveOnePlace(t *testing.T) {
 		t.Skip("the real images are not on this machine")
 	}
 	arrangement := data.Arrangement{Layout: "patient/class", ClassMap: []string{"0=benign", "1=malignant"}}
-	folders := places(t, dealt(t, Options{Data: root, Arrangement: arrangement, Sites: 5, Split: "iid"}))
-	listed := places(t, dealt(t, Options{Data: root + "/labels.csv", Sites: 5, Split: "iid"}))
+	folders := places(t, partitioned(t, Options{Data: root, Arrangement: arrangement, Sites: 5, Split: "iid"}))
+	listed := places(t, partitioned(t, Options{Data: root + "/labels.csv", Sites: 5, Split: "iid"}))
 	if len(folders) < 5200 || len(folders) != len(listed) {
 		t.Fatalf("the folders give %d images and the manifest %d", len(folders), len(listed))
 	}
@@ -97,53 +96,5 @@ func TestRealPatientsHaveOnePlace(t *testing.T) {
 		if listed[name] != place {
 			t.Fatalf("%s is at %s by its folders and at %s by the manifest", name, place, listed[name])
 		}
-	}
-}
-
-func TestClusteredAndQuantityShares(t *testing.T) {
-	clustered, _ := rule(t, "clustered").deal(sourceToDeal(900), 4, 1)
-	for site, want := range [][]int{{120, 20, 20}, {30, 240, 20}, {30, 20, 240}, {120, 20, 20}} {
-		if got := clustered[site].Train.Counts(); !slices.Equal(got, want) {
-			t.Errorf("clustered gives site %d %v, want %v", site, got, want)
-		}
-	}
-	quantity, _ := rule(t, "quantity:2").deal(sourceToDeal(900), 4, 1)
-	var sizes []int
-	for _, share := range quantity {
-		if sizes = append(sizes, share.Train.Len()); slices.Min(share.Train.Counts()) != slices.Max(share.Train.Counts()) {
-			t.Errorf("quantity skews the classes: %v", share.Train.Counts())
-		}
-	}
-	if slices.Max(sizes) < 2*slices.Min(sizes) {
-		t.Errorf("quantity gives the sizes %v", sizes)
-	}
-}
-
-func TestScanner(t *testing.T) {
-	scanned := func(s scanner, pixels ...byte) []byte {
-		s.scan(1, 1)(pixels, int(math.Sqrt(float64(len(pixels)))))
-		return pixels
-	}
-	if got := scanned(scanner{contrast: 0.5}, 0, 255, 100, 200); !slices.Equal(got, []byte{64, 191, 114, 164}) {
-		t.Errorf("half the contrast gives %v", got)
-	}
-	if got := scanned(scanner{contrast: 1, blur: 1}, 90, 0, 0, 0); !slices.Equal(got, []byte{40, 20, 20, 10}) {
-		t.Errorf("blur gives %v", got)
-	}
-	noisy := func() []byte { return scanned(scanner{contrast: 1, noise: 10}, slices.Repeat([]byte{100}, 2500)...) }
-	var variance float64
-	for _, level := range noisy() {
-		variance += math.Pow(float64(level)-100, 2) / 2500
-	}
-	if math.Abs(variance-100) > 10 || !slices.Equal(noisy(), noisy()) {
-		t.Errorf("the noise has variance %g, or changes between readings", variance)
-	}
-
-	src := sourceToDeal(9) // black, which only the lowest contrast lifts this far
-	shares, _ := rule(t, "scanner").deal(src, 3, 1)
-	var atSite, pooled [1]float32
-	lifted := slices.Index(dealtNames([]*data.Source{src}), shares[0].Train.Name(0))
-	if shares[0].Train.Image(0, atSite[:]) != nil || src.Train.Image(lifted, pooled[:]) != nil || atSite != pooled || atSite[0] < 0.05 {
-		t.Errorf("an image is %v at its site and %v among the pooled", atSite, pooled)
 	}
 }

@@ -1,4 +1,4 @@
-package testnet
+package partition
 
 import (
 	"math"

@@ -1,4 +1,5 @@
-package testnet
+// Package phantom draws synthetic chest CT slices, each with a nodule at a known place or with none.
+package phantom
 
 import (
 	"context"
@@ -10,66 +11,65 @@ import (
 	"consilium/model/data"
 )
 
-// phantomSide is the side at which phantoms are drawn, in pixels.
-const phantomSide = 128
+// Side is the side at which phantoms are drawn, in pixels.
+const Side = 128
 
+// The labels.
 const (
-	normal = iota
-	benign
-	malignant
-	phantomClasses
+	Normal = iota
+	Benign
+	Malignant
+	classes
 )
 
-// A phantom is a synthetic chest CT slice.
-type phantom struct {
-	image *image.Gray
-	label int
-	// nodule and radius are in the image's pixels. The radius is zero if there is no nodule.
-	nodule image.Point
-	radius float64
+// A Phantom is a synthetic chest CT slice.
+type Phantom struct {
+	Image *image.Gray
+	Label int
+	// Nodule and Radius are in the image's pixels. The radius is zero if there is no nodule.
+	Nodule image.Point
+	Radius float64
 }
 
-// phantoms returns count synthetic training images, with a fifth as many for validation and a third
-// as many for testing. The classes are equally common. It stops short if ctx ends.
-func phantoms(ctx context.Context, count int, o data.Options) *data.Source {
+// Source returns count synthetic training images, with a fifth as many for validation and a third
+// as many for testing. The classes are equally common. Test image i is Draw(o.Seed, i).
+// It stops short if ctx ends.
+func Source(ctx context.Context, count int, o data.Options) *data.Source {
 	o.Classes = []string{"normal", "benign", "malignant"}
 	all := data.NewSet(o)
 	draw := func(images int) *data.Set {
 		var indices []int
 		for i := 0; i < images && ctx.Err() == nil; i++ {
 			indices = append(indices, all.Len())
-			p := drawPhantom(o.Seed, indices[i])
-			all.Add(fmt.Sprintf("phantom-%04d", indices[i]), p.label, p.image)
+			p := Draw(o.Seed, indices[i])
+			all.Add(fmt.Sprintf("phantom-%04d", indices[i]), p.Label, p.Image)
 		}
 		return all.Subset(indices)
 	}
 	src := &data.Source{All: all, NamedTest: true}
-	src.Test = draw(count / 3) // first, which testPhantom relies on
+	src.Test = draw(count / 3) // first, so that its indices start at 0
 	src.Validation = draw(count / 5)
 	src.Train = draw(count)
 	return src
 }
 
-// testPhantom returns the phantom behind image i of the test set that phantoms makes from a seed.
-func testPhantom(seed uint64, i int) phantom { return drawPhantom(seed, i) }
-
-// drawPhantom draws the same phantom whenever it is given the same seed and index.
-func drawPhantom(seed uint64, index int) phantom {
+// Draw draws the same phantom whenever it is given the same seed and index.
+func Draw(seed uint64, index int) Phantom {
 	random := dice{rand.New(rand.NewPCG(seed, uint64(index)))}
-	p := phantom{label: index % phantomClasses}
+	p := Phantom{Label: index % classes}
 	c := newChest(random)
 	c.paintBody(random)
 	for _, lung := range c.lungs {
 		c.paintVessels(lung, random)
 	}
-	if p.label != normal {
-		n := newNodule(p.label, random)
+	if p.Label != Normal {
+		n := newNodule(p.Label, random)
 		centre := c.placeNodule(n.radius, random)
 		c.paintNodule(n, centre)
 		x, y := c.toPixel(centre)
-		p.nodule, p.radius = image.Pt(int(x), int(y)), n.radius*c.scale
+		p.Nodule, p.Radius = image.Pt(int(x), int(y)), n.radius*c.scale
 	}
-	p.image = c.scan(random)
+	p.Image = c.scan(random)
 	return p
 }
 
@@ -94,7 +94,7 @@ func (r ripple) at(angle float64) float64 { return math.Cos(r.count*angle + r.ph
 // and often spiculated.
 func newNodule(label int, random dice) nodule {
 	n := nodule{density: random.between(0.68, 0.88)}
-	if label == benign {
+	if label == Benign {
 		n.radius = random.between(0.055, 0.08)
 		n.lobes = ripple{2, random.angle(), random.between(0, 0.06)}
 		return n
