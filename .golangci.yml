@@ -29,6 +29,12 @@ linters:
           deny:
             - { pkg: consilium/cmd, desc: imports point down }
             - { pkg: consilium/testnet, desc: imports point down }
+        tasks:
+          files: ["$all", "!${base-path}/node/task/tasks/**"]
+          deny:
+            - { pkg: consilium/node/task/classify, desc: ask tasks.For for the task }
+            - { pkg: consilium/node/task/external, desc: ask tasks.For for the task }
+            - { pkg: consilium/node/task/report, desc: ask tasks.For for the task }
         gossip:
           files: ["${base-path}/gossip/**"]
           list-mode: lax

@@ -10,6 +10,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/node/internal/tomlfile"
+	"consilium/node/task/score"
 )
 
 // answers are the scores that a site has put into an exact sum, by held-out set and weights. Asked of those weights
@@ -20,20 +21,20 @@ type answers struct {
 }
 
 // firstAnswer returns the site's exact answer about something, if it has given one, and otherwise e. It keeps an e that is exact.
-func (h *home) firstAnswer(about string, e evaluation, precision aggregate.Precision) (evaluation, error) {
+func (h *home) firstAnswer(about string, e score.Evaluation, precision aggregate.Precision) (score.Evaluation, error) {
 	kept := answers{Format: homeFormat, Exact: map[string]aggregate.Scores{}}
 	if err := tomlfile.Read(h.path(answersFile), "record of scores", homeFormat, &kept); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return e, err
 	}
 	if precision != aggregate.Exact {
-		if given, ok := kept.Exact[about]; ok && len(given.Counts) == len(e.tally.Counts) && len(given.Sums) == len(e.lanes().Sums) {
-			first := fromLanes(given)
-			first.own = e.own
+		if given, ok := kept.Exact[about]; ok && len(given.Counts) == len(e.Tally.Counts) && len(given.Sums) == len(e.Lanes().Sums) {
+			first := score.FromLanes(given)
+			first.Local = e.Local
 			return *first, nil
 		}
 		return e, nil
 	}
-	kept.Exact[about] = e.lanes()
+	kept.Exact[about] = e.Lanes()
 	text, err := toml.Marshal(kept)
 	if err == nil {
 		err = maybe.WriteFile(h.path(answersFile), text, 0o600)

@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"consilium/aggregate"
 	"consilium/model"
-	"consilium/model/report/wording"
-	"consilium/node/charter"
+	"consilium/node/task/score"
 )
 
 // secretHash is known to this site alone, and is the same after a restart or a restore.
@@ -46,7 +44,7 @@ func (l *loop) tellHeldOut() {
 }
 
 // disclose returns what a site may put into the sum, of its scores of some weights on one held-out set.
-func (l *loop) disclose(e evaluation, work aggregate.Work, set int, weights []float32) (evaluation, error) {
+func (l *loop) disclose(e score.Evaluation, work aggregate.Work, set int, weights []float32) (score.Evaluation, error) {
 	if l.founding.Private() { // the budget has paid for other noise
 		return e, nil
 	}
@@ -54,14 +52,15 @@ func (l *loop) disclose(e evaluation, work aggregate.Work, set int, weights []fl
 	if set == aggregate.OnTest {
 		precision, most = work.Test, math.MaxInt64
 	}
-	lacks := e.cases(l.founding) == 0
+	schema := schemaOf(l.founding)
+	lacks := schema.Cases(&e) == 0
 	if l.lacks[set].Store(lacks); lacks || precision == aggregate.Withheld {
-		return evaluation{tally: model.Tally{Counts: make([]int64, len(e.tally.Counts))}, extra: make([]int64, len(e.extra)), own: e.own}, nil
+		return score.Evaluation{Tally: model.Tally{Counts: make([]int64, len(e.Tally.Counts))}, Extra: make([]int64, len(e.Extra)), Local: e.Local}, nil
 	}
 	digest := sha256.New()
 	_ = binary.Write(digest, binary.LittleEndian, weights) // a hash takes any bytes
 	e, err := l.firstAnswer(fmt.Sprintf("%d-%x", set, digest.Sum(nil)), e, precision)
-	if err != nil || precision == aggregate.Exact && e.cases(l.founding) <= most {
+	if err != nil || precision == aggregate.Exact && schema.Cases(&e) <= most {
 		return e, err
 	}
 	// A site that is too large for an exact sum adds noise of another draw, which no other sum can cancel.
@@ -76,104 +75,6 @@ func (l *loop) disclose(e evaluation, work aggregate.Work, set int, weights []fl
 		}
 		return rand.New(rand.NewChaCha8(seed))
 	}
-	e = e.noised(l.founding, draw, digest.Sum(nil))
-	return e.thinned(l.founding, most, draw("thinning", e.tally.Counts)), nil
-}
-
-// A group is the lanes that sum something over the same cases, and the lane that counts those.
-type group struct {
-	cases *int64
-	sums  []*int64
-}
-
-// extraGroups are those of the lanes that only some kinds of model have.
-func (e *evaluation) extraGroups(rules *charter.Charter) (groups []group) {
-	if rules.Drafts() {
-		g := group{cases: &e.extra[wording.CountLane]}
-		for lane := range e.extra {
-			if lane != wording.CountLane {
-				g.sums = append(g.sums, &e.extra[lane])
-			}
-		}
-		return []group{g}
-	}
-	for mean := range rules.Means() {
-		groups = append(groups, group{&e.extra[2*mean+1], []*int64{&e.extra[2*mean]}})
-	}
-	return groups
-}
-
-func (g group) resize(cases int64) {
-	for _, sum := range g.sums {
-		*sum = int64(math.Round(float64(*sum) * float64(cases) / float64(max(1, *g.cases))))
-	}
-	*g.cases = cases
-}
-
-// blur moves each sum by up to half of what a mean case adds to it, or by one if that is more.
-func (g group) blur(random *rand.Rand) {
-	for _, sum := range g.sums {
-		if reach := max(1, max(*sum, -*sum)/max(1, 2**g.cases)); *sum != 0 {
-			*sum += random.Int64N(2*reach+1) - reach
-		}
-	}
-}
-
-// noised gives the same answer whenever it is asked, so that asking again averages nothing away. The noise on the
-// number of cases follows from that number alone, since every round would otherwise be a fresh look at it.
-func (e evaluation) noised(rules *charter.Charter, draw func(of ...any) *rand.Rand, weights []byte) evaluation {
-	classes := len(rules.Classes)
-	images, matrix := e.tally.Images(classes), e.tally.Counts[:classes*classes]
-	e.tally, e.extra = e.tally.Noised(classes, draw("images", images), draw("matrix", matrix)), slices.Clone(e.extra)
-	x, random := &e.explained, draw("sums", matrix, e.cases(rules), weights)
-	group{new(e.images(classes)), []*int64{&e.tally.Loss}}.blur(random)
-	for i, g := range e.extraGroups(rules) {
-		if cases := *g.cases; cases > 0 {
-			g.resize(max(1, cases+model.CountNoise(cases, draw("cases", i, cases))))
-		}
-		g.blur(random)
-	}
-	// The number of heat maps is the charter's, and no secret.
-	group{&x.Count, []*int64{&x.Deletion, &x.DeletionSquares, &x.Faithfulness, &x.FaithfulnessSquares, &x.Increase, &x.Blank}}.blur(random)
-	return e
-}
-
-func (e evaluation) thinned(rules *charter.Charter, most int64, random *rand.Rand) evaluation {
-	if classes := len(rules.Classes); e.images(classes) > most {
-		e.tally = e.tally.Thinned(classes, most, random)
-	}
-	for _, g := range e.extraGroups(rules) {
-		if *g.cases > most {
-			g.resize(most)
-		}
-	}
-	return e
-}
-
-func (e *evaluation) images(classes int) (images int64) {
-	for _, count := range e.tally.Images(classes) {
-		images += count
-	}
-	return images
-}
-
-// cases is the most that any of the scores covers.
-func (e *evaluation) cases(rules *charter.Charter) int64 {
-	cases := e.images(len(rules.Classes))
-	for _, g := range e.extraGroups(rules) {
-		cases = max(cases, *g.cases)
-	}
-	return cases
-}
-
-// consistent reports whether so many sites could have summed to this without privacy noise.
-func (e *evaluation) consistent(rules *charter.Charter, sites int) bool {
-	for mean := range rules.Means() {
-		if !e.sumOf(mean).Within(sites) {
-			return false
-		}
-	}
-	x := e.explained
-	return e.tally.Consistent(len(rules.Classes)) && e.tally.Variance == 0 && x.Variance == 0 && x.Count >= 0 && x.Count <= int64(sites*rules.Explain.Probe) &&
-		(!rules.Drafts() || slices.Min(e.extra) >= 0)
+	e = schema.Noised(e, draw, digest.Sum(nil))
+	return schema.Thinned(e, most, draw("thinning", e.Tally.Counts)), nil
 }

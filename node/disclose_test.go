@@ -14,6 +14,8 @@ import (
 	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
 )
 
 func TestAnExtendedRunGivesNoSiteAway(t *testing.T) {
@@ -32,7 +34,7 @@ func TestAnExtendedRunGivesNoSiteAway(t *testing.T) {
 		t.Errorf("the first closing scores were %+v, and are %+v", before, rounds[0].Validation)
 	}
 	// The three sites' noise could cancel in the counts. It cannot in the loss as well.
-	exact := tallied(60, 3, 0, 3).tally.Metrics(f.charter.Classes)
+	exact := tallied(60, 3, 0, 3).Tally.Metrics(f.charter.Classes)
 	if after := rounds[1].Validation; !after.Noised || reflect.DeepEqual(after.Confusion, exact.Confusion) && after.Loss == exact.Loss {
 		t.Errorf("the second are %+v", after)
 	}
@@ -40,27 +42,27 @@ func TestAnExtendedRunGivesNoSiteAway(t *testing.T) {
 
 func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
 	f := newFederation(t, 3)
-	ask := func(s *testSite, e evaluation, precision aggregate.Precision, weight float32) aggregate.Scores {
+	ask := func(s *testSite, e score.Evaluation, precision aggregate.Precision, weight float32) aggregate.Scores {
 		n := must(s.open())
 		defer func() { check(t, n.Close()) }()
 		work := aggregate.Work{Disclosure: aggregate.Disclosure{Validation: precision, MostCases: 128}}
-		if e = must((&loop{Node: n}).disclose(e, work, aggregate.OnValidation, []float32{weight})); !e.consistent(f.charter, 1) {
+		if e = must((&loop{Node: n}).disclose(e, work, aggregate.OnValidation, []float32{weight})); !schemaOf(f.charter).Consistent(&e, 1) {
 			t.Errorf("the members would not believe %+v", e)
 		}
-		return e.lanes()
+		return e.Lanes()
 	}
 	a, own := f.sites[0], tallied(50, 5, 7, 30)
 	first := ask(a, own, aggregate.Noised, 1)
-	if again := ask(a, own, aggregate.Noised, 1); !reflect.DeepEqual(again, first) || slices.Equal(first.Counts[:4], own.tally.Counts[:4]) {
+	if again := ask(a, own, aggregate.Noised, 1); !reflect.DeepEqual(again, first) || slices.Equal(first.Counts[:4], own.Tally.Counts[:4]) {
 		t.Errorf("the matrix went as %v, and after a restart as %v", first.Counts[:4], again.Counts[:4])
 	}
 	if reflect.DeepEqual(ask(f.sites[1], own, aggregate.Noised, 1), first) {
 		t.Error("another site can draw the same noise")
 	}
-	if later := ask(a, tallied(54, 1, 2, 35), aggregate.Noised, 2); !slices.Equal(fromLanes(later).tally.Images(2), fromLanes(first).tally.Images(2)) {
+	if later := ask(a, tallied(54, 1, 2, 35), aggregate.Noised, 2); !slices.Equal(score.FromLanes(later).Tally.Images(2), score.FromLanes(first).Tally.Images(2)) {
 		t.Errorf("a later round gives a fresh look at the classes: %v after %v", later.Counts[:4], first.Counts[:4])
 	}
-	if got := ask(a, own, aggregate.Exact, 1); !reflect.DeepEqual(got, own.lanes()) {
+	if got := ask(a, own, aggregate.Exact, 1); !reflect.DeepEqual(got, own.Lanes()) {
 		t.Errorf("the exact answer is %v", got)
 	}
 	if reloaded := ask(a, tallied(50, 5, 8, 30), aggregate.Noised, 1); !reflect.DeepEqual(reloaded, first) {
@@ -71,7 +73,7 @@ func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
 	}
 	large := tallied(2000, 900, 700, 1000)
 	closing := ask(a, large, aggregate.Exact, 3)
-	if got := fromLanes(closing).cases(f.charter); got != 128 {
+	if got := schemaOf(f.charter).Cases(score.FromLanes(closing)); got != 128 {
 		t.Errorf("a site that may report 128 cases reports %d", got)
 	}
 	if reflect.DeepEqual(ask(a, large, aggregate.Noised, 3), closing) {
@@ -81,14 +83,14 @@ func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
 
 func TestMadeUpSumsAreInconsistent(t *testing.T) {
 	rules := newFederation(t, 3).charter
-	for name, lie := range map[string]func(*evaluation){
-		"errors moved to the diagonal": func(e *evaluation) { e.tally.Counts[0], e.tally.Counts[1] = 65, -10 },
-		"images with no scores":        func(e *evaluation) { e.tally.Counts[0] += 3 },
-		"noise that blinds the gate":   func(e *evaluation) { e.tally.Variance = 1e9 },
-		"more heat maps than probed":   func(e *evaluation) { e.explained.Count = 1e6 },
+	for name, lie := range map[string]func(*score.Evaluation){
+		"errors moved to the diagonal": func(e *score.Evaluation) { e.Tally.Counts[0], e.Tally.Counts[1] = 65, -10 },
+		"images with no scores":        func(e *score.Evaluation) { e.Tally.Counts[0] += 3 },
+		"noise that blinds the gate":   func(e *score.Evaluation) { e.Tally.Variance = 1e9 },
+		"more heat maps than probed":   func(e *score.Evaluation) { e.Explained.Count = 1e6 },
 	} {
 		e := tallied(50, 5, 7, 30)
-		if lie(&e); e.consistent(rules, 3) {
+		if lie(&e); schemaOf(rules).Consistent(&e, 3) {
 			t.Errorf("a sum with %s is believed", name)
 		}
 	}
@@ -97,18 +99,18 @@ func TestMadeUpSumsAreInconsistent(t *testing.T) {
 // untested has no test images.
 type untested struct{ *testSite }
 
-func (u untested) score(ctx context.Context, weights []float32, of occasion) (evaluation, error) {
-	if of == closingTest {
+func (u untested) Score(ctx context.Context, weights []float32, phase task.Phase) (score.Evaluation, error) {
+	if phase == task.ClosingTest {
 		return tallied(), nil
 	}
-	return u.testSite.score(ctx, weights, of)
+	return u.testSite.Score(ctx, weights, phase)
 }
 
 func TestOneSitesTestScoresAreNeverSummed(t *testing.T) {
 	t.Parallel()
 	f := newFederation(t, 3, "rounds=1")
 	for _, s := range f.sites[1:] {
-		s.custom = func(*charter.Charter) learner { return untested{s} }
+		s.custom = func(*charter.Charter) task.Learner { return untested{s} }
 	}
 	f.start(f.sites...)
 	finish(t, 1, f.sites...)
@@ -151,20 +153,20 @@ type stalling struct {
 	reached chan struct{}
 }
 
-func (s stalling) score(ctx context.Context, weights []float32, of occasion) (evaluation, error) {
-	if of == closingTest {
+func (s stalling) Score(ctx context.Context, weights []float32, phase task.Phase) (score.Evaluation, error) {
+	if phase == task.ClosingTest {
 		close(s.reached)
 		<-ctx.Done()
-		return evaluation{}, ctx.Err()
+		return score.Evaluation{}, ctx.Err()
 	}
-	return s.testSite.score(ctx, weights, of)
+	return s.testSite.Score(ctx, weights, phase)
 }
 
 func TestAStopInAPrivateClosingRoundLosesNoScores(t *testing.T) {
 	t.Parallel()
 	f := newFederation(t, 3, "rounds=1", "privacy.epsilon=2")
 	c, reached := f.sites[2], make(chan struct{})
-	c.custom = func(*charter.Charter) learner { return stalling{c, reached} }
+	c.custom = func(*charter.Charter) task.Learner { return stalling{c, reached} }
 	f.start(f.sites...)
 	<-reached
 	c.stop()
@@ -178,8 +180,8 @@ func TestAStopInAPrivateClosingRoundLosesNoScores(t *testing.T) {
 
 func TestUnderPrivacyTheExactLossDecidesNothing(t *testing.T) {
 	rules := newFederation(t, 3, "privacy.epsilon=2").charter
-	sound, bad := evaluation{own: &evidence{Validation: model.Metrics{Loss: 0.1}}}, evaluation{own: &evidence{Validation: model.Metrics{Loss: 20}}}
-	if sound.ruined(rules) != bad.ruined(rules) {
+	sound, bad := score.Evaluation{Local: &score.Local{Validation: model.Metrics{Loss: 0.1}}}, score.Evaluation{Local: &score.Local{Validation: model.Metrics{Loss: 20}}}
+	if ruined(&sound, rules) != ruined(&bad, rules) {
 		t.Error("whether a site abstains follows from its validation loss")
 	}
 }
@@ -212,7 +214,7 @@ type peaking struct {
 	scored int
 }
 
-func (p *peaking) score(context.Context, []float32, occasion) (evaluation, error) {
+func (p *peaking) Score(context.Context, []float32, task.Phase) (score.Evaluation, error) {
 	if p.scored++; p.scored == 3 {
 		return tallied(60, 0, 0, 60), nil
 	}
@@ -224,7 +226,7 @@ func TestARollbackKeepsTheBestCheckpointBeforeItsTarget(t *testing.T) {
 	f := newFederation(t, 3, "rounds=14", "trust.on_accuracy=warn")
 	for _, s := range f.sites {
 		p := &peaking{testSite: s}
-		s.custom = func(*charter.Charter) learner { return p }
+		s.custom = func(*charter.Charter) task.Learner { return p }
 	}
 	f.start(f.sites...)
 	finish(t, 14, f.sites...)

@@ -13,10 +13,11 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"consilium/aggregate"
-	"consilium/model"
 	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 	"consilium/store"
 )
 
@@ -114,8 +115,8 @@ func (h *home) checkKeys() Check {
 }
 
 func (h *home) checkImages(ctx context.Context) []Check {
-	if h.founding.HasTrainer() && (h.settings.Trainer != nil || h.settings.Data != "") {
-		return []Check{h.checkTrainer(ctx)}
+	if delegator, ok := tasks.For(h.founding).(task.Delegator); ok && (h.settings.Trainer != nil || h.settings.Data != "") {
+		return []Check{h.checkTrainer(ctx, delegator)}
 	}
 	if h.settings.Data == "" {
 		return []Check{finding("data", "none; this site only relays and votes", nil)}
@@ -156,54 +157,26 @@ func (h *home) currentRules(ctx context.Context) *charter.Charter {
 
 func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 	rules := h.currentRules(ctx)
+	if err := checkMemory(rules, images); err != nil {
+		return finding("memory", "", err)
+	}
 	first := make([]int, min(timedImages, images.Train.Len()))
 	for i := range first {
 		first[i] = i
 	}
-	sample := images.Train.Subset(first)
-	if rules.Drafts() {
-		return h.timeWriting(ctx, rules, images, sample)
-	}
-	if err := checkMemory(rules, images); err != nil {
-		return finding("memory", "", err)
-	}
-	m, err := model.New(rules.Spec(), 0)
-	if err != nil {
-		return finding("speed", "", err)
-	}
-	training := rules.Training(h.self.Name, rules.PlanApart(sample))
-	if training.Epochs = 1; training.Privacy != nil {
-		training.Privacy.Size = sample.Patients()
-	}
-	trainer := model.NewTrainer(m, sample, training)
-	// Scoring an image costs about a third of training on one.
-	scoring := images.Validation.Len() / 3
-	work := rules.Train.Epochs*images.Train.Len() + scoring
-	round, err := timeScaled(work, sample.Len(), func() error { _, err := trainer.Round(ctx, 1, nil); return err })
-	if err != nil {
-		return finding("speed", "", err)
-	}
-	return judgeSpeed(rules, fmt.Sprintf("a round takes about %v here", round), round, time.Duration(float64(round)*float64(scoring)/float64(work)))
-}
-
-// timeScaled times work on a sample of images, and says how long it would take on all.
-func timeScaled(all, sample int, work func() error) (time.Duration, error) {
-	const grain = 100 * time.Millisecond
-	started := time.Now()
-	err := work()
-	return max(grain, time.Duration(float64(time.Since(started))*float64(all)/float64(sample)).Round(grain)), err
-}
-
-// judgeSpeed takes a round's time, and the part of it that no deadline can cut short.
-func judgeSpeed(rules *charter.Charter, detail string, round, uncut time.Duration) Check {
+	reader := tasks.For(rules).(task.ImageReader) // or no image would have been read
+	timing, err := reader.Time(ctx, h.taskSite(images), images.Train.Subset(first))
 	timeout := rules.Exchange.RoundTimeout.Value
 	switch allowed := timeout - sendingTime(rules); {
-	case uncut > allowed:
-		return finding("speed", "", fmt.Errorf("%s. The others wait %v, which leaves no time to train; raise exchange.round_timeout", detail, timeout))
-	case round > allowed:
-		return finding("speed warning", fmt.Sprintf("%s. The others wait %v, so each round goes through a part of the images; raise exchange.round_timeout to let it finish", detail, timeout), nil)
+	case errors.Is(err, errNoStart):
+		return finding("speed warning", "it cannot be measured until this site has the charter's weights", nil)
+	case err != nil:
+	case timing.Uncut > allowed:
+		err = fmt.Errorf("%s. The others wait %v, which leaves no time to train; raise exchange.round_timeout", timing.Summary, timeout)
+	case timing.Round > allowed:
+		return finding("speed warning", fmt.Sprintf("%s. The others wait %v, so each round goes through a part of the images; raise exchange.round_timeout to let it finish", timing.Summary, timeout), nil)
 	}
-	return finding("speed", detail, nil)
+	return finding("speed", timing.Summary, err)
 }
 
 // tryPeers dials the members for a few seconds, as the node would, and sends them nothing.

@@ -10,6 +10,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/node/admin"
+	"consilium/node/task"
 	"consilium/store"
 )
 
@@ -143,8 +144,8 @@ func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
 	}
 	l.work.stop()
 	l.errands.stepped = time.Now()
-	if s.Drift != nil {
-		l.learner.correct(s.Drift)
+	if corrector, ok := l.learner.(task.Corrector); ok && s.Drift != nil {
+		corrector.Correct(s.Drift)
 	}
 	if s.Motion != nil {
 		l.settleSignatures(*s.Motion)

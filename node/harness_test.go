@@ -17,9 +17,11 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
-	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 	"consilium/xai"
 )
 
@@ -55,55 +57,53 @@ type testSite struct {
 	broken                       bool         // its loss is NaN
 	limit                        atomic.Int64 // its training blocks in rounds past this one; zero for none
 	reseeds, trainings, closings atomic.Int64
-	custom                       func(*charter.Charter) learner
-	real                         func(*builtIn) learner // if set, it wraps the real learner on the site's own images
+	custom                       func(*charter.Charter) task.Learner
+	real                         func(task.Learner) task.Learner // if set, it wraps the real learner on the site's own images
 	stop                         func()
 	ended                        chan struct{}
 }
 
-func (s *testSite) trainCount() int { return s.images }
+func (s *testSite) TrainCount() int { return s.images }
 
-func (s *testSite) correct([]float32) {}
+func (s *testSite) Reseed(uint64) { s.reseeds.Add(1) }
 
-func (s *testSite) reseed() { s.reseeds.Add(1) }
-
-func (s *testSite) train(ctx context.Context, work aggregate.Work, _ time.Time, _ func(float64)) (localModel, error) {
+func (s *testSite) Train(ctx context.Context, work aggregate.Work, _ time.Time, _ func(float64)) (task.Trained, error) {
 	weights, round := work.Weights, work.Round+1
 	s.trainings.Add(1)
 	for end := time.Now().Add(s.delay); time.Now().Before(end) || s.limit.Load() != 0 && int64(round) > s.limit.Load(); time.Sleep(10 * time.Millisecond) {
 		if ctx.Err() != nil {
-			return localModel{}, ctx.Err()
+			return task.Trained{}, ctx.Err()
 		}
 	}
 	if s.broken {
-		return localModel{weights: weights, loss: new(math.NaN())}, nil
+		return task.Trained{Weights: weights, Loss: new(math.NaN())}, nil
 	}
 	trained := slices.Clone(weights)
 	for i := range trained {
 		trained[i] += 1e-3 * float32((i+round+s.images)%5)
 	}
-	return localModel{weights: trained, loss: new(1 / float64(round))}, nil
+	return task.Trained{Weights: trained, Loss: new(1 / float64(round))}, nil
 }
 
 // score gets one image wrong and the rest right.
-func (s *testSite) score(_ context.Context, _ []float32, of occasion) (evaluation, error) {
-	if of == closingTest {
+func (s *testSite) Score(_ context.Context, _ []float32, phase task.Phase) (score.Evaluation, error) {
+	if phase == task.ClosingTest {
 		s.closings.Add(1)
 	}
 	e := tallied(s.images, 1, 0, 1)
-	e.explained = xai.Scores{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}
+	e.Explained = xai.Scores{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}
 	return e, nil
 }
 
 // tallied has this confusion matrix of two classes, row by row.
-func tallied(matrix ...int) (e evaluation) {
+func tallied(matrix ...int) (e score.Evaluation) {
 	var labels []int
 	var probabilities []float32
 	for cell, count := range matrix {
 		labels = append(labels, slices.Repeat([]int{cell / 2}, count)...)
 		probabilities = append(probabilities, slices.Repeat([][]float32{{0.9, 0.1}, {0.1, 0.9}}[cell%2], count)...)
 	}
-	_, e.tally, _ = model.Measure([]string{"well", "ill"}, labels, probabilities)
+	_, e.Tally, _ = model.Measure([]string{"well", "ill"}, labels, probabilities)
 	return e
 }
 
@@ -131,7 +131,7 @@ func newFederationOn(t testing.TB, classes []string, sites int, assignments ...s
 	for _, assignment := range assignments {
 		chosen[must(settings.Set(assignment)).Key] = true
 	}
-	check(t, settings.Suit(chosen))
+	check(t, tasks.ApplyDefaults(&settings, chosen))
 	f := &federation{t: t}
 	var cards []charter.Member
 	for i := range sites {
@@ -156,9 +156,9 @@ func (s *testSite) open() (*Node, error) {
 		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
 		images = &data.Source{Train: set, Validation: set, Test: set, All: set}
 	}
-	return open(s.t.Context(), h, images, func(rules *charter.Charter, images *data.Source, plan *privacy.Plan) (learner, error) {
+	return open(s.t.Context(), h, images, func(rules *charter.Charter, site task.Site) (task.Learner, error) {
 		if s.real != nil {
-			return s.real(must(newBuiltIn(rules, s.card.Name, images, plan))), nil
+			return s.real(must(tasksLearner(rules, site))), nil
 		}
 		if s.custom != nil {
 			return s.custom(rules), nil

@@ -14,6 +14,9 @@ import (
 	"consilium/model"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 )
 
 // round is a state that training led to. Round 0 is the initial one.
@@ -23,7 +26,7 @@ type round struct {
 	members                    []aggregate.Member
 	roster                     []string
 	alerts                     []admin.Alert // of this state, and not of an undone one with its number
-	training, validation, test *evaluation
+	training, validation, test *score.Evaluation
 	threshold                  *float64 // chosen from the closing scores, under privacy
 }
 
@@ -92,7 +95,7 @@ func (h *history) reach(number int, state aggregate.Hash, madeBy aggregate.Entry
 	}
 	r := round{state: state, members: members, roster: madeBy.Roster}
 	if len(madeBy.Scores) > 0 {
-		r.training = fromLanes(madeBy.Scores[aggregate.OnValidation])
+		r.training = score.FromLanes(madeBy.Scores[aggregate.OnValidation])
 	}
 	h.rounds = append(h.rounds, r)
 }
@@ -107,27 +110,27 @@ func (h *history) score(e aggregate.Entry) {
 		return
 	}
 	if r.test = latest(r.test, e, aggregate.OnTest); h.founding.Private() {
-		r.threshold = new(r.validation.tally.Threshold())
-		r.test.tally = r.test.tally.At(*r.threshold)
+		r.threshold = new(r.validation.Tally.Threshold())
+		r.test.Tally = r.test.Tally.At(*r.threshold)
 	} else if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
 		h.rounds[best].test = latest(h.rounds[best].test, e, aggregate.OnTestBest)
 	}
 }
 
 // latest is an evaluation of a height, unless that covers no site, or is noised where the earlier one is exact.
-func latest(earlier *evaluation, e aggregate.Entry, which int) *evaluation {
-	sum := fromLanes(e.Scores[which])
-	if len(sum.sites) == 0 || earlier != nil && sum.inexact && !earlier.inexact {
+func latest(earlier *score.Evaluation, e aggregate.Entry, which int) *score.Evaluation {
+	sum := score.FromLanes(e.Scores[which])
+	if len(sum.Sites) == 0 || earlier != nil && sum.Noised && !earlier.Noised {
 		return earlier
 	}
 	return sum
 }
 
-func (h *history) metrics(e *evaluation) *model.Metrics {
+func (h *history) metrics(e *score.Evaluation) *model.Metrics {
 	if e == nil {
 		return nil
 	}
-	return new(e.metrics(h.founding))
+	return new(schemaOf(h.founding).Metrics(e))
 }
 
 func (h *history) test(number int) *model.Metrics { return h.metrics(h.rounds[number].test) }
@@ -137,13 +140,13 @@ func (h *history) describe(number int) admin.Round {
 	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation)}
 	described.Alerts = slices.DeleteFunc(slices.Clone(h.alerts), func(a admin.Alert) bool { return a.Round != number })
 	if r.training != nil {
-		described.TrainLoss = r.training.meanTrainLoss()
+		described.TrainLoss = r.training.TrainLoss()
 	}
-	if r.validation != nil && r.validation.explained.Legible() {
-		summary := r.validation.explained.Summary()
+	if r.validation != nil && r.validation.Explained.Legible() {
+		summary := r.validation.Explained.Summary()
 		described.DeletionAUC, described.DeletionAUCStd, described.Faithfulness = &summary.DeletionAUC, &summary.DeletionAUCStd, &summary.Faithfulness
 		described.FaithfulnessStd, described.IncreaseInConfidence = &summary.FaithfulnessStd, &summary.IncreaseInConfidence
-		described.BlankMaps = int(max(0, r.validation.explained.Blank))
+		described.BlankMaps = int(max(0, r.validation.Explained.Blank))
 	}
 	return described
 }
@@ -234,7 +237,7 @@ func (h *history) find(which string) (int, error) {
 	return number, nil
 }
 
-func (s *site) model(h *history, number int) (charter.Shared, error) {
+func (s *site) model(h *history, number int) (task.Model, error) {
 	stored, err := s.store.Checkpoints()
 	if err != nil {
 		return nil, err
@@ -244,25 +247,12 @@ func (s *site) model(h *history, number int) (charter.Shared, error) {
 	if err != nil {
 		return nil, fmt.Errorf("round %d: %w", number, err)
 	}
-	if s.founding.HasTrainer() || s.founding.Drafts() { // whose state lacks the tensors that never change
-		m, err := s.startingModel()
-		if err != nil {
-			return nil, err
-		}
-		return m, m.SetState(weights)
+	if restorer, ok := tasks.For(s.founding).(task.Restorer); ok {
+		return restorer.Restore(weights, h.rounds[number].threshold)
 	}
-	m, err := model.New(s.founding.Spec(), 0)
-	if err == nil {
-		err = m.SetState(weights)
-	}
+	m, err := s.startingModel()
 	if err != nil {
 		return nil, err
 	}
-	if s.founding.Private() {
-		m.StatePrivacy(s.founding.Privacy.Epsilon, s.founding.Privacy.Delta, s.founding.Privacy.Protects())
-	}
-	if threshold := h.rounds[number].threshold; threshold != nil {
-		m.SetThreshold(*threshold)
-	}
-	return m, nil
+	return m, m.SetState(weights)
 }

@@ -7,9 +7,9 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
-	"consilium/model/report"
 	"consilium/node/admin"
-	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 var errTrainersOwn = errors.New("this federation's model is external, so only the site's trainer can read its data or run it; " +
@@ -19,7 +19,7 @@ var errTrainersOwn = errors.New("this federation's model is external, so only th
 func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, error) {
 	o := spec.DataOptions()
 	o.GroupColumn = h.groupColumn
-	if h.settings.Data == "" || h.founding.HasTrainer() {
+	if h.settings.Data == "" || !task.Can[task.ImageReader](tasks.For(h.founding)) {
 		none := data.NewSet(o)
 		return &data.Source{Train: none, Validation: none, Test: none, All: none}, nil
 	}
@@ -48,12 +48,17 @@ func (h *home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 		}
 		source.Warnings = append(source.Warnings, h.budget().Warnings(source.All.Patients())...)
 	}
-	h.warnOfReports(source)
+	if drafter, ok := tasks.For(h.founding).(task.Drafter); ok {
+		if start, err := h.startingModel(); err == nil { // or the site has no vocabulary to tell by yet
+			_, warnings := drafter.CheckReports(start, source.Train)
+			source.Warnings = append(source.Warnings, warnings...)
+		}
+	}
 	return source, nil
 }
 
 func (h *home) requireImages(ctx context.Context, spec model.Spec) (*data.Source, error) {
-	if h.founding.HasTrainer() {
+	if !task.Can[task.ImageReader](tasks.For(h.founding)) {
 		return nil, errTrainersOwn
 	}
 	if h.settings.Data == "" {
@@ -73,19 +78,9 @@ func Images(ctx context.Context, dir string, spec model.Spec, groupColumn string
 	return h.requireImages(ctx, spec)
 }
 
-// TrainAlone is Pilot for a classifier. Of a model that drafts reports, it returns the encoder with the class head.
-func TrainAlone(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (*model.Model, *model.Metrics, error) {
-	m, test, err := Pilot(ctx, dir, read, progress)
-	classifier, _ := m.(*model.Model)
-	if writer, drafts := m.(*report.Model); drafts && err == nil {
-		classifier, err = writer.Classifier()
-	}
-	return classifier, test, err
-}
-
-// Pilot trains the charter's model on a home's images alone, for the charter's rounds.
+// TrainLocally trains the charter's model on a home's images alone, for the charter's rounds.
 // The metrics are of the site's test images, and nil if it has none.
-func Pilot(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ charter.Shared, _ *model.Metrics, err error) {
+func TrainLocally(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ task.Model, _ *model.Metrics, err error) {
 	h, err := readJoinedHome(dir)
 	if err != nil {
 		return nil, nil, err
@@ -96,31 +91,13 @@ func Pilot(ctx context.Context, dir string, read func(admin.Images), progress fu
 	}
 	defer func() { err = errors.Join(err, images.Close()) }()
 	read(describeImages(images))
-	start, err := h.startingModel()
-	if err != nil {
-		return nil, nil, err
+	t, site := tasks.For(h.founding), h.taskSite(images)
+	m, err := t.TrainLocally(ctx, site, task.Progress{Finished: func(round int, loss float64) { progress(round, h.founding.Rounds, loss) }})
+	if err != nil || images.Test.Len() == 0 {
+		return m, nil, err
 	}
-	finished := func(round int, loss float64) { progress(round, h.founding.Rounds, loss) }
-	var metrics model.Metrics
-	switch m := start.(type) {
-	case *model.Model:
-		if err = h.founding.TrainApart(ctx, m, h.self.Name, images, nil, finished); err == nil && images.Test.Len() > 0 {
-			metrics, _, err = m.Evaluate(ctx, images.Test)
-		}
-	case *report.Model:
-		var scored report.Evaluation
-		if err = h.founding.TrainWriterApart(ctx, m, h.self.Name, images, nil, finished); err == nil {
-			scored, err = m.Evaluate(ctx, images.Test, h.founding.Scoring(false))
-		}
-		metrics = scored.WithReports()
-	}
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case images.Test.Len() == 0:
-		return start, nil, nil
-	}
-	return start, &metrics, nil
+	metrics, _, err := t.Test(ctx, m, site)
+	return m, &metrics, err
 }
 
 func describeImages(s *data.Source) admin.Images {
@@ -162,8 +139,8 @@ func (s *site) reread(ctx context.Context) (*data.Source, error) {
 
 // Reload fills the cache, so that the node's next start is quick.
 func (s *site) Reload(ctx context.Context) (admin.Images, error) {
-	if s.founding.HasTrainer() {
-		count, err := s.runTrainerOnce(ctx)
+	if delegator, ok := tasks.For(s.founding).(task.Delegator); ok {
+		count, err := s.runTrainerOnce(ctx, delegator)
 		return trainersImages(count, false), err
 	}
 	images, err := s.reread(ctx)
@@ -178,7 +155,7 @@ func (s *site) Reload(ctx context.Context) (admin.Images, error) {
 func (n *Node) Reload(ctx context.Context) (admin.Images, error) {
 	n.reloading.Lock() // so that an earlier reading cannot replace a later one
 	defer n.reloading.Unlock()
-	if n.founding.HasTrainer() {
+	if task.Can[task.Delegator](tasks.For(n.founding)) {
 		return n.restartTrainer(ctx)
 	}
 	images, err := n.reread(ctx)

@@ -1,96 +1,78 @@
 package node
 
 import (
-	"context"
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"time"
+	"hash/crc32"
+	"math"
+	"os"
+	"slices"
 
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/privacy"
 	"consilium/node/charter"
-	"consilium/xai"
+	"consilium/node/task"
+	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 )
 
-// learner is all that a node knows of a model: a flat state, and what can be
-// done with one. The node makes one call at a time.
-type learner interface {
-	trainCount() int
-	// reseed makes the training to come differ from all before, by a secret.
-	reseed()
-	// train returns with what it has by the deadline.
-	train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(done float64)) (localModel, error)
-	// correct takes SCAFFOLD's drift of the last round.
-	correct(drift []float32)
-	score(ctx context.Context, weights []float32, of occasion) (evaluation, error)
-}
+func schemaOf(rules *charter.Charter) score.Schema { return tasks.For(rules).Schema() }
 
-// A localModel is the shared one after a site's training.
-type localModel struct {
-	weights []float32
-	loss    *float64 // a trainer that was cut short may give none
-	cut     bool     // by the deadline
-}
-
-// sendingTime is kept free at the end of a round, to compress and send an update.
-func sendingTime(rules *charter.Charter) time.Duration { return rules.Exchange.RoundTimeout.Value / 5 }
-
-// An heir is a learner with more than the weights to carry from round to round, such as an optimiser's moments.
-type heir interface {
-	// inherit takes that from the learner which it replaces.
-	inherit(old learner)
-	optimiser() *model.Optimiser
-}
-
-// An occasion is why a model is scored.
-type occasion int
-
-const (
-	roundValidation occasion = iota // with the heat maps' scores
-	closingValidation
-	comparison // on validation with no heat maps, as for the best model beside the newest
-	closingTest
-)
-
-// builtIn trains one of package model's networks.
-type builtIn struct {
-	model    *model.Model
-	trainer  *model.Trainer
-	data     *data.Source
-	plan     *privacy.Plan
-	probe    int
-	method   string
-	seed     uint64
-	tooLarge error
-}
-
-func newBuiltIn(c *charter.Charter, site string, d *data.Source, plan *privacy.Plan) (*builtIn, error) {
-	m, err := model.New(c.Spec(), uint64(c.Seed))
-	if err != nil {
-		return nil, err
+// taskSite is what the task may use of this home, with these images.
+func (h *home) taskSite(images *data.Source) task.Site {
+	return task.Site{
+		Name: h.self.Name, Images: images, Pretrained: h.pretrainedFiles,
+		Cache: Settings{Data: cmp.Or(h.settings.Features, featuresDir)}.dataPath(h.dir), OwnsCache: h.settings.Features == "",
 	}
-	training := c.Training(site, plan)
-	return &builtIn{model: m, trainer: model.NewTrainer(m, d.Train, training), data: d, plan: plan, probe: c.Explain.Probe, method: c.Explain.Method, seed: training.Seed, tooLarge: checkMemory(c, d)}, nil
+}
+
+// A learnerMaker lets a test put a learner of its own in the task's place.
+type learnerMaker func(*charter.Charter, task.Site) (task.Learner, error)
+
+func tasksLearner(rules *charter.Charter, site task.Site) (task.Learner, error) {
+	return tasks.For(rules).Open(site)
+}
+
+func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
+	images, plan, err := n.plan(n.images)
+	if err != nil {
+		return err
+	}
+	n.setHeldOut()
+	old, site := n.learner, n.taskSite(images)
+	site.Plan, site.Trainer = plan, n.trainer.Load()
+	if n.learner, err = n.newLearner(rules, site); err != nil {
+		return err
+	}
+	n.tooLarge = checkMemory(rules, images)
+	n.carryOver(old, head)
+	count := n.learner.TrainCount()
+	if plan != nil && count > 0 {
+		count = plan.Size
+		// Each new key tells a size, which the budget must still have room for.
+		if !plan.Allows(privacy.Charges{Sizes: timesKeyed(head, n.self.Name), Rounds: head.Seats[n.self.Name], Closed: true}) {
+			count = 0
+		}
+	}
+	n.weight = uint32(min(int64(count), math.MaxUint32))
+	return nil
 }
 
 // checkMemory's verdict never stops a node, whose vote is needed to lower the batch.
-func checkMemory(c *charter.Charter, d *data.Source) error {
-	if d.Train.Len() == 0 || c.Drafts() { // whose encoder never trains
+func checkMemory(rules *charter.Charter, images *data.Source) error {
+	checker, ok := tasks.For(rules).(task.MemoryChecker)
+	if !ok || images.Train.Len() == 0 {
 		return nil
 	}
-	if err := c.Spec().CheckMemory(c.ImagesAtOnce(d.Train), 1); err != nil {
+	if err := checker.CheckMemory(images.Train, math.MaxInt, 1); err != nil {
 		return fmt.Errorf("%w (the members can change it with 'consilium set train.batch=N')", err)
 	}
 	return nil
 }
-
-func (b *builtIn) trainCount() int { return b.data.Train.Len() }
-
-func (b *builtIn) reseed() { b.trainer.Reseed(secretSeed()) }
 
 func secretSeed() uint64 {
 	var secret [8]byte
@@ -98,75 +80,48 @@ func secretSeed() uint64 {
 	return binary.BigEndian.Uint64(secret[:])
 }
 
-func (b *builtIn) correct(drift []float32) { b.trainer.Correct(drift) }
+// momentsFile has a site's optimiser outlive its node, since a new one's first steps jolt the model.
+// It holds a momentsHeader, the optimiser and a checksum. Without it, only that jolt is suffered.
+const (
+	momentsFile   = "optimiser.bin"
+	momentsFormat = 1
+)
 
-func (b *builtIn) optimiser() *model.Optimiser { return b.trainer.Optimiser() }
+type momentsHeader struct{ Format, Rollbacks, Round uint32 }
 
-func (b *builtIn) inherit(old learner) {
-	if old, ok := old.(*builtIn); ok {
-		b.trainer.Inherit(old.trainer)
+// carryOver gives a new learner the moments of the old one, or at the start those in the file.
+// After a rollback it does not, as they may be those of a ruined model.
+func (n *Node) carryOver(old task.Learner, head aggregate.Head) {
+	before := n.rollbacks
+	n.rollbacks = len(slices.DeleteFunc(slices.Clone(head.Motions), func(m aggregate.Motion) bool { return m.Kind != aggregate.Rollback }))
+	switch h, ok := n.learner.(task.Heir); {
+	case !ok:
+	case old == nil:
+		n.recallMoments(h.Optimiser(), head.Round+1)
+	case n.rollbacks == before && head.Height <= n.view.Load().Head.Height+1: // the heights that it skipped may hold one too
+		h.Inherit(old)
 	}
 }
 
-func (b *builtIn) train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (localModel, error) {
-	if b.tooLarge != nil {
-		return localModel{}, b.tooLarge
+// keepMoments runs in the work, after it has trained a round.
+func (n *Node) keepMoments(round int) error {
+	h, ok := n.learner.(task.Heir)
+	if !ok || n.settings.Data == "" { // a simulated site is not started again
+		return nil
 	}
-	if err := b.model.SetState(work.Weights); err != nil {
-		return localModel{}, err
-	}
-	b.trainer.Cuts, b.trainer.Pace.Deadline = work.Cuts, deadline
-	loss, err := b.trainer.Round(ctx, work.Round+1, progress)
-	return localModel{b.model.State(), &loss, b.trainer.Pace.Done() < 1}, err
+	file, _ := binary.Append(nil, binary.LittleEndian, momentsHeader{momentsFormat, uint32(n.rollbacks), uint32(round)}) // its size is fixed
+	file = h.Optimiser().Append(file)
+	return os.WriteFile(n.path(momentsFile), binary.LittleEndian.AppendUint32(file, crc32.ChecksumIEEE(file)), 0o600)
 }
 
-func (b *builtIn) score(ctx context.Context, weights []float32, of occasion) (e evaluation, err error) {
-	if err := b.model.SetState(weights); err != nil {
-		return e, err
+// recallMoments leaves out those of a round that has been undone since.
+func (n *Node) recallMoments(optimiser *model.Optimiser, nextRound int) {
+	var header momentsHeader
+	file, _ := os.ReadFile(n.path(momentsFile)) // a missing one has no header
+	start, err := binary.Decode(file, binary.LittleEndian, &header)
+	end := len(file) - crc32.Size
+	if err == nil && start <= end && binary.LittleEndian.Uint32(file[end:]) == crc32.ChecksumIEEE(file[:end]) &&
+		header.Format == momentsFormat && int(header.Rollbacks) == n.rollbacks && int(header.Round) <= nextRound {
+		optimiser.Restore(file[start:end])
 	}
-	switch {
-	case of == closingTest && b.plan == nil:
-		_, e.tally, err = b.model.Evaluate(ctx, b.data.Test)
-	case of == comparison && b.plan == nil:
-		_, e.tally, err = b.model.Evaluate(ctx, b.data.Validation)
-	case of == roundValidation || of == closingValidation:
-		e, err = b.validate(ctx)
-	}
-	if b.plan == nil || err != nil {
-		return e, err
-	}
-	noised, err := b.scorePrivately(ctx, of)
-	noised.own = e.own
-	return noised, err
-}
-
-// validate is exact. Under privacy it serves only the site's own evidence.
-func (b *builtIn) validate(ctx context.Context) (e evaluation, err error) {
-	var metrics model.Metrics
-	var maps []xai.Map
-	if metrics, e.tally, err = b.model.Evaluate(ctx, b.data.Validation); err != nil {
-		return e, err
-	}
-	if e.explained, maps, err = xai.Probe(ctx, b.model, b.data.Validation, b.probe, b.seed, b.method); err != nil {
-		return e, err
-	}
-	e.own, err = newEvidence(b.data.Validation, metrics, e.explained, maps)
-	return e, err
-}
-
-// scorePrivately spends what the plan sets aside for one such occasion.
-func (b *builtIn) scorePrivately(ctx context.Context, of occasion) (e evaluation, err error) {
-	switch validation, test := b.plan.Closing(); of {
-	case closingTest:
-		e.tally, err = b.model.TestPrivately(ctx, b.data.Test, test)
-	case closingValidation:
-		e.tally, err = b.model.ValidatePrivately(ctx, b.data.Validation, validation)
-	case roundValidation:
-		if e.tally, err = b.model.ValidatePrivately(ctx, b.data.Validation, b.plan.Validation()); err == nil {
-			e.explained, err = xai.ProbePrivately(ctx, b.model, b.data.Validation, b.plan.Probe(b.probe), b.method)
-		}
-	default:
-		err = errors.New("the privacy budget has nothing for a comparison")
-	}
-	return e, err
 }

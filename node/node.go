@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,9 +14,9 @@ import (
 	"consilium/gossip"
 	"consilium/model/data"
 	"consilium/model/external"
-	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
 )
 
 // Node is a running site. It is an admin.Site too.
@@ -35,7 +34,8 @@ type Node struct {
 	// Owned by the loop.
 	live
 	machine       *aggregate.Machine
-	learner       learner
+	learner       task.Learner
+	tooLarge      error  // for this machine's memory
 	weight        uint32 // what its offers say of its size
 	heldOut       aggregate.HeldOut
 	opened        uint64 // drawn anew each time
@@ -73,12 +73,8 @@ func Open(ctx context.Context, dir string, images *data.Source) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, h, images, func(rules *charter.Charter, images *data.Source, plan *privacy.Plan) (learner, error) {
-		return newBuiltIn(rules, h.self.Name, images, plan)
-	})
+	return open(ctx, h, images, tasksLearner)
 }
-
-type learnerMaker func(*charter.Charter, *data.Source, *privacy.Plan) (learner, error)
 
 func open(ctx context.Context, h *home, images *data.Source, newLearner learnerMaker) (_ *Node, err error) {
 	n := &Node{images: images, opened: secretSeed(), newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.settings.Listen}}
@@ -111,8 +107,8 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 	if err := n.relink(n.machine.Status(time.Now())); err != nil {
 		return nil, err
 	}
-	if err := checkMemory(n.rules, n.images); err != nil {
-		n.problem = fmt.Sprintf("This site will only relay and vote: %v.", err)
+	if n.tooLarge != nil {
+		n.problem = fmt.Sprintf("This site will only relay and vote: %v.", n.tooLarge)
 		n.abstains = n.problem
 	}
 	n.publish()
@@ -160,37 +156,6 @@ func (n *Node) resume() error {
 		return damaged(err)
 	}
 	n.rules = rules
-	return nil
-}
-
-func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
-	images, plan, err := n.plan(n.images)
-	if err != nil {
-		return err
-	}
-	n.setHeldOut()
-	old := n.learner
-	switch {
-	case rules.HasTrainer():
-		n.learner = &outside{trainer: n.trainer.Load(), rules: rules, site: n.self.Name}
-	case rules.Drafts():
-		n.learner, err = n.newWriter(rules, n.images)
-	default:
-		n.learner, err = n.newLearner(rules, images, plan)
-	}
-	if err != nil {
-		return err
-	}
-	n.carryOver(old, head)
-	count := n.learner.trainCount()
-	if plan != nil && count > 0 {
-		count = plan.Size
-		// Each new key tells a size, which the budget must still have room for.
-		if !plan.Allows(privacy.Charges{Sizes: timesKeyed(head, n.self.Name), Rounds: head.Seats[n.self.Name], Closed: true}) {
-			count = 0
-		}
-	}
-	n.weight = uint32(min(int64(count), math.MaxUint32))
 	return nil
 }
 

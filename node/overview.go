@@ -16,8 +16,10 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
-	"consilium/model/report"
 	"consilium/node/admin"
+	"consilium/node/task"
+	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 	"consilium/xai"
 )
 
@@ -44,7 +46,7 @@ func (s *site) ModelCard(ctx context.Context) (card admin.ModelCard, err error) 
 		}
 	}
 	if test := h.rounds[h.chosen()].test; test != nil {
-		card.ROC = test.tally.ROC(rules.Classes)
+		card.ROC = test.Tally.ROC(rules.Classes)
 	}
 	return card, nil
 }
@@ -57,7 +59,7 @@ func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
 	}
 	stored, err := s.store.Checkpoints()
 	all := []admin.Probed{}
-	add := func(number int, undone bool, e *evidence) {
+	add := func(number int, undone bool, e *score.Local) {
 		for i := 0; e != nil && i < len(e.Probe); i++ {
 			p := e.Probe[i]
 			small, err := png.Decode(bytes.NewReader(p.Picture))
@@ -67,7 +69,7 @@ func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
 			picture := imaging.Resize(small, probeSide, probeSide, imaging.Linear)
 			at := slices.IndexFunc(all, func(other admin.Probed) bool { return other.Name == p.Name })
 			if at < 0 {
-				at, all = len(all), append(all, admin.Probed{Name: p.Name, Label: h.founding.Classes[p.Label], Picture: encodePNG(picture)})
+				at, all = len(all), append(all, admin.Probed{Name: p.Name, Label: h.founding.Classes[p.Label], Picture: score.EncodePNG(picture)})
 			}
 			shown := describeMap(p.Map, picture, h.founding.Classes)
 			shown.Round, shown.Undone, shown.Draft = number, undone, p.Draft
@@ -77,12 +79,12 @@ func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
 	for number := 1; number <= len(h.rounds); number++ {
 		for _, u := range h.undone {
 			if u.number == number && slices.Contains(stored, u.state) {
-				add(number, true, s.evidenceOf(u.state))
+				add(number, true, s.localEvaluationOf(u.state))
 			}
 		}
 		if number < len(h.rounds) {
 			if _, held := h.held(number, stored); held {
-				add(number, false, s.evidenceOf(h.rounds[number].restored, h.rounds[number].state))
+				add(number, false, s.localEvaluationOf(h.rounds[number].restored, h.rounds[number].state))
 			}
 		}
 	}
@@ -91,7 +93,7 @@ func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
 
 func describeMap(m xai.Map, under image.Image, classes []string) admin.HeatMap {
 	return admin.HeatMap{
-		Class: classes[m.Class], Probability: m.Probability, Faithfulness: m.Faithfulness, Blank: m.Blank(), Overlay: encodePNG(m.Over(under)),
+		Class: classes[m.Class], Probability: m.Probability, Faithfulness: m.Faithfulness, Blank: m.Blank(), Overlay: score.EncodePNG(m.Over(under)),
 	}
 }
 
@@ -105,7 +107,8 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	if err != nil {
 		return shown, err
 	}
-	if rules.HasTrainer() {
+	reader, ok := tasks.For(rules).(task.ImageReader)
+	if !ok {
 		return shown, errTrainersOwn
 	}
 	picture, err := s.readUpload(file, rules.Spec().DataOptions())
@@ -120,24 +123,24 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	if err != nil {
 		return shown, err
 	}
-	var draft report.Draft
-	if writer, drafts := m.(*report.Model); drafts {
-		writer.Cache = "" // nothing of an upload is kept
-		if draft, err = writer.DraftPicture(ctx, picture, report.Search{Beams: rules.Report.Beams}); err != nil {
-			return shown, err
-		}
-		if m, err = writer.Classifier(); err != nil {
+	var draft string
+	if drafter, ok := reader.(task.Drafter); ok {
+		if draft, err = drafter.Draft(ctx, m, picture); err != nil {
 			return shown, err
 		}
 	}
-	e, err := xai.Explain(m.(*model.Model), picture, -1, rules.Explain.Method)
+	classifier, err := reader.Classifier(m)
+	if err != nil {
+		return shown, err
+	}
+	e, err := xai.Explain(classifier, picture, -1, rules.Explain.Method)
 	if err != nil {
 		return shown, err
 	}
 	bounds := picture.Bounds()
 	scale := float64(min(max(bounds.Dx(), bounds.Dy(), 2*probeSide), uploadSide)) / float64(max(bounds.Dx(), bounds.Dy()))
 	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.founding.Classes)
-	shown.Round, shown.Draft = last, draft.String()
+	shown.Round, shown.Draft = last, draft
 	return shown, nil
 }
 

@@ -11,8 +11,9 @@ import (
 	"slices"
 
 	"consilium/model"
-	"consilium/model/report"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 const weightsPage = 4 << 20
@@ -55,20 +56,24 @@ func LacksWeights(dir string) bool {
 	return err == nil && len(h.missingWeights()) > 0
 }
 
-// startingModel is the charter's model before the first round.
-func (h *home) startingModel() (charter.Shared, error) {
+// pretrainedFiles lists the paths of the charter's pretrained files, if the home has them all.
+func (h *home) pretrainedFiles() (paths []string, err error) {
 	if len(h.missingWeights()) > 0 {
 		return nil, errNoStart
 	}
-	var paths []string
 	for _, hash := range h.founding.Pretrained() {
 		paths = append(paths, h.weightsPath(hash))
 	}
-	m, err := h.founding.Begin(paths...)
-	if writer, drafts := m.(*report.Model); drafts && err == nil {
-		writer.Cache = h.featuresPath()
+	return paths, nil
+}
+
+// startingModel is the charter's model before the first round.
+func (h *home) startingModel() (task.Model, error) {
+	files, err := h.pretrainedFiles()
+	if err != nil {
+		return nil, err
 	}
-	return m, err
+	return tasks.For(h.founding).Start(files...)
 }
 
 // keepWeights puts in the home what fill writes, if it has the hash.

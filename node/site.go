@@ -13,6 +13,8 @@ import (
 	"consilium/aggregate/codec"
 	"consilium/model"
 	"consilium/node/charter"
+	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 	"consilium/store"
 )
 
@@ -38,7 +40,7 @@ func openSite(ctx context.Context, h *home, joining bool) (*site, error) {
 
 func openSiteBy(ctx context.Context, h *home, joining bool, openStore func(string, [32]byte) (*store.Store, error)) (_ *site, err error) {
 	s := &site{home: h, federation: h.founding.Hash()}
-	tensors, err := h.founding.Tensors()
+	tensors, err := tasks.For(h.founding).Tensors()
 	if err != nil {
 		return nil, err
 	}
@@ -76,16 +78,17 @@ func (s *site) Close() (err error) {
 }
 
 func (s *site) roundConfig(rules *charter.Charter) aggregate.Config {
+	schema := schemaOf(rules)
 	config := aggregate.Config{
 		Federation: s.federation, Members: rules.Keyring(), Rounds: rules.Rounds, Seed: uint64(rules.Seed), Codec: rules.Exchange.Codec,
 		MinSites: rules.Exchange.MinSites, Density: rules.Exchange.Density, Tensors: s.tensors, Sliced: rules.Exchange.Summing == charter.InSlices,
 		RoundTimeout: rules.Exchange.RoundTimeout.Value, DropoutAfter: rules.Exchange.DropoutAfter.Value,
-		Counts: model.TallyLen(len(rules.Classes)), Sums: len(new(evaluation).sums()) + extraLanes(rules),
-		Objective:  func(s aggregate.Scores) float64 { return fromLanes(s).merit(rules).Value },
-		Cases:      func(s aggregate.Scores) int64 { return fromLanes(s).cases(rules) },
-		Consistent: func(s aggregate.Scores, sites int) bool { return fromLanes(s).consistent(rules, sites) },
+		Objective:  func(s aggregate.Scores) float64 { return schema.Objective.Estimate(score.FromLanes(s)).Value },
+		Cases:      func(s aggregate.Scores) int64 { return schema.Cases(score.FromLanes(s)) },
+		Consistent: func(s aggregate.Scores, sites int) bool { return schema.Consistent(score.FromLanes(s), sites) },
 		Trust:      trustRules(rules), Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
 	}
+	config.Counts, config.Sums = schema.Lanes()
 	if rules.Strategy.Name == "fedavgm" {
 		config.Momentum = rules.Strategy.Momentum
 	}

@@ -11,6 +11,8 @@ import (
 	"consilium/aggregate"
 	"consilium/model/strategy"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 const quadraticSteps, quadraticRate, quadraticRounds = 4, 0.1, 4
@@ -25,9 +27,9 @@ type quadratic struct {
 	local  strategy.Local
 }
 
-func (q *quadratic) correct(drift []float32) { q.local.Learn(drift) }
+func (q *quadratic) Correct(drift []float32) { q.local.Learn(drift) }
 
-func (q *quadratic) train(_ context.Context, work aggregate.Work, _ time.Time, _ func(float64)) (localModel, error) {
+func (q *quadratic) Train(_ context.Context, work aggregate.Work, _ time.Time, _ func(float64)) (task.Trained, error) {
 	state, grad := slices.Clone(work.Weights), make([]float32, len(work.Weights))
 	q.local.Begin(state, quadraticRate, quadraticSteps)
 	for range quadraticSteps {
@@ -41,7 +43,7 @@ func (q *quadratic) train(_ context.Context, work aggregate.Work, _ time.Time, _
 		q.local.AfterStep(state)
 	}
 	q.local.End(state)
-	return localModel{weights: state, loss: new(1.0)}, nil
+	return task.Trained{Weights: state, Loss: new(1.0)}, nil
 }
 
 // byThePaper follows one weight: FedAvg (McMahan 2017), FedProx (Li 2020), FedAvgM (Hsu 2019),
@@ -74,11 +76,11 @@ func TestStrategiesFollowTheirPapersUnderTheSecureSum(t *testing.T) {
 		f := newFederation(t, 3, "rounds="+strconv.Itoa(quadraticRounds), "model.size=28", "exchange.density=1",
 			"strategy.name="+name, "strategy.mu=0.7", "strategy.momentum=0.6")
 		for i, s := range f.sites {
-			s.custom = func(rules *charter.Charter) learner { return &quadratic{s, i, rules.Training("", nil).Strategy} }
+			s.custom = func(rules *charter.Charter) task.Learner { return &quadratic{s, i, rules.Training("", nil).Strategy} }
 		}
 		f.start(f.sites...)
 		finish(t, quadraticRounds, f.sites...)
-		a, start, at := f.sites[0], must(f.charter.Start()).State(), 0
+		a, start, at := f.sites[0], must(tasks.For(f.charter).Start()).State(), 0
 		end := must(a.weights(a.view.Load().Head.State))
 		for _, tensor := range a.tensors {
 			rule := name

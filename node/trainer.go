@@ -17,6 +17,8 @@ import (
 	"consilium/model/external"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 // Trainer is the program that holds an external model at this site.
@@ -123,7 +125,8 @@ func (l *trainerLog) listen(note func(text string)) {
 
 // startTrainer gives the trainer a moment to be ready for the first round. If it is not, the site still relays and votes.
 func (n *Node) startTrainer(ctx context.Context) error {
-	if !n.founding.HasTrainer() {
+	delegator, ok := tasks.For(n.founding).(task.Delegator)
+	if !ok {
 		return nil
 	}
 	start, err := n.startingModel()
@@ -133,7 +136,7 @@ func (n *Node) startTrainer(ctx context.Context) error {
 	if n.setTensors(start.Tensors()); n.settings.Trainer == nil && n.settings.Data == "" {
 		return nil
 	}
-	trainer := external.Supervise(n.settings.Program(n.dir, n.founding.Seed), start.(*external.Model), func(line string) {
+	trainer := delegator.Supervise(n.settings.Program(n.dir, n.founding.Seed), start, func(line string) {
 		n.trainerLog.add(fmt.Sprintf("%s's trainer: %s", n.self.Name, line))
 	})
 	n.trainer.Store(trainer)
@@ -194,15 +197,15 @@ func trainersImages(count int, running bool) admin.Images {
 }
 
 // checkTrainer starts a second copy of the trainer only if the node does not run one.
-func (h *home) checkTrainer(ctx context.Context) Check {
-	count, err := h.tryTrainer(ctx)
+func (h *home) checkTrainer(ctx context.Context, delegator task.Delegator) Check {
+	count, err := h.tryTrainer(ctx, delegator)
 	if errors.Is(err, errNoStart) {
 		return finding("trainer warning", "it cannot be checked until this site has the charter's weights", nil)
 	}
 	return finding("trainer", fmt.Sprintf("it has the federation's model, and %d cases to train on", count), err)
 }
 
-func (h *home) tryTrainer(ctx context.Context) (count int, err error) {
+func (h *home) tryTrainer(ctx context.Context, delegator task.Delegator) (count int, err error) {
 	if site, err := Connect(ctx, h.dir); err == nil {
 		status, _ := site.Status(ctx)
 		if _ = site.Close(); status.Trainer != nil && status.Trainer.Problem != "" {
@@ -213,15 +216,15 @@ func (h *home) tryTrainer(ctx context.Context) (count int, err error) {
 			return status.Trainer.Count, nil
 		}
 	}
-	return h.runTrainerOnce(ctx)
+	return h.runTrainerOnce(ctx, delegator)
 }
 
-func (h *home) runTrainerOnce(ctx context.Context) (count int, err error) {
+func (h *home) runTrainerOnce(ctx context.Context, delegator task.Delegator) (count int, err error) {
 	start, err := h.startingModel()
 	if err != nil {
 		return 0, err
 	}
-	trainer := external.Supervise(h.settings.Program(h.dir, h.founding.Seed), start.(*external.Model), nil)
+	trainer := delegator.Supervise(h.settings.Program(h.dir, h.founding.Seed), start, nil)
 	defer trainer.Close()
 	err = trainer.Await(ctx)
 	return trainer.Health().Count, err

@@ -19,6 +19,8 @@ import (
 	"consilium/aggregate"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
 )
 
 // giveImages fills a site's class folders with noise, and has it train on them with the real learner.
@@ -31,12 +33,12 @@ func (s *testSite) giveImages(each int) {
 			for j := range picture.Pix {
 				picture.Pix[j] = byte(100*class + random.IntN(150))
 			}
-			check(s.t, os.WriteFile(filepath.Join(s.dir, "scans", name, fmt.Sprint(i, ".png")), encodePNG(picture), 0o600))
+			check(s.t, os.WriteFile(filepath.Join(s.dir, "scans", name, fmt.Sprint(i, ".png")), score.EncodePNG(picture), 0o600))
 		}
 	}
 	path := filepath.Join(s.dir, siteFile)
 	check(s.t, os.WriteFile(path, []byte(strings.Replace(string(must(os.ReadFile(path))), "data = ''", "data = 'scans'", 1)), 0o600))
-	s.real = func(b *builtIn) learner { return b }
+	s.real = func(b task.Learner) task.Learner { return b }
 }
 
 func smallFederation(t *testing.T, assignments ...string) *federation {
@@ -48,17 +50,17 @@ func smallFederation(t *testing.T, assignments ...string) *federation {
 }
 
 // sluggish takes a second for each step.
-type sluggish struct{ *builtIn }
+type sluggish struct{ task.Learner }
 
-func (s sluggish) train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (localModel, error) {
-	return s.builtIn.train(ctx, work, deadline, func(done float64) { time.Sleep(time.Second); progress(done) })
+func (s sluggish) Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (task.Trained, error) {
+	return s.Learner.Train(ctx, work, deadline, func(done float64) { time.Sleep(time.Second); progress(done) })
 }
 
 func TestASiteTooSlowForItsEpochIsCounted(t *testing.T) {
 	f := newFederation(t, 4, "rounds=1", "model.size=28", "model.channels=1", "train.batch=2", "exchange.round_timeout=8s")
 	d := f.sites[3]
 	d.giveImages(32)
-	d.real = func(b *builtIn) learner { return sluggish{b} }
+	d.real = func(b task.Learner) task.Learner { return sluggish{b} }
 	f.start(f.sites...)
 	finish(t, 1, f.sites...)
 	if got := rosters(d); !slices.Equal(got, []string{"abcd"}) {
@@ -138,18 +140,18 @@ type failing struct {
 	mended *atomic.Bool
 }
 
-func (f failing) train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (localModel, error) {
+func (f failing) Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (task.Trained, error) {
 	if !f.mended.Load() {
-		return localModel{}, errors.New("the disk is gone")
+		return task.Trained{}, errors.New("the disk is gone")
 	}
-	return f.testSite.train(ctx, work, deadline, progress)
+	return f.testSite.Train(ctx, work, deadline, progress)
 }
 
 func TestDoctorAndHealthTellOfASiteThatAbstains(t *testing.T) {
 	t.Parallel()
 	f := newFederation(t, 4, "rounds=4")
 	a, d, mended := f.sites[0], f.sites[3], new(atomic.Bool)
-	d.custom = func(*charter.Charter) learner { return failing{d, mended} }
+	d.custom = func(*charter.Charter) task.Learner { return failing{d, mended} }
 	a.limit.Store(1)
 	f.start(f.sites...)
 	await(t, "round 1", f.sites, atRound(1))

@@ -7,19 +7,21 @@ import (
 	"consilium/aggregate"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task/score"
 )
 
 func trustRules(rules *charter.Charter) aggregate.Trust {
 	trust := aggregate.Trust{OnAccuracy: rules.Trust.OnAccuracy, OnFaithfulness: rules.Trust.OnFaithfulness}
+	objective := schemaOf(rules).Objective
 	trust.Read = func(s aggregate.Scores) (accuracy, faithfulness aggregate.Estimate) {
-		e := fromLanes(s)
-		if merit := e.merit(rules); merit.Known {
-			accuracy = merit
+		e := score.FromLanes(s)
+		if estimate := objective.Estimate(e); estimate.Known {
+			accuracy = estimate
 		}
-		if x := e.explained; x.Legible() {
+		if x := e.Explained; x.Legible() {
 			summary, count := x.Summary(), float64(x.Count)
 			variance := float64(float64(summary.FaithfulnessStd*summary.FaithfulnessStd)/count) + float64(max(x.Variance, 0))/float64(count*count) +
-				float64(float64(summary.Faithfulness*summary.Faithfulness)*e.noiseVariance(count))
+				float64(float64(summary.Faithfulness*summary.Faithfulness)*e.NoiseVariance(count))
 			faithfulness = aggregate.Estimate{Known: true, Value: summary.Faithfulness, Variance: variance}
 		}
 		return accuracy, faithfulness
@@ -35,12 +37,11 @@ func describeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
 		return admin.Alert{Round: a.Round, Score: a.Score, Action: a.Action, Text: fmt.Sprintf(
 			"The summed scores of round %d do not fit the sizes that the sites declared, and were set aside. A member sends scores that it has made up.", a.Round)}
 	}
-	if i := rules.BestMean(); i >= 0 && a.Score == aggregate.Accuracy {
-		mean := rules.Means()[i]
-		a.Score, a.From, a.To = mean.Name, mean.At(a.From), mean.At(a.To)
-	}
-	if rules.Drafts() && a.Score == aggregate.Accuracy {
-		a.Score = "merit"
+	if objective := schemaOf(rules).Objective; a.Score == aggregate.Accuracy {
+		a.Score = objective.Name()
+		if ranged, ok := objective.(score.Ranged); ok {
+			a.From, a.To = ranged.At(a.From), ranged.At(a.To)
+		}
 	}
 	moved := "fell"
 	if a.To > a.From {
@@ -56,9 +57,9 @@ func describeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
 }
 
 // notices compares a site's own scores of a model with the federation's. They never leave the site.
-func notices(round int, own *evidence, all *evaluation, classes []string) (found []string) {
+func notices(round int, own *score.Local, all *score.Evaluation, classes []string) (found []string) {
 	const deviations, leastGap = 3, 0.1
-	federation := all.tally.Metrics(classes)
+	federation := all.Tally.Metrics(classes)
 	for i := 0; i < len(own.Validation.Classes) && federation.Legible(); i++ {
 		images, here, there := float64(own.Validation.Images(i)), own.Validation.Classes[i].Sensitivity, federation.Classes[i].Sensitivity
 		// A site with few images may miss one by chance, however good the model.
@@ -68,8 +69,8 @@ func notices(round int, own *evidence, all *evaluation, classes []string) (found
 				round, 100*here, images, classes[i], 100*there))
 		}
 	}
-	if own.Explained.Count > 0 && all.explained.Legible() {
-		here, there := own.Explained.Summary(), all.explained.Summary()
+	if own.Explained.Count > 0 && all.Explained.Legible() {
+		here, there := own.Explained.Summary(), all.Explained.Summary()
 		if there.Faithfulness-here.Faithfulness > max(leastGap, deviations*there.FaithfulnessStd/math.Sqrt(float64(own.Explained.Count))) {
 			found = append(found, fmt.Sprintf("The heat maps of round %d have a faithfulness of %+.2f on this site's images, and %+.2f on the federation's.",
 				round, here.Faithfulness, there.Faithfulness))

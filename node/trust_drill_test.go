@@ -10,25 +10,25 @@ import (
 
 	"consilium/aggregate"
 	"consilium/node/admin"
+	"consilium/node/task"
 )
 
 // BenchmarkScoring gives scoring's share, with a probe of 32: of a run's time at five sites that
 // queue for the same cores, and of one site's scoring and training with the cores to itself.
 func BenchmarkScoring(b *testing.B) {
 	started := time.Now()
-	_, learners := realFederation(b, "pneumoniamnist.npz", 10, func(int, *spoiled) {}, "explain.probe=32")
+	f, learners := realFederation(b, "pneumoniamnist.npz", 10, func(int, *spoiled) {}, "explain.probe=32")
 	var scoring time.Duration
 	for _, l := range learners {
 		scoring += l.scoring / time.Duration(len(learners))
 	}
 	b.ReportMetric(scoring.Seconds()/time.Since(started).Seconds(), "share-of-five")
-	l := learners[0]
+	l, site := learners[0], f.sites[0]
+	weights := must(site.weights(site.view.Load().Head.State))
 	l.scoring, started = 0, time.Now()
 	for range 10 {
-		must(l.score(b.Context(), l.model.State(), roundValidation))
-		if _, err := l.train(b.Context(), aggregate.Work{Weights: l.model.State()}, time.Time{}, nil); err != nil {
-			b.Fatal(err)
-		}
+		must(l.Score(b.Context(), weights, task.RoundValidation))
+		weights = must(l.Train(b.Context(), aggregate.Work{Weights: weights}, time.Time{}, nil)).Weights
 	}
 	b.ReportMetric(l.scoring.Seconds()/time.Since(started).Seconds(), "share-alone")
 }

@@ -15,33 +15,35 @@ import (
 	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
 	"consilium/xai"
 )
 
 // spoiled is a real learner with a fault planted in it.
 type spoiled struct {
-	*builtIn
+	task.Learner
 	ruins, blinds int // the round whose update is noise, once, and the one from which its maps are no better than chance
 	round         int
 	scoring       time.Duration
 }
 
-func (s *spoiled) train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (localModel, error) {
-	trained, err := s.builtIn.train(ctx, work, deadline, progress)
+func (s *spoiled) Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (task.Trained, error) {
+	trained, err := s.Learner.Train(ctx, work, deadline, progress)
 	if s.round = work.Round + 1; s.round == s.ruins && !work.Undone {
 		random := rand.New(rand.NewPCG(1, 1))
-		for i := range trained.weights {
-			trained.weights[i] += float32(10 * random.NormFloat64())
+		for i := range trained.Weights {
+			trained.Weights[i] += float32(10 * random.NormFloat64())
 		}
 	}
 	return trained, err
 }
 
-func (s *spoiled) score(ctx context.Context, weights []float32, of occasion) (evaluation, error) {
+func (s *spoiled) Score(ctx context.Context, weights []float32, phase task.Phase) (score.Evaluation, error) {
 	started := time.Now()
-	e, err := s.builtIn.score(ctx, weights, of)
+	e, err := s.Learner.Score(ctx, weights, phase)
 	if s.scoring += time.Since(started); s.blinds > 0 && s.round >= s.blinds {
-		e.explained.Faithfulness = 0
+		e.Explained.Faithfulness = 0
 	}
 	return e, err
 }
@@ -64,9 +66,9 @@ func realFederation(t testing.TB, file string, rounds int, plant func(site int, 
 			}
 			return set.Subset(own)
 		}
-		s.custom = func(rules *charter.Charter) learner {
+		s.custom = func(rules *charter.Charter) task.Learner {
 			own := &data.Source{Train: share(source.Train), Validation: share(source.Validation), Test: share(source.Test)}
-			learners[i] = &spoiled{builtIn: must(newBuiltIn(rules, s.card.Name, own, nil))}
+			learners[i] = &spoiled{Learner: must(tasksLearner(rules, task.Site{Name: s.card.Name, Images: own}))}
 			plant(i, learners[i])
 			return learners[i]
 		}
@@ -104,8 +106,8 @@ func TestASiteIsToldOnlyWhatItsOwnImagesCanShow(t *testing.T) {
 		return model.Tally{Counts: append(confusion, make([]int64, model.TallyLen(2)-4)...)}
 	}
 	const one = 1 << 20
-	all := &evaluation{tally: tally(475, 25, 50, 450), explained: xai.Scores{Count: 100, Faithfulness: 30 * one, FaithfulnessSquares: 13 * one}}
-	for want, own := range map[string]*evidence{
+	all := &score.Evaluation{Tally: tally(475, 25, 50, 450), Explained: xai.Scores{Count: 100, Faithfulness: 30 * one, FaithfulnessSquares: 13 * one}}
+	for want, own := range map[string]*score.Local{
 		`finds 50% of this site's 40 "ill" validation images, and 90%`: {Validation: tally(95, 5, 20, 20).Metrics(classes)},
 		"faithfulness of +0.00 on this site's images, and +0.30":       {Validation: tally(0, 0, 36, 364).Metrics(classes), Explained: xai.Scores{Count: 20}},
 		"": {Validation: tally(1, 1, 1, 0).Metrics(classes), Explained: xai.Scores{Count: 1}},

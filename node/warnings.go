@@ -11,6 +11,7 @@ import (
 	"consilium/model"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task/score"
 )
 
 // chosen is the round whose model is the run's result: the best, or the last while none is.
@@ -24,7 +25,7 @@ func (h *history) chosen() int {
 // heldOut is the scores that a verdict on a model rests on.
 type heldOut struct {
 	model.Metrics
-	sum   *evaluation
+	sum   *score.Evaluation
 	split string
 }
 
@@ -80,8 +81,9 @@ func (s *heldOut) draftsByImage() bool {
 
 // useless says why the model has learned nothing, if so.
 func (s *heldOut) useless(rules *charter.Charter) string {
-	if mean := rules.BestMean(); mean >= 0 && s.sum.ruined(rules) {
-		return fmt.Sprintf("has about the worst %s that there can be, on the %s cases", rules.Means()[mean].Name, s.split)
+	objective := schemaOf(rules).Objective
+	if ranged, ok := objective.(score.Ranged); ok && ranged.AtWorst(s.sum) {
+		return fmt.Sprintf("has about the worst %s that there can be, on the %s cases", objective.Name(), s.split)
 	}
 	if !s.guesses() || s.draftsByImage() {
 		return ""
@@ -118,7 +120,7 @@ func (h *history) faults(number int, rules *charter.Charter) (found []string) {
 			add("raised an alert: its validation %s went from %.3f to %.3f", a.Score, a.From, a.To)
 		}
 	}
-	if floor := rules.Trust.Floor; floor > -1 && r.validation != nil && (!r.validation.explained.Legible() || r.validation.explained.Summary().Faithfulness < floor) {
+	if floor := rules.Trust.Floor; floor > -1 && r.validation != nil && (!r.validation.Explained.Legible() || r.validation.Explained.Summary().Faithfulness < floor) {
 		add("does not clear trust.faithfulness_floor")
 	}
 	return slices.Compact(found)
@@ -195,7 +197,8 @@ func (h *history) collapse(rules *charter.Charter) []string {
 	if good == nil || bad == nil || good.useless(rules) != "" {
 		return nil
 	}
-	from, to := good.sum.merit(rules), bad.sum.merit(rules)
+	objective := schemaOf(rules).Objective
+	from, to := objective.Estimate(good.sum), objective.Estimate(bad.sum)
 	if fall := from.Value - to.Value; fall < leastFall || fall < deviations*math.Sqrt(from.Variance+to.Variance) && bad.useless(rules) == "" {
 		return nil
 	}

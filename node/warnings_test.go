@@ -13,12 +13,14 @@ import (
 	"consilium/model"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
 )
 
 // matrix is a sum with this confusion matrix of three classes, row by row.
-func matrix(counts ...int64) *evaluation {
-	e := &evaluation{tally: model.Tally{Counts: make([]int64, model.TallyLen(3))}, sites: []string{"a", "b", "c"}}
-	copy(e.tally.Counts, counts)
+func matrix(counts ...int64) *score.Evaluation {
+	e := &score.Evaluation{Tally: model.Tally{Counts: make([]int64, model.TallyLen(3))}, Sites: []string{"a", "b", "c"}}
+	copy(e.Tally.Counts, counts)
 	return e
 }
 
@@ -40,7 +42,7 @@ func finishedHistory() *history {
 }
 
 func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
-	tested := func(e *evaluation) func(*history) { return func(h *history) { h.rounds[4].test = e } }
+	tested := func(e *score.Evaluation) func(*history) { return func(h *history) { h.rounds[4].test = e } }
 	for name, c := range map[string]struct {
 		change  func(*history)
 		want    []string
@@ -67,11 +69,11 @@ func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
 		"an alert": {func(h *history) { h.rounds[4].alerts = []admin.Alert{{Score: "faithfulness"}} }, []string{"raised an alert"}, true},
 		"no threshold": {func(h *history) {
 			h.founding.Classes, h.founding.Privacy.Epsilon, h.rounds[4].test = []string{"x", "y"}, 2, nil
-			h.rounds[4].validation = &evaluation{tally: model.Tally{Counts: append([]int64{90, 10, 10, 90}, make([]int64, model.TallyLen(2)-4)...)}}
+			h.rounds[4].validation = &score.Evaluation{Tally: model.Tally{Counts: append([]int64{90, 10, 10, 90}, make([]int64, model.TallyLen(2)-4)...)}}
 		}, []string{"no threshold", "no test scores"}, true},
 		"a site left out": {func(h *history) {
 			two := []string{"a", "b"}
-			h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster, h.rounds[4].test = two, two, two, &evaluation{tally: soundMatrix.tally, sites: two}
+			h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster, h.rounds[4].test = two, two, two, &score.Evaluation{Tally: soundMatrix.Tally, Sites: two}
 		}, []string{"c trained in 1 of its 4 rounds", "cover a, b, and leave out c"}, false},
 		"sitting out by lot": {change: func(h *history) {
 			two := []string{"a", "b"}
@@ -93,9 +95,9 @@ func TestAModelThatIgnoresTheImageSeldomPasses(t *testing.T) {
 	for range trials {
 		e := matrix()
 		for range 30 + random.IntN(300) {
-			e.tally.Counts[3*min(2, random.IntN(5))+min(2, random.IntN(4))]++
+			e.Tally.Counts[3*min(2, random.IntN(5))+min(2, random.IntN(4))]++
 		}
-		if !(&heldOut{Metrics: e.tally.Metrics([]string{"x", "y", "z"})}).guesses() {
+		if !(&heldOut{Metrics: e.Tally.Metrics([]string{"x", "y", "z"})}).guesses() {
 			passed++
 		}
 	}
@@ -117,8 +119,8 @@ func TestAnUndoneRoundsAlertIsNotItsSuccessors(t *testing.T) {
 // collapsing names one class for all images in the last of its three rounds, and the other in none before.
 type collapsing struct{ *testSite }
 
-func (c collapsing) score(_ context.Context, _ []float32, of occasion) (evaluation, error) {
-	if of == closingValidation || of == closingTest && c.closings.Add(1)%2 == 1 {
+func (c collapsing) Score(_ context.Context, _ []float32, phase task.Phase) (score.Evaluation, error) {
+	if phase == task.ClosingValidation || phase == task.ClosingTest && c.closings.Add(1)%2 == 1 {
 		return tallied(200, 0, 200, 0), nil
 	}
 	return tallied(200, 0, 0, 200), nil
@@ -130,7 +132,7 @@ func TestTheBestModelIsExportedAndTheCardSaysWhoTrainedIt(t *testing.T) {
 	a := f.sites[0]
 	f.sites[3].images = 0
 	for _, s := range f.sites {
-		s.custom = func(*charter.Charter) learner { return collapsing{s} }
+		s.custom = func(*charter.Charter) task.Learner { return collapsing{s} }
 	}
 	f.start(f.sites...)
 	finish(t, 3, f.sites...)

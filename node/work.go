@@ -8,6 +8,9 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model"
+	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
 )
 
 type result struct {
@@ -20,15 +23,15 @@ type result struct {
 // startWork scores and trains beside the loop, which stops the work before it
 // touches the learner again.
 func (l *loop) startWork(ctx context.Context, work aggregate.Work) {
-	of := roundValidation
-	if !l.rules.Probes(work.Round) {
-		of = comparison
+	phase := task.RoundValidation
+	if !schemaOf(l.rules).Probes(work.Round) {
+		phase = task.Comparison
 	}
 	l.work.start(ctx, func(ctx context.Context) result {
 		r := result{work: work}
 		switch private := l.founding.Private(); {
 		case work.Stage == aggregate.Training:
-			r.trained, r.scores, r.err = l.train(ctx, work, of, private)
+			r.trained, r.scores, r.err = l.train(ctx, work, phase, private)
 		case private:
 			r.scores, r.err = l.closePrivately(ctx, work)
 		default:
@@ -36,21 +39,21 @@ func (l *loop) startWork(ctx context.Context, work aggregate.Work) {
 		}
 		if r.err == nil && work.Paired {
 			var best aggregate.Scores
-			best, r.err = l.scoreBest(ctx, work, comparison)
+			best, r.err = l.scoreBest(ctx, work, task.Comparison)
 			r.scores = append(r.scores, best)
 		}
 		return r
 	})
 }
 
-func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, private bool) ([]float32, []aggregate.Scores, error) {
+func (l *loop) train(ctx context.Context, work aggregate.Work, phase task.Phase, private bool) ([]float32, []aggregate.Scores, error) {
 	if private {
 		if err := l.charge(ctx, work); err != nil {
 			return nil, nil, err
 		}
 	}
 	started := time.Now()
-	e, err := l.validate(ctx, work, of)
+	e, err := l.validate(ctx, work, phase)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -59,39 +62,57 @@ func (l *loop) train(ctx context.Context, work aggregate.Work, of occasion, priv
 		return nil, nil, err
 	}
 	if work.Repeat {
-		l.learner.reseed()
+		l.learner.Reseed(secretSeed())
 	}
 	trained, err := l.trainInTime(ctx, work, time.Since(started))
 	// A shared model too ruined to train on must still be scored, or the gate would never hear of it.
-	ruined := errors.Is(err, model.ErrNotFinite) && e.ruined(l.founding) && work.GateState.Round > 0
-	if ruined && !l.scoredRuin {
+	unfit := errors.Is(err, model.ErrNotFinite) && ruined(&e, l.founding) && work.GateState.Round > 0
+	if unfit && !l.scoredRuin {
 		l.scoredRuin = true
-		return work.Weights, []aggregate.Scores{told.lanes()}, nil
+		return work.Weights, []aggregate.Scores{told.Lanes()}, nil
 	}
-	l.scoredRuin = ruined
-	if err == nil && !private && trained.loss != nil {
-		err = told.setTraining(*trained.loss, l.learner.trainCount())
+	l.scoredRuin = unfit
+	if err == nil && !private && trained.Loss != nil {
+		err = told.SetTrainLoss(*trained.Loss, l.learner.TrainCount())
 	}
-	return trained.weights, []aggregate.Scores{told.lanes()}, err
+	return trained.Weights, []aggregate.Scores{told.Lanes()}, err
 }
 
+// ruined reports whether the model that a site has scored is far worse than one that merely guesses.
+func ruined(e *score.Evaluation, rules *charter.Charter) bool {
+	const ruinedLoss = 10
+	if ranged, ok := schemaOf(rules).Objective.(score.Ranged); ok {
+		return ranged.AtWorst(e)
+	}
+	if rules.Private() { // the exact loss may decide nothing that the members see
+		return true
+	}
+	return e.Local != nil && e.Local.Validation.Loss > ruinedLoss
+}
+
+// sendingTime is kept free at the end of a round, to compress and send an update.
+func sendingTime(rules *charter.Charter) time.Duration { return rules.Exchange.RoundTimeout.Value / 5 }
+
 // trainInTime leaves time to send, and for any scoring that follows.
-func (l *loop) trainInTime(ctx context.Context, work aggregate.Work, scoring time.Duration) (localModel, error) {
+func (l *loop) trainInTime(ctx context.Context, work aggregate.Work, scoring time.Duration) (task.Trained, error) {
+	if l.tooLarge != nil {
+		return task.Trained{}, l.tooLarge
+	}
 	deadline := work.Closes.Add(-sendingTime(l.rules))
 	if work.Paired {
 		deadline = deadline.Add(-scoring)
 	}
 	var reached float64
-	trained, err := l.learner.train(ctx, work, deadline, func(done float64) {
+	trained, err := l.learner.Train(ctx, work, deadline, func(done float64) {
 		if reached = done; l.Training != nil {
 			l.Training(work.Round+1, done)
 		}
 	})
-	if err == nil && trained.cut && !l.hurried {
+	if err == nil && trained.Cut && !l.hurried {
 		l.note("%s had time for %.1f%% of its training in round %d. It sends what it has, and goes on through its images in the next round. "+
 			"A longer exchange.round_timeout would let it finish.", l.self.Name, 100*reached, work.Round+1)
 	}
-	if l.hurried = trained.cut; err == nil {
+	if l.hurried = trained.Cut; err == nil {
 		if err := l.keepMoments(work.Round + 1); err != nil {
 			l.note("The optimiser's moments of round %d could not be kept: %v.", work.Round+1, err)
 		}
@@ -99,11 +120,11 @@ func (l *loop) trainInTime(ctx context.Context, work aggregate.Work, scoring tim
 	return trained, err
 }
 
-// validate keeps the evidence too, whose loss is no reason to sit out a round.
-func (l *loop) validate(ctx context.Context, work aggregate.Work, of occasion) (evaluation, error) {
-	e, err := l.learner.score(ctx, work.Weights, of)
-	if err == nil && e.own != nil && work.Round > 0 {
-		if err := l.keepEvidence(work.State, e.own); err != nil {
+// validate keeps the local evaluation too, whose loss is no reason to sit out a round.
+func (l *loop) validate(ctx context.Context, work aggregate.Work, phase task.Phase) (score.Evaluation, error) {
+	e, err := l.learner.Score(ctx, work.Weights, phase)
+	if err == nil && e.Local != nil && work.Round > 0 {
+		if err := l.keepLocalEvaluation(work.State, e.Local); err != nil {
 			l.note("The heat maps of round %d could not be kept: %v.", work.Round, err)
 		}
 	}
@@ -111,37 +132,37 @@ func (l *loop) validate(ctx context.Context, work aggregate.Work, of occasion) (
 }
 
 func (l *loop) scoreLast(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
-	validation, err := l.validate(ctx, work, closingValidation)
+	validation, err := l.validate(ctx, work, task.ClosingValidation)
 	if err == nil {
 		validation, err = l.disclose(validation, work, aggregate.OnValidation, work.Weights)
 	}
 	if err != nil {
 		return nil, err
 	}
-	test, err := l.learner.score(ctx, work.Weights, closingTest)
+	test, err := l.learner.Score(ctx, work.Weights, task.ClosingTest)
 	if err == nil {
 		test, err = l.disclose(test, work, aggregate.OnTest, work.Weights)
 	}
-	return []aggregate.Scores{aggregate.OnValidation: validation.lanes(), aggregate.OnTest: test.lanes()}, err
+	return []aggregate.Scores{aggregate.OnValidation: validation.Lanes(), aggregate.OnTest: test.Lanes()}, err
 }
 
-func (l *loop) scoreBest(ctx context.Context, work aggregate.Work, of occasion) (_ aggregate.Scores, err error) {
+func (l *loop) scoreBest(ctx context.Context, work aggregate.Work, phase task.Phase) (_ aggregate.Scores, err error) {
 	best := work.Weights
 	if work.BestRound > 0 {
 		if best, err = l.awaitWeights(ctx, work.BestState); err != nil {
 			return aggregate.Scores{}, err
 		}
 	}
-	e, err := l.learner.score(ctx, best, of)
+	e, err := l.learner.Score(ctx, best, phase)
 	if err != nil {
 		return aggregate.Scores{}, err
 	}
 	set := aggregate.OnValidation
-	if of == closingTest {
+	if phase == task.ClosingTest {
 		set = aggregate.OnTest
 	}
 	e, err = l.disclose(e, work, set, best)
-	return e.lanes(), err
+	return e.Lanes(), err
 }
 
 func (l *loop) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
@@ -149,15 +170,15 @@ func (l *loop) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggrega
 	if err != nil {
 		return nil, err
 	}
-	best, err := l.scoreBest(ctx, work, closingTest)
+	best, err := l.scoreBest(ctx, work, task.ClosingTest)
 	return append(scores, best), err
 }
 
 // closePrivately scores the last model alone, since no other is best.
 func (l *loop) closePrivately(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
 	scores, err := l.closeOnce(ctx, work, func() ([]aggregate.Scores, error) { return l.scoreLast(ctx, work) })
-	none := evaluation{tally: model.Tally{Counts: make([]int64, model.TallyLen(len(l.founding.Classes)))}}
-	return append(scores, none.lanes()), err
+	none := score.Evaluation{Tally: model.Tally{Counts: make([]int64, model.TallyLen(len(l.founding.Classes)))}}
+	return append(scores, none.Lanes()), err
 }
 
 // awaitWeights gives an errand time to fetch a checkpoint from before this site caught up.

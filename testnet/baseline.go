@@ -7,6 +7,8 @@ import (
 
 	"consilium/model"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 // A baseline trains the charter's model in another way, from the same initial
@@ -17,7 +19,7 @@ var baselines = map[string]baseline{"pooled": pooled, "alone": alone, "dense": d
 
 func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
 	progress := s.watcher.track("pooled", c.Rounds, []int{1})
-	return s.testApart(ctx, c, everyone, func(round int, done float64) { progress(0, round, done) })
+	return s.testLocal(ctx, c, everyone, func(round int, done float64) { progress(0, round, done) })
 }
 
 // alone returns the mean of the sites' metrics.
@@ -26,7 +28,7 @@ func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (mo
 	group, ctx := errgroup.WithContext(ctx)
 	for site := range s.Sites {
 		group.Go(func() (err error) {
-			metrics[site], err = s.testApart(ctx, c, site, func(round int, done float64) { progress(site, round, done) })
+			metrics[site], err = s.testLocal(ctx, c, site, func(round int, done float64) { progress(site, round, done) })
 			return err
 		})
 	}
@@ -43,15 +45,19 @@ func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch strin
 	if err != nil {
 		return model.Metrics{}, err
 	}
-	metrics, _, err := s.kind.test(ctx, run.last)
+	metrics, _, err := s.test(ctx, run.last)
 	return metrics, err
 }
 
-func (s *simulation) testApart(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (model.Metrics, error) {
-	m, err := s.kind.trainApart(ctx, c, site, progress)
+func (s *simulation) testLocal(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (model.Metrics, error) {
+	var m task.Model
+	err := s.host.withSite(ctx, site, func(site task.Site) (err error) {
+		m, err = tasks.For(c).TrainLocally(ctx, site, task.Progress{Training: progress})
+		return err
+	})
 	if err != nil {
 		return model.Metrics{}, err
 	}
-	metrics, _, err := s.kind.test(ctx, m)
+	metrics, _, err := s.test(ctx, m)
 	return metrics, err
 }

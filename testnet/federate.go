@@ -20,6 +20,7 @@ import (
 	"consilium/node"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
 )
 
 const (
@@ -33,7 +34,7 @@ func siteName(i int) string { return fmt.Sprintf("site-%d", i+1) }
 type finishedRun struct {
 	charter     *charter.Charter
 	weights     []byte // the chosen model, as a safetensors file
-	model, last charter.Shared
+	model, last task.Model
 	statuses    []admin.Status // by site
 	report      admin.Report   // the first site's
 	roc         []model.Curve
@@ -94,7 +95,7 @@ func (s *simulation) federate(ctx context.Context, name, dir string, settings ch
 }
 
 // export makes sure that the model which is tested is the very file that a user gets. The warnings tell of one that failed its checks.
-func (s *simulation) export(ctx context.Context, n *node.Node, round, path string) (charter.Shared, []byte, error) {
+func (s *simulation) export(ctx context.Context, n *node.Node, round, path string) (task.Model, []byte, error) {
 	var file bytes.Buffer
 	if err := n.Export(ctx, round, true, &file); err != nil {
 		return nil, nil, err
@@ -103,7 +104,7 @@ func (s *simulation) export(ctx context.Context, n *node.Node, round, path strin
 	if err := os.WriteFile(path, file.Bytes(), 0o600); err != nil {
 		return nil, nil, err
 	}
-	m, err := s.kind.load(path)
+	m, err := s.task().Load(path)
 	return m, file.Bytes(), err
 }
 
@@ -111,7 +112,7 @@ func (s *simulation) export(ctx context.Context, n *node.Node, round, path strin
 func (s *simulation) found(ctx context.Context, dir string, settings charter.Settings, complete func(i int, site *node.Settings)) (*charter.Charter, error) {
 	var members []charter.Member
 	for i := range s.Sites {
-		site, err := s.kind.furnish(i, filepath.Join(dir, siteName(i)))
+		site, err := s.host.provision(i, filepath.Join(dir, siteName(i)))
 		if err != nil {
 			return nil, err
 		}

@@ -16,6 +16,7 @@ import (
 	"consilium/model/privacy"
 	"consilium/node"
 	"consilium/node/charter"
+	"consilium/node/task"
 )
 
 const (
@@ -57,7 +58,7 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 		o.Watcher.Ready(s.setup(findings))
 	}
 	var images node.Settings
-	if !s.Settings.HasTrainer() {
+	if task.Can[task.ImageReader](s.task()) {
 		if images, err = s.writeShares(ctx, out.scratch); err != nil {
 			return nil, err
 		}
@@ -104,7 +105,7 @@ func (s *simulation) writeShares(ctx context.Context, dir string) (node.Settings
 				rows = append(rows, []string{filepath.ToSlash(filepath.Join(part, sharePath(set, j, byPatient))), s.classes[set.Label(j)], sharePatient(set, j), part, set.Report(j)})
 			}
 		}
-		if s.Settings.Drafts() { // folders cannot hold reports
+		if task.Can[task.Drafter](s.task()) { // folders cannot hold reports
 			images = node.Settings{Data: dataDir + "/" + manifestFile}
 			if err := create(filepath.Join(dir, siteName(i), images.Data), func(w io.Writer) error { return csv.NewWriter(w).WriteAll(rows) }); err != nil {
 				return images, err

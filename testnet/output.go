@@ -102,7 +102,7 @@ func (s *simulation) write(ctx context.Context, out *output, run *finishedRun, r
 		os.WriteFile(out.path(modelFile), run.weights, 0o666),
 		os.WriteFile(out.path(resultFile), append(encoded, '\n'), 0o666),
 		s.writeReport(out.path(reportFile), run, result),
-		s.kind.writeHeatmaps(ctx, out.path(heatmapsDir), run.model),
+		s.host.writeHeatmaps(ctx, out.path(heatmapsDir), run.model),
 	); err != nil {
 		return fmt.Errorf("writing the run: %w; check that the disk has room", err)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"consilium/model/data"
 	"consilium/model/report"
+	"consilium/node/task/tasks"
 )
 
 type planted struct {
@@ -63,7 +64,7 @@ func TestPlantedStrings(t *testing.T) {
 	secrets := []planted{{1, "Call number", digits(random), ""}, {5, "Home line", digits(random), ""}, {25, "Work code", digits(random), ""}}
 	o := Options{Data: plant(t, collection, secrets), Split: "by:site", Settings: Defaults(), Out: t.TempDir(), Cache: os.Getenv("FEATURES")}
 	o.Settings.Model.Name, o.Settings.Model.Init, o.Settings.Report.Drafts = report.Name, os.Getenv("MODEL_INIT"), 8
-	must(0, o.Settings.Suit(map[string]bool{"report.drafts": true}))
+	must(0, tasks.ApplyDefaults(&o.Settings, map[string]bool{"report.drafts": true}))
 	must(Simulate(t.Context(), o))
 
 	m := must(report.Load(filepath.Join(o.Out, modelFile)))

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"consilium/node/task/tasks"
 )
 
 func TestEveryPresetIsValidWithEachOfItsModels(t *testing.T) {
@@ -24,7 +26,7 @@ func TestEveryPresetIsValidWithEachOfItsModels(t *testing.T) {
 				}
 				chosen[set.Key] = true
 			}
-			if err := o.Settings.Suit(chosen); err != nil {
+			if err := tasks.ApplyDefaults(&o.Settings, chosen); err != nil {
 				t.Fatalf("%s with %v: %v", preset.Name, own, err)
 			}
 			if err := o.Check(); err != nil {

@@ -19,6 +19,7 @@ import (
 	"consilium/node"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
 	"consilium/testnet/partition"
 	"consilium/testnet/phantom"
 )
@@ -138,7 +139,7 @@ func (o Options) Check() error {
 			return fmt.Errorf("there is no comparison %q; choose from pooled, alone and dense", name)
 		}
 	}
-	if err := cmp.Or(o.checkTrainer(), o.checkWriter(), o.Arrangement.Check(), o.Settings.Check(o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
+	if err := cmp.Or(o.checkTrainer(), o.checkDrafts(), o.Arrangement.Check(), o.Settings.Check(o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
 		return err
 	}
 	return o.Settings.Budget(o.Sites).Check()
@@ -147,12 +148,13 @@ func (o Options) Check() error {
 // simulation is a data set dealt out to sites.
 type simulation struct {
 	Options
-	kind       kind
+	host       host
+	start      task.Model   // a trainer's first model, or what keeps frozen weights in memory once for all sites
 	source     *data.Source // nil, as shares is, where only trainers can read the data
 	shares     []*data.Source
 	classes    []string
 	counts     []int  // of each site's training images
-	scratch    string // a folder, if the kind needs one
+	scratch    string // a folder, if the host needs one
 	siteValues []string
 	watcher    *watcher
 }
@@ -218,10 +220,15 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 		return nil, err
 	}
 	s := &simulation{Options: o, watcher: &watcher{Watcher: o.Watcher}}
-	if o.Settings.HasTrainer() {
-		err = s.prepareTrainers(ctx, rule)
-	} else if err = s.prepareImages(ctx, rule); err == nil && o.Settings.Drafts() {
-		err = s.prepareWriters()
+	switch t := o.task().(type) {
+	case task.Delegator:
+		err = s.prepareTrainers(ctx, t, rule)
+	case task.ImageReader:
+		s.host = inProcess{s, t}
+		err = s.prepareImages(ctx, rule)
+	}
+	if drafter, ok := s.task().(task.Drafter); ok && err == nil {
+		err = s.prepareDrafts(drafter)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.close())
@@ -230,7 +237,6 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 }
 
 func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (err error) {
-	s.kind = classifier{s}
 	reading := s.Settings.Spec().DataOptions()
 	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(s.Settings.Seed), s.Arrangement, rule.Column
 	if s.synthetic() {
@@ -251,7 +257,7 @@ func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (er
 	return cmp.Or(ctx.Err(), s.deal(rule))
 }
 
-func (s *simulation) synthetic() bool { return s.Data == "" && !s.Settings.HasTrainer() }
+func (s *simulation) synthetic() bool { return s.Data == "" && task.Can[task.ImageReader](s.task()) }
 
 func (s *simulation) close() (err error) {
 	if s.source != nil {
@@ -261,12 +267,10 @@ func (s *simulation) close() (err error) {
 }
 
 func (s *simulation) checkMemory() error {
-	if s.Settings.HasTrainer() || s.Settings.Drafts() {
-		return nil
+	if checker, ok := s.task().(task.MemoryChecker); ok {
+		return checker.CheckMemory(s.source.Train, slices.Max(s.counts), s.Sites)
 	}
-	spec := s.Settings.Spec()
-	spec.Classes = s.classes
-	return spec.CheckMemory(min(s.Settings.ImagesAtOnce(s.source.Train), slices.Max(s.counts)), s.Sites)
+	return nil
 }
 
 func (s *simulation) deal(rule partition.Rule) (err error) {
@@ -329,12 +333,12 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 	}
 	r.ChosenRound, r.Warnings = run.report.Status.ChosenRound, run.report.Status.Warnings
 	var tally model.Tally
-	if r.Test, tally, err = s.kind.test(ctx, run.model); err != nil {
+	if r.Test, tally, err = s.test(ctx, run.model); err != nil {
 		return err
 	}
 	run.roc, r.LastTest = tally.ROC(r.Setup.Classes), new(r.Test)
 	if r.ChosenRound < len(r.History) {
-		*r.LastTest, _, err = s.kind.test(ctx, run.last)
+		*r.LastTest, _, err = s.test(ctx, run.last)
 	}
 	r.Test.Sites, r.LastTest.Sites = run.report.Members, run.report.Members
 	if m, builtIn := run.model.(*model.Model); builtIn && err == nil && r.Setup.Synthetic {

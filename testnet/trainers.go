@@ -11,11 +11,11 @@ import (
 	"runtime"
 	"time"
 
-	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/external"
 	"consilium/node"
 	"consilium/node/charter"
+	"consilium/node/task"
 	"consilium/testnet/partition"
 	"consilium/xai"
 )
@@ -27,18 +27,18 @@ const (
 	trainerHeatmaps = 8
 )
 
-// trainers is the kind whose model is held by a program of the user's, one run of it for each site.
+// trainers hosts a task in a program of the user's, one run of it for each site.
 type trainers struct {
 	*simulation
-	trainer *node.Trainer
-	start   *external.Model
+	delegator task.Delegator
+	trainer   *node.Trainer
 }
 
 func (o Options) checkTrainer() error {
-	switch {
-	case o.Settings.HasTrainer() && o.Trainer == "":
+	switch delegates := task.Can[task.Delegator](o.task()); {
+	case delegates && o.Trainer == "":
 		return errors.New(`an external model needs its program; add --trainer "COMMAND"`)
-	case !o.Settings.HasTrainer() && o.Trainer != "":
+	case !delegates && o.Trainer != "":
 		return errors.New("--trainer trains only an external model; add --set model.name=external")
 	case o.Trainer == "":
 		return nil
@@ -48,25 +48,25 @@ func (o Options) checkTrainer() error {
 }
 
 // prepareTrainers deals a MedMNIST file out. Any other data goes to every trainer, which takes its own part.
-func (s *simulation) prepareTrainers(ctx context.Context, rule partition.Rule) (err error) {
-	k := &trainers{simulation: s}
-	s.kind = k
-	if k.trainer, err = node.NewTrainer(s.Trainer); err != nil {
+func (s *simulation) prepareTrainers(ctx context.Context, delegator task.Delegator, rule partition.Rule) (err error) {
+	h := &trainers{simulation: s, delegator: delegator}
+	s.host = h
+	if h.trainer, err = node.NewTrainer(s.Trainer); err != nil {
 		return err
 	}
 	if s.scratch, err = os.MkdirTemp("", "consilium"); err != nil {
 		return err
 	}
-	if err := k.dealArchive(ctx, rule); err != nil {
+	if err := h.dealArchive(ctx, rule); err != nil {
 		return err
 	}
 	s.Settings.Model.Size, s.Settings.Model.Channels = charter.Defaults().Model.Size, charter.Defaults().Model.Channels // which no trainer is told
-	pooled, err := k.program(everyone)
+	pooled, err := h.program(everyone)
 	if err != nil {
 		return err
 	}
-	var count int
-	if k.start, count, err = external.Describe(ctx, pooled); err != nil {
+	start, count, err := external.Describe(ctx, pooled)
+	if err != nil {
 		return err
 	}
 	for site := 0; site < s.Sites && s.shares == nil; site++ {
@@ -74,121 +74,93 @@ func (s *simulation) prepareTrainers(ctx context.Context, rule partition.Rule) (
 	}
 	if s.Settings.Model.Init == "" {
 		s.Settings.Model.Init = filepath.Join(s.scratch, modelFile)
-		err = create(s.Settings.Model.Init, k.start.Save)
+		err = create(s.Settings.Model.Init, start.Save)
 	} else {
-		k.start, err = external.Load(s.Settings.Model.Init)
+		start, err = external.Load(s.Settings.Model.Init)
 	}
 	if err == nil {
-		s.classes = append([]string{}, k.start.ClassNames()...)
+		s.start, s.classes = start, append([]string{}, start.ClassNames()...)
 	}
 	return err
 }
 
-func (k *trainers) dealArchive(ctx context.Context, rule partition.Rule) (err error) {
+func (h *trainers) dealArchive(ctx context.Context, rule partition.Rule) (err error) {
 	var why error
-	if isMedMNIST(k.Data) {
-		if k.source, why = data.Open(ctx, k.Data, data.Options{Seed: uint64(k.Settings.Seed), Arrangement: k.Arrangement, SiteColumn: rule.Column}); why == nil {
-			return k.deal(rule)
+	if isMedMNIST(h.Data) {
+		if h.source, why = data.Open(ctx, h.Data, data.Options{Seed: uint64(h.Settings.Seed), Arrangement: h.Arrangement, SiteColumn: rule.Column}); why == nil {
+			return h.deal(rule)
 		}
 	}
-	if !rule.IID() || !reflect.ValueOf(k.Arrangement).IsZero() {
+	if !rule.IID() || !reflect.ValueOf(h.Arrangement).IsZero() {
 		return errors.Join(why, errors.New("only a MedMNIST file of 2-D images with one label each can be dealt to trainers by a rule; "+
 			"leave out --split and the flags that describe the data, and let each trainer take its site.part"))
 	}
-	if _, err := os.Stat(k.Data); err != nil && k.Data != "" {
+	if _, err := os.Stat(h.Data); err != nil && h.Data != "" {
 		return fmt.Errorf("the data cannot be found (%w); check --data", err)
 	}
 	return ctx.Err()
 }
 
-func (k *trainers) furnish(site int, home string) (s node.Settings, err error) {
-	trainer := *k.trainer
+func (h *trainers) provision(site int, home string) (s node.Settings, err error) {
+	trainer := *h.trainer
 	s.Trainer = &trainer
 	if site != everyone && os.Getenv("OMP_NUM_THREADS") == "" { // or each would take all the cores
-		trainer.Env = []string{fmt.Sprintf("OMP_NUM_THREADS=%d", max(1, runtime.NumCPU()/k.Sites))}
+		trainer.Env = []string{fmt.Sprintf("OMP_NUM_THREADS=%d", max(1, runtime.NumCPU()/h.Sites))}
 	}
-	if share := k.share(site); share != nil {
+	if share := h.share(site); share != nil {
 		s.Data = shareFile
 		return s, cmp.Or(os.MkdirAll(home, 0o700), writeArchive(filepath.Join(home, shareFile), share))
 	}
 	if site != everyone {
-		trainer.Share, trainer.Shares = site, k.Sites
+		trainer.Share, trainer.Shares = site, h.Sites
 	}
-	if k.Data != "" {
-		s.Data, err = filepath.Abs(k.Data)
+	if h.Data != "" {
+		s.Data, err = filepath.Abs(h.Data)
 	}
 	return s, err
 }
 
 // program is a trainer that no node runs.
-func (k *trainers) program(site int) (external.Program, error) {
-	home, err := os.MkdirTemp(k.scratch, "")
+func (h *trainers) program(site int) (external.Program, error) {
+	home, err := os.MkdirTemp(h.scratch, "")
 	if err != nil {
 		return external.Program{}, err
 	}
-	settings, err := k.furnish(site, home)
+	settings, err := h.provision(site, home)
 	if settings.Name = siteName(site); site == everyone {
 		settings.Name = pooledName
 	}
-	return settings.Program(home, k.Settings.Seed), err
+	return settings.Program(home, h.Settings.Seed), err
 }
 
-// with runs a trainer for the length of one job.
-func (k *trainers) with(ctx context.Context, site int, job func(*external.Trainer) error) error {
-	program, err := k.program(site)
+// withSite runs a trainer for the length of one job.
+func (h *trainers) withSite(ctx context.Context, site int, job func(task.Site) error) error {
+	program, err := h.program(site)
 	if err != nil {
 		return err
 	}
-	trainer := external.Supervise(program, k.start, func(line string) { k.watcher.note(fmt.Sprintf("%s's trainer: %s", program.Site, line)) })
+	trainer := h.delegator.Supervise(program, h.start, func(line string) { h.watcher.note(fmt.Sprintf("%s's trainer: %s", program.Site, line)) })
 	defer trainer.Close()
 	if err := trainer.Await(ctx); err != nil {
 		return err
 	}
-	return job(trainer)
+	lent := h.taskSite(site)
+	lent.Trainer = trainer
+	return job(lent)
 }
 
-func (*trainers) load(path string) (charter.Shared, error) { return external.Load(path) }
-
-func (k *trainers) scoreTest(ctx context.Context, m charter.Shared, probe int) (scores external.Scores, err error) {
-	err = k.with(ctx, everyone, func(t *external.Trainer) (err error) {
-		scores, err = t.Score(ctx, m.State(), external.Scoring{Split: external.Test, Probe: probe, Method: k.Settings.Explain.Method})
-		return err
-	})
-	return scores, err
-}
-
-func (k *trainers) test(ctx context.Context, m charter.Shared) (model.Metrics, model.Tally, error) {
-	scores, err := k.scoreTest(ctx, m, 0)
-	return scores.Metrics, scores.Tally, err
-}
-
-func (k *trainers) trainApart(ctx context.Context, c *charter.Charter, site int, progress func(int, float64)) (charter.Shared, error) {
-	m, err := c.Begin(k.Settings.InitFiles()...)
-	if err != nil {
-		return nil, err
-	}
-	return m, k.with(ctx, site, func(t *external.Trainer) error {
-		return c.RoundsApart(func(round, cuts int) error {
-			trained, _, err := t.Train(ctx, m.State(), c.TrainersRound(siteName(max(0, site)), round, cuts), func(done float64) { progress(round, done) })
-			return cmp.Or(err, m.SetState(trained))
-		}, func() (float64, bool, error) {
-			scores, err := t.Score(ctx, m.State(), external.Scoring{Split: external.Validation})
-			if mean := c.BestMean(); mean >= 0 && err == nil {
-				return scores.Sums[mean].Share(), scores.Sums[mean].Cases > 0, nil
-			}
-			return scores.Metrics.MacroF1, scores.Metrics.Classifies(), err
-		})
-	})
-}
-
-func (k *trainers) writeHeatmaps(ctx context.Context, dir string, m charter.Shared) error {
-	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o700); err != nil || len(k.classes) == 0 {
+func (h *trainers) writeHeatmaps(ctx context.Context, dir string, m task.Model) error {
+	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o700); err != nil || len(h.classes) == 0 {
 		return err
 	}
-	scores, err := k.scoreTest(ctx, m, trainerHeatmaps)
+	var scores external.Scores
+	err := h.withSite(ctx, everyone, func(site task.Site) (err error) {
+		scores, err = site.Trainer.Score(ctx, m.State(), external.Scoring{Split: external.Test, Probe: trainerHeatmaps, Method: h.Settings.Explain.Method})
+		return err
+	})
 	for _, heat := range scores.Maps {
 		if picture := heat.Picture(); picture != nil {
-			err = errors.Join(err, k.writeHeatmap(dir, heat.Image, heat.Label, heat.Class, picture, xai.Map{Width: heat.Width, Cells: heat.Cells}.Over(picture)))
+			err = errors.Join(err, h.writeHeatmap(dir, heat.Image, heat.Label, heat.Class, picture, xai.Map{Width: heat.Width, Cells: heat.Cells}.Over(picture)))
 		}
 	}
 	return err

@@ -15,6 +15,8 @@ import (
 	"consilium/aggregate"
 	"consilium/model/privacy"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 func charterCommand() *cobra.Command {
@@ -41,7 +43,8 @@ func charterNewCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if !chosen.HasTrainer() {
+		delegates := task.Can[task.Delegator](tasks.ForSettings(chosen))
+		if !delegates {
 			err = need(strings.Join(*classes, ""), "no class is named; add --classes A,B,C")
 		}
 		if err := errors.Join(err, need(*out, "--out is empty; name the charter's file")); err != nil {
@@ -53,7 +56,7 @@ func charterNewCommand() *cobra.Command {
 				return err
 			}
 		}
-		if chosen.HasTrainer() && chosen.Model.Init == "" {
+		if delegates && chosen.Model.Init == "" {
 			if *classes, err = startFromCard(cmd.ErrOrStderr(), &chosen, *classes, members, offered); err != nil {
 				return err
 			}
@@ -65,8 +68,8 @@ func charterNewCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if files := chosen.InitFiles(); c.Drafts() && files != nil { // only now are the classes known that the files must suit
-			if _, err := c.Begin(files...); err != nil {
+		if files := chosen.InitFiles(); files != nil { // only now are the classes known that the files must suit
+			if _, err := tasks.For(c).Start(files...); err != nil {
 				return err
 			}
 		}
@@ -154,7 +157,7 @@ func printCharter(cmd *cobra.Command, c *charter.Charter, asJSON bool, next stri
 		}
 		return printJSON(w, map[string]any{"federation": fmt.Sprintf("%x", c.Hash()), "members": names, "classes": append([]string{}, c.Classes...), "epsilon": epsilon, "delta": delta})
 	}
-	if c.HasTrainer() {
+	if task.Can[task.Delegator](tasks.For(c)) {
 		fmt.Fprintf(w, "Federation %.16x trains the model of each site's own trainer, and picks the best by %s. Classes: %s.\n", c.Hash(), c.External.Best, plain(listOr(c.Classes, "none")))
 	} else {
 		fmt.Fprintf(w, "Federation %.16x trains a %s at %d px on the classes %s.\n", c.Hash(), c.Model.Name, c.Model.Size, plain(strings.Join(c.Classes, ", ")))

@@ -11,6 +11,8 @@ import (
 
 	"consilium/node"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 func initCommand() *cobra.Command {
@@ -110,7 +112,7 @@ func joinCommand() *cobra.Command {
 		if err := node.Join(cmd.Context(), *home, c, weightsIn(filepath.Dir(args[0]))...); err != nil {
 			return err
 		}
-		if c.Drafts() {
+		if task.Can[task.Drafter](tasks.For(c)) {
 			fmt.Fprintln(cmd.ErrOrStderr(), recitalNotice)
 		}
 		if node.LacksWeights(*home) {

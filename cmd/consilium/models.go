@@ -14,6 +14,7 @@ import (
 	"consilium/model/external"
 	"consilium/model/report"
 	"consilium/node/charter"
+	"consilium/node/task/tasks"
 )
 
 func modelsCommand() *cobra.Command {
@@ -84,7 +85,7 @@ func fetchCommand() *cobra.Command {
 			}
 		}
 		settings.Model.Init = strings.Join(paths, ",")
-		if err := settings.CheckFiles(); err != nil {
+		if err := tasks.CheckFetched(settings); err != nil {
 			return fmt.Errorf("%w, or delete it and fetch again", err)
 		}
 		for i, name := range names {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/node/charter"
+	"consilium/node/task/tasks"
 	"consilium/testnet"
 	"consilium/testnet/partition"
 )
@@ -104,7 +105,7 @@ func settingsFlags(cmd *cobra.Command, settings charter.Settings) func(first ...
 		if problem != nil {
 			return settings, usageError(problem)
 		}
-		err := settings.Suit(chosen)
+		err := tasks.ApplyDefaults(&settings, chosen)
 		return settings, err
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"consilium/model"
 	"consilium/node"
 	"consilium/node/admin"
-	"consilium/node/charter"
+	"consilium/node/task"
 )
 
 func trainCommand() *cobra.Command {
@@ -28,8 +28,8 @@ func trainCommand() *cobra.Command {
 		}
 		var test *model.Metrics
 		err := modelFile(*out).write(cmd.ErrOrStderr(), func(w io.Writer) (err error) {
-			var m charter.Shared
-			m, test, err = node.Pilot(cmd.Context(), *home,
+			var m task.Model
+			m, test, err = node.TrainLocally(cmd.Context(), *home,
 				func(images admin.Images) { printFindings(cmd.ErrOrStderr(), images) },
 				func(round, rounds int, loss float64) {
 					line := fmt.Sprintf("round %d/%d", round, rounds)

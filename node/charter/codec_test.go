@@ -46,7 +46,7 @@ func TestCodecSuitsTheDensityUnlessThatIsChosen(t *testing.T) {
 			}
 			chosen[key.Key] = true
 		}
-		if err := s.Suit(chosen); err != nil || s.Exchange.Density != want {
+		if err := s.ApplyDefaults(chosen); err != nil || s.Exchange.Density != want {
 			t.Errorf("%s gives the density %v and %v, want %v", assignments, s.Exchange.Density, err, want)
 		}
 	}

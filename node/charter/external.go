@@ -28,11 +28,6 @@ func (s *Settings) Means() []external.Mean {
 	return means
 }
 
-// BestMean is the place among them of the one that picks the best checkpoint, or negative if none does.
-func (s *Settings) BestMean() int {
-	return slices.IndexFunc(s.Means(), func(m external.Mean) bool { return m.Name == s.External.Best })
-}
-
 func (s *Settings) externalKeys() []Setting {
 	best := checked("external.best", &s.External.Best, "macro_f1, or the name of a mean that the trainer scores", nil,
 		"the score that picks the best checkpoint of an external model; by default macro_f1, or with no classes the first mean")
@@ -122,15 +117,4 @@ func (s *Settings) StartFrom(t TrainersModel, names []string) (classes []string,
 		return names, nil
 	}
 	return nil, fmt.Errorf("the trainer's classes are %q, not %q; leave out --classes, or change the trainer", t.Classes, names)
-}
-
-func (c *Charter) beginExternal(files []string) (*external.Model, error) {
-	if len(files) != 1 {
-		return nil, errOnlyHash
-	}
-	m, err := external.Load(files[0])
-	if err == nil && (len(m.State()) != c.External.Values || len(m.ClassNames()) != len(c.Classes) || !slices.Equal(m.NamedMeans(), c.Means())) {
-		return nil, errors.New("the charter's classes or its [external] table do not describe the file in model.init; write it again with 'consilium charter new'")
-	}
-	return m, err
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"consilium/model"
@@ -45,16 +44,14 @@ func (s *Settings) InitFiles() []string {
 	return paths
 }
 
-// Suit gives the keys that were not chosen the values that suit the privacy, the model and its pretrained weights, which it checks.
-func (s *Settings) Suit(chosen map[string]bool) error {
+// ApplyDefaults gives the keys that were not chosen the values that suit the codec, the privacy and the model.
+// It leaves what the pretrained weights decide to tasks.ApplyDefaults, which calls it.
+func (s *Settings) ApplyDefaults(chosen map[string]bool) error {
 	if s.suitCodec(chosen); s.HasTrainer() {
 		return nil
 	}
 	if s.Drafts() {
-		if err := s.suitReport(chosen); err != nil {
-			return err
-		}
-		return cmp.Or(s.suitEncoder(chosen), s.checkReport())
+		return s.suitReport(chosen)
 	}
 	if s.Private() {
 		s.suitPrivacy(chosen)
@@ -69,88 +66,34 @@ func (s *Settings) Suit(chosen map[string]bool) error {
 	default:
 		s.Train.LR = 25 * spec.LearningRate(s.Model.Init != "")
 	}
-	if s.InitFiles() == nil {
-		return nil
-	}
-	return s.suitWeights(chosen)
+	return nil
 }
 
+// The keys that pretrained weights decide, unless they are chosen.
 const (
-	normaliseKey            = "preprocess.normalise"
-	transformerNormaliseKey = "preprocess.transformer_normalise"
+	NormaliseKey            = "preprocess.normalise"
+	TransformerNormaliseKey = "preprocess.transformer_normalise"
 )
 
 // The other sites have the weights without their config, so the charter carries what it said.
 func (s *Settings) transformerNormaliseSetting() Setting {
 	field := &s.Preprocess.TransformerNormalise
-	setting := checked(transformerNormaliseKey, field, model.Normalisations, nil,
+	setting := checked(TransformerNormaliseKey, field, model.Normalisations, nil,
 		"what the pretrained transformer of hvr18 or hsd121 was trained with. The default comes from its weights")
 	setting.valid = func() bool { return model.CheckNormalise(*field) == nil }
 	return setting
 }
 
-// suitWeights checks a classifier's pretrained files, and prepares images as they were for them.
-func (s *Settings) suitWeights(chosen map[string]bool) error {
-	var origins []model.Origin
-	for _, path := range s.InitFiles() {
-		origin, err := model.ReadOrigin(path)
-		if err != nil {
-			return err
-		}
-		origins = append(origins, origin)
-	}
-	if len(origins) == 2 && origins[1].Transformer {
-		slices.Reverse(origins)
-	}
-	// In a hybrid it is the CNN that sees the image as it is.
-	first, last := origins[0], origins[len(origins)-1]
-	if exported := last.Exported; exported != nil && (exported.Name == s.Model.Name || len(origins) > 1) {
-		s.keepPreprocessing(*exported, chosen)
-		if len(origins) == 1 {
-			unless(chosen["model.patch"], &s.Model.Patch, exported.Patch)
-			unless(chosen["model.head"], &s.Model.Head, exported.Head)
-		}
-		unless(chosen["model.norm"] || exported.Norm != "group", &s.Model.Norm, "group") // whose tensors fit no other
-	}
-	// What the data may yet decide does not bear on whether the weights fit.
-	spec := s.Spec()
-	spec.Size, spec.Channels, spec.Classes = cmp.Or(spec.Size, Defaults().Model.Size), cmp.Or(spec.Channels, 3), []string{"\x00", "\x01"}
-	m, err := model.New(spec, 0)
-	if err == nil {
-		err = m.Adopt(s.InitFiles()...)
-	}
-	if err == nil && len(origins) == 2 && spec.IsPair() {
-		err = s.takeNormalisation(transformerNormaliseKey, first, chosen)
-	}
-	if err == nil {
-		err = s.takeNormalisation(normaliseKey, last, chosen)
-	}
-	return err
-}
-
-// suitEncoder does so for a model that drafts reports, whose files StartWriter checks.
-func (s *Settings) suitEncoder(chosen map[string]bool) error {
-	for _, path := range s.InitFiles() {
-		origin, err := model.ReadOrigin(path)
-		if err != nil || !origin.Transformer && origin.Exported == nil { // the vocabulary, or the decoder
-			continue
-		}
-		if origin.Exported != nil {
-			s.keepPreprocessing(*origin.Exported, chosen)
-		}
-		return s.takeNormalisation(normaliseKey, origin, chosen)
-	}
-	return nil
-}
-
-func (s *Settings) keepPreprocessing(exported model.Spec, chosen map[string]bool) {
+// KeepPreprocessing prepares images as they were for an exported model, but for the keys that were chosen.
+func (s *Settings) KeepPreprocessing(exported model.Spec, chosen map[string]bool) {
 	unless(chosen["model.size"], &s.Model.Size, exported.Size)
 	unless(chosen["model.channels"], &s.Model.Channels, exported.Channels)
 	unless(chosen["preprocess.window"], &s.Preprocess.Window, exported.Window)
 	unless(chosen["preprocess.clahe"], &s.Preprocess.CLAHE, exported.CLAHE)
 }
 
-func (s *Settings) takeNormalisation(key string, origin model.Origin, chosen map[string]bool) error {
+// TakeNormalisation sets a key that was not chosen to what pretrained weights were trained with.
+func (s *Settings) TakeNormalisation(key string, origin model.Origin, chosen map[string]bool) error {
 	if chosen[key] {
 		return nil
 	}
@@ -180,18 +123,6 @@ func ToFetch(name string) (s Settings, files []string, err error) {
 		return s, nil, err
 	}
 	return s, spec.Backbones(), nil
-}
-
-// CheckFiles checks the files in model.init of settings from ToFetch.
-func (s Settings) CheckFiles() error {
-	if s.Model.Name == model.Vocabulary { // which is checked with its encoder
-		return nil
-	}
-	err := s.Suit(map[string]bool{"report.decoder": s.Report.Decoder != "", normaliseKey: true, transformerNormaliseKey: true})
-	if err == nil && s.Drafts() {
-		_, err = s.StartWriter([]string{"a", "b"}, s.InitFiles()...)
-	}
-	return err
 }
 
 // pin replaces the paths in model.init by their files' hashes.

@@ -13,11 +13,7 @@ import (
 	"consilium/model/report/wording"
 )
 
-const (
-	maxTermsBytes = 1 << 20
-	// probeEvery rounds, heat maps are scored. Each takes many passes of the encoder, which the drafts never run again.
-	probeEvery = 5
-)
+const maxTermsBytes = 1 << 20
 
 // Report is what a charter says of a model that drafts reports.
 type Report struct {
@@ -34,7 +30,7 @@ type Report struct {
 	RougeL        float64 `toml:"reward_rouge_l" cbor:"11,keyasint,omitempty"`
 	FindingF1     float64 `toml:"reward_finding_f1" cbor:"12,keyasint,omitempty"`
 	Hallucination float64 `toml:"reward_hallucination" cbor:"13,keyasint,omitempty"`
-	// Terms is a path until Suit has read it. A charter holds the list itself, even the built-in one, which a later release may change.
+	// Terms is a path until ApplyDefaults has read it. A charter holds the list itself, even the built-in one, which a later release may change.
 	Terms string `toml:"terms" cbor:"14,keyasint,omitempty"`
 }
 
@@ -48,11 +44,6 @@ func defaultReport() Report {
 
 // Drafts reports whether the model writes reports.
 func (s *Settings) Drafts() bool { return s.Model.Name == report.Name }
-
-// Probes reports whether the heat maps of a round's model are scored, before the closing scores.
-func (s *Settings) Probes(round int) bool {
-	return !s.Drafts() || s.Trust.Floor > -1 || round > 0 && round%probeEvery == 0
-}
 
 func (r *Report) keys() []Setting {
 	terms := checked("report.terms", &r.Terms, "a text file", nil, "the terms by which findings are read from a report; by default those for English chest X-rays")
@@ -102,10 +93,11 @@ func (s *Settings) reportSpec() report.Spec {
 	}
 }
 
-func (s *Settings) wholeReportSpec(classes []string) (spec report.Spec, err error) {
-	spec = s.reportSpec()
-	spec.Classes = classes
-	if spec.Terms, err = wording.ParseTerms(s.Report.Terms); err != nil {
+// ReportSpec is the report generator that the charter describes.
+func (c *Charter) ReportSpec() (spec report.Spec, err error) {
+	spec = c.reportSpec()
+	spec.Classes = c.Classes
+	if spec.Terms, err = wording.ParseTerms(c.Report.Terms); err != nil {
 		return spec, fmt.Errorf("report.terms: %w", err)
 	}
 	return spec, nil
@@ -168,32 +160,6 @@ func (c *Charter) checkReportTable() error {
 	if len(c.Pretrained()) == 0 {
 		return errors.New("it names no encoder and vocabulary in model.init; write it with 'consilium charter new'")
 	}
-	_, err := c.wholeReportSpec(c.Classes)
+	_, err := c.ReportSpec()
 	return err
-}
-
-// StartWriter returns the model that drafts reports, before the first round. The files are those that model.init names.
-func (s *Settings) StartWriter(classes []string, files ...string) (*report.Model, error) {
-	spec, err := s.wholeReportSpec(classes)
-	if err != nil {
-		return nil, err
-	}
-	return report.New(spec, uint64(s.Seed), files...)
-}
-
-// WritersTraining is how the named site trains a model that drafts reports.
-func (c *Charter) WritersTraining(site string) report.Training {
-	r, t := c.Report, report.DefaultTraining()
-	t.Training, t.Lambda, t.RewardFrom = c.Training(site, nil), r.Lambda, r.RewardFrom
-	t.Reward = wording.Weights{BLEU: r.BLEU, RougeL: r.RougeL, FindingF1: r.FindingF1, Hallucination: r.Hallucination}
-	return t
-}
-
-// Scoring says how a model that drafts reports is validated, or else tested, which takes every image.
-func (s *Settings) Scoring(validating bool) report.Scoring {
-	scoring := report.Scoring{Beams: s.Report.Beams, Seed: uint64(s.Seed)}
-	if validating {
-		scoring.Most = s.Report.Drafts
-	}
-	return scoring
 }

@@ -130,14 +130,6 @@ func (s *Settings) Spec() model.Spec {
 	}
 }
 
-func (s *Settings) augmentation() model.Augmentation {
-	a := s.Augment
-	return model.Augmentation{
-		FlipAcross: a.Flip == "horizontal" || a.Flip == "both", FlipDown: a.Flip == "vertical" || a.Flip == "both",
-		Turn: a.Turn, Shift: a.Shift, Brightness: a.Brightness, Contrast: a.Contrast,
-	}
-}
-
 // Duration is written as 30s or 2h. It is a struct so that a bare number in a
 // file is refused, not read as nanoseconds.
 type Duration struct {
@@ -348,4 +340,24 @@ func (s *Settings) CheckModel() error {
 		return s.checkReport()
 	}
 	return s.Spec().Check()
+}
+
+// CheckUse refuses a key that has no effect on the chosen model.
+func (s *Settings) CheckUse(key string) error {
+	among := func(beginnings ...string) bool {
+		return slices.ContainsFunc(beginnings, func(beginning string) bool { return strings.HasPrefix(key, beginning) })
+	}
+	switch {
+	case s.HasTrainer() && among(trainersOwn...):
+		return fmt.Errorf("%s has no effect on an external model; set that in the trainer", key)
+	case s.Drafts() && among(notForReports...):
+		return fmt.Errorf("%s has no effect on %s, whose encoder is frozen and sees each image once; leave it out", key, s.Model.Name)
+	case key == TransformerNormaliseKey && (!s.Spec().IsPair() || s.Model.Init == ""):
+		return fmt.Errorf("%s has an effect only on hvr18 and hsd121 with pretrained weights; leave it out", key)
+	case !s.HasTrainer() && among("external."):
+		return fmt.Errorf("%s has no effect on %s; leave it out, or set model.name=external", key, s.Model.Name)
+	case !s.Drafts() && among("report."):
+		return fmt.Errorf("%s has no effect on %s; leave it out, or set model.name=%s", key, s.Model.Name, report.Name)
+	}
+	return nil
 }

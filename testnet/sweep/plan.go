@@ -89,7 +89,7 @@ func dataHash(o testnet.Options, out string) (string, error) {
 	hash := sha256.New()
 	info, err := os.Stat(o.Data)
 	switch {
-	case err != nil && o.Settings.HasTrainer(): // which may know how to read it
+	case err != nil && o.Trainer != "": // which may know how to read it
 		return o.Data, nil
 	case err != nil:
 	case info.IsDir():

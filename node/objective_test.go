@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"consilium/aggregate"
-	"consilium/model"
 	"consilium/model/external"
 	"consilium/model/report"
 	"consilium/node/charter"
+	"consilium/node/task/score"
 )
 
 // All members must read the same bits from a sum, on any CPU. A change here needs a new protocol.
@@ -27,10 +27,12 @@ func TestTheObjectiveIsPinned(t *testing.T) {
 			}
 			return values
 		}
+		schema := schemaOf(rules)
+		counts, sums := schema.Lanes()
 		for i := range 500 {
-			sum := aggregate.Scores{Counts: draw(model.TallyLen(3)), Sums: draw(len(new(evaluation).sums()) + extraLanes(rules)), Sites: []string{"a", "b", "c"}, Noised: i%2 == 0}
+			sum := aggregate.Scores{Counts: draw(counts), Sums: draw(sums), Sites: []string{"a", "b", "c"}, Noised: i%2 == 0}
 			accuracy, faithfulness := trustRules(rules).Read(sum)
-			for _, r := range []aggregate.Estimate{accuracy, faithfulness, fromLanes(sum).merit(rules)} {
+			for _, r := range []aggregate.Estimate{accuracy, faithfulness, schema.Objective.Estimate(score.FromLanes(sum))} {
 				fmt.Fprintf(digest, "%t %x %x %x\n", r.Known, r.Value, r.Variance, r.AUC)
 			}
 		}

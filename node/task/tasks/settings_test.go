@@ -1,4 +1,4 @@
-package charter
+package tasks
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"consilium/model"
+	"consilium/node/charter"
 )
 
 // export saves an untrained model. A foreign one has the names of its metadata changed, so that it says nothing.
@@ -33,9 +34,9 @@ func export(t *testing.T, spec model.Spec, foreign bool) string {
 	return path
 }
 
-func suited(t *testing.T, assignments ...string) (Settings, error) {
+func suited(t *testing.T, assignments ...string) (charter.Settings, error) {
 	t.Helper()
-	s, chosen := Defaults(), map[string]bool{}
+	s, chosen := charter.Defaults(), map[string]bool{}
 	for _, assignment := range assignments {
 		set, err := s.Set(assignment)
 		if err != nil {
@@ -43,7 +44,7 @@ func suited(t *testing.T, assignments ...string) (Settings, error) {
 		}
 		chosen[set.Key] = true
 	}
-	err := s.Suit(chosen)
+	err := ApplyDefaults(&s, chosen)
 	return s, err
 }
 
@@ -101,21 +102,22 @@ func TestACharterCarriesItsTransformersNormalisation(t *testing.T) {
 	}
 	putConfig(t, swin, `{"mean": 0.5, "std": 0.5}`)
 	s, err := suited(t, use...)
-	if err := cmp.Or(err, s.pin(), os.Remove(filepath.Join(filepath.Dir(swin), "config.json"))); err != nil {
+	if err := cmp.Or(err, os.Remove(filepath.Join(filepath.Dir(swin), "config.json"))); err != nil {
 		t.Fatal(err)
 	}
 	if p := s.Preprocess; p.Normalise != "imagenet" || p.TransformerNormalise != "0.5/0.5" {
 		t.Errorf("got %+v", p)
 	}
 	// The first weights of the transformer are scaled by the ratio of the deviations. A charter without the key took a Swin for ImageNet's.
-	first := func(c Charter) float32 {
-		m, err := c.Start(cnn, swin)
+	first := func(c charter.Charter) float32 {
+		m, err := For(&c).Start(cnn, swin)
 		if err != nil {
 			t.Fatal(err)
 		}
 		return m.State()[0]
 	}
-	c := Charter{Settings: s, Classes: []string{"a", "b"}}
+	s.Model.Init = "sha256:cnn,sha256:swin" // as a charter names them
+	c := charter.Charter{Settings: s, Classes: []string{"a", "b"}}
 	folded := first(c)
 	c.Preprocess.TransformerNormalise = ""
 	if ratio := folded / first(c); !(ratio > 0.4579 && ratio < 0.4581) {

@@ -1,0 +1,141 @@
+// Package classify is the task of package model's networks, which name an image's class.
+package classify
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/model/privacy"
+	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
+)
+
+type classifier struct{ rules *charter.Charter }
+
+var _ interface {
+	task.ImageReader
+	task.Adapter
+	task.Restorer
+	task.MemoryChecker
+} = classifier{}
+
+// New returns the task under a charter.
+func New(rules *charter.Charter) task.Task { return classifier{rules} }
+
+func (c classifier) Schema() score.Schema {
+	return score.Schema{Classes: c.rules.Classes, Probe: c.rules.Explain.Probe, Objective: score.MacroF1(c.rules.Classes)}
+}
+
+func (c classifier) Tensors() ([]model.Tensor, error) { return c.rules.Spec().Tensors() }
+
+func (c classifier) Start(files ...string) (task.Model, error) { return c.start(files) }
+
+func (c classifier) start(files []string) (*model.Model, error) {
+	if len(files) != len(c.rules.Pretrained()) {
+		return nil, task.ErrOnlyHash
+	}
+	m, err := c.untrained()
+	if err == nil && len(files) > 0 {
+		err = m.Adopt(files...)
+	}
+	return m, err
+}
+
+func (c classifier) untrained() (*model.Model, error) {
+	return model.New(c.rules.Spec(), uint64(c.rules.Seed))
+}
+
+func (classifier) Load(path string) (task.Model, error) { return model.Load(path) }
+
+func (classifier) Classifier(m task.Model) (*model.Model, error) { return m.(*model.Model), nil }
+
+func (c classifier) Restore(state []float32, threshold *float64) (task.Model, error) {
+	m, err := c.untrained()
+	if err == nil {
+		err = m.SetState(state)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p := c.rules.Privacy; c.rules.Private() {
+		m.StatePrivacy(p.Epsilon, p.Delta, p.Protects())
+	}
+	if threshold != nil {
+		m.SetThreshold(*threshold)
+	}
+	return m, nil
+}
+
+func (c classifier) Open(site task.Site) (task.Learner, error) {
+	m, err := c.untrained()
+	if err != nil {
+		return nil, err
+	}
+	return newLearner(c.rules, m, site), nil
+}
+
+func (c classifier) TrainLocally(ctx context.Context, site task.Site, progress task.Progress) (task.Model, error) {
+	files, err := site.Pretrained()
+	if err != nil {
+		return nil, err
+	}
+	m, err := c.start(files)
+	if err == nil && c.rules.Private() {
+		site.Images, _, err = c.rules.Units(site.Images)
+	}
+	if err != nil {
+		return nil, err
+	}
+	site.Plan = c.localPlan(site.Images.Train)
+	if err := task.RunRounds(ctx, c.rules, c.Schema().Objective, newLearner(c.rules.Local(), m, site), m, progress); err != nil || site.Plan == nil {
+		return m, err
+	}
+	noise, _ := site.Plan.Closing()
+	tally, err := m.ValidatePrivately(ctx, site.Images.Validation, noise)
+	m.SetThreshold(tally.Threshold())
+	return m, err
+}
+
+// localPlan is for training outside the federation, on a budget of its own. It is nil without privacy.
+func (c classifier) localPlan(train *data.Set) *privacy.Plan {
+	if !c.rules.Private() {
+		return nil
+	}
+	budget := c.rules.Budget(len(c.rules.Members))
+	budget.Rounds = c.rules.Rounds
+	return &privacy.Plan{Budget: budget, Clip: c.rules.Privacy.Clip, Size: budget.Size(train.Patients())}
+}
+
+func (classifier) Test(ctx context.Context, m task.Model, site task.Site) (model.Metrics, model.Tally, error) {
+	return m.(*model.Model).Evaluate(ctx, site.Images.Test)
+}
+
+func (c classifier) CheckMemory(train *data.Set, most, sites int) error {
+	training := model.Training{Batch: c.rules.Train.Batch}
+	if c.rules.Private() {
+		training.Privacy = new(privacy.Plan)
+	}
+	return c.rules.Spec().CheckMemory(min(training.ImagesAtOnce(train), most), sites)
+}
+
+func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) (task.Timing, error) {
+	m, err := c.untrained()
+	if err != nil {
+		return task.Timing{}, err
+	}
+	training := c.rules.Training(site.Name, c.localPlan(sample))
+	if training.Epochs = 1; training.Privacy != nil {
+		training.Privacy.Size = sample.Patients()
+	}
+	trainer := model.NewTrainer(m, sample, training)
+	// Scoring an image costs about a third of training on one.
+	scoring := site.Images.Validation.Len() / 3
+	work := c.rules.Train.Epochs*site.Images.Train.Len() + scoring
+	round, err := task.Extrapolate(work, sample.Len(), func() error { _, err := trainer.Round(ctx, 1, nil); return err })
+	uncut := time.Duration(float64(round) * float64(scoring) / float64(work))
+	return task.Timing{Round: round, Uncut: uncut, Summary: fmt.Sprintf("a round takes about %v here", round)}, err
+}

@@ -1,0 +1,105 @@
+package classify
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/model/privacy"
+	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
+	"consilium/xai"
+)
+
+type learner struct {
+	rules   *charter.Charter
+	model   *model.Model
+	trainer *model.Trainer
+	images  *data.Source
+	plan    *privacy.Plan
+	seed    uint64
+}
+
+var _ interface {
+	task.Corrector
+	task.Heir
+} = (*learner)(nil)
+
+func newLearner(rules *charter.Charter, m *model.Model, site task.Site) *learner {
+	training := rules.Training(site.Name, site.Plan)
+	return &learner{rules, m, model.NewTrainer(m, site.Images.Train, training), site.Images, site.Plan, training.Seed}
+}
+
+func (l *learner) TrainCount() int { return l.images.Train.Len() }
+
+func (l *learner) Reseed(secret uint64) { l.trainer.Reseed(secret) }
+
+func (l *learner) Correct(drift []float32) { l.trainer.Correct(drift) }
+
+func (l *learner) Optimiser() *model.Optimiser { return l.trainer.Optimiser() }
+
+func (l *learner) Inherit(old task.Learner) {
+	if old, ok := old.(*learner); ok {
+		l.trainer.Inherit(old.trainer)
+	}
+}
+
+func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (task.Trained, error) {
+	if err := l.model.SetState(work.Weights); err != nil {
+		return task.Trained{}, err
+	}
+	l.trainer.Cuts, l.trainer.Pace.Deadline = work.Cuts, deadline
+	loss, err := l.trainer.Round(ctx, work.Round+1, progress)
+	return task.Trained{Weights: l.model.State(), Loss: &loss, Cut: l.trainer.Pace.Done() < 1}, err
+}
+
+func (l *learner) Score(ctx context.Context, weights []float32, phase task.Phase) (e score.Evaluation, err error) {
+	if err := l.model.SetState(weights); err != nil {
+		return e, err
+	}
+	switch {
+	case phase.Probes():
+		e, err = l.validate(ctx)
+	case l.plan != nil:
+	case phase == task.ClosingTest:
+		_, e.Tally, err = l.model.Evaluate(ctx, l.images.Test)
+	default:
+		_, e.Tally, err = l.model.Evaluate(ctx, l.images.Validation)
+	}
+	if l.plan == nil || err != nil {
+		return e, err
+	}
+	noised, err := l.scorePrivately(ctx, phase)
+	noised.Local = e.Local
+	return noised, err
+}
+
+// validate is exact. Under privacy it serves only the local evaluation.
+func (l *learner) validate(ctx context.Context) (e score.Evaluation, err error) {
+	e.Local = new(score.Local)
+	if e.Local.Validation, e.Tally, err = l.model.Evaluate(ctx, l.images.Validation); err == nil {
+		err = e.Probe(ctx, l.model, l.images.Validation, l.rules.Explain.Probe, l.seed, l.rules.Explain.Method)
+	}
+	return e, err
+}
+
+// scorePrivately spends what the plan sets aside for one such phase.
+func (l *learner) scorePrivately(ctx context.Context, phase task.Phase) (e score.Evaluation, err error) {
+	switch validation, test := l.plan.Closing(); phase {
+	case task.ClosingTest:
+		e.Tally, err = l.model.TestPrivately(ctx, l.images.Test, test)
+	case task.ClosingValidation:
+		e.Tally, err = l.model.ValidatePrivately(ctx, l.images.Validation, validation)
+	case task.RoundValidation:
+		if e.Tally, err = l.model.ValidatePrivately(ctx, l.images.Validation, l.plan.Validation()); err == nil {
+			e.Explained, err = xai.ProbePrivately(ctx, l.model, l.images.Validation, l.plan.Probe(l.rules.Explain.Probe), l.rules.Explain.Method)
+		}
+	default:
+		err = errors.New("the privacy budget has nothing for a comparison")
+	}
+	return e, err
+}

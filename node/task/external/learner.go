@@ -1,0 +1,95 @@
+package external
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/model/external"
+	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/score"
+	"consilium/xai"
+)
+
+type learner struct {
+	rules    *charter.Charter
+	trainer  *external.Trainer // nil at a site that only relays and votes
+	training model.Training
+	secret   uint64
+}
+
+var errNoTrainer = errors.New("this site has no trainer")
+
+func newLearner(rules *charter.Charter, site task.Site) *learner {
+	return &learner{rules: rules, trainer: site.Trainer, training: rules.Training(site.Name, nil)}
+}
+
+func (l *learner) TrainCount() int {
+	if l.trainer == nil {
+		return 0
+	}
+	return l.trainer.Health().Count
+}
+
+func (l *learner) Reseed(secret uint64) { l.secret = secret }
+
+// longestSilence is such that a trainer that hangs is named while the others still wait for it.
+func (l *learner) longestSilence() time.Duration { return l.rules.Exchange.RoundTimeout.Value / 2 }
+
+func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (task.Trained, error) {
+	if l.trainer == nil {
+		return task.Trained{}, errNoTrainer
+	}
+	t, number := l.training, work.Round+1
+	round := external.Round{
+		Number: number, Rounds: t.Rounds, Epochs: t.Epochs, Batch: t.Batch, LR: t.Rate(number, work.Cuts),
+		Seed: uint32(rand.NewPCG(t.Seed, uint64(number)).Uint64() ^ l.secret), Limit: l.longestSilence(), Deadline: deadline,
+	}
+	weights, outcome, err := l.trainer.Train(ctx, work.Weights, round, progress)
+	return task.Trained{Weights: weights, Loss: outcome.Loss, Cut: outcome.Cut}, err
+}
+
+func (l *learner) Score(ctx context.Context, weights []float32, phase task.Phase) (e score.Evaluation, err error) {
+	if l.trainer == nil {
+		return e, errNoTrainer
+	}
+	scoring := external.Scoring{Split: external.Validation, Method: l.rules.Explain.Method, Seed: l.training.Seed, Limit: l.longestSilence()}
+	if phase.Probes() {
+		scoring.Probe = l.rules.Explain.Probe
+	} else if phase == task.ClosingTest {
+		scoring.Split = external.Test
+	}
+	scores, err := l.trainer.Score(ctx, weights, scoring)
+	if err != nil {
+		return e, err
+	}
+	e.Tally = scores.Tally
+	for _, sum := range scores.Sums {
+		e.Extra = append(e.Extra, sum.Merit, sum.Cases)
+	}
+	if phase.Probes() {
+		e.Local = localEvaluation(scores)
+		e.Explained = e.Local.Explained
+	}
+	return e, nil
+}
+
+func localEvaluation(scores external.Scores) *score.Local {
+	local := &score.Local{Validation: scores.Metrics}
+	for _, m := range scores.Maps {
+		heat := xai.Map{
+			Image: m.Image, Class: m.Class, Probability: m.Probability, Width: m.Width, Cells: m.Cells,
+			DeletionAUC: m.DeletionAUC, Faithfulness: m.Faithfulness, IncreaseInConfidence: m.Increase,
+		}
+		local.Explained.Add(heat)
+		if picture := m.Picture(); picture != nil && len(local.Probe) < score.MostProbed {
+			local.Probe = append(local.Probe, score.Probed{Name: fmt.Sprintf("validation[%d]", m.Image), Label: m.Label, Picture: score.EncodePNG(picture), Map: heat})
+		}
+	}
+	return local
+}

@@ -1,0 +1,119 @@
+// Package report is the task of the report generator: a frozen encoder, a class head, and a decoder that drafts reports.
+package report
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"image"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/model/report"
+	"consilium/node/charter"
+	"consilium/node/task"
+)
+
+// Name is the model.name that chooses this task.
+const Name = report.Name
+
+type generator struct{ rules *charter.Charter }
+
+var _ interface {
+	task.ImageReader
+	task.Drafter
+	task.Adapter
+} = generator{}
+
+// New returns the task under a charter.
+func New(rules *charter.Charter) task.Task { return generator{rules} }
+
+func (g generator) Tensors() ([]model.Tensor, error) {
+	spec, err := g.rules.ReportSpec()
+	if err != nil {
+		return nil, err
+	}
+	return spec.Tensors()
+}
+
+func (g generator) Start(files ...string) (task.Model, error) { return g.start(files) }
+
+func (g generator) start(files []string) (*report.Model, error) {
+	spec, err := g.rules.ReportSpec()
+	if err != nil {
+		return nil, err
+	}
+	return report.New(spec, uint64(g.rules.Seed), files...)
+}
+
+// AdaptToWeights prepares images as they were for the encoder. Start checks the files, once the classes are known.
+func (generator) AdaptToWeights(s *charter.Settings, chosen map[string]bool) error {
+	for _, path := range s.InitFiles() {
+		origin, err := model.ReadOrigin(path)
+		if err != nil || !origin.Transformer && origin.Exported == nil { // the vocabulary, or the decoder
+			continue
+		}
+		if origin.Exported != nil {
+			s.KeepPreprocessing(*origin.Exported, chosen)
+		}
+		return cmp.Or(s.TakeNormalisation(charter.NormaliseKey, origin, chosen), s.CheckModel())
+	}
+	return nil
+}
+
+func (generator) Load(path string) (task.Model, error) { return report.Load(path) }
+
+func (generator) Classifier(m task.Model) (*model.Model, error) {
+	return m.(*report.Model).Classifier()
+}
+
+func (g generator) Draft(ctx context.Context, m task.Model, picture image.Image) (string, error) {
+	draft, err := m.(*report.Model).DraftPicture(ctx, picture, report.Search{Beams: g.rules.Report.Beams})
+	return draft.String(), err
+}
+
+func (generator) CheckReports(m task.Model, train *data.Set) (count int, warnings []string) {
+	return m.(*report.Model).Count(train).Reports, m.(*report.Model).Warnings(train)
+}
+
+func (g generator) Open(site task.Site) (task.Learner, error) { return g.newLearner(site) }
+
+func (g generator) TrainLocally(ctx context.Context, site task.Site, progress task.Progress) (task.Model, error) {
+	site.OwnsCache = false // the node may be running beside this, on other images
+	l, err := generator{g.rules.Local()}.newLearner(site)
+	if err != nil {
+		return nil, err
+	}
+	return l.model, task.RunRounds(ctx, g.rules, objective{}, l, l.model, progress)
+}
+
+func (g generator) Test(ctx context.Context, m task.Model, site task.Site) (model.Metrics, model.Tally, error) {
+	tested := m.(*report.Model)
+	tested.Cache = site.Cache
+	scored, err := tested.Evaluate(ctx, site.Images.Test, g.scoring(task.ClosingTest))
+	return scored.WithReports(), scored.Tally, err
+}
+
+// scoring drafts for a sample of the validation images, and for every test image.
+func (g generator) scoring(phase task.Phase) report.Scoring {
+	scoring := report.Scoring{Beams: g.rules.Report.Beams, Seed: uint64(g.rules.Seed)}
+	if phase != task.ClosingTest {
+		scoring.Most = g.rules.Report.Drafts
+	}
+	return scoring
+}
+
+// Time counts the encoding too, which the first round waits for.
+func (g generator) Time(ctx context.Context, site task.Site, sample *data.Set) (task.Timing, error) {
+	l, err := g.newLearner(task.Site{Name: site.Name, Images: &data.Source{Train: sample}, Pretrained: site.Pretrained})
+	if err != nil {
+		return task.Timing{}, err
+	}
+	encoding, err := task.Extrapolate(site.Images.All.Len(), sample.Len(), func() error { return l.model.Encode(ctx, sample, nil) })
+	if err != nil {
+		return task.Timing{}, err
+	}
+	round, err := task.Extrapolate(site.Images.Train.Len(), sample.Len(), func() error { _, err := l.trainer.Round(ctx, 1, nil); return err })
+	summary := fmt.Sprintf("a round takes about %v here, and encoding the images, once, about %v", round, encoding)
+	return task.Timing{Round: round + encoding, Uncut: encoding, Summary: summary}, err
+}

@@ -1,0 +1,44 @@
+package report
+
+import (
+	"slices"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/model/report/wording"
+	"consilium/node/task/score"
+)
+
+// probeEvery rounds, heat maps are scored. Each takes many passes of the encoder, which the drafts never run again.
+const probeEvery = 5
+
+var textMetrics = score.Statistic{
+	Len: wording.Lanes, CasesLane: wording.CountLane,
+	Consistent: func(lanes []int64, _ int) bool { return slices.Min(lanes) >= 0 },
+	AddTo:      func(metrics *model.Metrics, lanes []int64) { metrics.Reports = new(compare(lanes)) },
+}
+
+func (g generator) Schema() score.Schema {
+	schema := score.Schema{Classes: g.rules.Classes, Probe: g.rules.Explain.Probe, Statistics: []score.Statistic{textMetrics}, Objective: objective{}}
+	if g.rules.Trust.Floor <= -1 { // a floor needs every round's faithfulness
+		schema.ProbeEvery = probeEvery
+	}
+	return schema
+}
+
+func compare(lanes []int64) wording.Comparison {
+	var tally wording.Tally
+	copy(tally[:], lanes)
+	return tally.Comparison()
+}
+
+// objective goes by the drafts, and not by the class head.
+type objective struct{}
+
+func (objective) Name() string { return "merit" }
+
+func (objective) Estimate(e *score.Evaluation) aggregate.Estimate {
+	drafts := compare(e.Extra)
+	value, variance := drafts.Merit()
+	return aggregate.Estimate{Known: drafts.Count > 0, Value: value, Variance: variance + e.NoiseVariance(float64(drafts.Count))}
+}

@@ -1,0 +1,56 @@
+package score
+
+import (
+	"bytes"
+	"context"
+	"image"
+	"image/png"
+
+	"consilium/model"
+	"consilium/model/data"
+	"consilium/xai"
+)
+
+// Local is a local evaluation: how one state did on this site's validation images, exactly. It never leaves the site.
+type Local struct {
+	Format     int           `cbor:"1,keyasint"` // of the file that keeps it
+	Validation model.Metrics `cbor:"2,keyasint"`
+	Explained  xai.Scores    `cbor:"3,keyasint"`
+	Probe      []Probed      `cbor:"4,keyasint"`
+}
+
+// Probed is one image with its heat map.
+type Probed struct {
+	Name    string  `cbor:"1,keyasint"`
+	Label   int     `cbor:"2,keyasint"`
+	Picture []byte  `cbor:"3,keyasint"` // a PNG, at the model's size
+	Map     xai.Map `cbor:"4,keyasint"`
+	Draft   string  `cbor:"5,keyasint,omitempty"`
+}
+
+// MostProbed bounds the pictures that are kept of a large probe.
+const MostProbed = 64
+
+// Probe scores the heat maps of some of a set's images, which the seed picks, and keeps them in e.Local.
+func (e *Evaluation) Probe(ctx context.Context, m *model.Model, set *data.Set, count int, seed uint64, method string) error {
+	explained, maps, err := xai.Probe(ctx, m, set, count, seed, method)
+	if err != nil {
+		return err
+	}
+	e.Explained, e.Local.Explained = explained, explained
+	for _, heat := range maps[:min(len(maps), MostProbed)] {
+		picture, err := set.Picture(heat.Image)
+		if err != nil {
+			return err
+		}
+		e.Local.Probe = append(e.Local.Probe, Probed{Name: set.Name(heat.Image), Label: set.Label(heat.Image), Picture: EncodePNG(picture), Map: heat})
+	}
+	return nil
+}
+
+// EncodePNG favours speed over size.
+func EncodePNG(picture image.Image) []byte {
+	var file bytes.Buffer
+	_ = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&file, picture) // only an empty picture fails
+	return file.Bytes()
+}
