@@ -1,11 +1,9 @@
 package aggregate
 
 import (
-	"errors"
 	"slices"
 	"time"
 
-	"consilium/aggregate/codec"
 	"consilium/aggregate/internal/mask"
 )
 
@@ -15,7 +13,7 @@ const maxScoringVoids = 3
 // apply finishes the height, if all that the decided record needs has arrived.
 func (m *Machine) apply(now time.Time) error {
 	r := &m.decision.Record
-	if err := m.herald(now, false); err != nil {
+	if err := m.summing.publishDecision(now, false); err != nil {
 		return err
 	}
 	if r.rollsBack() && m.supplied == nil {
@@ -30,13 +28,14 @@ func (m *Machine) apply(now time.Time) error {
 	if unapplied && !m.givesUp(now) {
 		return nil
 	}
-	if err := m.herald(now, true); err != nil {
+	if err := m.summing.publishDecision(now, true); err != nil {
 		return err
 	}
 	step := &Step{
 		Link:   Link{Record: encode(r), Certificate: encode(m.decision.Certificate)},
-		Before: m.head, After: m.head, Abstained: m.abstentions(), BadAggregators: m.badAggregators(), Withholders: judge{m, now}.withholders(r.Roster),
+		Before: m.head, After: m.head, Abstained: m.abstentions(),
 	}
+	step.BadAggregators, step.Withholders = m.summing.blame(now, r.Roster)
 	after := &step.After
 	after.Height, after.Previous, after.Cohort, after.Scores, after.Unapplied = m.head.Height+1, r.hash(), r.Cohort, Hash{}, unapplied
 	after.Seats, after.Summed, after.Alerts = m.seatsAfter(r), m.summedAfter(r), nil
@@ -71,7 +70,7 @@ func (m *Machine) apply(now time.Time) error {
 	return m.enterHeight(now)
 }
 
-// givesUp reports whether to leave a decided height unapplied. Liars who keep
+// givesUp reports whether to leave a decided height unapplied. Byzantine members who keep
 // their shares back could hold a federation there for ever; a rollback frees it.
 func (m *Machine) givesUp(now time.Time) bool {
 	next := m.log(m.head.Height + 1).decided
@@ -98,30 +97,6 @@ func (m *Machine) applyRound(step *Step, r *record, shares []map[int]mask.Share)
 	return nil
 }
 
-// revealedShares gathers the shares that match their hashes, by place and member.
-func (m *Machine) revealedShares(r *record) (shares []map[int]mask.Share, enough bool) {
-	roster := m.places(r.Roster)
-	if len(roster) == 0 {
-		return nil, true
-	}
-	for place, o := range m.cohort.masks {
-		found := map[int]mask.Share{}
-		for member := range m.members {
-			for _, msg := range m.current().from(m.sharesKind(), member) {
-				given := sharesIn(msg)
-				if place < len(given) && o.Matches(mask.Revealed(place, roster), member, given[place]) {
-					found[member] = given[place]
-				}
-			}
-		}
-		if len(found) < m.quorum() {
-			return nil, false
-		}
-		shares = append(shares, found)
-	}
-	return shares, true
-}
-
 func (m *Machine) abstentions() map[string]Reason {
 	reasons := map[string]Reason{}
 	for _, o := range m.cohort.offers {
@@ -130,55 +105,6 @@ func (m *Machine) abstentions() map[string]Reason {
 		}
 	}
 	return reasons
-}
-
-// unmask returns the roster's plain sum without its check word, or why the round is void.
-func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, void string) {
-	if len(r.Roster) == 0 {
-		void = "too few sites contributed for the sum to hide them"
-		if m.cohort.exact() && m.head.Voids < wholeTries {
-			void = "the closing scores wait for every site that offered, and one did not contribute"
-		}
-		if m.config.Sliced {
-			void += ", or a slice was not summed in time"
-		}
-		return nil, void
-	}
-	sum = make([]uint64, m.cohort.words)
-	for _, e := range r.Roster {
-		addWords(sum, m.current().find(kindContribution, e).body.(*contribution).Vector) // empty if it went in slices
-	}
-	for slice, digest := range r.Sums {
-		from, _ := m.slicing.bounds(slice)
-		addWords(sum[from/8:], m.current().vectors[digest])
-	}
-	context := m.head.context()
-	err := mask.Unmask(sum, context[:], m.cohort.masks, m.places(r.Roster), shares, m.quorum())
-	if dealer, ok := errors.AsType[*mask.DealerError](err); ok {
-		return nil, "the offer of " + m.members[m.cohort.offers[dealer.Place].author].Name + " did not fit its own shares"
-	}
-	sum, check := sum[:len(sum)-1], sum[len(sum)-1]
-	if err != nil || check != checksum(sum)+uint64(len(r.Roster)) {
-		return nil, "the masks did not cancel"
-	}
-	return sum, ""
-}
-
-func (m *Machine) readScores(sum []uint64, roster []*message) (scores []Scores) {
-	rest := sum[len(sum)-m.cohort.scores*m.scoreWords():]
-	read := func(lanes codec.Lanes) []int64 {
-		values := make([]int64, lanes.Count)
-		rest = lanes.Read(rest, func(i int, value int64) { values[i] = value })
-		return values
-	}
-	for evaluation := range m.cohort.scores {
-		s := Scores{Counts: read(m.countLanes()), Sums: read(m.sumLanes()), Noised: m.noised(roster, evaluation)}
-		for _, msg := range holders(roster, evaluation) {
-			s.Sites = append(s.Sites, m.nameOf(msg))
-		}
-		scores = append(scores, s)
-	}
-	return scores
 }
 
 // applySum takes no scores if they are not believed. The round then trains on, and neither passes the gate nor is ranked.

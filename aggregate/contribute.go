@@ -150,10 +150,8 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 		return fmt.Errorf("packing a contribution: %w", err)
 	}
 	m.pending, m.effects.Pending = left, left
-	own := contribution{Context: context, Vector: vector, Lots: lots}
-	if m.config.Sliced {
-		own.Vector, own.Root = nil, m.scatter(now, vector)
-	}
+	own := contribution{Context: context, Lots: lots}
+	m.summing.attach(now, &own, vector)
 	_, err = m.send(now, kindContribution, 0, own)
 	return err
 }

@@ -13,7 +13,7 @@ func (m *Machine) vote(now time.Time) error {
 	if m.wary(now) {
 		return nil
 	}
-	messages, wake := m.agreement.Step(now, judge{m, now})
+	messages, wake := m.agreement.Step(now, proposalCheck{m, now})
 	if !wake.IsZero() && wake.Before(m.effects.Wake) {
 		m.effects.Wake = wake
 	}
@@ -52,8 +52,7 @@ func (m *Machine) decide(now time.Time) error {
 		return err
 	}
 	m.decision, m.decidedAt = decision, now
-	m.slicing.lacks = nil
-	if len(m.current().from(m.sharesKind(), m.self)) > 0 || m.self < 0 {
+	if len(m.current().from(m.summing.sharesKind(), m.self)) > 0 || m.self < 0 {
 		return nil
 	}
 	var shares []mask.Share
@@ -65,44 +64,8 @@ func (m *Machine) decide(now time.Time) error {
 			}
 		}
 	}
-	var body any = reveal{Record: *r, Certificate: decision.Certificate, Shares: shares}
-	if m.config.Sliced {
-		body = bareShares{shares}
-	}
-	_, err := m.send(now, m.sharesKind(), 0, body)
-	return err
-}
-
-// sharesKind is the kind of message in which members give their shares.
-func (m *Machine) sharesKind() kind {
-	if m.config.Sliced {
-		return kindShares
-	}
-	return kindReveal
-}
-
-func sharesIn(msg *message) []mask.Share {
-	if r, ok := msg.body.(*reveal); ok {
-		return r.Shares
-	}
-	return msg.body.(*bareShares).Shares
-}
-
-// heralds is how many members publish a decision at once, where shares travel without it.
-const heralds = 3
-
-// herald sees to it that no member leaves a height, or waits long in it, without a
-// stored message from which one that lags can take the decision.
-func (m *Machine) herald(now time.Time, leaving bool) error {
-	if !m.config.Sliced || m.self < 0 || m.current().decided != nil {
-		return nil
-	}
-	n := len(m.members)
-	turn := (m.self + n - agree.Proposer(n, m.head.Height, int(m.decision.Certificate.View))) % n
-	if turn >= heralds && !leaving && now.Sub(m.decidedAt) < m.patience() {
-		return nil
-	}
-	_, err := m.send(now, kindReveal, 0, m.decision)
+	body := m.summing.sharesBody(reveal{Record: *r, Certificate: decision.Certificate, Shares: shares})
+	_, err := m.send(now, m.summing.sharesKind(), 0, body)
 	return err
 }
 

@@ -85,7 +85,7 @@ func (b *messageLog) find(k kind, e entry) *message {
 	return nil
 }
 
-// hasRoom bounds what a liar can make this member hold at a height. Past a slot's room it
+// hasRoom bounds what a Byzantine member can make this member hold at a height. Past a slot's room it
 // takes only what the decision may hang on.
 func (m *Machine) hasRoom(msg *message, view int) bool {
 	b, largest := m.log(msg.Height), m.config.MaxMessage()

@@ -22,6 +22,7 @@ type Machine struct {
 	key      Key
 	self     int // −1 for a site that is no member
 	codec    codec.Codec
+	summing  summing
 
 	head              Head
 	state             State
@@ -44,7 +45,6 @@ type Machine struct {
 	entered   time.Time
 	agreement *agree.Machine
 	cohort    cohort
-	slicing   slicing
 	working   bool
 	mended    bool
 	firstView int       // that it had reached when it entered the height, as after a restart
@@ -79,7 +79,7 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 		incomplete:   saved.Incomplete,
 		started:      now.UnixNano(),
 	}
-	m.self = m.memberWith(m.key)
+	m.self, m.summing = m.memberWith(m.key), newSumming(m)
 	switch {
 	case m.self >= 0 && m.members[m.self].Sealing != Key(identity.Sealing.PublicKey().Bytes()):
 		return nil, errors.New("this site's sealing key is not the one that the members know")
@@ -148,7 +148,7 @@ func (m *Machine) enterHeight(now time.Time) (err error) {
 	}
 	m.firstView = m.agreement.View()
 	m.cohort, err = m.seatCohort()
-	m.slicing = m.newSlicing()
+	m.summing.enterHeight()
 	return err
 }
 
@@ -177,7 +177,7 @@ func (m *Machine) Advance(now time.Time) (Effects, error) {
 }
 
 func (m *Machine) takePart(now time.Time) error {
-	for _, duty := range []func(time.Time) error{m.makeOffer, m.startWork, m.supplyPieces, m.sumSlices, m.vote, m.decide} {
+	for _, duty := range []func(time.Time) error{m.makeOffer, m.startWork, m.summing.advance, m.vote, m.decide} {
 		if err := duty(now); err != nil {
 			return err
 		}
@@ -203,7 +203,7 @@ func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) 
 	case kindOffer:
 		msg.Discloses = "offer"
 	case kindContribution:
-		msg.Discloses, msg.Apart = "contribution", len(m.slicing.vector)
+		msg.Discloses, msg.Apart = "contribution", 8*m.cohort.words-len(body.(contribution).Vector)
 	}
 	checked, err := m.check(h, msg.ID, raw)
 	if err != nil {
@@ -214,6 +214,9 @@ func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) 
 	m.effects.Send = append(m.effects.Send, msg)
 	return msg.ID, nil
 }
+
+// Undelivered tells that a direct message's member is no neighbour. If that member has asked for it, it goes to all.
+func (m *Machine) Undelivered(p DirectMessage) { m.summing.undelivered(p) }
 
 func (m *Machine) makeOffer(now time.Time) error {
 	if m.offered.secret != nil || m.identity.Weight == 0 || !m.needsCohort() {

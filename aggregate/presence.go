@@ -73,7 +73,7 @@ func (m *Machine) moment() time.Duration { return min(time.Second, m.config.Drop
 // heartbeat goes on while a site trains, so that slow is not taken for dead. With
 // slices it slows as the federation grows, so that a member hears about four statuses a second.
 func (m *Machine) heartbeat() time.Duration {
-	return max(m.moment(), min(time.Duration(m.mostSlices())*time.Second/4, m.config.DropoutAfter/5))
+	return max(m.moment(), min(time.Duration(m.summing.maxSlices())*time.Second/4, m.config.DropoutAfter/5))
 }
 
 func (m *Machine) announce(now time.Time) {
@@ -82,7 +82,7 @@ func (m *Machine) announce(now time.Time) {
 	}
 	m.nextStatus, m.stamp = now.Add(m.heartbeat()), max(m.stamp+1, now.UnixNano())
 	s := status{
-		Stamp: m.stamp, Weight: m.identity.Weight, Round: m.head.Round, Passed: m.passed, Lacks: m.slicing.lacks, Started: m.started, Mended: m.mended,
+		Stamp: m.stamp, Weight: m.identity.Weight, Round: m.head.Round, Passed: m.passed, Lacks: m.summing.missing(), Started: m.started, Mended: m.mended,
 	}
 	for _, address := range m.identity.Addresses {
 		// One bad address must not cost the whole status, and so make this site look dead.
@@ -113,7 +113,7 @@ func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
 	}
 	s := body.(*status)
 	if len(s.Addresses) > MaxAddresses || len(s.Signed) > maxSigned ||
-		len(s.Lacks) > m.mostSlices() || slices.ContainsFunc(s.Lacks, func(l lack) bool { return !m.isSlice(l.Slice) }) {
+		len(s.Lacks) > m.summing.maxSlices() || slices.ContainsFunc(s.Lacks, func(l lack) bool { return !m.isSlice(l.Slice) }) {
 		return errors.New("malformed status")
 	}
 	if p == nil {

@@ -193,7 +193,7 @@ func (w *world) checkAggregators(s *site, step *Step) {
 		}
 	}
 	for _, name := range step.BadAggregators {
-		if w.seen["summers caught"]++; !slices.Contains(liars, name) {
+		if w.seen["aggregators caught"]++; !slices.Contains(liars, name) {
 			w.t.Fatalf("%s blames %s for a wrong sum at height %d", s.member.Name, name, step.Before.Height)
 		}
 	}

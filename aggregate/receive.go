@@ -83,7 +83,7 @@ func (m *Machine) Receive(now time.Time, raw []byte) error {
 	return nil
 }
 
-// lastView keeps a liar from walking through views, each with room for more of its messages. It
+// lastView keeps a Byzantine member from walking through views, each with room for more of its messages. It
 // allows a turn for each silent proposer, and rises faster than views time out.
 func (m *Machine) lastView(now time.Time) int {
 	return m.firstView + viewsAhead + len(m.members) + int(2*math.Sqrt(max(0, float64(now.Sub(m.entered))/float64(m.patience()))))
@@ -99,12 +99,12 @@ func (m *Machine) checkHeader(raw []byte) (header, error) {
 	case kindContribution, kindPiece, kindSum:
 		limit = m.config.MaxMessage()
 	case kindStatus:
-		limit = maxStatus + perLack*m.mostSlices()
+		limit = maxStatus + perLack*m.summing.maxSlices()
 	}
 	if h.Federation != m.federation {
 		return h, errors.New("message of another federation")
 	}
-	if h.Kind >= kindPiece && !m.config.Sliced {
+	if !m.summing.knows(h.Kind) {
 		return h, errors.New("unknown kind of message")
 	}
 	if len(raw) > limit {
@@ -113,14 +113,7 @@ func (m *Machine) checkHeader(raw []byte) (header, error) {
 	return h, nil
 }
 
-func (m *Machine) mostSlices() int {
-	if !m.config.Sliced {
-		return 0
-	}
-	return len(m.members)
-}
-
-func (m *Machine) isSlice(slice int) bool { return slice >= 0 && slice < m.mostSlices() }
+func (m *Machine) isSlice(slice int) bool { return slice >= 0 && slice < m.summing.maxSlices() }
 
 // check does all that can be checked of a member's message without the state at its height.
 func (m *Machine) check(h header, id Hash, raw []byte) (*message, error) {
@@ -134,24 +127,15 @@ func (m *Machine) check(h header, id Hash, raw []byte) (*message, error) {
 		if body.Weight == 0 || len(body.Mask.Parts) != len(m.members) {
 			return nil, errors.New("malformed offer")
 		}
-	case *contribution:
-		if m.config.Sliced && len(body.Vector) > 0 || !m.config.Sliced && body.Root != (Hash{}) {
-			return nil, errors.New("malformed contribution")
-		}
-	case *piece:
-		if !m.isSlice(body.Slice) || len(body.Path) > treeDepth(len(m.members)) {
-			return nil, errors.New("malformed piece")
-		}
-		msg.root = body.root()
-	case *sliceSum:
-		if !m.isSlice(body.Slice) || len(body.Vector) > 0 && sliceHash(body.Vector) != body.Digest {
-			return nil, errors.New("malformed sum")
+	case *contribution, *piece, *sliceSum:
+		if err := m.summing.check(msg); err != nil {
+			return nil, err
 		}
 	case *proposal:
 		if msg.author != agree.Proposer(len(m.members), h.Height, int(h.View)) {
 			return nil, errors.New("proposal out of turn")
 		}
-		if body.ValidView < agree.NoView || body.ValidView >= int(h.View) || !body.Record.ordered(len(m.members)) || len(body.Record.Sums) > m.mostSlices() {
+		if body.ValidView < agree.NoView || body.ValidView >= int(h.View) || !body.Record.ordered(len(m.members)) || len(body.Record.Sums) > m.summing.maxSlices() {
 			return nil, errors.New("malformed proposal")
 		}
 		if body.Record.Motion != nil && !m.carries(body.Record.Motion) {

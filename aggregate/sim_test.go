@@ -18,7 +18,7 @@ var (
 func TestFaults(t *testing.T) {
 	t.Run("whole", func(t *testing.T) { simulate(t, false) })
 	t.Run("slices", func(t *testing.T) {
-		simulate(t, true, "wrong sums", "summers caught", "flooded pieces", "withheld pieces")
+		simulate(t, true, "wrong sums", "aggregators caught", "flooded pieces", "withheld pieces")
 	})
 }
 

@@ -67,7 +67,7 @@ func (m *Machine) Status(now time.Time) Status {
 	for _, c := range m.motions() {
 		s.Motions = append(s.Motions, Pending{c.Motion, m.signerNames(c.Signers)})
 	}
-	s.Phase, s.Awaited = judge{m, now}.phase(s.Peers[:len(m.members)])
+	s.Phase, s.Awaited = m.phase(now, s.Peers[:len(m.members)])
 	return s
 }
 
@@ -100,7 +100,7 @@ func (c validatorSet) signerNames(signers []endorsement) (names []string) {
 	return names
 }
 
-func (j judge) phase(peers []Peer) (phase string, awaited []string) {
+func (m *Machine) phase(now time.Time, peers []Peer) (phase string, waitsFor []string) {
 	those := func(test func(member int) bool) (names []string) {
 		for member, p := range peers {
 			if test(member) {
@@ -110,46 +110,47 @@ func (j judge) phase(peers []Peer) (phase string, awaited []string) {
 		return names
 	}
 	without := func(k kind, view int) []string {
-		return those(func(member int) bool { return len(j.current().slots[slot{k, member, uint16(view)}]) == 0 })
+		return those(func(member int) bool { return len(m.current().slots[slot{k, member, uint16(view)}]) == 0 })
 	}
-	inReach := j.head.Height + 1
-	if j.head.Unapplied {
-		inReach = j.head.Height
+	inReach := m.head.Height + 1
+	if m.head.Unapplied {
+		inReach = m.head.Height
 	}
 	ahead := those(func(member int) bool { return !peers[member].Silent && peers[member].Height > inReach })
 	absent := those(func(member int) bool { return peers[member].Silent || !peers[member].Heard })
 	switch {
-	case len(ahead) > len(peers)-j.quorum():
+	case len(ahead) > len(peers)-m.quorum():
 		return "catching up", ahead
-	case j.self < 0:
+	case m.self < 0:
 		return "joining", absent
-	case j.head.Stage == Done && j.due == nil:
+	case m.head.Stage == Done && m.due == nil:
 		return "done", nil
-	case len(peers)-len(absent) < j.quorum():
+	case len(peers)-len(absent) < m.quorum():
 		return "no quorum", absent
-	case j.head.Resting() && j.due == nil:
+	case m.head.Resting() && m.due == nil:
 		return "paused", nil
-	case j.decision != nil && !j.holdsAll(&j.decision.Record), j.decision != nil && j.decision.Record.rollsBack(), j.needs != nil:
+	case m.decision != nil && !m.holdsAll(&m.decision.Record), m.decision != nil && m.decision.Record.rollsBack(), m.needs != nil:
 		return "fetching", nil
-	case j.decision != nil:
-		return "revealing", without(j.sharesKind(), 0)
-	case j.expects(j.head.Height) && j.head.Stage == Scoring:
+	case m.decision != nil:
+		return "revealing", without(m.summing.sharesKind(), 0)
+	case m.expects(m.head.Height) && m.head.Stage == Scoring:
 		return "scoring", nil
-	case j.expects(j.head.Height):
+	case m.expects(m.head.Height):
 		return "training", nil
-	case j.Closed() || j.head.Unapplied:
-		view := j.agreement.View()
-		if proposer := agree.Proposer(len(peers), j.head.Height, view); len(j.current().slots[slot{kindProposal, proposer, uint16(view)}]) == 0 {
+	case m.closed(now) || m.head.Unapplied:
+		view := m.agreement.View()
+		if proposer := agree.Proposer(len(peers), m.head.Height, view); len(m.current().slots[slot{kindProposal, proposer, uint16(view)}]) == 0 {
 			return "agreeing", []string{peers[proposer].Name}
 		}
 		return "agreeing", without(kindPrecommit, view)
-	case j.gathered():
-		return "summing", those(j.awaitedAggregators())
+	case m.gathered(now):
+		awaited := m.summing.awaited(now)
+		return "summing", those(func(member int) bool { return awaited[member] })
 	}
-	if owing := those(j.awaits); len(owing) > 0 || len(j.cohort.offers) > 0 {
+	if owing := those(func(member int) bool { return m.awaits(now, member) }); len(owing) > 0 || len(m.cohort.offers) > 0 {
 		return "collecting", owing
 	}
 	return "too few sites", those(func(member int) bool {
-		return peers[member].Trains && (peers[member].Silent || len(j.current().from(kindOffer, member)) == 0)
+		return peers[member].Trains && (peers[member].Silent || len(m.current().from(kindOffer, member)) == 0)
 	})
 }

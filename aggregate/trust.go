@@ -87,9 +87,9 @@ func (b *baseline) restart(r Estimate) {
 	}
 }
 
-// judge takes in a reading. A sudden fall is one from before, which is the last reading unless
+// observe takes in an estimate. A sudden fall is one from before, which is the last estimate unless
 // the best model was scored on the same images. A gradual one is from the peak.
-func (b *baseline) judge(r Estimate, before float64) (from float64, sudden, gradual bool) {
+func (b *baseline) observe(r Estimate, before float64) (from float64, sudden, gradual bool) {
 	if !r.Known {
 		return 0, false, false
 	}
@@ -111,7 +111,7 @@ func (b *baseline) judge(r Estimate, before float64) (from float64, sudden, grad
 	return from, sudden, gradual
 }
 
-// gate judges the state that a round started from. It returns the gravest action that is called for, and
+// gate assesses the state that a round started from. It returns the gravest action that is called for, and
 // moves the watch on unless that is a rollback.
 func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 	trust, watch := m.config.Trust, head.GateState
@@ -141,7 +141,7 @@ func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 	}
 	watch.Still = false
 	note := func(score string, b *baseline, r Estimate, before float64, steady bool, wanted string) {
-		from, sudden, gradual := b.judge(r, before)
+		from, sudden, gradual := b.observe(r, before)
 		// Going back one round mends no slow decay, and under a budget no second model could be given closing scores.
 		if !sudden || !steady && from-r.Value < collapse || m.config.Seats > 0 && head.Stage == Scoring {
 			wanted = Warn

@@ -170,7 +170,7 @@ func TestNoiseAloneSeldomRaisesAnAlert(t *testing.T) {
 	random, alerts := rand.New(rand.NewPCG(1, 1)), 0
 	var b baseline
 	for range rounds {
-		if _, sudden, gradual := b.judge(Estimate{true, 0.8 + deviation*random.NormFloat64(), deviation * deviation, 0}, b.Last); sudden || gradual {
+		if _, sudden, gradual := b.observe(Estimate{true, 0.8 + deviation*random.NormFloat64(), deviation * deviation, 0}, b.Last); sudden || gradual {
 			alerts++
 		}
 	}

@@ -88,7 +88,7 @@ type offer struct {
 type contribution struct {
 	Context Hash     `cbor:"1,keyasint"`           // what the pads were derived under
 	Vector  []byte   `cbor:"2,keyasint"`           // masked 64-bit words, little-endian
-	Root    Hash     `cbor:"3,keyasint,omitzero"`  // of a hash tree over the slices, in place of Vector
+	Root    Hash     `cbor:"3,keyasint,omitzero"`  // of a Merkle tree over the slices, in place of Vector
 	Lots    []uint32 `cbor:"4,keyasint,omitempty"` // of cases, in each evaluation; none under privacy
 }
 

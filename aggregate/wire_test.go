@@ -46,7 +46,7 @@ func samples() (messages [][]byte) {
 	}
 	// What slices add.
 	r.Sums = []Hash{sliceHash([]byte{26})}
-	add(kindPiece, 0, piece{27, []byte{28}, newHashTree([]Hash{{29}, {30}, {31}}).path(0), true})
+	add(kindPiece, 0, piece{27, []byte{28}, newMerkleTree([]Hash{{29}, {30}, {31}}).path(0), true})
 	add(kindSum, 0, sliceSum{rosterHash(r.Roster), 32, r.Sums[0], []byte{26}})
 	add(kindShares, 0, bareShares{[]mask.Share{{33}}})
 	add(kindStatus, 0, status{Lacks: []lack{{Slice: 34, Members: []byte{35}}}})

@@ -34,8 +34,8 @@ type Message struct {
 	ValidView int // of a proposal: the earlier view in which a quorum prevoted Value
 }
 
-// Judge is what a member knows of the values, at the time of one call to Step.
-type Judge interface {
+// ProposalCheck is what a member knows of the values, at the time of one call to Step.
+type ProposalCheck interface {
 	// Closed reports whether there is something to decide and nothing left to wait for.
 	Closed() bool
 	// Fresh makes a value to propose. It is called only while Closed.
@@ -109,7 +109,7 @@ func (m *Machine) Backed(value Value) bool {
 
 // Step returns the messages that this member now sends, already added, and the
 // time at which to call it again if nothing arrives (zero for no such time).
-func (m *Machine) Step(now time.Time, judge Judge) (send []Message, wake time.Time) {
+func (m *Machine) Step(now time.Time, check ProposalCheck) (send []Message, wake time.Time) {
 	for {
 		if _, _, decided := m.Decision(); decided {
 			return send, time.Time{}
@@ -117,7 +117,7 @@ func (m *Machine) Step(now time.Time, judge Judge) (send []Message, wake time.Ti
 		m.changeView(now)
 		msg, ok := m.gap()
 		if !ok {
-			msg, ok = m.next(now, judge)
+			msg, ok = m.next(now, check)
 			msg.View = m.current
 		}
 		if !ok {
@@ -203,28 +203,28 @@ func (m *Machine) gap() (Message, bool) {
 }
 
 // next returns the one message that the current view calls for, if any.
-func (m *Machine) next(now time.Time, judge Judge) (Message, bool) {
+func (m *Machine) next(now time.Time, check ProposalCheck) (Message, bool) {
 	v := m.view(m.current)
 	switch {
 	case v.sent[Precommit][m.self]:
 		return Message{}, false
 	case v.sent[Prevote][m.self]:
-		value, ok := m.precommit(v, now, judge)
+		value, ok := m.precommit(v, now, check)
 		return Message{Kind: Precommit, Value: value}, ok
 	}
 
 	valid, validView, hasValid := m.latest(Prevote, func(view int, value Value) bool {
-		return view < m.current && judge.Received(value)
+		return view < m.current && check.Received(value)
 	})
-	if m.lockedView > validView && judge.Received(m.lockedValue) {
+	if m.lockedView > validView && check.Received(m.lockedValue) {
 		// The prevotes behind the lock were lost with a store, so the value starts afresh.
 		valid, validView, hasValid = m.lockedValue, NoView, true
 	}
 	proposer := Proposer(m.members, m.height, m.current)
-	closed := judge.Closed()
+	closed := check.Closed()
 	if proposer == m.self && !v.sent[Proposal][m.self] && (hasValid || closed) {
 		if !hasValid {
-			valid = judge.Fresh()
+			valid = check.Fresh()
 		}
 		return Message{Kind: Proposal, Value: valid, ValidView: validView}, true
 	}
@@ -233,21 +233,21 @@ func (m *Machine) next(now time.Time, judge Judge) (Message, bool) {
 	if !hasValid && !closed && len(v.authors) < m.blocking() && m.deadlines[Proposal].IsZero() {
 		return Message{}, false
 	}
-	if value, ok := m.prevote(v, judge); ok {
+	if value, ok := m.prevote(v, check); ok {
 		return Message{Kind: Prevote, Value: value}, true
 	}
-	return Message{Kind: Prevote}, m.expired(Proposal, now) || judge.Silent(proposer)
+	return Message{Kind: Prevote}, m.expired(Proposal, now) || check.Silent(proposer)
 }
 
-func (m *Machine) prevote(v *view, judge Judge) (Value, bool) {
+func (m *Machine) prevote(v *view, check ProposalCheck) (Value, bool) {
 	for _, p := range v.proposals {
 		fresh := p.ValidView == NoView
 		justified := fresh || p.ValidView < m.current && m.view(p.ValidView).count(Prevote, p.Value) >= m.quorum()
-		if !justified || !judge.Received(p.Value) {
+		if !justified || !check.Received(p.Value) {
 			continue
 		}
 		// Members may differ for good on what is fair, so the check lapses once each has had a turn.
-		fair := !fresh || judge.Sound(p.Value) && (m.current >= m.members || judge.Fair(p.Value))
+		fair := !fresh || check.Sound(p.Value) && (m.current >= m.members || check.Fair(p.Value))
 		if m.lockedValue == p.Value || m.lockedView <= p.ValidView && fair {
 			return p.Value, true
 		}
@@ -256,8 +256,8 @@ func (m *Machine) prevote(v *view, judge Judge) (Value, bool) {
 	return Value{}, false
 }
 
-func (m *Machine) precommit(v *view, now time.Time, judge Judge) (Value, bool) {
-	if value, ok := v.backed(Prevote, m.quorum()); ok && judge.Received(value) {
+func (m *Machine) precommit(v *view, now time.Time, check ProposalCheck) (Value, bool) {
+	if value, ok := v.backed(Prevote, m.quorum()); ok && check.Received(value) {
 		return value, true
 	}
 	return Value{}, v.count(Prevote, Value{}) >= m.quorum() || len(v.sent[Prevote]) >= m.quorum() && m.expired(Prevote, now)

@@ -8,7 +8,7 @@ import (
 
 var x, y, nothing = Value{'x'}, Value{'y'}, Value{}
 
-// opinion is a Judge whose fresh value is x.
+// opinion is a ProposalCheck whose fresh value is x.
 type opinion struct {
 	open, silent             bool
 	missing, unsound, unfair Value

@@ -10,6 +10,8 @@ import (
 	"consilium/aggregate/codec"
 )
 
+func slicedAt(s *site) *sliced { return s.machine.summing.(*sliced) }
+
 func newSlicedWorld(t testing.TB, members, rounds int) *world {
 	w := newWorld(t, members, rounds)
 	w.config.Sliced = true
@@ -70,7 +72,7 @@ func onceEach() func(from, to *site, raw []byte) [][]byte {
 	}
 }
 
-func TestWrongSummerIsNamedAndChangesNothing(t *testing.T) {
+func TestWrongAggregatorIsNamedAndChangesNothing(t *testing.T) {
 	for _, members := range []int{4, 7} {
 		w := newSlicedWorld(t, members, 2)
 		s := w.sites[2]
@@ -83,13 +85,13 @@ func TestWrongSummerIsNamedAndChangesNothing(t *testing.T) {
 }
 
 // Both aggregators of one slice die, with their contributions out and nothing summed.
-func TestDeadSummersAreReplaced(t *testing.T) {
+func TestDeadAggregatorsAreReplaced(t *testing.T) {
 	w := newSlicedWorld(t, 7, 1)
 	for _, s := range w.sites {
 		s.slowness = roundTimeout
 	}
 	w.runUntil(atHeight(1))
-	order := w.sites[0].machine.slicing.aggregators
+	order := slicedAt(w.sites[0]).ring
 	contribute := func(numbers []int) {
 		for _, number := range numbers {
 			w.sites[number].workDone = w.now
@@ -111,7 +113,7 @@ func TestDeadSummersAreReplaced(t *testing.T) {
 	}
 }
 
-func TestSummerThatLivesAndGivesNoSumIsReplaced(t *testing.T) {
+func TestAggregatorThatLivesAndGivesNoSumIsReplaced(t *testing.T) {
 	w := newSlicedWorld(t, 5, 1)
 	w.tamper = func(_, _ *site, raw []byte) [][]byte {
 		if h, _ := parseHeader(raw); h.Kind == kindSum && h.Author == w.sites[3].member.Signing {
@@ -122,7 +124,7 @@ func TestSummerThatLivesAndGivesNoSumIsReplaced(t *testing.T) {
 	w.wantEnd(honestState(t, 5, 1))
 }
 
-func TestPiecesReachSummersThatAreNoNeighbours(t *testing.T) {
+func TestPiecesReachAggregatorsThatAreNoNeighbours(t *testing.T) {
 	w := newSlicedWorld(t, 5, 1)
 	w.config.DropoutAfter = time.Minute
 	w.config.RoundTimeout = time.Hour
@@ -154,10 +156,10 @@ func TestTheRunGoesOnWithoutASiteThatKeepsAPieceBack(t *testing.T) {
 	w.runUntil(done)
 }
 
-func TestASummerCannotPutASiteOutByClaimingToLackItsPiece(t *testing.T) {
+func TestAnAggregatorCannotPutASiteOutByClaimingToLackItsPiece(t *testing.T) {
 	w := newSlicedWorld(t, 5, 1)
 	w.runUntil(atHeight(1))
-	order := w.sites[0].machine.slicing.aggregators
+	order := slicedAt(w.sites[0]).ring
 	asker := w.sites[order[0]]
 	claim := rewrite(asker, func(s *status) { s.Lacks = []lack{{Slice: 0, Members: []byte{1 << order[2]}}} })
 	w.tamper = func(from, to *site, raw []byte) [][]byte {
@@ -177,30 +179,30 @@ func TestARequestThatIsNotRepeatedPutsNoSiteOut(t *testing.T) {
 	s.machine.peers[asker].lacks, s.machine.peers[asker].lacksAt = []lack{{Members: []byte{1 << 2}}}, 1
 	later := s.clock().Add(dropoutAfter)
 	s.machine.peers[asker].heard = later // by any other message
-	if got := (judge{s.machine, later}).lacksOf(asker); got != nil {
+	if got := slicedAt(s).lacksOf(later, asker); got != nil {
 		t.Errorf("its old status still asks for %v", got)
 	}
 }
 
-func TestOnlyASlicesSummersMayAskForItsPieces(t *testing.T) {
+func TestOnlyASlicesAggregatorsMayAskForItsPieces(t *testing.T) {
 	w := newSlicedWorld(t, 7, 1)
 	w.runUntil(atHeight(1))
 	s := w.sites[0]
-	order := s.machine.slicing.aggregators
+	order := slicedAt(s).ring
 	for place, member := range order {
-		if got := (judge{s.machine, s.clock()}).mayAsk(member, 0); got != (place < aggregatorsPerSlice) {
+		if got := slicedAt(s).mayAsk(s.clock(), member, 0); got != (place < aggregatorsPerSlice) {
 			t.Errorf("the member in place %d may ask for slice 0: %t", place, got)
 		}
 	}
 }
 
-func TestHashTreeBindsEachSliceToItsPlace(t *testing.T) {
+func TestMerkleTreeBindsEachSliceToItsPlace(t *testing.T) {
 	for count := 1; count <= 17; count++ {
 		var leaves []Hash
 		for i := range count {
 			leaves = append(leaves, sliceHash([]byte{byte(i)}))
 		}
-		tree := newHashTree(leaves)
+		tree := newMerkleTree(leaves)
 		for held := range count {
 			for claimed := range count {
 				p := piece{Slice: claimed, Vector: []byte{byte(held)}, Path: tree.path(held)}
