@@ -139,7 +139,7 @@ func orthonormal(candidates [][]float32, count, length int, lots *rand.PCG) []fl
 	return found
 }
 
-// addScaled adds factor × the head of values to sums.
+// addScaled adds factor × the head of values to sums. It rounds each product, so that every CPU gives the same bits.
 func addScaled(sums []float32, factor float32, values []float32) {
 	for i, v := range values[:len(sums)] {
 		sums[i] += float32(factor * v)

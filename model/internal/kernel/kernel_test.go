@@ -142,7 +142,7 @@ func checkConv(t *testing.T, s ConvShape, n int) {
 		conv.Backward(nil, dw, dy, false)
 		sum := slices.Clone(x)
 		conv.Backward(sum, nil, dy, true)
-		addScaled(sum, -1, x)
+		AddScaled(sum, -1, x)
 		near(t, fmt.Sprintf("%s %v added dx", name, s), sum, dx, 5e-5)
 		return [3][]float32{y, dx, dw}
 	}

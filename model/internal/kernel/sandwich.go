@@ -54,7 +54,7 @@ func (m *matrix) portable(dst, src *grid, first, n int) {
 		var half [maxSide][portableChannels]float32 // row i of T·d
 		for k := src.top; k < src.bottom; k++ {
 			for j := src.left; j < src.right && m.t[i][k] != 0; j++ {
-				addScaled(half[j][:n], m.t[i][k], src.data[src.at+k*src.row+j*src.col+first:])
+				AddScaled(half[j][:n], m.t[i][k], src.data[src.at+k*src.row+j*src.col+first:])
 			}
 		}
 		for j := dst.left; j < dst.right; j++ {
@@ -64,7 +64,7 @@ func (m *matrix) portable(dst, src *grid, first, n int) {
 			}
 			for k, t := range m.t[j] {
 				if t != 0 {
-					addScaled(cell, t, half[k][:])
+					AddScaled(cell, t, half[k][:])
 				}
 			}
 		}

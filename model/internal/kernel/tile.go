@@ -111,13 +111,14 @@ func (p *product) portable(col int) {
 				}
 			}
 			for ; k < p.k; k++ {
-				addScaled(c, a[k*p.aCol], b[k*p.bRow:])
+				AddScaled(c, a[k*p.aCol], b[k*p.bRow:])
 			}
 		}
 	}
 }
 
-func addScaled(dst []float32, scale float32, src []float32) {
+// AddScaled adds scale × the head of src to dst. The compiler may fuse the two, so the bits vary with the CPU.
+func AddScaled(dst []float32, scale float32, src []float32) {
 	for i, v := range src[:len(dst)] {
 		dst[i] += scale * v
 	}

@@ -111,17 +111,11 @@ func (a *Optimiser) stepPiece(i int) {
 		step.Keep = 1
 	}
 	if decays && a.rule != AdamW {
-		addScaled(grad, a.decay, weights)
+		kernel.AddScaled(grad, a.decay, weights)
 	}
 	if a.rule == SGD {
-		addScaled(weights, -a.rate, grad)
+		kernel.AddScaled(weights, -a.rate, grad)
 	} else {
 		a.engine.Step(step, weights, grad, a.m[p.moments:], a.v[p.moments:])
-	}
-}
-
-func addScaled(dst []float32, scale float32, src []float32) {
-	for i, v := range src[:len(dst)] {
-		dst[i] += scale * v
 	}
 }
