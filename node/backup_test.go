@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"consilium/node/charter"
+	"consilium/node/internal/home"
 )
 
 func TestRestoreRefusesAFolderWithAnotherSitesKeys(t *testing.T) {
@@ -16,23 +16,9 @@ func TestRestoreRefusesAFolderWithAnotherSitesKeys(t *testing.T) {
 	backup := a.backUp()
 	a.stop()
 	for _, s := range []*testSite{a, b} {
-		check(t, os.RemoveAll(filepath.Join(s.dir, storeDir)))
-		check(t, os.Remove(filepath.Join(s.dir, siteFile)))
+		check(t, os.RemoveAll(filepath.Join(s.dir, home.StoreDir)))
+		check(t, os.Remove(filepath.Join(s.dir, home.SiteFile)))
 	}
 	refused(t, Restore(t.Context(), b.dir, backup), "another site")
 	check(t, Restore(t.Context(), a.dir, backup))
-}
-
-func TestRestoreReplacesDamagedWeights(t *testing.T) {
-	path := savedModel(t, 1)
-	hash, founding := must(charter.HashFile(path)), &charter.Charter{}
-	founding.Model.Init = "sha256:" + hash
-	unpacked, present := &home{dir: t.TempDir(), founding: founding}, &home{dir: t.TempDir(), founding: founding}
-	check(t, unpacked.takeWeights([]string{path}))
-	check(t, present.takeWeights([]string{path}))
-	check(t, os.Truncate(present.weightsPath(hash), 10))
-	check(t, unpacked.moveTo(present.dir))
-	if len(present.missingWeights()) > 0 {
-		t.Error("the backup's sound weights were dropped for the home's damaged ones")
-	}
 }

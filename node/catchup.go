@@ -8,6 +8,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"consilium/aggregate"
+	"consilium/node/internal/home"
 	"consilium/store"
 )
 
@@ -23,22 +24,22 @@ type question struct {
 	Page       uint64          `cbor:"5,keyasint,omitempty"`
 }
 
-// answer gives out only what every member holds already, or nothing.
-func (s *site) answer(encoded []byte) (answer []byte) {
+// answerQuestion gives out only what every member holds already, or nothing.
+func answerQuestion(s *home.Site, encoded []byte) (answer []byte) {
 	var q question
 	switch err := cbor.Unmarshal(encoded, &q); {
 	case err != nil:
 	case q.Checkpoint != nil:
-		answer, _ = s.store.Checkpoint(*q.Checkpoint)
+		answer, _ = s.Store.Checkpoint(*q.Checkpoint)
 	case q.Weights != "":
-		answer = s.weightsPage(q.Weights, q.Page)
+		answer = s.Home.WeightsPage(q.Weights, q.Page)
 	case q.Message != nil:
-		answer, _ = s.store.Message(q.Height, *q.Message)
+		answer, _ = s.Store.Message(q.Height, *q.Message)
 	default:
 		var page []store.Link
-		head, _, _ := s.store.Head()
+		head, _, _ := s.Store.Head()
 		for height, size := q.Height, 0; height < head && size < pageBytes; height++ {
-			link, err := s.store.Link(height)
+			link, err := s.Store.Link(height)
 			if err != nil {
 				break
 			}
@@ -96,17 +97,17 @@ func linkBytes(link store.Link) int {
 
 // fetchLanding verifies the records that this site lacks, then fetches the
 // newest state that they attest, and the offers of the round that starts from it.
-func (s *site) fetchLanding(ctx context.Context, ask asker, from aggregate.Status) (change store.Change, err error) {
+func (n *Node) fetchLanding(ctx context.Context, ask asker, from aggregate.Status) (change store.Change, err error) {
 	first := from.Head.Height
 	if from.Head.Unapplied {
 		first-- // this site's link of that height lacks the scores
 	}
-	// Reading this site's own chain takes long, and most errands find nothing.
+	// Reading this site's own chain takes long, and most fetches find nothing.
 	if page, err := ask.page(first); len(page) == 0 {
 		return change, errors.Join(err, errNothingNew)
 	}
-	chain := s.newChain()
-	if err := s.follow(ctx, chain, first, chain.Trust); err != nil {
+	chain := n.site.NewChain()
+	if err := n.site.Follow(ctx, chain, first, chain.Trust); err != nil {
 		return change, err
 	}
 	links, err := ask.links(chain)

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -11,55 +10,49 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 )
-
-// secretHash is known to this site alone, and is the same after a restart or a restore.
-func (h *home) secretHash(of ...any) [32]byte {
-	mac := hmac.New(sha256.New, h.keys.Sealing[:])
-	fmt.Fprintln(mac, "consilium scores 2", h.founding.Hash(), of)
-	return [32]byte(mac.Sum(nil))
-}
 
 // setHeldOut notes what the site's offers say of the held-out cases that it has now.
 func (n *Node) setHeldOut() {
 	if n.images.Train.Len() == 0 { // a trainer's cases are unseen, and may change whenever it starts
-		n.heldOut.Tag = n.secretHash(n.opened, n.trainerStarts)
+		n.heldOut.Tag = n.home.SecretHash(n.opened, n.trainerStarts)
 		return
 	}
 	validation, test := n.images.Validation, n.images.Test
-	n.heldOut.Tag = n.secretHash(validation.Fingerprint(), test.Fingerprint())
+	n.heldOut.Tag = n.home.SecretHash(validation.Fingerprint(), test.Fingerprint())
 	n.lacks[aggregate.OnValidation].Store(validation.Len() == 0)
 	n.lacks[aggregate.OnTest].Store(test.Len() == 0)
 }
 
 // tellHeldOut runs in the loop, before the machine may make an offer or a contribution.
-func (l *loop) tellHeldOut() {
-	if trainer := l.trainer.Load(); trainer != nil && trainer.Health().Starts != l.trainerStarts {
-		l.trainerStarts = trainer.Health().Starts
-		l.setHeldOut()
-		l.machine.Mended()
+func (n *Node) tellHeldOut() {
+	if trainer := n.trainer.Load(); trainer != nil && trainer.Health().Starts != n.trainerStarts {
+		n.trainerStarts = trainer.Health().Starts
+		n.setHeldOut()
+		n.machine.Mended()
 	}
-	l.heldOut.Lacks = [2]bool{l.lacks[0].Load(), l.lacks[1].Load()}
-	l.machine.SetHeldOut(l.heldOut)
+	n.heldOut.Lacks = [2]bool{n.lacks[0].Load(), n.lacks[1].Load()}
+	n.machine.SetHeldOut(n.heldOut)
 }
 
 // disclose returns what a site may put into the sum, of its scores of some weights on one held-out set.
-func (l *loop) disclose(e score.Evaluation, work aggregate.Work, set int, weights []float32) (score.Evaluation, error) {
-	if l.founding.Private() { // the budget has paid for other noise
+func (n *Node) disclose(e score.Evaluation, work aggregate.Work, set int, weights []float32) (score.Evaluation, error) {
+	if n.home.Founding.Private() { // the budget has paid for other noise
 		return e, nil
 	}
 	precision, most := work.Validation, work.MostCases
 	if set == aggregate.OnTest {
 		precision, most = work.Test, math.MaxInt64
 	}
-	schema := schemaOf(l.founding)
+	schema := tasks.For(n.home.Founding).Schema()
 	lacks := schema.Cases(&e) == 0
-	if l.lacks[set].Store(lacks); lacks || precision == aggregate.Withheld {
+	if n.lacks[set].Store(lacks); lacks || precision == aggregate.Withheld {
 		return score.Evaluation{Tally: model.Tally{Counts: make([]int64, len(e.Tally.Counts))}, Extra: make([]int64, len(e.Extra)), Local: e.Local}, nil
 	}
 	digest := sha256.New()
 	_ = binary.Write(digest, binary.LittleEndian, weights) // a hash takes any bytes
-	e, err := l.firstAnswer(fmt.Sprintf("%d-%x", set, digest.Sum(nil)), e, precision)
+	e, err := n.home.FirstAnswer(fmt.Sprintf("%d-%x", set, digest.Sum(nil)), e, precision)
 	if err != nil || precision == aggregate.Exact && schema.Cases(&e) <= most {
 		return e, err
 	}
@@ -69,9 +62,9 @@ func (l *loop) disclose(e score.Evaluation, work aggregate.Work, set int, weight
 		apart = most
 	}
 	draw := func(of ...any) *rand.Rand {
-		seed := l.secretHash(set, apart, of)
-		if l.NoiseSeed != "" {
-			seed = sha256.Sum256(fmt.Appendln(nil, l.NoiseSeed, set, apart, of))
+		seed := n.home.SecretHash(set, apart, of)
+		if n.options.NoiseSeed != "" {
+			seed = sha256.Sum256(fmt.Appendln(nil, n.options.NoiseSeed, set, apart, of))
 		}
 		return rand.New(rand.NewChaCha8(seed))
 	}

@@ -5,6 +5,7 @@ import (
 	"image"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,8 +15,10 @@ import (
 	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 )
 
 func TestAnExtendedRunGivesNoSiteAway(t *testing.T) {
@@ -46,7 +49,7 @@ func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
 		n := must(s.open())
 		defer func() { check(t, n.Close()) }()
 		work := aggregate.Work{Disclosure: aggregate.Disclosure{Validation: precision, MostCases: 128}}
-		if e = must((&loop{Node: n}).disclose(e, work, aggregate.OnValidation, []float32{weight})); !schemaOf(f.charter).Consistent(&e, 1) {
+		if e = must(n.disclose(e, work, aggregate.OnValidation, []float32{weight})); !tasks.For(f.charter).Schema().Consistent(&e, 1) {
 			t.Errorf("the members would not believe %+v", e)
 		}
 		return e.Lanes()
@@ -73,7 +76,7 @@ func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
 	}
 	large := tallied(2000, 900, 700, 1000)
 	closing := ask(a, large, aggregate.Exact, 3)
-	if got := schemaOf(f.charter).Cases(score.FromLanes(closing)); got != 128 {
+	if got := tasks.For(f.charter).Schema().Cases(score.FromLanes(closing)); got != 128 {
 		t.Errorf("a site that may report 128 cases reports %d", got)
 	}
 	if reflect.DeepEqual(ask(a, large, aggregate.Noised, 3), closing) {
@@ -90,7 +93,7 @@ func TestMadeUpSumsAreInconsistent(t *testing.T) {
 		"more heat maps than probed":   func(e *score.Evaluation) { e.Explained.Count = 1e6 },
 	} {
 		e := tallied(50, 5, 7, 30)
-		if lie(&e); schemaOf(rules).Consistent(&e, 3) {
+		if lie(&e); tasks.For(rules).Schema().Consistent(&e, 3) {
 			t.Errorf("a sum with %s is believed", name)
 		}
 	}
@@ -114,7 +117,7 @@ func TestOneSitesTestScoresAreNeverSummed(t *testing.T) {
 	}
 	f.start(f.sites...)
 	finish(t, 1, f.sites...)
-	_, entries, err := f.sites[1].entries(t.Context())
+	_, entries, err := f.sites[1].site.Entries(t.Context())
 	check(t, err)
 	for _, e := range entries {
 		if len(e.Scores) > aggregate.OnTest && slices.Max(e.Scores[aggregate.OnTest].Counts) > 0 {
@@ -195,13 +198,12 @@ func TestImagesWithNoPatientIDsAreNeverSaidToProtectPatients(t *testing.T) {
 			continue
 		}
 		// The ledger was written while every image had an id.
-		l := must(n.readLedger())
-		l.Unit = "patient"
-		check(t, n.writeLedger(l))
+		path := n.home.Path(home.LedgerFile)
+		check(t, os.WriteFile(path, regexp.MustCompile(`(?m)^unit = .*$`).ReplaceAll(must(os.ReadFile(path)), []byte("unit = 'patient'")), 0o600))
 		set := data.NewSet(f.charter.Spec().DataOptions())
 		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
-		_, _, err = n.plan(&data.Source{Train: set, Validation: set, Test: set, All: set})
-		if got := must(n.spending(t.Context())).Budget.Unit; err != nil || got != want {
+		_, _, err = n.site.Plan(&data.Source{Train: set, Validation: set, Test: set, All: set})
+		if got := must(n.site.Spending(t.Context())).Budget.Unit; err != nil || got != want {
 			t.Errorf("with privacy.unit=%s the unit is %q, and the error %v", unit, got, err)
 		}
 		check(t, n.Close())

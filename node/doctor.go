@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +14,8 @@ import (
 	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
+	"consilium/node/internal/query"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
 	"consilium/store"
@@ -43,16 +43,16 @@ func finding(name, detail string, err error) Check {
 // Doctor checks a home's keys, images, disk and store, and which members can be
 // reached, and estimates a round's time. The node may be running or not.
 func Doctor(ctx context.Context, dir string) ([]Check, error) {
-	h, err := readJoinedHome(dir)
+	h, err := home.ReadJoined(dir)
 	if err != nil {
 		return nil, err
 	}
-	checks := []Check{h.checkKeys()}
-	checks = append(checks, h.checkImages(ctx)...)
-	if len(h.founding.Pretrained()) > 0 {
+	checks := []Check{finding("keys", "only the owner can read them", h.CheckKeys())}
+	checks = append(checks, checkImages(ctx, h)...)
+	if len(h.Founding.Pretrained()) > 0 {
 		weights := finding("weights", "the pretrained weights are here", nil)
-		if len(h.missingWeights()) > 0 {
-			weights = finding("weights warning", lacksWeights, nil)
+		if len(h.MissingWeights()) > 0 {
+			weights = finding("weights warning", home.LacksWeightsText, nil)
 		}
 		checks = append(checks, weights)
 	}
@@ -60,17 +60,17 @@ func Doctor(ctx context.Context, dir string) ([]Check, error) {
 	checks = append(checks, finding("disk", humanize.Bytes(free)+" free", err))
 
 	var peers []admin.Peer
-	s, err := openSite(ctx, h, false)
-	if running, ok := errors.AsType[*runningError](err); ok {
-		peers, err = running.node.Peers(ctx)
-		checks = append(checks, checkRounds(ctx, running.node)...)
-		checks = append(checks, finding("node", "it is running", errors.Join(err, running.node.Close())))
+	s, err := home.Open(ctx, h, false)
+	if running, ok := errors.AsType[*home.RunningError](err); ok {
+		peers, err = running.Node.Peers(ctx)
+		checks = append(checks, checkRounds(ctx, running.Node)...)
+		checks = append(checks, finding("node", "it is running", errors.Join(err, running.Node.Close())))
 	} else if checks = append(checks, finding("store", "it opens; the node is not running", err)); err == nil {
-		checks = append(checks, checkRounds(ctx, s)...)
-		peers, err = s.tryPeers(ctx)
+		checks = append(checks, checkRounds(ctx, query.New(s))...)
+		peers, err = tryPeers(ctx, s)
 		listening := "this site only dials out"
-		if len(h.settings.Listen) > 0 {
-			listening = "free to listen on " + strings.Join(h.settings.Listen, ", ")
+		if len(h.Settings.Listen) > 0 {
+			listening = "free to listen on " + strings.Join(h.Settings.Listen, ", ")
 		}
 		checks = append(checks, finding("network", listening, errors.Join(err, s.Close())))
 	}
@@ -106,29 +106,21 @@ func checkRounds(ctx context.Context, site admin.Site) (checks []Check) {
 	return checks
 }
 
-func (h *home) checkKeys() Check {
-	info, err := os.Stat(h.path(keysFile))
-	if err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0 {
-		err = fmt.Errorf("other users can read %s; run chmod 600 on it", h.path(keysFile))
+func checkImages(ctx context.Context, h *home.Home) []Check {
+	if delegator, ok := tasks.For(h.Founding).(task.Delegator); ok && (h.Settings.Trainer != nil || h.Settings.Data != "") {
+		return []Check{checkTrainer(ctx, h, delegator)}
 	}
-	return finding("keys", "only the owner can read them", err)
-}
-
-func (h *home) checkImages(ctx context.Context) []Check {
-	if delegator, ok := tasks.For(h.founding).(task.Delegator); ok && (h.settings.Trainer != nil || h.settings.Data != "") {
-		return []Check{h.checkTrainer(ctx, delegator)}
-	}
-	if h.settings.Data == "" {
+	if h.Settings.Data == "" {
 		return []Check{finding("data", "none; this site only relays and votes", nil)}
 	}
-	images, err := h.trainingImages(ctx)
+	images, err := h.TrainingImages(ctx)
 	if err != nil {
 		return []Check{finding("data", "", err)}
 	}
 	defer func() { _ = images.Close() }() // only read
 	var counts []string
 	for class, count := range images.Train.Counts() {
-		counts = append(counts, fmt.Sprintf("%s %d", h.founding.Classes[class], count))
+		counts = append(counts, fmt.Sprintf("%s %d", h.Founding.Classes[class], count))
 	}
 	detail := fmt.Sprintf("%d images to train on (%s), %d to validate, %d to test",
 		images.Train.Len(), strings.Join(counts, ", "), images.Validation.Len(), images.Test.Len())
@@ -139,13 +131,13 @@ func (h *home) checkImages(ctx context.Context) []Check {
 	for _, warning := range images.Warnings {
 		checks = append(checks, finding("data warning", warning, nil))
 	}
-	return append(checks, h.timeRound(ctx, images))
+	return append(checks, timeRound(ctx, h, images))
 }
 
 // currentRules falls back on the founding charter, since the check of the store reports why there is no better.
-func (h *home) currentRules(ctx context.Context) *charter.Charter {
-	rules := *h.founding
-	if site, err := Connect(ctx, h.dir); err == nil {
+func currentRules(ctx context.Context, h *home.Home) *charter.Charter {
+	rules := *h.Founding
+	if site, err := Connect(ctx, h.Dir); err == nil {
 		status, _ := site.Status(ctx)
 		for _, setting := range status.ChangedSettings {
 			_, _ = rules.Set(setting) // it was checked when it passed
@@ -155,8 +147,8 @@ func (h *home) currentRules(ctx context.Context) *charter.Charter {
 	return &rules
 }
 
-func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
-	rules := h.currentRules(ctx)
+func timeRound(ctx context.Context, h *home.Home, images *data.Source) Check {
+	rules := currentRules(ctx, h)
 	if err := checkMemory(rules, images); err != nil {
 		return finding("memory", "", err)
 	}
@@ -165,10 +157,10 @@ func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 		first[i] = i
 	}
 	reader := tasks.For(rules).(task.ImageReader) // or no image would have been read
-	timing, err := reader.Time(ctx, h.taskSite(images), images.Train.Subset(first))
+	timing, err := reader.Time(ctx, h.TaskSite(images), images.Train.Subset(first))
 	timeout := rules.Exchange.RoundTimeout.Value
 	switch allowed := timeout - sendingTime(rules); {
-	case errors.Is(err, errNoStart):
+	case errors.Is(err, home.ErrNoStart):
 		return finding("speed warning", "it cannot be measured until this site has the charter's weights", nil)
 	case err != nil:
 	case timing.Uncut > allowed:
@@ -180,21 +172,21 @@ func (h *home) timeRound(ctx context.Context, images *data.Source) Check {
 }
 
 // tryPeers dials the members for a few seconds, as the node would, and sends them nothing.
-func (s *site) tryPeers(ctx context.Context) (peers []admin.Peer, err error) {
-	head, rules, err := s.position()
+func tryPeers(ctx context.Context, s *home.Site) (peers []admin.Peer, err error) {
+	head, rules, err := s.Position()
 	if err != nil {
 		return nil, err
 	}
 	members := peersOf(rules)
-	network, err := s.openNetwork(s.admitted(head, members), s.settings.Listen)
+	network, err := openNetwork(s, admitted(s, head, members), s.Home.Settings.Listen)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, network.Close()) }()
-	members = slices.DeleteFunc(members, func(p aggregate.Peer) bool { return p.Signing == s.self.SigningKey })
+	members = slices.DeleteFunc(members, func(p aggregate.Peer) bool { return p.Signing == s.Home.Self.SigningKey })
 	for _, m := range members {
-		peers = append(peers, s.describePeer(m.Member))
-		if err := network.Dial(m.Signing[:], s.addresses(m.Signing)); err != nil {
+		peers = append(peers, query.DescribePeer(s, m.Member))
+		if err := network.Dial(m.Signing[:], s.Addresses(m.Signing)); err != nil {
 			return nil, err
 		}
 	}
@@ -214,4 +206,27 @@ func peersOf(rules *charter.Charter) (peers []aggregate.Peer) {
 		peers = append(peers, aggregate.Peer{Member: m})
 	}
 	return peers
+}
+
+// checkTrainer starts a second copy of the trainer only if the node does not run one.
+func checkTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) Check {
+	count, err := tryTrainer(ctx, h, delegator)
+	if errors.Is(err, home.ErrNoStart) {
+		return finding("trainer warning", "it cannot be checked until this site has the charter's weights", nil)
+	}
+	return finding("trainer", fmt.Sprintf("it has the federation's model, and %d cases to train on", count), err)
+}
+
+func tryTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) (count int, err error) {
+	if site, err := Connect(ctx, h.Dir); err == nil {
+		status, _ := site.Status(ctx)
+		if _ = site.Close(); status.Trainer != nil && status.Trainer.Problem != "" {
+			return 0, fmt.Errorf("%s; 'consilium status' has its last lines", status.Trainer.Problem)
+		} else if status.Trainer != nil && !status.Trainer.Ready {
+			return 0, errors.New("it is still starting; ask again in a while, or see what it prints in the node's log")
+		} else if status.Trainer != nil {
+			return status.Trainer.Count, nil
+		}
+	}
+	return h.RunTrainerOnce(ctx, delegator)
 }

@@ -10,12 +10,13 @@ import (
 
 	"consilium/aggregate"
 	"consilium/node/admin"
+	"consilium/node/internal/home"
+	"consilium/node/internal/query"
 	"consilium/node/task"
 	"consilium/store"
 )
 
 const (
-	contributionKind = "contribution"
 	// Messages are kept for a member that lags, within these bounds in heights.
 	// One that lags further fetches a state instead.
 	leastKept, mostKept = 4, 16
@@ -41,20 +42,20 @@ type Step struct {
 
 // carryOut stores, and only then sends: a vote that a crash could take back
 // would let this site contradict itself.
-func (l *loop) carryOut(ctx context.Context, effects aggregate.Effects) error {
+func (n *Node) carryOut(ctx context.Context, effects aggregate.Effects) error {
 	change := store.Change{Pending: effects.Pending}
 	for _, m := range effects.Keep {
 		change.Messages = append(change.Messages, store.Message{Height: m.Height, ID: m.ID, Bytes: m.Bytes})
 		if m.Discloses != "" {
-			change.Disclosures = append(change.Disclosures, l.disclosure(m))
+			change.Disclosures = append(change.Disclosures, n.disclosure(m))
 		}
-		if m.Discloses == contributionKind {
-			l.updateBytes = max(l.updateBytes, len(m.Bytes)+m.Apart)
+		if m.Discloses == home.ContributionKind {
+			n.live.updateBytes = max(n.live.updateBytes, len(m.Bytes)+m.Apart)
 		}
 	}
 	if step := effects.Step; step != nil {
-		change.Step = l.storedStep(step)
-		best, err := l.bestBeforeRollbacks(ctx, step)
+		change.Step = n.storedStep(step)
+		best, err := n.bestBeforeRollbacks(ctx, step)
 		if err != nil {
 			return err
 		}
@@ -64,47 +65,47 @@ func (l *loop) carryOut(ctx context.Context, effects aggregate.Effects) error {
 		}
 	}
 	if len(change.Messages) > 0 || change.Step != nil {
-		if err := l.store.Commit(change); err != nil {
+		if err := n.site.Store.Commit(change); err != nil {
 			return err
 		}
 	}
 	for _, p := range effects.Direct {
-		if !l.network.Send(p.To[:], p.Height, p.Bytes) {
-			l.machine.Undelivered(p)
+		if !n.live.network.Send(p.To[:], p.Height, p.Bytes) {
+			n.machine.Undelivered(p)
 		}
 	}
 	for _, m := range effects.Send {
-		l.network.Publish(m.Height, m.Bytes)
+		n.live.network.Publish(m.Height, m.Bytes)
 	}
 	if effects.Status != nil {
-		l.network.Announce(effects.Status)
+		n.live.network.Announce(effects.Status)
 	}
 	return nil
 }
 
-func (l *loop) disclosure(m aggregate.Message) store.Disclosure {
-	v := l.view.Load()
+func (n *Node) disclosure(m aggregate.Message) store.Disclosure {
+	v := n.view.Load()
 	d := store.Disclosure{
 		Time: time.Now().UTC(), Height: m.Height, ID: m.ID, Round: min(v.Head.Round+1, v.rules.Rounds), Kind: m.Discloses, Bytes: len(m.Bytes) + m.Apart,
 	}
 	for _, p := range v.Peers {
-		if p.Member != l.self.Keys() {
+		if p.Member != n.home.Self.Keys() {
 			d.To = append(d.To, p.Name)
 		}
 	}
 	return d
 }
 
-func (l *loop) storedStep(s *aggregate.Step) *store.Step {
-	standing, height := l.machine.Status(time.Now()), s.After.Height
+func (n *Node) storedStep(s *aggregate.Step) *store.Step {
+	status, height := n.machine.Status(time.Now()), s.After.Height
 	stored := &store.Step{
 		Height: height, Head: s.After.Encode(), Links: []store.Link{store.Link(s.Link)},
-		TakePending: s.TakePending, ClearResidual: s.ClearResidual, Complete: !standing.Incomplete,
+		TakePending: s.TakePending, ClearResidual: s.ClearResidual, Complete: !status.Incomplete,
 		// A member that catches up lands on the height before, and needs its state.
-		Pinned: pins(standing.Motions, s.Before.State, s.After.State, s.After.BestState, s.After.GateState.State),
+		Pinned: pins(status.Motions, s.Before.State, s.After.State, s.After.BestState, s.After.GateState.State),
 	}
 	var lag uint64
-	for _, p := range standing.Peers {
+	for _, p := range status.Peers {
 		lag = max(lag, height-min(height, p.Height))
 	}
 	stored.KeepMessagesFrom = height - min(height, max(leastKept, min(mostKept, lag)))
@@ -113,11 +114,11 @@ func (l *loop) storedStep(s *aggregate.Step) *store.Step {
 
 // bestBeforeRollbacks returns the best checkpoints that the head has forgotten, though they lead to its state.
 // A rollback past a height that could not be applied attests none.
-func (s *site) bestBeforeRollbacks(ctx context.Context, step *aggregate.Step) (states [][32]byte, err error) {
+func (n *Node) bestBeforeRollbacks(ctx context.Context, step *aggregate.Step) (states [][32]byte, err error) {
 	if !slices.ContainsFunc(step.After.Motions, func(m aggregate.Motion) bool { return m.Kind == aggregate.Rollback }) {
 		return nil, nil
 	}
-	_, entries, err := s.entries(ctx)
+	_, entries, err := n.site.Entries(ctx)
 	var last aggregate.Attested
 	for _, e := range entries {
 		if e.Start != nil {
@@ -137,61 +138,61 @@ func pins(motions []aggregate.Pending, states ...[32]byte) [][32]byte {
 	return states
 }
 
-func (l *loop) stepped(ctx context.Context, s *aggregate.Step) error {
-	if l.work.busy() && s.Motion == nil {
-		l.abstains = fmt.Sprintf("Round %d closed before %s had an answer. 'consilium doctor' times its work against exchange.round_timeout.", s.Before.Round+1, l.self.Name)
-		l.note("%s", l.abstains)
+func (n *Node) stepped(ctx context.Context, s *aggregate.Step) error {
+	if n.work.busy() && s.Motion == nil {
+		n.live.abstains = fmt.Sprintf("Round %d closed before %s had an answer. 'consilium doctor' times its work against exchange.round_timeout.", s.Before.Round+1, n.home.Self.Name)
+		n.note("%s", n.live.abstains)
 	}
-	l.work.stop()
-	l.errands.stepped = time.Now()
-	if corrector, ok := l.learner.(task.Corrector); ok && s.Drift != nil {
+	n.work.stop()
+	n.stateSync.stepped = time.Now()
+	if corrector, ok := n.learner.(task.Corrector); ok && s.Drift != nil {
 		corrector.Correct(s.Drift)
 	}
 	if s.Motion != nil {
-		l.settleSignatures(*s.Motion)
-		if err := l.resume(); err != nil {
+		n.settleSignatures(*s.Motion)
+		if err := n.resume(); err != nil {
 			return err
 		}
-		l.note("Motion passed: %s.", l.describeMotion(aggregate.Pending{Motion: *s.Motion}, 0).Motion)
+		n.note("Motion passed: %s.", query.DescribeMotion(aggregate.Pending{Motion: *s.Motion}, n.home.Self.Name, 0).Motion)
 	}
 	step := Step{
-		Round: s.After.Round, Rounds: l.rules.Rounds, Done: s.After.Stage == aggregate.Done && s.Before.Stage != aggregate.Done,
+		Round: s.After.Round, Rounds: n.live.rules.Rounds, Done: s.After.Stage == aggregate.Done && s.Before.Stage != aggregate.Done,
 		Void: s.Void, Voids: s.After.Voids, Halted: s.After.Halted && !s.Before.Halted,
 	}
 	for _, a := range s.After.Alerts {
-		step.Alerts = append(step.Alerts, describeAlert(a, l.rules))
+		step.Alerts = append(step.Alerts, query.DescribeAlert(a, n.live.rules))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Abstained)) {
 		step.Abstained = append(step.Abstained, name+" abstained: "+s.Abstained[name].String())
 	}
-	if reason, satOut := s.Abstained[l.self.Name]; !satOut {
-		l.problem = ""
-	} else if l.abstains == "" && reason != aggregate.Restarted { // the machine found fault with the result
-		l.abstains = fmt.Sprintf("%s abstains from round %d: %v.", l.self.Name, s.Before.Round+1, reason)
+	if reason, satOut := s.Abstained[n.home.Self.Name]; !satOut {
+		n.live.problem = ""
+	} else if n.live.abstains == "" && reason != aggregate.Restarted { // the machine found fault with the result
+		n.live.abstains = fmt.Sprintf("%s abstains from round %d: %v.", n.home.Self.Name, s.Before.Round+1, reason)
 	}
 	if s.Void != "" { // only this site knows the cause of its own failure, so that stays
-		l.problem = strings.TrimSpace(strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + ". " + l.problem)
+		n.live.problem = strings.TrimSpace(strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + ". " + n.live.problem)
 	}
 	for _, name := range s.BadAggregators {
 		text := name + " signed a wrong sum, and the others did its share. Have its machine checked, or remove it with 'consilium members remove'."
-		l.note("%s", text)
-		l.problem = strings.TrimSpace(text + " " + l.problem)
+		n.note("%s", text)
+		n.live.problem = strings.TrimSpace(text + " " + n.live.problem)
 	}
 	for _, name := range s.Withholders {
 		text := name + " kept a piece of its update back, and was left out of the round. Have its machine and its link checked, or remove it with 'consilium members remove'."
-		l.note("%s", text)
-		l.problem = strings.TrimSpace(text + " " + l.problem)
+		n.note("%s", text)
+		n.live.problem = strings.TrimSpace(text + " " + n.live.problem)
 	}
-	if l.Step == nil {
+	if n.options.Step == nil {
 		return nil
 	}
 	if len(s.Link.Scores) > 0 && s.Before.Round > 0 && s.After.Round >= s.Before.Round {
-		h, err := l.history(context.WithoutCancel(ctx))
+		h, err := query.ReadHistory(context.WithoutCancel(ctx), n.site)
 		if err != nil {
 			return err
 		}
-		step.Scored, step.Notices = new(h.describe(s.Before.Round)), l.notices(h)
+		step.Scored, step.Notices = new(h.Describe(s.Before.Round)), h.Notices(n.home)
 	}
-	l.Step(step)
+	n.options.Step(step)
 	return nil
 }

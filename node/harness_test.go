@@ -19,6 +19,7 @@ import (
 	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
@@ -146,13 +147,13 @@ func newFederationOn(t testing.TB, classes []string, sites int, assignments ...s
 }
 
 func (s *testSite) open() (*Node, error) {
-	h, err := readJoinedHome(s.dir)
+	h, err := home.ReadJoined(s.dir)
 	if err != nil {
 		return nil, err
 	}
 	var images *data.Source
-	if h.founding.Private() { // its size is drawn from a real set
-		set := data.NewSet(h.founding.Spec().DataOptions())
+	if h.Founding.Private() { // its size is drawn from a real set
+		set := data.NewSet(h.Founding.Spec().DataOptions())
 		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
 		images = &data.Source{Train: set, Validation: set, Test: set, All: set}
 	}
@@ -199,7 +200,7 @@ func (s *testSite) status() admin.Status { return must(s.Status(s.t.Context())) 
 
 func (s *testSite) history() []admin.Round { return must(s.History(s.t.Context())) }
 
-func (s *testSite) cardFile() []byte { return must(os.ReadFile(filepath.Join(s.dir, cardFile))) }
+func (s *testSite) cardFile() []byte { return must(os.ReadFile(filepath.Join(s.dir, home.CardFile))) }
 
 // await fails only after far longer than any step needs.
 func await(t testing.TB, what string, sites []*testSite, reached func(admin.Status) bool) {

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
@@ -15,20 +14,10 @@ import (
 	"consilium/model/data"
 	"consilium/model/privacy"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
 	"consilium/node/task"
-	"consilium/node/task/score"
 	"consilium/node/task/tasks"
 )
-
-func schemaOf(rules *charter.Charter) score.Schema { return tasks.For(rules).Schema() }
-
-// taskSite is what the task may use of this home, with these images.
-func (h *home) taskSite(images *data.Source) task.Site {
-	return task.Site{
-		Name: h.self.Name, Images: images, Pretrained: h.pretrainedFiles,
-		Cache: Settings{Data: cmp.Or(h.settings.Features, featuresDir)}.dataPath(h.dir), OwnsCache: h.settings.Features == "",
-	}
-}
 
 // A learnerMaker lets a test put a learner of its own in the task's place.
 type learnerMaker func(*charter.Charter, task.Site) (task.Learner, error)
@@ -38,12 +27,12 @@ func tasksLearner(rules *charter.Charter, site task.Site) (task.Learner, error) 
 }
 
 func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
-	images, plan, err := n.plan(n.images)
+	images, plan, err := n.site.Plan(n.images)
 	if err != nil {
 		return err
 	}
 	n.setHeldOut()
-	old, site := n.learner, n.taskSite(images)
+	old, site := n.learner, n.home.TaskSite(images)
 	site.Plan, site.Trainer = plan, n.trainer.Load()
 	if n.learner, err = n.newLearner(rules, site); err != nil {
 		return err
@@ -54,7 +43,7 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if plan != nil && count > 0 {
 		count = plan.Size
 		// Each new key tells a size, which the budget must still have room for.
-		if !plan.Allows(privacy.Charges{Sizes: timesKeyed(head, n.self.Name), Rounds: head.Seats[n.self.Name], Closed: true}) {
+		if !plan.Allows(privacy.Charges{Sizes: home.TimesKeyed(head, n.home.Self.Name), Rounds: head.Seats[n.home.Self.Name], Closed: true}) {
 			count = 0
 		}
 	}
@@ -106,18 +95,18 @@ func (n *Node) carryOver(old task.Learner, head aggregate.Head) {
 // keepMoments runs in the work, after it has trained a round.
 func (n *Node) keepMoments(round int) error {
 	h, ok := n.learner.(task.Heir)
-	if !ok || n.settings.Data == "" { // a simulated site is not started again
+	if !ok || n.home.Settings.Data == "" { // a simulated site is not started again
 		return nil
 	}
 	file, _ := binary.Append(nil, binary.LittleEndian, momentsHeader{momentsFormat, uint32(n.rollbacks), uint32(round)}) // its size is fixed
 	file = h.Optimiser().Append(file)
-	return os.WriteFile(n.path(momentsFile), binary.LittleEndian.AppendUint32(file, crc32.ChecksumIEEE(file)), 0o600)
+	return os.WriteFile(n.home.Path(momentsFile), binary.LittleEndian.AppendUint32(file, crc32.ChecksumIEEE(file)), 0o600)
 }
 
 // recallMoments leaves out those of a round that has been undone since.
 func (n *Node) recallMoments(optimiser *model.Optimiser, nextRound int) {
 	var header momentsHeader
-	file, _ := os.ReadFile(n.path(momentsFile)) // a missing one has no header
+	file, _ := os.ReadFile(n.home.Path(momentsFile)) // a missing one has no header
 	start, err := binary.Decode(file, binary.LittleEndian, &header)
 	end := len(file) - crc32.Size
 	if err == nil && start <= end && binary.LittleEndian.Uint32(file[end:]) == crc32.ChecksumIEEE(file[:end]) &&

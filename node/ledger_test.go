@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"consilium/node/admin"
+	"consilium/node/internal/home"
 )
 
 // checkLedger compares the ledger with what the site has really done, over all its lives.
@@ -78,7 +79,7 @@ func TestTheLedgerNeverFallsAndNeverPassesItsCap(t *testing.T) {
 	refused(t, err, "is fixed")
 
 	d.stop()
-	check(t, os.Remove(filepath.Join(d.dir, ledgerFile)))
+	check(t, os.Remove(filepath.Join(d.dir, home.LedgerFile)))
 	_, err = d.open()
 	refused(t, err, "does not record consent")
 	check(t, Join(t.Context(), d.dir, f.charter))

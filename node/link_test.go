@@ -11,6 +11,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/node/admin"
+	"consilium/node/internal/home"
 )
 
 // The charter of these sites has no address, so loopback is not open to what they announce.
@@ -21,13 +22,13 @@ func TestAnnouncedLoopbackAddressIsNotTaken(t *testing.T) {
 	announced := fmt.Sprint("/ip4/127.0.0.1/tcp/", service.Addr().(*net.TCPAddr).Port)
 	f := newFederation(t, 3, "rounds=1")
 	a, b := f.sites[0], f.sites[1]
-	path := filepath.Join(b.dir, siteFile)
+	path := filepath.Join(b.dir, home.SiteFile)
 	check(t, os.WriteFile(path, []byte(strings.Replace(string(must(os.ReadFile(path))), "announce = []", "announce = ['"+announced+"']", 1)), 0o600))
 	f.start(f.sites...)
 	await(t, "b's announcement", []*testSite{a}, func(admin.Status) bool {
 		return slices.ContainsFunc(a.view.Load().Peers, func(p aggregate.Peer) bool { return slices.Contains(p.Addresses, announced) })
 	})
-	if got := a.addresses(b.card.SigningKey); slices.Contains(got, announced) || len(got) == 0 {
+	if got := a.site.Addresses(b.card.SigningKey); slices.Contains(got, announced) || len(got) == 0 {
 		t.Errorf("a dials b at %v", got)
 	}
 }

@@ -6,99 +6,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/fxamacker/cbor/v2"
-	"github.com/pelletier/go-toml/v2"
-
 	"consilium/aggregate"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
+	"consilium/node/internal/query"
 	"consilium/store"
 )
-
-// signedMotions is how the store keeps this admin's signatures. They lapse when any motion passes.
-type signedMotions struct {
-	Passed  int                `cbor:"1,keyasint"`
-	Motions []aggregate.Motion `cbor:"2,keyasint"`
-}
-
-func decodeSigned(encoded []byte, head aggregate.Head) ([]aggregate.Motion, error) {
-	var signed signedMotions
-	if encoded != nil {
-		if err := cbor.Unmarshal(encoded, &signed); err != nil {
-			return nil, damaged(err)
-		}
-	}
-	if signed.Passed != len(head.Motions) {
-		return nil, nil
-	}
-	return signed.Motions, nil
-}
-
-// describeMotion takes the number of members, or zero for a motion that has passed.
-func (s *site) describeMotion(p aggregate.Pending, members int) admin.Motion {
-	m := p.Motion
-	text := m.Kind
-	switch m.Kind {
-	case aggregate.Add, aggregate.Replace:
-		text = fmt.Sprintf("members %s %s (signing_key %.8x…, sealing_key %.8x…)", m.Kind, m.Member.Name, m.Member.Signing, m.Member.Sealing)
-	case aggregate.Remove:
-		text = "members remove " + m.Member.Name
-	case aggregate.Rollback, aggregate.Extend:
-		text = fmt.Sprintf("%s %d", m.Kind, m.Number)
-	case aggregate.Set:
-		text = "set " + m.Setting
-	}
-	if m.Pause {
-		text += " --pause"
-	}
-	described := admin.Motion{
-		Motion: text, Signers: append([]string{}, p.Signers...), SignedHere: slices.Contains(p.Signers, s.self.Name), Passed: members == 0,
-	}
-	if members > 0 {
-		described.Needed = aggregate.Quorum(members)
-	}
-	return described
-}
-
-// Motions lists what this site has signed: a stopped node hears of no other signature.
-func (s *site) Motions(context.Context) ([]admin.Motion, error) {
-	head, rules, err := s.position()
-	if err != nil {
-		return nil, err
-	}
-	encoded, err := s.store.Signed()
-	if err != nil {
-		return nil, err
-	}
-	signed, err := decodeSigned(encoded, head)
-	motions := []admin.Motion{}
-	for _, motion := range signed {
-		motions = append(motions, s.describeMotion(aggregate.Pending{Motion: motion, Signers: []string{s.self.Name}}, len(rules.Members)))
-	}
-	return motions, err
-}
 
 // Motions lists the motions that have signatures and have not passed.
 func (n *Node) Motions(ctx context.Context) ([]admin.Motion, error) {
 	v := n.view.Load()
 	if v == nil {
-		return n.site.Motions(ctx)
+		return n.Reader.Motions(ctx)
 	}
 	motions := []admin.Motion{}
 	for _, pending := range v.Motions {
-		motions = append(motions, n.describeMotion(pending, len(v.rules.Members)))
+		motions = append(motions, query.DescribeMotion(pending, n.home.Self.Name, len(v.rules.Members)))
 	}
 	return motions, nil
-}
-
-// Sign needs a running node.
-func (s *site) Sign(context.Context, admin.Request) (admin.Motion, error) {
-	return admin.Motion{}, errors.New("the node is not running, so a signature could reach no one; start it with 'consilium run', and type this again")
 }
 
 // Sign checks a motion and adds this site's signature. If that makes a quorum, it waits a moment to tell the outcome.
@@ -127,7 +57,7 @@ func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Mo
 			return nil
 		}
 		if n.passedWithout(motion) {
-			signed = n.describeMotion(aggregate.Pending{Motion: motion}, 0)
+			signed = query.DescribeMotion(aggregate.Pending{Motion: motion}, n.home.Self.Name, 0)
 		} else if err = n.check(motion); err == nil {
 			signed, fatal = n.sign(motion, newcomer, target)
 			err = fatal
@@ -152,29 +82,31 @@ func (n *Node) awaitOutcome(ctx context.Context, signed admin.Motion, motion agg
 			continue
 		}
 		if signed.Passed = motions[passed] == motion; !signed.Passed {
-			return signed, errors.New(n.lapse(motion, motions[passed]))
+			return signed, errors.New(lapse(motion, motions[passed]))
 		}
 		break
 	}
 	return signed, nil
 }
 
-func (s *site) lapse(lapsed, passed aggregate.Motion) string {
-	words := func(m aggregate.Motion) string { return s.describeMotion(aggregate.Pending{Motion: m}, 0).Motion }
+func lapse(lapsed, passed aggregate.Motion) string {
+	words := func(m aggregate.Motion) string {
+		return query.DescribeMotion(aggregate.Pending{Motion: m}, "", 0).Motion
+	}
 	return fmt.Sprintf("the motion '%s' has lapsed, because '%s' passed first; if it is still wanted, the admins must each type it again", words(lapsed), words(passed))
 }
 
 // settleSignatures notes what became of this site's signatures when a motion passed.
-func (l *loop) settleSignatures(passed aggregate.Motion) {
-	l.missed, l.lapsed = &passed, nil
-	for _, p := range l.view.Load().Motions {
+func (n *Node) settleSignatures(passed aggregate.Motion) {
+	n.missed, n.live.lapsed = &passed, nil
+	for _, p := range n.view.Load().Motions {
 		switch {
-		case !slices.Contains(p.Signers, l.self.Name):
+		case !slices.Contains(p.Signers, n.home.Self.Name):
 		case p.Motion == passed:
-			l.missed = nil
+			n.missed = nil
 		default:
-			l.lapsed = append(l.lapsed, l.lapse(p.Motion, passed))
-			l.note("At %s, %s.", l.self.Name, l.lapse(p.Motion, passed))
+			n.live.lapsed = append(n.live.lapsed, lapse(p.Motion, passed))
+			n.note("At %s, %s.", n.home.Self.Name, lapse(p.Motion, passed))
 		}
 	}
 }
@@ -208,7 +140,7 @@ func (n *Node) draft(r admin.Request, target *store.Checkpoint) (motion aggregat
 	case aggregate.Extend:
 		motion.Number = r.Number
 	case aggregate.Set:
-		settings := n.rules.Settings
+		settings := n.live.rules.Settings
 		key, err := settings.Set(r.Setting)
 		if err == nil && !key.Movable {
 			err = fmt.Errorf("%s is fixed for the life of a federation; use 'consilium extend' for more rounds, and a new charter for the rest", key.Key)
@@ -225,32 +157,27 @@ func (n *Node) draft(r admin.Request, target *store.Checkpoint) (motion aggregat
 
 // rollbackTarget returns the checkpoint itself. Every signer must hold it, or a
 // rollback could be decided that nobody can apply.
-func (s *site) rollbackTarget(ctx context.Context, v *view, number int) (*store.Checkpoint, error) {
-	h, err := s.history(ctx)
+func (n *Node) rollbackTarget(ctx context.Context, v *view, number int) (*store.Checkpoint, error) {
+	h, err := query.ReadHistory(ctx, n.site)
 	if err != nil {
 		return nil, err
 	}
-	if number < 0 || number >= len(h.rounds) {
-		return nil, fmt.Errorf("there is no round %d to go back to; choose one that 'consilium checkpoints' lists", number)
-	}
-	stored, err := s.store.Checkpoints()
+	stored, err := n.site.Store.Checkpoints()
 	if err != nil {
 		return nil, err
 	}
-	target, _ := h.held(number, stored)
-	for _, p := range v.Motions {
-		if m := p.Motion; m.Kind == aggregate.Rollback && m.Number == number && h.names(number, m.State) {
-			target = m.State
-		}
+	target, err := h.RollbackTarget(number, stored, v.Motions)
+	if err != nil {
+		return nil, err
 	}
-	if state, err := s.checkpoint(target); state != nil || err != nil {
+	if state, err := n.site.Checkpoint(target); state != nil || err != nil {
 		return &store.Checkpoint{Hash: target, State: state}, err
 	}
 	var members []aggregate.Key
 	for _, m := range v.rules.Members {
 		members = append(members, m.SigningKey)
 	}
-	fetched := s.askAround(ctx, v.network, v.awake(members), func(ask asker) (change store.Change, err error) {
+	fetched := n.askAround(ctx, v.network, v.awake(members), func(ask asker) (change store.Change, err error) {
 		change.Checkpoint, err = ask.checkpoint(target)
 		return change, err
 	})
@@ -264,74 +191,39 @@ func (s *site) rollbackTarget(ctx context.Context, v *view, number int) (*store.
 func (n *Node) check(motion aggregate.Motion) error {
 	head := n.view.Load().Head
 	var names []string
-	for _, m := range n.rules.Members {
+	for _, m := range n.live.rules.Members {
 		names = append(names, m.Name)
 	}
 	known := slices.Contains(names, motion.Member.Name)
-	switch members, former := n.roll(head); {
-	case !hasKey(members, n.self.SigningKey):
+	switch members, former := n.site.Roll(head); {
+	case !home.HasKey(members, n.home.Self.SigningKey):
 		return errors.New("this site is no member, so its signature does not count; see 'consilium status'")
 	case motion.Kind == aggregate.Add && known:
 		return fmt.Errorf("%s is a member already; to give it new keys, use 'consilium members replace'", motion.Member.Name)
 	case (motion.Kind == aggregate.Remove || motion.Kind == aggregate.Replace) && !known:
 		return fmt.Errorf("there is no member %q; the members are %s", motion.Member.Name, strings.Join(names, ", "))
-	case motion.Kind == aggregate.Replace && slices.Contains(n.rules.Keyring(), motion.Member):
+	case motion.Kind == aggregate.Replace && slices.Contains(n.live.rules.Keyring(), motion.Member):
 		return fmt.Errorf("%s has these keys already; give the card of its new home", motion.Member.Name)
-	case hasKey(former, motion.Member.Signing):
+	case home.HasKey(former, motion.Member.Signing):
 		return fmt.Errorf("these keys of %s were put out, and cannot come back; have it run 'consilium init' in a new home, and send the new card", motion.Member.Name)
 	case motion.Kind == aggregate.Pause && head.Resting():
 		return errors.New("the federation is paused already; 'consilium resume' lets it go on")
 	case motion.Kind == aggregate.Resume && !head.Resting():
 		return errors.New("the federation is not paused; 'consilium status' says what it waits for")
-	case motion.Kind == aggregate.Extend && (motion.Number < 1 || motion.Number > charter.MaxRounds-n.rules.Rounds):
-		return fmt.Errorf("the run cannot be extended by %d rounds; give a number from 1 to %d", motion.Number, charter.MaxRounds-n.rules.Rounds)
+	case motion.Kind == aggregate.Extend && (motion.Number < 1 || motion.Number > charter.MaxRounds-n.live.rules.Rounds):
+		return fmt.Errorf("the run cannot be extended by %d rounds; give a number from 1 to %d", motion.Number, charter.MaxRounds-n.live.rules.Rounds)
 	}
-	amended, err := n.rules.After(motion)
-	if err == nil && amended.Train.Batch > n.rules.Train.Batch {
+	amended, err := n.live.rules.After(motion)
+	if err == nil && amended.Train.Batch > n.live.rules.Train.Batch {
 		err = checkMemory(amended, n.images)
 	}
 	return err
 }
 
 func (n *Node) sign(motion aggregate.Motion, newcomer []charter.Member, target *store.Checkpoint) (admin.Motion, error) {
-	encoded, err := cbor.Marshal(signedMotions{len(n.view.Load().Head.Motions), n.machine.Sign(motion)})
-	if err == nil {
-		err = errors.Join(n.store.Commit(store.Change{Signed: encoded, Checkpoint: target}), n.contacts.note(newcomer...))
-	}
-	n.lapsed = nil
+	err := errors.Join(n.site.KeepSigned(n.view.Load().Head, n.machine.Sign(motion), target), n.site.Contacts.Note(newcomer...))
+	n.live.lapsed = nil
 	v := n.publish()
 	i := slices.IndexFunc(v.Motions, func(p aggregate.Pending) bool { return p.Motion == motion })
-	return n.describeMotion(v.Motions[i], len(n.rules.Members)), err
-}
-
-// Invitation writes the charter, with today's members and the newcomers that this site has signed for.
-func (s *site) Invitation(_ context.Context, w io.Writer) error {
-	head, rules, err := s.position()
-	if err != nil {
-		return err
-	}
-	encoded, err := s.store.Signed()
-	if err != nil {
-		return err
-	}
-	signed, err := decodeSigned(encoded, head)
-	if err != nil {
-		return err
-	}
-	members := rules.Keyring()
-	for _, motion := range signed {
-		if motion.Kind == aggregate.Add || motion.Kind == aggregate.Replace {
-			members = slices.DeleteFunc(members, func(m aggregate.Member) bool { return m.Name == motion.Member.Name })
-			members = append(members, motion.Member)
-		}
-	}
-	invitation := *s.founding
-	for _, m := range members {
-		contact := charter.MemberOf(m, addressesIn(s.contacts.all(), m.Signing))
-		if m == s.self.Keys() {
-			contact = s.self
-		}
-		invitation.Contacts = append(invitation.Contacts, contact)
-	}
-	return toml.NewEncoder(w).Encode(invitation)
+	return query.DescribeMotion(v.Motions[i], n.home.Self.Name, len(n.live.rules.Members)), err
 }

@@ -1,5 +1,4 @@
-// Package node is one site: its home folder, and the loop that joins the model,
-// the round, the store and the network.
+// Package node is one site: the loop that joins its task, the round, its home and the network.
 package node
 
 import (
@@ -16,12 +15,18 @@ import (
 	"consilium/model/external"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
+	"consilium/node/internal/query"
 	"consilium/node/task"
 )
 
-// Node is a running site. It is an admin.Site too.
+// Node is a running site. One goroutine, in Run, owns its state.
 type Node struct {
-	*site
+	// Reader answers an admin from what is stored. The node overrides the answers that only a running site knows.
+	*query.Reader
+
+	home       *home.Home
+	site       *home.Site
 	newLearner learnerMaker
 	reloading  sync.Mutex
 	stopAdmin  func() error
@@ -29,24 +34,40 @@ type Node struct {
 	asking     atomic.Pointer[asking]
 	trainer    atomic.Pointer[external.Trainer] // nil unless the site runs one
 	trainerLog trainerLog
+	lacks      [2]atomic.Bool    // as the work last found of each held-out set
 	calls      chan func() error // run by the loop
 
 	// Owned by the loop.
-	live
-	machine       *aggregate.Machine
-	learner       task.Learner
-	tooLarge      error  // for this machine's memory
-	weight        uint32 // what its offers say of its size
-	heldOut       aggregate.HeldOut
-	opened        uint64 // drawn anew each time
-	trainerStarts int
-	lacks         [2]atomic.Bool // as the work last found of each held-out set
-	images        *data.Source
-	reloaded      *data.Source // waits to replace images
-	links         links
-	rollbacks     int               // that had passed when the learner was made
-	missed        *aggregate.Motion // the last motion, if it passed without this site's signature
+	options   Options
+	live      live
+	machine   *aggregate.Machine
+	links     links
+	stateSync stateSync
+	missed    *aggregate.Motion // the last motion, if it passed without this site's signature
+	leaveAt   time.Time
+
+	// The learner, which the loop lends to the work.
+	learner    task.Learner
+	work       background[result]
+	tooLarge   error // for this machine's memory
+	rollbacks  int   // that had passed when the learner was made
+	scoredRuin bool
+	hurried    bool // its last training was cut short
+
+	// The site's data, and what its offers say of that.
+	images          *data.Source
+	reloaded        *data.Source // waits to replace images
+	rebuild         background[rebuilt]
+	retry           *aggregate.Work // waits for the rebuild
+	rebuiltAt       uint64          // the height of the last rebuild
+	weight          uint32
+	heldOut         aggregate.HeldOut
+	opened          uint64 // drawn anew each time
+	trainerStarts   int
+	trainerFailures int // those logged
 }
+
+var _ admin.Site = (*Node)(nil)
 
 // live is the part of a running node's state that it shows to others.
 type live struct {
@@ -69,29 +90,30 @@ type view struct {
 // images it reads those that the home's site.toml names. If the site lacks the
 // charter's pretrained weights, it waits until a member has given them.
 func Open(ctx context.Context, dir string, images *data.Source) (*Node, error) {
-	h, err := readJoinedHome(dir)
+	h, err := home.ReadJoined(dir)
 	if err != nil {
 		return nil, err
 	}
 	return open(ctx, h, images, tasksLearner)
 }
 
-func open(ctx context.Context, h *home, images *data.Source, newLearner learnerMaker) (_ *Node, err error) {
-	n := &Node{images: images, opened: secretSeed(), newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.settings.Listen}}
-	if n.site, err = openSite(ctx, h, false); err != nil {
+func open(ctx context.Context, h *home.Home, images *data.Source, newLearner learnerMaker) (_ *Node, err error) {
+	n := &Node{home: h, images: images, opened: secretSeed(), newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.Settings.Listen}}
+	if n.site, err = home.Open(ctx, h, false); err != nil {
 		return nil, err
 	}
+	n.Reader = query.New(n.site)
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, n.Close())
 		}
 	}()
-	h.dropUploads()
-	if n.stopAdmin, err = admin.Serve(n, h.settings.adminAddress(), h.path(doorFile)); err != nil {
+	h.DropUploads()
+	if n.stopAdmin, err = admin.Serve(n, h.Settings.AdminAddress(), h.Path(home.EndpointFile)); err != nil {
 		return nil, err
 	}
 	if images == nil {
-		if n.images, err = h.trainingImages(ctx); err != nil {
+		if n.images, err = h.TrainingImages(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -108,8 +130,8 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 		return nil, err
 	}
 	if n.tooLarge != nil {
-		n.problem = fmt.Sprintf("This site will only relay and vote: %v.", n.tooLarge)
-		n.abstains = n.problem
+		n.live.problem = fmt.Sprintf("This site will only relay and vote: %v.", n.tooLarge)
+		n.live.abstains = n.live.problem
 	}
 	n.publish()
 	return n, nil
@@ -118,44 +140,40 @@ func open(ctx context.Context, h *home, images *data.Source, newLearner learnerM
 // resume makes the round's machine from the store: at the start, after a
 // motion has changed the rules, and after catching up.
 func (n *Node) resume() error {
-	head, rules, err := n.position()
+	head, rules, err := n.site.Position()
 	if err != nil {
 		return err
 	}
 	for _, m := range rules.Members {
-		if m.SigningKey == n.self.SigningKey && m.Name != n.self.Name {
-			return fmt.Errorf("the members know this site as %s; put that name back in %s", m.Name, n.path(siteFile))
+		if m.SigningKey == n.home.Self.SigningKey && m.Name != n.home.Self.Name {
+			return fmt.Errorf("the members know this site as %s; put that name back in %s", m.Name, n.home.Path(home.SiteFile))
 		}
 	}
 	if err := n.makeLearner(head, rules); err != nil {
 		return err
 	}
-	stored, err := n.store.Load()
+	stored, err := n.site.Store.Load()
 	if err != nil {
 		return err
 	}
 	saved := aggregate.Saved{Head: head, Residual: stored.Residual, Pending: stored.Pending, Messages: stored.Messages, Incomplete: !stored.Complete}
 	if saved.Incomplete {
-		if err := n.noteRestored(); err != nil {
+		if err := n.site.NoteRestored(); err != nil {
 			return err
 		}
 	}
-	signed, err := n.store.Signed()
-	if err != nil {
+	if saved.Signed, err = n.site.Signed(head); err != nil {
 		return err
 	}
-	if saved.Signed, err = decodeSigned(signed, head); err != nil {
+	if saved.State, err = n.site.Checkpoint(head.State); err != nil {
 		return err
 	}
-	if saved.State, err = n.checkpoint(head.State); err != nil {
-		return err
+	identity := n.home.Identity()
+	identity.Weight, identity.Addresses = n.weight, n.home.Self.Addresses
+	if n.machine, err = aggregate.New(roundConfig(n.site, rules), identity, saved, time.Now()); err != nil {
+		return home.Damaged(err)
 	}
-	identity := n.keys.identity()
-	identity.Weight, identity.Addresses = n.weight, n.self.Addresses
-	if n.machine, err = aggregate.New(n.roundConfig(rules), identity, saved, time.Now()); err != nil {
-		return damaged(err)
-	}
-	n.rules = rules
+	n.live.rules = rules
 	return nil
 }
 
@@ -165,6 +183,9 @@ func (n *Node) publish() *view {
 	return v
 }
 
+// LostWrites reports whether the disk has dropped some of the store since the site last knew all that it had sent.
+func (n *Node) LostWrites() (bool, error) { return n.site.Store.Lost() }
+
 // Close ends the trainer, and releases the network, the images, the store and the home. Run must have returned.
 func (n *Node) Close() (err error) {
 	if n.stopAdmin != nil {
@@ -173,8 +194,8 @@ func (n *Node) Close() (err error) {
 	if trainer := n.trainer.Load(); trainer != nil {
 		trainer.Close()
 	}
-	if n.network != nil {
-		err = errors.Join(err, n.network.Close())
+	if n.live.network != nil {
+		err = errors.Join(err, n.live.network.Close())
 	}
 	for _, images := range []*data.Source{n.images, n.reloaded} {
 		if images != nil {

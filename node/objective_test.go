@@ -11,6 +11,7 @@ import (
 	"consilium/model/report"
 	"consilium/node/charter"
 	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 )
 
 // All members must read the same bits from a sum, on any CPU. A change here needs a new protocol.
@@ -27,7 +28,7 @@ func TestTheObjectiveIsPinned(t *testing.T) {
 			}
 			return values
 		}
-		schema := schemaOf(rules)
+		schema := tasks.For(rules).Schema()
 		counts, sums := schema.Lanes()
 		for i := range 500 {
 			sum := aggregate.Scores{Counts: draw(counts), Sums: draw(sums), Sites: []string{"a", "b", "c"}, Noised: i%2 == 0}

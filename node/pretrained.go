@@ -1,145 +1,82 @@
 package node
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
+	"time"
 
-	"consilium/model"
+	"consilium/aggregate"
+	"consilium/gossip"
 	"consilium/node/charter"
-	"consilium/node/task"
-	"consilium/node/task/tasks"
+	"consilium/node/internal/home"
+	"consilium/store"
 )
 
-const weightsPage = 4 << 20
+// damagedPause keeps a neighbour's bad copy of a large file from filling the link.
+const damagedPause = 10 * time.Minute
 
-const lacksWeights = "this site has no sound copy of the charter's pretrained weights; put the file beside the charter and run 'consilium join' again. " +
-	"A site that has no model yet also gets it from a member, by 'consilium run'"
-
-var (
-	errNoStart      = errors.New(lacksWeights)
-	errOtherWeights = errors.New("its copy of the weights is damaged")
-)
-
-// weightsEntry is a pretrained file's name within a home or a backup.
-func weightsEntry(hash string) string { return weightsDir + "/" + hash + ".safetensors" }
-
-func (h *home) weightsPath(hash string) string { return h.path(weightsEntry(hash)) }
-
-func copyOf(files fs.FS, name string) func(io.Writer) error {
-	return func(w io.Writer) error {
-		file, err := files.Open(name)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(w, io.LimitReader(file, model.MaxFileBytes))
-		return errors.Join(err, file.Close())
-	}
+// asking is what a node shows of itself while it waits for the pretrained weights.
+type asking struct {
+	network *gossip.Network
+	problem string
 }
 
-// missingWeights lists the hashes of the charter's pretrained files that the home lacks, or holds damaged.
-func (h *home) missingWeights() []string {
-	return slices.DeleteFunc(h.founding.Pretrained(), func(hash string) bool {
-		found, _ := charter.HashFile(h.weightsPath(hash)) // a file that cannot be read has no hash that counts
-		return found == hash
-	})
-}
-
-// LacksWeights reports whether a joined home has yet to get the charter's pretrained weights, without which it cannot start.
-func LacksWeights(dir string) bool {
-	h, err := readJoinedHome(dir)
-	return err == nil && len(h.missingWeights()) > 0
-}
-
-// pretrainedFiles lists the paths of the charter's pretrained files, if the home has them all.
-func (h *home) pretrainedFiles() (paths []string, err error) {
-	if len(h.missingWeights()) > 0 {
-		return nil, errNoStart
-	}
-	for _, hash := range h.founding.Pretrained() {
-		paths = append(paths, h.weightsPath(hash))
-	}
-	return paths, nil
-}
-
-// startingModel is the charter's model before the first round.
-func (h *home) startingModel() (task.Model, error) {
-	files, err := h.pretrainedFiles()
-	if err != nil {
-		return nil, err
-	}
-	return tasks.For(h.founding).Start(files...)
-}
-
-// keepWeights puts in the home what fill writes, if it has the hash.
-func (h *home) keepWeights(hash string, fill func(io.Writer) error) error {
-	path := h.weightsPath(hash)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+// awaitPretrained asks for the weights until the site has them, unless it has begun.
+// It asks sites that may be no members, so its network gives out nothing.
+func (n *Node) awaitPretrained(ctx context.Context) (err error) {
+	head, rules, err := n.site.Position()
+	if err != nil || home.Begun(head) {
 		return err
 	}
-	file, err := os.OpenFile(path+".part", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	sites := outsiders(n.site, head)
+	for _, m := range rules.Members {
+		sites = append(sites, m.SigningKey)
+	}
+	config := networkConfig(n.site, withSelf(n.site, sites))
+	config.Listen, config.Archive = n.home.Settings.Listen, emptyArchive{}
+	network, err := gossip.Open(config)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(file.Name()) }() // it is gone already if all went well
-	if err := errors.Join(fill(file), file.Sync(), file.Close()); err != nil {
-		return err
+	n.asking.Store(&asking{network: network})
+	defer func() { n.asking.Store(nil); err = errors.Join(err, network.Close()) }()
+	for _, key := range sites {
+		_ = network.Dial(key[:], n.site.Addresses(key)) // a contact with a bad address stays unlinked
 	}
-	if found, err := charter.HashFile(file.Name()); found != hash {
-		return cmp.Or(err, errOtherWeights)
-	}
-	return os.Rename(file.Name(), path)
-}
-
-// takeWeights copies those of the files that the charter names.
-func (h *home) takeWeights(files []string) error {
-	missing := h.missingWeights()
-	if len(missing) == 0 {
-		return nil
-	}
-	for _, path := range files {
-		hash, _ := charter.HashFile(path)
-		if !slices.Contains(missing, hash) {
-			continue
-		}
-		if err := h.keepWeights(hash, copyOf(os.DirFS(filepath.Dir(path)), filepath.Base(path))); err != nil {
-			return fmt.Errorf("copying %s into the home: %w; check that the disk has room", path, err)
-		}
-	}
-	return nil
-}
-
-// weightsPage is a piece of one of the charter's pretrained files, and short at its end.
-func (h *home) weightsPage(hash string, page uint64) []byte {
-	if !slices.Contains(h.founding.Pretrained(), hash) || page > model.MaxFileBytes/weightsPage {
-		return nil
-	}
-	file, err := os.Open(h.weightsPath(hash))
-	if err != nil {
-		return nil
-	}
-	defer file.Close() //nolint:errcheck // only read
-	piece := make([]byte, weightsPage)
-	n, _ := file.ReadAt(piece, int64(page)*weightsPage) // the asker checks the whole
-	return piece[:n]
-}
-
-func (h *home) fetchWeights(ask asker, hash string) error {
-	return h.keepWeights(hash, func(w io.Writer) error {
-		for page := range uint64(model.MaxFileBytes/weightsPage + 1) {
-			piece, err := ask(question{Weights: hash, Page: page})
-			if err != nil || len(piece) > weightsPage || len(piece) == 0 && page == 0 {
-				return errors.Join(err, errNothingNew)
+	notBefore := map[aggregate.Key]time.Time{}
+	for _, hash := range n.home.MissingWeights() {
+		for turn, kept := 0, false; !kept; turn++ {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(fetchPause / time.Duration(len(sites))):
 			}
-			if _, err := w.Write(piece); err != nil || len(piece) < weightsPage {
-				return err
+			key := sites[turn%len(sites)]
+			if time.Now().Before(notBefore[key]) {
+				continue
 			}
+			n.askAround(ctx, network, []aggregate.Key{key}, func(ask asker) (store.Change, error) {
+				err = n.home.FetchWeights(hash, func(page uint64) ([]byte, error) { return ask(question{Weights: hash, Page: page}) })
+				kept = err == nil
+				return store.Change{}, err
+			})
+			if errors.As(err, new(*os.PathError)) || errors.As(err, new(*os.LinkError)) {
+				return fmt.Errorf("keeping the pretrained weights: %w; check that the disk has room", err)
+			}
+			if errors.Is(err, home.ErrOtherWeights) {
+				notBefore[key] = time.Now().Add(damagedPause)
+				n.asking.Store(&asking{network, fmt.Sprintf("%s sent a damaged copy of the weights; its admin should run 'consilium doctor'.", n.nameOf(key))})
+			}
+			err = nil
 		}
-		return nil
-	})
+	}
+	return n.site.Begin(false)
+}
+
+func (n *Node) nameOf(key aggregate.Key) string {
+	known := slices.Concat(n.home.Founding.Members, n.site.Contacts.All())
+	return known[slices.IndexFunc(known, func(m charter.Member) bool { return m.SigningKey == key })].Name
 }

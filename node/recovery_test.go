@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"consilium/node/admin"
+	"consilium/node/internal/home"
 	"consilium/store"
 )
 
@@ -64,7 +65,7 @@ func TestSiteComesBackFromFarBehind(t *testing.T) {
 	await(t, "d to catch up from its backup", f.sites, atRound(held))
 
 	d.stop()
-	check(t, os.RemoveAll(filepath.Join(d.dir, storeDir)))
+	check(t, os.RemoveAll(filepath.Join(d.dir, home.StoreDir)))
 	f.start(d)
 	await(t, "d to catch up with no store", f.sites, func(s admin.Status) bool { return s.Round == held && s.Phase != "catching up" })
 	a.limit.Store(0)
@@ -94,7 +95,7 @@ func TestWipedFounderCatchesUpFromALaterMember(t *testing.T) {
 	a.stop()
 	b.stop()
 	c.stop()
-	check(t, os.RemoveAll(filepath.Join(c.dir, storeDir)))
+	check(t, os.RemoveAll(filepath.Join(c.dir, home.StoreDir)))
 	f.start(c)
 	await(t, "c to catch up", []*testSite{c}, func(s admin.Status) bool { return s.Height == e.status().Height })
 }
@@ -108,7 +109,7 @@ func TestRestoreRefusesAndLosesNothing(t *testing.T) {
 	refused(t, Restore(t.Context(), a.dir, backup), "already runs")
 	a.stop()
 	refused(t, Restore(t.Context(), a.dir, backup), "has a store")
-	check(t, os.RemoveAll(filepath.Join(b.dir, storeDir)))
+	check(t, os.RemoveAll(filepath.Join(b.dir, home.StoreDir)))
 	refused(t, Restore(t.Context(), b.dir, backup), "another site")
 
 	whole := must(os.ReadFile(backup))
@@ -132,9 +133,9 @@ func TestSiteKnowsWhenAFlippedBitTookAVote(t *testing.T) {
 	t.Parallel()
 	a := newFederation(t, 3).sites[0]
 	n := must(a.open())
-	dir, killed, vote := filepath.Join(a.dir, storeDir), filepath.Join(t.TempDir(), storeDir), []byte("a vote")
+	dir, killed, vote := filepath.Join(a.dir, home.StoreDir), filepath.Join(t.TempDir(), home.StoreDir), []byte("a vote")
 	wary := n.view.Load().Incomplete
-	check(t, n.store.Commit(store.Change{Messages: []store.Message{{Bytes: vote}}}))
+	check(t, n.site.Store.Commit(store.Change{Messages: []store.Message{{Bytes: vote}}}))
 	check(t, errors.Join(os.CopyFS(killed, os.DirFS(dir)), n.Close(), os.RemoveAll(dir), os.Rename(killed, dir)))
 	log := must(filepath.Glob(filepath.Join(dir, "*.mem")))[0]
 	contents := must(os.ReadFile(log))
@@ -159,17 +160,17 @@ func TestOpenRefuses(t *testing.T) {
 		path := filepath.Join(s.dir, name)
 		check(t, os.WriteFile(path, []byte(strings.Replace(string(must(os.ReadFile(path))), old, new, 1)), 0o600))
 	}
-	edit(b, siteFile, "/ip4/127.0.0.1/tcp/0", a.Card().Addresses[0])
+	edit(b, home.SiteFile, "/ip4/127.0.0.1/tcp/0", a.Card().Addresses[0])
 	_, err = b.open()
 	refused(t, err, "is unavailable")
-	edit(b, siteFile, "name = 'b'", "name = 'B'")
+	edit(b, home.SiteFile, "name = 'b'", "name = 'B'")
 	_, err = b.open()
 	refused(t, err, "know this site as b")
-	edit(b, charterFile, "epochs = 1", "epochs = 2")
+	edit(b, home.CharterFile, "epochs = 1", "epochs = 2")
 	_, err = b.open()
 	refused(t, err, "another charter")
 
-	for _, checkpoint := range must(filepath.Glob(filepath.Join(c.dir, storeDir, "*.blob"))) {
+	for _, checkpoint := range must(filepath.Glob(filepath.Join(c.dir, home.StoreDir, "*.blob"))) {
 		contents := must(os.ReadFile(checkpoint))
 		contents[len(contents)/2] ^= 1
 		check(t, os.WriteFile(checkpoint, contents, 0o600))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"consilium/aggregate"
+	"consilium/node/internal/query"
 	"consilium/store"
 )
 
@@ -32,151 +33,166 @@ type Options struct {
 	NoiseSeed string
 }
 
-// loop is the one goroutine that owns a running node's state.
-type loop struct {
-	*Node
-	Options
-	work       background[result]
-	errands    errands
-	rebuild    background[rebuilt]
-	retry      *aggregate.Work // waits for the rebuild
-	rebuiltAt  uint64          // the height of the last rebuild
-	leaveAt    time.Time
-	scoredRuin bool // owned by the work
-	hurried    bool // owned by the work: its last training was cut short
-
-	trainerFailures int // those logged
-}
-
 // Run takes part in the federation until ctx ends, the site is removed, or it
 // cannot go on. A node that is done keeps serving, and a motion can revive it.
 func (n *Node) Run(ctx context.Context, options Options) error {
-	l := &loop{Node: n, Options: options, errands: errands{stepped: time.Now()}}
+	n.options, n.stateSync.stepped = options, time.Now()
 	n.trainerLog.listen(options.Note)
 	defer n.trainerLog.listen(nil)
-	defer l.work.stop()
-	defer l.errands.stop()
-	defer l.rebuild.stop()
+	defer n.work.stop()
+	defer n.stateSync.fetch.stop()
+	defer n.rebuild.stop()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
 		var err error
-		inbox := n.network.Inbox()
+		inbox := n.live.network.Inbox()
 		select {
 		case <-ctx.Done():
 		case <-timer.C:
 		case raw := <-inbox:
-			l.receive(raw)
+			n.receive(raw)
 		case call := <-n.calls:
 			err = call()
-		case result := <-l.work.results:
-			if l.work.stop(); ctx.Err() == nil { // work that was cut short is no reason to abstain
-				err = l.answer(ctx, result)
+		case result := <-n.work.results:
+			if n.work.stop(); ctx.Err() == nil { // work that was cut short is no reason to abstain
+				err = n.answer(ctx, result)
 			}
-		case done := <-l.rebuild.results:
-			l.rebuild.stop()
-			err = l.takeRebuilt(ctx, done)
-		case change := <-l.errands.results:
-			l.errands.stop()
-			err = l.land(change)
+		case done := <-n.rebuild.results:
+			n.rebuild.stop()
+			err = n.takeRebuilt(ctx, done)
+		case change := <-n.stateSync.fetch.results:
+			n.stateSync.fetch.stop()
+			err = n.land(change)
 		}
 		if err != nil || ctx.Err() != nil {
 			return err
 		}
 		// Hearing from the others comes before judging who is silent.
 		for range min(len(inbox), maxBatch) {
-			l.receive(<-inbox)
+			n.receive(<-inbox)
 		}
-		wake, err := l.advance(ctx)
-		if err != nil || l.mayLeave() {
+		wake, err := n.advance(ctx)
+		if err != nil || n.mayLeave() {
 			return err
 		}
 		timer.Reset(min(time.Until(wake), relinkDelay))
 	}
 }
 
-func (l *loop) note(format string, args ...any) {
-	if l.Note != nil {
-		l.Note(fmt.Sprintf(format, args...))
+func (n *Node) note(format string, args ...any) {
+	if n.options.Note != nil {
+		n.options.Note(fmt.Sprintf(format, args...))
 	}
 }
 
-func (l *loop) receive(raw []byte) {
-	if err := l.machine.Receive(time.Now(), raw); err != nil {
-		l.earlier.Dropped = addCounts(l.earlier.Dropped, map[string]int64{err.Error(): 1})
+func (n *Node) receive(raw []byte) {
+	if err := n.machine.Receive(time.Now(), raw); err != nil {
+		n.live.earlier.Dropped = addCounts(n.live.earlier.Dropped, map[string]int64{err.Error(): 1})
 	}
 }
 
-func (l *loop) advance(ctx context.Context) (wake time.Time, err error) {
-	if err := l.takeReloaded(); err != nil {
+func (n *Node) advance(ctx context.Context) (wake time.Time, err error) {
+	if err := n.takeReloaded(); err != nil {
 		return wake, err
 	}
-	l.watchTrainer()
-	l.tellHeldOut()
-	effects, err := l.machine.Advance(time.Now())
+	n.watchTrainer()
+	n.tellHeldOut()
+	effects, err := n.machine.Advance(time.Now())
 	if err != nil {
 		return wake, err
 	}
-	if err := l.carryOut(context.WithoutCancel(ctx), effects); err != nil {
+	if err := n.carryOut(context.WithoutCancel(ctx), effects); err != nil {
 		return wake, err
 	}
 	if effects.Step != nil {
-		if err := l.stepped(ctx, effects.Step); err != nil {
+		if err := n.stepped(ctx, effects.Step); err != nil {
 			return wake, err
 		}
 	}
 	if effects.Work != nil {
-		l.startWork(ctx, *effects.Work)
+		n.startWork(ctx, *effects.Work)
 	}
 	if effects.Needs != nil {
-		state, err := l.checkpoint(*effects.Needs)
+		state, err := n.site.Checkpoint(*effects.Needs)
 		if err != nil {
 			return wake, err
 		}
 		if state != nil {
-			l.machine.Supply(state)
+			n.machine.Supply(state)
 			effects.Needs, effects.Wake = nil, time.Now()
 		}
 	}
-	if err := l.relink(l.machine.Status(time.Now())); err != nil {
+	if err := n.relink(n.machine.Status(time.Now())); err != nil {
 		return wake, err
 	}
-	return effects.Wake, l.errands.consider(ctx, l.Node, l.publish(), effects.Needs)
+	return effects.Wake, n.stateSync.consider(ctx, n, n.publish(), effects.Needs)
 }
 
-// land stores what an errand fetched, unless the site has got further meanwhile.
-func (l *loop) land(change store.Change) error {
-	head := l.view.Load().Head
+// land stores what state sync fetched, unless the site has got further meanwhile.
+func (n *Node) land(change store.Change) error {
+	head := n.view.Load().Head
 	overtaken := change.Step != nil && (change.Step.Height < head.Height || change.Step.Height == head.Height && !head.Unapplied)
 	if change.Checkpoint == nil || overtaken {
 		return nil
 	}
-	if err := l.store.Commit(change); err != nil || change.Step == nil {
+	if err := n.site.Store.Commit(change); err != nil || change.Step == nil {
 		return err
 	}
-	l.work.stop()
-	l.errands.stepped = time.Now()
-	if err := l.resume(); err != nil {
+	n.work.stop()
+	n.stateSync.stepped = time.Now()
+	if err := n.resume(); err != nil {
 		return err
 	}
-	l.note("Caught up from round %d to round %d.", head.Round, l.publish().Head.Round)
+	n.note("Caught up from round %d to round %d.", head.Round, n.publish().Head.Round)
 	return nil
 }
 
-func (l *loop) mayLeave() bool {
-	v := l.view.Load()
-	_, removed := l.membership(v.Head)
+func (n *Node) mayLeave() bool {
+	v := n.view.Load()
+	_, removed := n.site.Membership(v.Head)
 	needed := slices.ContainsFunc(v.Peers, func(p aggregate.Peer) bool {
 		// A member that has just been killed gets as long to come back as it would in a round.
-		return p.Height < v.Head.Height && (!p.Silent || time.Since(l.errands.stepped) < v.rules.Exchange.DropoutAfter.Value)
+		return p.Height < v.Head.Height && (!p.Silent || time.Since(n.stateSync.stepped) < v.rules.Exchange.DropoutAfter.Value)
 	})
 	switch {
-	case !removed && (!l.UntilDone || v.Phase != "done" || needed):
-		l.leaveAt = time.Time{}
-	case l.leaveAt.IsZero():
-		if l.leaveAt = time.Now().Add(farewell); removed {
-			l.note("%s", removedText)
+	case !removed && (!n.options.UntilDone || v.Phase != "done" || needed):
+		n.leaveAt = time.Time{}
+	case n.leaveAt.IsZero():
+		if n.leaveAt = time.Now().Add(farewell); removed {
+			n.note("%s", query.RemovedText)
 		}
 	}
-	return !l.leaveAt.IsZero() && time.Now().After(l.leaveAt)
+	return !n.leaveAt.IsZero() && time.Now().After(n.leaveAt)
+}
+
+// background is one piece of work that runs beside the loop and reports back.
+type background[T any] struct {
+	// Both are nil while there is no work. results is closed when the work has ended.
+	cancel  context.CancelFunc
+	results chan T
+}
+
+func (b *background[T]) busy() bool { return b.results != nil }
+
+func (b *background[T]) start(ctx context.Context, work func(context.Context) T) {
+	ctx, b.cancel = context.WithCancel(ctx)
+	results := make(chan T, 1)
+	b.results = results
+	go func() {
+		defer close(results)
+		results <- work(ctx)
+	}()
+}
+
+// stop abandons any work, and waits until it has ended.
+func (b *background[T]) stop() {
+	if !b.busy() {
+		return
+	}
+	b.cancel()
+	for range b.results {
+		continue
+	}
+	b.cancel, b.results = nil, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"consilium/model"
 	"consilium/node/admin"
+	"consilium/node/internal/home"
 )
 
 func TestSitesEndOnOneModel(t *testing.T) {
@@ -97,7 +98,7 @@ func TestOutboundOnlySitesWorkThroughOneRelay(t *testing.T) {
 	f := newFederation(t, 4, "rounds=2")
 	f.sites[0].images = 0
 	for _, s := range f.sites[1:] {
-		path := filepath.Join(s.dir, siteFile)
+		path := filepath.Join(s.dir, home.SiteFile)
 		check(t, os.WriteFile(path, bytes.Replace(must(os.ReadFile(path)), []byte("'/ip4/127.0.0.1/tcp/0'"), nil, 1), 0o600))
 	}
 	f.start(f.sites...)

@@ -81,8 +81,8 @@ func TestStrategiesFollowTheirPapersUnderTheSecureSum(t *testing.T) {
 		f.start(f.sites...)
 		finish(t, quadraticRounds, f.sites...)
 		a, start, at := f.sites[0], must(tasks.For(f.charter).Start()).State(), 0
-		end := must(a.weights(a.view.Load().Head.State))
-		for _, tensor := range a.tensors {
+		end := must(a.site.Weights(a.view.Load().Head.State))
+		for _, tensor := range a.site.Tensors {
 			rule := name
 			if tensor.Statistic && name != "fedprox" { // they are plain means; this learner's own pull is all that reaches them
 				rule = "fedavg"

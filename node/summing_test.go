@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"consilium/node/admin"
+	"consilium/node/internal/home"
 )
 
 func TestSlicesAreSummedThroughARelay(t *testing.T) {
 	t.Parallel()
 	f := newFederation(t, 4, "rounds=2", "exchange.summing=slices", "model.name=cnn_small")
 	for _, s := range f.sites[1:] { // they only dial, and so meet through the first
-		path := filepath.Join(s.dir, siteFile)
+		path := filepath.Join(s.dir, home.SiteFile)
 		check(t, os.WriteFile(path, bytes.ReplaceAll(must(os.ReadFile(path)), []byte("'/ip4/127.0.0.1/tcp/0'"), nil), 0o600))
 	}
 	f.start(f.sites...)

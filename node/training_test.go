@@ -19,6 +19,7 @@ import (
 	"consilium/aggregate"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
 )
@@ -36,7 +37,7 @@ func (s *testSite) giveImages(each int) {
 			check(s.t, os.WriteFile(filepath.Join(s.dir, "scans", name, fmt.Sprint(i, ".png")), score.EncodePNG(picture), 0o600))
 		}
 	}
-	path := filepath.Join(s.dir, siteFile)
+	path := filepath.Join(s.dir, home.SiteFile)
 	check(s.t, os.WriteFile(path, []byte(strings.Replace(string(must(os.ReadFile(path))), "data = ''", "data = 'scans'", 1)), 0o600))
 	s.real = func(b task.Learner) task.Learner { return b }
 }
@@ -88,7 +89,7 @@ func TestMotionsAndRestartsLeaveTheOptimiserAsItWas(t *testing.T) {
 }
 
 func (s *testSite) damageCache() {
-	files := must(filepath.Glob(filepath.Join(s.dir, cacheDir, "*.pixels")))
+	files := must(filepath.Glob(filepath.Join(s.dir, home.CacheDir, "*.pixels")))
 	if len(files) == 0 {
 		s.t.Fatal("there is no cache")
 	}
@@ -100,9 +101,9 @@ func (s *testSite) damageCache() {
 }
 
 func (s *testSite) health() int {
-	var door struct{ Address string }
-	check(s.t, json.Unmarshal(must(os.ReadFile(filepath.Join(s.dir, doorFile))), &door))
-	response := must(http.DefaultClient.Do(must(http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+door.Address+"/healthz", nil))))
+	var endpoint struct{ Address string }
+	check(s.t, json.Unmarshal(must(os.ReadFile(filepath.Join(s.dir, home.EndpointFile))), &endpoint))
+	response := must(http.DefaultClient.Do(must(http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+endpoint.Address+"/healthz", nil))))
 	check(s.t, response.Body.Close())
 	return response.StatusCode
 }
@@ -128,7 +129,7 @@ func TestADamagedCacheIsRebuilt(t *testing.T) {
 	b.damageCache()
 	pass(admin.Request{Kind: "extend", Number: 1}, f.sites...)
 	finish(t, 2, f.sites...)
-	_, entries, err := a.entries(t.Context())
+	_, entries, err := a.site.Entries(t.Context())
 	if err != nil || slices.ContainsFunc(entries, func(e aggregate.Entry) bool { return e.Start.Voids > 0 }) || b.health() != http.StatusOK {
 		t.Errorf("a round was lost (%v): %+v", err, b.status())
 	}
@@ -182,7 +183,7 @@ func TestASiteThatLosesAClassSaysSo(t *testing.T) {
 	_, err = a.open()
 	refused(t, err, lost)
 
-	check(t, os.Remove(filepath.Join(a.dir, classesFile)))
+	check(t, os.Remove(filepath.Join(a.dir, home.ClassesFile)))
 	f.start(a)
 	if warnings := must(a.Reload(t.Context())).Warnings; !strings.Contains(strings.Join(warnings, " "), lost) {
 		t.Errorf("without the class it warns of %q", warnings)

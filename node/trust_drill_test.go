@@ -23,8 +23,8 @@ func BenchmarkScoring(b *testing.B) {
 		scoring += l.scoring / time.Duration(len(learners))
 	}
 	b.ReportMetric(scoring.Seconds()/time.Since(started).Seconds(), "share-of-five")
-	l, site := learners[0], f.sites[0]
-	weights := must(site.weights(site.view.Load().Head.State))
+	l, a := learners[0], f.sites[0]
+	weights := must(a.site.Weights(a.view.Load().Head.State))
 	l.scoring, started = 0, time.Now()
 	for range 10 {
 		must(l.Score(b.Context(), weights, task.RoundValidation))

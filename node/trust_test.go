@@ -6,18 +6,16 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	"consilium/aggregate"
-	"consilium/model"
 	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
-	"consilium/xai"
 )
 
 // spoiled is a real learner with a fault planted in it.
@@ -95,25 +93,7 @@ func TestOneSitesRuinousUpdateIsUndoneEverywhere(t *testing.T) {
 	if len(probed) != 4 || undone < 0 || probed[0].Maps[undone].Round != ruined || len(probed[0].Maps) != len(kept)+1 {
 		t.Errorf("there are %d probe images, the first with %d maps for %d checkpoints; the undone one is number %d", len(probed), len(probed[0].Maps), len(kept), undone)
 	}
-	if files := must(os.ReadDir(f.sites[0].path(evidenceDir))); len(files) > 10 {
+	if files := must(os.ReadDir(f.sites[0].home.Path(home.LocalEvaluationsDir))); len(files) > 10 {
 		t.Errorf("%d files of evidence are kept", len(files))
-	}
-}
-
-func TestASiteIsToldOnlyWhatItsOwnImagesCanShow(t *testing.T) {
-	classes := []string{"well", "ill"}
-	tally := func(confusion ...int64) model.Tally {
-		return model.Tally{Counts: append(confusion, make([]int64, model.TallyLen(2)-4)...)}
-	}
-	const one = 1 << 20
-	all := &score.Evaluation{Tally: tally(475, 25, 50, 450), Explained: xai.Scores{Count: 100, Faithfulness: 30 * one, FaithfulnessSquares: 13 * one}}
-	for want, own := range map[string]*score.Local{
-		`finds 50% of this site's 40 "ill" validation images, and 90%`: {Validation: tally(95, 5, 20, 20).Metrics(classes)},
-		"faithfulness of +0.00 on this site's images, and +0.30":       {Validation: tally(0, 0, 36, 364).Metrics(classes), Explained: xai.Scores{Count: 20}},
-		"": {Validation: tally(1, 1, 1, 0).Metrics(classes), Explained: xai.Scores{Count: 1}},
-	} {
-		if got := notices(3, own, all, classes); len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }

@@ -56,7 +56,7 @@ func evaluateCommand() *cobra.Command {
 		if err := arrangement.Check(); err != nil {
 			return usageError(err)
 		}
-		m, writer, err := loadClassifier(*weights)
+		m, generator, err := loadClassifier(*weights)
 		if err != nil {
 			return err
 		}
@@ -72,9 +72,9 @@ func evaluateCommand() *cobra.Command {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The data names no test split, so every image counts. Any that the model trained on will flatter it.")
 		}
 		study, err := m.Study(cmd.Context(), set, *specificity)
-		if err == nil && writer != nil {
+		if err == nil && generator != nil {
 			var scored report.Evaluation
-			scored, err = writer.Evaluate(cmd.Context(), set, report.Scoring{})
+			scored, err = generator.Evaluate(cmd.Context(), set, report.Scoring{})
 			study.Reports = scored.WithReports().Reports
 		}
 		if err == nil && *predictions != "" {

@@ -74,7 +74,7 @@ func reportCommand() *cobra.Command {
 	return cmd
 }
 
-// loadClassifier also returns the writer of reports whose class head it is, if the file holds one.
+// loadClassifier also returns the report generator whose class head it is, if the file holds one.
 func loadClassifier(path string) (*model.Model, *report.Model, error) {
 	if path == "" {
 		return nil, nil, errNoWeights
@@ -83,12 +83,12 @@ func loadClassifier(path string) (*model.Model, *report.Model, error) {
 	if !errors.Is(err, model.ErrDrafts) {
 		return m, nil, err
 	}
-	writer, err := report.Load(path)
+	generator, err := report.Load(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	m, err = writer.Classifier()
-	return m, writer, err
+	m, err = generator.Classifier()
+	return m, generator, err
 }
 
 // A namedDrafts is one model's rows in a table.

@@ -1,4 +1,4 @@
-package node
+package query
 
 import (
 	"cmp"
@@ -12,10 +12,11 @@ import (
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 )
 
 // chosen is the round whose model is the run's result: the best, or the last while none is.
-func (h *history) chosen() int {
+func (h *History) chosen() int {
 	if best := h.head.BestRound; best > 0 && best < len(h.rounds) {
 		return best
 	}
@@ -30,7 +31,7 @@ type heldOut struct {
 }
 
 // heldOut prefers the test scores. It is nil if no scores can be read.
-func (h *history) heldOut(number int) *heldOut {
+func (h *History) heldOut(number int) *heldOut {
 	const countNoise = 2 // about what the sites add to a round's validation counts
 	r := h.rounds[number]
 	if m := h.test(number); m != nil && m.Legible() {
@@ -81,7 +82,7 @@ func (s *heldOut) draftsByImage() bool {
 
 // useless says why the model has learned nothing, if so.
 func (s *heldOut) useless(rules *charter.Charter) string {
-	objective := schemaOf(rules).Objective
+	objective := tasks.For(rules).Schema().Objective
 	if ranged, ok := objective.(score.Ranged); ok && ranged.AtWorst(s.sum) {
 		return fmt.Sprintf("has about the worst %s that there can be, on the %s cases", objective.Name(), s.split)
 	}
@@ -97,7 +98,7 @@ func (s *heldOut) useless(rules *charter.Charter) string {
 }
 
 // faults are why a round's model is exported only by force.
-func (h *history) faults(number int, rules *charter.Charter) (found []string) {
+func (h *History) faults(number int, rules *charter.Charter) (found []string) {
 	add := func(format string, args ...any) {
 		found = append(found, fmt.Sprintf("The model of round %d %s.", number, fmt.Sprintf(format, args...)))
 	}
@@ -127,7 +128,7 @@ func (h *history) faults(number int, rules *charter.Charter) (found []string) {
 }
 
 // warnings are what anyone who takes the run's result should know. A model is judged only once training has stopped.
-func (h *history) warnings(rules *charter.Charter) []string {
+func (h *History) warnings(rules *charter.Charter) []string {
 	found, chosen := []string{}, h.chosen()
 	finished := h.head.Stage >= aggregate.Attesting
 	if chosen > 0 && (finished || h.head.Resting()) {
@@ -190,25 +191,25 @@ func (s *heldOut) blindSpots(number int) (found []string) {
 }
 
 // collapse tells of a last round that is far worse than the chosen one.
-func (h *history) collapse(rules *charter.Charter) []string {
+func (h *History) collapse(rules *charter.Charter) []string {
 	const deviations, leastFall = 3, 0.1
 	chosen, last := h.chosen(), len(h.rounds)-1
 	good, bad := h.heldOut(chosen), h.heldOut(last)
 	if good == nil || bad == nil || good.useless(rules) != "" {
 		return nil
 	}
-	objective := schemaOf(rules).Objective
+	objective := tasks.For(rules).Schema().Objective
 	from, to := objective.Estimate(good.sum), objective.Estimate(bad.sum)
 	if fall := from.Value - to.Value; fall < leastFall || fall < deviations*math.Sqrt(from.Variance+to.Variance) && bad.useless(rules) == "" {
 		return nil
 	}
-	a := describeAlert(aggregate.Alert{Score: aggregate.Accuracy, From: from.Value, To: to.Value}, rules)
+	a := DescribeAlert(aggregate.Alert{Score: aggregate.Accuracy, From: from.Value, To: to.Value}, rules)
 	return []string{fmt.Sprintf("The run collapsed: its last round, %d, has a %s %s of %.3f, against %.3f in round %d, which is the best and is exported by default.",
 		last, bad.split, a.Score, a.To, a.From, chosen)}
 }
 
 // attendance counts the rounds of everyone who is or was a member.
-func (h *history) attendance() []admin.Attendance {
+func (h *History) attendance() []admin.Attendance {
 	all := []admin.Attendance{}
 	for _, r := range h.rounds[1:] {
 		for _, m := range r.members {

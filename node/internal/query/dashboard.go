@@ -1,22 +1,18 @@
-package node
+package query
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"fmt"
 	"image"
 	"image/png"
 	"io"
-	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/disintegration/imaging"
 
 	"consilium/model"
-	"consilium/model/data"
 	"consilium/node/admin"
+	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
@@ -27,12 +23,12 @@ import (
 const probeSide, uploadSide = 112, 768
 
 // ModelCard describes the model for a report or the dashboard.
-func (s *site) ModelCard(ctx context.Context) (card admin.ModelCard, err error) {
-	h, err := s.history(ctx)
+func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error) {
+	h, err := ReadHistory(ctx, q.site)
 	if err != nil {
 		return card, err
 	}
-	rules, err := s.founding.After(h.head.Motions...)
+	rules, err := q.home.Founding.After(h.head.Motions...)
 	if err != nil {
 		return card, err
 	}
@@ -52,12 +48,12 @@ func (s *site) ModelCard(ctx context.Context) (card admin.ModelCard, err error) 
 }
 
 // Evidence gives each probe image with its maps, for the checkpoints that the site keeps and has scored.
-func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
-	h, err := s.history(ctx)
+func (q *Reader) Evidence(ctx context.Context) ([]admin.Probed, error) {
+	h, err := ReadHistory(ctx, q.site)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.store.Checkpoints()
+	stored, err := q.site.Store.Checkpoints()
 	all := []admin.Probed{}
 	add := func(number int, undone bool, e *score.Local) {
 		for i := 0; e != nil && i < len(e.Probe); i++ {
@@ -79,12 +75,12 @@ func (s *site) Evidence(ctx context.Context) ([]admin.Probed, error) {
 	for number := 1; number <= len(h.rounds); number++ {
 		for _, u := range h.undone {
 			if u.number == number && slices.Contains(stored, u.state) {
-				add(number, true, s.localEvaluationOf(u.state))
+				add(number, true, q.home.LocalEvaluationOf(u.state))
 			}
 		}
 		if number < len(h.rounds) {
 			if _, held := h.held(number, stored); held {
-				add(number, false, s.localEvaluationOf(h.rounds[number].restored, h.rounds[number].state))
+				add(number, false, q.home.LocalEvaluationOf(h.rounds[number].restored, h.rounds[number].state))
 			}
 		}
 	}
@@ -98,20 +94,20 @@ func describeMap(m xai.Map, under image.Image, classes []string) admin.HeatMap {
 }
 
 // Explain maps the first frame of an image file with the newest model.
-func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap, err error) {
-	h, err := s.history(ctx)
+func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap, err error) {
+	h, err := ReadHistory(ctx, q.site)
 	if err != nil {
 		return shown, err
 	}
-	rules, err := s.founding.After(h.head.Motions...)
+	rules, err := q.home.Founding.After(h.head.Motions...)
 	if err != nil {
 		return shown, err
 	}
 	reader, ok := tasks.For(rules).(task.ImageReader)
 	if !ok {
-		return shown, errTrainersOwn
+		return shown, home.ErrTrainersOwn
 	}
-	picture, err := s.readUpload(file, rules.Spec().DataOptions())
+	picture, err := q.home.ReadUpload(file, rules.Spec().DataOptions())
 	if err != nil {
 		return shown, err
 	}
@@ -119,7 +115,7 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	if err != nil {
 		return shown, err
 	}
-	m, err := s.model(h, last)
+	m, err := q.model(h, last)
 	if err != nil {
 		return shown, err
 	}
@@ -142,33 +138,4 @@ func (s *site) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap
 	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.founding.Classes)
 	shown.Round, shown.Draft = last, draft
 	return shown, nil
-}
-
-const uploadPrefix = ".upload-"
-
-// dropUploads removes any that a kill left behind.
-func (h *home) dropUploads() {
-	left, _ := fs.Glob(os.DirFS(h.dir), uploadPrefix+"*") // the pattern is sound
-	for _, name := range left {
-		_ = os.Remove(h.path(name))
-	}
-}
-
-// readUpload goes by way of a file in the home, which only its owner can read, and leaves none.
-func (h *home) readUpload(file io.Reader, o data.Options) (image.Image, error) {
-	scratch, err := os.CreateTemp(h.dir, uploadPrefix)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.Remove(scratch.Name()) }()
-	_, err = io.Copy(scratch, file)
-	if err := cmp.Or(err, scratch.Close()); err != nil {
-		return nil, err
-	}
-	for frame, unread := range data.Frames(scratch.Name(), o) {
-		if err = unread; err == nil {
-			return frame.Image, nil
-		}
-	}
-	return nil, fmt.Errorf("that file gives no image (%w); choose a %s file", err, data.Formats)
 }

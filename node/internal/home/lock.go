@@ -1,8 +1,7 @@
-package node
+package home
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -16,13 +15,13 @@ import (
 // lockPatience covers another command that reads the home, or a node that starts or stops.
 const lockPatience = 15 * time.Second
 
-// runningError says that a node has the home, and holds the way to it.
-type runningError struct {
+// RunningError says that a node has the home, and holds the way to it.
+type RunningError struct {
 	dir  string
-	node admin.Site
+	Node admin.Site
 }
 
-func (e *runningError) Error() string {
+func (e *RunningError) Error() string {
 	return fmt.Sprintf("a node already runs on %s; stop that one first, or see 'consilium status'", e.dir)
 }
 
@@ -36,8 +35,8 @@ func lockHome(ctx context.Context, dir string) (*flock.Flock, error) {
 		} else if locked {
 			return lock, nil
 		}
-		if node, err := admin.Dial(ctx, filepath.Join(dir, doorFile)); err == nil {
-			return nil, &runningError{dir, node}
+		if node, err := admin.Dial(ctx, filepath.Join(dir, EndpointFile)); err == nil {
+			return nil, &RunningError{dir, node}
 		}
 		select {
 		case <-ctx.Done():
@@ -46,20 +45,4 @@ func lockHome(ctx context.Context, dir string) (*flock.Flock, error) {
 		}
 	}
 	return nil, fmt.Errorf("another consilium process holds %s and does not answer; wait for it, or see whether it is frozen", dir)
-}
-
-// Connect reaches the node that runs on a home or, if none does, opens the home itself, if need be only to read.
-func Connect(ctx context.Context, dir string) (admin.Site, error) {
-	h, err := readJoinedHome(dir)
-	if err != nil {
-		return nil, err
-	}
-	s, err := openSiteBy(ctx, h, false, store.Inspect)
-	if running, ok := errors.AsType[*runningError](err); ok {
-		return running.node, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
 }

@@ -1,24 +1,22 @@
-package node
+package home
 
 import (
 	"archive/zip"
 	"cmp"
+	"consilium/node/charter"
+	"consilium/node/internal/tomlfile"
+	"consilium/store"
 	"context"
 	"errors"
+	"filippo.io/age"
 	"fmt"
+	"github.com/google/renameio/v2/maybe"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"filippo.io/age"
-	"github.com/google/renameio/v2/maybe"
-
-	"consilium/node/charter"
-	"consilium/node/internal/tomlfile"
-	"consilium/store"
 )
 
 // A backup is a zip archive of a home's files and a dump of its store. The
@@ -33,10 +31,10 @@ const (
 )
 
 // backedUp ends with the site file, whose presence makes a folder a home.
-var backedUp = []string{keysFile, cardFile, charterFile, contactsFile, ledgerFile, answersFile, classesFile, tokenFile, siteFile}
+var backedUp = []string{keysFile, CardFile, CharterFile, ContactsFile, LedgerFile, answersFile, ClassesFile, tokenFile, SiteFile}
 
 // Backup writes all of the site but its images, secret keys included.
-func (s *site) Backup(ctx context.Context, w io.Writer) error {
+func (s *Site) Backup(ctx context.Context, w io.Writer) error {
 	archive := zip.NewWriter(cancellable{ctx: ctx, w: w})
 	add := func(name string, write func(io.Writer) error) error {
 		header := &zip.FileHeader{Name: name}
@@ -48,7 +46,7 @@ func (s *site) Backup(ctx context.Context, w io.Writer) error {
 		return write(entry)
 	}
 	for _, name := range backedUp {
-		contents, err := os.ReadFile(s.path(name))
+		contents, err := os.ReadFile(s.Home.Path(name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -59,24 +57,24 @@ func (s *site) Backup(ctx context.Context, w io.Writer) error {
 			return err
 		}
 	}
-	missing := s.missingWeights()
-	for _, hash := range s.founding.Pretrained() {
+	missing := s.Home.MissingWeights()
+	for _, hash := range s.Home.Founding.Pretrained() {
 		if !slices.Contains(missing, hash) {
-			if err := add(weightsEntry(hash), copyOf(os.DirFS(s.dir), weightsEntry(hash))); err != nil {
+			if err := add(weightsEntry(hash), copyOf(os.DirFS(s.Home.Dir), weightsEntry(hash))); err != nil {
 				return err
 			}
 		}
 	}
-	if err := errors.Join(add(dumpEntry, s.store.Dump), archive.SetComment(backupLabel+backupFormat)); err != nil {
+	if err := errors.Join(add(dumpEntry, s.Store.Dump), archive.SetComment(backupLabel+backupFormat)); err != nil {
 		return err
 	}
 	return archive.Close()
 }
 
-// Restore makes a home from a backup, once that has passed an audit. The home
+// Restore makes a home from a backup, once that has passed the audit. The home
 // must have no store. Files that it has are kept, if they are the same site's.
 // One of the identities must open it, unless it is plain.
-func Restore(ctx context.Context, dir, backup string, identities ...age.Identity) (err error) {
+func Restore(ctx context.Context, dir, backup string, audit func(*Site) error, identities ...age.Identity) (err error) {
 	file, err := os.Open(backup)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the backup %s is missing; check the path", backup)
@@ -97,8 +95,8 @@ func Restore(ctx context.Context, dir, backup string, identities ...age.Identity
 		return err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	if _, err := os.Lstat(filepath.Join(dir, storeDir)); err == nil {
-		return fmt.Errorf("%s has a store, which may be newer than the backup; restore to a new --home, or move %s away first", dir, filepath.Join(dir, storeDir))
+	if _, err := os.Lstat(filepath.Join(dir, StoreDir)); err == nil {
+		return fmt.Errorf("%s has a store, which may be newer than the backup; restore to a new --home, or move %s away first", dir, filepath.Join(dir, StoreDir))
 	}
 	abandoned, _ := fs.Glob(os.DirFS(dir), restorePrefix+"*") // by a kill, with the keys in it; the pattern is sound
 	for _, name := range abandoned {
@@ -111,7 +109,7 @@ func Restore(ctx context.Context, dir, backup string, identities ...age.Identity
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	restored, err := unpack(ctx, archive, scratch)
+	restored, err := unpack(ctx, archive, scratch, audit)
 	if err != nil {
 		return fmt.Errorf("%s cannot be restored: %w\nNothing was changed. If the backup is damaged, use another copy", backup, err)
 	}
@@ -180,7 +178,7 @@ func explainDecryption(name string, err error) error {
 	return fmt.Errorf("%s is encrypted to a key that was not given; name the file of that secret key with --identity FILE", name)
 }
 
-func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error) {
+func unpack(ctx context.Context, archive *zip.Reader, dir string, audit func(*Site) error) (*Home, error) {
 	for _, name := range backedUp {
 		info, err := fs.Stat(archive, name)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -201,49 +199,49 @@ func unpack(ctx context.Context, archive *zip.Reader, dir string) (*home, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(store.Restore(filepath.Join(dir, storeDir), dump), dump.Close()); err != nil {
+	if err := errors.Join(store.Restore(filepath.Join(dir, StoreDir), dump), dump.Close()); err != nil {
 		return nil, err
 	}
-	h, err := readJoinedHome(dir)
+	h, err := ReadJoined(dir)
 	if err != nil {
 		return nil, err
 	}
-	for _, hash := range h.founding.Pretrained() {
+	for _, hash := range h.Founding.Pretrained() {
 		if err := h.keepWeights(hash, copyOf(archive, weightsEntry(hash))); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
-	s, err := openSite(ctx, h, false)
+	s, err := Open(ctx, h, false)
 	if err != nil {
 		return nil, err
 	}
-	head, _, err := s.position()
-	if err == nil && (begun(head) || head.Height > 0) {
-		_, err = s.Audit(ctx)
+	head, _, err := s.Position()
+	if err == nil && (Begun(head) || head.Height > 0) {
+		err = audit(s)
 	}
 	return h, errors.Join(err, s.Close())
 }
 
-func (h *home) moveTo(dir string) error {
+func (h *Home) moveTo(dir string) error {
 	if IsHome(dir) {
-		if _, err := readHome(dir); err != nil {
+		if _, err := read(dir); err != nil {
 			return err
 		}
 	}
 	// A folder with no site file may still hold keys or a charter, and those would be kept.
 	var present keys
 	keysErr := tomlfile.Read(filepath.Join(dir, keysFile), "key file", homeFormat, &present)
-	founding, charterErr := charter.Read(filepath.Join(dir, charterFile))
+	founding, charterErr := charter.Read(filepath.Join(dir, CharterFile))
 	for _, err := range []error{keysErr, charterErr} {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	if keysErr == nil && present != h.keys || charterErr == nil && founding.Hash() != h.founding.Hash() {
+	if keysErr == nil && present != h.keys || charterErr == nil && founding.Hash() != h.Founding.Hash() {
 		return fmt.Errorf("%s is the home of another site or federation than the backup's; restore to a new --home", dir)
 	}
 	// The backup's weights have passed their hash, so they replace any that are there.
-	for _, hash := range h.founding.Pretrained() {
+	for _, hash := range h.Founding.Pretrained() {
 		if _, err := os.Lstat(h.weightsPath(hash)); err != nil {
 			continue
 		}
@@ -252,11 +250,11 @@ func (h *home) moveTo(dir string) error {
 			return err
 		}
 	}
-	for _, name := range append([]string{storeDir}, backedUp...) {
+	for _, name := range append([]string{StoreDir}, backedUp...) {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			continue
 		}
-		if err := os.Rename(h.path(name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Rename(h.Path(name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package node
+package query
 
 import (
 	"fmt"
@@ -7,37 +7,18 @@ import (
 	"consilium/aggregate"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
 	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 )
 
-func trustRules(rules *charter.Charter) aggregate.Trust {
-	trust := aggregate.Trust{OnAccuracy: rules.Trust.OnAccuracy, OnFaithfulness: rules.Trust.OnFaithfulness}
-	objective := schemaOf(rules).Objective
-	trust.Read = func(s aggregate.Scores) (accuracy, faithfulness aggregate.Estimate) {
-		e := score.FromLanes(s)
-		if estimate := objective.Estimate(e); estimate.Known {
-			accuracy = estimate
-		}
-		if x := e.Explained; x.Legible() {
-			summary, count := x.Summary(), float64(x.Count)
-			variance := float64(float64(summary.FaithfulnessStd*summary.FaithfulnessStd)/count) + float64(max(x.Variance, 0))/float64(count*count) +
-				float64(float64(summary.Faithfulness*summary.Faithfulness)*e.NoiseVariance(count))
-			faithfulness = aggregate.Estimate{Known: true, Value: summary.Faithfulness, Variance: variance}
-		}
-		return accuracy, faithfulness
-	}
-	if rules.Trust.Floor > -1 {
-		trust.Floor = &rules.Trust.Floor
-	}
-	return trust
-}
-
-func describeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
+// DescribeAlert puts an alert of the trust gate in words, and in the objective's own units.
+func DescribeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
 	if a.Score == aggregate.Incredible {
 		return admin.Alert{Round: a.Round, Score: a.Score, Action: a.Action, Text: fmt.Sprintf(
 			"The summed scores of round %d do not fit the sizes that the sites declared, and were set aside. A member sends scores that it has made up.", a.Round)}
 	}
-	if objective := schemaOf(rules).Objective; a.Score == aggregate.Accuracy {
+	if objective := tasks.For(rules).Schema().Objective; a.Score == aggregate.Accuracy {
 		a.Score = objective.Name()
 		if ranged, ok := objective.(score.Ranged); ok {
 			a.From, a.To = ranged.At(a.From), ranged.At(a.To)
@@ -77,4 +58,17 @@ func notices(round int, own *score.Local, all *score.Evaluation, classes []strin
 		}
 	}
 	return found
+}
+
+// Notices are those of the newest round that both this site and the federation have scored.
+func (h *History) Notices(site *home.Home) []string {
+	const lookBack = 8 // as far as checkpoints go
+	for number := len(h.rounds) - 1; number >= max(1, len(h.rounds)-lookBack); number-- {
+		if r := h.rounds[number]; r.validation != nil {
+			if own := site.LocalEvaluationOf(r.restored, r.state); own != nil && len(own.Validation.Classes) == len(h.founding.Classes) {
+				return append([]string{}, notices(number, own, r.validation, h.founding.Classes)...)
+			}
+		}
+	}
+	return []string{}
 }

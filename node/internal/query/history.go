@@ -1,4 +1,4 @@
-package node
+package query
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"consilium/model"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
@@ -30,9 +31,9 @@ type round struct {
 	threshold                  *float64 // chosen from the closing scores, under privacy
 }
 
-// history is derived from the chain alone, so a site that caught up from far
+// History is derived from the chain alone, so a site that caught up from far
 // behind has the same one as those that were there.
-type history struct {
+type History struct {
 	head     aggregate.Head
 	rounds   []round // by number; a rollback forgets those after its target
 	founding *charter.Charter
@@ -46,14 +47,15 @@ type undone struct {
 	state  aggregate.Hash
 }
 
-func (s *site) history(ctx context.Context) (*history, error) {
-	head, entries, err := s.entries(ctx)
+// ReadHistory derives a site's history from its store.
+func ReadHistory(ctx context.Context, s *home.Site) (*History, error) {
+	head, entries, err := s.Entries(ctx)
 	if err != nil {
 		return nil, err
 	}
-	h := &history{head: head, alerts: []admin.Alert{}, founding: s.founding}
+	h := &History{head: head, alerts: []admin.Alert{}, founding: s.Home.Founding}
 	var previous aggregate.Entry
-	members := s.founding.Keyring()
+	members := s.Home.Founding.Keyring()
 	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
 		if e.Start != nil {
 			h.alert(e.Start)
@@ -73,9 +75,9 @@ func (s *site) history(ctx context.Context) (*history, error) {
 }
 
 // alert notes what the gate did at the height before, and forgets the rounds that it undid.
-func (h *history) alert(start *aggregate.Attested) {
+func (h *History) alert(start *aggregate.Attested) {
 	for _, a := range start.Alerts {
-		described := describeAlert(a, h.founding)
+		described := DescribeAlert(a, h.founding)
 		if h.alerts = append(h.alerts, described); a.Round >= 0 && a.Round < len(h.rounds) {
 			h.rounds[a.Round].alerts = append(h.rounds[a.Round].alerts, described)
 		}
@@ -86,7 +88,7 @@ func (h *history) alert(start *aggregate.Attested) {
 }
 
 // reach notes a round when a record first names its state.
-func (h *history) reach(number int, state aggregate.Hash, madeBy aggregate.Entry, members []aggregate.Member) {
+func (h *History) reach(number int, state aggregate.Hash, madeBy aggregate.Entry, members []aggregate.Member) {
 	if number >= 0 && number < len(h.rounds) && h.rounds[number].state != state {
 		h.rounds[number].restored = state
 	}
@@ -101,7 +103,7 @@ func (h *history) reach(number int, state aggregate.Hash, madeBy aggregate.Entry
 }
 
 // score files a height's scores under the state that it started from.
-func (h *history) score(e aggregate.Entry) {
+func (h *History) score(e aggregate.Entry) {
 	if len(e.Scores) == 0 || e.Start.Round >= len(h.rounds) {
 		return
 	}
@@ -126,16 +128,17 @@ func latest(earlier *score.Evaluation, e aggregate.Entry, which int) *score.Eval
 	return sum
 }
 
-func (h *history) metrics(e *score.Evaluation) *model.Metrics {
+func (h *History) metrics(e *score.Evaluation) *model.Metrics {
 	if e == nil {
 		return nil
 	}
-	return new(schemaOf(h.founding).Metrics(e))
+	return new(tasks.For(h.founding).Schema().Metrics(e))
 }
 
-func (h *history) test(number int) *model.Metrics { return h.metrics(h.rounds[number].test) }
+func (h *History) test(number int) *model.Metrics { return h.metrics(h.rounds[number].test) }
 
-func (h *history) describe(number int) admin.Round {
+// Describe is a round as an admin sees it.
+func (h *History) Describe(number int) admin.Round {
 	r := h.rounds[number]
 	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation)}
 	described.Alerts = slices.DeleteFunc(slices.Clone(h.alerts), func(a admin.Alert) bool { return a.Round != number })
@@ -152,12 +155,12 @@ func (h *history) describe(number int) admin.Round {
 }
 
 // names reports whether a state holds the weights of a round.
-func (h *history) names(number int, state aggregate.Hash) bool {
+func (h *History) names(number int, state aggregate.Hash) bool {
 	return state == h.rounds[number].state || state == h.rounds[number].restored
 }
 
 // held returns the hash under which a round's weights are stored, if they are.
-func (h *history) held(number int, stored [][32]byte) (aggregate.Hash, bool) {
+func (h *History) held(number int, stored [][32]byte) (aggregate.Hash, bool) {
 	r := h.rounds[number]
 	if !slices.Contains(stored, r.state) && slices.Contains(stored, r.restored) {
 		return r.restored, true
@@ -165,26 +168,40 @@ func (h *history) held(number int, stored [][32]byte) (aggregate.Hash, bool) {
 	return r.state, slices.Contains(stored, r.state)
 }
 
+// RollbackTarget is the hash of a round's weights: the one that a pending rollback names, or else the one under which they are stored.
+func (h *History) RollbackTarget(number int, stored [][32]byte, pending []aggregate.Pending) (aggregate.Hash, error) {
+	if number < 0 || number >= len(h.rounds) {
+		return aggregate.Hash{}, fmt.Errorf("there is no round %d to go back to; choose one that 'consilium checkpoints' lists", number)
+	}
+	target, _ := h.held(number, stored)
+	for _, p := range pending {
+		if m := p.Motion; m.Kind == aggregate.Rollback && m.Number == number && h.names(number, m.State) {
+			target = m.State
+		}
+	}
+	return target, nil
+}
+
 // History returns every round that led to the current state.
-func (s *site) History(ctx context.Context) ([]admin.Round, error) {
-	h, err := s.history(ctx)
+func (q *Reader) History(ctx context.Context) ([]admin.Round, error) {
+	h, err := ReadHistory(ctx, q.site)
 	if err != nil {
 		return nil, err
 	}
 	rounds := []admin.Round{}
 	for number := 1; number < len(h.rounds); number++ {
-		rounds = append(rounds, h.describe(number))
+		rounds = append(rounds, h.Describe(number))
 	}
 	return rounds, nil
 }
 
 // Checkpoints lists the rounds whose model this site holds.
-func (s *site) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
-	h, err := s.history(ctx)
+func (q *Reader) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
+	h, err := ReadHistory(ctx, q.site)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.store.Checkpoints()
+	stored, err := q.site.Store.Checkpoints()
 	checkpoints := []admin.Checkpoint{}
 	for number := 1; number < len(h.rounds); number++ {
 		if _, ok := h.held(number, stored); ok {
@@ -198,12 +215,12 @@ func (s *site) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
 }
 
 // Export writes the model of a round: "best", "last" or a number. It takes force for one that failed its checks.
-func (s *site) Export(ctx context.Context, which string, force bool, w io.Writer) error {
-	h, err := s.history(ctx)
+func (q *Reader) Export(ctx context.Context, which string, force bool, w io.Writer) error {
+	h, err := ReadHistory(ctx, q.site)
 	if err != nil {
 		return err
 	}
-	rules, err := s.founding.After(h.head.Motions...)
+	rules, err := q.home.Founding.After(h.head.Motions...)
 	if err != nil {
 		return err
 	}
@@ -211,7 +228,7 @@ func (s *site) Export(ctx context.Context, which string, force bool, w io.Writer
 	if err != nil {
 		return err
 	}
-	m, err := s.model(h, number)
+	m, err := q.model(h, number)
 	if err != nil {
 		return err
 	}
@@ -221,7 +238,7 @@ func (s *site) Export(ctx context.Context, which string, force bool, w io.Writer
 	return m.Save(w)
 }
 
-func (h *history) find(which string) (int, error) {
+func (h *History) find(which string) (int, error) {
 	last := len(h.rounds) - 1
 	number, err := strconv.Atoi(which)
 	switch {
@@ -237,20 +254,20 @@ func (h *history) find(which string) (int, error) {
 	return number, nil
 }
 
-func (s *site) model(h *history, number int) (task.Model, error) {
-	stored, err := s.store.Checkpoints()
+func (q *Reader) model(h *History, number int) (task.Model, error) {
+	stored, err := q.site.Store.Checkpoints()
 	if err != nil {
 		return nil, err
 	}
 	hash, _ := h.held(number, stored)
-	weights, err := s.weights(hash)
+	weights, err := q.site.Weights(hash)
 	if err != nil {
 		return nil, fmt.Errorf("round %d: %w", number, err)
 	}
-	if restorer, ok := tasks.For(s.founding).(task.Restorer); ok {
+	if restorer, ok := tasks.For(q.home.Founding).(task.Restorer); ok {
 		return restorer.Restore(weights, h.rounds[number].threshold)
 	}
-	m, err := s.startingModel()
+	m, err := q.home.StartingModel()
 	if err != nil {
 		return nil, err
 	}

@@ -1,25 +1,23 @@
-package node
+package home
 
 import (
 	"cmp"
-	"context"
-	"encoding/hex"
-	"errors"
-	"fmt"
-	"io/fs"
-	"maps"
-	"slices"
-	"time"
-
-	"github.com/google/renameio/v2/maybe"
-	"github.com/pelletier/go-toml/v2"
-
 	"consilium/aggregate"
 	"consilium/model/data"
 	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/internal/tomlfile"
 	"consilium/store"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"github.com/google/renameio/v2/maybe"
+	"github.com/pelletier/go-toml/v2"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
 )
 
 // A ledger is a site's account of its privacy budget. It is written before anything that it charges for is sent.
@@ -40,25 +38,26 @@ type ledger struct {
 
 var errBudgetSpent = errors.New("its privacy budget is spent")
 
-func (h *home) budget() privacy.Budget { return h.founding.Budget(len(h.founding.Members)) }
+// Budget is what the founding charter lets each site spend.
+func (h *Home) Budget() privacy.Budget { return h.Founding.Budget(len(h.Founding.Members)) }
 
-func (h *home) readLedger() (l ledger, err error) {
-	err = tomlfile.Read(h.path(ledgerFile), "ledger", homeFormat, &l)
-	if p := h.founding.Privacy; errors.Is(err, fs.ErrNotExist) || err == nil && (l.Epsilon != p.Epsilon || l.Delta != p.Delta) {
-		err = fmt.Errorf("%s does not record consent to the charter's ε and δ (%w); run 'consilium join' with the charter", h.path(ledgerFile), errNoConsent)
+func (h *Home) readLedger() (l ledger, err error) {
+	err = tomlfile.Read(h.Path(LedgerFile), "ledger", homeFormat, &l)
+	if p := h.Founding.Privacy; errors.Is(err, fs.ErrNotExist) || err == nil && (l.Epsilon != p.Epsilon || l.Delta != p.Delta) {
+		err = fmt.Errorf("%s does not record consent to the charter's ε and δ (%w); run 'consilium join' with the charter", h.Path(LedgerFile), errNoConsent)
 	}
 	return l, err
 }
 
 var errNoConsent = errors.New("it is missing or was edited")
 
-func (h *home) writeLedger(l ledger) error {
+func (h *Home) writeLedger(l ledger) error {
 	text, err := toml.Marshal(l)
 	if err == nil {
-		err = maybe.WriteFile(h.path(ledgerFile), text, 0o600)
+		err = maybe.WriteFile(h.Path(LedgerFile), text, 0o600)
 	}
 	if err == nil {
-		err = store.SyncDir(h.dir) // or a loss of power could bring back the ledger before
+		err = store.SyncDir(h.Dir) // or a loss of power could bring back the ledger before
 	}
 	if err != nil {
 		return fmt.Errorf("writing the privacy ledger: %w; check that the disk has room", err)
@@ -67,95 +66,95 @@ func (h *home) writeLedger(l ledger) error {
 }
 
 // consent records that the admin accepts the charter's ε. It keeps what is charged already.
-func (h *home) consent() error {
-	if !h.founding.Private() {
+func (h *Home) consent() error {
+	if !h.Founding.Private() {
 		return nil
 	}
 	l, err := h.readLedger()
 	if !errors.Is(err, errNoConsent) {
 		return err
 	}
-	l.Format, l.Accepted, l.Epsilon, l.Delta = homeFormat, time.Now().UTC().Truncate(time.Second), h.founding.Privacy.Epsilon, h.founding.Privacy.Delta
+	l.Format, l.Accepted, l.Epsilon, l.Delta = homeFormat, time.Now().UTC().Truncate(time.Second), h.Founding.Privacy.Epsilon, h.Founding.Privacy.Delta
 	return h.writeLedger(l)
 }
 
-// plan returns the images in the units that privacy protects, and is nil without privacy. The site's
+// Plan returns the images in the units that privacy protects, and is nil without privacy. The site's
 // size is drawn once, and stays when images are added.
-func (s *site) plan(images *data.Source) (*data.Source, *privacy.Plan, error) {
-	if !s.founding.Private() {
+func (s *Site) Plan(images *data.Source) (*data.Source, *privacy.Plan, error) {
+	if !s.Home.Founding.Private() {
 		return images, nil, nil
 	}
-	images, unit, err := s.founding.Units(images)
+	images, unit, err := s.Home.Founding.Units(images)
 	if err != nil {
 		return nil, nil, err
 	}
-	l, err := s.readLedger()
+	l, err := s.Home.readLedger()
 	if err == nil && images.Train.Len() > 0 && (l.Size == 0 || unit != privacy.Patient && l.Unit != unit) {
 		if l.Unit = unit; l.Size == 0 {
-			l.Size = s.budget().Size(images.Train.Patients())
+			l.Size = s.Home.Budget().Size(images.Train.Patients())
 		}
-		err = s.writeLedger(l)
+		err = s.Home.writeLedger(l)
 	}
-	return images, &privacy.Plan{Budget: s.budget(), Clip: s.founding.Privacy.Clip, Size: l.Size}, err
+	return images, &privacy.Plan{Budget: s.Home.Budget(), Clip: s.Home.Founding.Privacy.Clip, Size: l.Size}, err
 }
 
 // charges is the ledger, raised to what the chain shows. So no crash, restore or rollback refunds anything.
-func (s *site) charges(ctx context.Context) (l ledger, c privacy.Charges, err error) {
-	if l, err = s.readLedger(); err != nil {
+func (s *Site) charges(ctx context.Context) (l ledger, c privacy.Charges, err error) {
+	if l, err = s.Home.readLedger(); err != nil {
 		return l, c, err
 	}
-	head, entries, err := s.entries(ctx)
-	sat, offered := head.Seats[s.self.Name]
+	head, entries, err := s.Entries(ctx)
+	sat, offered := head.Seats[s.Home.Self.Name]
 	c = privacy.Charges{Rounds: max(l.Rounds, sat), Closed: l.Closed}
 	for height := 1; height < len(entries) && err == nil && !c.Closed; height++ {
-		if before, e := entries[height-1], entries[height]; slices.Contains(before.Offered, s.self.Name) && s.mayHaveClosed(before.Start, e.Start) {
-			if c.Closed = l.Restored || slices.Contains(e.Roster, s.self.Name); !c.Closed {
+		if before, e := entries[height-1], entries[height]; slices.Contains(before.Offered, s.Home.Self.Name) && s.mayHaveClosed(before.Start, e.Start) {
+			if c.Closed = l.Restored || slices.Contains(e.Roster, s.Home.Self.Name); !c.Closed {
 				c.Closed, err = s.mayHaveContributed(uint64(height))
 			}
 		}
 	}
 	if l.Size > 0 || offered {
-		c.Sizes = max(privacy.Sizes, timesKeyed(head, s.self.Name))
+		c.Sizes = max(privacy.Sizes, TimesKeyed(head, s.Home.Self.Name))
 	}
 	return l, c, err
 }
 
 // mayHaveContributed is false only if the store shows the site's offer for a height, and no contribution at it.
-func (s *site) mayHaveContributed(height uint64) (bool, error) {
-	sent, err := s.store.Disclosures()
+func (s *Site) mayHaveContributed(height uint64) (bool, error) {
+	sent, err := s.Store.Disclosures()
 	has := func(kind string, at uint64) bool {
 		return slices.ContainsFunc(sent, func(d store.Disclosure) bool { return d.Kind == kind && d.Height == at })
 	}
-	return !has("offer", height-1) || has(contributionKind, height), err
+	return !has("offer", height-1) || has(ContributionKind, height), err
 }
 
-// noteRestored keeps in the ledger what the store forgets once the site has caught up.
-func (s *site) noteRestored() error {
-	if !s.founding.Private() {
+// NoteRestored keeps in the ledger what the store forgets once the site has caught up.
+func (s *Site) NoteRestored() error {
+	if !s.Home.Founding.Private() {
 		return nil
 	}
-	l, err := s.readLedger()
+	l, err := s.Home.readLedger()
 	if err != nil || l.Restored {
 		return err
 	}
 	l.Restored = true
-	return s.writeLedger(l)
+	return s.Home.writeLedger(l)
 }
 
 // mayHaveClosed reports whether a height was a closing round. A rollback past a height that could not
 // be applied does not say, and then it counts as one if one could have followed that height.
-func (s *site) mayHaveClosed(before, start *aggregate.Attested) bool {
+func (s *Site) mayHaveClosed(before, start *aggregate.Attested) bool {
 	if start != nil {
 		return start.Stage == aggregate.Scoring && !start.Resting()
 	}
-	if before == nil || before.Stage != aggregate.Training || before.Round+1 >= s.founding.Rounds {
+	if before == nil || before.Stage != aggregate.Training || before.Round+1 >= s.Home.Founding.Rounds {
 		return true
 	}
-	return slices.ContainsFunc(slices.Collect(maps.Values(before.Seats)), func(sat int) bool { return sat+1 >= s.budget().Rounds })
+	return slices.ContainsFunc(slices.Collect(maps.Values(before.Seats)), func(sat int) bool { return sat+1 >= s.Home.Budget().Rounds })
 }
 
-// timesKeyed is the most keys that a name can have had, each of which has told a size of its own.
-func timesKeyed(head aggregate.Head, name string) int {
+// TimesKeyed is the most keys that a name can have had, each of which has told a size of its own.
+func TimesKeyed(head aggregate.Head, name string) int {
 	keys := 1
 	for _, m := range head.Motions {
 		if (m.Kind == aggregate.Replace || m.Kind == aggregate.Add) && m.Member.Name == name {
@@ -166,38 +165,39 @@ func timesKeyed(head aggregate.Head, name string) int {
 }
 
 // charged returns the ledger with one round's work paid for, or says that the budget cannot.
-func (s *site) charged(ctx context.Context, work aggregate.Work) (ledger, error) {
+func (s *Site) charged(ctx context.Context, work aggregate.Work) (ledger, error) {
 	l, c, err := s.charges(ctx)
 	switch {
 	case err != nil:
 		return l, err
 	case work.Stage == aggregate.Training: // the stored head may have moved on, and charged this round already
-		c.Rounds = max(l.Rounds, work.Seats[s.self.Name]) + 1
+		c.Rounds = max(l.Rounds, work.Seats[s.Home.Self.Name]) + 1
 	case c.Closed:
 		return l, errBudgetSpent
 	default:
 		c.Closed = true
 	}
-	if !s.budget().Allows(c) {
+	if !s.Home.Budget().Allows(c) {
 		return l, errBudgetSpent
 	}
 	l.Rounds, l.Closed = c.Rounds, c.Closed
 	return l, nil
 }
 
-func (s *site) charge(ctx context.Context, work aggregate.Work) error {
+// Charge pays for a round's work, before any of it is done.
+func (s *Site) Charge(ctx context.Context, work aggregate.Work) error {
 	l, err := s.charged(ctx, work)
 	if err != nil {
 		return err
 	}
-	return s.writeLedger(l)
+	return s.Home.writeLedger(l)
 }
 
-// closeOnce gives the closing scores that score makes, or made before for the same weights, as when that round was void.
+// CloseOnce gives the closing scores that score makes, or made before for the same weights, as when that round was void.
 // One write charges for them and keeps them, so a kill either costs nothing or loses nothing.
-func (s *site) closeOnce(ctx context.Context, work aggregate.Work, score func() ([]aggregate.Scores, error)) ([]aggregate.Scores, error) {
+func (s *Site) CloseOnce(ctx context.Context, work aggregate.Work, score func() ([]aggregate.Scores, error)) ([]aggregate.Scores, error) {
 	_, hash := aggregate.State{Weights: work.Weights}.Encode()
-	if l, err := s.readLedger(); err != nil || l.ClosingOf == hex.EncodeToString(hash[:]) {
+	if l, err := s.Home.readLedger(); err != nil || l.ClosingOf == hex.EncodeToString(hash[:]) {
 		return l.Closing, err
 	}
 	l, err := s.charged(ctx, work)
@@ -208,16 +208,20 @@ func (s *site) closeOnce(ctx context.Context, work aggregate.Work, score func() 
 		return nil, err
 	}
 	l.ClosingOf = hex.EncodeToString(hash[:])
-	return l.Closing, s.writeLedger(l)
+	return l.Closing, s.Home.writeLedger(l)
 }
 
-func (s *site) spending(ctx context.Context) (spending admin.Spending, err error) {
-	if !s.founding.Private() {
+// Spending is what the site has spent of its budget. It is zero without privacy.
+func (s *Site) Spending(ctx context.Context) (spending admin.Spending, err error) {
+	if !s.Home.Founding.Private() {
 		return spending, nil
 	}
 	l, c, err := s.charges(ctx)
-	b := s.budget()
+	b := s.Home.Budget()
 	return admin.Spending{Epsilon: new(b.Spent(c)), Budget: &admin.Budget{
-		Epsilon: b.Epsilon, Delta: b.Delta, Unit: cmp.Or(s.founding.Privacy.Unit, l.Unit), Accepted: l.Accepted, Rounds: b.Rounds, RoundsCharged: c.Rounds,
+		Epsilon: b.Epsilon, Delta: b.Delta, Unit: cmp.Or(s.Home.Founding.Privacy.Unit, l.Unit), Accepted: l.Accepted, Rounds: b.Rounds, RoundsCharged: c.Rounds,
 	}}, err
 }
+
+// ContributionKind is the disclosure of a masked update.
+const ContributionKind = "contribution"

@@ -1,9 +1,6 @@
-package node
+package query
 
 import (
-	"bytes"
-	"context"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -13,7 +10,6 @@ import (
 	"consilium/model"
 	"consilium/node/admin"
 	"consilium/node/charter"
-	"consilium/node/task"
 	"consilium/node/task/score"
 )
 
@@ -30,9 +26,9 @@ var (
 )
 
 // finishedHistory has four sound rounds at three sites, of which the last is best.
-func finishedHistory() *history {
+func finishedHistory() *History {
 	names := []string{"a", "b", "c"}
-	h := &history{founding: &charter.Charter{Settings: charter.Defaults(), Classes: []string{"x", "y", "z"}}, rounds: make([]round, 1)}
+	h := &History{founding: &charter.Charter{Settings: charter.Defaults(), Classes: []string{"x", "y", "z"}}, rounds: make([]round, 1)}
 	h.head.Stage, h.head.BestRound = aggregate.Done, 4
 	for range 4 {
 		h.rounds = append(h.rounds, round{members: []aggregate.Member{{Name: "a"}, {Name: "b"}, {Name: "c"}}, roster: names, validation: soundMatrix})
@@ -42,13 +38,13 @@ func finishedHistory() *history {
 }
 
 func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
-	tested := func(e *score.Evaluation) func(*history) { return func(h *history) { h.rounds[4].test = e } }
+	tested := func(e *score.Evaluation) func(*History) { return func(h *History) { h.rounds[4].test = e } }
 	for name, c := range map[string]struct {
-		change  func(*history)
+		change  func(*History)
 		want    []string
 		refused bool
 	}{
-		"sound":          {change: func(*history) {}},
+		"sound":          {change: func(*History) {}},
 		"a rare disease": {change: tested(matrix(850, 50, 50, 2, 22, 1, 1, 2, 22))},
 		"chance":         {tested(matrix(36, 32, 32, 33, 35, 32, 33, 33, 34)), []string{"no better than chance"}, true},
 		"few images":     {tested(matrix(1, 0, 0, 0, 1, 0, 0, 1, 0)), []string{"chance", `never names the class "z"`}, true},
@@ -57,25 +53,25 @@ func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
 		"one class held": {tested(matrix(100)), []string{"accuracy is 1.000 against 1.000", `No site holds a test image of the class "y" or "z"`}, true},
 		"a class unheld": {tested(matrix(100, 0, 0, 0, 100)), []string{`No site holds a test image of the class "z"`}, false},
 		"a class unsaid": {tested(matrix(100, 0, 0, 0, 100, 0, 0, 20, 0)), []string{`never names the class "z"`}, false},
-		"a collapse": {func(h *history) {
+		"a collapse": {func(h *History) {
 			h.head.BestRound, h.rounds[2].test, h.rounds[4].test = 2, soundMatrix, oneAnswer
 		}, []string{"last round, 4, has a test macro-F1 of 0.167, against 0.900 in round 2"}, false},
 		"no test scores": {tested(nil), []string{"no test scores"}, false},
-		"no scores":      {func(h *history) { h.rounds[4].test, h.rounds[4].validation = nil, nil }, []string{"unscored", "no test scores"}, true},
-		"noised counts": {func(h *history) {
+		"no scores":      {func(h *History) { h.rounds[4].test, h.rounds[4].validation = nil, nil }, []string{"unscored", "no test scores"}, true},
+		"noised counts": {func(h *History) {
 			h.rounds[4].test, h.rounds[4].validation = nil, matrix(99, -2, 1, 2, 101, 2, -1, 50, 1)
 		},
 			[]string{`hardly ever names the class "z"`, "no test scores"}, false},
-		"an alert": {func(h *history) { h.rounds[4].alerts = []admin.Alert{{Score: "faithfulness"}} }, []string{"raised an alert"}, true},
-		"no threshold": {func(h *history) {
+		"an alert": {func(h *History) { h.rounds[4].alerts = []admin.Alert{{Score: "faithfulness"}} }, []string{"raised an alert"}, true},
+		"no threshold": {func(h *History) {
 			h.founding.Classes, h.founding.Privacy.Epsilon, h.rounds[4].test = []string{"x", "y"}, 2, nil
 			h.rounds[4].validation = &score.Evaluation{Tally: model.Tally{Counts: append([]int64{90, 10, 10, 90}, make([]int64, model.TallyLen(2)-4)...)}}
 		}, []string{"no threshold", "no test scores"}, true},
-		"a site left out": {func(h *history) {
+		"a site left out": {func(h *History) {
 			two := []string{"a", "b"}
 			h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster, h.rounds[4].test = two, two, two, &score.Evaluation{Tally: soundMatrix.Tally, Sites: two}
 		}, []string{"c trained in 1 of its 4 rounds", "cover a, b, and leave out c"}, false},
-		"sitting out by lot": {change: func(h *history) {
+		"sitting out by lot": {change: func(h *History) {
 			two := []string{"a", "b"}
 			h.founding.Exchange.Participation, h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster = 0.6, two, two, two
 		}},
@@ -113,44 +109,5 @@ func TestAnUndoneRoundsAlertIsNotItsSuccessors(t *testing.T) {
 	h.alert(&aggregate.Attested{Round: 4, Alerts: []aggregate.Alert{{Round: 3, Action: aggregate.Warn}}})
 	if len(h.rounds[4].alerts) != 0 || len(h.rounds[3].alerts) != 1 {
 		t.Errorf("round 3 has the alerts %v, and round 4 %v", h.rounds[3].alerts, h.rounds[4].alerts)
-	}
-}
-
-// collapsing names one class for all images in the last of its three rounds, and the other in none before.
-type collapsing struct{ *testSite }
-
-func (c collapsing) Score(_ context.Context, _ []float32, phase task.Phase) (score.Evaluation, error) {
-	if phase == task.ClosingValidation || phase == task.ClosingTest && c.closings.Add(1)%2 == 1 {
-		return tallied(200, 0, 200, 0), nil
-	}
-	return tallied(200, 0, 0, 200), nil
-}
-
-func TestTheBestModelIsExportedAndTheCardSaysWhoTrainedIt(t *testing.T) {
-	t.Parallel()
-	f := newFederation(t, 4, "rounds=3", "trust.on_accuracy=warn")
-	a := f.sites[0]
-	f.sites[3].images = 0
-	for _, s := range f.sites {
-		s.custom = func(*charter.Charter) task.Learner { return collapsing{s} }
-	}
-	f.start(f.sites...)
-	finish(t, 3, f.sites...)
-
-	status, three := a.status(), []string{"a", "b", "c"}
-	if status.ChosenRound == 3 || status.Test.Accuracy < 0.9 || !slices.Equal(status.Test.Sites, three) || !slices.Equal(a.history()[0].Validation.Sites, three) {
-		t.Errorf("the status is %+v, with the scores %+v", status, status.Test)
-	}
-	site := must(Connect(t.Context(), a.dir))
-	defer func() { check(t, site.Close()) }()
-	check(t, site.Export(t.Context(), "best", false, io.Discard))
-	refused(t, site.Export(t.Context(), "last", false, io.Discard), "commonest class")
-	check(t, site.Export(t.Context(), "last", true, io.Discard))
-	var card bytes.Buffer
-	check(t, must(admin.Gather(t.Context(), site, false)).Write(&card))
-	for _, want := range []string{"trained by 3 of 4 members", "These scores cover a, b, c.", "<th>d</th><td>0 of 3", "The run collapsed", "d trained in 0 of its 3 rounds"} {
-		if !strings.Contains(card.String(), want) {
-			t.Errorf("the card lacks %q", want)
-		}
 	}
 }

@@ -1,4 +1,4 @@
-package node
+package home
 
 import (
 	"errors"
@@ -20,10 +20,10 @@ type answers struct {
 	Exact  map[string]aggregate.Scores `toml:"exact"`
 }
 
-// firstAnswer returns the site's exact answer about something, if it has given one, and otherwise e. It keeps an e that is exact.
-func (h *home) firstAnswer(about string, e score.Evaluation, precision aggregate.Precision) (score.Evaluation, error) {
+// FirstAnswer returns the site's exact answer about something, if it has given one, and otherwise e. It keeps an e that is exact.
+func (h *Home) FirstAnswer(about string, e score.Evaluation, precision aggregate.Precision) (score.Evaluation, error) {
 	kept := answers{Format: homeFormat, Exact: map[string]aggregate.Scores{}}
-	if err := tomlfile.Read(h.path(answersFile), "record of scores", homeFormat, &kept); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := tomlfile.Read(h.Path(answersFile), "record of scores", homeFormat, &kept); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return e, err
 	}
 	if precision != aggregate.Exact {
@@ -37,7 +37,7 @@ func (h *home) firstAnswer(about string, e score.Evaluation, precision aggregate
 	kept.Exact[about] = e.Lanes()
 	text, err := toml.Marshal(kept)
 	if err == nil {
-		err = maybe.WriteFile(h.path(answersFile), text, 0o600)
+		err = maybe.WriteFile(h.Path(answersFile), text, 0o600)
 	}
 	if err != nil {
 		return e, fmt.Errorf("keeping the closing scores: %w; check that the disk has room", err)

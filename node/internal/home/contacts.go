@@ -1,4 +1,4 @@
-package node
+package home
 
 import (
 	"errors"
@@ -13,9 +13,9 @@ import (
 	"consilium/node/internal/tomlfile"
 )
 
-// contacts is the address book: where each site was last said to be, by a
+// Contacts is the address book: where each site was last said to be, by a
 // charter, an invitation, a card or the site itself. Being in it gives no vote.
-type contacts struct {
+type Contacts struct {
 	path string
 	mu   sync.Mutex
 	file contactsContents
@@ -26,8 +26,8 @@ type contactsContents struct {
 	Sites  []charter.Member `toml:"sites"`
 }
 
-func readContacts(path string) (*contacts, error) {
-	c := &contacts{path: path, file: contactsContents{Format: homeFormat}}
+func readContacts(path string) (*Contacts, error) {
+	c := &Contacts{path: path, file: contactsContents{Format: homeFormat}}
 	err := tomlfile.Read(path, "contacts file", homeFormat, &c.file)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
@@ -35,11 +35,15 @@ func readContacts(path string) (*contacts, error) {
 	return c, err
 }
 
-func (c *contacts) all() []charter.Member {
+// All lists the sites.
+func (c *Contacts) All() []charter.Member {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.file.Sites
 }
+
+// Addresses is where a site was last said to be.
+func (c *Contacts) Addresses(key charter.Key) []string { return addressesIn(c.All(), key) }
 
 func addressesIn(sites []charter.Member, key charter.Key) []string {
 	if i := slices.IndexFunc(sites, func(m charter.Member) bool { return m.SigningKey == key }); i >= 0 {
@@ -48,8 +52,8 @@ func addressesIn(sites []charter.Member, key charter.Key) []string {
 	return nil
 }
 
-// note writes the file only if something is new.
-func (c *contacts) note(sites ...charter.Member) error {
+// Note writes the file only if something is new.
+func (c *Contacts) Note(sites ...charter.Member) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	book, changed := slices.Clone(c.file.Sites), false
@@ -70,4 +74,12 @@ func (c *contacts) note(sites ...charter.Member) error {
 		return err
 	}
 	return maybe.WriteFile(c.path, encoded, 0o600)
+}
+
+// Addresses is where to dial a site: where it last was, and what the charter's
+// file says, which an admin may have corrected by hand.
+func (s *Site) Addresses(key charter.Key) []string {
+	all := slices.Concat(s.Contacts.Addresses(key), addressesIn(s.Home.Founding.Members, key))
+	slices.Sort(all)
+	return append([]string{}, slices.Compact(all)...)
 }

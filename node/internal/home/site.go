@@ -1,0 +1,200 @@
+package home
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"consilium/aggregate"
+	"consilium/aggregate/codec"
+	"consilium/model"
+	"consilium/node/charter"
+	"consilium/node/task/tasks"
+	"consilium/store"
+)
+
+// A Site is a home with its store open, which one process has at a time.
+type Site struct {
+	Home       *Home
+	Federation aggregate.Hash
+	lock       *flock.Flock
+	Store      *store.Store
+	Contacts   *Contacts
+	Tensors    []codec.Tensor
+
+	chainMu sync.Mutex
+	chain   *aggregate.Chain // read so far
+}
+
+// Open makes the store if there is none. Unless the site is just joining,
+// that means its store was lost, and with it votes that it may have sent.
+func Open(ctx context.Context, h *Home, joining bool) (*Site, error) {
+	return openSiteBy(ctx, h, joining, store.Open)
+}
+
+// Inspect opens the store, if need be only to read.
+func Inspect(ctx context.Context, h *Home) (*Site, error) {
+	return openSiteBy(ctx, h, false, store.Inspect)
+}
+
+func openSiteBy(ctx context.Context, h *Home, joining bool, openStore func(string, [32]byte) (*store.Store, error)) (_ *Site, err error) {
+	s := &Site{Home: h, Federation: h.Founding.Hash()}
+	tensors, err := tasks.For(h.Founding).Tensors()
+	if err != nil {
+		return nil, err
+	}
+	s.SetTensors(tensors)
+	if s.lock, err = lockHome(ctx, h.Dir); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}()
+	if s.Contacts, err = readContacts(h.Path(ContactsFile)); err != nil {
+		return nil, err
+	}
+	if s.Store, err = openStore(h.Path(StoreDir), s.Federation); err != nil {
+		return nil, err
+	}
+	return s, s.Begin(joining)
+}
+
+// SetTensors tells the codec how the state is laid out.
+func (s *Site) SetTensors(tensors []model.Tensor) {
+	s.Tensors = nil
+	for _, t := range tensors {
+		s.Tensors = append(s.Tensors, codec.Tensor{Len: t.Len, Statistic: t.Statistic, Frozen: t.Frozen, Shape: t.Shape})
+	}
+}
+
+// Close releases the store and the home.
+func (s *Site) Close() (err error) {
+	if s.Store != nil {
+		err = s.Store.Close()
+	}
+	return errors.Join(err, s.lock.Close())
+}
+
+// Position returns the stored head, and the charter as its motions have amended it.
+func (s *Site) Position() (head aggregate.Head, rules *charter.Charter, err error) {
+	_, encoded, err := s.Store.Head()
+	if err != nil {
+		return head, nil, err
+	}
+	if head, err = aggregate.DecodeHead(encoded); err != nil {
+		return head, nil, Damaged(err)
+	}
+	if rules, err = s.Home.Founding.After(head.Motions...); err != nil {
+		return head, nil, fmt.Errorf("a motion has passed that this program cannot follow (%w); install the release that the other sites run", err)
+	}
+	return head, rules, nil
+}
+
+// Damaged marks an error as damage to the store.
+func Damaged(cause error) error { return fmt.Errorf("%w (%w)", store.ErrDamaged, cause) }
+
+// Follow adds the stored links to a chain, until it has height of them.
+func (s *Site) Follow(ctx context.Context, chain *aggregate.Chain, height uint64, add func(aggregate.Link) error) error {
+	for next := uint64(len(chain.Entries)); next < height; next++ {
+		link, err := s.Store.Link(next)
+		if err != nil || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+		if err := add(aggregate.Link(link)); err != nil {
+			return Damaged(err)
+		}
+	}
+	return nil
+}
+
+// NewChain returns the federation's chain before its first record.
+func (s *Site) NewChain() *aggregate.Chain {
+	return aggregate.NewChain(s.Federation, s.Home.Founding.Keyring())
+}
+
+// Entries returns the stored head and every record before it.
+func (s *Site) Entries(ctx context.Context) (aggregate.Head, []aggregate.Entry, error) {
+	s.chainMu.Lock()
+	defer s.chainMu.Unlock()
+	head, _, err := s.Position()
+	if err != nil {
+		return head, nil, err
+	}
+	if s.chain == nil {
+		s.chain = s.NewChain()
+	}
+	chain := s.chain
+	if err := s.Follow(ctx, chain, head.Height, chain.Trust); err != nil {
+		return head, nil, err
+	}
+	if head.Unapplied {
+		s.chain = nil // its last link may yet be replaced by one with scores
+	}
+	return head, slices.Clone(chain.Entries), nil
+}
+
+// Checkpoint returns nil for a state that is not held.
+func (s *Site) Checkpoint(hash aggregate.Hash) ([]byte, error) {
+	state, err := s.Store.Checkpoint(hash)
+	if state != nil && aggregate.StateHash(state) != hash {
+		return nil, missesHash(hash)
+	}
+	return state, err
+}
+
+func missesHash(hash aggregate.Hash) error {
+	return Damaged(fmt.Errorf("checkpoint %.6x misses its hash", hash))
+}
+
+// Weights returns those of a checkpoint that the site holds.
+func (s *Site) Weights(hash aggregate.Hash) ([]float32, error) {
+	encoded, err := s.Checkpoint(hash)
+	if err != nil {
+		return nil, err
+	}
+	if encoded == nil {
+		return nil, errors.New("this site does not hold that checkpoint; 'consilium checkpoints' lists those that it does")
+	}
+	state, err := aggregate.DecodeState(encoded)
+	return state.Weights, err
+}
+
+// VerifyCheckpoint holds no state in memory, so a small machine can restore a large model's backup.
+func (s *Site) VerifyCheckpoint(hash aggregate.Hash) (held bool, err error) {
+	hasher := aggregate.StateHasher()
+	if held, err = s.Store.CopyCheckpoint(hash, hasher); held && err == nil && aggregate.Hash(hasher.Sum(nil)) != hash {
+		err = missesHash(hash)
+	}
+	return held, err
+}
+
+// Begin stores the first state. A site that lacks the weights for it has a head that names none.
+func (s *Site) Begin(joining bool) error {
+	_, encoded, err := s.Store.Head()
+	if err != nil {
+		return err
+	}
+	// A head that cannot be decoded is reported by whoever needs it.
+	if head, err := aggregate.DecodeHead(encoded); encoded != nil && (err != nil || Begun(head)) {
+		return nil //nolint:nilerr // as above
+	}
+	change := store.Change{Step: &store.Step{Head: aggregate.NewHead(s.Federation, aggregate.Hash{}).Encode(), Complete: joining}}
+	if len(s.Home.MissingWeights()) == 0 {
+		initial, err := s.Home.StartingModel()
+		if err != nil {
+			return err
+		}
+		state, hash := aggregate.State{Weights: initial.State()}.Encode()
+		change.Checkpoint, change.Step.Head = &store.Checkpoint{Hash: hash, State: state}, aggregate.NewHead(s.Federation, hash).Encode()
+	}
+	return s.Store.Commit(change)
+}
+
+// Begun reports whether a head names a state, which it does once the site has had the pretrained weights.
+func Begun(head aggregate.Head) bool { return head.State != aggregate.Hash{} }

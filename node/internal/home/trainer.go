@@ -1,0 +1,110 @@
+package home
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"consilium/model/data"
+	"consilium/model/external"
+	"consilium/node/admin"
+	"consilium/node/charter"
+	"consilium/node/task"
+)
+
+// Trainer is the program that holds an external model at this site.
+type Trainer struct {
+	Command  []string          `toml:"command" comment:"The program and its arguments. No shell reads them."`
+	Dir      string            `toml:"dir" comment:"Where it runs; a relative path starts at this folder."`
+	Env      []string          `toml:"env" comment:"NAME=VALUE, added to the node's environment."`
+	Patience *charter.Duration `toml:"patience,omitempty" comment:"How long it may be silent before it counts as hung."`
+	Share    int               `toml:"share,omitempty" comment:"Which part, from 0, of data that several sites were given is this site's."`
+	Shares   int               `toml:"shares,omitempty"`
+}
+
+// NewTrainer splits a command line into words, to be run in the working directory.
+func NewTrainer(commandLine string) (t *Trainer, err error) {
+	t = &Trainer{Env: []string{}, Patience: &charter.Duration{Value: external.DefaultPatience}}
+	if t.Command, err = external.SplitCommand(commandLine); err != nil {
+		return nil, err
+	}
+	t.Dir, err = os.Getwd()
+	return t, err
+}
+
+func (t *Trainer) check() error {
+	switch {
+	case t == nil:
+	case t.Share < 0 || t.Share >= max(1, t.Shares):
+		return errors.New("trainer.share must be from 0 to one less than trainer.shares; correct it, or leave both out")
+	case t.Patience != nil && t.Patience.Value < time.Second:
+		return errors.New("trainer.patience must be 1s or more, as in 10m")
+	}
+	return nil
+}
+
+// Program is the trainer of a site with these settings, whose home is dir.
+func (s Settings) Program(dir string, seed int64) external.Program {
+	t := *cmp.Or(s.Trainer, new(Trainer))
+	dir, _ = filepath.Abs(dir) // the home was read, so the working directory is known
+	p := external.Program{Command: t.Command, Dir: t.Dir, Env: t.Env, Site: s.Name, Share: t.Share, Shares: t.Shares, Seed: seed}
+	if !filepath.IsAbs(p.Dir) {
+		p.Dir = filepath.Join(dir, p.Dir)
+	}
+	if s.Data != "" {
+		p.Data = s.dataPath(dir)
+	}
+	if t.Patience != nil {
+		p.Patience = t.Patience.Value
+	}
+	return p
+}
+
+// OfferModel runs a new home's trainer, keeps the model that it starts with, and names that on the card, for a charter to start from.
+func OfferModel(ctx context.Context, dir string) (offered charter.TrainersModel, err error) {
+	h, err := read(dir)
+	if err != nil {
+		return offered, err
+	}
+	m, _, err := external.Describe(ctx, h.Settings.Program(dir, 0))
+	if err != nil {
+		return offered, err
+	}
+	digest := sha256.New()
+	if err := m.Save(digest); err != nil {
+		return offered, err
+	}
+	hash, card := hex.EncodeToString(digest.Sum(nil)), h.Path(CardFile)
+	if err := h.keepWeights(hash, m.Save); err != nil {
+		return offered, err
+	}
+	if offered, err = charter.DescribeModel(h.weightsPath(hash)); err != nil {
+		return offered, err
+	}
+	if err := h.Self.WriteCardWith(card+".new", offered); err != nil {
+		return offered, err
+	}
+	return offered, os.Rename(card+".new", card)
+}
+
+// TrainersImages is DescribeImages for cases that only a trainer sees.
+func TrainersImages(count int, running bool) admin.Images {
+	return admin.Images{Train: count, Running: running, ByTrainer: true, Skipped: []data.Skipped{}, Warnings: []string{}}
+}
+
+// RunTrainerOnce starts the trainer just long enough to get its number of training cases.
+func (h *Home) RunTrainerOnce(ctx context.Context, delegator task.Delegator) (count int, err error) {
+	start, err := h.StartingModel()
+	if err != nil {
+		return 0, err
+	}
+	trainer := delegator.Supervise(h.Settings.Program(h.Dir, h.Founding.Seed), start, nil)
+	defer trainer.Close()
+	err = trainer.Await(ctx)
+	return trainer.Health().Count, err
+}

@@ -1,0 +1,88 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"consilium/aggregate"
+	"consilium/node/admin"
+	"consilium/node/charter"
+)
+
+// DescribeMotion takes the number of members, or zero for a motion that has passed.
+func DescribeMotion(p aggregate.Pending, self string, members int) admin.Motion {
+	m := p.Motion
+	text := m.Kind
+	switch m.Kind {
+	case aggregate.Add, aggregate.Replace:
+		text = fmt.Sprintf("members %s %s (signing_key %.8x…, sealing_key %.8x…)", m.Kind, m.Member.Name, m.Member.Signing, m.Member.Sealing)
+	case aggregate.Remove:
+		text = "members remove " + m.Member.Name
+	case aggregate.Rollback, aggregate.Extend:
+		text = fmt.Sprintf("%s %d", m.Kind, m.Number)
+	case aggregate.Set:
+		text = "set " + m.Setting
+	}
+	if m.Pause {
+		text += " --pause"
+	}
+	described := admin.Motion{
+		Motion: text, Signers: append([]string{}, p.Signers...), SignedHere: slices.Contains(p.Signers, self), Passed: members == 0,
+	}
+	if members > 0 {
+		described.Needed = aggregate.Quorum(members)
+	}
+	return described
+}
+
+// Motions lists what this site has signed: a stopped node hears of no other signature.
+func (q *Reader) Motions(context.Context) ([]admin.Motion, error) {
+	head, rules, err := q.site.Position()
+	if err != nil {
+		return nil, err
+	}
+	signed, err := q.site.Signed(head)
+	motions := []admin.Motion{}
+	for _, motion := range signed {
+		motions = append(motions, DescribeMotion(aggregate.Pending{Motion: motion, Signers: []string{q.home.Self.Name}}, q.home.Self.Name, len(rules.Members)))
+	}
+	return motions, err
+}
+
+// Sign needs a running node.
+func (q *Reader) Sign(context.Context, admin.Request) (admin.Motion, error) {
+	return admin.Motion{}, errors.New("the node is not running, so a signature could reach no one; start it with 'consilium run', and type this again")
+}
+
+// Invitation writes the charter, with today's members and the newcomers that this site has signed for.
+func (q *Reader) Invitation(_ context.Context, w io.Writer) error {
+	head, rules, err := q.site.Position()
+	if err != nil {
+		return err
+	}
+	signed, err := q.site.Signed(head)
+	if err != nil {
+		return err
+	}
+	members := rules.Keyring()
+	for _, motion := range signed {
+		if motion.Kind == aggregate.Add || motion.Kind == aggregate.Replace {
+			members = slices.DeleteFunc(members, func(m aggregate.Member) bool { return m.Name == motion.Member.Name })
+			members = append(members, motion.Member)
+		}
+	}
+	invitation := *q.home.Founding
+	for _, m := range members {
+		contact := charter.MemberOf(m, q.site.Contacts.Addresses(m.Signing))
+		if m == q.home.Self.Keys() {
+			contact = q.home.Self
+		}
+		invitation.Contacts = append(invitation.Contacts, contact)
+	}
+	return toml.NewEncoder(w).Encode(invitation)
+}

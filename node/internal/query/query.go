@@ -1,0 +1,30 @@
+// Package query answers an admin from what a site has stored: its status, history, warnings, audit and models.
+package query
+
+import (
+	"context"
+	"io"
+
+	"consilium/node/admin"
+	"consilium/node/internal/home"
+)
+
+// A Reader is the admin.Site of a home whose node is not running.
+type Reader struct {
+	home *home.Home
+	site *home.Site
+}
+
+var _ admin.Site = (*Reader)(nil)
+
+// New returns a reader, whose Close closes the site.
+func New(site *home.Site) *Reader { return &Reader{site.Home, site} }
+
+// Reload fills the cache, so that the node's next start is quick.
+func (q *Reader) Reload(ctx context.Context) (admin.Images, error) { return q.site.Reload(ctx) }
+
+// Backup writes all of the site but its images, secret keys included.
+func (q *Reader) Backup(ctx context.Context, w io.Writer) error { return q.site.Backup(ctx, w) }
+
+// Close releases the store and the home.
+func (q *Reader) Close() error { return q.site.Close() }
