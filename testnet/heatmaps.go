@@ -12,6 +12,7 @@ import (
 	"regexp"
 
 	"consilium/model"
+	"consilium/node/task"
 	"consilium/testnet/phantom"
 	"consilium/xai"
 )
@@ -24,7 +25,11 @@ type Nodules struct {
 	Found int `json:"found"` // those whose map peaks within one map cell of its centre
 }
 
-func (s *simulation) findNodules(ctx context.Context, m *model.Model) (*Nodules, error) {
+func (s *simulation) findNodules(ctx context.Context, reader task.ImageReader, trained task.Model) (*Nodules, error) {
+	m, err := reader.Classifier(trained)
+	if err != nil {
+		return nil, err
+	}
 	nodules := new(Nodules)
 	for i := range s.source.Test.Len() {
 		if s.source.Test.Label(i) == phantom.Normal {

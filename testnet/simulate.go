@@ -341,8 +341,8 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 		*r.LastTest, _, err = s.test(ctx, run.last)
 	}
 	r.Test.Sites, r.LastTest.Sites = run.report.Members, run.report.Members
-	if m, builtIn := run.model.(*model.Model); builtIn && err == nil && r.Setup.Synthetic {
-		r.Nodules, err = s.findNodules(ctx, m)
+	if reader, ok := s.task().(task.ImageReader); ok && err == nil && r.Setup.Synthetic {
+		r.Nodules, err = s.findNodules(ctx, reader, run.model)
 	}
 	return err
 }

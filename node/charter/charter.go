@@ -42,7 +42,7 @@ type Charter struct {
 // New returns a checked charter, which names the files in model.init by their hashes.
 func New(settings Settings, classes []string, members []Member) (*Charter, error) {
 	c := &Charter{Format: format, Protocol: aggregate.Protocol, Settings: settings, Members: slices.Clone(members)}
-	if c.HasTrainer() && c.InitFiles() != nil {
+	if c.hasTrainer() && c.InitFiles() != nil {
 		start, err := DescribeModel(c.Model.Init)
 		if err == nil {
 			classes, err = c.StartFrom(start, classes)
@@ -165,7 +165,7 @@ func (c *Charter) check() error {
 
 func (c *Charter) checkClasses() error {
 	distinct := slices.Compact(slices.Sorted(slices.Values(c.Classes)))
-	if len(distinct) == 0 && c.HasTrainer() {
+	if len(distinct) == 0 && c.hasTrainer() {
 		return nil
 	}
 	if len(distinct) < 2 || len(distinct) < len(c.Classes) || len(distinct) > maxClasses || distinct[0] == "" {

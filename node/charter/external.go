@@ -19,8 +19,8 @@ type External struct {
 	Best   string `toml:"best,omitempty" cbor:"3,keyasint,omitempty"`
 }
 
-// HasTrainer reports whether each site's own program holds the model.
-func (s *Settings) HasTrainer() bool { return s.Model.Name == external.Name }
+// hasTrainer reports whether each site's own program holds the model.
+func (s *Settings) hasTrainer() bool { return s.Model.Name == external.Name }
 
 // Means lists the means that the trainers score.
 func (s *Settings) Means() []external.Mean {
@@ -53,9 +53,9 @@ func (s *Settings) checkExternal() error {
 }
 
 func (c *Charter) checkTrainersModel() error {
-	if !c.HasTrainer() && c.External != (External{}) {
+	if !c.hasTrainer() && c.External != (External{}) {
 		return fmt.Errorf("it has an [external] table, and its model is %s; delete the table", c.Model.Name)
-	} else if !c.HasTrainer() {
+	} else if !c.hasTrainer() {
 		return nil
 	}
 	means, err := external.ParseMeans(c.External.Means)

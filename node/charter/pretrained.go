@@ -34,7 +34,7 @@ func (s *Settings) InitFiles() []string {
 	switch {
 	case byHash.MatchString(s.Model.Init):
 		return nil
-	case s.HasTrainer() || !s.Drafts() && len(s.Spec().Backbones()) == 1: // whose path may hold a comma
+	case s.hasTrainer() || !s.drafts() && len(s.Spec().Backbones()) == 1: // whose path may hold a comma
 		return []string{s.Model.Init}
 	}
 	paths := strings.Split(s.Model.Init, ",")
@@ -47,10 +47,10 @@ func (s *Settings) InitFiles() []string {
 // ApplyDefaults gives the keys that were not chosen the values that suit the codec, the privacy and the model.
 // It leaves what the pretrained weights decide to tasks.ApplyDefaults, which calls it.
 func (s *Settings) ApplyDefaults(chosen map[string]bool) error {
-	if s.suitCodec(chosen); s.HasTrainer() {
+	if s.suitCodec(chosen); s.hasTrainer() {
 		return nil
 	}
-	if s.Drafts() {
+	if s.drafts() {
 		return s.suitReport(chosen)
 	}
 	if s.Private() {
@@ -115,7 +115,7 @@ func ToFetch(name string) (s Settings, files []string, err error) {
 	if name == model.Vocabulary {
 		return s, []string{name}, nil
 	}
-	if s.Drafts() {
+	if s.drafts() {
 		return s, s.reportSpec().Files(), nil
 	}
 	spec := model.Spec{Name: name}

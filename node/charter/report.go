@@ -42,8 +42,8 @@ func defaultReport() Report {
 	}
 }
 
-// Drafts reports whether the model writes reports.
-func (s *Settings) Drafts() bool { return s.Model.Name == report.Name }
+// drafts reports whether the model writes reports.
+func (s *Settings) drafts() bool { return s.Model.Name == report.Name }
 
 func (r *Report) keys() []Setting {
 	terms := checked("report.terms", &r.Terms, "a text file", nil, "the terms by which findings are read from a report; by default those for English chest X-rays")
@@ -77,7 +77,7 @@ func (s *Settings) reportKeys() []Setting {
 	keys := s.Report.keys()
 	for i, usual := range new(defaultReport()).keys() {
 		valid := keys[i].valid
-		keys[i].valid = func() bool { return !s.Drafts() && s.Report == Report{} || valid() }
+		keys[i].valid = func() bool { return !s.drafts() && s.Report == Report{} || valid() }
 		if usual.Value != "" && usual.Value != "0" {
 			keys[i].Meaning += fmt.Sprintf(". For %s the default is %s", report.Name, usual.Value)
 		}
@@ -152,9 +152,9 @@ func readTerms(path string) (*wording.Terms, error) {
 }
 
 func (c *Charter) checkReportTable() error {
-	if !c.Drafts() && c.Report != (Report{}) {
+	if !c.drafts() && c.Report != (Report{}) {
 		return fmt.Errorf("it has a [report] table, and its model is %s; delete the table", c.Model.Name)
-	} else if !c.Drafts() {
+	} else if !c.drafts() {
 		return nil
 	}
 	if len(c.Pretrained()) == 0 {

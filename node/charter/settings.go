@@ -120,7 +120,7 @@ func unset() Settings {
 
 // Spec is the model that the settings describe, with no classes yet. Of a model that drafts reports, it is the encoder with the class head.
 func (s *Settings) Spec() model.Spec {
-	if s.Drafts() {
+	if s.drafts() {
 		return s.reportSpec().Image()
 	}
 	return model.Spec{
@@ -333,10 +333,10 @@ func (s *Settings) Check(members int) error {
 
 // CheckModel finds the settings that do not suit the chosen model.
 func (s *Settings) CheckModel() error {
-	if s.HasTrainer() {
+	if s.hasTrainer() {
 		return s.checkExternal()
 	}
-	if s.Drafts() {
+	if s.drafts() {
 		return s.checkReport()
 	}
 	return s.Spec().Check()
@@ -348,15 +348,15 @@ func (s *Settings) CheckUse(key string) error {
 		return slices.ContainsFunc(beginnings, func(beginning string) bool { return strings.HasPrefix(key, beginning) })
 	}
 	switch {
-	case s.HasTrainer() && among(trainersOwn...):
+	case s.hasTrainer() && among(trainersOwn...):
 		return fmt.Errorf("%s has no effect on an external model; set that in the trainer", key)
-	case s.Drafts() && among(notForReports...):
+	case s.drafts() && among(notForReports...):
 		return fmt.Errorf("%s has no effect on %s, whose encoder is frozen and sees each image once; leave it out", key, s.Model.Name)
 	case key == TransformerNormaliseKey && (!s.Spec().IsPair() || s.Model.Init == ""):
 		return fmt.Errorf("%s has an effect only on hvr18 and hsd121 with pretrained weights; leave it out", key)
-	case !s.HasTrainer() && among("external."):
+	case !s.hasTrainer() && among("external."):
 		return fmt.Errorf("%s has no effect on %s; leave it out, or set model.name=external", key, s.Model.Name)
-	case !s.Drafts() && among("report."):
+	case !s.drafts() && among("report."):
 		return fmt.Errorf("%s has no effect on %s; leave it out, or set model.name=%s", key, s.Model.Name, report.Name)
 	}
 	return nil
