@@ -91,6 +91,9 @@ func (m *Machine) precisions(offers []*message) (of [2]Precision) {
 
 func (c *cohort) exact() bool { return slices.Contains(c.precisions[:], Exact) }
 
+// needsWholeCohort reports whether this try at an exact sum is void unless every site of the cohort is in it.
+func (m *Machine) needsWholeCohort() bool { return m.cohort.exact() && m.head.Voids < wholeTries }
+
 // setOf is the held-out set of an evaluation. The one that Work.Paired asks for is on validation.
 func (c *cohort) setOf(evaluation int) int {
 	if c.update == nil && (evaluation == OnTest || evaluation == OnTestBest) {
@@ -146,7 +149,7 @@ func (m *Machine) hides(roster []*message) bool {
 	if len(roster) < m.config.MinSites || c.update != nil && !m.hidesUpdates(roster) {
 		return false
 	}
-	if c.exact() && m.head.Voids < wholeTries && len(roster) < len(c.offers) {
+	if m.needsWholeCohort() && len(roster) < len(c.offers) {
 		return false
 	}
 	for evaluation := range c.scores {

@@ -82,7 +82,7 @@ func (m *Machine) weighPeers(peers []Peer) {
 			sizes = append(sizes, p.Size)
 		}
 	}
-	weights := BoundWeights(sizes, m.config.MinSites)
+	weights := boundWeights(sizes, m.config.MinSites)
 	for member, p := range peers {
 		if p.Size > 0 {
 			peers[member].Weight, weights = weights[0], weights[1:]

@@ -42,7 +42,7 @@ func sharesIn(msg *message) []mask.Share {
 func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, void string) {
 	if len(r.Roster) == 0 {
 		void = "too few sites contributed for the sum to hide them"
-		if m.cohort.exact() && m.head.Voids < wholeTries {
+		if m.needsWholeCohort() {
 			void = "the closing scores wait for every site that offered, and one did not contribute"
 		}
 		return nil, m.summing.whyNoRoster(void)

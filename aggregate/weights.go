@@ -14,8 +14,8 @@ func pivot(sizes []uint32, rank int) uint64 {
 	return uint64(slices.Sorted(slices.Values(sizes))[max(0, len(sizes)-rank)])
 }
 
-// BoundWeights returns what sites of these declared sizes count for in the mean.
-func BoundWeights(sizes []uint32, minSites int) []uint32 {
+// boundWeights returns what sites of these declared sizes count for in the mean.
+func boundWeights(sizes []uint32, minSites int) []uint32 {
 	most, weights := weightRatio*pivot(sizes, minSites), make([]uint32, len(sizes))
 	for i, size := range sizes {
 		weights[i] = uint32(min(uint64(size), most))
@@ -27,9 +27,9 @@ func BoundWeights(sizes []uint32, minSites int) []uint32 {
 // can hide each other, and a large site that always abstains cannot keep the small ones from training.
 func (m *Machine) weigh(sizes []uint32) []uint32 {
 	if m.head.Voids > 0 {
-		return BoundWeights(sizes, len(sizes))
+		return boundWeights(sizes, len(sizes))
 	}
-	return BoundWeights(sizes, m.config.MinSites)
+	return boundWeights(sizes, m.config.MinSites)
 }
 
 // hidesUpdates reports whether MinSites of a roster weigh enough to show beside the cohort's largest.

@@ -15,7 +15,7 @@ func TestBoundWeights(t *testing.T) {
 		{[]uint32{1000, math.MaxUint32, 1000, 1000}, []uint32{1000, 4000, 1000, 1000}},
 		{[]uint32{math.MaxUint32, math.MaxUint32, math.MaxUint32}, []uint32{math.MaxUint32, math.MaxUint32, math.MaxUint32}},
 	} {
-		if got := BoundWeights(c.sizes, 3); !slices.Equal(got, c.want) {
+		if got := boundWeights(c.sizes, 3); !slices.Equal(got, c.want) {
 			t.Errorf("%v count as %v, want %v", c.sizes, got, c.want)
 		}
 	}
