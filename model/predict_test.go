@@ -9,9 +9,8 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"consilium/model/internal/nn"
-
 	"consilium/model/internal/kernel"
+	"consilium/model/internal/nn"
 )
 
 func noiseBatch(m *Model, n int) *tensor.Dense {

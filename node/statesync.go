@@ -1,14 +1,16 @@
 package node
 
 import (
-	"consilium/aggregate"
-	"consilium/gossip"
-	"consilium/store"
 	"context"
-	"github.com/fxamacker/cbor/v2"
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"consilium/aggregate"
+	"consilium/gossip"
+	"consilium/store"
 )
 
 const (

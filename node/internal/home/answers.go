@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/google/renameio/v2/maybe"
-	"github.com/pelletier/go-toml/v2"
-
 	"consilium/aggregate"
 	"consilium/node/internal/tomlfile"
 	"consilium/node/task/score"
@@ -35,11 +32,7 @@ func (h *Home) FirstAnswer(about string, e score.Evaluation, precision aggregate
 		return e, nil
 	}
 	kept.Exact[about] = e.Lanes()
-	text, err := toml.Marshal(kept)
-	if err == nil {
-		err = maybe.WriteFile(h.Path(answersFile), text, 0o600)
-	}
-	if err != nil {
+	if err := tomlfile.Replace(h.Path(answersFile), kept); err != nil {
 		return e, fmt.Errorf("keeping the closing scores: %w; check that the disk has room", err)
 	}
 	return e, nil

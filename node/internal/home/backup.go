@@ -3,20 +3,22 @@ package home
 import (
 	"archive/zip"
 	"cmp"
-	"consilium/node/charter"
-	"consilium/node/internal/tomlfile"
-	"consilium/store"
 	"context"
 	"errors"
-	"filippo.io/age"
 	"fmt"
-	"github.com/google/renameio/v2/maybe"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"filippo.io/age"
+	"github.com/google/renameio/v2/maybe"
+
+	"consilium/node/charter"
+	"consilium/node/internal/tomlfile"
+	"consilium/store"
 )
 
 // A backup is a zip archive of a home's files and a dump of its store. The

@@ -6,9 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/google/renameio/v2/maybe"
-	"github.com/pelletier/go-toml/v2"
-
 	"consilium/node/charter"
 	"consilium/node/internal/tomlfile"
 )
@@ -69,11 +66,7 @@ func (c *Contacts) Note(sites ...charter.Member) error {
 		return nil
 	}
 	c.file.Sites = book
-	encoded, err := toml.Marshal(c.file)
-	if err != nil {
-		return err
-	}
-	return maybe.WriteFile(c.path, encoded, 0o600)
+	return tomlfile.Replace(c.path, c.file)
 }
 
 // Addresses is where to dial a site: where it last was, and what the charter's

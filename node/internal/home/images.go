@@ -9,9 +9,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/google/renameio/v2/maybe"
-	"github.com/pelletier/go-toml/v2"
-
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/node/admin"
@@ -178,11 +175,7 @@ func (h *Home) checkClasses(images *data.Source) error {
 	if maps.Equal(before.Images, now.Images) {
 		return nil
 	}
-	text, err := toml.Marshal(now)
-	if err == nil {
-		err = maybe.WriteFile(path, text, 0o600)
-	}
-	return err
+	return tomlfile.Replace(path, now)
 }
 
 // TaskSite is what the task may use of this home, with these images.

@@ -2,22 +2,21 @@ package home
 
 import (
 	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
+
 	"consilium/aggregate"
 	"consilium/model/data"
 	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/internal/tomlfile"
 	"consilium/store"
-	"context"
-	"encoding/hex"
-	"errors"
-	"fmt"
-	"github.com/google/renameio/v2/maybe"
-	"github.com/pelletier/go-toml/v2"
-	"io/fs"
-	"maps"
-	"slices"
-	"time"
 )
 
 // A ledger is a site's account of its privacy budget. It is written before anything that it charges for is sent.
@@ -52,10 +51,7 @@ func (h *Home) readLedger() (l ledger, err error) {
 var errNoConsent = errors.New("it is missing or was edited")
 
 func (h *Home) writeLedger(l ledger) error {
-	text, err := toml.Marshal(l)
-	if err == nil {
-		err = maybe.WriteFile(h.Path(LedgerFile), text, 0o600)
-	}
+	err := tomlfile.Replace(h.Path(LedgerFile), l)
 	if err == nil {
 		err = store.SyncDir(h.Dir) // or a loss of power could bring back the ledger before
 	}

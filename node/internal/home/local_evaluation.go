@@ -1,14 +1,16 @@
 package home
 
 import (
-	"consilium/aggregate"
-	"consilium/node/task/score"
 	"encoding/hex"
 	"errors"
-	"github.com/fxamacker/cbor/v2"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"consilium/aggregate"
+	"consilium/node/task/score"
 )
 
 // Each local evaluation lies in a file of its own, so that no backup holds its pictures.

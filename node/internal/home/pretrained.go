@@ -2,10 +2,6 @@ package home
 
 import (
 	"cmp"
-	"consilium/model"
-	"consilium/node/charter"
-	"consilium/node/task"
-	"consilium/node/task/tasks"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"consilium/model"
+	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 const pageBytes = 4 << 20

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/google/renameio/v2/maybe"
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -90,4 +91,13 @@ func Create(path string, v any, permissions fs.FileMode) error {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
+}
+
+// Replace writes v over any file at path, whole or not at all, for its owner alone to read.
+func Replace(path string, v any) error {
+	text, err := toml.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return maybe.WriteFile(path, text, 0o600)
 }
