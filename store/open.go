@@ -151,6 +151,9 @@ func (s *Store) openBadger(o badger.Options) (err error) {
 			err = damagedUnlessExplained(fmt.Errorf("%v", cause))
 		}
 	}()
+	if err := checkHandles(o.Dir); err != nil {
+		return Explain(err)
+	}
 	s.log = new(errorLog)
 	db, err := badger.Open(o.WithLogger(s.log))
 	if err == nil {
@@ -158,6 +161,19 @@ func (s *Store) openBadger(o badger.Options) (err error) {
 	}
 	if err != nil {
 		return damagedUnlessExplained(err)
+	}
+	return nil
+}
+
+// checkHandles sees that Badger will get as far as listing its tables. If that fails, it ends the process.
+func checkHandles(dir string) error {
+	const fixed = 8 // its locks, manifest, key registry and new log, and the listing
+	for range fixed + len(filesOf(dir, writeAheadLog)) {
+		handle, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		defer handle.Close()
 	}
 	return nil
 }

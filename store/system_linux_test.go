@@ -38,23 +38,20 @@ func TestLimitsOfTheSystemAreNoDamage(t *testing.T) {
 		s := openIn(t, dir)
 		check(t, errors.Join(s.Commit(finishing(height, 1000)), s.Close()))
 	}
-	for _, c := range []struct {
-		resource int
-		limit    uint64
-		want     string
-	}{
-		{syscall.RLIMIT_NOFILE, uint64(len(must(os.ReadDir("/proc/self/fd")))) + 3, "ulimit -n"},
-		{syscall.RLIMIT_FSIZE, logFile, "ulimit -f"},
-	} {
+	refused := func(resource int, limit uint64, want string) {
 		var was syscall.Rlimit
-		check(t, syscall.Getrlimit(c.resource, &was))
-		check(t, syscall.Setrlimit(c.resource, &syscall.Rlimit{Cur: c.limit, Max: was.Max}))
+		check(t, syscall.Getrlimit(resource, &was))
+		check(t, syscall.Setrlimit(resource, &syscall.Rlimit{Cur: limit, Max: was.Max}))
 		_, err := Open(dir, federation)
-		check(t, syscall.Setrlimit(c.resource, &was))
-		if err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("got %v, want %q", err, c.want)
+		check(t, syscall.Setrlimit(resource, &was))
+		if err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), want) {
+			t.Errorf("at a limit of %d: got %v, want %q", limit, err, want)
 		}
 	}
+	for spare := range 12 { // each runs out at another step
+		refused(syscall.RLIMIT_NOFILE, uint64(len(must(os.ReadDir("/proc/self/fd")))+spare), "ulimit -n")
+	}
+	refused(syscall.RLIMIT_FSIZE, logFile, "ulimit -f")
 	if state := must(openIn(t, dir).Checkpoint([32]byte{39})); len(state) != 1000 {
 		t.Errorf("afterwards the checkpoint has %d bytes", len(state))
 	}
