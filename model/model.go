@@ -29,6 +29,7 @@ type Model struct {
 	state         []float32
 	loads, steps  uint64            // count changes to all of the state, and to what trains
 	notes         map[string]string // for the file, under noteKeys
+	key           *featureKey       // nil until features are cached
 	threads       int               // 0 is a fair share of the cores
 }
 
@@ -101,8 +102,11 @@ func (m *Model) SetState(state []float32) error {
 		return fmt.Errorf("the state has %d values and this %s has %d; use a state from a model with the same channels and classes",
 			len(state), m.spec.Name, len(m.state))
 	}
+	keyHolds := m.keyIsCurrent() && slices.Equal(m.belowHead(state), m.belowHead(m.state)) // comparing costs far less than hashing
 	copy(m.state, state)
-	m.loads++
+	if m.loads++; keyHolds {
+		m.key.loads = m.loads
+	}
 	return nil
 }
 

@@ -162,6 +162,9 @@ func (n *Network) Forward(p *Pass, x []float32) []float32 {
 	return n.steps[len(n.steps)-1].out.data
 }
 
+// Features returns what the last Forward gave to the Linear and Bias that end the network. They hold until the next call.
+func (n *Network) Features() []float32 { return n.steps[len(n.steps)-2].in[0].data }
+
 // Backward sets p.Grad or p.ByImage from the gradient of the last Forward's outputs, and uses up that pass's activations.
 func (n *Network) Backward(p *Pass, dy []float32) {
 	copy(n.steps[len(n.steps)-1].out.grad, dy)

@@ -3,10 +3,6 @@ package encoder
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"fmt"
-	"hash"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +11,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/internal/featurecache"
 	"consilium/model/internal/nn"
 	"consilium/model/internal/weights"
 )
@@ -24,8 +21,6 @@ const (
 	grid = 2
 	// Tokens is how many an image has: the class token, then the cells row by row.
 	Tokens = 1 + grid*grid
-	// batchPixels bounds the wait after a cancellation.
-	batchPixels = 16 * 160 * 160
 )
 
 // An Encoder is a frozen ViT. It is safe for concurrent use.
@@ -36,7 +31,7 @@ type Encoder struct {
 
 	mu  sync.Mutex
 	vit *model.Model
-	key []byte // all that features depend on, apart from the pixels
+	key featurecache.Key
 }
 
 // New reads the ViT from a file in any naming that model.Adopt knows, or with a prefix from one that holds more.
@@ -66,19 +61,8 @@ func New(spec model.Spec, file *weights.File, prefix string) (*Encoder, error) {
 		return nil, err
 	}
 	spec = vit.Spec()
-	digest := sha256.New()
-	fmt.Fprintln(digest, cacheFormat, spec.Name, spec.Size, spec.Channels, spec.Patch, spec.Normalise)
-	hashFloats(digest, state[:size])
-	e.key = digest.Sum(nil)
+	e.key = featurecache.NewKey(state[:size], spec.Name, spec.Size, spec.Channels, spec.Patch, spec.Normalise)
 	return e, vit.SetState(state)
-}
-
-func hashFloats(digest hash.Hash, values []float32) {
-	var raw []byte
-	for part := range slices.Chunk(values, 1<<14) {
-		raw, _ = binary.Append(raw[:0], binary.LittleEndian, part) // floats cannot fail
-		digest.Write(raw)
-	}
 }
 
 // Spec is the ViT's, with its defaults filled in.
@@ -120,38 +104,14 @@ func pool(tokens []float32, side, width int) []float32 {
 
 // Set is Images for a whole set. It computes only what the folder lacks, and with no folder keeps nothing.
 func (e *Encoder) Set(ctx context.Context, set *data.Set, folder string, progress func(done float64)) ([][]float32, error) {
-	spec, features := e.Spec(), make([][]float32, set.Len())
-	var due []int
-	var paths []string
-	var pixels []float32
-	image := make([]float32, spec.Size*spec.Size*spec.Channels)
-	for i := range features {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if err := set.Image(i, image); err != nil {
-			return nil, err
-		}
-		path := e.path(folder, image)
-		if features[i] = readFeatures(path, Tokens*e.Width); features[i] == nil {
-			due, paths, pixels = append(due, i), append(paths, path), append(pixels, image...)
-		}
-		if len(due)*spec.Size*spec.Size >= batchPixels || len(due) > 0 && i == len(features)-1 {
-			fresh, err := e.Images(tensor.New(tensor.WithShape(len(due), spec.Size, spec.Size, spec.Channels), tensor.WithBacking(pixels)))
-			if err != nil {
-				return nil, err
-			}
-			for j, values := range fresh {
-				if err := writeFeatures(paths[j], values); err != nil {
-					return nil, fmt.Errorf("the images' features cannot be kept in %s (%w); free some space there, and check its permissions", folder, err)
-				}
-				features[due[j]] = values
-			}
-			due, paths, pixels = due[:0], paths[:0], pixels[:0]
-		}
-		if progress != nil && len(due) == 0 {
-			progress(float64(i+1) / float64(len(features)))
-		}
-	}
-	return features, nil
+	return e.cacheIn(folder).Features(ctx, set, e.Images, progress)
+}
+
+// Prune deletes the features in a folder that are of no image of the sets.
+func (e *Encoder) Prune(ctx context.Context, folder string, sets ...*data.Set) error {
+	return e.cacheIn(folder).Prune(ctx, sets...)
+}
+
+func (e *Encoder) cacheIn(folder string) featurecache.Cache {
+	return featurecache.Cache{Folder: folder, Key: e.key, Len: Tokens * e.Width}
 }

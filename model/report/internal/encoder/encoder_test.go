@@ -3,11 +3,8 @@ package encoder
 import (
 	"bytes"
 	"image"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 
 	"consilium/model"
@@ -44,51 +41,17 @@ func TestCellsAverageTheirPatches(t *testing.T) {
 	}
 }
 
-func TestTheCacheGoesByContent(t *testing.T) {
-	e, dir, set := untrained(1), t.TempDir(), greys(10, 20, 30)
-	files := func() []string { return must(filepath.Glob(filepath.Join(dir, "*", "*"))) }
-	want := must(e.Set(t.Context(), set, "", nil))
-	same := func() bool { return slices.EqualFunc(must(e.Set(t.Context(), set, dir, nil)), want, slices.Equal) }
-	var sites sync.WaitGroup
-	for range 4 {
-		sites.Go(func() {
-			if !same() {
-				t.Error("a site that shares the folder gets other features")
-			}
-		})
+func TestEncodersThatShareAFolderKeepTheirOwnFeatures(t *testing.T) {
+	dir, set := t.TempDir(), greys(10, 20, 30)
+	files := func() int { return len(must(filepath.Glob(filepath.Join(dir, "*", "*")))) }
+	encoders := []*Encoder{untrained(1), untrained(2)}
+	for _, e := range slices.Repeat(encoders, 2) {
+		if !slices.EqualFunc(must(e.Set(t.Context(), set, dir, nil)), must(e.Set(t.Context(), set, "", nil)), slices.Equal) {
+			t.Error("the folder gives other features")
+		}
 	}
-	sites.Wait()
-
-	damaged := must(os.ReadFile(files()[0]))
-	damaged[9]++
-	must(0, os.WriteFile(files()[0], damaged, 0o600))
-	must(0, os.Truncate(files()[1], 100))
-	if !same() {
-		t.Error("a damaged file was believed")
-	}
-
-	marked := make([]float32, Tokens*e.Width)
-	for _, path := range files() {
-		must(0, writeFeatures(path, marked))
-	}
-	if got := must(e.Set(t.Context(), greys(40, 20), dir, nil)); slices.Equal(got[0], marked) || !slices.Equal(got[1], marked) || len(files()) != 4 {
-		t.Error("an image must be read from the folder if, and only if, its pixels are there")
-	}
-	if got := must(untrained(2).Set(t.Context(), set, dir, nil)); slices.Equal(got[0], marked) {
-		t.Error("another encoder's features were used")
-	}
-	if _, err := e.Set(t.Context(), set, files()[0], nil); err == nil || !strings.Contains(err.Error(), "cannot be kept") {
-		t.Errorf("a file for a folder gives %v", err)
-	}
-}
-
-func TestPruningKeepsOnlyTheFeaturesOfTheSets(t *testing.T) {
-	e, dir := untrained(1), t.TempDir()
-	must(e.Set(t.Context(), greys(10, 30), dir, nil))
-	want := must(filepath.Glob(filepath.Join(dir, "*", "*")))
-	must(e.Set(t.Context(), greys(20), dir, nil))
-	must(0, e.Prune(t.Context(), dir, greys(10), greys(30)))
-	if got := must(filepath.Glob(filepath.Join(dir, "*", "*"))); len(got) != 2 || !slices.Equal(got, want) {
-		t.Errorf("the folder holds %q, want %q", got, want)
+	before := files()
+	if must(0, encoders[0].Prune(t.Context(), dir, greys(10), greys(30))); before != 6 || files() != 2 {
+		t.Errorf("the folder holds %d files, and %d after pruning; want 6 and 2", before, files())
 	}
 }
