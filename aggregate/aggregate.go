@@ -38,8 +38,8 @@ type Config struct {
 	Participation float64
 	// Sliced has contributions summed on the way, a slice by each site, so that none takes them all.
 	Sliced bool
-	// Seats is the most training cohorts that a member may stand in; zero means any number.
-	Seats int
+	// MaxParticipations is the most training cohorts that a member may stand in; zero means any number.
+	MaxParticipations int
 	// Patience is how many rounds with no better validation score end the run; zero means never.
 	Patience int
 	Plateau  bool    // the learning rate follows Plateau.Cuts

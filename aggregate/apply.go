@@ -38,7 +38,7 @@ func (m *Machine) apply(now time.Time) error {
 	step.BadAggregators, step.Withholders = m.summing.blame(now, r.Roster)
 	after := &step.After
 	after.Height, after.Previous, after.Cohort, after.Scores, after.Unapplied = m.head.Height+1, r.hash(), r.Cohort, Hash{}, unapplied
-	after.Seats, after.Summed, after.Alerts = m.seatsAfter(r), m.summedAfter(r), nil
+	after.Participations, after.Summed, after.Alerts = m.participationsAfter(r), m.summedAfter(r), nil
 	members := m.members
 	switch {
 	case unapplied:
@@ -59,7 +59,7 @@ func (m *Machine) apply(now time.Time) error {
 			return nil
 		}
 	}
-	if !unapplied && after.Stage == Training && m.outOfSeats(after.Seats, members) {
+	if !unapplied && after.Stage == Training && m.outOfBudget(after.Participations, members) {
 		after.Stage, after.Voids = Scoring, 0
 	}
 	if step.TakePending {

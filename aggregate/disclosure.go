@@ -47,7 +47,7 @@ var (
 )
 
 // private reports whether a privacy budget noises all scores. Sites then declare nothing of their held-out sets.
-func (c Config) private() bool { return c.Seats > 0 }
+func (c Config) private() bool { return c.MaxParticipations > 0 }
 
 // summed is Attested.Summed, which the first heads and those of protocol 1 leave zero.
 func (h Head) summed() Hash {

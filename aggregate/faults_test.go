@@ -45,7 +45,7 @@ func (s *simulation) varyData() {
 			site.identity.Weight *= pick[uint32](s.world, 1, 100)
 		}
 		for set := range site.lacks {
-			if s.config.Seats == 0 && s.chance(lacking) {
+			if s.config.MaxParticipations == 0 && s.chance(lacking) {
 				site.lack(set, s.chance(0.7))
 			}
 		}

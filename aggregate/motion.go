@@ -142,7 +142,7 @@ func (m *Machine) applyMotion(step *Step, r *record) error {
 			return err
 		}
 		after.Attested = Attested{
-			Stage: stageAfter(state.Round, m.config.Rounds), Round: state.Round, Paused: after.Paused || motion.Pause, Seats: after.Seats, Summed: after.Summed,
+			Stage: stageAfter(state.Round, m.config.Rounds), Round: state.Round, Paused: after.Paused || motion.Pause, Participations: after.Participations, Summed: after.Summed,
 		}
 		step.State, after.State = State{Round: state.Round, Weights: state.Weights}.Encode()
 		if start := r.Start; start != nil && start.BestRound <= state.Round { // the best model still leads to this one

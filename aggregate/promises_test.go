@@ -94,16 +94,16 @@ func (w *world) checkMoved(s *site, step *Step) {
 	}
 }
 
-// checkSeat finds training that the chain has not charged for, or that no budget covers.
-func (w *world) checkSeat(s *site, work *Work) {
-	if w.config.Seats == 0 || work.Stage != Training || s.forgetful {
+// checkParticipation finds training that the chain has not charged for, or that no budget covers.
+func (w *world) checkParticipation(s *site, work *Work) {
+	if w.config.MaxParticipations == 0 || work.Stage != Training || s.forgetful {
 		return
 	}
-	if sat := work.Seats[s.machine.members[s.machine.self].Name]; sat < s.trainings || sat >= w.config.Seats {
-		w.t.Fatalf("P5: %s trains again with %d seats charged, having trained %d times", s.member.Name, sat, s.trainings)
+	if sat := work.Participations[s.machine.members[s.machine.self].Name]; sat < s.trainings || sat >= w.config.MaxParticipations {
+		w.t.Fatalf("P5: %s trains again with %d participations charged, having trained %d times", s.member.Name, sat, s.trainings)
 	}
 	s.trainings++
-	w.seen["seats"]++
+	w.seen["participations"]++
 }
 
 func (w *world) checkSent(s *site, msg Message) {

@@ -19,7 +19,7 @@ const (
 	viewsAhead   = 32
 	// smallMessage and perMember bound every message but a status and those that carry a vector.
 	smallMessage, perMember = 2048, 256
-	// perName is for a record's seats, which keep the names of former members too.
+	// perName is for a record's participations, which keep the names of former members too.
 	perName = 80
 	// perLack is what a status may grow by for each slice.
 	perLack = 8 + MaxMembers/8

@@ -38,7 +38,7 @@ func simulate(t *testing.T, sliced bool, rare ...string) {
 		}
 	}
 	t.Logf("%d seeds: %v", count, seen)
-	for _, name := range append(rare, "crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "seats", "gate rollbacks", "finished runs",
+	for _, name := range append(rare, "crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "participations", "gate rollbacks", "finished runs",
 		"false sizes", "false scores", "spoiled sums", "exact answers", "ballots", "lowrank", "random") {
 		if count >= 300 && seen[name] == 0 {
 			t.Errorf("no seed had %s", name)
@@ -119,7 +119,7 @@ func newSimulation(t testing.TB, seed int, sliced bool) *simulation {
 	}
 	w.config.Participation, w.config.Momentum, w.config.Drift = pick(w, 1, 1, 0.6), pick(w, 0, 0, 0.5), w.chance(0.3)
 	if len(s.liars) == 0 && w.chance(0.4) { // the others must wait for a site that has budget left, so none fails for good
-		w.config.Seats, s.spare = 1+random.IntN(w.config.Rounds+1), 0
+		w.config.MaxParticipations, s.spare = 1+random.IntN(w.config.Rounds+1), 0
 	}
 	if w.chance(0.3) { // one round's state is bad, until the gate has undone it
 		w.config.Rounds += 2
@@ -190,7 +190,7 @@ func (s *simulation) run() {
 	}
 	if s.heal() {
 		s.finish()
-		if s.config.Seats == 0 && s.chance(0.2) { // a second closing round, over other cases
+		if s.config.MaxParticipations == 0 && s.chance(0.2) { // a second closing round, over other cases
 			pick(s.world, s.sites...).reload()
 			s.agenda = append(s.agenda, Motion{Kind: Extend, Number: 1})
 			s.finish()

@@ -246,7 +246,7 @@ func (s *site) advance() {
 		s.broadcast(s, e.Status)
 	}
 	if s.wake = e.Wake; e.Work != nil {
-		s.checkSeat(s, e.Work)
+		s.checkParticipation(s, e.Work)
 		s.work, s.workDone = e.Work, s.now+s.slowness
 	}
 	if e.Needs != nil {

@@ -109,9 +109,9 @@ type Attested struct {
 	BestState     Hash    `cbor:"8,keyasint"`
 	BestObjective float64 `cbor:"9,keyasint"`
 	Plateau
-	// Seats counts, by name, the training cohorts that each site which has offered has stood in.
+	// Participations counts, by name, the training cohorts that each site which has offered has stood in.
 	// It is kept only under a budget, and not even a rollback lowers it.
-	Seats map[string]int `cbor:"12,keyasint,omitempty"`
+	Participations map[string]int `cbor:"12,keyasint,omitempty"`
 
 	// The trust gate's part. Its pause is apart from a motion's, since a rollback past a height that some
 	// could not apply keeps Paused, and so that may follow from no sum.

@@ -30,7 +30,9 @@ func (p Plateau) Stops(patience int) bool { return patience > 0 && p.Stale >= pa
 
 // paired reports whether the best model is scored again beside the newest, since cohorts
 // differ and their validation images with them. Under a budget no model is chosen by score.
-func (c Config) paired() bool { return c.Participation > 0 && c.Participation < 1 && c.Seats == 0 }
+func (c Config) paired() bool {
+	return c.Participation > 0 && c.Participation < 1 && c.MaxParticipations == 0
+}
 
 // rank compares the state that a round started from with the best before it.
 func (m *Machine) rank(head *Head, scores []Scores) {

@@ -143,7 +143,7 @@ func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 	note := func(score string, b *baseline, r Estimate, before float64, steady bool, wanted string) {
 		from, sudden, gradual := b.observe(r, before)
 		// Going back one round mends no slow decay, and under a budget no second model could be given closing scores.
-		if !sudden || !steady && from-r.Value < collapse || m.config.Seats > 0 && head.Stage == Scoring {
+		if !sudden || !steady && from-r.Value < collapse || m.config.MaxParticipations > 0 && head.Stage == Scoring {
 			wanted = Warn
 		}
 		if sudden || gradual {

@@ -4,128 +4,29 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/model/privacy"
 )
 
-const (
-	// coarseBins replace the tally's own under privacy, as every bin brings noise.
-	coarseBins = 16
-	fineBins   = scoreBins / coarseBins // in a coarse one
-	binWidth   = 2.0 * maxLogOdds / scoreBins
-	// thresholdReach bounds the log-odds whose means choose a threshold.
-	thresholdReach = 10
-)
-
-// noisedMeans adds up one vector for each unit, the mean of its images', and then Gaussian noise.
-func (m *Model) noisedMeans(ctx context.Context, set *data.Set, cells int, deviation float64, add func(sum []float64, o outcome, share float64)) ([]float64, error) {
-	outcomes, err := m.outcomes(ctx, set)
+// ValidatePrivately tallies a set with noise that is a multiple of the most that one unit can add.
+func (m *Model) ValidatePrivately(ctx context.Context, set *data.Set, noise float64) (metrics.Tally, error) {
+	outcomes, err := m.Outcomes(ctx, set)
 	if err != nil {
-		return nil, err
+		return metrics.Tally{}, err
 	}
-	sum, random := make([]float64, cells), privacy.Random()
-	for _, unit := range set.Units() {
-		for _, i := range unit {
-			add(sum, outcomes[i], 1/float64(len(unit)))
-		}
-	}
-	for i := range sum {
-		sum[i] += deviation * random.NormFloat64()
-	}
-	return sum, nil
+	return metrics.PrivateValidation(outcomes, set.Units(), len(m.spec.Classes), noise, privacy.Random()), nil
 }
 
-func rounded(value float64) int64 { return int64(math.Round(value)) }
-
-// ValidatePrivately tallies a noised confusion matrix in which each unit counts once, and with two
-// classes what Threshold needs. The noise is a multiple of the most that one unit can add.
-func (m *Model) ValidatePrivately(ctx context.Context, set *data.Set, noise float64) (Tally, error) {
-	n := len(m.spec.Classes)
-	if n == 2 {
-		noise *= math.Sqrt2 // a unit adds up to 1 to the matrix, and as much to the log-odds
-	}
-	sum, err := m.noisedMeans(ctx, set, n*n+2, noise, func(sum []float64, o outcome, share float64) {
-		if sum[o.label*n+o.predicted()] += share; n == 2 {
-			sum[n*n+o.label] += share * min(max(logOdds(o.scores[1])/thresholdReach, -1), 1)
-		}
-	})
+// TestPrivately is ValidatePrivately for a threshold that is not known yet.
+func (m *Model) TestPrivately(ctx context.Context, set *data.Set, noise float64) (metrics.Tally, error) {
+	outcomes, err := m.Outcomes(ctx, set)
 	if err != nil {
-		return Tally{}, err
+		return metrics.Tally{}, err
 	}
-	t := Tally{Counts: make([]int64, TallyLen(n)), Variance: rounded(noise * noise)}
-	for i := range n * n {
-		t.Counts[i] = rounded(sum[i])
-	}
-	if n == 2 {
-		t.LogOdds = [2]int64{rounded(sum[n*n] * thresholdReach), rounded(sum[n*n+1] * thresholdReach)}
-	}
-	return t, nil
-}
-
-// TestPrivately is ValidatePrivately for a threshold that is not known yet. With two classes it tallies
-// coarse histograms, from which At gives the confusion matrix.
-func (m *Model) TestPrivately(ctx context.Context, set *data.Set, noise float64) (Tally, error) {
-	if len(m.spec.Classes) != 2 {
-		return m.ValidatePrivately(ctx, set, noise)
-	}
-	sum, err := m.noisedMeans(ctx, set, 2*coarseBins, noise, func(sum []float64, o outcome, share float64) {
-		sum[o.label*coarseBins+scoreBin(o.scores[1])/fineBins] += share
-	})
-	if err != nil {
-		return Tally{}, err
-	}
-	t := Tally{Counts: make([]int64, TallyLen(2)), Variance: rounded(noise * noise * coarseBins / 2)}
-	secondOwn, secondOthers := t.histograms(1, 2)
-	firstOwn, firstOthers := t.histograms(0, 2)
-	for bin := range scoreBins {
-		part := func(label int) int64 { // spread so that the parts add up to the rounded whole
-			count, place := sum[label*coarseBins+bin/fineBins]/fineBins, float64(bin%fineBins)
-			return rounded(count*(place+1)) - rounded(count*place)
-		}
-		secondOthers[bin], firstOwn[scoreBins-1-bin] = part(0), part(0)
-		secondOwn[bin], firstOthers[scoreBins-1-bin] = part(1), part(1)
-	}
-	return t.At(0), nil
-}
-
-// Threshold is the log-odds above which to name the second of two classes: midway between the classes' means, at
-// the nearest edge of a bin. Clipping favours the commoner class, so zero would be a poor choice. It is zero
-// all the same where the noise hides a class.
-func (t Tally) Threshold() float64 {
-	if len(t.Counts) != TallyLen(2) {
-		return 0
-	}
-	var means [2]float64
-	for label := range means {
-		count := float64(t.Counts[2*label]) + float64(t.Counts[2*label+1])
-		if count < 1 || count < 2*math.Sqrt(2*float64(max(t.Variance, 0))) {
-			return 0
-		}
-		means[label] = min(max(float64(t.LogOdds[label])/count, -thresholdReach), thresholdReach)
-	}
-	return float64(rounded((means[0]+means[1])/(2*binWidth))) * binWidth
-}
-
-// At returns a tally of two classes with the confusion matrix that its histograms give at a threshold.
-func (t Tally) At(threshold float64) Tally {
-	if len(t.Counts) != TallyLen(2) {
-		return t
-	}
-	t.Counts = slices.Clone(t.Counts)
-	clear(t.Counts[:4])
-	own, others := t.histograms(1, 2)
-	for bin := range scoreBins {
-		called := 0
-		if float64(bin-scoreBins/2)*binWidth >= threshold {
-			called = 1
-		}
-		t.Counts[called] += others[bin]
-		t.Counts[2+called] += own[bin]
-	}
-	return t
+	return metrics.PrivateTest(outcomes, set.Units(), len(m.spec.Classes), noise, privacy.Random()), nil
 }
 
 // StatePrivacy notes in the model's file the most that any site has spent on it.

@@ -16,6 +16,7 @@ import (
 
 	"consilium/model/data"
 	"consilium/model/internal/weights"
+	"consilium/model/metrics"
 	"consilium/model/privacy"
 )
 
@@ -147,8 +148,8 @@ func TestPrivateTrainingLearnsGivesNoLossAndNeverRepeats(t *testing.T) {
 		if loss := mustTrain(t, trainer, 1) + mustTrain(t, trainer, 2) + mustTrain(t, trainer, 3); loss != 0 {
 			t.Errorf("the loss is given as %g", loss)
 		}
-		if metrics, _, err := m.Evaluate(t.Context(), stripes(2, 60)); err != nil || metrics.Accuracy < 0.8 {
-			t.Errorf("the accuracy is %g (%v)", metrics.Accuracy, err)
+		if scores, _, err := m.Evaluate(t.Context(), stripes(2, 60)); err != nil || scores.Accuracy < 0.8 {
+			t.Errorf("the accuracy is %g (%v)", scores.Accuracy, err)
 		}
 		states = append(states, m.State())
 	}
@@ -181,9 +182,9 @@ func TestPrivateScoresAreTheExactOnesPlusTheirNoise(t *testing.T) {
 	m, set := must(New(spec, 1)), noise(spec, 40)
 	exact, _, err := m.Evaluate(t.Context(), set)
 	check(t, err)
-	for name, release := range map[string]func(noise float64) (Tally, error){
-		"validation": func(noise float64) (Tally, error) { return m.ValidatePrivately(t.Context(), set, noise) },
-		"test":       func(noise float64) (Tally, error) { return m.TestPrivately(t.Context(), set, noise) },
+	for name, release := range map[string]func(noise float64) (metrics.Tally, error){
+		"validation": func(noise float64) (metrics.Tally, error) { return m.ValidatePrivately(t.Context(), set, noise) },
+		"test":       func(noise float64) (metrics.Tally, error) { return m.TestPrivately(t.Context(), set, noise) },
 	} {
 		bare := must(release(0))
 		if got := bare.Metrics(spec.Classes); fmt.Sprint(got.Confusion) != fmt.Sprint(exact.Confusion) || bare.Loss != 0 {
@@ -203,7 +204,7 @@ func TestPrivateScoresAreTheExactOnesPlusTheirNoise(t *testing.T) {
 }
 
 func TestThresholdLiesBetweenTheClassesAndTravelsInTheFile(t *testing.T) {
-	tally := Tally{Counts: make([]int64, TallyLen(2)), LogOdds: [2]int64{100, 2000}, Variance: 100}
+	tally := metrics.Tally{Counts: make([]int64, metrics.TallyLen(2)), LogOdds: [2]int64{100, 2000}, Variance: 100}
 	copy(tally.Counts, []int64{20, 80, 0, 400})
 	if got := tally.Threshold(); got != 3 {
 		t.Errorf("means of 1 and 5 give %g", got)
@@ -215,6 +216,7 @@ func TestThresholdLiesBetweenTheClassesAndTravelsInTheFile(t *testing.T) {
 	spec.Classes = spec.Classes[:2]
 	m := must(New(spec, 1))
 	images := noiseBatch(m, 1)
+	logOdds := func(p float64) float64 { return math.Log(p / (1 - p)) }
 	before := logOdds(float64(mustPredict(t, m, images)[1]))
 	m.SetThreshold(3)
 	m.StatePrivacy(2, 1e-5, "patient")

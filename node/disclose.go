@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 
 	"consilium/aggregate"
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
 )
@@ -48,7 +48,7 @@ func (n *Node) disclose(e score.Evaluation, work aggregate.Work, set int, weight
 	schema := tasks.For(n.home.Founding).Schema()
 	lacks := schema.Cases(&e) == 0
 	if n.lacks[set].Store(lacks); lacks || precision == aggregate.Withheld {
-		return score.Evaluation{Tally: model.Tally{Counts: make([]int64, len(e.Tally.Counts))}, Extra: make([]int64, len(e.Extra)), Local: e.Local}, nil
+		return score.Evaluation{Tally: metrics.Tally{Counts: make([]int64, len(e.Tally.Counts))}, Extra: make([]int64, len(e.Extra)), Local: e.Local}, nil
 	}
 	digest := sha256.New()
 	_ = binary.Write(digest, binary.LittleEndian, weights) // a hash takes any bytes

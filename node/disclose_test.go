@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"consilium/aggregate"
-	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
@@ -183,7 +183,7 @@ func TestAStopInAPrivateClosingRoundLosesNoScores(t *testing.T) {
 
 func TestUnderPrivacyTheExactLossDecidesNothing(t *testing.T) {
 	rules := newFederation(t, 3, "privacy.epsilon=2").charter
-	sound, bad := score.Evaluation{Local: &score.Local{Validation: model.Metrics{Loss: 0.1}}}, score.Evaluation{Local: &score.Local{Validation: model.Metrics{Loss: 20}}}
+	sound, bad := score.Evaluation{Local: &score.Local{Validation: metrics.Metrics{Loss: 0.1}}}, score.Evaluation{Local: &score.Local{Validation: metrics.Metrics{Loss: 20}}}
 	if ruined(&sound, rules) != ruined(&bad, rules) {
 		t.Error("whether a site abstains follows from its validation loss")
 	}

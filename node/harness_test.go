@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"consilium/aggregate"
-	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
@@ -104,7 +104,7 @@ func tallied(matrix ...int) (e score.Evaluation) {
 		labels = append(labels, slices.Repeat([]int{cell / 2}, count)...)
 		probabilities = append(probabilities, slices.Repeat([][]float32{{0.9, 0.1}, {0.1, 0.9}}[cell%2], count)...)
 	}
-	_, e.Tally, _ = model.Measure([]string{"well", "ill"}, labels, probabilities)
+	_, e.Tally, _ = metrics.MeasureProbabilities([]string{"well", "ill"}, labels, probabilities)
 	return e
 }
 

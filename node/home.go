@@ -8,6 +8,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
@@ -64,7 +65,7 @@ func Images(ctx context.Context, dir string, spec model.Spec, groupColumn string
 
 // TrainLocally trains the charter's model on a home's images alone, for the charter's rounds.
 // The metrics are of the site's test images, and nil if it has none.
-func TrainLocally(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ task.Model, _ *model.Metrics, err error) {
+func TrainLocally(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ task.Model, _ *metrics.Metrics, err error) {
 	h, err := home.ReadJoined(dir)
 	if err != nil {
 		return nil, nil, err
@@ -80,8 +81,8 @@ func TrainLocally(ctx context.Context, dir string, read func(admin.Images), prog
 	if err != nil || images.Test.Len() == 0 {
 		return m, nil, err
 	}
-	metrics, _, err := t.Test(ctx, m, site)
-	return m, &metrics, err
+	scores, _, err := t.Test(ctx, m, site)
+	return m, &scores, err
 }
 
 // Connect reaches the node that runs on a home or, if none does, opens the home itself, if need be only to read.

@@ -43,7 +43,7 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if plan != nil && count > 0 {
 		count = plan.Size
 		// Each new key tells a size, which the budget must still have room for.
-		if !plan.Allows(privacy.Charges{Sizes: home.TimesKeyed(head, n.home.Self.Name), Rounds: head.Seats[n.home.Self.Name], Closed: true}) {
+		if !plan.Allows(privacy.Charges{Sizes: home.TimesKeyed(head, n.home.Self.Name), Rounds: head.Participations[n.home.Self.Name], Closed: true}) {
 			count = 0
 		}
 	}

@@ -24,7 +24,7 @@ func roundConfig(s *home.Site, rules *charter.Charter) aggregate.Config {
 		config.Momentum = rules.Strategy.Momentum
 	}
 	if rules.Private() { // noise would choose the best model, so the newest is
-		config.Seats, config.Objective = s.Home.Budget().Rounds, func(aggregate.Scores) float64 { return 0 }
+		config.MaxParticipations, config.Objective = s.Home.Budget().Rounds, func(aggregate.Scores) float64 { return 0 }
 	}
 	return config
 }

@@ -8,6 +8,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/node/task/score"
@@ -178,7 +179,7 @@ func (n *Node) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggrega
 // closePrivately scores the last model alone, since no other is best.
 func (n *Node) closePrivately(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
 	scores, err := n.site.CloseOnce(ctx, work, func() ([]aggregate.Scores, error) { return n.scoreLast(ctx, work) })
-	none := score.Evaluation{Tally: model.Tally{Counts: make([]int64, model.TallyLen(len(n.home.Founding.Classes)))}}
+	none := score.Evaluation{Tally: metrics.Tally{Counts: make([]int64, metrics.TallyLen(len(n.home.Founding.Classes)))}}
 	return append(scores, none.Lanes()), err
 }
 

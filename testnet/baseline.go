@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
@@ -13,51 +13,51 @@ import (
 
 // A baseline trains the charter's model in another way, from the same initial
 // weights and for as many epochs, and tests it on the same images.
-type baseline func(ctx context.Context, s *simulation, c *charter.Charter, scratch string) (model.Metrics, error)
+type baseline func(ctx context.Context, s *simulation, c *charter.Charter, scratch string) (metrics.Metrics, error)
 
 var baselines = map[string]baseline{"pooled": pooled, "alone": alone, "dense": dense}
 
-func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
+func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (metrics.Metrics, error) {
 	progress := s.watcher.track("pooled", c.Rounds, []int{1})
 	return s.testLocal(ctx, c, everyone, func(round int, done float64) { progress(0, round, done) })
 }
 
 // alone returns the mean of the sites' metrics.
-func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (model.Metrics, error) {
-	progress, metrics := s.watcher.track("alone", c.Rounds, s.counts), make([]model.Metrics, s.Sites)
+func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (metrics.Metrics, error) {
+	progress, scores := s.watcher.track("alone", c.Rounds, s.counts), make([]metrics.Metrics, s.Sites)
 	group, ctx := errgroup.WithContext(ctx)
 	for site := range s.Sites {
 		group.Go(func() (err error) {
-			metrics[site], err = s.testLocal(ctx, c, site, func(round int, done float64) { progress(site, round, done) })
+			scores[site], err = s.testLocal(ctx, c, site, func(round int, done float64) { progress(site, round, done) })
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return model.Metrics{}, err
+		return metrics.Metrics{}, err
 	}
-	return model.MeanMetrics(metrics), nil
+	return metrics.Mean(scores), nil
 }
 
-func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch string) (model.Metrics, error) {
+func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch string) (metrics.Metrics, error) {
 	settings := s.Settings
 	settings.Exchange.Density = 1
 	run, err := s.federate(ctx, "dense", scratch, settings)
 	if err != nil {
-		return model.Metrics{}, err
+		return metrics.Metrics{}, err
 	}
-	metrics, _, err := s.test(ctx, run.last)
-	return metrics, err
+	scores, _, err := s.test(ctx, run.last)
+	return scores, err
 }
 
-func (s *simulation) testLocal(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (model.Metrics, error) {
+func (s *simulation) testLocal(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (metrics.Metrics, error) {
 	var m task.Model
 	err := s.host.withSite(ctx, site, func(site task.Site) (err error) {
 		m, err = tasks.For(c).TrainLocally(ctx, site, task.Progress{Training: progress})
 		return err
 	})
 	if err != nil {
-		return model.Metrics{}, err
+		return metrics.Metrics{}, err
 	}
-	metrics, _, err := s.test(ctx, m)
-	return metrics, err
+	scores, _, err := s.test(ctx, m)
+	return scores, err
 }

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node"
 	"consilium/node/admin"
 	"consilium/node/charter"
@@ -37,7 +37,7 @@ type finishedRun struct {
 	model, last task.Model
 	statuses    []admin.Status // by site
 	report      admin.Report   // the first site's
-	roc         []model.Curve
+	roc         []metrics.Curve
 }
 
 // federate runs a federation to its end, with each site's home under dir.

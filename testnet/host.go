@@ -3,8 +3,8 @@ package testnet
 import (
 	"context"
 
-	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/node"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
@@ -59,12 +59,12 @@ func (s *simulation) taskSite(site int) task.Site {
 }
 
 // test scores a model on all sites' test images at once. The sites' own secure sum has the same counts, but only a binned AUC.
-func (s *simulation) test(ctx context.Context, m task.Model) (metrics model.Metrics, tally model.Tally, err error) {
+func (s *simulation) test(ctx context.Context, m task.Model) (scores metrics.Metrics, tally metrics.Tally, err error) {
 	err = s.host.withSite(ctx, everyone, func(site task.Site) (err error) {
-		metrics, tally, err = s.task().Test(ctx, m, site)
+		scores, tally, err = s.task().Test(ctx, m, site)
 		return err
 	})
-	return metrics, tally, err
+	return scores, tally, err
 }
 
 // share is nil where only trainers can read the data.

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"time"
 
-	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/model/privacy"
 	"consilium/node"
 	"consilium/node/admin"
@@ -84,21 +84,21 @@ type Setup struct {
 
 // Result is the outcome of a simulation, and the contents of result.json.
 type Result struct {
-	Format      int                      `json:"format"`
-	Setup       Setup                    `json:"setup"`
-	Test        model.Metrics            `json:"test"`
-	LastTest    *model.Metrics           `json:"last_test"` // like the comparisons, which choose no round; nil in a first release's file
-	Warnings    []string                 `json:"warnings"`
-	Sites       []Site                   `json:"sites"`
-	History     []admin.Round            `json:"history"`
-	BestRound   int                      `json:"best_round"`
-	ChosenRound int                      `json:"chosen_round"` // of Test, and of the model that is written
-	Parameters  int                      `json:"parameters"`
-	UpdateBytes int                      `json:"update_bytes"`
-	DenseBytes  int                      `json:"dense_bytes"`
-	Compare     map[string]model.Metrics `json:"compare"`
-	Nodules     *Nodules                 `json:"nodules,omitempty"`
-	Seconds     float64                  `json:"seconds"`
+	Format      int                        `json:"format"`
+	Setup       Setup                      `json:"setup"`
+	Test        metrics.Metrics            `json:"test"`
+	LastTest    *metrics.Metrics           `json:"last_test"` // like the comparisons, which choose no round; nil in a first release's file
+	Warnings    []string                   `json:"warnings"`
+	Sites       []Site                     `json:"sites"`
+	History     []admin.Round              `json:"history"`
+	BestRound   int                        `json:"best_round"`
+	ChosenRound int                        `json:"chosen_round"` // of Test, and of the model that is written
+	Parameters  int                        `json:"parameters"`
+	UpdateBytes int                        `json:"update_bytes"`
+	DenseBytes  int                        `json:"dense_bytes"`
+	Compare     map[string]metrics.Metrics `json:"compare"`
+	Nodules     *Nodules                   `json:"nodules,omitempty"`
+	Seconds     float64                    `json:"seconds"`
 }
 
 const resultFormat = 1
@@ -187,7 +187,7 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 		}
 	}
 
-	result := &Result{Format: resultFormat, Setup: s.setup((*data.Source).Anonymous), Compare: map[string]model.Metrics{}}
+	result := &Result{Format: resultFormat, Setup: s.setup((*data.Source).Anonymous), Compare: map[string]metrics.Metrics{}}
 	if o.Watcher.Ready != nil {
 		o.Watcher.Ready(s.setup(findings))
 	}
@@ -254,7 +254,7 @@ func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (er
 			return err
 		}
 	}
-	return cmp.Or(ctx.Err(), s.deal(rule))
+	return cmp.Or(ctx.Err(), s.partition(rule))
 }
 
 func (s *simulation) synthetic() bool { return s.Data == "" && task.Can[task.ImageReader](s.task()) }
@@ -273,7 +273,7 @@ func (s *simulation) checkMemory() error {
 	return nil
 }
 
-func (s *simulation) deal(rule partition.Rule) (err error) {
+func (s *simulation) partition(rule partition.Rule) (err error) {
 	if err := s.source.Trainable(); err != nil {
 		return fmt.Errorf("%s %w", s.Data, err)
 	}
@@ -332,7 +332,7 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 		}
 	}
 	r.ChosenRound, r.Warnings = run.report.Status.ChosenRound, run.report.Status.Warnings
-	var tally model.Tally
+	var tally metrics.Tally
 	if r.Test, tally, err = s.test(ctx, run.model); err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func (s *simulation) prepareTrainers(ctx context.Context, delegator task.Delegat
 	if s.scratch, err = os.MkdirTemp("", "consilium"); err != nil {
 		return err
 	}
-	if err := h.dealArchive(ctx, rule); err != nil {
+	if err := h.partitionArchive(ctx, rule); err != nil {
 		return err
 	}
 	s.Settings.Model.Size, s.Settings.Model.Channels = charter.Defaults().Model.Size, charter.Defaults().Model.Channels // which no trainer is told
@@ -84,11 +84,11 @@ func (s *simulation) prepareTrainers(ctx context.Context, delegator task.Delegat
 	return err
 }
 
-func (h *trainers) dealArchive(ctx context.Context, rule partition.Rule) (err error) {
+func (h *trainers) partitionArchive(ctx context.Context, rule partition.Rule) (err error) {
 	var why error
 	if isMedMNIST(h.Data) {
 		if h.source, why = data.Open(ctx, h.Data, data.Options{Seed: uint64(h.Settings.Seed), Arrangement: h.Arrangement, SiteColumn: rule.Column}); why == nil {
-			return h.deal(rule)
+			return h.partition(rule)
 		}
 	}
 	if !rule.IID() || !reflect.ValueOf(h.Arrangement).IsZero() {

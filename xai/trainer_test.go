@@ -15,6 +15,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/external"
+	"consilium/model/metrics"
 )
 
 // blobs has a patch, whose texture is the class, somewhere in each noisy image.
@@ -84,7 +85,7 @@ func TestThePythonPackageScoresAsGoDoes(t *testing.T) {
 		}
 	}
 	var own struct {
-		model.Metrics
+		metrics.Metrics
 		DeletionAUC float64 `json:"deletion_auc"`
 	}
 	ours, _, err := m.Evaluate(t.Context(), set)

@@ -12,6 +12,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/model/report"
 	"consilium/node"
 )
@@ -85,7 +86,7 @@ func evaluateCommand() *cobra.Command {
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), struct {
-				model.Study
+				metrics.Study
 				Split   string         `json:"split"`
 				Skipped []data.Skipped `json:"skipped"`
 			}{study, split, append([]data.Skipped{}, src.Skipped...)})

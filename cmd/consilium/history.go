@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/admin"
 )
 
@@ -28,7 +28,7 @@ const noRounds = "No round has finished yet; 'consilium status' says what the si
 func historyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "history", Short: "List the finished rounds, with the federation's validation scores"}
 	return asking(cmd, "history", admin.Site.History, func(w io.Writer, history []admin.Round) {
-		var validations []*model.Metrics
+		var validations []*metrics.Metrics
 		for _, r := range history {
 			validations = append(validations, r.Validation)
 		}

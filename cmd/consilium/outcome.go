@@ -10,8 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"consilium/model"
 	"consilium/model/external"
+	"consilium/model/metrics"
 	"consilium/testnet"
 )
 
@@ -77,7 +77,7 @@ func printComparison(w io.Writer, r *testnet.Result) {
 	for _, score := range r.Test.Others() {
 		rows[0] = append(rows[0], score.Name)
 	}
-	add := func(name string, m model.Metrics) {
+	add := func(name string, m metrics.Metrics) {
 		row := []string{"  " + name}
 		if r.Test.Classifies() {
 			row = append(row, threePlaces(m.Accuracy), aucText(m), threePlaces(m.MacroF1))

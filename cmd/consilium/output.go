@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"consilium/model"
+	"consilium/model/metrics"
 )
 
 // maxConfusionShown is the most classes whose confusion matrix still fits a terminal.
@@ -71,21 +71,21 @@ func printTable(w io.Writer, rows [][]string) {
 
 func threePlaces(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
 
-func legible(m *model.Metrics) bool { return m != nil && m.Legible() }
+func legible(m *metrics.Metrics) bool { return m != nil && m.Legible() }
 
 // leading is the few scores that a line or a table has room for.
-func leading(m *model.Metrics) []model.Score {
+func leading(m *metrics.Metrics) []metrics.Score {
 	switch {
 	case !legible(m):
 		return nil
 	case m.Classifies():
-		return append([]model.Score{{Name: "accuracy", Value: m.Accuracy}, {Name: "macro-F1", Value: m.MacroF1}}, m.Others()...)
+		return append([]metrics.Score{{Name: "accuracy", Value: m.Accuracy}, {Name: "macro-F1", Value: m.MacroF1}}, m.Others()...)
 	}
 	return m.Others()
 }
 
 // scoreColumns heads a table of several models' leading scores, and returns what fills a row.
-func scoreColumns(all []*model.Metrics) (names []string, cells func(*model.Metrics) []string) {
+func scoreColumns(all []*metrics.Metrics) (names []string, cells func(*metrics.Metrics) []string) {
 	for _, m := range all {
 		for _, score := range leading(m) {
 			if !slices.Contains(names, score.Name) {
@@ -96,7 +96,7 @@ func scoreColumns(all []*model.Metrics) (names []string, cells func(*model.Metri
 	if names == nil {
 		names = []string{"accuracy", "macro-F1"}
 	}
-	return names, func(m *model.Metrics) []string {
+	return names, func(m *metrics.Metrics) []string {
 		row := slices.Repeat([]string{"-"}, len(names))
 		for _, score := range leading(m) {
 			row[slices.Index(names, score.Name)] = threePlaces(score.Value)
@@ -106,7 +106,7 @@ func scoreColumns(all []*model.Metrics) (names []string, cells func(*model.Metri
 }
 
 // printMetrics prints the overall scores, each class's scores and the confusion matrix.
-func printMetrics(w io.Writer, m model.Metrics) {
+func printMetrics(w io.Writer, m metrics.Metrics) {
 	for _, name := range slices.Sorted(maps.Keys(m.Means)) {
 		fmt.Fprintf(w, "Mean %s %.3f.\n", name, m.Means[name])
 	}
@@ -146,7 +146,7 @@ func printMetrics(w io.Writer, m model.Metrics) {
 	printDrafts(w, namedDrafts{"the model", m.Reports})
 }
 
-func confusionRows(m model.Metrics) [][]string {
+func confusionRows(m metrics.Metrics) [][]string {
 	rows := [][]string{{`true \ predicted`}}
 	for i, class := range m.Classes {
 		rows[0] = append(rows[0], class.Name)

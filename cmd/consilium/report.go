@@ -10,8 +10,9 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/model/report"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 const (
@@ -94,7 +95,7 @@ func loadClassifier(path string) (*model.Model, *report.Model, error) {
 // A namedDrafts is one model's rows in a table.
 type namedDrafts struct {
 	name string
-	*wording.Comparison
+	*textmetrics.Comparison
 }
 
 // printDrafts never gives a score without the two controls.
@@ -103,8 +104,8 @@ func printDrafts(w io.Writer, models ...namedDrafts) {
 	if first == nil || first.Count == 0 {
 		return
 	}
-	rows := [][]string{append([]string{fmt.Sprintf("Drafts of %d reports", first.Count)}, wording.ScoreNames[:]...)}
-	add := func(name string, s wording.Scores) {
+	rows := [][]string{append([]string{fmt.Sprintf("Drafts of %d reports", first.Count)}, textmetrics.ScoreNames[:]...)}
+	add := func(name string, s textmetrics.Scores) {
 		row := []string{name}
 		for _, score := range s.List() {
 			row = append(row, threePlaces(score))
@@ -123,7 +124,7 @@ func printDrafts(w io.Writer, models ...namedDrafts) {
 		models[0].name, gain.Shuffled[0], gain.Shuffled[1], gain.Constant[0], gain.Constant[1])
 }
 
-func draftsInBrief(m *model.Metrics) string {
+func draftsInBrief(m *metrics.Metrics) string {
 	if m == nil || m.Reports == nil || m.Reports.Count == 0 {
 		return ""
 	}

@@ -32,9 +32,9 @@ func simulateCommand() *cobra.Command {
 	flags.StringSliceVar(&o.Compare, "compare", nil, "also train `NAMES` from pooled, alone and dense, separated by commas")
 	flags.StringVar(&o.Out, "out", "", "keep the model, the results, heat maps and each site's home in `DIR`")
 	flags.BoolVar(&o.Force, "force", false, "replace the run that --out holds")
-	readDealing := dealingFlags(cmd, &o, 5)
+	readPartition := partitionFlags(cmd, &o, 5)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := readDealing(); err != nil {
+		if err := readPartition(); err != nil {
 			return err
 		}
 		progress := newProgress(cmd.ErrOrStderr())
@@ -53,9 +53,9 @@ func simulateCommand() *cobra.Command {
 	return cmd
 }
 
-// dealingFlags adds the flags that deal one data set out to sites, and returns what completes and checks o.
+// partitionFlags adds the flags that deal one data set out to sites, and returns what completes and checks o.
 // That takes the settings which a sweep varies.
-func dealingFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(varied ...string) error {
+func partitionFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(varied ...string) error {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Data, "data", "", dataHelp+" (default: synthetic lung phantoms)")
 	arrangementFlags(cmd, &o.Arrangement)

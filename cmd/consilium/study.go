@@ -11,11 +11,11 @@ import (
 	"strconv"
 	"strings"
 
-	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 )
 
-func printStudy(w io.Writer, s model.Study, column string) {
+func printStudy(w io.Writer, s metrics.Study, column string) {
 	printMetrics(w, s.Metrics)
 	between := func(interval [2]float64) string { return fmt.Sprintf("%.3f to %.3f", interval[0], interval[1]) }
 	fmt.Fprintf(w, "\n95%% intervals, from resampling %d patients or images with no patient id:\n", s.Patients)
@@ -45,7 +45,7 @@ func printStudy(w io.Writer, s model.Study, column string) {
 	}
 }
 
-func aucText(m model.Metrics) string {
+func aucText(m metrics.Metrics) string {
 	if m.MajorityAccuracy == 1 {
 		return "-" // it needs two classes
 	}

@@ -31,7 +31,7 @@ func sweepCommand() *cobra.Command {
 	flags.StringVar(&s.Out, "out", "", "keep the results, the tables and the plots in `DIR`")
 	flags.BoolVar(&s.Force, "force", false, "discard the sweep that --out holds, and start afresh")
 	flags.StringSliceVar(&o.Compare, "compare", nil, "also train `NAMES` from pooled, alone and dense, separated by commas")
-	readDealing := dealingFlags(cmd, &o, 5)
+	readPartition := partitionFlags(cmd, &o, 5)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := need(s.Out, "no folder is named; add --out DIR"); err != nil {
 			return err
@@ -65,7 +65,7 @@ func sweepCommand() *cobra.Command {
 					return o, usageError(fmt.Errorf("%s cannot be %q; give it a whole number", choice.Key, choice.Value))
 				}
 			}
-			err := readDealing(varied...)
+			err := readPartition(varied...)
 			return o, err
 		}
 		return runSweep(cmd, s, *asJSON)

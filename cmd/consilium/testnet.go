@@ -28,12 +28,12 @@ func testnetInitCommand() *cobra.Command {
 	dir := cmd.Flags().String("dir", "", "the folder, `DIR`, to make the homes in")
 	basePort := cmd.Flags().Int("base-port", 4710, "the TCP `PORT` of site-1; each later site takes the next")
 	var o testnet.Options
-	readDealing, asJSON := dealingFlags(cmd, &o, 4), jsonFlag(cmd)
+	readPartition, asJSON := partitionFlags(cmd, &o, 4), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := need(*dir, noDir); err != nil {
 			return err
 		}
-		if err := readDealing(); err != nil {
+		if err := readPartition(); err != nil {
 			return err
 		}
 		if highest := 1<<16 - o.Sites; *basePort < 1 || *basePort > highest {

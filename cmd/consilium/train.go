@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node"
 	"consilium/node/admin"
 	"consilium/node/task"
@@ -26,7 +26,7 @@ func trainCommand() *cobra.Command {
 		if err := need(*out, "no file is named for the model; add --out FILE"); err != nil {
 			return err
 		}
-		var test *model.Metrics
+		var test *metrics.Metrics
 		err := modelFile(*out).write(cmd.ErrOrStderr(), func(w io.Writer) (err error) {
 			var m task.Model
 			m, test, err = node.TrainLocally(cmd.Context(), *home,

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"consilium/model"
+	"consilium/model/metrics"
 )
 
 const (
@@ -75,9 +75,9 @@ func ParseMeans(text string) (means []Mean, err error) {
 
 // A Sum holds a mean in integers that add up across sites.
 type Sum struct {
-	// Merit adds up how far each case lies from the worst value to the best, in units of 2⁻³⁰.
-	Merit int64
-	Cases int64
+	// Shares adds up how far each case lies from the worst value to the best, in units of 2⁻³⁰.
+	Shares int64
+	Cases  int64
 }
 
 func (m Mean) sum(mean float64, cases int64) Sum {
@@ -90,26 +90,26 @@ func (s Sum) Share() float64 {
 	if s.Cases <= 0 {
 		return 0
 	}
-	return min(max(float64(s.Merit)/float64(float64(s.Cases)*meanUnit), 0), 1)
+	return min(max(float64(s.Shares)/float64(float64(s.Cases)*meanUnit), 0), 1)
 }
 
 // Within reports whether a sum lies in its range, give or take a case for each site's noise.
 func (s Sum) Within(sites int) bool {
-	return s.Cases >= 0 && s.Merit >= 0 && s.Merit/meanUnit <= s.Cases+int64(sites)
+	return s.Cases >= 0 && s.Shares >= 0 && s.Shares/meanUnit <= s.Cases+int64(sites)
 }
 
 // At is the value that lies a share of the way from the worst to the best.
 func (m Mean) At(share float64) float64 { return m.Worst + float64(share*(m.Best-m.Worst)) }
 
 // AddTo puts the mean in the metrics, if it has any cases.
-func (m Mean) AddTo(metrics *model.Metrics, sum Sum) {
+func (m Mean) AddTo(scores *metrics.Metrics, sum Sum) {
 	if sum.Cases <= 0 {
 		return
 	}
-	if metrics.Means == nil {
-		metrics.Means = map[string]float64{}
+	if scores.Means == nil {
+		scores.Means = map[string]float64{}
 	}
-	if metrics.Means[m.Name] = m.At(sum.Share()); len(metrics.Classes) == 0 {
-		metrics.Count = max(metrics.Count, int(sum.Cases))
+	if scores.Means[m.Name] = m.At(sum.Share()); len(scores.Classes) == 0 {
+		scores.Count = max(scores.Count, int(sum.Cases))
 	}
 }

@@ -123,7 +123,7 @@ func TestMeansAddUpAcrossSites(t *testing.T) {
 	}
 	distance := means[1]
 	a, b := distance.sum(10, 3), distance.sum(250, 1) // the second counts as the worst
-	if got := distance.At(Sum{a.Merit + b.Merit, a.Cases + b.Cases}.Share()); math.Abs(got-32.5) > 1e-6 {
+	if got := distance.At(Sum{a.Shares + b.Shares, a.Cases + b.Cases}.Share()); math.Abs(got-32.5) > 1e-6 {
 		t.Errorf("the mean is %v, want 32.5", got)
 	}
 	for lie, want := range map[Sum]float64{{math.MaxInt64, 1}: 1, {-5, 1}: 0, {5, -1}: 0} {

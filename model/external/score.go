@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"consilium/model"
+	"consilium/model/metrics"
 )
 
 // maxMapSide bounds a heat map and its picture.
@@ -35,8 +35,8 @@ type Scoring struct {
 
 // Scores are a trainer's account of one set.
 type Scores struct {
-	Metrics model.Metrics
-	Tally   model.Tally
+	Metrics metrics.Metrics
+	Tally   metrics.Tally
 	// Sums has one for each of the model's means.
 	Sums []Sum
 	Maps []Map
@@ -118,7 +118,7 @@ func (a scored) read(d description, raw []byte, probe int) (s Scores, err error)
 	if i := slices.IndexFunc(probabilities, func(p float32) bool { return p < 0 || p > 1 }); i >= 0 {
 		return s, fmt.Errorf("it gave %g as a probability; apply softmax to the logits", probabilities[i])
 	}
-	if s.Metrics, s.Tally, err = model.Measure(d.Classes, a.Labels, probabilities); err != nil {
+	if s.Metrics, s.Tally, err = metrics.MeasureProbabilities(d.Classes, a.Labels, probabilities); err != nil {
 		return s, err
 	}
 	for name := range a.Means {

@@ -9,11 +9,11 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/internal/nn"
+	"consilium/model/metrics"
 	"consilium/model/report/internal/gpt"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 const (
@@ -156,10 +156,10 @@ type Scoring struct {
 // An Evaluation holds a model's scores on one set. The tallies are for summing with other sites'.
 type Evaluation struct {
 	// Metrics and Tally are the class head's, on every image.
-	Metrics model.Metrics
-	Tally   model.Tally
-	Wording wording.Tally
-	// Drafts are those that Wording scores, in the set's order.
+	Metrics metrics.Metrics
+	Tally   metrics.Tally
+	Text    textmetrics.Tally
+	// Drafts are those that Text scores, in the set's order.
 	Drafts []Draft
 }
 
@@ -174,7 +174,7 @@ func (m *Model) Evaluate(ctx context.Context, set *data.Set, s Scoring) (e Evalu
 			chosen = append(chosen, i)
 		}
 	}
-	if e.Metrics, e.Tally, err = model.Measure(m.spec.Classes, labels, m.classify(m.features[set])); err != nil {
+	if e.Metrics, e.Tally, err = metrics.MeasureProbabilities(m.spec.Classes, labels, m.classify(m.features[set])); err != nil {
 		return e, err
 	}
 	if s.Most != 0 && s.Most < len(chosen) {
@@ -188,7 +188,7 @@ func (m *Model) Evaluate(ctx context.Context, set *data.Set, s Scoring) (e Evalu
 	for i, image := range chosen {
 		e.Drafts[i].Image, texts, references = image, append(texts, e.Drafts[i].Text), append(references, set.Report(image))
 	}
-	e.Wording, err = m.spec.Terms.Tally(texts, references, s.Seed)
+	e.Text, err = m.spec.Terms.Tally(texts, references, s.Seed)
 	return e, err
 }
 

@@ -18,7 +18,7 @@ import (
 	"consilium/model/report/internal/bpe"
 	"consilium/model/report/internal/encoder"
 	"consilium/model/report/internal/gpt"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 const (
@@ -107,7 +107,7 @@ func specOf(file *weights.File) (s Spec, err error) {
 		return s, fmt.Errorf("it has format %d and this program reads format %d; upgrade Consilium", version, formatVersion)
 	}
 	if err = json.Unmarshal([]byte(meta[specKey]), &s); err == nil {
-		s.Terms, err = wording.ParseTerms(meta[termsKey])
+		s.Terms, err = textmetrics.ParseTerms(meta[termsKey])
 	}
 	if err = cmp.Or(err, s.checkWhole()); err != nil {
 		return s, fmt.Errorf("this program cannot build what its metadata describes (%w); upgrade Consilium, or %s", err, copyAgain)

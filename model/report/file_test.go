@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"consilium/model"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 func saved(m interface{ Save(io.Writer) error }) []byte {
@@ -30,7 +30,7 @@ func fileOf(t *testing.T, contents []byte) string {
 
 func TestASavedModelNeedsNoOtherFile(t *testing.T) {
 	spec, set := tiny, cases(1, 4)
-	spec.Prefix, spec.Terms = 2, must(wording.ParseTerms("épanchement: effusion*"))
+	spec.Prefix, spec.Terms = 2, must(textmetrics.ParseTerms("épanchement: effusion*"))
 	m := train(t, must(New(spec, 1, tinyFiles...)), set, 1, nil)
 	path := fileOf(t, saved(m))
 	want := must(m.Draft(t.Context(), imagesOf(set, 0, 1), Search{}))
@@ -43,7 +43,7 @@ func TestASavedModelNeedsNoOtherFile(t *testing.T) {
 	expectError(t, err, `"prefix":2`, "choose the same")
 	_, err = New(spec, 1, path, tinyFiles[1])
 	expectError(t, err, "give it alone")
-	spec.Terms = must(wording.ParseTerms("fluid: effusion*"))
+	spec.Terms = must(textmetrics.ParseTerms("fluid: effusion*"))
 	_, err = New(spec, 1, path)
 	expectError(t, err, "épanchement")
 

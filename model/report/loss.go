@@ -75,7 +75,7 @@ func (t *Trainer) references(n *network, batch []int) (lessons []lesson) {
 		if e.tokens == nil {
 			continue
 		}
-		l := lesson{gpt.Text{Tokens: e.tokens, Weight: float32(t.settings.Lambda)}, slices.Concat(row(n.narrow, i, codeWidth), e.findings, []float32{e.usualness}), i}
+		l := lesson{gpt.Text{Tokens: e.tokens, Weight: float32(t.settings.Lambda)}, slices.Concat(row(n.narrow, i, codeWidth), e.findings, []float32{e.typicality}), i}
 		if rand.New(t.random).Float32() < blankShare {
 			clear(l.code)
 			l.image = blank

@@ -14,8 +14,8 @@ import (
 const (
 	// featureScale is the length of an image's standardised features, at which the heads learn at the decoder's rate.
 	featureScale = 2
-	// usualCue asks for wording that is this many deviations more usual than the mean.
-	usualCue = 1
+	// typicalityCue asks for wording that is this many deviations more typical than the mean.
+	typicalityCue = 1
 	// flagFrom is the probability above which the decoder is told of a finding. Few findings ever reach a half.
 	flagFrom = 0.25
 	// guidance is gpt.Search's, and blankShare of the reports are learned with no image for its sake.
@@ -146,7 +146,7 @@ func (n *network) seenCode(image int) []float32 {
 			code[len(code)-1] = 1
 		}
 	}
-	return append(code, usualCue)
+	return append(code, typicalityCue)
 }
 
 // seenPrefixes returns one for each image of the last look. They hold until the next.

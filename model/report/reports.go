@@ -27,9 +27,9 @@ func (m *Model) Count(set *data.Set) Counts {
 
 // An example is what the model learns of one image's report. It is zero for an empty one.
 type example struct {
-	tokens    []int32
-	findings  []float32 // 1 for each that the report has, and 0 for the others
-	usualness float32
+	tokens     []int32
+	findings   []float32 // 1 for each that the report has, and 0 for the others
+	typicality float32
 }
 
 func hasReport(set *data.Set, i int) bool { return strings.TrimSpace(set.Report(i)) != "" }
@@ -56,11 +56,11 @@ func (m *Model) examples(set *data.Set) (all []example, c Counts) {
 		for _, name := range found {
 			e.findings[slices.Index(names, name)] = 1
 		}
-		// Findings make a report less usual. Rating it among those with as many keeps the two cues from pulling apart.
+		// Findings make a report less typical. Rating it among those with as many keeps the two cues from pulling apart.
 		all[i], learned, kinds, texts = e, append(learned, i), append(kinds, min(len(found), 3)), append(texts, m.tokenizer.Decode(e.tokens))
 	}
-	for i, rating := range usualness(texts, kinds) {
-		all[learned[i]].usualness = rating
+	for i, rating := range typicality(texts, kinds) {
+		all[learned[i]].typicality = rating
 	}
 	return all, c
 }

@@ -13,7 +13,7 @@ import (
 	"consilium/model/internal/nn"
 	"consilium/model/report/internal/encoder"
 	"consilium/model/report/internal/gpt"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 // Name is the architecture's.
@@ -56,8 +56,8 @@ type Spec struct {
 	Prefix int `json:"prefix"`
 	// Longest is the most tokens in a report. Longer ones are cut.
 	Longest int `json:"longest"`
-	// Terms read the findings in reports. Nil is wording.DefaultTerms.
-	Terms *wording.Terms `json:"-"`
+	// Terms read the findings in reports. Nil is textmetrics.DefaultTerms.
+	Terms *textmetrics.Terms `json:"-"`
 }
 
 func (s Spec) withDefaults() Spec {
@@ -66,7 +66,7 @@ func (s Spec) withDefaults() Spec {
 		s.Layers = cmp.Or(s.Layers, decoders[small].Layers+1)
 	}
 	s.Layers, s.Prefix, s.Longest = cmp.Or(s.Layers, 1), cmp.Or(s.Prefix, 4), cmp.Or(s.Longest, 200)
-	s.Classes, s.Terms = slices.Clone(s.Classes), cmp.Or(s.Terms, wording.DefaultTerms())
+	s.Classes, s.Terms = slices.Clone(s.Classes), cmp.Or(s.Terms, textmetrics.DefaultTerms())
 	return s
 }
 

@@ -11,7 +11,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/internal/nn"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 // ErrPrivacy refuses training with differential privacy.
@@ -26,14 +26,14 @@ type Training struct {
 	Lambda float64
 	// RewardFrom is the first round of the reward stage. Zero is never.
 	RewardFrom int
-	Reward     wording.Weights
+	Reward     textmetrics.Weights
 }
 
 // DefaultTraining suits the small decoder and a few thousand reports.
 func DefaultTraining() Training {
 	return Training{
 		Training: model.Training{Epochs: 2, Batch: 8, Rounds: 30, LR: 4e-3, WeightDecay: 0.05},
-		Lambda:   0.5, Reward: wording.DefaultWeights(),
+		Lambda:   0.5, Reward: textmetrics.DefaultWeights(),
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/privacy"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 func TestDraftsComeToDependOnTheImage(t *testing.T) {
@@ -25,7 +25,7 @@ func TestDraftsComeToDependOnTheImage(t *testing.T) {
 				t.Errorf("with %d beams, draft %d is %+v", beams, i, d)
 			}
 		}
-		if c := e.Wording.Comparison(); c.Count != 20 || c.Model.FindingF1 != 1 || c.FindingF1Gain.Shuffled[0] <= 0 || e.Metrics.Accuracy != 1 {
+		if c := e.Text.Comparison(); c.Count != 20 || c.Model.FindingF1 != 1 || c.FindingF1Gain.Shuffled[0] <= 0 || e.Metrics.Accuracy != 1 {
 			t.Errorf("with %d beams the scores are %+v, and the accuracy %v", beams, c, e.Metrics.Accuracy)
 		}
 	}
@@ -99,7 +99,7 @@ func TestRewardMovesDraftsTowardsWhatItPays(t *testing.T) {
 	texts := []string{"Clear.", "Fracture."}
 	set := cases(1, 16).WithReports(func(i int) string { return texts[i/2%2] })
 	start := train(t, newTiny(), set, 8, nil).State()
-	odds := func(weights wording.Weights) float64 {
+	odds := func(weights textmetrics.Weights) float64 {
 		m := newTiny()
 		check(t, m.SetState(start))
 		train(t, m, set.WithReports(func(int) string { return texts[0] }), 2, func(s *Training) {
@@ -108,7 +108,7 @@ func TestRewardMovesDraftsTowardsWhatItPays(t *testing.T) {
 		logs := must(m.LogLikelihoods(t.Context(), imagesOf(set, 1), texts))
 		return logs[0] - logs[1]
 	}
-	if paid, unpaid, fined := odds(wording.Weights{RougeL: 1}), odds(wording.Weights{}), odds(wording.Weights{RougeL: -1}); paid < unpaid+0.5 || fined > unpaid-0.5 {
+	if paid, unpaid, fined := odds(textmetrics.Weights{RougeL: 1}), odds(textmetrics.Weights{}), odds(textmetrics.Weights{RougeL: -1}); paid < unpaid+0.5 || fined > unpaid-0.5 {
 		t.Errorf("the log-odds of the right report are %.2f when it is paid, %.2f when not, and %.2f when it is fined", paid, unpaid, fined)
 	}
 }
@@ -157,7 +157,7 @@ func TestEmptyAndLongReportsAreCounted(t *testing.T) {
 			t.Errorf("with at most %d, %d images are classified and the drafts are %+v", most, e.Metrics.Count, e.Drafts)
 		}
 	}
-	if e := must(m.Evaluate(t.Context(), cases(1, 0), Scoring{})); e.Metrics.Count != 0 || e.Wording != (wording.Tally{}) {
+	if e := must(m.Evaluate(t.Context(), cases(1, 0), Scoring{})); e.Metrics.Count != 0 || e.Text != (textmetrics.Tally{}) {
 		t.Errorf("an empty set scores %+v", e)
 	}
 }
@@ -206,8 +206,8 @@ func TestRepeatedSentencesAreDropped(t *testing.T) {
 	}
 }
 
-func TestSharedWordingIsRatedUsualWithinItsKind(t *testing.T) {
-	got := usualness([]string{"Lungs are clear.", "Lungs are clear.", "Nothing amiss here.", "Rib fracture."}, []int{0, 0, 0, 1})
+func TestSharedPhrasesAreRatedTypicalWithinItsKind(t *testing.T) {
+	got := typicality([]string{"Lungs are clear.", "Lungs are clear.", "Nothing amiss here.", "Rib fracture."}, []int{0, 0, 0, 1})
 	if got[0] <= 0 || got[0] != got[1] || got[2] >= 0 || got[3] != 0 {
 		t.Errorf("the ratings are %v", got)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 )
 
 // DraftPicture is Draft for one image of any size.
@@ -39,8 +40,8 @@ func (m *Model) Warnings(train *data.Set) (warnings []string) {
 }
 
 // WithReports is the class head's metrics, with the scores of the drafts.
-func (e Evaluation) WithReports() model.Metrics {
-	e.Metrics.Reports = new(e.Wording.Comparison())
+func (e Evaluation) WithReports() metrics.Metrics {
+	e.Metrics.Reports = new(e.Text.Comparison())
 	return e.Metrics
 }
 

@@ -41,8 +41,8 @@ func (*fakeSite) Backup(_ context.Context, w io.Writer) error {
 	return errors.Join(err, errors.New("the store failed halfway"))
 }
 
-func serve(t *testing.T, site Site, doorFile string) door {
-	stop, err := Serve(site, "127.0.0.1:0", doorFile)
+func serve(t *testing.T, site Site, endpointFile string) endpoint {
+	stop, err := Serve(site, "127.0.0.1:0", endpointFile)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -50,12 +50,12 @@ func serve(t *testing.T, site Site, doorFile string) door {
 		if err := stop(); err != nil {
 			t.Error(err)
 		}
-		if _, err := os.Stat(doorFile); err == nil {
+		if _, err := os.Stat(endpointFile); err == nil {
 			t.Error("the token outlives the server")
 		}
 	})
-	var d door
-	file, err := os.ReadFile(doorFile)
+	var d endpoint
+	file, err := os.ReadFile(endpointFile)
 	if err := errors.Join(err, json.Unmarshal(file, &d)); err != nil {
 		t.Fatal(err)
 	}
@@ -125,7 +125,7 @@ func TestTokenIsTheOwnersEvenOverAStaleFile(t *testing.T) {
 func TestDialRefusesAnUnsoundFile(t *testing.T) {
 	dir := t.TempDir()
 	good := serve(t, new(fakeSite), filepath.Join(dir, "admin.json"))
-	for want, d := range map[string]door{
+	for want, d := range map[string]endpoint{
 		"send the token":  {1, good.Address, "stale"},
 		"not a loopback":  {1, "", good.Token},
 		"another release": {2, good.Address, good.Token},

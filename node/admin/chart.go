@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"consilium/model"
-	"consilium/model/report/wording"
+	"consilium/model/metrics"
+	"consilium/model/report/textmetrics"
 	"consilium/node/admin/scale"
 )
 
@@ -104,19 +104,19 @@ func curves(history []Round, alerts []Alert) []*chart {
 		newChart("Deletion AUC: low is good", "round", 1, marks, series{"mean ± deviation", deletion}),
 		newChart("Faithfulness: 0 is chance", "round", 1, marks, series{"mean ± deviation", faithfulness}, series{"increase in confidence", increase}),
 	}
-	charts = append(charts, draftChart("ROUGE-L", history, marks, func(s wording.Scores) float64 { return s.RougeL }),
-		draftChart("finding F1", history, marks, func(s wording.Scores) float64 { return s.FindingF1 }))
+	charts = append(charts, draftChart("ROUGE-L", history, marks, func(s textmetrics.Scores) float64 { return s.RougeL }),
+		draftChart("finding F1", history, marks, func(s textmetrics.Scores) float64 { return s.FindingF1 }))
 	for _, name := range slices.Sorted(maps.Keys(others)) {
 		charts = append(charts, newChart("Validation "+name, "round", 1, marks, series{name, others[name]}))
 	}
 	return slices.DeleteFunc(charts, func(c *chart) bool { return c == nil })
 }
 
-func draftChart(name string, history []Round, marks []float64, score func(wording.Scores) float64) *chart {
+func draftChart(name string, history []Round, marks []float64, score func(textmetrics.Scores) float64) *chart {
 	lines := []series{{name: "the model"}, {name: "shuffled"}, {name: "one normal report"}}
 	for _, r := range history {
 		if v := r.Validation; v != nil && v.Reports != nil && v.Reports.Count > 0 {
-			for i, scores := range []wording.Scores{v.Reports.Model, v.Reports.Shuffled, v.Reports.Constant} {
+			for i, scores := range []textmetrics.Scores{v.Reports.Model, v.Reports.Shuffled, v.Reports.Constant} {
 				lines[i].points = append(lines[i].points, point{float64(r.Round), score(scores), 0})
 			}
 		}
@@ -124,7 +124,7 @@ func draftChart(name string, history []Round, marks []float64, score func(wordin
 	return newChart("Drafts: "+name, "round", 1, marks, lines...)
 }
 
-func rocChart(roc []model.Curve) *chart {
+func rocChart(roc []metrics.Curve) *chart {
 	if len(roc) == 2 { // each mirrors the other
 		roc = roc[1:]
 	}

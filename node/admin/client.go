@@ -19,22 +19,22 @@ import (
 const dialPatience = 5 * time.Second
 
 type client struct {
-	door
+	endpoint
 	http http.Client
 }
 
-// Dial reaches the node that wrote doorFile, and checks that it answers.
-func Dial(ctx context.Context, doorFile string) (Site, error) {
+// Dial reaches the node that wrote endpointFile, and checks that it answers.
+func Dial(ctx context.Context, endpointFile string) (Site, error) {
 	c := &client{http: http.Client{Transport: &http.Transport{}}} // with no proxy
-	file, err := os.ReadFile(doorFile)
+	file, err := os.ReadFile(endpointFile)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(json.Unmarshal(file, &c.door), CheckAddress(c.Address)); err != nil {
-		return nil, fmt.Errorf("%s: %w", doorFile, err)
+	if err := errors.Join(json.Unmarshal(file, &c.endpoint), CheckAddress(c.Address)); err != nil {
+		return nil, fmt.Errorf("%s: %w", endpointFile, err)
 	}
-	if c.Format != doorFormat {
-		return nil, fmt.Errorf("%s has format %d, so the node is of another release; restart it with this one", doorFile, c.Format)
+	if c.Format != endpointFormat {
+		return nil, fmt.Errorf("%s has format %d, so the node is of another release; restart it with this one", endpointFile, c.Format)
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialPatience)
 	defer cancel()

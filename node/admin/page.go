@@ -17,8 +17,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"consilium/model"
-	"consilium/model/report/wording"
+	"consilium/model/metrics"
+	"consilium/model/report/textmetrics"
 )
 
 const (
@@ -53,11 +53,11 @@ type draftRow struct {
 	Values [3]float64
 }
 
-func draftRows(c *wording.Comparison) []draftRow {
-	rows := make([]draftRow, len(wording.ScoreNames))
-	for column, scores := range []wording.Scores{c.Model, c.Shuffled, c.Constant} {
+func draftRows(c *textmetrics.Comparison) []draftRow {
+	rows := make([]draftRow, len(textmetrics.ScoreNames))
+	for column, scores := range []textmetrics.Scores{c.Model, c.Shuffled, c.Constant} {
 		for i, value := range scores.List() {
-			rows[i].Name, rows[i].Values[column] = wording.ScoreNames[i], value
+			rows[i].Name, rows[i].Values[column] = textmetrics.ScoreNames[i], value
 		}
 	}
 	return rows
@@ -84,8 +84,8 @@ type Report struct {
 	Simulated bool
 	Data      []string // sentences on the images
 	Warnings  []string
-	LastTest  *model.Metrics // if the last round is not the chosen one
-	Compare   map[string]model.Metrics
+	LastTest  *metrics.Metrics // if the last round is not the chosen one
+	Compare   map[string]metrics.Metrics
 }
 
 // Gather asks a site for its report, with patients' images only if so told.

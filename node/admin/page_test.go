@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"consilium/model"
+	"consilium/model/metrics"
 )
 
 const hostile = `<img src=x onerror=alert(1)>"\` + "\n"
@@ -17,10 +17,10 @@ const hostile = `<img src=x onerror=alert(1)>"\` + "\n"
 // namedSite has a hostile name wherever users choose one.
 type namedSite struct{ fakeSite }
 
-func (*namedSite) metrics() *model.Metrics {
-	counts := make([]int64, model.TallyLen(2))
+func (*namedSite) metrics() *metrics.Metrics {
+	counts := make([]int64, metrics.TallyLen(2))
 	counts[0], counts[3] = 5, 7
-	return new(model.Tally{Counts: counts}.Metrics([]string{hostile, "b"}))
+	return new(metrics.Tally{Counts: counts}.Metrics([]string{hostile, "b"}))
 }
 
 func (s *namedSite) Status(context.Context) (Status, error) {
@@ -40,7 +40,7 @@ func (s *namedSite) History(context.Context) ([]Round, error) {
 func (*namedSite) ModelCard(context.Context) (ModelCard, error) {
 	return ModelCard{
 		Classes: []string{hostile}, Members: []string{hostile}, Settings: map[string]string{"model.name": hostile},
-		ROC: []model.Curve{{Class: hostile, Points: [][2]float64{{0, 0}, {1, 1}}}},
+		ROC: []metrics.Curve{{Class: hostile, Points: [][2]float64{{0, 0}, {1, 1}}}},
 	}, nil
 }
 
@@ -59,7 +59,7 @@ type zeros struct{}
 
 func (zeros) Read(p []byte) (int, error) { clear(p); return len(p), nil }
 
-func request(t *testing.T, d door, method, path string, body io.Reader, headers ...string) (status int, text string) {
+func request(t *testing.T, d endpoint, method, path string, body io.Reader, headers ...string) (status int, text string) {
 	t.Helper()
 	r, err := http.NewRequestWithContext(t.Context(), method, "http://"+d.Address+path, body)
 	if err != nil {

@@ -19,12 +19,12 @@ import (
 )
 
 const (
-	doorFormat = 1
-	maxRequest = 64 << 10
+	endpointFormat = 1
+	maxRequest     = 64 << 10
 )
 
-// door is the file through which a command finds a running node.
-type door struct {
+// endpoint is the file through which a command finds a running node.
+type endpoint struct {
 	Format  int    `json:"format"`
 	Address string `json:"address"`
 	Token   string `json:"token"`
@@ -45,23 +45,23 @@ func isLoopback(host string) bool {
 }
 
 // Serve answers for a site at a loopback address, until stop is called. It writes the address and a fresh
-// administrator's token to doorFile, and keeps the monitor's beside it. Only the owner can read them.
-func Serve(site Site, address, doorFile string) (stop func() error, err error) {
+// administrator's token to endpointFile, and keeps the monitor's beside it. Only the owner can read them.
+func Serve(site Site, address, endpointFile string) (stop func() error, err error) {
 	if err := CheckAddress(address); err != nil {
 		return nil, err
 	}
 	t := tokens{viewer: rand.Text(), administrator: rand.Text()}
-	if t[monitor], err = lastingToken(strings.TrimSuffix(doorFile, ".json") + ".token"); err != nil {
+	if t[monitor], err = lastingToken(strings.TrimSuffix(endpointFile, ".json") + ".token"); err != nil {
 		return nil, err
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("the admin address %s is unavailable (%w); stop what uses it, or change admin in site.toml", address, err)
 	}
-	d := door{Format: doorFormat, Address: listener.Addr().String(), Token: t[administrator]}
+	d := endpoint{Format: endpointFormat, Address: listener.Addr().String(), Token: t[administrator]}
 	encoded, err := json.Marshal(d)
-	_ = os.Remove(doorFile) // a file left by a kill must not lend its permissions
-	if err := errors.Join(err, maybe.WriteFile(doorFile, encoded, 0o600)); err != nil {
+	_ = os.Remove(endpointFile) // a file left by a kill must not lend its permissions
+	if err := errors.Join(err, maybe.WriteFile(endpointFile, encoded, 0o600)); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -77,7 +77,7 @@ func Serve(site Site, address, doorFile string) (stop func() error, err error) {
 		grace, done := context.WithTimeout(context.Background(), 2*time.Second)
 		defer done()
 		_ = server.Shutdown(grace) // Close ends whatever outlasts the grace
-		return errors.Join(server.Close(), os.Remove(doorFile))
+		return errors.Join(server.Close(), os.Remove(endpointFile))
 	}, nil
 }
 

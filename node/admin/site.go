@@ -7,9 +7,9 @@ import (
 	"io"
 	"time"
 
-	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/external"
+	"consilium/model/metrics"
 )
 
 // Site is a running node, or the home of a stopped one. It is for calling, not
@@ -69,7 +69,7 @@ type Status struct {
 	// Warnings are sentences on the run as a whole, the same at every site.
 	Warnings []string `json:"warnings"`
 	// Test is the chosen model's metrics, summed over the sites; null until the scoring round.
-	Test *model.Metrics `json:"test"`
+	Test *metrics.Metrics `json:"test"`
 
 	Spending
 	// Alerts are the trust gate's, the same at every site. Notices are this site's alone: how the model serves it badly.
@@ -119,17 +119,17 @@ type Peer struct {
 // Round is one round of the history. Its scores are the federation's, of the
 // state after it. They arrive a round later, and are null until then.
 type Round struct {
-	Round                int            `json:"round"`
-	Roster               []string       `json:"roster"`
-	StateHash            string         `json:"state_hash"`
-	TrainLoss            float64        `json:"train_loss"`
-	Validation           *model.Metrics `json:"validation"`
-	DeletionAUC          *float64       `json:"deletion_auc"`
-	DeletionAUCStd       *float64       `json:"deletion_auc_std"`
-	Faithfulness         *float64       `json:"faithfulness"`
-	FaithfulnessStd      *float64       `json:"faithfulness_std"`
-	IncreaseInConfidence *float64       `json:"increase_in_confidence"`
-	BlankMaps            int            `json:"blank_maps"`
+	Round                int              `json:"round"`
+	Roster               []string         `json:"roster"`
+	StateHash            string           `json:"state_hash"`
+	TrainLoss            float64          `json:"train_loss"`
+	Validation           *metrics.Metrics `json:"validation"`
+	DeletionAUC          *float64         `json:"deletion_auc"`
+	DeletionAUCStd       *float64         `json:"deletion_auc_std"`
+	Faithfulness         *float64         `json:"faithfulness"`
+	FaithfulnessStd      *float64         `json:"faithfulness_std"`
+	IncreaseInConfidence *float64         `json:"increase_in_confidence"`
+	BlankMaps            int              `json:"blank_maps"`
 	// Alerts includes those of an earlier round with this number, which was undone.
 	Alerts []Alert `json:"alerts"`
 }
@@ -150,7 +150,7 @@ type ModelCard struct {
 	Members    []string          `json:"members"`
 	Settings   map[string]string `json:"settings"`
 	BestRound  int               `json:"best_round"`
-	ROC        []model.Curve     `json:"roc"` // of the chosen model's test scores
+	ROC        []metrics.Curve   `json:"roc"` // of the chosen model's test scores
 	Attendance []Attendance      `json:"attendance"`
 }
 
@@ -191,10 +191,10 @@ type HeatMap struct {
 
 // Checkpoint is a model that the site holds.
 type Checkpoint struct {
-	Round     int            `json:"round"`
-	StateHash string         `json:"state_hash"`
-	Best      bool           `json:"best"`
-	Test      *model.Metrics `json:"test"` // summed in a scoring round, if it was
+	Round     int              `json:"round"`
+	StateHash string           `json:"state_hash"`
+	Best      bool             `json:"best"`
+	Test      *metrics.Metrics `json:"test"` // summed in a scoring round, if it was
 }
 
 // Audit is the result of a check that passed.

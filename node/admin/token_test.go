@@ -15,7 +15,7 @@ import (
 )
 
 // viewersToken is the one in the dashboard's link.
-func viewersToken(t *testing.T, d door) string {
+func viewersToken(t *testing.T, d endpoint) string {
 	var status Status
 	_, text := request(t, d, http.MethodGet, "/v1/status", nil, "Authorization", "Bearer "+d.Token)
 	if err := json.Unmarshal([]byte(text), &status); err != nil {
@@ -92,8 +92,8 @@ func TestOnlyTheAdministratorSeesFileNames(t *testing.T) {
 
 func TestMonitorsTokenAndItsModeOutliveARestart(t *testing.T) {
 	dir := t.TempDir()
-	doorFile, tokenFile := filepath.Join(dir, "admin.json"), filepath.Join(dir, "admin.token")
-	stop, err := Serve(new(namedSite), "127.0.0.1:0", doorFile)
+	endpointFile, tokenFile := filepath.Join(dir, "admin.json"), filepath.Join(dir, "admin.token")
+	stop, err := Serve(new(namedSite), "127.0.0.1:0", endpointFile)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -107,7 +107,7 @@ func TestMonitorsTokenAndItsModeOutliveARestart(t *testing.T) {
 	if os.Chmod(tokenFile, 0o640) != nil || stop() != nil {
 		t.Fatal("the first server did not stop")
 	}
-	d := serve(t, new(namedSite), doorFile)
+	d := serve(t, new(namedSite), endpointFile)
 	if status, _ := request(t, d, http.MethodGet, "/metrics", nil, "Authorization", "Bearer "+string(token)); status != http.StatusOK {
 		t.Errorf("the old token gets the status %d", status)
 	}
@@ -116,7 +116,7 @@ func TestMonitorsTokenAndItsModeOutliveARestart(t *testing.T) {
 	if err := os.WriteFile(tokenFile, []byte("\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Serve(new(namedSite), "127.0.0.1:0", doorFile); err == nil || !strings.Contains(err.Error(), "holds no token") {
+	if _, err := Serve(new(namedSite), "127.0.0.1:0", endpointFile); err == nil || !strings.Contains(err.Error(), "holds no token") {
 		t.Errorf("an emptied file gives %v", err)
 	}
 }

@@ -110,8 +110,8 @@ func unless[T any](chosen bool, field *T, value T) {
 
 // Budget is each site's, for a federation that was founded with these settings and this many members.
 func (s *Settings) Budget(members int) privacy.Budget {
-	seats := s.Rounds * aggregate.CohortSize(s.Exchange.Participation, members)
-	return privacy.Budget{Epsilon: s.Privacy.Epsilon, Delta: s.Privacy.Delta, Scores: s.Privacy.Scores, Rounds: (seats-1)/members + 1}
+	participations := s.Rounds * aggregate.CohortSize(s.Exchange.Participation, members)
+	return privacy.Budget{Epsilon: s.Privacy.Epsilon, Delta: s.Privacy.Delta, Scores: s.Privacy.Scores, Rounds: (participations-1)/members + 1}
 }
 
 // checkPrivacy refuses the pairings that would be unsound, or that noise would decide.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"consilium/model/report"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 const maxTermsBytes = 1 << 20
@@ -97,7 +97,7 @@ func (s *Settings) reportSpec() report.Spec {
 func (c *Charter) ReportSpec() (spec report.Spec, err error) {
 	spec = c.reportSpec()
 	spec.Classes = c.Classes
-	if spec.Terms, err = wording.ParseTerms(c.Report.Terms); err != nil {
+	if spec.Terms, err = textmetrics.ParseTerms(c.Report.Terms); err != nil {
 		return spec, fmt.Errorf("report.terms: %w", err)
 	}
 	return spec, nil
@@ -136,9 +136,9 @@ func (s *Settings) suitReport(chosen map[string]bool) error {
 	return s.checkReport()
 }
 
-func readTerms(path string) (*wording.Terms, error) {
+func readTerms(path string) (*textmetrics.Terms, error) {
 	if path == "" {
-		return wording.DefaultTerms(), nil
+		return textmetrics.DefaultTerms(), nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -148,7 +148,7 @@ func readTerms(path string) (*wording.Terms, error) {
 	if err := cmp.Or(err, file.Close()); err != nil {
 		return nil, err
 	}
-	return wording.ParseTerms(string(text))
+	return textmetrics.ParseTerms(string(text))
 }
 
 func (c *Charter) checkReportTable() error {

@@ -11,6 +11,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/external"
+	"consilium/model/metrics"
 	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/node/task/score"
@@ -31,7 +32,7 @@ type Task interface {
 	// TrainLocally trains from the start on one site's data, with no federation.
 	TrainLocally(context.Context, Site, Progress) (Model, error)
 	// Test scores a model exactly on a site's test cases.
-	Test(context.Context, Model, Site) (model.Metrics, model.Tally, error)
+	Test(context.Context, Model, Site) (metrics.Metrics, metrics.Tally, error)
 }
 
 // A Model is a model of any kind, as the rounds and the store see it.

@@ -22,10 +22,10 @@ import (
 
 // gauge asks a running site for one of its Prometheus metrics.
 func (s *site) gauge(name string) float64 {
-	var door struct{ Address, Token string }
-	check(s.t, json.Unmarshal(must(os.ReadFile(filepath.Join(s.home, "admin.json"))), &door))
-	request := must(http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+door.Address+"/metrics", nil))
-	request.Header.Set("Authorization", "Bearer "+door.Token)
+	var endpoint struct{ Address, Token string }
+	check(s.t, json.Unmarshal(must(os.ReadFile(filepath.Join(s.home, "admin.json"))), &endpoint))
+	request := must(http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+endpoint.Address+"/metrics", nil))
+	request.Header.Set("Authorization", "Bearer "+endpoint.Token)
 	response, err := http.DefaultClient.Do(request)
 	check(s.t, err)
 	text := must(io.ReadAll(response.Body))

@@ -10,8 +10,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"consilium/model"
-	"consilium/model/report/wording"
+	"consilium/model/metrics"
+	"consilium/model/report/textmetrics"
 	"consilium/testnet"
 )
 
@@ -34,8 +34,8 @@ func scoresOf(r *testnet.Result) scores {
 	test := cmp.Or(r.LastTest, &r.Test) // as the comparisons choose no round
 	own := testScores(*test)
 	all := scores{federation: own}
-	for name, metrics := range r.Compare {
-		all[name] = testScores(metrics)
+	for name, m := range r.Compare {
+		all[name] = testScores(m)
 	}
 	all.addControls("", test.Reports)
 	own[updateBytes], own["dense_bytes"], own["seconds"] = float64(r.UpdateBytes), float64(r.DenseBytes), r.Seconds
@@ -74,14 +74,14 @@ func (s scores) add(model, prefix string, figures map[string]float64) {
 }
 
 // addControls makes models of the two controls, so that every table and plot has them beside the drafts.
-func (s scores) addControls(prefix string, reports *wording.Comparison) {
+func (s scores) addControls(prefix string, reports *textmetrics.Comparison) {
 	if reports != nil {
 		s.add("constant", prefix, reportScores(reports.Constant))
 		s.add("shuffled", prefix, reportScores(reports.Shuffled))
 	}
 }
 
-func reportScores(s wording.Scores) map[string]float64 {
+func reportScores(s textmetrics.Scores) map[string]float64 {
 	return map[string]float64{
 		"reports.bleu1": s.BLEU1, "reports.bleu2": s.BLEU2, "reports.bleu3": s.BLEU3, "reports.bleu4": s.BLEU4,
 		rougeL: s.RougeL, "reports.meteor": s.Meteor, findingF1: s.FindingF1, "reports.hallucination": s.Hallucination,
@@ -89,7 +89,7 @@ func reportScores(s wording.Scores) map[string]float64 {
 }
 
 // mainScores are those that mean something for validation too, even under privacy noise.
-func mainScores(m model.Metrics) map[string]float64 {
+func mainScores(m metrics.Metrics) map[string]float64 {
 	found := map[string]float64{}
 	if m.Classifies() {
 		found[accuracy], found[macroF1] = m.Accuracy, m.MacroF1
@@ -103,7 +103,7 @@ func mainScores(m model.Metrics) map[string]float64 {
 	return found
 }
 
-func testScores(m model.Metrics) map[string]float64 {
+func testScores(m metrics.Metrics) map[string]float64 {
 	found := mainScores(m)
 	if m.Classifies() {
 		found["precision"], found["recall"], found["weighted_f1"] = m.Precision, m.Recall, m.WeightedF1

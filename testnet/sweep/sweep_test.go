@@ -18,8 +18,8 @@ import (
 	"strings"
 	"testing"
 
-	"consilium/model"
-	"consilium/model/report/wording"
+	"consilium/model/metrics"
+	"consilium/model/report/textmetrics"
 	"consilium/node/admin"
 	"consilium/testnet"
 )
@@ -77,7 +77,7 @@ func sweepOf(out string, change func(*testnet.Options), vary ...string) Options 
 // arithmetic stands in for the simulator: its accuracy is the density plus a hundredth of the seed.
 func arithmetic(_ context.Context, o testnet.Options) (*testnet.Result, error) {
 	density, seed := o.Settings.Exchange.Density, o.Settings.Seed
-	test := model.Metrics{Accuracy: density + float64(seed)/100, AUC: 0.9, Count: 10, Classes: make([]model.ClassMetrics, 2)}
+	test := metrics.Metrics{Accuracy: density + float64(seed)/100, AUC: 0.9, Count: 10, Classes: make([]metrics.ClassMetrics, 2)}
 	if seed == 0 {
 		test.AUC, test.MajorityAccuracy = 0, 1
 	}
@@ -85,7 +85,7 @@ func arithmetic(_ context.Context, o testnet.Options) (*testnet.Result, error) {
 		Format: runFormat, Setup: testnet.Setup{Seed: seed}, Test: test, UpdateBytes: int(1e6 * density),
 		Sites:   []testnet.Site{{BytesSent: 100}, {BytesSent: 300}},
 		History: []admin.Round{{}, {Faithfulness: &density, Validation: &test}},
-		Compare: map[string]model.Metrics{"alone": test},
+		Compare: map[string]metrics.Metrics{"alone": test},
 	}, nil
 }
 
@@ -128,7 +128,7 @@ func TestDraftsStandBesideTheirControls(t *testing.T) {
 	out := t.TempDir()
 	must(run(t.Context(), sweepOf(out, nil, "rounds=1"), func(ctx context.Context, o testnet.Options) (*testnet.Result, error) {
 		r, err := arithmetic(ctx, o)
-		r.Test.Reports = &wording.Comparison{Model: wording.Scores{RougeL: 0.5}, Constant: wording.Scores{RougeL: 0.25}, Shuffled: wording.Scores{RougeL: 0.125}}
+		r.Test.Reports = &textmetrics.Comparison{Model: textmetrics.Scores{RougeL: 0.5}, Constant: textmetrics.Scores{RougeL: 0.25}, Shuffled: textmetrics.Scores{RougeL: 0.125}}
 		r.Test.Means, r.History[1].Validation.Reports = map[string]float64{accuracy: 7}, r.Test.Reports
 		return r, err
 	}))

@@ -25,8 +25,8 @@ type isa struct {
 	tiles    []tileSet    // widest first
 	formulas []formulaSet // widest first
 
-	lanes                             int            // of the routines below; zero if they are absent
-	sandwiches                        []sandwichFunc // in the order of winogradMatrices
+	lanes                             int             // of the routines below; zero if they are absent
+	transforms                        []transformFunc // in the order of winogradMatrices
 	moments, pool, poolSums, poolBack pixelFunc
 	adamW                             func(w, g, m, v *float32, n int, beta1, rest1, beta2, rest2, keep, rate, epsilon, tiny float32)
 	transpose                         func(dst, src *float32, blocks, dstRow, srcRow int)
@@ -57,7 +57,7 @@ type Engine struct {
 	Threads int
 
 	isa      *isa
-	team     team
+	workers  workerPool
 	blocked  blocked // the large product in progress
 	clearing []float32
 	scratch  [4][]float32 // lent to one convolution call at a time
@@ -71,7 +71,7 @@ func New(name string) (*Engine, error) {
 	for _, s := range supported() {
 		if name == "" || name == s.name {
 			e := &Engine{Threads: 1, isa: s}
-			e.team.helper = e.team.help
+			e.workers.helper = e.workers.help
 			return e, nil
 		}
 	}

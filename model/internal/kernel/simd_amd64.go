@@ -376,7 +376,7 @@ var avx2 = isa{
 			[tileRows]tileFunc{avx2Lanes1x1, avx2Lanes2x1, avx2Lanes3x1, avx2Lanes4x1, avx2Lanes5x1, avx2Lanes6x1},
 		},
 	},
-	sandwiches: []sandwichFunc{
+	transforms: []transformFunc{
 		avx2ToInput4,
 		avx2ToWeights4,
 		avx2ToOutput4,
@@ -456,7 +456,7 @@ var avx512 = isa{
 			[tileRows]tileFunc{avx2Lanes1x1, avx2Lanes2x1, avx2Lanes3x1, avx2Lanes4x1, avx2Lanes5x1, avx2Lanes6x1},
 		},
 	},
-	sandwiches: []sandwichFunc{
+	transforms: []transformFunc{
 		avx512ToInput4,
 		avx512ToWeights4,
 		avx512ToOutput4,

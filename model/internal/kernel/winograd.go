@@ -83,7 +83,7 @@ func (c *winograd) window(images []float32, channels, tile, margin int) grid {
 }
 
 func (c *winograd) transform(kind int, dst, src grid, channels int) {
-	c.e.isa.sandwich(c.matrices+kind, &dst, &src, channels)
+	c.e.isa.transform(c.matrices+kind, &dst, &src, channels)
 }
 
 // chunks sizes the scratch planes, and returns the tiles in a chunk.

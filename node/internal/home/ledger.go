@@ -100,7 +100,7 @@ func (s *Site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 		return l, c, err
 	}
 	head, entries, err := s.Entries(ctx)
-	sat, offered := head.Seats[s.Home.Self.Name]
+	sat, offered := head.Participations[s.Home.Self.Name]
 	c = privacy.Charges{Rounds: max(l.Rounds, sat), Closed: l.Closed}
 	for height := 1; height < len(entries) && err == nil && !c.Closed; height++ {
 		if before, e := entries[height-1], entries[height]; slices.Contains(before.Offered, s.Home.Self.Name) && s.mayHaveClosed(before.Start, e.Start) {
@@ -146,7 +146,7 @@ func (s *Site) mayHaveClosed(before, start *aggregate.Attested) bool {
 	if before == nil || before.Stage != aggregate.Training || before.Round+1 >= s.Home.Founding.Rounds {
 		return true
 	}
-	return slices.ContainsFunc(slices.Collect(maps.Values(before.Seats)), func(sat int) bool { return sat+1 >= s.Home.Budget().Rounds })
+	return slices.ContainsFunc(slices.Collect(maps.Values(before.Participations)), func(sat int) bool { return sat+1 >= s.Home.Budget().Rounds })
 }
 
 // TimesKeyed is the most keys that a name can have had, each of which has told a size of its own.
@@ -167,7 +167,7 @@ func (s *Site) charged(ctx context.Context, work aggregate.Work) (ledger, error)
 	case err != nil:
 		return l, err
 	case work.Stage == aggregate.Training: // the stored head may have moved on, and charged this round already
-		c.Rounds = max(l.Rounds, work.Seats[s.Home.Self.Name]) + 1
+		c.Rounds = max(l.Rounds, work.Participations[s.Home.Self.Name]) + 1
 	case c.Closed:
 		return l, errBudgetSpent
 	default:

@@ -4,15 +4,15 @@ import (
 	"strings"
 	"testing"
 
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/task/score"
 	"consilium/xai"
 )
 
 func TestASiteIsToldOnlyWhatItsOwnImagesCanShow(t *testing.T) {
 	classes := []string{"well", "ill"}
-	tally := func(confusion ...int64) model.Tally {
-		return model.Tally{Counts: append(confusion, make([]int64, model.TallyLen(2)-4)...)}
+	tally := func(confusion ...int64) metrics.Tally {
+		return metrics.Tally{Counts: append(confusion, make([]int64, metrics.TallyLen(2)-4)...)}
 	}
 	const one = 1 << 20
 	all := &score.Evaluation{Tally: tally(475, 25, 50, 450), Explained: xai.Scores{Count: 100, Faithfulness: 30 * one, FaithfulnessSquares: 13 * one}}

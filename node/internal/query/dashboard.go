@@ -10,7 +10,7 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/internal/home"
 	"consilium/node/task"
@@ -32,7 +32,7 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	if err != nil {
 		return card, err
 	}
-	card = admin.ModelCard{Classes: append([]string{}, rules.Classes...), Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []model.Curve{}, Attendance: h.attendance()}
+	card = admin.ModelCard{Classes: append([]string{}, rules.Classes...), Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []metrics.Curve{}, Attendance: h.attendance()}
 	for _, m := range rules.Members {
 		card.Members = append(card.Members, m.Name)
 	}

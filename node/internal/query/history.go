@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"consilium/aggregate"
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
@@ -128,14 +128,14 @@ func latest(earlier *score.Evaluation, e aggregate.Entry, which int) *score.Eval
 	return sum
 }
 
-func (h *History) metrics(e *score.Evaluation) *model.Metrics {
+func (h *History) metrics(e *score.Evaluation) *metrics.Metrics {
 	if e == nil {
 		return nil
 	}
 	return new(tasks.For(h.founding).Schema().Metrics(e))
 }
 
-func (h *History) test(number int) *model.Metrics { return h.metrics(h.rounds[number].test) }
+func (h *History) test(number int) *metrics.Metrics { return h.metrics(h.rounds[number].test) }
 
 // Describe is a round as an admin sees it.
 func (h *History) Describe(number int) admin.Round {

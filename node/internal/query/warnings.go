@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"consilium/aggregate"
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/task/score"
@@ -25,7 +25,7 @@ func (h *History) chosen() int {
 
 // heldOut is the scores that a verdict on a model rests on.
 type heldOut struct {
-	model.Metrics
+	metrics.Metrics
 	sum   *score.Evaluation
 	split string
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"consilium/aggregate"
-	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/task/score"
@@ -15,7 +15,7 @@ import (
 
 // matrix is a sum with this confusion matrix of three classes, row by row.
 func matrix(counts ...int64) *score.Evaluation {
-	e := &score.Evaluation{Tally: model.Tally{Counts: make([]int64, model.TallyLen(3))}, Sites: []string{"a", "b", "c"}}
+	e := &score.Evaluation{Tally: metrics.Tally{Counts: make([]int64, metrics.TallyLen(3))}, Sites: []string{"a", "b", "c"}}
 	copy(e.Tally.Counts, counts)
 	return e
 }
@@ -65,7 +65,7 @@ func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
 		"an alert": {func(h *History) { h.rounds[4].alerts = []admin.Alert{{Score: "faithfulness"}} }, []string{"raised an alert"}, true},
 		"no threshold": {func(h *History) {
 			h.founding.Classes, h.founding.Privacy.Epsilon, h.rounds[4].test = []string{"x", "y"}, 2, nil
-			h.rounds[4].validation = &score.Evaluation{Tally: model.Tally{Counts: append([]int64{90, 10, 10, 90}, make([]int64, model.TallyLen(2)-4)...)}}
+			h.rounds[4].validation = &score.Evaluation{Tally: metrics.Tally{Counts: append([]int64{90, 10, 10, 90}, make([]int64, metrics.TallyLen(2)-4)...)}}
 		}, []string{"no threshold", "no test scores"}, true},
 		"a site left out": {func(h *History) {
 			two := []string{"a", "b"}

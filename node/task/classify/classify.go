@@ -8,6 +8,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/node/task"
@@ -110,7 +111,7 @@ func (c classifier) localPlan(train *data.Set) *privacy.Plan {
 	return &privacy.Plan{Budget: budget, Clip: c.rules.Privacy.Clip, Size: budget.Size(train.Patients())}
 }
 
-func (classifier) Test(ctx context.Context, m task.Model, site task.Site) (model.Metrics, model.Tally, error) {
+func (classifier) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
 	return m.(*model.Model).Evaluate(ctx, site.Images.Test)
 }
 

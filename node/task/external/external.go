@@ -8,6 +8,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/external"
+	"consilium/model/metrics"
 	"consilium/node/charter"
 	"consilium/node/task"
 )
@@ -60,7 +61,7 @@ func (d delegator) TrainLocally(ctx context.Context, site task.Site, progress ta
 	return m, task.RunRounds(ctx, d.rules, d.Schema().Objective, newLearner(d.rules.Local(), site), m, progress)
 }
 
-func (d delegator) Test(ctx context.Context, m task.Model, site task.Site) (model.Metrics, model.Tally, error) {
+func (d delegator) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
 	scores, err := site.Trainer.Score(ctx, m.State(), external.Scoring{Split: external.Test, Method: d.rules.Explain.Method})
 	return scores.Metrics, scores.Tally, err
 }

@@ -70,7 +70,7 @@ func (l *learner) Score(ctx context.Context, weights []float32, phase task.Phase
 	}
 	e.Tally = scores.Tally
 	for _, sum := range scores.Sums {
-		e.Extra = append(e.Extra, sum.Merit, sum.Cases)
+		e.Extra = append(e.Extra, sum.Shares, sum.Cases)
 	}
 	if phase.Probes() {
 		e.Local = localEvaluation(scores)

@@ -2,8 +2,8 @@ package external
 
 import (
 	"consilium/aggregate"
-	"consilium/model"
 	"consilium/model/external"
+	"consilium/model/metrics"
 	"consilium/node/task/score"
 )
 
@@ -16,7 +16,7 @@ func (d delegator) Schema() score.Schema {
 		schema.Statistics = append(schema.Statistics, score.Statistic{
 			Len: meanLanes, CasesLane: 1,
 			Consistent: func(lanes []int64, sites int) bool { return sumAt(lanes, 0).Within(sites) },
-			AddTo:      func(metrics *model.Metrics, lanes []int64) { mean.AddTo(metrics, sumAt(lanes, 0)) },
+			AddTo:      func(m *metrics.Metrics, lanes []int64) { mean.AddTo(m, sumAt(lanes, 0)) },
 		})
 		if mean.Name == d.rules.External.Best {
 			schema.Objective = bestMean{mean, i * meanLanes}
@@ -29,7 +29,7 @@ func sumAt(lanes []int64, first int) external.Sum {
 	if len(lanes) < first+meanLanes {
 		return external.Sum{}
 	}
-	return external.Sum{Merit: lanes[first], Cases: lanes[first+1]}
+	return external.Sum{Shares: lanes[first], Cases: lanes[first+1]}
 }
 
 // bestMean is the objective where external.best names a mean.

@@ -8,7 +8,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/report"
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 	"consilium/node/task"
 	"consilium/node/task/score"
 )
@@ -40,7 +40,7 @@ func (g generator) newLearner(site task.Site) (*learner, error) {
 	m.Cache = site.Cache
 	r, t := g.rules.Report, report.DefaultTraining()
 	t.Training, t.Lambda, t.RewardFrom = g.rules.Training(site.Name, nil), r.Lambda, r.RewardFrom
-	t.Reward = wording.Weights{BLEU: r.BLEU, RougeL: r.RougeL, FindingF1: r.FindingF1, Hallucination: r.Hallucination}
+	t.Reward = textmetrics.Weights{BLEU: r.BLEU, RougeL: r.RougeL, FindingF1: r.FindingF1, Hallucination: r.Hallucination}
 	return &learner{g, m, report.NewTrainer(m, site.Images.Train, t), site.Images, t.Seed, site.OwnsCache}, nil
 }
 
@@ -85,7 +85,7 @@ func (l *learner) Score(ctx context.Context, weights []float32, phase task.Phase
 	if err != nil {
 		return e, err
 	}
-	e.Tally, e.Extra, e.Local = scored.Tally, scored.Wording[:], &score.Local{Validation: scored.Metrics}
+	e.Tally, e.Extra, e.Local = scored.Tally, scored.Text[:], &score.Local{Validation: scored.Metrics}
 	if phase.Probes() && set.Len() > 0 {
 		err = l.probe(ctx, &e, set)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/model/report"
 	"consilium/node/charter"
 	"consilium/node/task"
@@ -87,7 +88,7 @@ func (g generator) TrainLocally(ctx context.Context, site task.Site, progress ta
 	return l.model, task.RunRounds(ctx, g.rules, objective{}, l, l.model, progress)
 }
 
-func (g generator) Test(ctx context.Context, m task.Model, site task.Site) (model.Metrics, model.Tally, error) {
+func (g generator) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
 	tested := m.(*report.Model)
 	tested.Cache = site.Cache
 	scored, err := tested.Evaluate(ctx, site.Images.Test, g.scoring(task.ClosingTest))

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"consilium/aggregate"
-	"consilium/model"
-	"consilium/model/report/wording"
+	"consilium/model/metrics"
+	"consilium/model/report/textmetrics"
 	"consilium/node/task/score"
 )
 
@@ -13,9 +13,9 @@ import (
 const probeEvery = 5
 
 var textMetrics = score.Statistic{
-	Len: wording.Lanes, CasesLane: wording.CountLane,
+	Len: textmetrics.Lanes, CasesLane: textmetrics.CountLane,
 	Consistent: func(lanes []int64, _ int) bool { return slices.Min(lanes) >= 0 },
-	AddTo:      func(metrics *model.Metrics, lanes []int64) { metrics.Reports = new(compare(lanes)) },
+	AddTo:      func(m *metrics.Metrics, lanes []int64) { m.Reports = new(compare(lanes)) },
 }
 
 func (g generator) Schema() score.Schema {
@@ -26,8 +26,8 @@ func (g generator) Schema() score.Schema {
 	return schema
 }
 
-func compare(lanes []int64) wording.Comparison {
-	var tally wording.Tally
+func compare(lanes []int64) textmetrics.Comparison {
+	var tally textmetrics.Tally
 	copy(tally[:], lanes)
 	return tally.Comparison()
 }
@@ -39,6 +39,6 @@ func (objective) Name() string { return "merit" }
 
 func (objective) Estimate(e *score.Evaluation) aggregate.Estimate {
 	drafts := compare(e.Extra)
-	value, variance := drafts.Merit()
+	value, variance := drafts.Objective()
 	return aggregate.Estimate{Known: drafts.Count > 0, Value: value, Variance: variance + e.NoiseVariance(float64(drafts.Count))}
 }

@@ -6,13 +6,14 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model"
+	"consilium/model/metrics"
 	"consilium/xai"
 )
 
 // An Evaluation is all that a site reports of a round besides its update, or the sum of several sites'.
 // It leaves the site only under secure aggregation.
 type Evaluation struct {
-	Tally     model.Tally
+	Tally     metrics.Tally
 	Explained xai.Scores
 	Extra     []int64 // the lanes of the schema's statistics, in their order
 	Local     *Local  // in no lane
@@ -64,7 +65,7 @@ func (e *Evaluation) Lanes() aggregate.Scores {
 
 // FromLanes undoes Lanes.
 func FromLanes(s aggregate.Scores) *Evaluation {
-	e := &Evaluation{Tally: model.Tally{Counts: s.Counts}, Sites: s.Sites, Noised: s.Noised}
+	e := &Evaluation{Tally: metrics.Tally{Counts: s.Counts}, Sites: s.Sites, Noised: s.Noised}
 	for i, sum := range e.sums() {
 		if i < len(s.Sums) {
 			*sum = s.Sums[i]

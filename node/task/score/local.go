@@ -8,15 +8,16 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/metrics"
 	"consilium/xai"
 )
 
 // Local is a local evaluation: how one state did on this site's validation images, exactly. It never leaves the site.
 type Local struct {
-	Format     int           `cbor:"1,keyasint"` // of the file that keeps it
-	Validation model.Metrics `cbor:"2,keyasint"`
-	Explained  xai.Scores    `cbor:"3,keyasint"`
-	Probe      []Probed      `cbor:"4,keyasint"`
+	Format     int             `cbor:"1,keyasint"` // of the file that keeps it
+	Validation metrics.Metrics `cbor:"2,keyasint"`
+	Explained  xai.Scores      `cbor:"3,keyasint"`
+	Probe      []Probed        `cbor:"4,keyasint"`
 }
 
 // Probed is one image with its heat map.

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"consilium/model"
+	"consilium/model/metrics"
 )
 
 // Noised gives the same answer whenever it is asked, so that asking again averages nothing away. The noise on the
@@ -18,7 +18,7 @@ func (s Schema) Noised(e Evaluation, draw func(of ...any) *rand.Rand, weights []
 	group{new(s.images(&e)), []*int64{&e.Tally.Loss}}.blur(random)
 	for i, g := range s.groups(&e) {
 		if cases := *g.cases; cases > 0 {
-			g.resize(max(1, cases+model.CountNoise(cases, draw("cases", i, cases))))
+			g.resize(max(1, cases+metrics.CountNoise(cases, draw("cases", i, cases))))
 		}
 		g.blur(random)
 	}

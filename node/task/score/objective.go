@@ -2,7 +2,7 @@ package score
 
 import (
 	"consilium/aggregate"
-	"consilium/model"
+	"consilium/model/metrics"
 )
 
 // An Objective is the score that picks the best checkpoint and that the gate watches, from 0 to 1.
@@ -28,12 +28,12 @@ func (MacroF1) Name() string { return aggregate.Accuracy }
 
 // Estimate is unknown where noise hides the counts.
 func (classes MacroF1) Estimate(e *Evaluation) aggregate.Estimate {
-	metrics := e.Tally.Metrics(classes)
-	return aggregate.Estimate{Known: metrics.Legible(), Value: metrics.MacroF1, Variance: e.macroF1Variance(metrics), AUC: metrics.AUC}
+	m := e.Tally.Metrics(classes)
+	return aggregate.Estimate{Known: m.Legible(), Value: m.MacroF1, Variance: e.macroF1Variance(m), AUC: m.AUC}
 }
 
 // macroF1Variance takes each class's F1 for a share of that class's images.
-func (e *Evaluation) macroF1Variance(m model.Metrics) float64 {
+func (e *Evaluation) macroF1Variance(m metrics.Metrics) float64 {
 	var sum, classes float64
 	for i, class := range m.Classes {
 		if images := float64(m.Images(i)); images > 0 {

@@ -3,7 +3,7 @@ package score
 import (
 	"iter"
 
-	"consilium/model"
+	"consilium/model/metrics"
 )
 
 // A Schema says what a task's evaluations hold, and how they are read. It is the same at every site.
@@ -22,7 +22,7 @@ type Statistic struct {
 	// Consistent reports whether so many honest sites could have summed to these lanes.
 	Consistent func(lanes []int64, sites int) bool
 	// AddTo puts what the lanes say into the metrics.
-	AddTo func(metrics *model.Metrics, lanes []int64)
+	AddTo func(m *metrics.Metrics, lanes []int64)
 }
 
 // Probes reports whether the heat maps of a round's model are scored.
@@ -36,7 +36,7 @@ func (s Schema) Lanes() (counts, sums int) {
 	for _, statistic := range s.Statistics {
 		sums += statistic.Len
 	}
-	return model.TallyLen(len(s.Classes)), sums
+	return metrics.TallyLen(len(s.Classes)), sums
 }
 
 // statistics gives each with its part of e.Extra, or with zeros where that is short.
@@ -56,13 +56,13 @@ func (s Schema) statistics(e *Evaluation) iter.Seq2[Statistic, []int64] {
 }
 
 // Metrics is an evaluation as people read it.
-func (s Schema) Metrics(e *Evaluation) model.Metrics {
-	metrics := e.Tally.Metrics(s.Classes)
-	metrics.Sites, metrics.Noised = e.Sites, e.Noised
+func (s Schema) Metrics(e *Evaluation) metrics.Metrics {
+	m := e.Tally.Metrics(s.Classes)
+	m.Sites, m.Noised = e.Sites, e.Noised
 	for statistic, lanes := range s.statistics(e) {
-		statistic.AddTo(&metrics, lanes)
+		statistic.AddTo(&m, lanes)
 	}
-	return metrics
+	return m
 }
 
 func (s Schema) images(e *Evaluation) (images int64) {

@@ -64,10 +64,10 @@ func writeAMD64(path string, all []*formula) {
 			last = tileSet(t.lanes, vectors, t.tile)
 			tables.WriteString(last)
 		}
-		tables.WriteString(narrowest + "},\nsandwiches: []sandwichFunc{\n")
+		tables.WriteString(narrowest + "},\ntransforms: []transformFunc{\n")
 		narrowest = last
 		for _, m := range matrices() {
-			tables.WriteString(t.sandwich(m) + ",\n")
+			tables.WriteString(t.transform(m) + ",\n")
 		}
 		fmt.Fprintf(&tables, "},\nmoments: %s,\npool: %s,\npoolSums: %s,\npoolBack: %s,\nadamW: %s,\ntranspose: %s,\n}\n\n",
 			t.moments(), t.pool(), t.poolSums(), t.poolBack(), t.adamW(), transposer)

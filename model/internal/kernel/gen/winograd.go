@@ -64,9 +64,9 @@ func matrixTable() string {
 	return source + "}\n"
 }
 
-// sandwich computes T·d·Tᵀ for a vector of channels at a time: T·d column by column
+// transform computes T·d·Tᵀ for a vector of channels at a time: T·d column by column
 // onto the stack, and then the result row by row.
-func (t target) sandwich(m matrix) string {
+func (t target) transform(m matrix) string {
 	name := begin(t.name+m.name, "dst, src *float32, n, dstAt, dstRow, dstCol, srcAt, srcRow, srcCol int, dstMask, srcMask uint64")
 	out, in, size := len(m.t), len(m.t[0]), t.bytes()
 	half := asm.GP64()

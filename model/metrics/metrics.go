@@ -1,10 +1,11 @@
-package model
+// Package metrics scores a model from its predictions: exactly at one site, or from tallies that add up across sites.
+package metrics
 
 import (
 	"maps"
 	"math"
 
-	"consilium/model/report/wording"
+	"consilium/model/report/textmetrics"
 )
 
 // Metrics say how well a model labels a set of images. No field is ever NaN: a ratio with nothing
@@ -36,7 +37,7 @@ type Metrics struct {
 	// Means are a trainer's own scores. With no classes, Count is the number of their cases.
 	Means map[string]float64 `json:"means,omitempty"`
 	// Reports scores the drafts of a model that writes them.
-	Reports *wording.Comparison `json:"reports,omitempty"`
+	Reports *textmetrics.Comparison `json:"reports,omitempty"`
 }
 
 // Images is the number of images of a class.
@@ -111,9 +112,9 @@ func ratio(sum float64, count int) float64 {
 	return float64(sum / float64(count))
 }
 
-// MeanMetrics averages the metrics of several models with the same classes, field by field.
+// Mean averages the metrics of several models with the same classes, field by field.
 // Counts are rounded.
-func MeanMetrics(all []Metrics) Metrics {
+func Mean(all []Metrics) Metrics {
 	mean := func(field func(Metrics) float64) float64 {
 		var sum float64
 		for _, m := range all {
@@ -137,14 +138,14 @@ func MeanMetrics(all []Metrics) Metrics {
 	if len(all) == 0 {
 		return result
 	}
-	var reports []wording.Comparison
+	var reports []textmetrics.Comparison
 	for _, m := range all {
 		if m.Reports != nil {
 			reports = append(reports, *m.Reports)
 		}
 	}
 	if reports != nil {
-		result.Reports = new(wording.Mean(reports))
+		result.Reports = new(textmetrics.Mean(reports))
 	}
 	result.Means = maps.Clone(all[0].Means)
 	for name := range result.Means {

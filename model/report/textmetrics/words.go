@@ -1,6 +1,6 @@
-// Package wording scores drafts of radiology reports against the reports that were really written:
+// Package textmetrics scores drafts of radiology reports against the reports that were really written:
 // by the words they share, and by the findings that a list of terms reads in both.
-package wording
+package textmetrics
 
 import (
 	"strings"

@@ -9,9 +9,9 @@ type matrix struct {
 	add bool // add to the destination
 }
 
-// sandwichFunc applies one matrix to n channels. Offsets and strides are in bytes.
+// transformFunc applies one matrix to n channels. Offsets and strides are in bytes.
 // Bit 8i+j of a mask says that cell (i, j) exists.
-type sandwichFunc func(dst, src *float32, n, dstAt, dstRow, dstCol, srcAt, srcRow, srcCol int, dstMask, srcMask uint64)
+type transformFunc func(dst, src *float32, n, dstAt, dstRow, dstCol, srcAt, srcRow, srcCol int, dstMask, srcMask uint64)
 
 // A grid is a square of cells, each a run of channels; cell (i, j) starts at
 // data[at+i*row+j*col]. Only rows top..bottom-1 and columns left..right-1 exist:
@@ -34,11 +34,11 @@ func (g *grid) mask(n int) uint64 {
 	return (1<<uint(g.right) - 1<<uint(g.left)) * everyRow & (1<<uint(8*g.bottom) - 1<<uint(8*g.top))
 }
 
-// sandwich applies winogradMatrices[which] to n channels.
-func (s *isa) sandwich(which int, dst, src *grid, n int) {
+// transform applies winogradMatrices[which] to n channels.
+func (s *isa) transform(which int, dst, src *grid, n int) {
 	done := s.vectorised(n)
 	if done > 0 {
-		s.sandwiches[which](&dst.data[0], &src.data[0], done,
+		s.transforms[which](&dst.data[0], &src.data[0], done,
 			dst.at*floatBytes, dst.row*floatBytes, dst.col*floatBytes,
 			src.at*floatBytes, src.row*floatBytes, src.col*floatBytes, dst.mask(n), src.mask(n))
 	}

@@ -1,4 +1,4 @@
-package model
+package metrics
 
 import (
 	"cmp"
@@ -130,34 +130,36 @@ func macroAUC(classes int, counts func(class int) (positive, negative []int64)) 
 	return ratio(sum, defined)
 }
 
-// An outcome is one image's true class and the model's score for every class.
-type outcome struct {
-	label  int
-	scores []float64
+// An Outcome is one image's true class, the model's score for every class, and the class that it names.
+type Outcome struct {
+	Label     int
+	Scores    []float64
+	Predicted int
 }
 
-// newOutcome keeps scores within 0 to 1. A model that has diverged scores zero for every class.
-func newOutcome(label int, probabilities []float32) outcome {
-	o := outcome{label, make([]float64, len(probabilities))}
+// NewOutcome names the likeliest class, and keeps scores within 0 to 1. A model that has diverged scores zero for every class.
+func NewOutcome(label int, probabilities []float32) Outcome {
+	o := Outcome{Label: label, Scores: make([]float64, len(probabilities))}
 	if slices.ContainsFunc(probabilities, func(p float32) bool { return !(p >= 0 && p <= 1) }) {
 		return o
 	}
 	const confident = 0.999
 	var rest float64
 	for i, p := range probabilities {
-		o.scores[i] = float64(p)
-		if o.scores[i] <= confident {
-			rest += o.scores[i]
+		o.Scores[i] = float64(p)
+		if o.Scores[i] <= confident {
+			rest += o.Scores[i]
 		}
 	}
 	// float32 runs out of digits near 1, but the small probabilities beside it still have theirs.
-	if top := o.predicted(); o.scores[top] > confident {
-		o.scores[top] = max(1-rest, confident)
+	if top := o.likeliest(); o.Scores[top] > confident {
+		o.Scores[top] = max(1-rest, confident)
 	}
+	o.Predicted = o.likeliest()
 	return o
 }
 
-func (o outcome) predicted() int { return slices.Index(o.scores, slices.Max(o.scores)) }
+func (o Outcome) likeliest() int { return slices.Index(o.Scores, slices.Max(o.Scores)) }
 
 func logOdds(score float64) float64 {
 	return min(max(math.Log(score/(1-score)), -maxLogOdds), maxLogOdds)
@@ -167,33 +169,33 @@ func scoreBin(score float64) int {
 	return min(int((logOdds(score)+maxLogOdds)*scoreBins/(2*maxLogOdds)), scoreBins-1)
 }
 
-// Measure scores predictions that were made elsewhere: for each label, a probability for each class.
-func Measure(classes []string, labels []int, probabilities []float32) (Metrics, Tally, error) {
+// MeasureProbabilities scores predictions that were made elsewhere: for each label, a probability for each class.
+func MeasureProbabilities(classes []string, labels []int, probabilities []float32) (Metrics, Tally, error) {
 	n := len(classes)
 	if len(probabilities) != n*len(labels) {
 		return Metrics{}, Tally{}, fmt.Errorf("there are %d probabilities for %d labels and %d classes", len(probabilities), len(labels), n)
 	}
-	outcomes := make([]outcome, len(labels))
+	outcomes := make([]Outcome, len(labels))
 	for i, label := range labels {
 		if label < 0 || label >= n {
 			return Metrics{}, Tally{}, fmt.Errorf("a label is %d, and there are %d classes, numbered from 0", label, n)
 		}
-		outcomes[i] = newOutcome(label, probabilities[i*n:][:n])
+		outcomes[i] = NewOutcome(label, probabilities[i*n:][:n])
 	}
-	metrics, tally := measure(outcomes, classes)
-	return metrics, tally, nil
+	m, tally := Measure(outcomes, classes)
+	return m, tally, nil
 }
 
-// measure tallies the outcomes, and returns their metrics with the exact AUC.
-func measure(outcomes []outcome, classes []string) (Metrics, Tally) {
+// Measure tallies the outcomes, and returns their metrics with the exact AUC.
+func Measure(outcomes []Outcome, classes []string) (Metrics, Tally) {
 	n := len(classes)
 	t := Tally{Counts: make([]int64, TallyLen(n))}
 	for _, o := range outcomes {
-		t.Counts[o.label*n+o.predicted()]++
-		t.Loss += int64(math.Round(-math.Log(max(o.scores[o.label], minProbability)) * lossUnit))
-		for class, score := range o.scores {
+		t.Counts[o.Label*n+o.Predicted]++
+		t.Loss += int64(math.Round(-math.Log(max(o.Scores[o.Label], minProbability)) * lossUnit))
+		for class, score := range o.Scores {
 			positive, negative := t.histograms(class, n)
-			if class == o.label {
+			if class == o.Label {
 				positive[scoreBin(score)]++
 			} else {
 				negative[scoreBin(score)]++
@@ -206,15 +208,15 @@ func measure(outcomes []outcome, classes []string) (Metrics, Tally) {
 }
 
 // countByScore is a pair of histograms with one bin for each distinct score.
-func countByScore(outcomes []outcome, class int) (positive, negative []int64) {
-	sorted := slices.SortedFunc(slices.Values(outcomes), func(a, b outcome) int {
-		return cmp.Compare(a.scores[class], b.scores[class])
+func countByScore(outcomes []Outcome, class int) (positive, negative []int64) {
+	sorted := slices.SortedFunc(slices.Values(outcomes), func(a, b Outcome) int {
+		return cmp.Compare(a.Scores[class], b.Scores[class])
 	})
 	for i, o := range sorted {
-		if i == 0 || o.scores[class] != sorted[i-1].scores[class] {
+		if i == 0 || o.Scores[class] != sorted[i-1].Scores[class] {
 			positive, negative = append(positive, 0), append(negative, 0)
 		}
-		if o.label == class {
+		if o.Label == class {
 			positive[len(positive)-1]++
 		} else {
 			negative[len(negative)-1]++

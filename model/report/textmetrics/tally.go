@@ -1,4 +1,4 @@
-package wording
+package textmetrics
 
 import (
 	"fmt"
@@ -9,15 +9,15 @@ import (
 const ConstantReport = "The heart size and mediastinal contours are within normal limits. The lungs are clear. " +
 	"There is no focal airspace consolidation. No pleural effusion or pneumothorax. No acute bony abnormality."
 
-// The writers whose drafts are scored.
+// The generators whose drafts are scored.
 const (
 	model = iota
 	constant
 	shuffled
-	writers
+	generators
 )
 
-// The lanes of one writer.
+// The lanes of one generator.
 const (
 	sharedGramsLane  = 0 // one for each order
 	draftedGramsLane = sharedGramsLane + orders
@@ -25,20 +25,20 @@ const (
 	meteorLane       = rougeLane + 1
 	hitsLane         = meteorLane + 1 // findings in both the draft and the reference
 	claimsLane       = hitsLane + 1   // findings in the draft
-	writerLanes      = claimsLane + 1
+	generatorLanes   = claimsLane + 1
 )
 
-// The lanes that follow the writers'. CountLane holds the number of cases.
+// The lanes that follow the generators'. CountLane holds the number of cases.
 const (
-	CountLane = writers*writerLanes + iota
+	CountLane = generators*generatorLanes + iota
 	referenceWordsLane
 	referenceFindingsLane
 	rougeSquaresLane // of the model
 	productsLane     // one for each pair of F1 parts
 )
 
-// f1Parts counts the numerator and the denominator of each writer's finding F1.
-const f1Parts = 2 * writers
+// f1Parts counts the numerator and the denominator of each generator's finding F1.
+const f1Parts = 2 * generators
 
 // Lanes is the length of a Tally, whatever the terms.
 const Lanes = productsLane + f1Parts*(f1Parts+1)/2
@@ -76,7 +76,7 @@ func (t *Terms) Tally(drafts, references []string, seed uint64) (Tally, error) {
 	var tally Tally
 	normal := t.reading(ConstantReport)
 	for i, other := range derangement(len(wanted), seed) {
-		tally.Add(tallyCase([writers]reading{model: drafted[i], constant: normal, shuffled: drafted[other]}, wanted[i]))
+		tally.Add(tallyCase([generators]reading{model: drafted[i], constant: normal, shuffled: drafted[other]}, wanted[i]))
 	}
 	return tally, nil
 }
@@ -91,13 +91,13 @@ func derangement(n int, seed uint64) []int {
 	return next
 }
 
-func tallyCase(drafts [writers]reading, reference reading) (t Tally) {
+func tallyCase(drafts [generators]reading, reference reading) (t Tally) {
 	t[CountLane] = 1
 	t[referenceWordsLane] = int64(len(reference.words))
 	t[referenceFindingsLane] = reference.findings.size()
 	var parts [f1Parts]int64
-	for writer, draft := range drafts {
-		lanes := t[writer*writerLanes:]
+	for generator, draft := range drafts {
+		lanes := t[generator*generatorLanes:]
 		for i := range orders {
 			lanes[sharedGramsLane+i], lanes[draftedGramsLane+i] = sharedGrams(draft.words, reference.words, i+1)
 		}
@@ -105,9 +105,9 @@ func tallyCase(drafts [writers]reading, reference reading) (t Tally) {
 		lanes[meteorLane] = int64(unit * meteor(draft.words, reference.words))
 		lanes[hitsLane] = (draft.findings & reference.findings).size()
 		lanes[claimsLane] = draft.findings.size()
-		parts[2*writer], parts[2*writer+1] = 2*lanes[hitsLane], lanes[claimsLane]+t[referenceFindingsLane]
+		parts[2*generator], parts[2*generator+1] = 2*lanes[hitsLane], lanes[claimsLane]+t[referenceFindingsLane]
 	}
-	rouge := t[model*writerLanes+rougeLane]
+	rouge := t[model*generatorLanes+rougeLane]
 	t[rougeSquaresLane] = rouge * rouge / unit
 	for i := range parts {
 		for j := range i + 1 {

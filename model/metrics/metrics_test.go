@@ -1,4 +1,4 @@
-package model
+package metrics
 
 import (
 	"encoding/json"
@@ -11,14 +11,14 @@ import (
 var metricClasses = []string{"a", "b", "c"}
 
 // tiedOutcomes has probabilities in sixteenths, with ties within and between classes.
-func tiedOutcomes() []outcome {
-	var outcomes []outcome
+func tiedOutcomes() []Outcome {
+	var outcomes []Outcome
 	for _, row := range [][4]float32{
 		{0, 12, 2, 2}, {0, 8, 4, 4}, {0, 4, 8, 4}, {0, 10, 5, 1}, {0, 8, 4, 4},
 		{1, 8, 4, 4}, {1, 2, 12, 2}, {1, 4, 8, 4}, {1, 1, 6, 9},
 		{2, 2, 2, 12}, {2, 4, 8, 4}, {2, 8, 1, 7},
 	} {
-		outcomes = append(outcomes, newOutcome(int(row[0]), []float32{row[1] / 16, row[2] / 16, row[3] / 16}))
+		outcomes = append(outcomes, NewOutcome(int(row[0]), []float32{row[1] / 16, row[2] / 16, row[3] / 16}))
 	}
 	return outcomes
 }
@@ -34,7 +34,7 @@ func expectScores(t *testing.T, scores map[string][2]float64) {
 
 // The expected values are scikit-learn 1.9.1's, but for specificity and the majority's accuracy.
 func TestMetricsMatchScikitLearn(t *testing.T) {
-	m, _ := measure(tiedOutcomes(), metricClasses)
+	m, _ := Measure(tiedOutcomes(), metricClasses)
 	expectScores(t, map[string][2]float64{
 		"accuracy":      {m.Accuracy, 0.5833333333333334},
 		"precision":     {m.Precision, 0.5555555555555555},
@@ -55,7 +55,7 @@ func TestMetricsMatchScikitLearn(t *testing.T) {
 		t.Errorf("got %d images and confusion %v", m.Count, m.Confusion)
 	}
 
-	m, _ = measure(tiedOutcomes()[:9], metricClasses) // c is predicted once and never occurs
+	m, _ = Measure(tiedOutcomes()[:9], metricClasses) // c is predicted once and never occurs
 	expectScores(t, map[string][2]float64{
 		"precision": {m.Precision, 0.48888888888888893},
 		"recall":    {m.Recall, 0.43333333333333335},
@@ -65,9 +65,9 @@ func TestMetricsMatchScikitLearn(t *testing.T) {
 }
 
 func TestMetricsOfOneClassAndOfNone(t *testing.T) {
-	m, _ := measure(tiedOutcomes()[:2], metricClasses)
+	m, _ := Measure(tiedOutcomes()[:2], metricClasses)
 	expectScores(t, map[string][2]float64{"macro-F1": {m.MacroF1, 1}, "AUC": {m.AUC, 0}})
-	m, _ = measure(nil, []string{"a"})
+	m, _ = Measure(nil, []string{"a"})
 	text, err := json.Marshal(m)
 	const want = `{"accuracy":0,"precision":0,"recall":0,"macro_f1":0,"weighted_f1":0,"auc":0,"loss":0,"count":0,"confusion":[[0]],` +
 		`"majority_accuracy":0,"classes":[{"name":"a","sensitivity":0,"specificity":0,"precision":0,"f1":0}]}`
@@ -78,16 +78,16 @@ func TestMetricsOfOneClassAndOfNone(t *testing.T) {
 
 func TestTalliesAddUpAcrossSites(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	var outcomes []outcome
+	var outcomes []Outcome
 	for i := range 900 {
 		// Overconfident: most scores are above 0.99, where bins even in probability would all tie.
 		p := 1 / (1 + math.Exp(-(6 + 2*float64(i%2) + 1.5*random.NormFloat64())))
-		outcomes = append(outcomes, newOutcome(i%2, []float32{float32(1 - p), float32(p)}))
+		outcomes = append(outcomes, NewOutcome(i%2, []float32{float32(1 - p), float32(p)}))
 	}
 	classes := metricClasses[:2]
-	pooled, _ := measure(outcomes, classes)
-	_, sum := measure(outcomes[:200], classes)
-	_, other := measure(outcomes[200:], classes)
+	pooled, _ := Measure(outcomes, classes)
+	_, sum := Measure(outcomes[:200], classes)
+	_, other := Measure(outcomes[200:], classes)
 	sum.Loss += other.Loss
 	for i := range TallyLen(2) {
 		sum.Counts[i] += other.Counts[i]
@@ -102,13 +102,13 @@ func TestTalliesAddUpAcrossSites(t *testing.T) {
 }
 
 func TestScoresThatRoundToOneStillRank(t *testing.T) {
-	m, _ := measure([]outcome{newOutcome(0, []float32{1e-9, 1}), newOutcome(1, []float32{1e-12, 1})}, metricClasses[:2])
+	m, _ := Measure([]Outcome{NewOutcome(0, []float32{1e-9, 1}), NewOutcome(1, []float32{1e-12, 1})}, metricClasses[:2])
 	expectScores(t, map[string][2]float64{"AUC": {m.AUC, 1}})
 }
 
 func TestDivergedOutputScoresAsChance(t *testing.T) {
 	nan, inf := float32(math.NaN()), float32(math.Inf(1))
-	m, _ := measure([]outcome{newOutcome(0, []float32{nan, 1}), newOutcome(1, []float32{0, inf})}, metricClasses[:2])
+	m, _ := Measure([]Outcome{NewOutcome(0, []float32{nan, 1}), NewOutcome(1, []float32{0, inf})}, metricClasses[:2])
 	expectScores(t, map[string][2]float64{"accuracy": {m.Accuracy, 0.5}, "AUC": {m.AUC, 0.5}, "loss": {m.Loss, 12 * math.Ln10}})
 }
 
@@ -132,10 +132,10 @@ func TestALiarsTallyGivesScoresInRange(t *testing.T) {
 	}
 }
 
-func TestMeanMetrics(t *testing.T) {
+func TestMean(t *testing.T) {
 	a, b := fromConfusion([][]int{{4, 0}, {0, 4}}, metricClasses[:2]), fromConfusion([][]int{{4, 0}, {4, 0}}, metricClasses[:2])
 	a.AUC, b.Loss = 1, 3
-	mean := MeanMetrics([]Metrics{a, b})
+	mean := Mean([]Metrics{a, b})
 	expectScores(t, map[string][2]float64{
 		"accuracy": {mean.Accuracy, 0.75}, "AUC": {mean.AUC, 0.5}, "loss": {mean.Loss, 1.5},
 		"macro-F1": {mean.MacroF1, 2.0 / 3}, "b sensitivity": {mean.Classes[1].Sensitivity, 0.5},

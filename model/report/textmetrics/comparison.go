@@ -1,8 +1,8 @@
-package wording
+package textmetrics
 
 import "math"
 
-// Scores say how near one writer's drafts come to the references. Each lies within 0 to 1.
+// Scores say how near one generator's drafts come to the references. Each lies within 0 to 1.
 type Scores struct {
 	BLEU1  float64 `json:"bleu1"`
 	BLEU2  float64 `json:"bleu2"`
@@ -55,7 +55,7 @@ func (t Tally) Comparison() Comparison {
 		FindingF1Gain: Gain{Constant: t.gainOver(constant), Shuffled: t.gainOver(shuffled)},
 	}
 	spread := t.mean(rougeSquaresLane) - float64(c.Model.RougeL*c.Model.RougeL)
-	c.Variance = Variance{RougeL: share(spread, t.sum(CountLane)-1), FindingF1: t.f1Variance([writers]float64{model: 1})}
+	c.Variance = Variance{RougeL: share(spread, t.sum(CountLane)-1), FindingF1: t.f1Variance([generators]float64{model: 1})}
 	return c
 }
 
@@ -64,14 +64,14 @@ func (t *Tally) sum(lane int) float64 { return float64(max(0, t[lane])) }
 // mean is the mean over cases of a score that was summed in units.
 func (t *Tally) mean(lane int) float64 { return share(t.sum(lane), unit*t.sum(CountLane)) }
 
-func (t *Tally) scores(writer int) Scores {
-	first := writer * writerLanes
+func (t *Tally) scores(generator int) Scores {
+	first := generator * generatorLanes
 	var precisions [orders]float64
 	for i := range precisions {
 		precisions[i] = share(t.sum(first+sharedGramsLane+i), t.sum(first+draftedGramsLane+i))
 	}
 	b := bleu(precisions, t.sum(first+draftedGramsLane), t.sum(referenceWordsLane))
-	f1, _ := t.f1(writer)
+	f1, _ := t.f1(generator)
 	claims := t.sum(first + claimsLane)
 	return Scores{
 		BLEU1: b[0], BLEU2: b[1], BLEU3: b[2], BLEU4: b[3],
@@ -82,19 +82,19 @@ func (t *Tally) scores(writer int) Scores {
 	}
 }
 
-func (t *Tally) f1(writer int) (f1, denominator float64) {
-	first := writer * writerLanes
+func (t *Tally) f1(generator int) (f1, denominator float64) {
+	first := generator * generatorLanes
 	denominator = t.sum(first+claimsLane) + t.sum(referenceFindingsLane)
 	return share(2*t.sum(first+hitsLane), denominator), denominator
 }
 
-// f1Variance is the variance of a weighted sum of the writers' F1s, by the delta method. A case
+// f1Variance is the variance of a weighted sum of the generators' F1s, by the delta method. A case
 // moves a ratio N/D by (n − d·N/D)/D. Those moves sum to zero, so their squares sum to the variance.
-func (t *Tally) f1Variance(weights [writers]float64) float64 {
+func (t *Tally) f1Variance(weights [generators]float64) float64 {
 	var slopes [f1Parts]float64
-	for writer, weight := range weights {
-		if f1, denominator := t.f1(writer); denominator > 0 {
-			slopes[2*writer], slopes[2*writer+1] = weight/denominator, -weight*f1/denominator
+	for generator, weight := range weights {
+		if f1, denominator := t.f1(generator); denominator > 0 {
+			slopes[2*generator], slopes[2*generator+1] = weight/denominator, -weight*f1/denominator
 		}
 	}
 	var squares float64
@@ -111,7 +111,7 @@ func (t *Tally) gainOver(control int) [2]float64 {
 		return [2]float64{-1, 1}
 	}
 	const deviations = 1.959964
-	weights := [writers]float64{model: 1}
+	weights := [generators]float64{model: 1}
 	weights[control] = -1
 	margin := float64(deviations * math.Sqrt(t.f1Variance(weights)))
 	ours, _ := t.f1(model)

@@ -6,8 +6,8 @@ import (
 	"unicode"
 )
 
-// usualness rates how much of each text's wording the others share, in deviations from the mean of the texts of its kind.
-func usualness(texts []string, kinds []int) []float32 {
+// typicality rates how much of each text's wording the others share, in deviations from the mean of the texts of its kind.
+func typicality(texts []string, kinds []int) []float32 {
 	phrases, textsWith, meanCount := make([]map[string]bool, len(texts)), map[string]int{}, 0.0
 	for i, text := range texts {
 		phrases[i] = phrasesOf(text)

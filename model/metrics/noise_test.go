@@ -1,4 +1,4 @@
-package model
+package metrics
 
 import (
 	"math"
@@ -23,7 +23,7 @@ func guessed(t *testing.T, random *rand.Rand, classes int, labels []int, skill f
 			probabilities = append(probabilities, score/total)
 		}
 	}
-	_, tally, err := Measure(make([]string, classes), labels, probabilities)
+	_, tally, err := MeasureProbabilities(make([]string, classes), labels, probabilities)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,8 +1,8 @@
-package wording
+package textmetrics
 
-// Merit is the mean of the model's ROUGE-L and finding F1, with the most that its variance can be. Words alone
+// Objective is the mean of the model's ROUGE-L and finding F1, with the most that its variance can be. Words alone
 // would favour one normal report for all, and findings alone a mere list. It is the same on every CPU.
-func (c Comparison) Merit() (value, variance float64) {
+func (c Comparison) Objective() (value, variance float64) {
 	return (c.Model.RougeL + c.Model.FindingF1) / 2, (c.Variance.RougeL + c.Variance.FindingF1) / 2
 }
 

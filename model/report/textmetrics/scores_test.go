@@ -1,4 +1,4 @@
-package wording
+package textmetrics
 
 import (
 	"encoding/json"
@@ -114,7 +114,7 @@ func TestIntervalsAndVariancesMatchAPairedBootstrap(t *testing.T) {
 	drafts, references := madeUpCases(random, cases, 0.3)
 	var each []Tally
 	for i, other := range derangement(cases, 1) {
-		written := [writers]reading{terms.reading(drafts[i]), terms.reading(ConstantReport), terms.reading(drafts[other])}
+		written := [generators]reading{terms.reading(drafts[i]), terms.reading(ConstantReport), terms.reading(drafts[other])}
 		each = append(each, tallyCase(written, terms.reading(references[i])))
 	}
 	var overConstant, overShuffled, f1s, rouges []float64
@@ -160,7 +160,7 @@ func TestIntervalsCoverTheTrueGain(t *testing.T) {
 			drafts, references := madeUpCases(random, cases, skill)
 			var tally Tally
 			for i, other := range derangement(cases, seed) {
-				tally.Add(tallyCase([writers]reading{model: findingsOnly(drafts[i]), shuffled: findingsOnly(drafts[other])}, findingsOnly(references[i])))
+				tally.Add(tallyCase([generators]reading{model: findingsOnly(drafts[i]), shuffled: findingsOnly(drafts[other])}, findingsOnly(references[i])))
 			}
 			gain := tally.Comparison().FindingF1Gain
 			for i, interval := range [][2]float64{gain.Constant, gain.Shuffled} {

@@ -11,9 +11,9 @@ import (
 // other within microseconds, and waking a sleeping thread costs about this much.
 const linger = 50 * time.Microsecond
 
-// team shares the iterations of a loop between its caller and short-lived helpers.
+// A workerPool shares the iterations of a loop between its caller and short-lived helpers.
 // The caller never waits for a helper to start, so on busy cores it works alone.
-type team struct {
+type workerPool struct {
 	mu   sync.RWMutex // helpers read-lock it while they work on loop
 	loop loop
 
@@ -42,48 +42,48 @@ func Each[T any](e *Engine, n int, of *T, do func(*T, int)) {
 		}
 		return
 	}
-	e.team.run(loop{n, of, do, typed[T]{}}, min(e.Threads, n)-1)
+	e.workers.run(loop{n, of, do, typed[T]{}}, min(e.Threads, n)-1)
 }
 
-func (t *team) run(l loop, helpers int) {
-	t.mu.Lock()
-	t.loop = l
-	t.next.Store(0)
-	t.done.Store(0)
-	t.mu.Unlock()
-	t.posted.Add(1)
-	for t.helpers.Load() < int64(helpers) {
-		t.helpers.Add(1)
-		go t.helper()
+func (p *workerPool) run(l loop, helpers int) {
+	p.mu.Lock()
+	p.loop = l
+	p.next.Store(0)
+	p.done.Store(0)
+	p.mu.Unlock()
+	p.posted.Add(1)
+	for p.helpers.Load() < int64(helpers) {
+		p.helpers.Add(1)
+		go p.helper()
 	}
-	t.work()
-	for start := time.Now(); t.done.Load() < int64(l.n) && polling(start); {
+	p.work()
+	for start := time.Now(); p.done.Load() < int64(l.n) && polling(start); {
 	}
-	t.mu.Lock() // waits for any helper that is still at work
-	t.loop = loop{}
-	t.mu.Unlock()
+	p.mu.Lock() // waits for any helper that is still at work
+	p.loop = loop{}
+	p.mu.Unlock()
 }
 
-func (t *team) work() {
+func (p *workerPool) work() {
 	var done int64
-	for l := t.loop; l.n > 0; done++ {
-		i := int(t.next.Add(1)) - 1
+	for l := p.loop; l.n > 0; done++ {
+		i := int(p.next.Add(1)) - 1
 		if i >= l.n {
 			break
 		}
 		l.caller.call(l.of, l.do, i)
 	}
-	t.done.Add(done)
+	p.done.Add(done)
 }
 
-func (t *team) help() {
-	defer t.helpers.Add(-1)
+func (p *workerPool) help() {
+	defer p.helpers.Add(-1)
 	var seen int64
 	for start := time.Now(); ; runtime.Gosched() {
-		if posted := t.posted.Load(); posted != seen && t.mu.TryRLock() {
+		if posted := p.posted.Load(); posted != seen && p.mu.TryRLock() {
 			seen = posted
-			t.work()
-			t.mu.RUnlock()
+			p.work()
+			p.mu.RUnlock()
 			start = time.Now()
 		} else if !polling(start) {
 			return

@@ -48,7 +48,7 @@ func TestTheBestModelIsComparedOnTheSameSites(t *testing.T) {
 
 func TestARunEndsWhenItsBudgetsDo(t *testing.T) {
 	w := newWorld(t, 6, 100)
-	w.config.Participation, w.config.Seats, w.sites[5].identity.Weight = 0.6, 3, 0
+	w.config.Participation, w.config.MaxParticipations, w.sites[5].identity.Weight = 0.6, 3, 0
 	w.runUntil(done)
 	sizes, times := w.sites[0].rosters()
 	if !slices.Equal(sizes, []int{3, 3, 3, 3, 3, 5}) || slices.Max(slices.Collect(maps.Values(times))) != 3+1 {
@@ -58,7 +58,7 @@ func TestARunEndsWhenItsBudgetsDo(t *testing.T) {
 
 func TestSpentSitesWaitForOneWithBudgetAndMakeNoRecords(t *testing.T) {
 	w := newWorld(t, 7, 100)
-	w.config.Participation, w.config.Seats = 0.4, 1
+	w.config.Participation, w.config.MaxParticipations = 0.4, 1
 	w.runUntil(atHeight(1))
 	var away []*site
 	for _, s := range w.sites {

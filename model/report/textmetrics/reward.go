@@ -1,4 +1,4 @@
-package wording
+package textmetrics
 
 // Weights set the share of each score in a reward. Hallucination's is subtracted.
 type Weights struct {
