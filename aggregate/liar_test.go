@@ -176,7 +176,7 @@ func (l *liar) spoil(part *mask.Part) {
 	}
 }
 
-// twinProposal participations a new offer of the liar's, which nobody can object to. Or
+// twinProposal seats a new offer of the liar's, which nobody can object to. Or
 // it leaves a site out: with two rosters, both of that site's secrets would show.
 func (l *liar) twinProposal(h header, p proposal) proposal {
 	p.ValidView = -1

@@ -1,32 +1,25 @@
 package model
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"strconv"
-
-	"github.com/nlpodyssey/safetensors"
 
 	"consilium/model/internal/weights"
 )
 
 const (
-	formatKey       = "consilium.format"
-	architectureKey = "architecture"
-	classesKey      = "classes"
-	headKey         = "head"
-	normaliseKey    = "normalise"
-	normKey         = "norm"
-	thresholdKey    = "threshold"
-	epsilonKey      = "privacy.epsilon"
-	deltaKey        = "privacy.delta"
-	unitKey         = "privacy.unit"
-	formatVersion   = 1
+	classesKey   = "classes"
+	headKey      = "head"
+	normaliseKey = "normalise"
+	normKey      = "norm"
+	thresholdKey = "threshold"
+	epsilonKey   = "privacy.epsilon"
+	deltaKey     = "privacy.delta"
+	unitKey      = "privacy.unit"
 
 	copyAgain = "copy or export the model again"
 )
@@ -38,37 +31,23 @@ func (m *Model) Save(w io.Writer) error {
 	if name, found := m.notFinite(); found {
 		return fmt.Errorf("%w: a value of %s is not finite; save an earlier checkpoint", ErrNotFinite, name)
 	}
-	views := map[string]safetensors.TensorView{}
+	tensors := weights.Export{}
 	for _, p := range m.params {
-		raw := make([]byte, 4*p.Len)
-		for i, v := range p.Of(m.state) {
-			binary.LittleEndian.PutUint32(raw[4*weights.Index(p, i):], math.Float32bits(v))
-		}
-		var shape []uint64
-		for _, side := range weights.Shape(p) {
-			shape = append(shape, uint64(side))
-		}
-		view, err := safetensors.NewTensorView(safetensors.F32, shape, raw)
-		if err != nil {
-			return err
-		}
-		views[p.Name] = view
+		tensors.Put(p, p.Of(m.state))
 	}
 	metadata := map[string]string{
-		formatKey:       strconv.Itoa(formatVersion),
-		architectureKey: m.spec.Name,
-		"size":          strconv.Itoa(m.spec.Size),
-		"channels":      strconv.Itoa(m.spec.Channels),
-		"patch":         strconv.Itoa(m.plan.Patch),
-		headKey:         map[bool]string{false: "linear", true: "mlp"}[m.plan.MLP],
-		classesKey:      m.spec.classList(),
-		"window":        m.spec.Window,
-		"clahe":         fmt.Sprint(m.spec.CLAHE),
-		normaliseKey:    m.spec.Normalise,
-		normKey:         m.spec.Norm,
+		"size":       strconv.Itoa(m.spec.Size),
+		"channels":   strconv.Itoa(m.spec.Channels),
+		"patch":      strconv.Itoa(m.plan.Patch),
+		headKey:      map[bool]string{false: "linear", true: "mlp"}[m.plan.MLP],
+		classesKey:   m.spec.classList(),
+		"window":     m.spec.Window,
+		"clahe":      fmt.Sprint(m.spec.CLAHE),
+		normaliseKey: m.spec.Normalise,
+		normKey:      m.spec.Norm,
 	}
 	maps.Copy(metadata, m.notes)
-	return safetensors.SerializeToWriter(views, metadata, w)
+	return tensors.Write(w, m.spec.Name, metadata)
 }
 
 func (s Spec) classList() string {
@@ -77,36 +56,24 @@ func (s Spec) classList() string {
 }
 
 // Load reads a model that Save wrote.
-func Load(path string) (m *Model, err error) {
-	file, err := weights.Read(path)
-	if err == nil {
-		m, err = fromFile(file)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("model %s: %w", path, err)
-	}
-	return m, nil
-}
+func Load(path string) (*Model, error) { return weights.Load(path, fromFile) }
 
 // ErrDrafts is Load's refusal of a model that package report reads.
 var ErrDrafts = errors.New("it drafts reports; give it to 'consilium report'")
 
 func fromFile(file *weights.File) (*Model, error) {
-	meta := file.Metadata
-	version, err := strconv.Atoi(meta[formatKey])
-	if err != nil || version < 1 {
-		return nil, fmt.Errorf("it has no Consilium metadata, so its architecture and classes are unknown; " +
+	switch architecture, err := file.Architecture(); {
+	case err != nil:
+		return nil, err
+	case architecture == "":
+		return nil, errors.New("it has no Consilium metadata, so its architecture and classes are unknown; " +
 			"give a model that Consilium exported, or train from this one with model.init")
-	}
-	if version > formatVersion {
-		return nil, fmt.Errorf("it has format %d and this program reads format %d; upgrade Consilium", version, formatVersion)
-	}
-	if meta[architectureKey] == "external" {
+	case architecture == "external":
 		return nil, errors.New("it is a trainer's model, which only that program can run; load it there with load_state_dict")
-	}
-	if meta[architectureKey] == "vit_gpt2" {
+	case architecture == "vit_gpt2":
 		return nil, ErrDrafts
 	}
+	meta := file.Metadata
 	spec, err := specIn(meta)
 	if err != nil {
 		return nil, err
@@ -124,7 +91,7 @@ func fromFile(file *weights.File) (*Model, error) {
 }
 
 func specIn(meta map[string]string) (Spec, error) {
-	spec := Spec{Name: meta[architectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
+	spec := Spec{Name: meta[weights.ArchitectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
 	for _, field := range []struct {
 		key   string
 		value any

@@ -91,7 +91,7 @@ func TestLoadNamesWhatIsWrong(t *testing.T) {
 		{"pickle", []byte("\x80\x02ccollections\nOrderedDict\n")},
 		{"not a safetensors", []byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR")},
 		{"header claims", []byte("\xff\xff\xff\xff\xff\xff\xff\xff{}")},
-		{"no Consilium metadata", edit(formatKey, "other")},
+		{"no Consilium metadata", edit("consilium.format", "other")},
 		{"format 2", edit(`format":"1"`, `format":"2"`)},
 		{`no model "vit"`, edit(`"cnn"`, `"vit"`)},
 		{"size is 999999", edit(`"size":"28"`, `"size":"999999"`)},

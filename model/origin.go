@@ -40,13 +40,13 @@ func ReadOrigin(path string) (Origin, error) {
 	}
 	meta := file.Metadata
 	o := Origin{Path: path, Transformer: file.IsTransformer(), normalise: meta[normaliseKey]}
-	if meta[formatKey] == "" {
+	if meta[weights.FormatKey] == "" {
 		o.normalise = cmp.Or(o.normalise, publishedNormalisation(file.Hash()), normalisationIn(meta))
 		return o, nil
 	}
 	var spec Spec
-	if meta[architectureKey] == "vit_gpt2" { // whose spec has these fields under the same names
-		spec.Name, err = meta[architectureKey], json.Unmarshal([]byte(meta["spec"]), &spec)
+	if meta[weights.ArchitectureKey] == "vit_gpt2" { // whose spec has these fields under the same names
+		spec.Name, err = meta[weights.ArchitectureKey], json.Unmarshal([]byte(meta["spec"]), &spec)
 	} else {
 		spec, err = specIn(meta)
 	}

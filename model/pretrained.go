@@ -49,7 +49,7 @@ func (m *Model) Adopt(paths ...string) error {
 		files[file], ordered = path, append(ordered, file)
 	}
 	branches := a.Branches
-	if len(ordered) == 1 && ordered[0].Metadata[architectureKey] == a.Name {
+	if len(ordered) == 1 && ordered[0].Metadata[weights.ArchitectureKey] == a.Name {
 		branches = []zoo.Branch{{Backbone: a.Name}}
 	}
 	if len(ordered) != len(branches) {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/nlpodyssey/safetensors"
 
@@ -17,57 +16,36 @@ import (
 )
 
 const (
-	formatKey       = "consilium.format"
-	architectureKey = "architecture"
-	descriptionKey  = "description"
-	formatVersion   = 1
+	descriptionKey = "description"
 
 	copyAgain = "copy or export the model again"
 )
 
-// A view is a tensor on its way into a file. The library's own refuses a scalar.
-type view struct {
-	entry
-	raw []byte
-}
-
-func (v view) DType() safetensors.DType { return v.dtype() }
-func (v view) Data() []byte             { return v.raw }
-func (v view) DataLen() uint64          { return uint64(len(v.raw)) }
-
-func (v view) Shape() []uint64 {
-	shape := make([]uint64, len(v.entry.Shape))
-	for i, side := range v.entry.Shape {
-		shape[i] = uint64(side)
-	}
-	return shape
-}
-
 // Save writes every tensor of the trainer's table as safetensors. The same model gives the same bytes.
 func (m *Model) Save(w io.Writer) error {
-	shared, rest, views := m.Table.encode(m.state), m.fixed, map[string]view{}
+	shared, rest, tensors := m.Table.encode(m.state), m.fixed, weights.Export{}
 	for _, e := range m.Table {
-		v := view{entry: e}
+		var raw []byte
 		switch {
 		case e.shared():
-			if v.raw, shared = shared[:4*e.len()], shared[4*e.len():]; e.Kind == counter {
-				v.raw = toIntegers(v.raw, e.dtype())
+			if raw, shared = shared[:4*e.len()], shared[4*e.len():]; e.Kind == counter {
+				raw = toIntegers(raw, e.dtype())
 			}
 		case e.Kind == fixed:
-			v.raw, rest = rest[:e.bytes()], rest[e.bytes():]
+			raw, rest = rest[:e.bytes()], rest[e.bytes():]
 		}
-		views[e.Name] = v
+		tensors.PutRaw(e.Name, e.dtype(), e.Shape, raw)
 	}
 	for _, e := range m.Table {
 		if e.Kind == tied {
-			views[e.Name] = views[e.SameAs]
+			tensors[e.Name] = tensors[e.SameAs]
 		}
 	}
 	described, err := json.Marshal(m.description)
 	if err != nil {
 		return err
 	}
-	return safetensors.SerializeToWriter(views, map[string]string{formatKey: strconv.Itoa(formatVersion), architectureKey: Name, descriptionKey: string(described)}, w)
+	return tensors.Write(w, Name, map[string]string{descriptionKey: string(described)})
 }
 
 func toIntegers(floats []byte, dtype safetensors.DType) (integers []byte) {
@@ -90,24 +68,11 @@ func toFloats(integers []byte, dtype safetensors.DType) (floats []byte) {
 }
 
 // Load reads a model that Save wrote.
-func Load(path string) (m *Model, err error) {
-	file, err := weights.Read(path)
-	if err == nil {
-		m, err = fromFile(file)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("model %s: %w", path, err)
-	}
-	return m, nil
-}
+func Load(path string) (*Model, error) { return weights.Load(path, fromFile) }
 
 func fromFile(file *weights.File) (m *Model, err error) {
-	version, _ := strconv.Atoi(file.Metadata[formatKey])
-	switch {
-	case version < 1 || file.Metadata[architectureKey] != Name:
-		return nil, errors.New("it is not a trainer's model that Consilium exported; to start from other weights, load them in the trainer")
-	case version > formatVersion:
-		return nil, fmt.Errorf("it has format %d and this program reads format %d; upgrade Consilium", version, formatVersion)
+	if architecture, err := file.Architecture(); architecture != Name {
+		return nil, cmp.Or(err, errors.New("it is not a trainer's model that Consilium exported; to start from other weights, load them in the trainer"))
 	}
 	m = new(Model)
 	if err := json.Unmarshal([]byte(file.Metadata[descriptionKey]), &m.description); err != nil || m.check() != nil {

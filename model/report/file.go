@@ -2,18 +2,14 @@ package report
 
 import (
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"strconv"
 
 	"github.com/nlpodyssey/safetensors"
 
-	"consilium/model/internal/nn"
 	"consilium/model/internal/weights"
 	"consilium/model/report/internal/bpe"
 	"consilium/model/report/internal/encoder"
@@ -22,11 +18,8 @@ import (
 )
 
 const (
-	formatKey       = "consilium.format"
-	architectureKey = "architecture"
-	specKey         = "spec"
-	termsKey        = "terms"
-	formatVersion   = 1
+	specKey  = "spec"
+	termsKey = "terms"
 
 	encoderPrefix = "encoder."
 	mergesTensor  = "tokenizer.merges"
@@ -36,76 +29,60 @@ const (
 
 func (s Spec) metadata() map[string]string {
 	spec, _ := json.Marshal(s) // a checked spec cannot fail
-	return map[string]string{formatKey: strconv.Itoa(formatVersion), architectureKey: Name, specKey: string(spec), termsKey: s.Terms.String()}
+	return map[string]string{specKey: string(spec), termsKey: s.Terms.String()}
 }
 
 // Save writes the whole model as safetensors: encoder, vocabulary, terms and decoder. The same model gives the same bytes.
-func (m *Model) Save(w io.Writer) (err error) {
+func (m *Model) Save(w io.Writer) error {
 	if err := m.checkFinite(); err != nil {
 		return fmt.Errorf("%w; save an earlier checkpoint", err)
 	}
-	views := map[string]safetensors.TensorView{}
-	views[mergesTensor], err = safetensors.NewTensorView(safetensors.U8, []uint64{uint64(len(m.tokenizer.File()))}, m.tokenizer.File())
-	put := func(p nn.Param, values []float32) {
-		raw, shape := make([]byte, 4*p.Len), []uint64{}
-		for i, v := range values {
-			binary.LittleEndian.PutUint32(raw[4*weights.Index(p, i):], math.Float32bits(v))
-		}
-		for _, side := range weights.Shape(p) {
-			shape = append(shape, uint64(side))
-		}
-		view, failure := safetensors.NewTensorView(safetensors.F32, shape, raw)
-		views[p.Name], err = view, cmp.Or(err, failure)
-	}
+	tensors := weights.Export{}
+	tensors.PutRaw(mergesTensor, safetensors.U8, []int{len(m.tokenizer.File())}, m.tokenizer.File())
 	vit := m.encoder.State()
 	for _, p := range m.encoder.Params {
 		p.Name = encoderPrefix + p.Name
-		put(p, p.Of(vit))
+		tensors.Put(p, p.Of(vit))
 	}
 	for _, p := range m.params[:decoderAt] {
-		put(p, p.Of(m.state))
+		tensors.Put(p, p.Of(m.state))
 	}
 	decoder := slices.Concat(m.base.Weights, m.state[m.params[decoderAt].Offset:])
 	for _, p := range m.base.Params() {
 		shape, values := gpt.Stored(p, p.Of(decoder))
 		p.Dims = shape
-		put(p, values)
+		tensors.Put(p, values)
 	}
-	if err != nil {
-		return err
-	}
-	return safetensors.SerializeToWriter(views, m.spec.metadata(), w)
+	return tensors.Write(w, Name, m.spec.metadata())
 }
 
 // Load reads a model that Save wrote. It needs no other file.
-func Load(path string) (*Model, error) {
+func Load(path string) (*Model, error) { return weights.Load(path, fromFile) }
+
+func fromFile(file *weights.File) (_ *Model, err error) {
 	var f frozen
-	file, err := weights.Read(path)
-	if err == nil {
-		f.spec, err = specOf(file)
+	if f.spec, err = specOf(file); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = f.takeWhole(file)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("model %s: %w", path, err)
+	if err := f.takeWhole(file); err != nil {
+		return nil, err
 	}
 	return f.newModel(0), nil
 }
 
 func specOf(file *weights.File) (s Spec, err error) {
 	const train = "train one with 'consilium simulate --set model.name=" + Name + "'"
-	meta := file.Metadata
-	switch version, _ := strconv.Atoi(meta[formatKey]); {
-	case version < 1:
+	switch architecture, err := file.Architecture(); {
+	case err != nil:
+		return s, err
+	case architecture == "":
 		return s, errors.New("it has no Consilium metadata, so it is no trained writer of reports; " + train + ", and name such weights in model.init")
-	case meta[architectureKey] == "external":
+	case architecture == "external":
 		return s, errors.New("it is a trainer's model, which only that program can run; for a writer of reports, " + train)
-	case meta[architectureKey] != Name:
-		return s, fmt.Errorf("it is a classifier (%.40q), and has no decoder to write with; give it to 'consilium predict', or for a writer of reports, %s", meta[architectureKey], train)
-	case version > formatVersion:
-		return s, fmt.Errorf("it has format %d and this program reads format %d; upgrade Consilium", version, formatVersion)
+	case architecture != Name:
+		return s, fmt.Errorf("it is a classifier (%.40q), and has no decoder to write with; give it to 'consilium predict', or for a writer of reports, %s", architecture, train)
 	}
+	meta := file.Metadata
 	if err = json.Unmarshal([]byte(meta[specKey]), &s); err == nil {
 		s.Terms, err = textmetrics.ParseTerms(meta[termsKey])
 	}

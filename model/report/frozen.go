@@ -114,9 +114,9 @@ func (f *frozen) take(path string, alone bool) (role string, err error) {
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("%w ('consilium models fetch %s' gets the files that it takes)", err, Name)
-	case file.Metadata[architectureKey] == Name && !alone:
+	case file.Metadata[weights.ArchitectureKey] == Name && !alone:
 		return "", fmt.Errorf("it is a whole %s, with its encoder and vocabulary; give it alone", Name)
-	case file.Metadata[architectureKey] == Name:
+	case file.Metadata[weights.ArchitectureKey] == Name:
 		return Name, f.continueFrom(file)
 	case gpt.IsIn(file) && f.spec.Decoder == small:
 		return "", fmt.Errorf("it holds a GPT-2, and the small decoder starts from scratch; leave it out, or choose the decoder distilgpt2 or gpt2")
