@@ -154,7 +154,7 @@ func (c *Charter) check() error {
 	if err := c.checkClasses(); err != nil {
 		return err
 	}
-	if err := cmp.Or(c.checkTrainersModel(), c.checkReportTable()); err != nil {
+	if err := cmp.Or(c.checkTrainersModel(), c.checkReportTable(), c.checkDecision()); err != nil {
 		return err
 	}
 	if len(c.Members) < c.Exchange.MinSites || len(c.Members) > MaxMembers {

@@ -48,6 +48,9 @@ func (s *Settings) InitFiles() []string {
 // It leaves what the pretrained weights decide to tasks.ApplyDefaults, which calls it.
 func (s *Settings) ApplyDefaults(chosen map[string]bool) error {
 	if s.suitCodec(chosen); s.hasTrainer() {
+		if chosen[DecisionKey] { // perhaps before model.name was
+			s.Decision.Rule = cmp.Or(s.Decision.Rule, "balanced")
+		}
 		return nil
 	}
 	if s.drafts() {

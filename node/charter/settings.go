@@ -89,6 +89,9 @@ type Settings struct {
 	Privacy  Privacy  `toml:"privacy,omitempty" cbor:"10,keyasint,omitempty"`
 	External External `toml:"external,omitempty" cbor:"12,keyasint,omitempty"`
 	Report   Report   `toml:"report,omitempty" cbor:"13,keyasint,omitempty"`
+	Decision struct {
+		Rule string `toml:"rule" cbor:"1,keyasint,omitempty"`
+	} `toml:"decision,omitempty" cbor:"14,keyasint,omitempty"`
 }
 
 // Defaults is what a new charter starts from.
@@ -235,6 +238,7 @@ func (s *Settings) Keys() []Setting {
 		checked("preprocess.normalise", &s.Preprocess.Normalise, model.Normalisations, model.CheckNormalise, "the network sees (pixel − MEAN) / STD"),
 		s.transformerNormaliseSetting(),
 		s.codecKey(),
+		s.decisionKey(),
 	}
 	actions := []string{aggregate.Warn, aggregate.Pause, aggregate.Rollback}
 	movable := []Setting{
@@ -352,6 +356,8 @@ func (s *Settings) CheckUse(key string) error {
 		return fmt.Errorf("%s has no effect on an external model; set that in the trainer", key)
 	case s.drafts() && among(notForReports...):
 		return fmt.Errorf("%s has no effect on %s, whose encoder is frozen and sees each image once; leave it out", key, s.Model.Name)
+	case s.drafts() && key == DecisionKey:
+		return fmt.Errorf("%s has no effect on %s; leave it out", key, s.Model.Name)
 	case key == TransformerNormaliseKey && (!s.Spec().IsPair() || s.Model.Init == ""):
 		return fmt.Errorf("%s has an effect only on hvr18 and hsd121 with pretrained weights; leave it out", key)
 	case !s.hasTrainer() && among("external."):
