@@ -49,7 +49,7 @@ func historyCommand() *cobra.Command {
 		printRows(w, rows, noRounds)
 		for _, r := range slices.Backward(history) {
 			if r.Validation != nil {
-				printDrafts(w, namedDrafts{fmt.Sprintf("round %d", r.Round), r.Validation.Reports})
+				printTables(w, namedModel{fmt.Sprintf("round %d", r.Round), *r.Validation})
 				break
 			}
 		}

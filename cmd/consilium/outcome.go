@@ -91,7 +91,7 @@ func printComparison(w io.Writer, r *testnet.Result) {
 	if r.ChosenRound < len(r.History) {
 		add("its last round", *r.LastTest)
 	}
-	drafts := []namedDrafts{{"this federation", r.Test.Reports}}
+	models := []namedModel{{"this federation", r.Test}}
 	for _, other := range [][2]string{
 		{"dense", "the same, uncompressed (dense)"},
 		{"pooled", "all images in one place (pooled)"},
@@ -99,7 +99,7 @@ func printComparison(w io.Writer, r *testnet.Result) {
 	} {
 		if m, ok := r.Compare[other[0]]; ok {
 			add(other[1], m)
-			drafts = append(drafts, namedDrafts{other[1], m.Reports})
+			models = append(models, namedModel{other[1], m})
 		}
 	}
 	if r.Test.Classifies() {
@@ -112,7 +112,7 @@ func printComparison(w io.Writer, r *testnet.Result) {
 			fmt.Fprintln(w, "The comparisons are scored after their last round.")
 		}
 	}
-	printDrafts(w, drafts...)
+	printTables(w, models...)
 }
 
 func printCost(w io.Writer, r *testnet.Result) {

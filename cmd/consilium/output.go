@@ -143,7 +143,7 @@ func printMetrics(w io.Writer, m metrics.Metrics) {
 		fmt.Fprintln(w)
 		printTable(w, confusionRows(m))
 	}
-	printDrafts(w, namedDrafts{"the model", m.Reports})
+	printTables(w, namedModel{"the model", m})
 }
 
 func confusionRows(m metrics.Metrics) [][]string {

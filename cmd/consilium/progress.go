@@ -113,7 +113,7 @@ func roundLine(r admin.Round, rounds int) string {
 		for _, score := range leading(r.Validation) {
 			scores = append(scores, fmt.Sprintf("%s %.3f", score.Name, score.Value))
 		}
-		line += "  validation " + strings.Join(scores, "  ") + draftsInBrief(r.Validation)
+		line += "  validation " + strings.Join(scores, "  ") + tablesInBrief(r.Validation)
 	} else if r.Validation != nil && r.Validation.Noise > 0 {
 		line += "  validation hidden by the privacy noise"
 	}

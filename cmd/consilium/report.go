@@ -4,15 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	"io"
 
 	"github.com/spf13/cobra"
 
 	"consilium/model"
 	"consilium/model/data"
-	"consilium/model/metrics"
 	"consilium/model/report"
-	"consilium/model/report/textmetrics"
 )
 
 const (
@@ -90,45 +87,4 @@ func loadClassifier(path string) (*model.Model, *report.Model, error) {
 	}
 	m, err = generator.Classifier()
 	return m, generator, err
-}
-
-// A namedDrafts is one model's rows in a table.
-type namedDrafts struct {
-	name string
-	*textmetrics.Comparison
-}
-
-// printDrafts never gives a score without the two controls.
-func printDrafts(w io.Writer, models ...namedDrafts) {
-	first := models[0].Comparison
-	if first == nil || first.Count == 0 {
-		return
-	}
-	rows := [][]string{append([]string{fmt.Sprintf("Drafts of %d reports", first.Count)}, textmetrics.ScoreNames[:]...)}
-	add := func(name string, s textmetrics.Scores) {
-		row := []string{name}
-		for _, score := range s.List() {
-			row = append(row, threePlaces(score))
-		}
-		rows = append(rows, row)
-	}
-	for _, m := range models {
-		add("  "+m.name, m.Model)
-		add("    shuffled among the images", m.Shuffled)
-	}
-	add("  one normal report for all", first.Constant)
-	fmt.Fprintln(w)
-	printTable(w, rows)
-	gain := first.FindingF1Gain
-	fmt.Fprintf(w, "With 95%% confidence, the finding F1 of %s less that of its shuffled drafts is %+.3f to %+.3f,\nand less that of the normal report %+.3f to %+.3f.\n",
-		models[0].name, gain.Shuffled[0], gain.Shuffled[1], gain.Constant[0], gain.Constant[1])
-}
-
-func draftsInBrief(m *metrics.Metrics) string {
-	if m == nil || m.Reports == nil || m.Reports.Count == 0 {
-		return ""
-	}
-	c := m.Reports
-	return fmt.Sprintf("  ROUGE-L %.3f (constant %.3f, shuffled %.3f)  finding F1 %.3f (%.3f, %.3f)",
-		c.Model.RougeL, c.Constant.RougeL, c.Shuffled.RougeL, c.Model.FindingF1, c.Constant.FindingF1, c.Shuffled.FindingF1)
 }

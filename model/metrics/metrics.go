@@ -1,13 +1,6 @@
 // Package metrics scores a model from its predictions: exactly at one site, or from tallies that add up across sites.
 package metrics
 
-import (
-	"maps"
-	"math"
-
-	"consilium/model/report/textmetrics"
-)
-
 // Metrics say how well a model labels a set of images. No field is ever NaN: a ratio with nothing
 // to divide by is zero.
 type Metrics struct {
@@ -36,8 +29,9 @@ type Metrics struct {
 	Noised bool `json:"noised,omitempty"`
 	// Means are a trainer's own scores. With no classes, Count is the number of their cases.
 	Means map[string]float64 `json:"means,omitempty"`
-	// Reports scores the drafts of a model that writes them.
-	Reports *textmetrics.Comparison `json:"reports,omitempty"`
+	// Tables are a task's scores that need controls. Reports is one too, under the keys that it was released with.
+	Tables  []Table `json:"tables,omitempty"`
+	Reports *Drafts `json:"reports,omitempty"`
 }
 
 // Images is the number of images of a class.
@@ -110,60 +104,4 @@ func ratio(sum float64, count int) float64 {
 		return 0
 	}
 	return float64(sum / float64(count))
-}
-
-// Mean averages the metrics of several models with the same classes, field by field.
-// Counts are rounded.
-func Mean(all []Metrics) Metrics {
-	mean := func(field func(Metrics) float64) float64 {
-		var sum float64
-		for _, m := range all {
-			sum += field(m)
-		}
-		return ratio(sum, len(all))
-	}
-	result := Metrics{
-		Accuracy:         mean(func(m Metrics) float64 { return m.Accuracy }),
-		Precision:        mean(func(m Metrics) float64 { return m.Precision }),
-		Recall:           mean(func(m Metrics) float64 { return m.Recall }),
-		MacroF1:          mean(func(m Metrics) float64 { return m.MacroF1 }),
-		WeightedF1:       mean(func(m Metrics) float64 { return m.WeightedF1 }),
-		AUC:              mean(func(m Metrics) float64 { return m.AUC }),
-		Loss:             mean(func(m Metrics) float64 { return m.Loss }),
-		Count:            int(math.Round(mean(func(m Metrics) float64 { return float64(m.Count) }))),
-		MajorityAccuracy: mean(func(m Metrics) float64 { return m.MajorityAccuracy }),
-		Confusion:        [][]int{},
-		Classes:          []ClassMetrics{},
-	}
-	if len(all) == 0 {
-		return result
-	}
-	var reports []textmetrics.Comparison
-	for _, m := range all {
-		if m.Reports != nil {
-			reports = append(reports, *m.Reports)
-		}
-	}
-	if reports != nil {
-		result.Reports = new(textmetrics.Mean(reports))
-	}
-	result.Means = maps.Clone(all[0].Means)
-	for name := range result.Means {
-		result.Means[name] = mean(func(m Metrics) float64 { return m.Means[name] })
-	}
-	for i, class := range all[0].Classes {
-		result.Classes = append(result.Classes, ClassMetrics{
-			Name:        class.Name,
-			Sensitivity: mean(func(m Metrics) float64 { return m.Classes[i].Sensitivity }),
-			Specificity: mean(func(m Metrics) float64 { return m.Classes[i].Specificity }),
-			Precision:   mean(func(m Metrics) float64 { return m.Classes[i].Precision }),
-			F1:          mean(func(m Metrics) float64 { return m.Classes[i].F1 }),
-		})
-		row := make([]int, len(all[0].Classes))
-		for j := range row {
-			row[j] = int(math.Round(mean(func(m Metrics) float64 { return float64(m.Confusion[i][j]) })))
-		}
-		result.Confusion = append(result.Confusion, row)
-	}
-	return result
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"strings"
 	"testing"
 )
 
@@ -142,5 +143,20 @@ func TestMean(t *testing.T) {
 	})
 	if mean.Count != 8 || !reflect.DeepEqual(mean.Confusion, [][]int{{4, 0}, {2, 2}}) {
 		t.Errorf("got %d images and confusion %v", mean.Count, mean.Confusion)
+	}
+}
+
+func TestMeanAveragesEveryKey(t *testing.T) {
+	const scores = `{"bleu1":N,"bleu2":N,"bleu3":N,"bleu4":N,"rouge_l":N,"meteor":N,"finding_f1":N,"hallucination":N}`
+	const drafts = `{"model":` + scores + `,"constant":` + scores + `,"shuffled":` + scores + `,"count":N,` +
+		`"finding_f1_gain":{"constant":[N,N],"shuffled":[N,N]},"variance":{"rouge_l":N,"finding_f1":N}}`
+	const all = `{"accuracy":N,"precision":N,"recall":N,"macro_f1":N,"weighted_f1":N,"auc":N,"loss":N,"count":N,"confusion":[[N]],"majority_accuracy":N,` +
+		`"classes":[{"name":"a","sensitivity":N,"specificity":N,"precision":N,"f1":N}],"means":{"dice":N},"reports":` + drafts + `}`
+	var both []Metrics
+	if err := json.Unmarshal([]byte("["+strings.ReplaceAll(all, "N", "1")+","+strings.ReplaceAll(all, "N", "5")+"]"), &both); err != nil {
+		t.Fatal(err)
+	}
+	if got := string(must(json.Marshal(Mean(both)))); got != strings.ReplaceAll(all, "N", "3") {
+		t.Errorf("got %s", got)
 	}
 }

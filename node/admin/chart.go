@@ -1,13 +1,12 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"consilium/model/metrics"
-	"consilium/model/report/textmetrics"
 	"consilium/node/admin/scale"
 )
 
@@ -69,59 +68,59 @@ func newChart(title, across string, leastStep float64, marks []float64, all ...s
 }
 
 // curves draws the history. Validation loss is capped, so that one ruined round does not flatten the rest.
-func curves(history []Round, alerts []Alert) []*chart {
+func curves(history []Round, alerts []Alert) (charts []*chart) {
 	const mostLoss = 5
+	const loss, scores, deletion, faithfulness = "Loss", "Validation scores", "Deletion AUC: low is good", "Faithfulness: 0 is chance"
+	titles, lines := []string{loss, scores, deletion, faithfulness}, map[string][]series{loss: {{name: "validation"}}}
+	for _, r := range history {
+		add := func(title, name string, value, spread float64) {
+			if !slices.Contains(titles, title) {
+				titles = append(titles, title)
+			}
+			i := slices.IndexFunc(lines[title], func(s series) bool { return s.name == name })
+			if i < 0 {
+				i, lines[title] = len(lines[title]), append(lines[title], series{name: name})
+			}
+			lines[title][i].points = append(lines[title][i].points, point{float64(r.Round), value, spread})
+		}
+		if r.TrainLoss > 0 {
+			add(loss, "training", min(r.TrainLoss, mostLoss), 0)
+		}
+		if r.Faithfulness != nil {
+			add(deletion, "mean ± deviation", *r.DeletionAUC, *r.DeletionAUCStd)
+			add(faithfulness, "mean ± deviation", *r.Faithfulness, *r.FaithfulnessStd)
+			add(faithfulness, "increase in confidence", *r.IncreaseInConfidence, 0)
+		}
+		v := cmp.Or(r.Validation, new(metrics.Metrics))
+		if v.Legible() && v.Classifies() {
+			add(scores, "macro-F1", v.MacroF1, 0)
+			if add(scores, "accuracy", v.Accuracy, 0); v.Noise == 0 {
+				add(loss, "validation", min(v.Loss, mostLoss), 0)
+			}
+		}
+		for _, t := range v.AllTables() {
+			for _, i := range t.Ranked() {
+				title := t.Name + ": " + t.Columns[i].Name
+				add(title, "the model", t.Values[i], 0)
+				for _, control := range t.Controls {
+					add(title, control.Short, control.Values[i], 0)
+				}
+			}
+		}
+		for _, score := range v.Others() {
+			add("Validation "+score.Name, score.Name, score.Value, 0)
+		}
+	}
 	var marks []float64
 	for _, a := range alerts {
 		marks = append(marks, float64(a.Round))
 	}
-	var training, loss, f1, accuracy, deletion, faithfulness, increase []point
-	others := map[string][]point{}
-	for _, r := range history {
-		x := float64(r.Round)
-		if r.Validation != nil {
-			for _, score := range r.Validation.Others() {
-				others[score.Name] = append(others[score.Name], point{x, score.Value, 0})
-			}
-		}
-		if r.TrainLoss > 0 {
-			training = append(training, point{x, min(r.TrainLoss, mostLoss), 0})
-		}
-		if v := r.Validation; v != nil && v.Legible() && v.Classifies() {
-			f1, accuracy = append(f1, point{x, v.MacroF1, 0}), append(accuracy, point{x, v.Accuracy, 0})
-			if v.Noise == 0 {
-				loss = append(loss, point{x, min(v.Loss, mostLoss), 0})
-			}
-		}
-		if r.Faithfulness != nil {
-			deletion = append(deletion, point{x, *r.DeletionAUC, *r.DeletionAUCStd})
-			faithfulness, increase = append(faithfulness, point{x, *r.Faithfulness, *r.FaithfulnessStd}), append(increase, point{x, *r.IncreaseInConfidence, 0})
+	for _, title := range titles {
+		if c := newChart(title, "round", 1, marks, lines[title]...); c != nil {
+			charts = append(charts, c)
 		}
 	}
-	charts := []*chart{
-		newChart("Loss", "round", 1, marks, series{"validation", loss}, series{"training", training}),
-		newChart("Validation scores", "round", 1, marks, series{"macro-F1", f1}, series{"accuracy", accuracy}),
-		newChart("Deletion AUC: low is good", "round", 1, marks, series{"mean ± deviation", deletion}),
-		newChart("Faithfulness: 0 is chance", "round", 1, marks, series{"mean ± deviation", faithfulness}, series{"increase in confidence", increase}),
-	}
-	charts = append(charts, draftChart("ROUGE-L", history, marks, func(s textmetrics.Scores) float64 { return s.RougeL }),
-		draftChart("finding F1", history, marks, func(s textmetrics.Scores) float64 { return s.FindingF1 }))
-	for _, name := range slices.Sorted(maps.Keys(others)) {
-		charts = append(charts, newChart("Validation "+name, "round", 1, marks, series{name, others[name]}))
-	}
-	return slices.DeleteFunc(charts, func(c *chart) bool { return c == nil })
-}
-
-func draftChart(name string, history []Round, marks []float64, score func(textmetrics.Scores) float64) *chart {
-	lines := []series{{name: "the model"}, {name: "shuffled"}, {name: "one normal report"}}
-	for _, r := range history {
-		if v := r.Validation; v != nil && v.Reports != nil && v.Reports.Count > 0 {
-			for i, scores := range []textmetrics.Scores{v.Reports.Model, v.Reports.Shuffled, v.Reports.Constant} {
-				lines[i].points = append(lines[i].points, point{float64(r.Round), score(scores), 0})
-			}
-		}
-	}
-	return newChart("Drafts: "+name, "round", 1, marks, lines...)
+	return charts
 }
 
 func rocChart(roc []metrics.Curve) *chart {

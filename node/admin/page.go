@@ -18,7 +18,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"consilium/model/metrics"
-	"consilium/model/report/textmetrics"
 )
 
 const (
@@ -45,23 +44,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"curves":     curves,
 	"roc":        rocChart,
 	"lastScored": lastScored,
-	"draftRows":  draftRows,
 }).ParseFS(pageFiles, "pages/*"))
-
-type draftRow struct {
-	Name   string
-	Values [3]float64
-}
-
-func draftRows(c *textmetrics.Comparison) []draftRow {
-	rows := make([]draftRow, len(textmetrics.ScoreNames))
-	for column, scores := range []textmetrics.Scores{c.Model, c.Shuffled, c.Constant} {
-		for i, value := range scores.List() {
-			rows[i].Name, rows[i].Values[column] = textmetrics.ScoreNames[i], value
-		}
-	}
-	return rows
-}
 
 func lastScored(history []Round) *Round {
 	for i, r := range slices.Backward(history) {

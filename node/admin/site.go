@@ -152,6 +152,7 @@ type ModelCard struct {
 	BestRound  int               `json:"best_round"`
 	ROC        []metrics.Curve   `json:"roc"` // of the chosen model's test scores
 	Attendance []Attendance      `json:"attendance"`
+	Limits     string            `json:"limits,omitempty"` // of this kind of model
 }
 
 // Attendance is how many rounds a site trained in, of those for which it was a member.

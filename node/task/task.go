@@ -82,6 +82,9 @@ type Delegator interface {
 	Supervise(program external.Program, start Model, printed func(line string)) *external.Trainer
 }
 
+// A Limited task has a caution of its own for the model card.
+type Limited interface{ Limits() string }
+
 // A Drafter learns from the reports that come with the images, and writes its own.
 type Drafter interface {
 	Draft(ctx context.Context, m Model, picture image.Image) (string, error)

@@ -25,6 +25,7 @@ type point struct {
 	choices    []Choice
 	simulation testnet.Options
 	scores     map[int64]scores // by seed
+	ranks      map[string]int   // by metric
 }
 
 func (p *point) label() string {
@@ -98,7 +99,7 @@ func (o Options) resolve() (points []*point, err error) {
 		return nil, err
 	}
 	for i, choices := range grid {
-		p := &point{number: i + 1, choices: choices, scores: map[int64]scores{}}
+		p := &point{number: i + 1, choices: choices, scores: map[int64]scores{}, ranks: map[string]int{}}
 		if p.simulation, err = o.Resolve(choices); err != nil {
 			return nil, fmt.Errorf("at %s: %w", p.label(), err)
 		}

@@ -11,7 +11,6 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"consilium/model/metrics"
-	"consilium/model/report/textmetrics"
 	"consilium/testnet"
 )
 
@@ -23,8 +22,6 @@ const (
 	updateBytes            = "update_bytes"
 	// meanPrefix keeps an external trainer's names apart from the others.
 	meanPrefix = "means."
-
-	findingF1, rougeL = "reports.finding_f1", "reports.rouge_l"
 )
 
 // scores are one run's figures, by model and then by metric. What is undefined is absent.
@@ -37,7 +34,7 @@ func scoresOf(r *testnet.Result) scores {
 	for name, m := range r.Compare {
 		all[name] = testScores(m)
 	}
-	all.addControls("", test.Reports)
+	all.addControls("", *test)
 	own[updateBytes], own["dense_bytes"], own["seconds"] = float64(r.UpdateBytes), float64(r.DenseBytes), r.Seconds
 	for _, site := range r.Sites {
 		own["bytes_sent"] += float64(site.BytesSent) / float64(len(r.Sites))
@@ -59,7 +56,7 @@ func scoresOf(r *testnet.Result) scores {
 	}
 	if v := last.Validation; v != nil && v.Legible() {
 		all.add(federation, "validation.", mainScores(*v))
-		all.addControls("validation.", v.Reports)
+		all.addControls("validation.", *v)
 	}
 	return all
 }
@@ -73,18 +70,30 @@ func (s scores) add(model, prefix string, figures map[string]float64) {
 	}
 }
 
-// addControls makes models of the two controls, so that every table and plot has them beside the drafts.
-func (s scores) addControls(prefix string, reports *textmetrics.Comparison) {
-	if reports != nil {
-		s.add("constant", prefix, reportScores(reports.Constant))
-		s.add("shuffled", prefix, reportScores(reports.Shuffled))
+// addControls makes models of the controls, so that every table and plot has them beside the federation.
+func (s scores) addControls(prefix string, m metrics.Metrics) {
+	for _, t := range m.AllTables() {
+		for _, control := range t.Controls {
+			s.add(control.Key, prefix, byColumn(t, control.Values))
+		}
 	}
 }
 
-func reportScores(s textmetrics.Scores) map[string]float64 {
-	return map[string]float64{
-		"reports.bleu1": s.BLEU1, "reports.bleu2": s.BLEU2, "reports.bleu3": s.BLEU3, "reports.bleu4": s.BLEU4,
-		rougeL: s.RougeL, "reports.meteor": s.Meteor, findingF1: s.FindingF1, "reports.hallucination": s.Hallucination,
+func byColumn(t metrics.Table, values []float64) map[string]float64 {
+	named := map[string]float64{}
+	for i, column := range t.Columns {
+		named[t.Key+"."+column.Key] = values[i]
+	}
+	return named
+}
+
+// keep takes in a run's figures, and the ranks of those from tables.
+func (j job) keep(r *testnet.Result) {
+	j.scores[j.seed] = scoresOf(r)
+	for _, t := range r.Test.AllTables() {
+		for _, i := range t.Ranked() {
+			j.ranks[t.Key+"."+t.Columns[i].Key] = t.Columns[i].Rank
+		}
 	}
 }
 
@@ -94,8 +103,8 @@ func mainScores(m metrics.Metrics) map[string]float64 {
 	if m.Classifies() {
 		found[accuracy], found[macroF1] = m.Accuracy, m.MacroF1
 	}
-	if m.Reports != nil {
-		maps.Copy(found, reportScores(m.Reports.Model))
+	for _, t := range m.AllTables() {
+		maps.Copy(found, byColumn(t, t.Values))
 	}
 	for name, mean := range m.Means {
 		found[meanPrefix+name] = mean
@@ -119,6 +128,8 @@ func testScores(m metrics.Metrics) map[string]float64 {
 type Summary struct {
 	Vary   []string `json:"vary"` // the keys
 	Points []Point  `json:"points"`
+
+	ranks map[string]int // by metric
 }
 
 // A Point sums up the runs with one value of each varied key.
@@ -149,11 +160,12 @@ func estimate(values []float64) Estimate {
 }
 
 func summarise(points []*point) *Summary {
-	s := new(Summary)
+	s := &Summary{ranks: map[string]int{}}
 	for _, choice := range points[0].choices {
 		s.Vary = append(s.Vary, choice.Key)
 	}
 	for _, p := range points {
+		maps.Copy(s.ranks, p.ranks)
 		summed := Point{map[string]string{}, append([]int64{}, sortedKeys(p.scores)...), map[string]map[string]Estimate{}}
 		for _, choice := range p.choices {
 			summed.Values[choice.Key] = choice.Value
@@ -208,7 +220,9 @@ func (s *Summary) metrics() []string {
 func (s *Summary) Leading() []string {
 	all := s.metrics()
 	means := slices.DeleteFunc(slices.Clone(all), func(metric string) bool { return !strings.HasPrefix(metric, meanPrefix) })
-	leading := slices.Concat([]string{findingF1, rougeL, accuracy, macroF1, auc}, means, []string{faithfulness, updateBytes})
+	ranked := sortedKeys(s.ranks)
+	slices.SortStableFunc(ranked, func(a, b string) int { return s.ranks[a] - s.ranks[b] })
+	leading := slices.Concat(ranked, []string{accuracy, macroF1, auc}, means, []string{faithfulness, updateBytes})
 	return slices.DeleteFunc(leading, func(metric string) bool { return !slices.Contains(all, metric) })
 }
 

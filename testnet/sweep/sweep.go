@@ -68,7 +68,7 @@ func run(ctx context.Context, o Options, simulate simulator) (_ *Summary, err er
 		if err := dir.writeRun(j, result); err != nil {
 			return nil, err
 		}
-		j.scores[j.seed] = scoresOf(result)
+		j.keep(result)
 		// The tables keep up, for whoever looks in or interrupts.
 		if err := dir.publish(points); err != nil {
 			return nil, err
@@ -110,7 +110,7 @@ func missing(dir *folder, points []*point, seeds int) (jobs []job, err error) {
 			case result == nil:
 				jobs = append(jobs, j)
 			default:
-				p.scores[j.seed] = scoresOf(result)
+				j.keep(result)
 			}
 		}
 	}

@@ -19,7 +19,6 @@ import (
 	"testing"
 
 	"consilium/model/metrics"
-	"consilium/model/report/textmetrics"
 	"consilium/node/admin"
 	"consilium/testnet"
 )
@@ -126,9 +125,9 @@ func TestMeansAndIntervals(t *testing.T) {
 
 func TestDraftsStandBesideTheirControls(t *testing.T) {
 	out := t.TempDir()
-	must(run(t.Context(), sweepOf(out, nil, "rounds=1"), func(ctx context.Context, o testnet.Options) (*testnet.Result, error) {
+	summary := must(run(t.Context(), sweepOf(out, nil, "rounds=1"), func(ctx context.Context, o testnet.Options) (*testnet.Result, error) {
 		r, err := arithmetic(ctx, o)
-		r.Test.Reports = &textmetrics.Comparison{Model: textmetrics.Scores{RougeL: 0.5}, Constant: textmetrics.Scores{RougeL: 0.25}, Shuffled: textmetrics.Scores{RougeL: 0.125}}
+		r.Test.Reports = &metrics.Drafts{Count: 9, Model: metrics.TextScores{RougeL: 0.5}, Constant: metrics.TextScores{RougeL: 0.25}, Shuffled: metrics.TextScores{RougeL: 0.125}}
 		r.Test.Means, r.History[1].Validation.Reports = map[string]float64{accuracy: 7}, r.Test.Reports
 		return r, err
 	}))
@@ -139,6 +138,9 @@ func TestDraftsStandBesideTheirControls(t *testing.T) {
 		if !strings.Contains(files[summaryTable], row) {
 			t.Errorf("the summary lacks %q", row)
 		}
+	}
+	if got := strings.Join(summary.Leading()[:3], " "); got != "reports.finding_f1 reports.rouge_l accuracy" {
+		t.Errorf("the leading metrics are %s", got)
 	}
 	if !strings.Contains(files["plots/reports.rouge_l.svg"], ">shuffled<") {
 		t.Error("the plot lacks a control")

@@ -1,7 +1,6 @@
 package textmetrics
 
 import (
-	"encoding/json"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -9,6 +8,8 @@ import (
 	"testing"
 
 	"gonum.org/v1/gonum/stat"
+
+	"consilium/model/metrics"
 )
 
 func TestWords(t *testing.T) {
@@ -53,7 +54,7 @@ func TestScoresOfAWorkedExample(t *testing.T) {
 
 func TestOneCaseShowsNoGain(t *testing.T) {
 	c := must(DefaultTerms().Tally([]string{"Edema"}, []string{"Edema"}, 1)).Comparison()
-	if unknown := [2]float64{-1, 1}; c.Shuffled != c.Model || c.FindingF1Gain != (Gain{unknown, unknown}) {
+	if unknown := [2]float64{-1, 1}; c.Shuffled != c.Model || c.FindingF1Gain.Constant != unknown || c.FindingF1Gain.Shuffled != unknown {
 		t.Errorf("got %+v", c)
 	}
 }
@@ -188,27 +189,14 @@ func TestAnyLanesGiveFiguresInRange(t *testing.T) {
 			if !(-1 <= gain[0] && gain[0] <= gain[1] && gain[1] <= 1) {
 				t.Fatalf("%v gives the interval %v", tally, *gain)
 			}
-			*gain = [2]float64{}
 		}
-		if c.Count < 0 || slices.ContainsFunc(c.figures(), func(figure *float64) bool { return !(0 <= *figure && *figure <= 1) }) {
+		figures := []float64{c.Variance.RougeL, c.Variance.FindingF1}
+		for _, s := range []metrics.TextScores{c.Model, c.Constant, c.Shuffled} {
+			figures = append(figures, s.BLEU1, s.BLEU2, s.BLEU3, s.BLEU4, s.RougeL, s.Meteor, s.FindingF1, s.Hallucination)
+		}
+		if c.Count < 0 || slices.ContainsFunc(figures, func(figure float64) bool { return !(0 <= figure && figure <= 1) }) {
 			t.Fatalf("%v gives %+v", tally, c)
 		}
-	}
-}
-
-func TestMeanAveragesEveryKey(t *testing.T) {
-	const scores = `{"bleu1":N,"bleu2":N,"bleu3":N,"bleu4":N,"rouge_l":N,"meteor":N,"finding_f1":N,"hallucination":N}`
-	const all = `{"model":` + scores + `,"constant":` + scores + `,"shuffled":` + scores + `,"count":N,` +
-		`"finding_f1_gain":{"constant":[N,N],"shuffled":[N,N]},"variance":{"rouge_l":N,"finding_f1":N}}`
-	var both []Comparison
-	if err := json.Unmarshal([]byte("["+strings.ReplaceAll(all, "N", "1")+","+strings.ReplaceAll(all, "N", "5")+"]"), &both); err != nil {
-		t.Fatal(err)
-	}
-	if got := string(must(json.Marshal(Mean(both)))); got != strings.ReplaceAll(all, "N", "3") {
-		t.Errorf("got %s", got)
-	}
-	if Mean(nil) != (Comparison{}) {
-		t.Errorf("the mean of nothing is %+v", Mean(nil))
 	}
 }
 

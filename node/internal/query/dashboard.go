@@ -33,6 +33,9 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 		return card, err
 	}
 	card = admin.ModelCard{Classes: append([]string{}, rules.Classes...), Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []metrics.Curve{}, Attendance: h.attendance()}
+	if limited, ok := tasks.For(rules).(task.Limited); ok {
+		card.Limits = limited.Limits()
+	}
 	for _, m := range rules.Members {
 		card.Members = append(card.Members, m.Name)
 	}

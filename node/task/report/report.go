@@ -23,11 +23,16 @@ type generator struct{ rules *charter.Charter }
 var _ interface {
 	task.ImageReader
 	task.Drafter
+	task.Limited
 	task.Adapter
 } = generator{}
 
 // New returns the task under a charter.
 func New(rules *charter.Charter) task.Task { return generator{rules} }
+
+func (generator) Limits() string {
+	return "This model drafts reports. It can miss findings, invent them, and recite passages of the reports that it trained on."
+}
 
 func (g generator) Tensors() ([]model.Tensor, error) {
 	spec, err := g.rules.ReportSpec()

@@ -26,7 +26,7 @@ func (g generator) Schema() score.Schema {
 	return schema
 }
 
-func compare(lanes []int64) textmetrics.Comparison {
+func compare(lanes []int64) metrics.Drafts {
 	var tally textmetrics.Tally
 	copy(tally[:], lanes)
 	return tally.Comparison()
@@ -39,6 +39,6 @@ func (objective) Name() string { return "merit" }
 
 func (objective) Estimate(e *score.Evaluation) aggregate.Estimate {
 	drafts := compare(e.Extra)
-	value, variance := drafts.Objective()
+	value, variance := textmetrics.Objective(drafts)
 	return aggregate.Estimate{Known: drafts.Count > 0, Value: value, Variance: variance + e.NoiseVariance(float64(drafts.Count))}
 }
