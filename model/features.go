@@ -38,7 +38,7 @@ func onlyHeadTrains(params []nn.Param) bool {
 
 // params takes any value for what the data has yet to decide.
 func (s Spec) params() []nn.Param {
-	s.Size, s.Channels, s.Classes = cmp.Or(s.Size, 2*commonStep), cmp.Or(s.Channels, 1), []string{"a", "b"}
+	s.Size, s.Channels, s.Classes = cmp.Or(s.Size, s.DefaultSize(), 2*commonStep), cmp.Or(s.Channels, 1), []string{"a", "b"}
 	w, err := s.workspace()
 	if err != nil {
 		return nil
@@ -98,7 +98,7 @@ func (m *Model) cacheIn(folder string) featurecache.Cache {
 		return featurecache.Cache{}
 	}
 	if s := m.spec; !m.keyIsCurrent() {
-		m.key = &featureKey{featurecache.NewKey(m.belowHead(m.state), "head inputs", s.Name, s.Size, s.Channels, s.Patch, s.Norm, s.Normalise), m.loads, m.steps}
+		m.key = &featureKey{featurecache.NewKey(m.belowHead(m.state), "head inputs", s.Name, s.Size, s.Channels, s.Patch, s.Normalise), m.loads, m.steps}
 	}
 	return featurecache.Cache{Folder: folder, Key: m.key.Key, Len: m.width()}
 }

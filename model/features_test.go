@@ -49,6 +49,7 @@ func TestOnlyHeadTrains(t *testing.T) {
 		want  bool
 	}{
 		{Spec{Name: resnet18, Freeze: 4}, 512, true}, {Spec{Name: resnet18, Freeze: 3}, 512, false}, {Spec{Name: vitTiny, Freeze: 4}, 192, true},
+		{Spec{Name: dinov2, Freeze: 4}, 768, true},
 		{Spec{Name: resnet18, Freeze: 4, Head: "mlp"}, 128, false}, {Spec{Name: "cnn", Freeze: 4}, 128, false}, {Spec{Name: "none", Freeze: 4}, 0, false},
 	} {
 		if got, width := c.spec.OnlyHeadTrains(), c.spec.Width(); got != c.want || width != c.width {

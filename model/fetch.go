@@ -20,6 +20,7 @@ var published = map[string]struct{ repository, normalise, hash string }{
 	"efficientnet_b0":              {"timm/efficientnet_b0.ra_in1k", "imagenet", "d569899762ea9b1384ee07f4af64805cf8caa1c55f9253ebb1080dc40e87a2cd"},
 	"vit_tiny_patch16_224":         {"timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", "0.5/0.5", "fecf81b492bd13ee7a5297cb74d1d417aac8bf7e1b7d96aed89c4691984587ed"},
 	"vit_base_patch16_224":         {"google/vit-base-patch16-224", "0.5/0.5", "1cea07110a4a47edc51420b2dda6f3b8b58e7256e8f44b4ea6aa9696162ccb5d"},
+	"vit_small_patch14_dinov2":     {"facebook/dinov2-small", "imagenet", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"},
 	"swin_tiny_patch4_window7_224": {"timm/swin_tiny_patch4_window7_224.ms_in1k", "imagenet", "fb01861f793143135fa0d6cd97b1631e4b33eaa3ee162bbea9e62de1c76ebac1"},
 	"distilgpt2":                   {repository: "distilbert/distilgpt2"},
 	"gpt2":                         {repository: "openai-community/gpt2"},

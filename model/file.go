@@ -100,6 +100,9 @@ func specIn(meta map[string]string) (Spec, error) {
 			return spec, fmt.Errorf("its metadata has no valid %q; %s", field.key, copyAgain)
 		}
 	}
+	if a, err := architecture(spec.Name); err == nil && a.Patch != 0 && a.Patch == spec.Patch {
+		spec.Patch = DefaultPatch
+	}
 	if spec.Window == "" || spec.Normalise == "" {
 		return spec, fmt.Errorf("its metadata lacks the window or the normalisation; %s", copyAgain)
 	}

@@ -101,7 +101,7 @@ func (m *Model) Tokens(images *tensor.Dense) (*tensor.Dense, error) {
 	if !strings.HasPrefix(m.spec.Name, "vit_") {
 		return nil, fmt.Errorf("%s does not end in tokens; choose a ViT", m.spec.Name)
 	}
-	headless, side := m.plan, m.spec.Size/m.spec.Patch
+	headless, side := m.plan, m.spec.Size/m.plan.Patch
 	headless.AllTokens = true
 	var all []float32
 	m.infer(headless, pixels, nn.Pass{}, func(_ *workspace, _ int, tokens []float32) { all = append(all, tokens...) })

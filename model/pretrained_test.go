@@ -17,6 +17,7 @@ import (
 
 const (
 	resnet18 = "resnet18"
+	dinov2   = "vit_small_patch14_dinov2"
 	vitTiny  = "vit_tiny_patch16_224"
 )
 

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -15,7 +16,7 @@ const privateBatch, byImageFloats = 32, 1 << 25
 
 // CheckPrivate refuses a model in which one image bears on another's gradient.
 func (s Spec) CheckPrivate() error {
-	s.Size, s.Channels, s.Classes = commonStep, 1, []string{"a", "b"}
+	s.Size, s.Channels, s.Classes = cmp.Or(s.DefaultSize(), commonStep), 1, []string{"a", "b"}
 	tensors, err := s.Tensors()
 	if slices.ContainsFunc(tensors, func(t Tensor) bool { return t.Statistic && !t.Frozen }) {
 		return fmt.Errorf("%s cannot train privately with BatchNorm, which mixes patients and publishes their statistics; "+

@@ -62,6 +62,7 @@ func TestEachUnitGetsItsOwnGradientFromOnePass(t *testing.T) {
 		{Name: "cnn_small", Size: 37}, {Name: "cnn", Norm: "group"}, {Name: "cnn", Norm: "fixed"}, {Name: resnet18, Norm: "group"},
 		{Name: resnet18, Norm: "fixed", Freeze: 3}, {Name: resnet18, Freeze: 4, Head: "mlp"}, {Name: "efficientnet_b0", Norm: "group"},
 		{Name: "densenet121", Norm: "group", Freeze: 2}, {Name: vitTiny, Patch: 8}, {Name: "swin_tiny_patch4_window7_224", Freeze: 2},
+		{Name: dinov2, Size: 42, Freeze: 3},
 	} {
 		spec.Size, spec.Channels, spec.Classes = max(spec.Size, 32), 1, testSpec(0, 0).Classes
 		trainer := privateTrainer(t, spec, noise(spec, 6))

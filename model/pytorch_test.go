@@ -99,7 +99,7 @@ func TestEveryModelMatchesTimm(t *testing.T) {
 		{Name: "resnet18", Size: 61, Channels: 1}, {Name: "resnet50", Size: 64, Channels: 3}, {Name: "densenet121", Size: 66, Channels: 3},
 		{Name: "mobilenetv3_large_100", Size: 63, Channels: 3}, {Name: "efficientnet_b0", Size: 64, Channels: 1, Head: "mlp"},
 		{Name: "vit_tiny_patch16_224", Size: 40, Channels: 1, Patch: 8}, {Name: "vit_base_patch16_224", Size: 32, Channels: 3},
-		{Name: "swin_tiny_patch4_window7_224", Size: 64, Channels: 3},
+		{Name: "swin_tiny_patch4_window7_224", Size: 64, Channels: 3}, {Name: dinov2, Size: 42, Channels: 1},
 		{Name: "hvr18", Size: 64, Channels: 1, Patch: 32}, {Name: "hsd121", Size: 64, Channels: 1}, {Name: "hybrid_vit", Size: 48, Channels: 3},
 	}
 	dir, labels := t.TempDir(), []int{0, 2, 1}
@@ -182,4 +182,28 @@ func TestPretrainedFilesAsOthersSaveThem(t *testing.T) {
 		want := expected(t, file, "logits", 1, 3)
 		expectNear(t, fmt.Sprint(words), got, want, 1e-3*norm(want))
 	}
+}
+
+func TestPublishedDINOv2GivesTimmsFeatures(t *testing.T) {
+	needPyTorch(t)
+	fetched := filepath.Join(os.Getenv("CONSILIUM_WEIGHTS"), dinov2+".safetensors")
+	if _, err := os.Stat(fetched); err != nil {
+		t.Skipf("this test needs CONSILIUM_WEIGHTS to name the folder of 'consilium models fetch %s'", dinov2)
+	}
+	dir, spec := t.TempDir(), named(dinov2, 112, 3)
+	spec.Normalise = must(must(ReadOrigin(fetched)).Normalise())
+	m := must(New(spec, 1))
+	images := noiseBatch(m, 3)
+	check(t, os.Symlink(must(filepath.Abs(fetched)), filepath.Join(dir, "fetched.safetensors")))
+	writeBatch(t, filepath.Join(dir, "batch.json"), spec, images.Float32s(), nil)
+	askPyTorch(t, "dinov2", dir)
+	want := expected(t, must(weights.Read(filepath.Join(dir, "features.expected"))), "features", 3, 768)
+	for _, name := range []string{"fetched.safetensors", "timm.safetensors"} {
+		check(t, m.Adopt(filepath.Join(dir, name)))
+		got := slices.Concat(must(m.FeaturesOf(images))...)
+		expectNear(t, name, got, want, 1e-3)
+		t.Logf("%s: off by %.1e of the features' length", name, distance(got, want)/norm(want))
+	}
+	check(t, os.WriteFile(filepath.Join(dir, "exported"), savedBytes(t, m), 0o600))
+	expectNear(t, "exported", mustPredict(t, must(Load(filepath.Join(dir, "exported"))), images), mustPredict(t, m, images), 0)
 }

@@ -32,7 +32,8 @@ type Spec struct {
 	Name           string
 	Size, Channels int
 	Classes        []string
-	// Patch is a vision transformer's, in pixels: 4, 8, 16 or 32. Zero means DefaultPatch.
+	// Patch is a vision transformer's, in pixels: 4, 8, 16 or 32. Zero means DefaultPatch, which is also what an
+	// architecture has here whose patch cannot be chosen.
 	Patch int
 	// Head is "linear" or "mlp". Empty means linear. The cnn and the pairs have heads of their own.
 	Head string
@@ -52,11 +53,17 @@ type Spec struct {
 
 // DataOptions prepares images as the model takes them.
 func (s Spec) DataOptions() data.Options {
-	o := data.Options{Size: s.Size, Channels: s.Channels, Window: s.Window, CLAHE: s.CLAHE, Classes: s.Classes}
+	o := data.Options{Size: cmp.Or(s.Size, s.DefaultSize()), Channels: s.Channels, Window: s.Window, CLAHE: s.CLAHE, Classes: s.Classes}
 	if a, err := architecture(s.Name); err == nil && a.MinSize == commonStep {
 		o.SizeStep = commonStep
 	}
 	return o
+}
+
+// DefaultSize is the side that suits the architecture whatever the data's, and zero if it has none.
+func (s Spec) DefaultSize() int {
+	a, _ := architecture(s.Name)
+	return a.Size
 }
 
 // Info describes an architecture.
@@ -97,10 +104,10 @@ func (s Spec) Check() error {
 	switch {
 	case err != nil:
 		return err
-	case !slices.Contains([]int{4, 8, 16, 32}, patch):
-		return fmt.Errorf("the patch is %d; choose 4, 8, 16 or 32", patch)
 	case patch != DefaultPatch && a.Step != 0:
 		return fmt.Errorf("%s has no patch to set; leave out model.patch", a.Name)
+	case !slices.Contains([]int{4, 8, 16, 32}, patch):
+		return fmt.Errorf("the patch is %d; choose 4, 8, 16 or 32", patch)
 	case !slices.Contains([]string{"", "linear", "mlp"}, s.Head):
 		return fmt.Errorf("there is no head %q; choose linear or mlp", s.Head)
 	case s.Norm != "" && !slices.Contains(Norms, s.Norm):
@@ -153,7 +160,7 @@ func (s Spec) LearningRate(pretrained bool) float64 {
 func (s Spec) plan(kernel string) plan {
 	a, _ := architecture(s.Name)
 	return plan{s.Name, kernel, s.Size, s.Channels, zoo.Options{
-		Classes: len(s.Classes), Patch: cmp.Or(s.Patch, DefaultPatch), MLP: s.Head == "mlp" && !a.OwnHead, Freeze: s.Freeze,
+		Classes: len(s.Classes), Patch: cmp.Or(a.Patch, s.Patch, DefaultPatch), MLP: s.Head == "mlp" && !a.OwnHead, Freeze: s.Freeze,
 		Norms: nn.Normalisation(max(0, slices.Index(Norms, s.Norm))),
 	}}
 }

@@ -17,12 +17,12 @@ func TestTensorTablesArePinned(t *testing.T) {
 		"cnn": "264b6174f9e9", "cnn_small": "613e22af9b57", resnet18: "f3b01f99cd5d", "resnet50": "b24a5a9ba76d", "densenet121": "75a96f1be9d0",
 		"mobilenetv3_large_100": "69df971cb06c", "efficientnet_b0": "81ceb5aefd90", vitTiny: "823a120cfea5",
 		"vit_base_patch16_224": "acb71178b739", "swin_tiny_patch4_window7_224": "72b880084763",
-		"hvr18": "1e51d813f04f", "hsd121": "1baa2edd8d55", "hybrid_vit": "e6550b803ce0",
+		"hvr18": "1e51d813f04f", "hsd121": "1baa2edd8d55", "hybrid_vit": "e6550b803ce0", dinov2: "6a136bc87a68",
 	}
 	for _, info := range Catalogue() {
 		hash := sha256.New()
 		for _, head := range []string{"linear", "mlp"} {
-			spec := named(info.Name, 64, 1)
+			spec := named(info.Name, sizeNear(info, 64), 1)
 			spec.Head, spec.Freeze = head, 2
 			for _, tensor := range must(spec.Tensors()) {
 				fmt.Fprintln(hash, tensor.Name, tensor.Shape, tensor.Statistic, tensor.Frozen)
@@ -39,6 +39,7 @@ func TestSpecNamesTheSizesThatWork(t *testing.T) {
 		"multiple of 16, such as 96 or 112":  {Name: vitTiny, Size: 100},
 		"multiple of 32, such as 96 or 128":  {Name: "hsd121", Size: 112},
 		"for resnet18 choose one from 32 to": {Name: resnet18, Size: 28},
+		"multiple of 14, such as 56 or 70":   {Name: dinov2, Size: 64},
 		"choose one from 32 to 256":          {Name: vitTiny, Size: 512, Patch: 4},
 		"choose 4, 8, 16 or 32":              {Name: vitTiny, Patch: 7},
 		"no patch to set":                    {Name: resnet18, Patch: 8},
@@ -88,7 +89,7 @@ func TestEveryBackboneHasAHeatMapAndAllocatesNothingInAStep(t *testing.T) {
 		if strings.Contains(info.Name, "vit_base") || info.Name == "hvr18" {
 			continue // they have ViT-Tiny's layers, at sixteen times the cost
 		}
-		spec := named(info.Name, 64, 1)
+		spec := named(info.Name, sizeNear(info, 64), 1)
 		m := must(New(spec, 1))
 		images := noiseBatch(m, 1)
 		branches := must(m.Saliency(images, []int{1}))

@@ -55,8 +55,8 @@ func modelsCommand() *cobra.Command {
 func fetchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fetch NAME",
-		Short: "Download a model's ImageNet weights from huggingface.co",
-		Long: "Download a model's ImageNet weights from huggingface.co, or from $HF_ENDPOINT, as BACKBONE.safetensors.\n" +
+		Short: "Download a model's pretrained weights from huggingface.co",
+		Long: "Download a model's pretrained weights from huggingface.co, or from $HF_ENDPOINT, as BACKBONE.safetensors.\n" +
 			"A hybrid has two files. vit_gpt2 has its encoder and merges.txt, and distilgpt2 and gpt2 add their decoder to those.\n" +
 			"A file that is there already is kept. No other command reaches outside the federation.",
 		Args: arguments("NAME"),

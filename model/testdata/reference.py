@@ -1,6 +1,7 @@
 """What PyTorch computes, for the Go tests to compare with. Usage: reference.py JOB FOLDER."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from timm.layers import HybridEmbed, resample_abs_pos_embed
 from torch import Tensor, nn
 
+DINOV2 = "vit_small_patch14_dinov2"
 PAIRS = {
     "hvr18": ("vit_base_patch16_224", "resnet18"),
     "hsd121": ("swin_tiny_patch4_window7_224", "densenet121"),
@@ -44,6 +46,10 @@ class Pair(nn.Module):
         return self.head(torch.cat([self.transformer(x.expand(-1, 3, -1, -1)), self.cnn(x)], 1))
 
 
+def class_and_mean(tokens: Tensor) -> Tensor:
+    return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+
+
 def exported(path: Path) -> Any:
     with safe_open(path, "pt") as file:
         meta = file.metadata()
@@ -58,6 +64,8 @@ def exported(path: Path) -> Any:
         model.patch_embed = HybridEmbed(trunk, img_size=size, in_chans=channels, embed_dim=192)
     else:
         model = backbone(name, size, patch, channels, classes)
+    if name == DINOV2:
+        model.head, model.pool = nn.Linear(768, classes), class_and_mean
     if meta["head"] == "mlp":
         model.set_submodule(model.pretrained_cfg["classifier"], mlp(model.get_classifier().in_features, classes))
     model.load_state_dict(load_file(path), strict=True)
@@ -176,6 +184,29 @@ def published(folder: Path) -> None:
         save_file({"logits": logits}, path.with_suffix(".expected"))
 
 
+def dinov2(folder: Path) -> None:
+    """Hugging Face's DINOv2 under timm's names, and timm's features of the batch with it."""
+    state = {}
+    for name, t in load_file(folder / "fetched.safetensors").items():
+        for pattern, replacement in [
+            ("embeddings.patch_embeddings.projection", "patch_embed.proj"), ("position_embeddings", "pos_embed"), ("embeddings.", ""),
+            ("encoder.layer", "blocks"), ("layernorm", "norm"), ("attention.output.dense", "attn.proj"), (r"layer_scale(.).lambda1", r"ls\1.gamma"),
+        ]:
+            name = re.sub(pattern, replacement, name)
+        state[name] = t
+    for name in [name for name in state if ".query." in name]:
+        parts = [state.pop(name.replace("query", part)) for part in ("query", "key", "value")]
+        state[name.replace("attention.attention.query", "attn.qkv")] = torch.cat(parts)
+    del state["mask_token"]
+    save_file(state, folder / "timm.safetensors")
+    batch = json.loads((folder / "batch.json").read_text())
+    images = torch.tensor(batch["images"]).reshape(batch["shape"]).permute(0, 3, 1, 2)
+    model: Any = timm.create_model(DINOV2, pretrained=True, pretrained_cfg_overlay={"file": str(folder / "timm.safetensors")}, img_size=images.shape[2]).eval()
+    with torch.no_grad():
+        tokens = model.forward_features(torchvision.transforms.functional.normalize(images, model.pretrained_cfg["mean"], model.pretrained_cfg["std"]))
+    save_file({"features": class_and_mean(tokens)}, folder / "features.expected")
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
-    {"gradients": gradients, "namings": namings, "published": published}[sys.argv[1]](Path(sys.argv[2]))
+    {"gradients": gradients, "namings": namings, "published": published, "dinov2": dinov2}[sys.argv[1]](Path(sys.argv[2]))

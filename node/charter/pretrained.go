@@ -60,6 +60,7 @@ func (s *Settings) ApplyDefaults(chosen map[string]bool) error {
 		s.suitPrivacy(chosen)
 	}
 	spec := s.Spec()
+	unless(chosen["model.size"], &s.Model.Size, cmp.Or(spec.DefaultSize(), s.Model.Size))
 	switch {
 	case chosen["train.lr"]:
 	case s.Train.Optimiser != "sgd":

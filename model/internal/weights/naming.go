@@ -38,10 +38,14 @@ func (f *File) isTorchvisionMobileNet() bool { return f.Has("features.1.block.0.
 // naming knows a file's origin by a tensor that only such files have. torchvision's ResNets have timm's names.
 func (f *File) naming() naming {
 	switch {
+	case f.Has("dinov2.embeddings.cls_token"):
+		return huggingFace("dinov2.", dinov2Blocks)
+	case f.Has("encoder.layer.0.layer_scale1.lambda1"):
+		return huggingFace("", dinov2Blocks)
 	case f.Has("vit.embeddings.cls_token"):
-		return huggingFaceViT("vit.")
+		return huggingFace("vit.", vitBlocks)
 	case f.Has("embeddings.cls_token"):
-		return huggingFaceViT("")
+		return huggingFace("", vitBlocks)
 	case f.isTorchvisionViT():
 		mlp := []string{`mlp\.fc1`, "mlp.0", `mlp\.fc2`, "mlp.3"}
 		if f.Has("encoder.layers.encoder_layer_0.mlp.linear_1.weight") { // as the released weights have it
@@ -67,11 +71,16 @@ func (f *File) naming() naming {
 	return single(rewriting())
 }
 
-func huggingFaceViT(prefix string) naming {
-	rename := rewriting(`^cls_token`, "embeddings.cls_token", `^pos_embed`, "embeddings.position_embeddings",
+// The rules in which Hugging Face's transformers differ from each other.
+var (
+	vitBlocks    = []string{`\.norm1`, ".layernorm_before", `\.norm2`, ".layernorm_after", `mlp\.fc1`, "intermediate.dense", `mlp\.fc2`, "output.dense"}
+	dinov2Blocks = []string{`ls(\d)\.gamma`, "layer_scale$1.lambda1"}
+)
+
+func huggingFace(prefix string, blocks []string) naming {
+	rename := rewriting(append([]string{`^cls_token`, "embeddings.cls_token", `^pos_embed`, "embeddings.position_embeddings",
 		`^patch_embed\.proj`, "embeddings.patch_embeddings.projection", `^blocks`, "encoder.layer", `^norm`, "layernorm",
-		`\.norm1`, ".layernorm_before", `\.norm2`, ".layernorm_after", `attn\.proj`, "attention.output.dense",
-		`mlp\.fc1`, "intermediate.dense", `mlp\.fc2`, "output.dense")
+		`attn\.proj`, "attention.output.dense"}, blocks...)...)
 	return func(name string) (names []string) {
 		before, after, fused := strings.Cut(prefix+rename(name), "attn.qkv")
 		if !fused {

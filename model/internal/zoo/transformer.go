@@ -12,6 +12,8 @@ const (
 	vitEpsilon  = 1e-6
 	swinEpsilon = 1e-5
 	swinWindow  = 7
+	dinoPatch   = 14
+	dinoScale   = 1e-5
 	trunkPrefix = "patch_embed.backbone."
 )
 
@@ -22,13 +24,32 @@ func (b builder) patches(x *nn.Value, width, patch int) *nn.Value {
 
 // feedForward is the rest of a transformer's block, after its attention.
 func (b builder) feedForward(name string, x, attended *nn.Value, epsilon float32) *nn.Value {
-	x = b.dense(name+"attn.proj", attended, x.C, kernel.Identity, x)
+	x = b.rejoin(name+"attn.proj", name+"ls1", attended, x)
 	hidden := b.dense(name+"mlp.fc1", b.LayerNorm(name+"norm2", x, epsilon), 4*x.C, kernel.GELU, nil)
-	return b.dense(name+"mlp.fc2", hidden, x.C, kernel.Identity, x)
+	return b.rejoin(name+"mlp.fc2", name+"ls2", hidden, x)
+}
+
+// rejoin projects a branch back, and adds it to the residual.
+func (b builder) rejoin(linear, scale string, branch, residual *nn.Value) *nn.Value {
+	if b.layerScale == 0 {
+		return b.dense(linear, branch, residual.C, kernel.Identity, residual)
+	}
+	return b.LayerScale(scale, b.layerScale, residual, b.dense(linear, branch, residual.C, kernel.Identity, nil))
 }
 
 func vit(width, heads int) func(builder, *nn.Value) *nn.Value {
 	return func(b builder, x *nn.Value) *nn.Value { return b.encoder(b.patches(x, width, b.Patch), heads) }
+}
+
+// dinov2Small ends as its makers' linear classifier does: in the class token beside the mean of the patches.
+func dinov2Small(b builder, x *nn.Value) *nn.Value {
+	patches, everyToken := b.patches(x, 384, dinoPatch), b
+	everyToken.AllTokens, everyToken.layerScale = true, dinoScale
+	if x = everyToken.encoder(patches, 6); b.AllTokens {
+		return x
+	}
+	class := b.Gather(x, nn.Shape{H: 1, W: 1, C: x.C}, span(0, 1))
+	return b.Concat(class, b.AveragePool(b.Gather(x, patches.Shape, span(1, x.W))))
 }
 
 // hybridViT has the whole ResNet in its first stage.
@@ -48,8 +69,10 @@ func (b builder) encoder(patches *nn.Value, heads int) *nn.Value {
 		name := fmt.Sprintf("blocks.%d.", i)
 		normal := b.LayerNorm(name+"norm1", x, vitEpsilon)
 		attended := b.Attention(b.dense(name+"attn.qkv", normal, 3*x.C, kernel.Identity, nil), heads)
-		if i == vitDepth-1 && !b.AllTokens { // from here on, only the class token reaches the result
+		if i == vitDepth-1 {
 			b.Map(normal, patches.H)
+		}
+		if i == vitDepth-1 && !b.AllTokens { // from here on, only the class token reaches the result
 			class := nn.Shape{H: 1, W: 1, C: x.C}
 			x, attended = b.Gather(x, class, []int{0}), b.Gather(attended, class, []int{0})
 		}

@@ -27,6 +27,8 @@ type Architecture struct {
 	Name, Description string
 	// The side runs from MinSize to MaxSize, in multiples of Step, or of the patch if Step is zero.
 	MinSize, MaxSize, Step int
+	// Size, if set, is the default side, whatever the data's. Patch, if set, is the only one that it takes.
+	Size, Patch int
 	// Head starts the names of the classifier's tensors. With OwnHead it cannot be chosen.
 	Head    string
 	OwnHead bool
@@ -51,25 +53,36 @@ const (
 // All lists the architectures.
 func All() []Architecture {
 	backbone := func(name, description, head string, step int, features func(builder, *nn.Value) *nn.Value) Architecture {
-		return Architecture{name, description, 32, 1024, step, head, false, []Branch{{name, ""}}, features}
+		return Architecture{Name: name, Description: description, MinSize: 32, MaxSize: 1024, Step: step, Head: head, Branches: []Branch{{name, ""}}, features: features}
 	}
 	pair := func(name, description string, transformer, cnn Architecture) Architecture {
 		branches := []Branch{{transformer.Name, "transformer."}, {cnn.Name, "cnn."}}
-		return Architecture{name, description, 32, 1024, transformer.Step, "head", true, branches, func(b builder, x *nn.Value) *nn.Value {
+		a := backbone(name, description, "head", transformer.Step, func(b builder, x *nn.Value) *nn.Value {
 			b.Prefix = branches[0].Prefix
 			first := transformer.features(b, b.inColour(x))
 			b.Prefix = branches[1].Prefix
 			b.NextBranch()
 			return b.Concat(first, cnn.features(b, x))
-		}}
+		})
+		a.OwnHead, a.Branches = true, branches
+		return a
 	}
+	small := func(name, description, head string, features func(builder, *nn.Value) *nn.Value) Architecture {
+		a := backbone(name, description, head, 1, features)
+		a.MinSize, a.OwnHead = 28, true
+		return a
+	}
+	hybrid := backbone("hybrid_vit", "ViT-Tiny over the third stage of ResNet-18", "head", 16, hybridViT)
+	hybrid.Branches = []Branch{{vitTinyName, ""}, {resnet18Name, trunkPrefix}}
 	resnet18 := backbone(resnet18Name, "ResNet-18", "fc", 1, resnet(basicBlock, 2, 2, 2, 2))
 	densenet := backbone(densenetName, "DenseNet-121", "classifier", 1, densenet121)
 	vitBase := backbone(vitBaseName, "ViT-Base", "head", 0, vit(768, 12))
 	swin := backbone(swinName, "Swin-T", "head.fc", 32, swinTiny)
+	dino := backbone("vit_small_patch14_dinov2", "DINOv2-Small, a foundation model whose frozen features serve well", "head", dinoPatch, dinov2Small)
+	dino.MinSize, dino.MaxSize, dino.Size, dino.Patch = 2*dinoPatch, 64*dinoPatch, 8*dinoPatch, dinoPatch
 	return []Architecture{
-		{"cnn", "four convolution blocks of widths 32 to 256, and a small classifier", 28, 1024, 1, "fc2", true, []Branch{{"cnn", ""}}, cnn},
-		{"cnn_small", "two convolution blocks with GroupNorm, for training with privacy", 28, 1024, 1, "fc", true, []Branch{{"cnn_small", ""}}, smallCNN},
+		small("cnn", "four convolution blocks of widths 32 to 256, and a small classifier", "fc2", cnn),
+		small("cnn_small", "two convolution blocks with GroupNorm, for training with privacy", "fc", smallCNN),
 		resnet18,
 		backbone("resnet50", "ResNet-50", "fc", 1, resnet(bottleneck, 3, 4, 6, 3)),
 		densenet,
@@ -77,17 +90,17 @@ func All() []Architecture {
 		backbone("efficientnet_b0", "EfficientNet-B0", "classifier", 1, efficientnet),
 		backbone(vitTinyName, "ViT-Tiny", "head", 0, vit(192, 3)),
 		vitBase,
+		dino,
 		swin,
 		pair("hvr18", "ViT-Base beside ResNet-18", vitBase, resnet18),
 		pair("hsd121", "Swin-T beside DenseNet-121", swin, densenet),
-		{"hybrid_vit", "ViT-Tiny over the third stage of ResNet-18", 32, 1024, 16, "head", false,
-			[]Branch{{vitTinyName, ""}, {resnet18Name, trunkPrefix}}, hybridViT},
+		hybrid,
 	}
 }
 
 // Build adds the layers to a network, ending in one logit per class.
 func (a Architecture) Build(n *nn.Network, input *nn.Value, o Options) {
-	b := builder{n, o}
+	b := builder{Network: n, Options: o}
 	n.Normalisation = o.Norms
 	x := a.features(b, input)
 	if o.AllTokens {
@@ -106,6 +119,7 @@ func (a Architecture) Build(n *nn.Network, input *nn.Value, o Options) {
 type builder struct {
 	*nn.Network
 	Options
+	layerScale float32 // what a transformer's LayerScale starts at; zero for none
 }
 
 // stage starts the stage with this number, counted from zero.
@@ -152,9 +166,13 @@ func smallCNN(b builder, x *nn.Value) *nn.Value {
 	for x.H > 8 {
 		x = b.MeanPool(x)
 	}
-	pixels := make([]int, x.H*x.W)
-	for i := range pixels {
-		pixels[i] = i
+	return b.Gather(x, nn.Shape{H: 1, W: 1, C: x.Len()}, span(0, x.H*x.W))
+}
+
+// span lists the numbers from first up to end.
+func span(first, end int) (numbers []int) {
+	for i := first; i < end; i++ {
+		numbers = append(numbers, i)
 	}
-	return b.Gather(x, nn.Shape{H: 1, W: 1, C: x.Len()}, pixels)
+	return numbers
 }
