@@ -35,6 +35,12 @@ linters:
             - { pkg: consilium/node/task/classify, desc: ask tasks.For for the task }
             - { pkg: consilium/node/task/external, desc: ask tasks.For for the task }
             - { pkg: consilium/node/task/report, desc: ask tasks.For for the task }
+        charter:
+          files: ["${base-path}/node/charter/**", "!$test"]
+          list-mode: lax
+          allow: [consilium/aggregate, consilium/node/internal/tomlfile]
+          deny:
+            - { pkg: consilium/, desc: a charter is plain data and imports no model code }
         gossip:
           files: ["${base-path}/gossip/**"]
           list-mode: lax

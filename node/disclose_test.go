@@ -200,7 +200,7 @@ func TestImagesWithNoPatientIDsAreNeverSaidToProtectPatients(t *testing.T) {
 		// The ledger was written while every image had an id.
 		path := n.home.Path(home.LedgerFile)
 		check(t, os.WriteFile(path, regexp.MustCompile(`(?m)^unit = .*$`).ReplaceAll(must(os.ReadFile(path)), []byte("unit = 'patient'")), 0o600))
-		set := data.NewSet(f.charter.Spec().DataOptions())
+		set := data.NewSet(task.Spec(f.charter).DataOptions())
 		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
 		_, _, err = n.site.Plan(&data.Source{Train: set, Validation: set, Test: set, All: set})
 		if got := must(n.site.Spending(t.Context())).Budget.Unit; err != nil || got != want {

@@ -140,7 +140,7 @@ func currentRules(ctx context.Context, h *home.Home) *charter.Charter {
 	if site, err := Connect(ctx, h.Dir); err == nil {
 		status, _ := site.Status(ctx)
 		for _, setting := range status.ChangedSettings {
-			_, _ = rules.Set(setting) // it was checked when it passed
+			_, _ = tasks.Set(&rules.Settings, setting) // it was checked when it passed
 		}
 		_ = site.Close()
 	}

@@ -127,19 +127,15 @@ func newFederation(t testing.TB, sites int, assignments ...string) *federation {
 }
 
 func newFederationOn(t testing.TB, classes []string, sites int, assignments ...string) *federation {
-	settings := charter.Defaults()
-	chosen := map[string]bool{}
-	for _, assignment := range assignments {
-		chosen[must(settings.Set(assignment)).Key] = true
-	}
-	check(t, tasks.ApplyDefaults(&settings, chosen))
+	settings := tasks.Defaults()
+	check(t, tasks.Adapt(&settings, must(tasks.Configure(&settings, assignments...))))
 	f := &federation{t: t}
 	var cards []charter.Member
 	for i := range sites {
 		f.sites = append(f.sites, newSite(t, string(rune('a'+i)), 10*(i+1)))
 		cards = append(cards, f.sites[i].card)
 	}
-	f.charter = must(charter.New(settings, classes, cards))
+	f.charter = must(tasks.NewCharter(settings, classes, cards))
 	for _, s := range f.sites {
 		check(t, Join(t.Context(), s.dir, f.charter))
 	}
@@ -153,7 +149,7 @@ func (s *testSite) open() (*Node, error) {
 	}
 	var images *data.Source
 	if h.Founding.Private() { // its size is drawn from a real set
-		set := data.NewSet(h.Founding.Spec().DataOptions())
+		set := data.NewSet(task.Spec(h.Founding).DataOptions())
 		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
 		images = &data.Source{Train: set, Validation: set, Test: set, All: set}
 	}

@@ -70,7 +70,7 @@ func TrainLocally(ctx context.Context, dir string, read func(admin.Images), prog
 	if err != nil {
 		return nil, nil, err
 	}
-	images, err := h.RequireImages(ctx, h.Founding.Spec())
+	images, err := h.RequireImages(ctx, task.Spec(h.Founding))
 	if err != nil {
 		return nil, nil, err
 	}

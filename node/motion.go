@@ -15,6 +15,7 @@ import (
 	"consilium/node/charter"
 	"consilium/node/internal/home"
 	"consilium/node/internal/query"
+	"consilium/node/task/tasks"
 	"consilium/store"
 )
 
@@ -141,12 +142,12 @@ func (n *Node) draft(r admin.Request, target *store.Checkpoint) (motion aggregat
 		motion.Number = r.Number
 	case aggregate.Set:
 		settings := n.live.rules.Settings
-		key, err := settings.Set(r.Setting)
+		key, err := tasks.Set(&settings, r.Setting)
 		if err == nil && !key.Movable {
 			err = fmt.Errorf("%s is fixed for the life of a federation; use 'consilium extend' for more rounds, and a new charter for the rest", key.Key)
 		}
 		motion.Setting = key.Key + "=" + key.Value
-		return motion, nil, cmp.Or(err, settings.CheckUse(key.Key))
+		return motion, nil, cmp.Or(err, tasks.CheckUse(&settings, key))
 	case aggregate.Rollback:
 		motion.Number, motion.Pause, motion.State = r.Number, r.Pause, target.Hash
 	default:
@@ -213,7 +214,7 @@ func (n *Node) check(motion aggregate.Motion) error {
 	case motion.Kind == aggregate.Extend && (motion.Number < 1 || motion.Number > charter.MaxRounds-n.live.rules.Rounds):
 		return fmt.Errorf("the run cannot be extended by %d rounds; give a number from 1 to %d", motion.Number, charter.MaxRounds-n.live.rules.Rounds)
 	}
-	amended, err := n.live.rules.After(motion)
+	amended, err := tasks.Amend(n.live.rules, motion)
 	if err == nil && amended.Train.Batch > n.live.rules.Train.Batch {
 		err = checkMemory(amended, n.images)
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"consilium/node/admin"
-	"consilium/node/charter"
+	"consilium/node/task/tasks"
 )
 
 func sign(r admin.Request, signers ...*testSite) {
@@ -37,7 +37,7 @@ func (s *testSite) accept(from *testSite) {
 	check(s.t, from.Invitation(s.t.Context(), &invitation))
 	path := filepath.Join(s.t.TempDir(), "invitation.toml")
 	check(s.t, os.WriteFile(path, invitation.Bytes(), 0o600))
-	check(s.t, Join(s.t.Context(), s.dir, must(charter.Read(path))))
+	check(s.t, Join(s.t.Context(), s.dir, must(tasks.ReadCharter(path))))
 }
 
 func (f *federation) invite(by, newcomer *testSite) {

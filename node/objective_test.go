@@ -17,7 +17,7 @@ import (
 // All members must read the same bits from a sum, on any CPU. A change here needs a new protocol.
 func TestTheObjectiveIsPinned(t *testing.T) {
 	for name, want := range map[string]string{"cnn": "37f88d5cafc7e2dc", report.Name: "a8e1853ebcf71488", external.Name: "71114a39a6d5083a"} {
-		rules := &charter.Charter{Settings: charter.Defaults(), Classes: []string{"a", "b", "c"}}
+		rules := &charter.Charter{Settings: tasks.Defaults(), Classes: []string{"a", "b", "c"}}
 		if rules.Model.Name = name; name == external.Name {
 			rules.External.Means, rules.External.Best = "dice=0:1,distance=100:0", "distance"
 		}

@@ -76,7 +76,9 @@ func TestStrategiesFollowTheirPapersUnderTheSecureSum(t *testing.T) {
 		f := newFederation(t, 3, "rounds="+strconv.Itoa(quadraticRounds), "model.size=28", "exchange.density=1",
 			"strategy.name="+name, "strategy.mu=0.7", "strategy.momentum=0.6")
 		for i, s := range f.sites {
-			s.custom = func(rules *charter.Charter) task.Learner { return &quadratic{s, i, rules.Training("", nil).Strategy} }
+			s.custom = func(rules *charter.Charter) task.Learner {
+				return &quadratic{s, i, task.Training(rules, "", nil).Strategy}
+			}
 		}
 		f.start(f.sites...)
 		finish(t, quadraticRounds, f.sites...)

@@ -21,6 +21,7 @@ import (
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 const (
@@ -124,7 +125,7 @@ func (s *simulation) found(ctx context.Context, dir string, settings charter.Set
 		}
 		members = append(members, member)
 	}
-	c, err := charter.New(settings, s.classes, members)
+	c, err := tasks.NewCharter(settings, s.classes, members)
 	if err != nil {
 		return nil, err
 	}

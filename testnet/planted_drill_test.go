@@ -63,8 +63,8 @@ func TestPlantedStrings(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	secrets := []planted{{1, "Call number", digits(random), ""}, {5, "Home line", digits(random), ""}, {25, "Work code", digits(random), ""}}
 	o := Options{Data: plant(t, collection, secrets), Split: "by:site", Settings: Defaults(), Out: t.TempDir(), Cache: os.Getenv("FEATURES")}
-	o.Settings.Model.Name, o.Settings.Model.Init, o.Settings.Report.Drafts = report.Name, os.Getenv("MODEL_INIT"), 8
-	must(0, tasks.ApplyDefaults(&o.Settings, map[string]bool{"report.drafts": true}))
+	chosen := must(tasks.Configure(&o.Settings, "model.name="+report.Name, "model.init="+os.Getenv("MODEL_INIT"), "report.drafts=8"))
+	must(0, tasks.Adapt(&o.Settings, chosen))
 	must(Simulate(t.Context(), o))
 
 	m := must(report.Load(filepath.Join(o.Out, modelFile)))

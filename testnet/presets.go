@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"consilium/model"
+	"consilium/node/task"
+	"consilium/node/task/tasks"
 )
 
 // A Preset is a published set-up, or a form of one that fits two cores. It names no data.
@@ -77,11 +79,11 @@ func weightsFor(assignments []string) string {
 	settings := Defaults()
 	for _, assignment := range assignments {
 		if KeyOf(assignment) == "model.name" {
-			_, _ = settings.Set(assignment) // a wrong name is reported when it is applied
+			_, _ = tasks.Set(&settings, assignment) // a wrong name is reported when it is applied
 		}
 	}
 	var files []string
-	for _, backbone := range settings.Spec().Backbones() {
+	for _, backbone := range task.SpecForSettings(&settings).Backbones() {
 		if model.Published(backbone) {
 			files = append(files, backbone+".safetensors")
 		}

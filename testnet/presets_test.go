@@ -18,15 +18,8 @@ func TestEveryPresetIsValidWithEachOfItsModels(t *testing.T) {
 		}
 		for _, own := range owns {
 			own = append(own, "model.init=") // the weights are not here
-			o, chosen := Options{Sites: preset.Sites, Split: "iid", Settings: Defaults()}, map[string]bool{}
-			for _, assignment := range append(preset.Settings(own), own...) {
-				set, err := o.Settings.Set(assignment)
-				if err != nil {
-					t.Fatalf("%s: %v", preset.Name, err)
-				}
-				chosen[set.Key] = true
-			}
-			if err := tasks.ApplyDefaults(&o.Settings, chosen); err != nil {
+			o := Options{Sites: preset.Sites, Split: "iid", Settings: Defaults()}
+			if _, err := tasks.Configure(&o.Settings, append(preset.Settings(own), own...)...); err != nil {
 				t.Fatalf("%s with %v: %v", preset.Name, own, err)
 			}
 			if err := o.Check(); err != nil {

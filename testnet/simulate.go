@@ -20,6 +20,7 @@ import (
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/task"
+	"consilium/node/task/tasks"
 	"consilium/testnet/partition"
 	"consilium/testnet/phantom"
 )
@@ -46,7 +47,7 @@ type Options struct {
 
 // Defaults is a new charter's settings, with the model's size and channels left to the data.
 func Defaults() charter.Settings {
-	settings := charter.Defaults()
+	settings := tasks.Defaults()
 	settings.Model.Size, settings.Model.Channels = 0, 0
 	return settings
 }
@@ -139,10 +140,10 @@ func (o Options) Check() error {
 			return fmt.Errorf("there is no comparison %q; choose from pooled, alone and dense", name)
 		}
 	}
-	if err := cmp.Or(o.checkTrainer(), o.checkDrafts(), o.Arrangement.Check(), o.Settings.Check(o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
+	if err := cmp.Or(o.checkTrainer(), o.checkDrafts(), o.Arrangement.Check(), tasks.Check(&o.Settings, o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
 		return err
 	}
-	return o.Settings.Budget(o.Sites).Check()
+	return task.Budget(&o.Settings, o.Sites).Check()
 }
 
 // simulation is a data set dealt out to sites.
@@ -237,7 +238,7 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 }
 
 func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (err error) {
-	reading := s.Settings.Spec().DataOptions()
+	reading := task.SpecForSettings(&s.Settings).DataOptions()
 	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(s.Settings.Seed), s.Arrangement, rule.Column
 	if s.synthetic() {
 		reading.Size, reading.Channels = cmp.Or(reading.Size, phantomSize), cmp.Or(reading.Channels, 1)
@@ -250,7 +251,7 @@ func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (er
 		if s.source.Unidentified() > 0 {
 			s.Settings.Privacy.Unit = cmp.Or(s.Settings.Privacy.Unit, privacy.Image)
 		}
-		if _, s.Settings.Privacy.Unit, err = s.Settings.Units(s.source); err != nil {
+		if _, s.Settings.Privacy.Unit, err = task.Units(&s.Settings, s.source); err != nil {
 			return err
 		}
 	}
@@ -314,7 +315,7 @@ func (s *simulation) setup(findings func(*data.Source) ([]data.Skipped, []string
 	}
 	if s.Settings.Private() {
 		setup.Epsilon, setup.Delta, setup.Unit = s.Settings.Privacy.Epsilon, s.Settings.Privacy.Delta, s.Settings.Privacy.Unit
-		setup.Warnings = append(setup.Warnings, s.Settings.Budget(s.Sites).Warnings(s.source.All.Patients())...)
+		setup.Warnings = append(setup.Warnings, task.Budget(&s.Settings, s.Sites).Warnings(s.source.All.Patients())...)
 	}
 	return setup
 }

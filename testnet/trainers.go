@@ -14,8 +14,8 @@ import (
 	"consilium/model/data"
 	"consilium/model/external"
 	"consilium/node"
-	"consilium/node/charter"
 	"consilium/node/task"
+	"consilium/node/task/tasks"
 	"consilium/testnet/partition"
 	"consilium/xai"
 )
@@ -60,7 +60,7 @@ func (s *simulation) prepareTrainers(ctx context.Context, delegator task.Delegat
 	if err := h.partitionArchive(ctx, rule); err != nil {
 		return err
 	}
-	s.Settings.Model.Size, s.Settings.Model.Channels = charter.Defaults().Model.Size, charter.Defaults().Model.Channels // which no trainer is told
+	s.Settings.Model.Size, s.Settings.Model.Channels = tasks.Defaults().Model.Size, tasks.Defaults().Model.Channels // which no trainer is told
 	pooled, err := h.program(everyone)
 	if err != nil {
 		return err

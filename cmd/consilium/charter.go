@@ -37,13 +37,13 @@ func charterNewCommand() *cobra.Command {
 	}
 	classes := cmd.Flags().StringSlice("classes", nil, "the classes' `NAMES`, as the sites' folders have them, separated by commas")
 	out := cmd.Flags().String("out", "charter.toml", "the `FILE` to write, which must not exist")
-	settings, asJSON := settingsFlags(cmd, charter.Defaults()), jsonFlag(cmd)
+	settings, asJSON := settingsFlags(cmd, tasks.Defaults()), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, cards []string) error {
 		chosen, err := settings()
 		if err != nil {
 			return err
 		}
-		delegates := task.Can[task.Delegator](tasks.ForSettings(chosen))
+		delegator, delegates := tasks.ForSettings(chosen).(task.Delegator)
 		if !delegates {
 			err = need(strings.Join(*classes, ""), "no class is named; add --classes A,B,C")
 		}
@@ -57,14 +57,18 @@ func charterNewCommand() *cobra.Command {
 			}
 		}
 		if delegates && chosen.Model.Init == "" {
-			if *classes, err = startFromCard(cmd.ErrOrStderr(), &chosen, *classes, members, offered); err != nil {
+			start, err := offeredModel(cmd.ErrOrStderr(), members, offered)
+			if err == nil {
+				*classes, err = delegator.StartFrom(&chosen, *start, *classes)
+			}
+			if err != nil {
 				return err
 			}
 		}
 		if chosen.Private() {
 			chosen.Privacy.Unit = cmp.Or(chosen.Privacy.Unit, privacy.Patient)
 		}
-		c, err := charter.New(chosen, *classes, members)
+		c, err := tasks.NewCharter(chosen, *classes, members)
 		if err != nil {
 			return err
 		}
@@ -88,8 +92,8 @@ func charterNewCommand() *cobra.Command {
 	return cmd
 }
 
-// startFromCard takes the model of the first card that names one, and returns the classes.
-func startFromCard(notes io.Writer, s *charter.Settings, classes []string, members []charter.Member, offered []*charter.TrainersModel) ([]string, error) {
+// offeredModel is that of the first card that names one.
+func offeredModel(notes io.Writer, members []charter.Member, offered []*charter.TrainersModel) (*charter.TrainersModel, error) {
 	first := slices.IndexFunc(offered, func(t *charter.TrainersModel) bool { return t != nil })
 	if first < 0 {
 		return nil, errors.New(`no card names a trainer's model; make one site's home with 'consilium init --trainer "COMMAND"', or give an exported model as model.init`)
@@ -100,7 +104,7 @@ func startFromCard(notes io.Writer, s *charter.Settings, classes []string, membe
 			fmt.Fprintf(notes, "Warning: the trainer of %s has another model. Once that site runs, 'consilium status' there names the tensor.\n", plain(members[i].Name))
 		}
 	}
-	return s.StartFrom(*offered[first], classes)
+	return offered[first], nil
 }
 
 // copyWeights puts the pretrained files beside the charter, where join looks for them.
@@ -186,7 +190,12 @@ func charterKeysCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "keys", Short: "List the keys that --set takes, with their defaults", Args: noArguments}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		keys := new(charter.Defaults()).Keys()
+		keys := tasks.Keys(new(tasks.Defaults()))
+		for i, key := range keys {
+			if key.Blank == "" && key.Value != key.Default { // a task's own key, which the default model's charter leaves out
+				keys[i].Meaning += fmt.Sprintf(". For %s the default is %s", key.Owner, key.Default)
+			}
+		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"keys": keys})
 		}
@@ -195,7 +204,7 @@ func charterKeysCommand() *cobra.Command {
 			if !key.Movable {
 				fixed = "; 'consilium set' cannot change it"
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s=%s\n    %s\n    %s%s\n", key.Key, key.Value, key.Meaning, key.Takes, fixed)
+			fmt.Fprintf(cmd.OutOrStdout(), "%s=%s\n    %s\n    %s%s\n", key.Key, cmp.Or(key.Blank, key.Default), key.Meaning, key.Takes, fixed)
 		}
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"consilium/model/data"
 	"consilium/node/admin"
+	"consilium/node/task"
 	"consilium/testnet"
 )
 
@@ -79,7 +80,7 @@ func dataCheckCommand() *cobra.Command {
 				return err
 			}
 		}
-		o := settings.Spec().DataOptions()
+		o := task.SpecForSettings(&settings).DataOptions()
 		o.Seed, o.Arrangement = uint64(settings.Seed), arrangement
 		src, err := data.Open(cmd.Context(), args[0], o)
 		if lost, many := errors.AsType[*data.LossError](err); many {

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/node"
-	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
 )
@@ -105,7 +104,7 @@ func joinCommand() *cobra.Command {
 	}
 	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := charter.Read(args[0])
+		c, err := tasks.ReadCharter(args[0])
 		if err != nil {
 			return err
 		}

@@ -11,9 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/model"
-	"consilium/model/external"
-	"consilium/model/report"
-	"consilium/node/charter"
 	"consilium/node/task/tasks"
 )
 
@@ -35,7 +32,11 @@ func modelsCommand() *cobra.Command {
 		}
 		var entries []entry
 		rows := [][]string{{"model.name", "model.size", "description"}}
-		for _, info := range append(model.Catalogue(), report.Info()) {
+		for _, info := range tasks.Models() {
+			if info.MaxSize == 0 { // it is not built in
+				rows = append(rows, []string{info.Name, "-", info.Description})
+				continue
+			}
 			entries = append(entries, entry{info.Name, info.Description, info.MinSize, info.MaxSize, info.SizeStep})
 			sizes := fmt.Sprintf("%d to %d", info.MinSize, info.MaxSize)
 			if info.SizeStep > 1 {
@@ -46,7 +47,7 @@ func modelsCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"models": entries})
 		}
-		printTable(cmd.OutOrStdout(), append(rows, []string{external.Name, "-", "your own PyTorch model, trained by the program that --trainer names"}))
+		printTable(cmd.OutOrStdout(), rows)
 		return nil
 	}
 	return cmd
@@ -63,7 +64,7 @@ func fetchCommand() *cobra.Command {
 	}
 	dir, asJSON := cmd.Flags().String("dir", ".", "the folder, `DIR`, to write to"), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		settings, names, err := charter.ToFetch(args[0])
+		settings, names, err := tasks.ToFetch(args[0])
 		if err != nil {
 			return usageError(err)
 		}

@@ -12,6 +12,7 @@ import (
 	"consilium/aggregate"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task/tasks"
 )
 
 func motionsCommand() *cobra.Command {
@@ -144,7 +145,7 @@ func draftNumber(r *admin.Request, args []string) (err error) {
 func setCommand() *cobra.Command {
 	return motionCommand(aggregate.Set, "Change a setting that 'charter keys' lists", []string{"KEY=VALUE"}, func(r *admin.Request, args []string) error {
 		r.Setting = args[0]
-		_, err := new(charter.Defaults()).Set(r.Setting)
+		_, err := tasks.Set(new(tasks.Defaults()), r.Setting)
 		return usageError(err)
 	})
 }

@@ -6,12 +6,11 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
-	"consilium/model/external"
 	"consilium/model/metrics"
+	"consilium/node/task/tasks"
 	"consilium/testnet"
 )
 
@@ -25,7 +24,7 @@ func dataName(s testnet.Setup) string {
 // printSummary says how good the model is, against what, and at how many bytes.
 func printSummary(w io.Writer, r *testnet.Result, out string) {
 	fmt.Fprintf(w, "\n%d sites trained one %s (%s parameters) on %s,\nin %d rounds with no server. It took %.0f s.\n",
-		len(r.Sites), strings.Replace(r.Setup.Model, external.Name, "external model", 1), humanize.Comma(int64(r.Parameters)), dataName(r.Setup), len(r.History), r.Seconds)
+		len(r.Sites), cmp.Or(tasks.KindOf(r.Setup.Model).Noun, r.Setup.Model), humanize.Comma(int64(r.Parameters)), dataName(r.Setup), len(r.History), r.Seconds)
 	hash := r.Sites[0].StateHash
 	if slices.ContainsFunc(r.Sites, func(s testnet.Site) bool { return s.StateHash != hash }) {
 		fmt.Fprintln(w, "The sites ended on DIFFERENT states. This is a bug; please report it.")

@@ -13,7 +13,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/external"
-	"consilium/node/charter"
+	"consilium/node/task/tasks"
 )
 
 // outFile is a file that a command writes whole or not at all.
@@ -39,7 +39,7 @@ func isModel(path string) bool {
 
 func invitationFile(path string) outFile {
 	return outFile{path, 0o666, func(path string) bool {
-		c, err := charter.Read(path)
+		c, err := tasks.ReadCharter(path)
 		return err == nil && len(c.Contacts) > 0
 	}, "only an invitation is replaced, so choose another --invitation"}
 }

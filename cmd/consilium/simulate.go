@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -90,22 +88,11 @@ func settingsFlags(cmd *cobra.Command, settings charter.Settings) func(first ...
 				assignments = append(assignments, key+"="+flag.Value.String())
 			}
 		}
-		chosen := map[string]bool{}
-		for _, assignment := range assignments {
-			set, err := settings.Set(assignment)
-			if err != nil {
-				return settings, usageError(err)
-			}
-			chosen[set.Key] = true
+		chosen, err := tasks.Configure(&settings, assignments...)
+		if err != nil {
+			return settings, usageError(err)
 		}
-		problem := settings.CheckModel()
-		for _, key := range slices.Sorted(maps.Keys(chosen)) {
-			problem = cmp.Or(problem, settings.CheckUse(key))
-		}
-		if problem != nil {
-			return settings, usageError(problem)
-		}
-		err := tasks.ApplyDefaults(&settings, chosen)
+		err = tasks.Adapt(&settings, chosen)
 		return settings, err
 	}
 }

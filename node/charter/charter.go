@@ -1,5 +1,6 @@
 // Package charter is the file that all members share: who they are, and what
-// they train. Its hash names the federation.
+// they train. Its hash names the federation. It is plain data: package tasks knows what
+// the settings mean, and gives each function here that makes a charter its Check.
 package charter
 
 import (
@@ -7,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -14,7 +16,6 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"consilium/aggregate"
-	"consilium/model"
 	"consilium/node/internal/tomlfile"
 )
 
@@ -39,18 +40,15 @@ type Charter struct {
 	Contacts []Member `toml:"contacts,omitempty" cbor:"-"`
 }
 
+// A Check finds what is wrong with the settings of a charter whose members and classes are sound.
+type Check func(*Charter) error
+
+// ErrClasses refuses a list of classes.
+var ErrClasses = fmt.Errorf("the classes must be from 2 to %d different names, none of them empty", maxClasses)
+
 // New returns a checked charter, which names the files in model.init by their hashes.
-func New(settings Settings, classes []string, members []Member) (*Charter, error) {
+func New(settings Settings, classes []string, members []Member, check Check) (*Charter, error) {
 	c := &Charter{Format: format, Protocol: aggregate.Protocol, Settings: settings, Members: slices.Clone(members)}
-	if c.hasTrainer() && c.InitFiles() != nil {
-		start, err := DescribeModel(c.Model.Init)
-		if err == nil {
-			classes, err = c.StartFrom(start, classes)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
 	for _, class := range classes {
 		c.Classes = append(c.Classes, norm.NFC.String(strings.TrimSpace(class))) // as folders' names are read
 	}
@@ -58,16 +56,17 @@ func New(settings Settings, classes []string, members []Member) (*Charter, error
 	if err := c.pin(); err != nil {
 		return nil, err
 	}
-	return c, c.found()
+	return c, c.found(check)
 }
 
 // Read reads and checks a charter or an invitation.
-func Read(path string) (*Charter, error) {
-	c := &Charter{Settings: unset()}
+func Read(path string, check Check) (*Charter, error) {
+	c := new(Charter)
+	unset(reflect.ValueOf(&c.Settings).Elem())
 	if err := tomlfile.Read(path, "charter", format, c); err != nil {
 		return nil, err
 	}
-	if err := c.found(); err != nil {
+	if err := c.found(check); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
@@ -78,7 +77,7 @@ func (c *Charter) Write(path string) error { return tomlfile.Create(path, c, 0o6
 
 // After returns the charter as motions have amended it. The result has another
 // hash, which names nothing.
-func (c *Charter) After(motions ...aggregate.Motion) (*Charter, error) {
+func (c *Charter) After(keys []Setting, check Check, motions ...aggregate.Motion) (*Charter, error) {
 	amended := *c
 	members := c.Keyring()
 	for _, motion := range motions {
@@ -87,7 +86,7 @@ func (c *Charter) After(motions ...aggregate.Motion) (*Charter, error) {
 		case aggregate.Extend:
 			amended.Rounds += motion.Number
 		case aggregate.Set:
-			if err := amended.amend(motion.Setting); err != nil {
+			if err := amended.amend(keys, motion.Setting); err != nil {
 				return nil, err
 			}
 		}
@@ -96,7 +95,14 @@ func (c *Charter) After(motions ...aggregate.Motion) (*Charter, error) {
 	for _, m := range members {
 		amended.Members = append(amended.Members, MemberOf(m, nil))
 	}
-	return &amended, amended.check()
+	return &amended, amended.check(check)
+}
+
+// Local is the charter for training with no federation: no shared model pulls, and no one waits for a round.
+func (c *Charter) Local() *Charter {
+	local := *c
+	local.Strategy.Mu, local.Exchange.RoundTimeout = 0, Duration{}
+	return &local
 }
 
 // Keyring is the members as the protocol knows them.
@@ -115,15 +121,8 @@ func (c *Charter) Hash() [32]byte {
 	return sha256.Sum256(slices.Concat([]byte("consilium charter 1"), encoded))
 }
 
-// Spec is the model that the charter describes.
-func (c *Charter) Spec() model.Spec {
-	spec := c.Settings.Spec()
-	spec.Classes = c.Classes
-	return spec
-}
-
 // found sorts the founders by name, since the protocol numbers them in order.
-func (c *Charter) found() error {
+func (c *Charter) found(check Check) error {
 	if len(c.Classes) == 0 {
 		c.Classes = nil // an empty list would hash differently
 	}
@@ -131,45 +130,23 @@ func (c *Charter) found() error {
 	if len(c.Contacts) > MaxMembers {
 		return fmt.Errorf("it names %d contacts, and there can be at most %d; ask for a new invitation", len(c.Contacts), MaxMembers)
 	}
-	if err := cmp.Or(c.check(), checkMembers(c.Contacts)); err != nil || !c.Private() {
-		return err
-	}
-	return c.Budget(len(c.Members)).Check()
+	return cmp.Or(c.check(check), checkMembers(c.Contacts))
 }
 
-func (c *Charter) check() error {
+func (c *Charter) check(check Check) error {
 	if c.Protocol < 1 || c.Protocol > aggregate.Protocol { // a federation goes on under the rules of the release that it runs
 		return fmt.Errorf("the charter names protocol %d, and this program speaks protocol %d; "+
 			"install the release that the other sites run", c.Protocol, aggregate.Protocol)
 	}
-	if err := c.validate(); err != nil {
-		return err
-	}
-	if err := c.Check(len(c.Members)); err != nil {
-		return err
-	}
 	if !byHash.MatchString(c.Model.Init) {
 		return errors.New("model.init must name its files by hash; write the charter with 'consilium charter new --set model.init=FILE'")
 	}
-	if err := c.checkClasses(); err != nil {
-		return err
+	distinct := slices.Compact(slices.Sorted(slices.Values(c.Classes)))
+	if len(distinct) == 1 || len(distinct) < len(c.Classes) || len(distinct) > maxClasses || slices.Contains(distinct, "") {
+		return ErrClasses
 	}
-	if err := cmp.Or(c.checkTrainersModel(), c.checkReportTable(), c.checkDecision()); err != nil {
-		return err
-	}
-	if len(c.Members) < c.Exchange.MinSites || len(c.Members) > MaxMembers {
+	if len(c.Members) < max(1, c.Exchange.MinSites) || len(c.Members) > MaxMembers {
 		return fmt.Errorf("that makes %d members; a federation needs from %d (exchange.min_sites) to %d", len(c.Members), c.Exchange.MinSites, MaxMembers)
 	}
-	return checkMembers(c.Members)
-}
-
-func (c *Charter) checkClasses() error {
-	distinct := slices.Compact(slices.Sorted(slices.Values(c.Classes)))
-	if len(distinct) == 0 && c.hasTrainer() {
-		return nil
-	}
-	if len(distinct) < 2 || len(distinct) < len(c.Classes) || len(distinct) > maxClasses || distinct[0] == "" {
-		return fmt.Errorf("the classes must be from 2 to %d different names, none of them empty", maxClasses)
-	}
-	return nil
+	return cmp.Or(checkMembers(c.Members), check(c))
 }

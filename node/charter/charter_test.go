@@ -1,4 +1,4 @@
-package charter
+package charter_test
 
 import (
 	"bytes"
@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"consilium/aggregate"
+	"consilium/node/charter"
+	"consilium/node/task/tasks"
 )
 
 // pinned is the hash of testdata/charter-1.toml. If it changes, every running federation is renamed.
@@ -25,15 +27,15 @@ func sample(t testing.TB, name string) string {
 	return string(text)
 }
 
-func read(t testing.TB, text string) (*Charter, error) {
+func read(t testing.TB, text string) (*charter.Charter, error) {
 	path := filepath.Join(t.TempDir(), "charter.toml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Read(path)
+	return tasks.ReadCharter(path)
 }
 
-func mustRead(t testing.TB, text string) *Charter {
+func mustRead(t testing.TB, text string) *charter.Charter {
 	t.Helper()
 	c, err := read(t, text)
 	if err != nil {
@@ -137,7 +139,7 @@ func TestBadChartersAreNamed(t *testing.T) {
 
 func TestNewNamesClassesAsFoldersAreRead(t *testing.T) {
 	members := mustRead(t, sample(t, "charter-1.toml")).Members
-	c, err := New(Defaults(), []string{"be\u0301nin", " malin "}, members)
+	c, err := tasks.NewCharter(tasks.Defaults(), []string{"be\u0301nin", " malin "}, members)
 	if err != nil || !slices.Equal(c.Classes, []string{"bénin", "malin"}) {
 		t.Errorf("got %q and %v", c.Classes, err)
 	}
@@ -145,12 +147,12 @@ func TestNewNamesClassesAsFoldersAreRead(t *testing.T) {
 
 func TestMotionsAmendACopy(t *testing.T) {
 	c := mustRead(t, sample(t, "charter-1.toml"))
-	newcomer, err := ReadCard(filepath.Join("testdata", "card-1.toml"))
+	newcomer, err := charter.ReadCard(filepath.Join("testdata", "card-1.toml"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	remove := aggregate.Motion{Kind: aggregate.Remove, Member: aggregate.Member{Name: "east"}}
-	after, err := c.After(
+	after, err := tasks.Amend(c,
 		aggregate.Motion{Kind: aggregate.Add, Member: newcomer.Keys()}, remove,
 		aggregate.Motion{Kind: aggregate.Extend, Number: 5}, aggregate.Motion{Kind: aggregate.Set, Setting: "train.batch=8"})
 	if err != nil || after.Rounds != 35 || after.Train.Batch != 8 || len(after.Members) != 3 || !slices.Contains(after.Keyring(), newcomer.Keys()) {
@@ -159,21 +161,26 @@ func TestMotionsAmendACopy(t *testing.T) {
 	if fmt.Sprintf("%x", c.Hash()) != pinned {
 		t.Error("the founding charter changed")
 	}
-	if _, err := c.After(remove); err == nil {
+	if _, err := tasks.Amend(c, remove); err == nil {
 		t.Error("two members make a federation")
 	}
 }
 
 func TestSet(t *testing.T) {
-	for _, key := range new(Defaults()).Keys() {
-		if s := Defaults(); !key.valid() {
-			t.Errorf("the default of %s is out of range", key.Key)
-		} else if _, err := s.Set(key.Key + "=" + key.Value); err != nil || s != Defaults() {
-			t.Errorf("%s=%s does not give the default: %v", key.Key, key.Value, err)
+	for _, m := range tasks.Models() {
+		usual := tasks.Defaults()
+		if _, err := tasks.Configure(&usual, "model.name="+m.Name); err != nil {
+			t.Fatal(err)
+		}
+		for _, key := range tasks.Used(&usual) {
+			s := usual
+			if _, err := tasks.Set(&s, key.Key+"="+key.Value); err != nil || s != usual {
+				t.Errorf("%s: %s=%s does not give the default: %v", m.Name, key.Key, key.Value, err)
+			}
 		}
 	}
 	for assignment, want := range map[string]string{" train.lr = 5e-4 ": "0.0005", "exchange.dropout_after=90s": "1m30s", "rounds=+07": "7"} {
-		if key, err := new(Defaults()).Set(assignment); err != nil || key.Value != want {
+		if key, err := tasks.Set(new(tasks.Defaults()), assignment); err != nil || key.Value != want {
 			t.Errorf("%q gives %q and %v, want %q", assignment, key.Value, err, want)
 		}
 	}
@@ -181,8 +188,8 @@ func TestSet(t *testing.T) {
 		"rounds": "write KEY=VALUE", "round=3": "the nearest is rounds", "LR=1": "the nearest is train.lr", "train.lr=0,1": "a number from",
 		"train.lr=NaN": "a number from", "rounds=1.5": "a whole number", "model.channels=2": "1 (grey) or 3", "exchange.round_timeout=30": "such as 30s",
 	} {
-		s := Defaults()
-		if _, err := s.Set(assignment); err == nil || !strings.Contains(err.Error(), want) || s != Defaults() {
+		s := tasks.Defaults()
+		if _, err := tasks.Set(&s, assignment); err == nil || !strings.Contains(err.Error(), want) || s != tasks.Defaults() {
 			t.Errorf("%q gives %v, want %q and no change", assignment, err, want)
 		}
 	}
@@ -201,7 +208,7 @@ func FuzzRead(f *testing.F) {
 		if err := c.Write(path); err != nil {
 			t.Fatal(err)
 		}
-		if again, err := Read(path); err != nil || again.Hash() != c.Hash() {
+		if again, err := tasks.ReadCharter(path); err != nil || again.Hash() != c.Hash() {
 			t.Errorf("%+v became %+v: %v", c, again, err)
 		}
 	})
@@ -211,7 +218,7 @@ func FuzzDecodeCard(f *testing.F) {
 	f.Add([]byte(sample(f, "card-1.toml")))
 	f.Add([]byte("\xff\xfef\x00"))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		m, err := DecodeCard(bytes.NewReader(text))
+		m, err := charter.DecodeCard(bytes.NewReader(text))
 		if err != nil {
 			return
 		}
@@ -219,7 +226,7 @@ func FuzzDecodeCard(f *testing.F) {
 		if err := m.WriteCard(path); err != nil {
 			t.Fatal(err)
 		}
-		if again, err := ReadCard(path); err != nil || again.Keys() != m.Keys() || !slices.Equal(again.Addresses, m.Addresses) {
+		if again, err := charter.ReadCard(path); err != nil || again.Keys() != m.Keys() || !slices.Equal(again.Addresses, m.Addresses) {
 			t.Errorf("%+v became %+v: %v", m, again, err)
 		}
 	})

@@ -1,4 +1,4 @@
-package charter
+package charter_test
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"consilium/aggregate/codec"
+	"consilium/node/task/tasks"
 )
 
 func TestCodecIsReadAndWrittenByName(t *testing.T) {
@@ -20,7 +21,7 @@ func TestCodecIsReadAndWrittenByName(t *testing.T) {
 	if err := c.Write(path); err != nil {
 		t.Fatal(err)
 	}
-	if again, err := Read(path); err != nil || again.Exchange.Codec != codec.LowRank || again.Hash() != c.Hash() {
+	if again, err := tasks.ReadCharter(path); err != nil || again.Exchange.Codec != codec.LowRank || again.Hash() != c.Hash() {
 		t.Errorf("it came back as %+v, with %v", again, err)
 	}
 	for _, line := range []string{"codec = 'svd'", "codec = ''", "codec = 7"} {
@@ -32,21 +33,14 @@ func TestCodecIsReadAndWrittenByName(t *testing.T) {
 
 func TestCodecSuitsTheDensityUnlessThatIsChosen(t *testing.T) {
 	for assignments, want := range map[string]float64{
-		"exchange.codec=ballots":                      Defaults().Exchange.Density,
-		"exchange.codec=lowrank":                      leanDensity,
+		"exchange.codec=ballots":                      tasks.Defaults().Exchange.Density,
+		"exchange.codec=lowrank":                      0.08,
 		"exchange.codec=lowrank exchange.density=0.5": 0.5,
-		"exchange.codec=lowrank privacy.epsilon=2":    leanDensity,
-		"exchange.codec=random model.name=external":   leanDensity,
+		"exchange.codec=lowrank privacy.epsilon=2":    0.08,
+		"exchange.codec=random model.name=external":   0.08,
 	} {
-		s, chosen := Defaults(), map[string]bool{}
-		for assignment := range strings.FieldsSeq(assignments) {
-			key, err := s.Set(assignment)
-			if err != nil {
-				t.Fatal(err)
-			}
-			chosen[key.Key] = true
-		}
-		if err := s.ApplyDefaults(chosen); err != nil || s.Exchange.Density != want {
+		s := tasks.Defaults()
+		if _, err := tasks.Configure(&s, strings.Fields(assignments)...); err != nil || s.Exchange.Density != want {
 			t.Errorf("%s gives the density %v and %v, want %v", assignments, s.Exchange.Density, err, want)
 		}
 	}

@@ -1,34 +1,30 @@
-package charter
+package charter_test
 
 import (
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"consilium/node/charter"
+	"consilium/node/task/tasks"
 )
 
 func TestADecisionRuleIsWrittenOnlyIfItChangesSomething(t *testing.T) {
 	for assignments, want := range map[string]string{
 		"seed=1":                                     "",
 		"decision.rule=balanced":                     "",
-		"decision.rule=sensitivity:.90:a":            "sensitivity:0.9:a",
+		"decision.rule=sensitivity:0.9:a":            "sensitivity:0.9:a",
 		"model.name=external":                        "",
 		"model.name=external decision.rule=balanced": "balanced",
 		"decision.rule=balanced model.name=external": "balanced",
 	} {
-		s, chosen := Defaults(), map[string]bool{}
-		for assignment := range strings.FieldsSeq(assignments) {
-			key, err := s.Set(assignment)
-			if err != nil {
-				t.Fatal(err)
-			}
-			chosen[key.Key] = true
-		}
-		if err := s.ApplyDefaults(chosen); err != nil || s.Decision.Rule != want {
+		s := tasks.Defaults()
+		if _, err := tasks.Configure(&s, strings.Fields(assignments)...); err != nil || s.Decision.Rule != want {
 			t.Errorf("%s gives %q and %v, want %q", assignments, s.Decision.Rule, err, want)
 		}
 		path := filepath.Join(t.TempDir(), "charter.toml")
-		if err := (&Charter{Settings: s}).Write(path); err != nil {
+		if err := (&charter.Charter{Settings: s}).Write(path); err != nil {
 			t.Fatal(err)
 		}
 		if text, err := os.ReadFile(path); err != nil || strings.Contains(string(text), "[decision]") != (want != "") {

@@ -53,6 +53,14 @@ func (k *Key) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// A TrainersModel names the file with which a trainer starts. A site's card may hold one.
+type TrainersModel struct {
+	Hash    string   `toml:"sha256"`
+	Values  int      `toml:"values"`
+	Classes []string `toml:"classes"`
+	Means   string   `toml:"means"`
+}
+
 // card is the public file by which a site makes itself known.
 type card struct {
 	Format int `toml:"format"`

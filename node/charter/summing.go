@@ -2,7 +2,6 @@ package charter
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 )
 
@@ -17,22 +16,10 @@ const (
 	slicesFrom = 10
 )
 
-func (s *Settings) summingKey() Setting {
-	field := &s.Exchange.Summing
-	key := choice("exchange.summing", new(cmp.Or(*field, bySize)), []string{bySize, atEverySite, InSlices},
-		fmt.Sprintf("whether a site takes every update whole, or sums one slice of them for all; auto gives slices to %d founders or more", slicesFrom))
-	key.valid = func() bool { return *field == "" || *field == atEverySite || *field == InSlices }
-	key.parse = func(text string) error {
-		switch *field = text; text {
-		case "":
-			return errors.New("no value")
-		case bySize:
-			*field = ""
-		}
-		return nil
-	}
-	return key
-}
+// Summing declares exchange.summing, whose blank depends on the members.
+var Summing = Choice("exchange.summing", "", []string{atEverySite, InSlices},
+	fmt.Sprintf("whether a site takes every update whole, or sums one slice of them for all; auto gives slices to %d founders or more", slicesFrom)).
+	Or(bySize).Taking("one of: auto, whole, slices")
 
 func (c *Charter) chooseSumming() {
 	if c.Exchange.Summing == "" && len(c.Members) >= slicesFrom {
@@ -40,17 +27,17 @@ func (c *Charter) chooseSumming() {
 	}
 }
 
-// Keys lists every key, with its value in this charter.
-func (c *Charter) Keys() []Setting {
+// Settled is the charter's settings, with what a blank exchange.summing has come to mean.
+func (c *Charter) Settled() *Settings {
 	settled := c.Settings
 	settled.Exchange.Summing = cmp.Or(settled.Exchange.Summing, atEverySite)
-	return settled.Keys()
+	return &settled
 }
 
 // amend applies the setting of a motion.
-func (c *Charter) amend(assignment string) error {
-	key, err := c.Set(assignment)
-	if err == nil && key.Key == c.summingKey().Key && key.Value == bySize {
+func (c *Charter) amend(keys []Setting, assignment string) error {
+	key, err := c.Set(keys, assignment)
+	if err == nil && key.Key == Summing.Key && key.Value == bySize {
 		return fmt.Errorf("%s=%s is for a new charter; give it %s or %s", key.Key, bySize, atEverySite, InSlices)
 	}
 	return err

@@ -1,4 +1,4 @@
-package charter
+package charter_test
 
 import (
 	"crypto/ed25519"
@@ -10,20 +10,24 @@ import (
 	"testing"
 
 	"consilium/aggregate"
+	"consilium/node/charter"
+	"consilium/node/task/tasks"
 )
 
-func founders(count int) (members []Member) {
+const slicesFrom = 10
+
+func founders(count int) (members []charter.Member) {
 	for i := range count {
 		seed := sha256.Sum256([]byte{byte(i)})
 		signing := aggregate.Key(ed25519.NewKeyFromSeed(seed[:]).Public().(ed25519.PublicKey))
-		members = append(members, MemberOf(aggregate.Member{Name: fmt.Sprint("site-", i), Signing: signing, Sealing: seed}, nil))
+		members = append(members, charter.MemberOf(aggregate.Member{Name: fmt.Sprint("site-", i), Signing: signing, Sealing: seed}, nil))
 	}
 	return members
 }
 
-func summingOf(c *Charter) string {
-	keys := c.Keys()
-	return keys[slices.IndexFunc(keys, func(key Setting) bool { return key.Key == "exchange.summing" })].Value
+func summingOf(c *charter.Charter) string {
+	keys := tasks.Keys(c.Settled())
+	return keys[slices.IndexFunc(keys, func(key charter.Setting) bool { return key.Key == "exchange.summing" })].Value
 }
 
 func TestNewCharterSumsInSlicesIfItIsLarge(t *testing.T) {
@@ -33,11 +37,11 @@ func TestNewCharterSumsInSlicesIfItIsLarge(t *testing.T) {
 	}{
 		{slicesFrom - 1, "auto", "whole"}, {slicesFrom, "auto", "slices"}, {3, "slices", "slices"}, {50, "whole", "whole"},
 	} {
-		settings := Defaults()
-		if _, err := settings.Set("exchange.summing=" + test.asked); err != nil {
+		settings := tasks.Defaults()
+		if _, err := tasks.Set(&settings, "exchange.summing="+test.asked); err != nil {
 			t.Fatal(err)
 		}
-		c, err := New(settings, []string{"a", "b"}, founders(test.members))
+		c, err := tasks.NewCharter(settings, []string{"a", "b"}, founders(test.members))
 		if err != nil || summingOf(c) != test.want {
 			t.Errorf("%+v: got %s and %v", test, summingOf(c), err)
 		}
@@ -45,7 +49,7 @@ func TestNewCharterSumsInSlicesIfItIsLarge(t *testing.T) {
 }
 
 func TestLargeCharterWithoutTheKeyTakesUpdatesWhole(t *testing.T) {
-	c, err := New(Defaults(), []string{"a", "b"}, founders(slicesFrom))
+	c, err := tasks.NewCharter(tasks.Defaults(), []string{"a", "b"}, founders(slicesFrom))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,15 +58,15 @@ func TestLargeCharterWithoutTheKeyTakesUpdatesWhole(t *testing.T) {
 	if err := c.Write(path); err != nil {
 		t.Fatal(err)
 	}
-	if again, err := Read(path); err != nil || again.Hash() != c.Hash() || summingOf(again) != "whole" {
+	if again, err := tasks.ReadCharter(path); err != nil || again.Hash() != c.Hash() || summingOf(again) != "whole" {
 		t.Errorf("got %+v and %v", again, err)
 	}
 }
 
 func TestMotionMustNameAWayOfSumming(t *testing.T) {
 	c := mustRead(t, sample(t, "charter-1.toml"))
-	set := func(value string) (*Charter, error) {
-		return c.After(aggregate.Motion{Kind: aggregate.Set, Setting: "exchange.summing=" + value})
+	set := func(value string) (*charter.Charter, error) {
+		return tasks.Amend(c, aggregate.Motion{Kind: aggregate.Set, Setting: "exchange.summing=" + value})
 	}
 	if after, err := set("slices"); err != nil || summingOf(after) != "slices" {
 		t.Errorf("got %+v and %v", after, err)

@@ -8,6 +8,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/node/charter"
+	"consilium/node/task/keys"
 	"consilium/node/task/score"
 )
 
@@ -39,7 +40,7 @@ func (*counter) Estimate(e *score.Evaluation) aggregate.Estimate {
 
 func TestLocalTrainingValidatesOnlyToStopEarly(t *testing.T) {
 	for patience, want := range map[int]struct{ rounds, validations int }{0: {10, 0}, 3: {5, 5}} {
-		rules, c := &charter.Charter{Settings: charter.Defaults()}, &counter{state: []float32{0}}
+		rules, c := &charter.Charter{Settings: keys.Defaults()}, &counter{state: []float32{0}}
 		rules.Rounds, rules.Train.Patience = 10, patience
 		err := RunRounds(t.Context(), rules, c, c, c, Progress{})
 		if err != nil || !slices.Equal(c.state, []float32{float32(want.rounds)}) || c.validations != want.validations {

@@ -80,6 +80,9 @@ type ImageReader interface {
 type Delegator interface {
 	// Supervise keeps that program running. printed, if not nil, gets each line of its output.
 	Supervise(program external.Program, start Model, printed func(line string)) *external.Trainer
+	// StartFrom makes settings name a trainer's model, and returns the charter's classes.
+	// Names, which may be nil, replace those of a trainer that only numbers its classes.
+	StartFrom(s *charter.Settings, t charter.TrainersModel, names []string) (classes []string, err error)
 }
 
 // A Limited task has a caution of its own for the model card.
@@ -90,12 +93,6 @@ type Drafter interface {
 	Draft(ctx context.Context, m Model, picture image.Image) (string, error)
 	// CheckReports counts a set's reports, and warns of what training will leave out.
 	CheckReports(m Model, train *data.Set) (count int, warnings []string)
-}
-
-// An Adapter takes settings from its pretrained weights, such as how images were prepared for them.
-type Adapter interface {
-	// AdaptToWeights reads the files in model.init, and changes only the keys that were not chosen.
-	AdaptToWeights(s *charter.Settings, chosen map[string]bool) error
 }
 
 // A Restorer makes a model from a checkpoint alone. For any other task, the checkpoint is set into the starting model.

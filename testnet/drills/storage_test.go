@@ -18,7 +18,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/node/admin"
-	"consilium/node/charter"
+	"consilium/node/task/tasks"
 	"consilium/store"
 )
 
@@ -95,7 +95,7 @@ func peakMemory(t *testing.T, cmd *exec.Cmd) (peak int64) {
 
 // fillStore adds variants of the first checkpoint, as training would, until they take so many bytes.
 func fillStore(t *testing.T, home string, bytes int) (checkpoints int) {
-	s := must(store.Open(filepath.Join(home, "store"), must(charter.Read(filepath.Join(home, "charter.toml"))).Hash()))
+	s := must(store.Open(filepath.Join(home, "store"), must(tasks.ReadCharter(filepath.Join(home, "charter.toml"))).Hash()))
 	defer func() { check(t, s.Close()) }()
 	state := must(s.Checkpoint(must(s.Checkpoints())[0]))
 	for checkpoints = 1; checkpoints*len(state) < bytes; checkpoints++ {

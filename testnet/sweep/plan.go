@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"consilium/node/charter"
+	"consilium/node/task/tasks"
 	"consilium/testnet"
 )
 
@@ -42,7 +43,7 @@ func newPlan(vary []string, points []*point, out string) (plan, error) {
 			"--split-column": a.SplitColumn, "--sheet": a.Sheet,
 			"--class-map": fmt.Sprintf("%q", a.ClassMap), "--exclude": fmt.Sprintf("%q", a.Exclude), "--blocks": strconv.Itoa(a.Blocks),
 		}
-		for _, setting := range o.Settings.Keys() {
+		for _, setting := range tasks.Keys(&o.Settings) {
 			described[setting.Key] = setting.Value
 		}
 		var hashes []string

@@ -20,6 +20,7 @@ import (
 
 	"consilium/model/metrics"
 	"consilium/node/admin"
+	"consilium/node/task/tasks"
 	"consilium/testnet"
 )
 
@@ -62,7 +63,7 @@ func sweepOf(out string, change func(*testnet.Options), vary ...string) Options 
 	return Options{Vary: vary, Seeds: 3, Out: out, Resolve: func(choices []Choice) (testnet.Options, error) {
 		o := testnet.Options{Sites: 3, Split: "iid", Settings: testnet.Defaults()}
 		for _, choice := range choices {
-			if _, err := o.Settings.Set(choice.String()); err != nil {
+			if _, err := tasks.Set(&o.Settings, choice.String()); err != nil {
 				return o, err
 			}
 		}

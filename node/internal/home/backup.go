@@ -16,8 +16,8 @@ import (
 	"filippo.io/age"
 	"github.com/google/renameio/v2/maybe"
 
-	"consilium/node/charter"
 	"consilium/node/internal/tomlfile"
+	"consilium/node/task/tasks"
 	"consilium/store"
 )
 
@@ -233,7 +233,7 @@ func (h *Home) moveTo(dir string) error {
 	// A folder with no site file may still hold keys or a charter, and those would be kept.
 	var present keys
 	keysErr := tomlfile.Read(filepath.Join(dir, keysFile), "key file", homeFormat, &present)
-	founding, charterErr := charter.Read(filepath.Join(dir, CharterFile))
+	founding, charterErr := tasks.ReadCharter(filepath.Join(dir, CharterFile))
 	for _, err := range []error{keysErr, charterErr} {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -13,6 +13,7 @@ import (
 
 	"consilium/node/charter"
 	"consilium/node/internal/tomlfile"
+	"consilium/node/task/tasks"
 )
 
 // The files of a home.
@@ -97,7 +98,7 @@ func read(dir string) (*Home, error) {
 		return nil, fmt.Errorf("%s: %w", h.Path(SiteFile), err)
 	}
 	h.Settings, h.Self = file.Settings, h.keys.member(file.Settings)
-	if h.Founding, err = charter.Read(h.Path(CharterFile)); errors.Is(err, fs.ErrNotExist) {
+	if h.Founding, err = tasks.ReadCharter(h.Path(CharterFile)); errors.Is(err, fs.ErrNotExist) {
 		return h, nil
 	}
 	return h, err

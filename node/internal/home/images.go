@@ -32,7 +32,7 @@ func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 	// The charter's seed keys the split, so that a site with new keys keeps its test images apart.
 	o.Seed, o.Arrangement = uint64(h.Founding.Seed), h.Settings.Images
 	// Another model's images would push the charter's out of the cache.
-	if own := h.Founding.Spec(); spec.Size == own.Size && spec.Channels == own.Channels && spec.Window == own.Window {
+	if own := task.Spec(h.Founding); spec.Size == own.Size && spec.Channels == own.Channels && spec.Window == own.Window {
 		o.Cache = h.Path(CacheDir)
 	}
 	path := h.Settings.dataPath(h.Dir)
@@ -49,7 +49,7 @@ func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 		return nil, errors.Join(err, source.Close())
 	}
 	if h.Founding.Private() {
-		if _, _, err := h.Founding.Units(source); err != nil {
+		if _, _, err := task.Units(&h.Founding.Settings, source); err != nil {
 			return nil, errors.Join(err, source.Close())
 		}
 		source.Warnings = append(source.Warnings, h.Budget().Warnings(source.All.Patients())...)
@@ -127,7 +127,7 @@ type heldClasses struct {
 // TrainingImages is readImages for a node: every image can be read, and no class has been lost.
 func (h *Home) TrainingImages(ctx context.Context) (*data.Source, error) {
 	for rebuilt := false; ; rebuilt = true {
-		images, err := h.readImages(ctx, h.Founding.Spec())
+		images, err := h.readImages(ctx, task.Spec(h.Founding))
 		if err != nil || images.Train.Len() == 0 {
 			return images, err
 		}

@@ -16,6 +16,7 @@ import (
 	"consilium/model/privacy"
 	"consilium/node/admin"
 	"consilium/node/internal/tomlfile"
+	"consilium/node/task"
 	"consilium/store"
 )
 
@@ -38,7 +39,9 @@ type ledger struct {
 var errBudgetSpent = errors.New("its privacy budget is spent")
 
 // Budget is what the founding charter lets each site spend.
-func (h *Home) Budget() privacy.Budget { return h.Founding.Budget(len(h.Founding.Members)) }
+func (h *Home) Budget() privacy.Budget {
+	return task.Budget(&h.Founding.Settings, len(h.Founding.Members))
+}
 
 func (h *Home) readLedger() (l ledger, err error) {
 	err = tomlfile.Read(h.Path(LedgerFile), "ledger", homeFormat, &l)
@@ -80,7 +83,7 @@ func (s *Site) Plan(images *data.Source) (*data.Source, *privacy.Plan, error) {
 	if !s.Home.Founding.Private() {
 		return images, nil, nil
 	}
-	images, unit, err := s.Home.Founding.Units(images)
+	images, unit, err := task.Units(&s.Home.Founding.Settings, images)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -90,7 +90,7 @@ func (s *Site) Position() (head aggregate.Head, rules *charter.Charter, err erro
 	if head, err = aggregate.DecodeHead(encoded); err != nil {
 		return head, nil, Damaged(err)
 	}
-	if rules, err = s.Home.Founding.After(head.Motions...); err != nil {
+	if rules, err = tasks.Amend(s.Home.Founding, head.Motions...); err != nil {
 		return head, nil, fmt.Errorf("a motion has passed that this program cannot follow (%w); install the release that the other sites run", err)
 	}
 	return head, rules, nil

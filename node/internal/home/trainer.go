@@ -83,7 +83,7 @@ func OfferModel(ctx context.Context, dir string) (offered charter.TrainersModel,
 	if err := h.keepWeights(hash, m.Save); err != nil {
 		return offered, err
 	}
-	if offered, err = charter.DescribeModel(h.weightsPath(hash)); err != nil {
+	if offered, err = task.DescribeModel(h.weightsPath(hash)); err != nil {
 		return offered, err
 	}
 	if err := h.Self.WriteCardWith(card+".new", offered); err != nil {

@@ -28,7 +28,7 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	if err != nil {
 		return card, err
 	}
-	rules, err := q.home.Founding.After(h.head.Motions...)
+	rules, err := tasks.Amend(q.home.Founding, h.head.Motions...)
 	if err != nil {
 		return card, err
 	}
@@ -39,10 +39,8 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	for _, m := range rules.Members {
 		card.Members = append(card.Members, m.Name)
 	}
-	for _, key := range rules.Keys() {
-		if rules.CheckUse(key.Key) == nil {
-			card.Settings[key.Key] = key.Value
-		}
+	for _, key := range tasks.Used(rules.Settled()) {
+		card.Settings[key.Key] = key.Value
 	}
 	if test := h.rounds[h.chosen()].test; test != nil {
 		card.ROC = test.Tally.ROC(rules.Classes)
@@ -102,7 +100,7 @@ func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatM
 	if err != nil {
 		return shown, err
 	}
-	rules, err := q.home.Founding.After(h.head.Motions...)
+	rules, err := tasks.Amend(q.home.Founding, h.head.Motions...)
 	if err != nil {
 		return shown, err
 	}
@@ -110,7 +108,7 @@ func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatM
 	if !ok {
 		return shown, home.ErrTrainersOwn
 	}
-	picture, err := q.home.ReadUpload(file, rules.Spec().DataOptions())
+	picture, err := q.home.ReadUpload(file, task.Spec(rules).DataOptions())
 	if err != nil {
 		return shown, err
 	}

@@ -220,7 +220,7 @@ func (q *Reader) Export(ctx context.Context, which string, force bool, w io.Writ
 	if err != nil {
 		return err
 	}
-	rules, err := q.home.Founding.After(h.head.Motions...)
+	rules, err := tasks.Amend(q.home.Founding, h.head.Motions...)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
+	"consilium/node/task/tasks"
 )
 
 // Status is where the stored site stands.
@@ -20,7 +21,7 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 	if err != nil {
 		return admin.Status{}, err
 	}
-	rules, err := q.home.Founding.After(h.head.Motions...)
+	rules, err := tasks.Amend(q.home.Founding, h.head.Motions...)
 	if err != nil {
 		return admin.Status{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/task/score"
+	"consilium/node/task/tasks"
 )
 
 // matrix is a sum with this confusion matrix of three classes, row by row.
@@ -28,7 +29,7 @@ var (
 // finishedHistory has four sound rounds at three sites, of which the last is best.
 func finishedHistory() *History {
 	names := []string{"a", "b", "c"}
-	h := &History{founding: &charter.Charter{Settings: charter.Defaults(), Classes: []string{"x", "y", "z"}}, rounds: make([]round, 1)}
+	h := &History{founding: &charter.Charter{Settings: tasks.Defaults(), Classes: []string{"x", "y", "z"}}, rounds: make([]round, 1)}
 	h.head.Stage, h.head.BestRound = aggregate.Done, 4
 	for range 4 {
 		h.rounds = append(h.rounds, round{members: []aggregate.Member{{Name: "a"}, {Name: "b"}, {Name: "c"}}, roster: names, validation: soundMatrix})

@@ -19,7 +19,6 @@ type classifier struct{ rules *charter.Charter }
 
 var _ interface {
 	task.ImageReader
-	task.Adapter
 	task.Restorer
 	task.MemoryChecker
 } = classifier{}
@@ -31,7 +30,7 @@ func (c classifier) Schema() score.Schema {
 	return score.Schema{Classes: c.rules.Classes, Probe: c.rules.Explain.Probe, Objective: score.MacroF1(c.rules.Classes)}
 }
 
-func (c classifier) Tensors() ([]model.Tensor, error) { return c.rules.Spec().Tensors() }
+func (c classifier) Tensors() ([]model.Tensor, error) { return task.Spec(c.rules).Tensors() }
 
 func (c classifier) Start(files ...string) (task.Model, error) { return c.start(files) }
 
@@ -47,7 +46,7 @@ func (c classifier) start(files []string) (*model.Model, error) {
 }
 
 func (c classifier) untrained() (*model.Model, error) {
-	return model.New(c.rules.Spec(), uint64(c.rules.Seed))
+	return model.New(task.Spec(c.rules), uint64(c.rules.Seed))
 }
 
 func (classifier) Load(path string) (task.Model, error) { return model.Load(path) }
@@ -86,7 +85,7 @@ func (c classifier) TrainLocally(ctx context.Context, site task.Site, progress t
 	}
 	m, err := c.start(files)
 	if err == nil && c.rules.Private() {
-		site.Images, _, err = c.rules.Units(site.Images)
+		site.Images, _, err = task.Units(&c.rules.Settings, site.Images)
 	}
 	if err != nil {
 		return nil, err
@@ -106,7 +105,7 @@ func (c classifier) localPlan(train *data.Set) *privacy.Plan {
 	if !c.rules.Private() {
 		return nil
 	}
-	budget := c.rules.Budget(len(c.rules.Members))
+	budget := task.Budget(&c.rules.Settings, len(c.rules.Members))
 	budget.Rounds = c.rules.Rounds
 	return &privacy.Plan{Budget: budget, Clip: c.rules.Privacy.Clip, Size: budget.Size(train.Patients())}
 }
@@ -120,7 +119,7 @@ func (c classifier) CheckMemory(train *data.Set, most, sites int) error {
 	if c.rules.Private() {
 		training.Privacy = new(privacy.Plan)
 	}
-	return c.rules.Spec().CheckMemory(min(training.ImagesAtOnce(train), most), sites)
+	return task.Spec(c.rules).CheckMemory(min(training.ImagesAtOnce(train), most), sites)
 }
 
 func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) (task.Timing, error) {
@@ -128,7 +127,7 @@ func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) 
 	if err != nil {
 		return task.Timing{}, err
 	}
-	training := c.rules.Training(site.Name, c.localPlan(sample))
+	training := task.Training(c.rules, site.Name, c.localPlan(sample))
 	if training.Epochs = 1; training.Privacy != nil {
 		training.Privacy.Size = sample.Patients()
 	}

@@ -30,7 +30,7 @@ var _ interface {
 } = (*learner)(nil)
 
 func newLearner(rules *charter.Charter, m *model.Model, site task.Site) *learner {
-	training := rules.Training(site.Name, site.Plan)
+	training := task.Training(rules, site.Name, site.Plan)
 	return &learner{rules, m, model.NewTrainer(m, site.Images.Train, training), site.Images, site.Plan, training.Seed}
 }
 

@@ -6,10 +6,12 @@ import (
 
 	"consilium/model"
 	"consilium/node/charter"
+	"consilium/node/task"
+	"consilium/node/task/keys"
 )
 
-// AdaptToWeights checks the pretrained files, and prepares images as they were for them.
-func (classifier) AdaptToWeights(s *charter.Settings, chosen map[string]bool) error {
+// adaptToWeights checks the pretrained files, and prepares images as they were for them.
+func adaptToWeights(s *charter.Settings, chosen keys.Chosen) error {
 	var origins []model.Origin
 	for _, path := range s.InitFiles() {
 		origin, err := model.ReadOrigin(path)
@@ -18,13 +20,16 @@ func (classifier) AdaptToWeights(s *charter.Settings, chosen map[string]bool) er
 		}
 		origins = append(origins, origin)
 	}
+	if origins == nil {
+		return nil
+	}
 	if len(origins) == 2 && origins[1].Transformer {
 		slices.Reverse(origins)
 	}
 	// In a hybrid it is the CNN that sees the image as it is.
 	first, last := origins[0], origins[len(origins)-1]
 	if exported := last.Exported; exported != nil && (exported.Name == s.Model.Name || len(origins) > 1) {
-		s.KeepPreprocessing(*exported, chosen)
+		chosen.KeepPreprocessing(s, *exported)
 		if len(origins) == 1 && !chosen["model.patch"] {
 			s.Model.Patch = exported.Patch
 		}
@@ -36,17 +41,17 @@ func (classifier) AdaptToWeights(s *charter.Settings, chosen map[string]bool) er
 		}
 	}
 	// What the data may yet decide does not bear on whether the weights fit.
-	spec := s.Spec()
-	spec.Size, spec.Channels, spec.Classes = cmp.Or(spec.Size, charter.Defaults().Model.Size), cmp.Or(spec.Channels, 3), []string{"\x00", "\x01"}
+	spec := task.SpecForSettings(s)
+	spec.Size, spec.Channels, spec.Classes = cmp.Or(spec.Size, keys.Defaults().Model.Size), cmp.Or(spec.Channels, 3), []string{"\x00", "\x01"}
 	m, err := model.New(spec, 0)
 	if err == nil {
 		err = m.Adopt(s.InitFiles()...)
 	}
 	if err == nil && len(origins) == 2 && spec.IsPair() {
-		err = s.TakeNormalisation(charter.TransformerNormaliseKey, first, chosen)
+		err = chosen.TakeNormalisation(s, keys.TransformerNormalise, first)
 	}
 	if err == nil {
-		err = s.TakeNormalisation(charter.NormaliseKey, last, chosen)
+		err = chosen.TakeNormalisation(s, keys.Normalise, last)
 	}
 	return err
 }

@@ -13,9 +13,6 @@ import (
 	"consilium/node/task"
 )
 
-// Name is the model.name that chooses this task.
-const Name = external.Name
-
 type delegator struct{ rules *charter.Charter }
 
 var _ task.Delegator = delegator{}
@@ -33,7 +30,7 @@ func (d delegator) Start(files ...string) (task.Model, error) {
 		return nil, task.ErrOnlyHash
 	}
 	m, err := external.Load(files[0])
-	if c := d.rules; err == nil && (len(m.State()) != c.External.Values || len(m.ClassNames()) != len(c.Classes) || !slices.Equal(m.NamedMeans(), c.Means())) {
+	if c := d.rules; err == nil && (len(m.State()) != c.External.Values || len(m.ClassNames()) != len(c.Classes) || !slices.Equal(m.NamedMeans(), means(c.External))) {
 		return nil, errors.New("the charter's classes or its [external] table do not describe the file in model.init; write it again with 'consilium charter new'")
 	}
 	return m, err

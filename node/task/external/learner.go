@@ -26,7 +26,7 @@ type learner struct {
 var errNoTrainer = errors.New("this site has no trainer")
 
 func newLearner(rules *charter.Charter, site task.Site) *learner {
-	return &learner{rules: rules, trainer: site.Trainer, training: rules.Training(site.Name, nil)}
+	return &learner{rules: rules, trainer: site.Trainer, training: task.Training(rules, site.Name, nil)}
 }
 
 func (l *learner) TrainCount() int {

@@ -12,7 +12,7 @@ const meanLanes = 2
 
 func (d delegator) Schema() score.Schema {
 	schema := score.Schema{Classes: d.rules.Classes, Probe: d.rules.Explain.Probe, Objective: score.MacroF1(d.rules.Classes)}
-	for i, mean := range d.rules.Means() {
+	for i, mean := range means(d.rules.External) {
 		schema.Statistics = append(schema.Statistics, score.Statistic{
 			Len: meanLanes, CasesLane: 1,
 			Consistent: func(lanes []int64, sites int) bool { return sumAt(lanes, 0).Within(sites) },

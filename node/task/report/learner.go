@@ -39,7 +39,7 @@ func (g generator) newLearner(site task.Site) (*learner, error) {
 	}
 	m.Cache = site.Cache
 	r, t := g.rules.Report, report.DefaultTraining()
-	t.Training, t.Lambda, t.RewardFrom = g.rules.Training(site.Name, nil), r.Lambda, r.RewardFrom
+	t.Training, t.Lambda, t.RewardFrom = task.Training(g.rules, site.Name, nil), r.Lambda, r.RewardFrom
 	t.Reward = textmetrics.Weights{BLEU: r.BLEU, RougeL: r.RougeL, FindingF1: r.FindingF1, Hallucination: r.Hallucination}
 	return &learner{g, m, report.NewTrainer(m, site.Images.Train, t), site.Images, t.Seed, site.OwnsCache}, nil
 }

@@ -2,7 +2,6 @@
 package report
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"image"
@@ -15,16 +14,12 @@ import (
 	"consilium/node/task"
 )
 
-// Name is the model.name that chooses this task.
-const Name = report.Name
-
 type generator struct{ rules *charter.Charter }
 
 var _ interface {
 	task.ImageReader
 	task.Drafter
 	task.Limited
-	task.Adapter
 } = generator{}
 
 // New returns the task under a charter.
@@ -35,7 +30,7 @@ func (generator) Limits() string {
 }
 
 func (g generator) Tensors() ([]model.Tensor, error) {
-	spec, err := g.rules.ReportSpec()
+	spec, err := g.spec()
 	if err != nil {
 		return nil, err
 	}
@@ -45,26 +40,11 @@ func (g generator) Tensors() ([]model.Tensor, error) {
 func (g generator) Start(files ...string) (task.Model, error) { return g.start(files) }
 
 func (g generator) start(files []string) (*report.Model, error) {
-	spec, err := g.rules.ReportSpec()
+	spec, err := g.spec()
 	if err != nil {
 		return nil, err
 	}
 	return report.New(spec, uint64(g.rules.Seed), files...)
-}
-
-// AdaptToWeights prepares images as they were for the encoder. Start checks the files, once the classes are known.
-func (generator) AdaptToWeights(s *charter.Settings, chosen map[string]bool) error {
-	for _, path := range s.InitFiles() {
-		origin, err := model.ReadOrigin(path)
-		if err != nil || !origin.Transformer && origin.Exported == nil { // the vocabulary, or the decoder
-			continue
-		}
-		if origin.Exported != nil {
-			s.KeepPreprocessing(*origin.Exported, chosen)
-		}
-		return cmp.Or(s.TakeNormalisation(charter.NormaliseKey, origin, chosen), s.CheckModel())
-	}
-	return nil
 }
 
 func (generator) Load(path string) (task.Model, error) { return report.Load(path) }

@@ -11,6 +11,7 @@ import (
 
 	"consilium/model"
 	"consilium/node/charter"
+	"consilium/node/task"
 )
 
 // export saves an untrained model. A foreign one has the names of its metadata changed, so that it says nothing.
@@ -36,15 +37,12 @@ func export(t *testing.T, spec model.Spec, foreign bool) string {
 
 func suited(t *testing.T, assignments ...string) (charter.Settings, error) {
 	t.Helper()
-	s, chosen := charter.Defaults(), map[string]bool{}
-	for _, assignment := range assignments {
-		set, err := s.Set(assignment)
-		if err != nil {
-			t.Fatal(err)
-		}
-		chosen[set.Key] = true
+	s := Defaults()
+	chosen, err := Configure(&s, assignments...)
+	if err != nil {
+		t.Fatal(err)
 	}
-	err := ApplyDefaults(&s, chosen)
+	err = Adapt(&s, chosen)
 	return s, err
 }
 
@@ -59,16 +57,16 @@ func TestAWarmStartKeepsItsSizeAndPreprocessing(t *testing.T) {
 	earlier := model.Spec{Name: vit, Size: 48, Channels: 1, Patch: 8, Head: "mlp", Norm: "group", Window: "lung", CLAHE: 2, Normalise: "image"}
 	init := "model.init=" + export(t, earlier, false)
 	s, err := suited(t, "model.name="+vit, init)
-	if got := s.Spec(); err != nil || !reflect.DeepEqual(got, earlier) {
+	if got := task.SpecForSettings(&s); err != nil || !reflect.DeepEqual(got, earlier) {
 		t.Errorf("got %+v and %v", got, err)
 	}
 	s, err = suited(t, "model.name="+vit, init, "model.size=64", "preprocess.clahe=0")
 	if err != nil || s.Model.Size != 64 || s.Preprocess.CLAHE != 0 || s.Preprocess.Window != "lung" {
-		t.Errorf("with two keys chosen, got %+v and %v", s.Spec(), err)
+		t.Errorf("with two keys chosen, got %+v and %v", task.SpecForSettings(&s), err)
 	}
 	s, err = suited(t, "model.name=vit_gpt2", "report.encoder="+vit, init)
 	if err != nil || s.Model.Size != 48 || s.Preprocess.CLAHE != 2 || s.Preprocess.Normalise != "image" {
-		t.Errorf("as an encoder, got %+v and %v", s.Spec(), err)
+		t.Errorf("as an encoder, got %+v and %v", task.SpecForSettings(&s), err)
 	}
 }
 

@@ -1,7 +1,10 @@
-// Package tasks is the one list of tasks.
+// Package tasks is the one list of tasks, and all that needs the list: the keys that there are, and the checks of a charter.
 package tasks
 
 import (
+	"slices"
+
+	"consilium/model"
 	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/node/task/classify"
@@ -9,19 +12,30 @@ import (
 	"consilium/node/task/report"
 )
 
-// byName has each task under the model.name that chooses it. Any other name is a classifier's architecture.
-var byName = map[string]func(*charter.Charter) task.Task{
-	external.Name: external.New,
-	report.Name:   report.New,
+// List holds every task.
+var List = []task.Kind{
+	classify.Kind,
+	report.Kind,
+	external.Kind,
+}
+
+// KindOf returns the task that a model.name chooses. For a name that is none, that is the first, whose checks refuse it.
+func KindOf(name string) task.Kind {
+	return List[max(0, slices.IndexFunc(List, func(kind task.Kind) bool {
+		return slices.ContainsFunc(kind.Models, func(m model.Info) bool { return m.Name == name })
+	}))]
+}
+
+// Models lists the choices of model.name.
+func Models() (models []model.Info) {
+	for _, kind := range List {
+		models = append(models, kind.Models...)
+	}
+	return models
 }
 
 // For returns a charter's task.
-func For(c *charter.Charter) task.Task {
-	if newTask, listed := byName[c.Model.Name]; listed {
-		return newTask(c)
-	}
-	return classify.New(c)
-}
+func For(c *charter.Charter) task.Task { return KindOf(c.Model.Name).New(c) }
 
 // ForSettings returns the task of a charter that is yet to be written.
 func ForSettings(s charter.Settings, classes ...string) task.Task {
