@@ -102,7 +102,7 @@ func (n *Node) storedStep(s *aggregate.Step) *store.Step {
 		Height: height, Head: s.After.Encode(), Links: []store.Link{store.Link(s.Link)},
 		TakePending: s.TakePending, ClearResidual: s.ClearResidual, Complete: !status.Incomplete,
 		// A member that catches up lands on the height before, and needs its state.
-		Pinned: pins(status.Motions, s.Before.State, s.After.State, s.After.BestState, s.After.GateState.State),
+		Pinned: home.Pins(status.Motions, s.Before.State, s.After.State, s.After.BestState, s.After.GateState.State),
 	}
 	var lag uint64
 	for _, p := range status.Peers {
@@ -128,14 +128,6 @@ func (n *Node) bestBeforeRollbacks(ctx context.Context, step *aggregate.Step) (s
 		}
 	}
 	return append(states, step.Before.BestState), err
-}
-
-// pins adds to the checkpoints that must be kept those that a rollback may yet need.
-func pins(motions []aggregate.Pending, states ...[32]byte) [][32]byte {
-	for _, pending := range motions {
-		states = append(states, pending.Motion.State)
-	}
-	return states
 }
 
 func (n *Node) stepped(ctx context.Context, s *aggregate.Step) error {
@@ -173,16 +165,15 @@ func (n *Node) stepped(ctx context.Context, s *aggregate.Step) error {
 	if s.Void != "" { // only this site knows the cause of its own failure, so that stays
 		n.live.problem = strings.TrimSpace(strings.Join(append([]string{"The last round was void: " + s.Void}, step.Abstained...), "; ") + ". " + n.live.problem)
 	}
-	for _, name := range s.BadAggregators {
-		text := name + " signed a wrong sum, and the others did its share. Have its machine checked, or remove it with 'consilium members remove'."
-		n.note("%s", text)
-		n.live.problem = strings.TrimSpace(text + " " + n.live.problem)
+	blame := func(names []string, fault string) {
+		for _, name := range names {
+			text := name + " " + fault + ", or remove it with 'consilium members remove'."
+			n.note("%s", text)
+			n.live.problem = strings.TrimSpace(text + " " + n.live.problem)
+		}
 	}
-	for _, name := range s.Withholders {
-		text := name + " kept a piece of its update back, and was left out of the round. Have its machine and its link checked, or remove it with 'consilium members remove'."
-		n.note("%s", text)
-		n.live.problem = strings.TrimSpace(text + " " + n.live.problem)
-	}
+	blame(s.BadAggregators, "signed a wrong sum, and the others did its share. Have its machine checked")
+	blame(s.Withholders, "kept a piece of its update back, and was left out of the round. Have its machine and its link checked")
 	if n.options.Step == nil {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/doctor"
 	"consilium/node/internal/home"
 	"consilium/node/internal/query"
 	"consilium/node/task"
@@ -85,20 +86,19 @@ func TrainLocally(ctx context.Context, dir string, read func(admin.Images), prog
 	return m, &scores, err
 }
 
-// Connect reaches the node that runs on a home or, if none does, opens the home itself, if need be only to read.
+// Connect reaches the node that runs on a home, or else the home itself.
 func Connect(ctx context.Context, dir string) (admin.Site, error) {
 	h, err := home.ReadJoined(dir)
 	if err != nil {
 		return nil, err
 	}
-	s, err := home.Inspect(ctx, h)
-	if running, ok := errors.AsType[*home.RunningError](err); ok {
-		return running.Node, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return query.New(s), nil
+	return query.Connect(ctx, h)
+}
+
+// Doctor checks a home's keys, images, disk and store, and which members can be
+// reached, and estimates a round's time. The node may be running or not.
+func Doctor(ctx context.Context, dir string) ([]doctor.Check, error) {
+	return doctor.Run(ctx, dir, roundConfig, sendingTime)
 }
 
 // LacksWeights reports whether a joined home has yet to get the charter's pretrained weights, without which it cannot start.

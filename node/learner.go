@@ -3,7 +3,6 @@ package node
 import (
 	"crypto/rand"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 	"math"
 	"os"
@@ -11,7 +10,6 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model"
-	"consilium/model/data"
 	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
@@ -37,7 +35,7 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if n.learner, err = n.newLearner(rules, site); err != nil {
 		return err
 	}
-	n.tooLarge = checkMemory(rules, images)
+	n.tooLarge = home.CheckMemory(rules, images)
 	n.carryOver(old, head)
 	count := n.learner.TrainCount()
 	if plan != nil && count > 0 {
@@ -48,18 +46,6 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 		}
 	}
 	n.weight = uint32(min(int64(count), math.MaxUint32))
-	return nil
-}
-
-// checkMemory's verdict never stops a node, whose vote is needed to lower the batch.
-func checkMemory(rules *charter.Charter, images *data.Source) error {
-	checker, ok := tasks.For(rules).(task.MemoryChecker)
-	if !ok || images.Train.Len() == 0 {
-		return nil
-	}
-	if err := checker.CheckMemory(images.Train, math.MaxInt, 1); err != nil {
-		return fmt.Errorf("%w (the members can change it with 'consilium set train.batch=N')", err)
-	}
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"crypto/ed25519"
 	"fmt"
 	"slices"
 	"time"
@@ -23,61 +22,9 @@ type links struct {
 	changed  time.Time // when admitted was found out of date
 }
 
-// admitted is who may connect: the members, and newcomers whose motion has a
-// quorum. A newcomer itself knows today's members only from its invitation.
-func admitted(s *home.Site, head aggregate.Head, peers []aggregate.Peer) (keys []aggregate.Key) {
-	for _, p := range peers {
-		keys = append(keys, p.Signing)
-	}
-	if member, _ := s.Membership(head); !member {
-		keys = append(keys, outsiders(s, head)...)
-	}
-	return withSelf(s, keys)
-}
-
-// outsiders are the contacts that were no members up to this head. They may have been admitted since.
-func outsiders(s *home.Site, head aggregate.Head) (keys []aggregate.Key) {
-	members, former := s.Roll(head)
-	for _, contact := range s.Contacts.All() {
-		if key := contact.SigningKey; !home.HasKey(members, key) && !home.HasKey(former, key) && key != s.Home.Self.SigningKey {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
-
-// withSelf leaves out a key that starts as an earlier one does, since the network knows keys by their start.
-func withSelf(s *home.Site, others []aggregate.Key) []aggregate.Key {
-	keys := []aggregate.Key{s.Home.Self.SigningKey}
-	for _, key := range others {
-		if !slices.ContainsFunc(keys, func(other aggregate.Key) bool { return [8]byte(other[:]) == [8]byte(key[:]) }) {
-			keys = append(keys, key)
-		}
-	}
-	slices.SortFunc(keys, func(a, b aggregate.Key) int { return slices.Compare(a[:], b[:]) })
-	return keys
-}
-
-func networkConfig(s *home.Site, admitted []aggregate.Key) gossip.Config {
-	config := gossip.Config{Key: s.Home.Identity().Signing, Federation: s.Federation, MaxMessage: roundConfig(s, s.Home.Founding).MaxMessage()}
-	for _, key := range admitted {
-		config.Members = append(config.Members, ed25519.PublicKey(key[:]))
-	}
-	for _, m := range s.Home.Founding.Members {
-		config.Chartered = append(config.Chartered, m.Addresses...)
-	}
-	return config
-}
-
-func openNetwork(s *home.Site, admitted []aggregate.Key, listen []string) (*gossip.Network, error) {
-	config := networkConfig(s, admitted)
-	config.Listen, config.Archive, config.Answer = listen, s.Store, func(q []byte) []byte { return answerQuestion(s, q) }
-	return gossip.Open(config)
-}
-
 // relink keeps the network in step with who is a member and where they say they are.
 func (n *Node) relink(status aggregate.Status) error {
-	if err := n.readmit(admitted(n.site, status.Head, status.Peers)); err != nil {
+	if err := n.readmit(n.neighbours.Admitted(status.Head, status.Peers)); err != nil {
 		return err
 	}
 	n.live.network.Want(n.machine.Window())
@@ -128,7 +75,7 @@ func (n *Node) readmit(admitted []aggregate.Key) (err error) {
 			Sent: n.live.earlier.Sent + traffic.Sent, Received: n.live.earlier.Received + traffic.Received, Dropped: addCounts(n.live.earlier.Dropped, traffic.Dropped),
 		}
 	}
-	network, err := openNetwork(n.site, admitted, l.listen)
+	network, err := n.neighbours.Open(admitted, l.listen)
 	if err != nil {
 		return err
 	}

@@ -178,10 +178,7 @@ func (n *Node) rollbackTarget(ctx context.Context, v *view, number int) (*store.
 	for _, m := range v.rules.Members {
 		members = append(members, m.SigningKey)
 	}
-	fetched := n.askAround(ctx, v.network, v.awake(members), func(ask asker) (change store.Change, err error) {
-		change.Checkpoint, err = ask.checkpoint(target)
-		return change, err
-	})
+	fetched := n.neighbours.Fetch(ctx, v.network, v.awake(members), nil, &target)
 	if fetched.Checkpoint == nil {
 		err = fmt.Errorf("neither this site nor a neighbour holds the checkpoint of round %d; choose one that 'consilium checkpoints' lists", number)
 	}
@@ -216,7 +213,7 @@ func (n *Node) check(motion aggregate.Motion) error {
 	}
 	amended, err := tasks.Amend(n.live.rules, motion)
 	if err == nil && amended.Train.Batch > n.live.rules.Train.Batch {
-		err = checkMemory(amended, n.images)
+		err = home.CheckMemory(amended, n.images)
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"consilium/node/admin"
+	"consilium/node/internal/neighbours"
 	"consilium/node/task/tasks"
 )
 
@@ -86,7 +87,7 @@ func TestMembersAreAddedRekeyedAndRemoved(t *testing.T) {
 	sign(admin.Request{Kind: "add", Card: newcomer.cardFile()}, b)
 	newcomer.accept(b)
 	waiting := must(newcomer.open())
-	if let := admitted(waiting.site, b.view.Load().Head, b.view.Load().Peers); len(let) != 5 || slices.Contains(let, a.card.Keys().Signing) {
+	if let := (neighbours.Site{Site: waiting.site}).Admitted(b.view.Load().Head, b.view.Load().Peers); len(let) != 5 || slices.Contains(let, a.card.Keys().Signing) {
 		t.Errorf("a newcomer that has caught up lets in %x", let)
 	}
 	check(t, waiting.Close())

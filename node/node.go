@@ -16,6 +16,7 @@ import (
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
+	"consilium/node/internal/neighbours"
 	"consilium/node/internal/query"
 	"consilium/node/task"
 )
@@ -27,11 +28,12 @@ type Node struct {
 
 	home       *home.Home
 	site       *home.Site
+	neighbours neighbours.Site
 	newLearner learnerMaker
 	reloading  sync.Mutex
 	stopAdmin  func() error
 	view       atomic.Pointer[view] // nil while the node starts
-	asking     atomic.Pointer[asking]
+	asking     atomic.Pointer[neighbours.Asking]
 	trainer    atomic.Pointer[external.Trainer] // nil unless the site runs one
 	trainerLog trainerLog
 	lacks      [2]atomic.Bool    // as the work last found of each held-out set
@@ -102,7 +104,7 @@ func open(ctx context.Context, h *home.Home, images *data.Source, newLearner lea
 	if n.site, err = home.Open(ctx, h, false); err != nil {
 		return nil, err
 	}
-	n.Reader = query.New(n.site)
+	n.Reader, n.neighbours = query.New(n.site), neighbours.Site{Site: n.site, Round: roundConfig}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, n.Close())
@@ -117,7 +119,7 @@ func open(ctx context.Context, h *home.Home, images *data.Source, newLearner lea
 			return nil, err
 		}
 	}
-	if err := n.awaitPretrained(ctx); err != nil {
+	if err := n.neighbours.AwaitPretrained(ctx, n.asking.Store); err != nil {
 		return nil, err
 	}
 	if err := n.startTrainer(ctx); err != nil {

@@ -2,14 +2,10 @@ package node
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/fxamacker/cbor/v2"
-
 	"consilium/aggregate"
-	"consilium/gossip"
 	"consilium/store"
 )
 
@@ -19,7 +15,6 @@ const (
 	// stalledAfter is how long a site that lags gives repair before it fetches a state.
 	stalledAfter   = 3 * time.Second
 	fetchPause     = time.Second
-	fetchLimit     = 30 * time.Minute
 	discoveryPause = 15 * time.Second
 )
 
@@ -49,9 +44,9 @@ func (s *stateSync) consider(ctx context.Context, n *Node, v *view, needs *aggre
 	behind := lead > farBehind || stalled && (lead > 1 || v.Head.Unapplied || !member)
 	if stalled && v.Phase == "no quorum" && time.Since(s.discovered) > discoveryPause {
 		s.discovered = time.Now()
-		outsiders := slices.DeleteFunc(outsiders(n.site, v.Head), func(key aggregate.Key) bool { return slices.Contains(n.links.admitted, key) })
+		outsiders := slices.DeleteFunc(n.neighbours.Outsiders(v.Head), func(key aggregate.Key) bool { return slices.Contains(n.links.admitted, key) })
 		if len(outsiders) > 0 {
-			s.fetch.start(ctx, func(ctx context.Context) store.Change { return n.discover(ctx, v, outsiders) })
+			s.fetch.start(ctx, func(ctx context.Context) store.Change { return n.neighbours.Discover(ctx, outsiders, v.Status) })
 			return nil
 		}
 	}
@@ -64,23 +59,16 @@ func (s *stateSync) consider(ctx context.Context, n *Node, v *view, needs *aggre
 			needs = &v.Head.BestState
 		}
 	}
-	if !behind && needs == nil {
-		return nil
+	var beyond *aggregate.Status
+	if behind {
+		beyond = &v.Status
 	}
-	neighbours := v.awake(n.links.admitted)
-	s.fetch.start(ctx, func(ctx context.Context) store.Change {
-		return n.askAround(ctx, v.network, neighbours, func(ask asker) (change store.Change, err error) {
-			err = errNothingNew
-			if behind {
-				change, err = n.fetchLanding(ctx, ask, v.Status)
-			}
-			if err != nil && needs != nil {
-				change = store.Change{}
-				change.Checkpoint, err = ask.checkpoint(*needs)
-			}
-			return change, err
+	if behind || needs != nil {
+		awake := v.awake(n.links.admitted)
+		s.fetch.start(ctx, func(ctx context.Context) store.Change {
+			return n.neighbours.Fetch(ctx, v.network, awake, beyond, needs)
 		})
-	})
+	}
 	return nil
 }
 
@@ -90,49 +78,3 @@ func (v *view) awake(keys []aggregate.Key) []aggregate.Key {
 		return slices.ContainsFunc(v.Peers, func(p aggregate.Peer) bool { return p.Signing == key && p.Silent && p.Heard })
 	})
 }
-
-// askAround tries the linked sites in a random order. If all fail, it returns no change.
-func (n *Node) askAround(ctx context.Context, network *gossip.Network, sites []aggregate.Key, try func(asker) (store.Change, error)) store.Change {
-	limit := roundConfig(n.site, n.home.Founding).MaxState() + 2*pageBytes
-	for _, i := range rand.Perm(len(sites)) {
-		if linked, _ := network.Link(sites[i][:]); !linked {
-			continue
-		}
-		ctx, cancel := context.WithTimeout(ctx, fetchLimit)
-		change, err := try(func(q question) ([]byte, error) {
-			encoded, _ := cbor.Marshal(q) // a fixed type cannot fail
-			return network.Fetch(ctx, sites[i][:], encoded, limit)
-		})
-		if cancel(); err == nil {
-			return change
-		}
-	}
-	return store.Change{}
-}
-
-// discover catches up from sites that were admitted while this one was away, or
-// before it lost its store. Until the records show them to be members they are
-// owed nothing, so it asks over a network of its own that holds nothing.
-func (n *Node) discover(ctx context.Context, v *view, outsiders []aggregate.Key) store.Change {
-	config := networkConfig(n.site, withSelf(n.site, outsiders))
-	config.Archive = emptyArchive{}
-	network, err := gossip.Open(config)
-	if err != nil {
-		return store.Change{}
-	}
-	defer func() { _ = network.Close() }() // nothing waits to be sent
-	for _, key := range outsiders {
-		_ = network.Dial(key[:], n.site.Addresses(key)) // a contact with a bad address stays unlinked
-	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(stalledAfter):
-	}
-	return n.askAround(ctx, network, outsiders, func(ask asker) (store.Change, error) { return n.fetchLanding(ctx, ask, v.Status) })
-}
-
-type emptyArchive struct{}
-
-func (emptyArchive) MessageIDs(uint64) ([]gossip.ID, error) { return nil, nil }
-
-func (emptyArchive) Message(uint64, gossip.ID) ([]byte, error) { return nil, nil }

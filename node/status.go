@@ -22,8 +22,8 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 		status.Phase, status.Why, status.Problem = "starting", "The node is reading its images and its store.", ""
 		if a := n.asking.Load(); a != nil {
 			status.Why = "The node is asking its neighbours for the pretrained weights. One that 'consilium peers' shows as linked must have them."
-			traffic := a.network.Traffic()
-			status.Problem, status.BytesSent, status.BytesReceived = a.problem, traffic.Sent, traffic.Received
+			traffic := a.Network.Traffic()
+			status.Problem, status.BytesSent, status.BytesReceived = a.Problem, traffic.Sent, traffic.Received
 		}
 		if n.describeTrainer(&status); status.Trainer != nil {
 			status.Why = "The node is waiting for its trainer to start."
@@ -65,7 +65,7 @@ func addCounts(a, b map[string]int64) map[string]int64 {
 // Peers lists the other members, and the newcomers that may connect.
 func (n *Node) Peers(context.Context) ([]admin.Peer, error) {
 	if a := n.asking.Load(); a != nil {
-		return query.PeersBy(n.site, a.network.Link)
+		return query.PeersBy(n.site, a.Network.Link)
 	}
 	v := n.view.Load()
 	if v == nil {

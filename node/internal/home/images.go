@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"slices"
 
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/node/admin"
+	"consilium/node/charter"
 	"consilium/node/internal/tomlfile"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
@@ -184,4 +186,16 @@ func (h *Home) TaskSite(images *data.Source) task.Site {
 		Name: h.Self.Name, Images: images, Pretrained: h.pretrainedFiles,
 		Cache: Settings{Data: cmp.Or(h.Settings.Features, featuresDir)}.dataPath(h.Dir), OwnsCache: h.Settings.Features == "",
 	}
+}
+
+// CheckMemory gives a verdict that never stops a node, whose vote is needed to lower the batch.
+func CheckMemory(rules *charter.Charter, images *data.Source) error {
+	checker, ok := tasks.For(rules).(task.MemoryChecker)
+	if !ok || images.Train.Len() == 0 {
+		return nil
+	}
+	if err := checker.CheckMemory(images.Train, math.MaxInt, 1); err != nil {
+		return fmt.Errorf("%w (the members can change it with 'consilium set train.batch=N')", err)
+	}
+	return nil
 }

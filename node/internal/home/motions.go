@@ -61,3 +61,11 @@ func (s *Site) KeepSigned(head aggregate.Head, motions []aggregate.Motion, targe
 	}
 	return s.Store.Commit(store.Change{Signed: encoded, Checkpoint: target})
 }
+
+// Pins adds to the checkpoints that must be kept those that a rollback may yet need.
+func Pins(motions []aggregate.Pending, states ...[32]byte) [][32]byte {
+	for _, pending := range motions {
+		states = append(states, pending.Motion.State)
+	}
+	return states
+}

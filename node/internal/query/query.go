@@ -3,6 +3,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"consilium/node/admin"
@@ -19,6 +20,18 @@ var _ admin.Site = (*Reader)(nil)
 
 // New returns a reader, whose Close closes the site.
 func New(site *home.Site) *Reader { return &Reader{site.Home, site} }
+
+// Connect reaches the node that runs on a home or, if none does, opens the home itself, if need be only to read.
+func Connect(ctx context.Context, h *home.Home) (admin.Site, error) {
+	s, err := home.Inspect(ctx, h)
+	if running, ok := errors.AsType[*home.RunningError](err); ok {
+		return running.Node, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return New(s), nil
+}
 
 // Reload fills the cache, so that the node's next start is quick.
 func (q *Reader) Reload(ctx context.Context) (admin.Images, error) { return q.site.Reload(ctx) }

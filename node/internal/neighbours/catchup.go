@@ -1,18 +1,26 @@
-package node
+package neighbours
 
 import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"math/rand/v2"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
 	"consilium/aggregate"
+	"consilium/gossip"
 	"consilium/node/internal/home"
 	"consilium/store"
 )
 
-const pageBytes = 1 << 20
+const (
+	pageBytes  = 1 << 20
+	fetchLimit = 30 * time.Minute
+	// linkPatience is how long a new network gets to reach the sites that it dials.
+	linkPatience = 3 * time.Second
+)
 
 // question is what one site asks a neighbour for: a checkpoint, a message, a page of
 // the pretrained weights with a hash, or else a page of links from Height on.
@@ -24,8 +32,8 @@ type question struct {
 	Page       uint64          `cbor:"5,keyasint,omitempty"`
 }
 
-// answerQuestion gives out only what every member holds already, or nothing.
-func answerQuestion(s *home.Site, encoded []byte) (answer []byte) {
+// answer gives out only what every member holds already, or nothing.
+func (s Site) answer(encoded []byte) (answer []byte) {
 	var q question
 	switch err := cbor.Unmarshal(encoded, &q); {
 	case err != nil:
@@ -97,7 +105,7 @@ func linkBytes(link store.Link) int {
 
 // fetchLanding verifies the records that this site lacks, then fetches the
 // newest state that they attest, and the offers of the round that starts from it.
-func (n *Node) fetchLanding(ctx context.Context, ask asker, from aggregate.Status) (change store.Change, err error) {
+func (s Site) fetchLanding(ctx context.Context, ask asker, from aggregate.Status) (change store.Change, err error) {
 	first := from.Head.Height
 	if from.Head.Unapplied {
 		first-- // this site's link of that height lacks the scores
@@ -106,8 +114,8 @@ func (n *Node) fetchLanding(ctx context.Context, ask asker, from aggregate.Statu
 	if page, err := ask.page(first); len(page) == 0 {
 		return change, errors.Join(err, errNothingNew)
 	}
-	chain := n.site.NewChain()
-	if err := n.site.Follow(ctx, chain, first, chain.Trust); err != nil {
+	chain := s.NewChain()
+	if err := s.Follow(ctx, chain, first, chain.Trust); err != nil {
 		return change, err
 	}
 	links, err := ask.links(chain)
@@ -130,7 +138,54 @@ func (n *Node) fetchLanding(ctx context.Context, ask asker, from aggregate.Statu
 	}
 	change.Step = &store.Step{
 		Height: head.Height, Head: head.Encode(), Links: links[:head.Height-first],
-		ClearResidual: true, KeepMessagesFrom: head.Height, Pinned: pins(from.Motions, head.State, head.BestState, head.GateState.State),
+		ClearResidual: true, KeepMessagesFrom: head.Height, Pinned: home.Pins(from.Motions, head.State, head.BestState, head.GateState.State),
 	}
 	return change, nil
+}
+
+// askerOf is nil for a site that is not linked. All its questions share one time limit.
+func (s Site) askerOf(ctx context.Context, network *gossip.Network, site aggregate.Key) asker {
+	if linked, _ := network.Link(site[:]); !linked {
+		return nil
+	}
+	limit, deadline := s.Round(s.Site, s.Home.Founding).MaxState()+2*pageBytes, time.Now().Add(fetchLimit)
+	return func(q question) ([]byte, error) {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		encoded, _ := cbor.Marshal(q) // a fixed type cannot fail
+		return network.Fetch(ctx, site[:], encoded, limit)
+	}
+}
+
+// Fetch asks the linked sites, in a random order, for a state beyond a status or else for a checkpoint.
+// Either may be nil. If all fail, it returns no change.
+func (s Site) Fetch(ctx context.Context, network *gossip.Network, sites []aggregate.Key, beyond *aggregate.Status, needs *aggregate.Hash) store.Change {
+	for _, i := range rand.Perm(len(sites)) {
+		ask := s.askerOf(ctx, network, sites[i])
+		if ask != nil && beyond != nil {
+			if change, err := s.fetchLanding(ctx, ask, *beyond); err == nil {
+				return change
+			}
+		}
+		if ask != nil && needs != nil {
+			if checkpoint, err := ask.checkpoint(*needs); err == nil {
+				return store.Change{Checkpoint: checkpoint}
+			}
+		}
+	}
+	return store.Change{}
+}
+
+// Discover catches up from sites that were admitted while this one was away, or before it lost its store.
+func (s Site) Discover(ctx context.Context, outsiders []aggregate.Key, from aggregate.Status) store.Change {
+	network, err := s.openEmpty(outsiders, nil)
+	if err != nil {
+		return store.Change{}
+	}
+	defer func() { _ = network.Close() }() // nothing waits to be sent
+	select {
+	case <-ctx.Done():
+	case <-time.After(linkPatience):
+	}
+	return s.Fetch(ctx, network, outsiders, &from, nil)
 }

@@ -1,4 +1,5 @@
-package node
+// Package doctor checks that a site could take part in a round.
+package doctor
 
 import (
 	"context"
@@ -15,6 +16,7 @@ import (
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
+	"consilium/node/internal/neighbours"
 	"consilium/node/internal/query"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
@@ -40,15 +42,14 @@ func finding(name, detail string, err error) Check {
 	return Check{name, err == nil, detail}
 }
 
-// Doctor checks a home's keys, images, disk and store, and which members can be
-// reached, and estimates a round's time. The node may be running or not.
-func Doctor(ctx context.Context, dir string) ([]Check, error) {
+// Run checks a home. It takes from the node how that sets up a round, and how much of one it keeps for sending.
+func Run(ctx context.Context, dir string, round neighbours.RoundConfig, sendingTime func(*charter.Charter) time.Duration) ([]Check, error) {
 	h, err := home.ReadJoined(dir)
 	if err != nil {
 		return nil, err
 	}
 	checks := []Check{finding("keys", "only the owner can read them", h.CheckKeys())}
-	checks = append(checks, checkImages(ctx, h)...)
+	checks = append(checks, checkImages(ctx, h, sendingTime)...)
 	if len(h.Founding.Pretrained()) > 0 {
 		weights := finding("weights", "the pretrained weights are here", nil)
 		if len(h.MissingWeights()) > 0 {
@@ -67,7 +68,7 @@ func Doctor(ctx context.Context, dir string) ([]Check, error) {
 		checks = append(checks, finding("node", "it is running", errors.Join(err, running.Node.Close())))
 	} else if checks = append(checks, finding("store", "it opens; the node is not running", err)); err == nil {
 		checks = append(checks, checkRounds(ctx, query.New(s))...)
-		peers, err = tryPeers(ctx, s)
+		peers, err = tryPeers(ctx, neighbours.Site{Site: s, Round: round})
 		listening := "this site only dials out"
 		if len(h.Settings.Listen) > 0 {
 			listening = "free to listen on " + strings.Join(h.Settings.Listen, ", ")
@@ -106,7 +107,7 @@ func checkRounds(ctx context.Context, site admin.Site) (checks []Check) {
 	return checks
 }
 
-func checkImages(ctx context.Context, h *home.Home) []Check {
+func checkImages(ctx context.Context, h *home.Home, sendingTime func(*charter.Charter) time.Duration) []Check {
 	if delegator, ok := tasks.For(h.Founding).(task.Delegator); ok && (h.Settings.Trainer != nil || h.Settings.Data != "") {
 		return []Check{checkTrainer(ctx, h, delegator)}
 	}
@@ -131,13 +132,13 @@ func checkImages(ctx context.Context, h *home.Home) []Check {
 	for _, warning := range images.Warnings {
 		checks = append(checks, finding("data warning", warning, nil))
 	}
-	return append(checks, timeRound(ctx, h, images))
+	return append(checks, timeRound(ctx, h, images, sendingTime))
 }
 
 // currentRules falls back on the founding charter, since the check of the store reports why there is no better.
 func currentRules(ctx context.Context, h *home.Home) *charter.Charter {
 	rules := *h.Founding
-	if site, err := Connect(ctx, h.Dir); err == nil {
+	if site, err := query.Connect(ctx, h); err == nil {
 		status, _ := site.Status(ctx)
 		for _, setting := range status.ChangedSettings {
 			_, _ = tasks.Set(&rules.Settings, setting) // it was checked when it passed
@@ -147,9 +148,9 @@ func currentRules(ctx context.Context, h *home.Home) *charter.Charter {
 	return &rules
 }
 
-func timeRound(ctx context.Context, h *home.Home, images *data.Source) Check {
+func timeRound(ctx context.Context, h *home.Home, images *data.Source, sendingTime func(*charter.Charter) time.Duration) Check {
 	rules := currentRules(ctx, h)
-	if err := checkMemory(rules, images); err != nil {
+	if err := home.CheckMemory(rules, images); err != nil {
 		return finding("memory", "", err)
 	}
 	first := make([]int, min(timedImages, images.Train.Len()))
@@ -172,20 +173,23 @@ func timeRound(ctx context.Context, h *home.Home, images *data.Source) Check {
 }
 
 // tryPeers dials the members for a few seconds, as the node would, and sends them nothing.
-func tryPeers(ctx context.Context, s *home.Site) (peers []admin.Peer, err error) {
+func tryPeers(ctx context.Context, s neighbours.Site) (peers []admin.Peer, err error) {
 	head, rules, err := s.Position()
 	if err != nil {
 		return nil, err
 	}
-	members := peersOf(rules)
-	network, err := openNetwork(s, admitted(s, head, members), s.Home.Settings.Listen)
+	var members []aggregate.Peer
+	for _, m := range rules.Keyring() {
+		members = append(members, aggregate.Peer{Member: m})
+	}
+	network, err := s.Open(s.Admitted(head, members), s.Home.Settings.Listen)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, network.Close()) }()
 	members = slices.DeleteFunc(members, func(p aggregate.Peer) bool { return p.Signing == s.Home.Self.SigningKey })
 	for _, m := range members {
-		peers = append(peers, query.DescribePeer(s, m.Member))
+		peers = append(peers, query.DescribePeer(s.Site, m.Member))
 		if err := network.Dial(m.Signing[:], s.Addresses(m.Signing)); err != nil {
 			return nil, err
 		}
@@ -201,13 +205,6 @@ func tryPeers(ctx context.Context, s *home.Site) (peers []admin.Peer, err error)
 	return peers, nil
 }
 
-func peersOf(rules *charter.Charter) (peers []aggregate.Peer) {
-	for _, m := range rules.Keyring() {
-		peers = append(peers, aggregate.Peer{Member: m})
-	}
-	return peers
-}
-
 // checkTrainer starts a second copy of the trainer only if the node does not run one.
 func checkTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) Check {
 	count, err := tryTrainer(ctx, h, delegator)
@@ -218,7 +215,7 @@ func checkTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) C
 }
 
 func tryTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) (count int, err error) {
-	if site, err := Connect(ctx, h.Dir); err == nil {
+	if site, err := query.Connect(ctx, h); err == nil {
 		status, _ := site.Status(ctx)
 		if _ = site.Close(); status.Trainer != nil && status.Trainer.Problem != "" {
 			return 0, fmt.Errorf("%s; 'consilium status' has its last lines", status.Trainer.Problem)
