@@ -237,3 +237,16 @@ func TestATrainersTableIsRefusedForABuiltInModel(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestEveryLostLineIsRefused(t *testing.T) {
+	clean := sample(t, "charter-1.toml")
+	settings, _, _ := strings.Cut(clean, "[[members]]")
+	for line := range strings.Lines(settings) {
+		if !strings.Contains(line, " = ") || strings.HasPrefix(line, "init = ''") {
+			continue
+		}
+		if _, err := read(t, strings.Replace(clean, line, "", 1)); err == nil {
+			t.Errorf("a charter without %q was read", line)
+		}
+	}
+}

@@ -29,7 +29,7 @@ type Setting struct {
 	Default string `json:"-"`
 	// Blank is the word for a key that the file leaves out.
 	Blank string `json:"-"`
-	// Owner is the group of keys, or the task, that it belongs to.
+	// Owner is the group of keys, or the task, that it belongs to. With none, it applies to every task.
 	Owner string `json:"-"`
 	// Needs, if set, says why the other keys leave this one with no effect.
 	Needs func(*Settings) error `json:"-"`
@@ -75,6 +75,9 @@ func Checked[T any](key string, usual T, takes string, valid func(T) bool, meani
 
 // Taking words the key's range anew.
 func (k Setting) Taking(takes string) Setting { k.Takes = takes; return k }
+
+// Of gives the key its Owner.
+func (k Setting) Of(owner string) Setting { k.Owner = owner; return k }
 
 // Or gives the key its Blank.
 func (k Setting) Or(blank string) Setting { k.Blank = blank; return k }

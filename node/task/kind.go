@@ -14,7 +14,7 @@ type Kind struct {
 	// Noun, if set, stands for the model's name in a sentence.
 	Noun string
 
-	// Shares lists the owners, besides keys.Rounds, whose keys apply to it. Keys are its own. Any other key is refused.
+	// Shares lists the owners whose keys apply to it. Keys are its own. Any other key is refused.
 	Shares []string
 	Keys   []charter.Setting
 	// Blank gives the shared keys that mean something else here when a charter leaves them out.

@@ -16,9 +16,8 @@ import (
 	"consilium/xai"
 )
 
-// The owners of the shared keys. A task lists those whose keys apply to it.
+// The owners of the shared keys. A task lists those whose keys apply to it. A key with no owner applies to every task.
 const (
-	Rounds    = "rounds"    // the federation's rounds and the gate, which every task has
 	Images    = "images"    // how the node reads images
 	Optimiser = "optimiser" // the training steps that the node takes itself
 	Network   = "network"   // a backbone that trains, and the augmentation that it sees
@@ -38,13 +37,6 @@ func All(models []string, own []charter.Setting) []charter.Setting {
 	return slices.Concat(fixed(models), own, private, movable)
 }
 
-func of(owner string, keys ...charter.Setting) []charter.Setting {
-	for i := range keys {
-		keys[i].Owner = owner
-	}
-	return keys
-}
-
 func fixed(models []string) []charter.Setting {
 	usual := model.Catalogue()[0] // whose sizes span the others'
 	// The other sites have the weights without their config, so the charter carries what it said.
@@ -56,73 +48,61 @@ func fixed(models []string) []charter.Setting {
 		}
 		return nil
 	}
-	return slices.Concat(of(Rounds,
+	return []charter.Setting{
 		charter.Whole("rounds", 50, 1, charter.MaxRounds, "how many rounds train the model"),
 		charter.Whole("seed", 0, 0, 1<<63-1, "seeds the initial weights, the splits and the training"),
 		charter.Choice("model.name", usual.Name, models, "the architecture, or external for the model of each site's own trainer"),
-	), of(Images,
-		charter.Whole("model.size", 64, int64(usual.MinSize), int64(usual.MaxSize), "the side in pixels that images are resized to"),
-		charter.Choice("model.channels", 3, []int{1, 3}, "what images are converted to").Taking("1 (grey) or 3 (colour)"),
-	), of(Network,
-		charter.Choice("model.patch", model.DefaultPatch, []int{4, 8, 16, 32}, "the side in pixels of a ViT's patches").Taking("4, 8, 16 or 32"),
-		charter.Choice("model.head", "linear", []string{"linear", "mlp"}, "a backbone's classifier: one layer, or three"),
-		charter.Choice("model.norm", "batch", model.Norms, "BatchNorm, BatchNorm with fixed statistics, or GroupNorm in its place"),
-		charter.Whole("model.freeze", 0, 0, model.Stages, "how many stages, from the first, do not train; 4 leaves only the head"),
-	), of(Rounds,
+		charter.Whole("model.size", 64, int64(usual.MinSize), int64(usual.MaxSize), "the side in pixels that images are resized to").Of(Images),
+		charter.Choice("model.channels", 3, []int{1, 3}, "what images are converted to").Taking("1 (grey) or 3 (colour)").Of(Images),
+		charter.Choice("model.patch", model.DefaultPatch, []int{4, 8, 16, 32}, "the side in pixels of a ViT's patches").Taking("4, 8, 16 or 32").Of(Network),
+		charter.Choice("model.head", "linear", []string{"linear", "mlp"}, "a backbone's classifier: one layer, or three").Of(Network),
+		charter.Choice("model.norm", "batch", model.Norms, "BatchNorm, BatchNorm with fixed statistics, or GroupNorm in its place").Of(Network),
+		charter.Whole("model.freeze", 0, 0, model.Stages, "how many stages, from the first, do not train; 4 leaves only the head").Of(Network),
 		charter.Checked("model.init", "", "a safetensors file, or for a hybrid or vit_gpt2 several with commas between", nil,
 			"pretrained weights to start from, which the charter names by hash"),
-	), of(Images,
 		charter.Checked("preprocess.window", data.DefaultWindow, data.Windows, func(text string) bool { return text != "" && data.Options{Window: text}.Check() == nil },
-			"how deep values become grey levels; auto shows all CT alike, and file follows each file's header"),
-		charter.Number("preprocess.clahe", 0, 0, data.MaxCLAHE, "the clip limit of local contrast equalisation; 0 is off, and 2 is usual"),
+			"how deep values become grey levels; auto shows all CT alike, and file follows each file's header").Of(Images),
+		charter.Number("preprocess.clahe", 0, 0, data.MaxCLAHE, "the clip limit of local contrast equalisation; 0 is off, and 2 is usual").Of(Images),
 		charter.Checked(Normalise, model.DefaultNormalise, model.Normalisations, func(text string) bool { return text != "" && model.CheckNormalise(text) == nil },
-			"the network sees (pixel − MEAN) / STD"),
-	), of(Network, transformer), of(Rounds,
+			"the network sees (pixel − MEAN) / STD").Of(Images),
+		transformer.Of(Network),
 		charter.Choice("exchange.codec", codec.Ballots, []codec.Kind{codec.Ballots, codec.LowRank, codec.Random},
 			fmt.Sprintf("how an update is cut down; lowrank keeps most for its bytes, and random is a control. With either, exchange.density is %g unless set", leanDensity)),
-	), of(Decision,
 		charter.Checked(DecisionRule, "", head.Rules, func(text string) bool { _, err := head.ParseRule(text); return text != "" && err == nil },
-			"how the final model names a class, chosen on validation images. An external model has no rule and no calibration unless this is set").Or(head.Balanced),
-	))
+			"how the final model names a class, chosen on validation images. An external model has no rule and no calibration unless this is set").Or(head.Balanced).Of(Decision),
+	}
 }
 
 // The defaults of these keys hold once privacy.epsilon is set.
-var private = of(Privacy,
+var private = []charter.Setting{
 	charter.Number("privacy.epsilon", 0, 1e-9, privacy.MaxEpsilon, "the most that a site spends of differential privacy; setting it turns privacy on").
-		Taking("a number above 0 and at most 100, such as 2").Or(charter.None),
+		Taking("a number above 0 and at most 100, such as 2").Or(charter.None).Of(Privacy),
 	charter.Number("privacy.delta", 1e-5, 1e-30, 1-1e-9, "the chance that the bound of ε fails; with privacy, 1e-5 unless set").
-		Taking("a number between 0 and 1, such as 1e-5").Or(charter.None),
-	charter.Number("privacy.clip", 1, 1e-4, 1e4, "the largest norm of one patient's gradient; with privacy, 1 unless set").Or(charter.None),
-	charter.Number("privacy.scores", 0.2, 0.01, 0.9, "the share of the budget for validation, test and explanation scores; with privacy, 0.2 unless set").Or(charter.None),
+		Taking("a number between 0 and 1, such as 1e-5").Or(charter.None).Of(Privacy),
+	charter.Number("privacy.clip", 1, 1e-4, 1e4, "the largest norm of one patient's gradient; with privacy, 1 unless set").Or(charter.None).Of(Privacy),
+	charter.Number("privacy.scores", 0.2, 0.01, 0.9, "the share of the budget for validation, test and explanation scores; with privacy, 0.2 unless set").Or(charter.None).Of(Privacy),
 	charter.Choice("privacy.unit", "", []string{privacy.Patient, privacy.Image},
-		"what ε protects: a patient with all their images, or one image; charter new writes patient, and the simulator goes by the data").Or(charter.None),
-)
+		"what ε protects: a patient with all their images, or one image; charter new writes patient, and the simulator goes by the data").Or(charter.None).Of(Privacy),
+}
 
 var actions = []string{aggregate.Warn, aggregate.Pause, aggregate.Rollback}
 
-var movable = Movable(slices.Concat(of(Rounds,
+var movable = Movable(
 	charter.Whole("train.epochs", 1, 1, 1000, "passes over a site's images in a round"),
 	charter.Whole("train.batch", 32, 1, 4096, "images in a step"),
 	charter.Number("train.lr", 2e-3, 1e-8, 10, "the learning rate in the first round. The default suits the optimiser, the model and its pretrained weights"),
-), of(Optimiser,
-	charter.Choice("train.optimiser", "adamw", model.Optimisers, "how a gradient moves the weights"),
-), of(Rounds,
+	charter.Choice("train.optimiser", "adamw", model.Optimisers, "how a gradient moves the weights").Of(Optimiser),
 	charter.Choice("train.schedule", "cosine", model.Schedules, "how the learning rate falls; plateau halves it after 3 rounds with no better validation macro-F1"),
-), of(Optimiser,
-	charter.Choice("train.loss", "cross-entropy", []string{"cross-entropy", "focal"}, "focal, with γ = 2, makes easy images count for less"),
-	charter.Number("train.label_smoothing", 0, 0, 0.5, "the share of a label that is spread over all classes"),
-), of(Rounds,
+	charter.Choice("train.loss", "cross-entropy", []string{"cross-entropy", "focal"}, "focal, with γ = 2, makes easy images count for less").Of(Optimiser),
+	charter.Number("train.label_smoothing", 0, 0, 0.5, "the share of a label that is spread over all classes").Of(Optimiser),
 	charter.Whole("train.patience", 0, 0, charter.MaxRounds, "rounds with no better validation macro-F1 that end the run early; 0 is never"),
-), of(Optimiser,
-	charter.Number("train.weight_decay", 1e-4, 0, 1, "the weight decay"),
-), of(Network,
+	charter.Number("train.weight_decay", 1e-4, 0, 1, "the weight decay").Of(Optimiser),
 	// Left and right can matter in anatomy.
-	charter.Choice("augment.flip", "none", []string{"none", "horizontal", "vertical", "both"}, "which ways training images are mirrored at random"),
-	charter.Number("augment.turn", 5, 0, 180, "the most that a training image is turned, in degrees"),
-	charter.Number("augment.shift", 0.035, 0, 0.5, "the most that it is shifted, as a share of its side"),
-	charter.Number("augment.brightness", 0.04, 0, 0.5, "the most that it is brightened or darkened, as a share of the full range"),
-	charter.Number("augment.contrast", 0.075, 0, 0.9, "the most that its contrast changes, as a share"),
-), of(Rounds,
+	charter.Choice("augment.flip", "none", []string{"none", "horizontal", "vertical", "both"}, "which ways training images are mirrored at random").Of(Network),
+	charter.Number("augment.turn", 5, 0, 180, "the most that a training image is turned, in degrees").Of(Network),
+	charter.Number("augment.shift", 0.035, 0, 0.5, "the most that it is shifted, as a share of its side").Of(Network),
+	charter.Number("augment.brightness", 0.04, 0, 0.5, "the most that it is brightened or darkened, as a share of the full range").Of(Network),
+	charter.Number("augment.contrast", 0.075, 0, 0.9, "the most that its contrast changes, as a share").Of(Network),
 	charter.Number("exchange.density", 0.25, 1e-4, 1, "the share of the large tensors sent in a round; 1 is uncompressed"),
 	charter.Number("exchange.participation", 1, 1e-3, 1, "the share of the sites that train in a round"),
 	charter.Whole("exchange.min_sites", 3, 3, charter.MaxMembers, "the fewest sites whose sum may be revealed"),
@@ -130,16 +110,14 @@ var movable = Movable(slices.Concat(of(Rounds,
 	charter.Wait("exchange.dropout_after", time.Minute, "how long a round waits for a silent site"),
 	charter.Summing,
 	charter.Choice("strategy.name", "fedavg", []string{"fedavg", "fedprox", "fedavgm", "scaffold"}, "how unlike sites are kept together"),
-), of(Optimiser,
-	charter.Number("strategy.mu", 0.01, 1e-6, 100, "fedprox's pull towards the shared model"),
-), of(Rounds,
+	charter.Number("strategy.mu", 0.01, 1e-6, 100, "fedprox's pull towards the shared model").Of(Optimiser),
 	charter.Number("strategy.momentum", 0.5, 0.01, 0.99, "fedavgm's momentum on the mean update"),
 	charter.Whole("explain.probe", 4, 1, 1024, "validation images whose heat maps each site scores in a round"),
 	charter.Choice("explain.method", xai.GradCAM, xai.Methods, "how those heat maps are made"),
 	charter.Choice("trust.on_accuracy", aggregate.Rollback, actions, "what the gate does when validation macro-F1 falls by more than its noise"),
 	charter.Choice("trust.on_faithfulness", aggregate.Warn, actions, "what it does when faithfulness does"),
 	charter.Number("trust.faithfulness_floor", -1, -1, 1, "the least faithfulness of the best checkpoint; -1 asks for none"),
-))...)
+)
 
 // Movable lets a motion change these keys.
 func Movable(keys ...charter.Setting) []charter.Setting {

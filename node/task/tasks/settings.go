@@ -23,8 +23,7 @@ func Keys(s *charter.Settings) []charter.Setting {
 	var own []charter.Setting
 	for _, kind := range List {
 		for _, key := range kind.Keys {
-			key.Owner = kind.Models[0].Name
-			own = append(own, key)
+			own = append(own, key.Of(kind.Models[0].Name))
 		}
 	}
 	all, blank := keys.All(names, own), KindOf(s.Model.Name).Blank
@@ -42,7 +41,7 @@ func Used(s *charter.Settings) []charter.Setting {
 // CheckUse refuses a key that has no effect on the chosen model, unless it is off.
 func CheckUse(s *charter.Settings, key charter.Setting) error {
 	kind, name := KindOf(s.Model.Name), s.Model.Name
-	switch applies := key.Owner == keys.Rounds || key.Owner == kind.Models[0].Name || slices.Contains(kind.Shares, key.Owner); {
+	switch applies := key.Owner == "" || key.Owner == kind.Models[0].Name || slices.Contains(kind.Shares, key.Owner); {
 	case applies && key.Needs != nil:
 		return key.Needs(s)
 	case applies || isOff(key):
