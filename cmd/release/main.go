@@ -21,7 +21,10 @@ import (
 	"strings"
 )
 
-const allTargets = "linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64,windows/arm64"
+const (
+	program    = "consilium/cmd/consilium"
+	allTargets = "linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64,windows/arm64"
+)
 
 // shipped go beside the program, at the paths that the docs give.
 var shipped = []string{"README.md", "docs", "model/external/python"}
@@ -62,12 +65,10 @@ func build(target string) (name string, archive []byte, err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 	name = fmt.Sprintf("consilium-%s-%s", system, cpu)
 	folder := filepath.Join(scratch, name)
-	if err := copyShipped(folder); err != nil {
+	if err := errors.Join(copyShipped(folder), copyLicences(filepath.Join(folder, "licences"), target)); err != nil {
 		return "", nil, err
 	}
-	compile := exec.Command("go", "build", "-trimpath", "-o", folder, "./cmd/consilium")
-	compile.Env, compile.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+cpu), os.Stderr
-	if err := compile.Run(); err != nil {
+	if err := goFor(target, "build", "-trimpath", "-o", folder, program).Run(); err != nil {
 		return "", nil, err
 	}
 	if system == "windows" {
@@ -78,6 +79,18 @@ func build(target string) (name string, archive []byte, err error) {
 	return name + ".tar.gz", archive, err
 }
 
+func goFor(target string, args ...string) *exec.Cmd {
+	system, cpu, _ := strings.Cut(target, "/")
+	cmd := exec.Command("go", args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+cpu), os.Stderr
+	return cmd
+}
+
+func copyFile(to, from string) error {
+	contents, err := os.ReadFile(from)
+	return errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, contents, 0o644))
+}
+
 // copyShipped takes only what git tracks, so that nothing left lying in the checkout is published.
 func copyShipped(folder string) error {
 	tracked, err := exec.Command("git", append([]string{"ls-files", "-z"}, shipped...)...).Output()
@@ -85,9 +98,7 @@ func copyShipped(folder string) error {
 		return errors.Join(err, errors.New("git lists no docs here; run this at the top of a clone"))
 	}
 	for path := range strings.SplitSeq(strings.TrimRight(string(tracked), "\x00"), "\x00") {
-		contents, err := os.ReadFile(path)
-		path = filepath.Join(folder, path)
-		if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, contents, 0o644)); err != nil {
+		if err := copyFile(filepath.Join(folder, path), path); err != nil {
 			return err
 		}
 	}
