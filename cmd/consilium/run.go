@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"log/slog"
 	"runtime"
@@ -30,37 +31,49 @@ func runCommand() *cobra.Command {
 	}
 	home := homeFlag(cmd)
 	untilDone := cmd.Flags().Bool("until-done", false, "stop once the run is finished and no member needs this site")
-	asJSON := cmd.Flags().Bool("json", false, "log one JSON object a line, with time, level and msg")
+	asJSON := cmd.Flags().Bool("json", false, "log one JSON object a line, with time, level, msg and the event's attributes")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, logger := cmd.Context(), log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
-		warner := log.New(cmd.ErrOrStderr(), "Alert: ", log.LstdFlags|log.Lmsgprefix)
-		handler := slog.NewJSONHandler(cmd.ErrOrStderr(), nil)
+		ctx, logger := cmd.Context(), slog.New(sentences{log.New(cmd.ErrOrStderr(), "", log.LstdFlags)})
 		if *asJSON {
-			logger, warner = slog.NewLogLogger(handler, slog.LevelInfo), slog.NewLogLogger(handler, slog.LevelWarn)
+			logger = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
 		}
-		err := runNode(ctx, *home, *untilDone, logger, warner)
+		err := runNode(ctx, *home, *untilDone, logger)
 		if ctx.Err() == nil {
 			if err != nil && *asJSON {
-				slog.New(handler).Error(err.Error())
+				logger.Error(err.Error(), "event", "failed")
 			}
 			return err
 		}
 		if err != nil && !errors.Is(err, ctx.Err()) {
-			logger.Print(plain(err.Error()))
+			logger.Info(plain(err.Error()), "event", "failed")
 		}
-		logger.Print("Stopped.")
+		logger.Info("Stopped.", "event", "stopped")
 		return nil
 	}
 	return cmd
 }
 
-func runNode(ctx context.Context, home string, untilDone bool, logger, warner *log.Logger) (err error) {
+// sentences is the log that a person reads. It leaves out the attributes, which each message says in words.
+type sentences struct{ *log.Logger }
+
+func (sentences) Enabled(context.Context, slog.Level) bool { return true }
+func (s sentences) WithAttrs([]slog.Attr) slog.Handler     { return s }
+func (s sentences) WithGroup(string) slog.Handler          { return s }
+
+func (s sentences) Handle(_ context.Context, r slog.Record) error {
+	if r.Level == slog.LevelWarn {
+		r.Message = "Alert: " + r.Message
+	}
+	return s.Output(0, r.Message)
+}
+
+func runNode(ctx context.Context, home string, untilDone bool, logger *slog.Logger) (err error) {
 	if err := store.CheckDurable(runtime.GOOS); err != nil {
 		return err
 	}
 	if node.LacksWeights(home) {
-		logger.Print("The home lacks the charter's pretrained weights. If it has no model yet, the node waits for a member to give them;\n" +
-			"'consilium status' and 'consilium peers' say how that goes.")
+		logger.Info("The home lacks the charter's pretrained weights. If it has no model yet, the node waits for a member to give them;\n"+
+			"'consilium status' and 'consilium peers' say how that goes.", "event", "note")
 	}
 	n, err := node.Open(ctx, home, nil)
 	if err != nil {
@@ -75,26 +88,29 @@ func runNode(ctx context.Context, home string, untilDone bool, logger, warner *l
 	if addresses := n.Card().Addresses; len(addresses) > 0 {
 		listening = "It listens on " + strings.Join(addresses, ", ") + "."
 	}
-	logger.Printf("%s runs in federation %.32s, with %d of %d rounds finished. %s", plain(status.Name), status.Federation, status.Round, status.Rounds, listening)
+	logger = logger.With("site", status.Name)
+	logger.Info(fmt.Sprintf("%s runs in federation %.32s, with %d of %d rounds finished. %s", plain(status.Name), status.Federation, status.Round, status.Rounds, listening),
+		"event", "started", "federation", status.Federation, "round", status.Round, "rounds", status.Rounds)
 
 	if images := n.Images(); images.Train > 0 {
-		logger.Printf("Images to train on: %d, to validate: %d, to test: %d.", images.Train, images.Validation, images.Test)
+		logger.Info(fmt.Sprintf("Images to train on: %d, to validate: %d, to test: %d.", images.Train, images.Validation, images.Test),
+			"event", "images", "train_count", images.Train, "validation_count", images.Validation, "test_count", images.Test)
 		if count := len(images.Skipped); count > 0 {
-			logger.Printf("Files passed over: %d. 'consilium data reload' names them.", count)
+			logger.Info(fmt.Sprintf("Files passed over: %d. 'consilium data reload' names them.", count), "event", "skipped", "files", count)
 		}
 		for _, warning := range images.Warnings {
-			logger.Print("Warning: ", plain(warning))
+			logger.Info("Warning: "+plain(warning), "event", "data_warning")
 		}
 	}
 
 	if lost, err := n.LostWrites(); err != nil {
 		return err
 	} else if lost {
-		warner.Print("The store has lost writes that were synced, so have its disk checked. The node holds its votes until it has heard from a quorum, and then catches up.")
+		logger.Warn("The store has lost writes that were synced, so have its disk checked. The node holds its votes until it has heard from a quorum, and then catches up.", "event", "lost_writes")
 	}
 
 	if status.Problem != "" {
-		logger.Print(plain(status.Problem))
+		logger.Info(plain(status.Problem), "event", "note")
 	}
 
 	ctx, stop := context.WithCancel(ctx)
@@ -105,20 +121,17 @@ func runNode(ctx context.Context, home string, untilDone bool, logger, warner *l
 	noticed := false
 	return n.Run(ctx, node.Options{
 		UntilDone: untilDone,
-		Note:      func(text string) { logger.Print(plain(text)) },
+		Note:      func(text string) { logger.Info(plain(text), "event", "note") },
 		Step: func(step node.Step) {
 			logStep(logger, step)
-			for _, alert := range step.Alerts {
-				warner.Print(alert.Text)
-			}
 			if step.Done {
 				status, _ := n.Status(ctx) // the run itself reports a store that cannot be read
 				for _, warning := range status.Warnings {
-					warner.Print(plain(warning))
+					logger.Warn(plain(warning), "event", "run_warning")
 				}
 			}
 			for i := 0; i < len(step.Notices) && !noticed; i++ { // once for each spell
-				warner.Print(plain(step.Notices[i]))
+				logger.Warn(plain(step.Notices[i]), "event", "notice")
 			}
 			if step.Scored != nil {
 				noticed = len(step.Notices) > 0
@@ -127,22 +140,30 @@ func runNode(ctx context.Context, home string, untilDone bool, logger, warner *l
 	})
 }
 
-func logStep(logger *log.Logger, step node.Step) {
+func logStep(logger *slog.Logger, step node.Step) {
 	if step.Void != "" {
-		logger.Print(voidLine(step))
+		logger.Info(voidLine(step), "event", "void", "round", step.Round+1)
 	}
 	for _, line := range step.Abstained {
-		logger.Print(plain(line))
+		logger.Info(plain(line), "event", "abstained")
 	}
-	if step.Scored != nil {
-		logger.Print(roundLine(*step.Scored, step.Rounds))
+	if r := step.Scored; r != nil {
+		scores := map[string]float64{}
+		for _, score := range leading(r.Validation) {
+			scores[score.Name] = score.Value
+		}
+		logger.Info(roundLine(*r, step.Rounds), "event", "round", "round", r.Round, "rounds", step.Rounds,
+			"roster", r.Roster, "train_loss", r.TrainLoss, "validation", scores, "faithfulness", r.Faithfulness)
 	}
 	if step.Done {
-		logger.Printf("Done after %s; 'consilium export' writes the model.", english.Plural(step.Round, "round", ""))
+		logger.Info(fmt.Sprintf("Done after %s; 'consilium export' writes the model.", english.Plural(step.Round, "round", "")), "event", "done", "round", step.Round)
+	}
+	for _, a := range step.Alerts {
+		logger.Warn(a.Text, "event", "alert", "round", a.Round, "score", a.Score, "from", a.From, "to", a.To, "action", a.Action)
 	}
 }
 
-func logStalls(ctx context.Context, n *node.Node, height uint64, logger *log.Logger) {
+func logStalls(ctx context.Context, n *node.Node, height uint64, logger *slog.Logger) {
 	said := ""
 	for tick := time.Tick(stallAfter); ; {
 		select {
@@ -156,7 +177,7 @@ func logStalls(ctx context.Context, n *node.Node, height uint64, logger *log.Log
 			height, said = status.Height, ""
 		case status.Why != said && !status.Done:
 			said = status.Why
-			logger.Print(plain(said))
+			logger.Info(plain(said), "event", "waiting", "phase", status.Phase, "waiting_for", status.WaitingFor)
 		}
 	}
 }
