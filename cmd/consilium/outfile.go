@@ -30,7 +30,7 @@ func modelFile(path string) outFile {
 }
 
 func isModel(path string) bool {
-	if _, err := model.Load(path); err == nil {
+	if _, err := model.Load(path); err == nil || errors.Is(err, model.ErrDrafts) {
 		return true
 	}
 	_, err := external.Load(path)
