@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"consilium/model/hub"
 	"consilium/model/internal/weights"
 )
 
@@ -41,7 +42,7 @@ func ReadOrigin(path string) (Origin, error) {
 	meta := file.Metadata
 	o := Origin{Path: path, Transformer: file.IsTransformer(), normalise: meta[normaliseKey]}
 	if meta[weights.FormatKey] == "" {
-		o.normalise = cmp.Or(o.normalise, publishedNormalisation(file.Hash()), normalisationIn(meta))
+		o.normalise = cmp.Or(o.normalise, hub.Normalisation(file.Hash()), normalisationIn(meta))
 		return o, nil
 	}
 	var spec Spec
@@ -80,11 +81,6 @@ func (o Origin) Normalise() (string, error) {
 	return "", ErrUnknownNormalisation
 }
 
-// ConfigPath is where the config of a file of weights lies in a folder that holds several.
-func ConfigPath(weights string) string {
-	return strings.TrimSuffix(weights, filepath.Ext(weights)) + ".config.json"
-}
-
 // chartersCopy is how 'charter new' names the weights that it puts beside a charter.
 var chartersCopy = regexp.MustCompile(`^[0-9a-f]{12}\.safetensors$`)
 
@@ -95,9 +91,9 @@ func configsOf(path string) []string {
 	if name != "model.safetensors" && slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
 		return e.Name() != name && filepath.Ext(e.Name()) == ".safetensors" && !chartersCopy.MatchString(e.Name())
 	}) {
-		return []string{ConfigPath(path)}
+		return []string{hub.ConfigPath(path)}
 	}
-	return []string{ConfigPath(path), dir + "preprocessor_config.json", dir + "config.json"}
+	return []string{hub.ConfigPath(path), dir + "preprocessor_config.json", dir + "config.json"}
 }
 
 // A config is timm's config.json, in its present form or its flat one, or transformers' preprocessor_config.json.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"consilium/model"
+	"consilium/model/hub"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
 )
@@ -84,7 +84,7 @@ func weightsFor(assignments []string) string {
 	}
 	var files []string
 	for _, backbone := range task.SpecForSettings(&settings).Backbones() {
-		if model.Published(backbone) {
+		if hub.Published(backbone) {
 			files = append(files, backbone+".safetensors")
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/model"
+	"consilium/model/hub"
 	"consilium/node/task/tasks"
 )
 
@@ -72,7 +73,7 @@ func fetchCommand() *cobra.Command {
 		fetched := map[string]bool{}
 		for _, name := range names {
 			file := fetchedFile(filepath.Join(*dir, name+".safetensors"))
-			if name == model.Vocabulary {
+			if name == hub.Vocabulary {
 				file.path = filepath.Join(*dir, name)
 			}
 			paths = append(paths, file.path)
@@ -81,7 +82,7 @@ func fetchCommand() *cobra.Command {
 			}
 			fetched[name] = true
 			fmt.Fprintf(cmd.ErrOrStderr(), "Fetching %s.\n", plain(file.path))
-			if err := file.write(cmd.ErrOrStderr(), func(w io.Writer) error { return model.Fetch(cmd.Context(), name, w) }); err != nil {
+			if err := file.write(cmd.ErrOrStderr(), func(w io.Writer) error { return hub.Fetch(cmd.Context(), name, w) }); err != nil {
 				return err
 			}
 		}
@@ -100,7 +101,7 @@ func fetchCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"model": settings.Model.Name, "files": paths})
 		}
-		if args[0] == model.Vocabulary {
+		if args[0] == hub.Vocabulary {
 			fmt.Fprintf(cmd.OutOrStdout(), "Name %s in model.init, after the encoder's file and a comma.\n", plain(paths[0]))
 			return nil
 		}
@@ -130,5 +131,5 @@ func fetchConfig(cmd *cobra.Command, name, path string) error {
 	if !errors.Is(err, model.ErrUnknownNormalisation) {
 		return err
 	}
-	return fetchedFile(model.ConfigPath(path)).write(cmd.ErrOrStderr(), func(w io.Writer) error { return model.FetchConfig(cmd.Context(), name, w) })
+	return fetchedFile(hub.ConfigPath(path)).write(cmd.ErrOrStderr(), func(w io.Writer) error { return hub.FetchConfig(cmd.Context(), name, w) })
 }

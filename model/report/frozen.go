@@ -12,6 +12,7 @@ import (
 	"weak"
 
 	"consilium/model"
+	"consilium/model/hub"
 	"consilium/model/internal/weights"
 	"consilium/model/report/internal/bpe"
 	"consilium/model/report/internal/encoder"
@@ -71,7 +72,7 @@ func contentKey(path string) string {
 // maxMergesBytes is well above GPT-2's 456,318.
 const maxMergesBytes = 4 << 20
 
-// fetchAdvice names the command that gets a file, by model.Fetch's name for it.
+// fetchAdvice names the command that gets a file, by hub.Fetch's name for it.
 func fetchAdvice(name string) string {
 	return fmt.Sprintf("get it with 'consilium models fetch %s', and name it in model.init", name)
 }
@@ -92,7 +93,7 @@ func readFrozen(spec Spec, paths []string) (*frozen, error) {
 	case f.encoder == nil:
 		return nil, fmt.Errorf("%s lacks its encoder's file of weights; %s", Name, fetchAdvice(spec.Encoder))
 	case f.tokenizer == nil:
-		return nil, fmt.Errorf("%s lacks its vocabulary; %s", Name, fetchAdvice(model.Vocabulary))
+		return nil, fmt.Errorf("%s lacks its vocabulary; %s", Name, fetchAdvice(hub.Vocabulary))
 	case f.base == nil && spec.Decoder != small:
 		return nil, fmt.Errorf("%s lacks its decoder's file of weights; %s", Name, fetchAdvice(spec.Decoder))
 	case f.base == nil:
@@ -106,7 +107,7 @@ func (f *frozen) take(path string, alone bool) (role string, err error) {
 	var start bytes.Buffer
 	if readStart(&start, path, maxMergesBytes); bytes.HasPrefix(start.Bytes(), []byte(bpe.Header)) {
 		if f.tokenizer, err = bpe.Parse(start.Bytes(), f.spec.decoder().Vocabulary); err != nil {
-			err = fmt.Errorf("it is not GPT-2's vocabulary (%w); delete it, %s", err, fetchAdvice(model.Vocabulary))
+			err = fmt.Errorf("it is not GPT-2's vocabulary (%w); delete it, %s", err, fetchAdvice(hub.Vocabulary))
 		}
 		return "vocabulary", err
 	}

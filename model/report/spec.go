@@ -10,6 +10,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/hub"
 	"consilium/model/internal/nn"
 	"consilium/model/report/internal/encoder"
 	"consilium/model/report/internal/gpt"
@@ -103,12 +104,12 @@ func (s Spec) Image() model.Spec {
 // DataOptions prepares images as the model takes them.
 func (s Spec) DataOptions() data.Options { return s.Image().DataOptions() }
 
-// Files lists what model.Fetch must get for New, by the names that it takes.
+// Files lists what hub.Fetch must get for New, by the names that it takes.
 func (s Spec) Files() []string {
 	if s = s.withDefaults(); s.Decoder != small {
-		return []string{s.Encoder, model.Vocabulary, s.Decoder}
+		return []string{s.Encoder, hub.Vocabulary, s.Decoder}
 	}
-	return []string{s.Encoder, model.Vocabulary}
+	return []string{s.Encoder, hub.Vocabulary}
 }
 
 // Tensors is those of a model with this spec, which need not be made for it.

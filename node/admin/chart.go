@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"consilium/model/metrics"
-	"consilium/node/admin/scale"
 )
 
 // A chart's plot lies within these edges of its 400×220 picture.
@@ -17,7 +16,7 @@ const plotLeft, plotRight, plotTop, plotBottom = 44.0, 390.0, 10.0, 185.0
 type chart struct {
 	Title, Across  string
 	Lines          []line
-	XTicks, YTicks []scale.Tick
+	XTicks, YTicks []tick
 	Marks          []float64 // where there were alerts
 }
 
@@ -48,7 +47,7 @@ func newChart(title, across string, leastStep float64, marks []float64, all ...s
 			right, low, high = max(right, p.x), min(low, p.y-p.spread), max(high, p.y+p.spread)
 		}
 	}
-	x, y := scale.New(0, right, leastStep, plotLeft, plotRight), scale.New(low, high, 0.01, plotBottom, plotTop)
+	x, y := newAxis(0, right, leastStep, plotLeft, plotRight), newAxis(low, high, 0.01, plotBottom, plotTop)
 	c := &chart{Title: title, Across: across, XTicks: x.Ticks(), YTicks: y.Ticks()}
 	for _, mark := range marks {
 		c.Marks = append(c.Marks, x.At(min(mark, x.High)))

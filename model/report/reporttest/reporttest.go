@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"consilium/model"
+	"consilium/model/hub"
 )
 
 // Encoder is the one whose weights Files writes.
@@ -22,7 +23,7 @@ func Files(dir string) ([]string, error) {
 		return nil, err
 	}
 	var encoder bytes.Buffer
-	paths := []string{filepath.Join(dir, Encoder+".safetensors"), filepath.Join(dir, model.Vocabulary)}
+	paths := []string{filepath.Join(dir, Encoder+".safetensors"), filepath.Join(dir, hub.Vocabulary)}
 	return paths, errors.Join(vit.Save(&encoder), os.WriteFile(paths[0], encoder.Bytes(), 0o600), os.WriteFile(paths[1], merges(), 0o600))
 }
 

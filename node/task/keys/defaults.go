@@ -7,6 +7,7 @@ import (
 
 	"consilium/aggregate/codec"
 	"consilium/model"
+	"consilium/model/hub"
 	"consilium/node/charter"
 )
 
@@ -62,7 +63,7 @@ func (chosen Chosen) TakeNormalisation(s *charter.Settings, key string, origin m
 	normalise, err := origin.Normalise()
 	if err != nil {
 		return fmt.Errorf("weights %s: %w; put their config.json or preprocessor_config.json beside them as %s, "+
-			"or add --set %s=MEAN/STD from their makers' notes (imagenet for torchvision's)", origin.Path, err, filepath.Base(model.ConfigPath(origin.Path)), key)
+			"or add --set %s=MEAN/STD from their makers' notes (imagenet for torchvision's)", origin.Path, err, filepath.Base(hub.ConfigPath(origin.Path)), key)
 	}
 	_, err = s.Set(fixed(nil), key+"="+normalise)
 	return err

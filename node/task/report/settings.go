@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"consilium/model"
+	"consilium/model/hub"
 	"consilium/model/report"
 	"consilium/model/report/textmetrics"
 	"consilium/node/charter"
@@ -129,7 +130,7 @@ func readTerms(path string) (*textmetrics.Terms, error) {
 // toFetch also takes the name of a pretrained decoder, or of the vocabulary.
 func toFetch(s *charter.Settings) []string {
 	switch name := s.Model.Name; name {
-	case model.Vocabulary:
+	case hub.Vocabulary:
 		return []string{name}
 	case "distilgpt2", "gpt2":
 		s.Model.Name, s.Report.Decoder = report.Name, name

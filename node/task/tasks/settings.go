@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"consilium/model"
+	"consilium/model/hub"
 	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/node/task/keys"
@@ -99,7 +100,7 @@ func optional[T any](check func(T) error, value T) error {
 	return check(value)
 }
 
-// ToFetch lists what model.Fetch must get for a model or for a part of one, and returns the settings that use it.
+// ToFetch lists what hub.Fetch must get for a model or for a part of one, and returns the settings that use it.
 func ToFetch(name string) (s charter.Settings, files []string, err error) {
 	s = Defaults()
 	s.Model.Name = name
@@ -116,7 +117,7 @@ func ToFetch(name string) (s charter.Settings, files []string, err error) {
 
 // CheckFetched checks the files in model.init of settings from ToFetch.
 func CheckFetched(s charter.Settings) error {
-	if s.Model.Name == model.Vocabulary { // which is checked with its encoder
+	if s.Model.Name == hub.Vocabulary { // which is checked with its encoder
 		return nil
 	}
 	err := Adapt(&s, keys.Chosen{keys.Normalise: true, keys.TransformerNormalise: true})

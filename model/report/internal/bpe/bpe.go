@@ -10,8 +10,6 @@ import (
 )
 
 const (
-	// Smallest is the size of a vocabulary with no merges: the bytes, and the end token.
-	Smallest = 256 + 1
 	// Header starts a file of merges.
 	Header = "#version"
 	// maxTokenBytes keeps a few lines that each double a token from filling the memory. GPT-2's longest has 128.

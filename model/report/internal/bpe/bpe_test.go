@@ -9,9 +9,12 @@ import (
 
 const fewMerges = "#version: 0.2\nĠ t\nh e\nĠt he\na a\naa a\nĊ Ċ\nÃ ©\n' s\n"
 
+// smallest is the size of a vocabulary with no merges: the bytes, and the end token.
+const smallest = 256 + 1
+
 func TestMergesApplyInOrderAndWithinWords(t *testing.T) {
 	for _, file := range []string{fewMerges, strings.ReplaceAll(fewMerges, "\n", "\r\n"), fewMerges + "beyond the size"} {
-		tokenizer, err := Parse([]byte(file), Smallest+8)
+		tokenizer, err := Parse([]byte(file), smallest+8)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -56,7 +59,7 @@ func TestBadMergesAreRefused(t *testing.T) {
 		Header + "\nunknown a\n": "line 2",
 		doubling:                 "line 10",
 	} {
-		if _, err := Parse([]byte(file), Smallest+9); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse([]byte(file), smallest+9); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q gives %v, and should say %q", file, err, want)
 		}
 	}
@@ -66,7 +69,7 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte(fewMerges), uint8(8), "aaaaa the é's \u00a0\u2003 x\n\n")
 	f.Add([]byte(Header), uint8(0), "\xff\xfe \xc3")
 	f.Fuzz(func(t *testing.T, file []byte, merges uint8, text string) {
-		tokenizer, err := Parse(file, Smallest+int(merges))
+		tokenizer, err := Parse(file, smallest+int(merges))
 		if err != nil {
 			return
 		}

@@ -1,4 +1,5 @@
-package model
+// Package hub fetches pretrained weights from the Hugging Face hub, and knows the published ones by their hashes.
+package hub
 
 import (
 	"cmp"
@@ -7,7 +8,10 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
+
+	"consilium/model/internal/weights"
 )
 
 // published holds, for each backbone and decoder, the repository of its weights on the Hugging Face hub.
@@ -29,7 +33,8 @@ var published = map[string]struct{ repository, normalise, hash string }{
 // Published reports whether Fetch knows weights for a backbone.
 func Published(backbone string) bool { return published[backbone].repository != "" }
 
-func publishedNormalisation(hash string) string {
+// Normalisation is that of the published file with this SHA-256, and empty for any other.
+func Normalisation(hash string) string {
 	for _, p := range published {
 		if p.hash == hash {
 			return p.normalise
@@ -84,6 +89,11 @@ func download(ctx context.Context, url string, w io.Writer) error {
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("the answer is %s", response.Status)
 	}
-	_, err = io.Copy(w, http.MaxBytesReader(nil, response.Body, MaxFileBytes))
+	_, err = io.Copy(w, http.MaxBytesReader(nil, response.Body, weights.MaxBytes))
 	return err
+}
+
+// ConfigPath is where the config of a file of weights lies in a folder that holds several.
+func ConfigPath(path string) string {
+	return strings.TrimSuffix(path, filepath.Ext(path)) + ".config.json"
 }
