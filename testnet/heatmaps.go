@@ -25,8 +25,8 @@ type Nodules struct {
 	Found int `json:"found"` // those whose map peaks within one map cell of its centre
 }
 
-func (s *simulation) findNodules(ctx context.Context, reader task.ImageReader, trained task.Model) (*Nodules, error) {
-	m, err := reader.Classifier(trained)
+func (s *simulation) findNodules(ctx context.Context, explainer task.Explainer, trained task.Model) (*Nodules, error) {
+	m, err := explainer.Classifier(trained)
 	if err != nil {
 		return nil, err
 	}

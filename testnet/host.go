@@ -2,6 +2,7 @@ package testnet
 
 import (
 	"context"
+	"os"
 
 	"consilium/model/data"
 	"consilium/model/metrics"
@@ -23,10 +24,7 @@ type host interface {
 }
 
 // inProcess hosts a task that reads images.
-type inProcess struct {
-	*simulation
-	reader task.ImageReader
-}
+type inProcess struct{ *simulation }
 
 func (h inProcess) provision(int, string) (settings node.Settings, _ error) {
 	if task.Can[task.Drafter](h.task()) {
@@ -40,7 +38,11 @@ func (h inProcess) withSite(_ context.Context, site int, job func(task.Site) err
 }
 
 func (h inProcess) writeHeatmaps(_ context.Context, dir string, m task.Model) error {
-	classifier, err := h.reader.Classifier(m)
+	explainer, ok := h.task().(task.Explainer)
+	if !ok {
+		return os.Mkdir(dir, 0o700)
+	}
+	classifier, err := explainer.Classifier(m)
 	if err != nil {
 		return err
 	}

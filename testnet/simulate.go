@@ -225,7 +225,7 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 	case task.Delegator:
 		err = s.prepareTrainers(ctx, t, rule)
 	case task.ImageReader:
-		s.host = inProcess{s, t}
+		s.host = inProcess{s}
 		err = s.prepareImages(ctx, rule)
 	}
 	if drafter, ok := s.task().(task.Drafter); ok && err == nil {
@@ -342,8 +342,8 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 		*r.LastTest, _, err = s.test(ctx, run.last)
 	}
 	r.Test.Sites, r.LastTest.Sites = run.report.Members, run.report.Members
-	if reader, ok := s.task().(task.ImageReader); ok && err == nil && r.Setup.Synthetic {
-		r.Nodules, err = s.findNodules(ctx, reader, run.model)
+	if explainer, ok := s.task().(task.Explainer); ok && err == nil && r.Setup.Synthetic {
+		r.Nodules, err = s.findNodules(ctx, explainer, run.model)
 	}
 	return err
 }

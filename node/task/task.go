@@ -70,10 +70,14 @@ func Can[Capability any](t Task) bool {
 
 // An ImageReader runs inside the node, on images that the node reads.
 type ImageReader interface {
-	// Classifier is the part of a model that names a class, and so has heat maps.
-	Classifier(Model) (*model.Model, error)
 	// Time trains on a sample of a site's training images, and says how long all would take.
 	Time(ctx context.Context, site Site, sample *data.Set) (Timing, error)
+}
+
+// An Explainer has heat maps that the node draws.
+type Explainer interface {
+	// Classifier is the part of a model that names a class.
+	Classifier(Model) (*model.Model, error)
 }
 
 // A Delegator leaves the model and the data to a program of the site's own.

@@ -3,6 +3,7 @@ package query
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"image"
 	"image/png"
 	"io"
@@ -104,9 +105,11 @@ func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatM
 	if err != nil {
 		return shown, err
 	}
-	reader, ok := tasks.For(rules).(task.ImageReader)
-	if !ok {
+	explainer, ok := tasks.For(rules).(task.Explainer)
+	if task.Can[task.Delegator](tasks.For(rules)) {
 		return shown, home.ErrTrainersOwn
+	} else if !ok {
+		return shown, fmt.Errorf("%s has no heat maps", rules.Model.Name)
 	}
 	picture, err := q.home.ReadUpload(file, task.Spec(rules).DataOptions())
 	if err != nil {
@@ -121,12 +124,12 @@ func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatM
 		return shown, err
 	}
 	var draft string
-	if drafter, ok := reader.(task.Drafter); ok {
+	if drafter, ok := explainer.(task.Drafter); ok {
 		if draft, err = drafter.Draft(ctx, m, picture); err != nil {
 			return shown, err
 		}
 	}
-	classifier, err := reader.Classifier(m)
+	classifier, err := explainer.Classifier(m)
 	if err != nil {
 		return shown, err
 	}

@@ -19,6 +19,7 @@ type classifier struct{ rules *charter.Charter }
 
 var _ interface {
 	task.ImageReader
+	task.Explainer
 	task.Restorer
 	task.MemoryChecker
 } = classifier{}

@@ -18,6 +18,7 @@ type generator struct{ rules *charter.Charter }
 
 var _ interface {
 	task.ImageReader
+	task.Explainer
 	task.Drafter
 	task.Limited
 } = generator{}
