@@ -40,10 +40,10 @@ func (n *Network) joinTopic() error {
 	params.Dlazy, params.GossipFactor, params.Connectors = 0, 0, 0
 	params.HistoryLength, params.HistoryGossip = 1, 0
 
-	name, own, chunks := n.name("messages"), n.parcelsFor(n.self), chunksIn(n.config.MaxMessage)
+	name, own, chunks := n.name("messages"), n.directTopic(n.self), chunksIn(n.config.MaxMessage)
 	names := []string{name, own}
 	for _, m := range n.members {
-		names = append(names, n.parcelsFor(m.tag))
+		names = append(names, n.directTopic(m.tag))
 	}
 	ps, err := pubsub.NewGossipSub(n.ctx, n.host,
 		pubsub.WithGossipSubProtocols([]protocol.ID{floodProtocol}, pubsub.GossipSubDefaultFeatures),
@@ -62,7 +62,7 @@ func (n *Network) joinTopic() error {
 		return err
 	}
 	for _, m := range n.members {
-		if m.parcels, err = ps.Join(n.parcelsFor(m.tag)); err != nil {
+		if m.direct, err = ps.Join(n.directTopic(m.tag)); err != nil {
 			return err
 		}
 	}
@@ -73,8 +73,8 @@ func (n *Network) joinTopic() error {
 	return err
 }
 
-// parcelsFor names the topic that one member alone subscribes to.
-func (n *Network) parcelsFor(t tag) string { return n.name(fmt.Sprintf("parcels/%016x", t)) }
+// directTopic names the topic that one member alone subscribes to.
+func (n *Network) directTopic(t tag) string { return n.name(fmt.Sprintf("parcels/%016x", t)) }
 
 func (n *Network) subscribe(ps *pubsub.PubSub, name string) (*pubsub.Topic, error) {
 	if err := ps.RegisterTopicValidator(name, n.validate, pubsub.WithValidatorInline(true)); err != nil {
@@ -101,7 +101,7 @@ func (n *Network) Send(to ed25519.PublicKey, height uint64, message []byte) bool
 	if m == nil {
 		return false
 	}
-	n.enqueue(m.parcels, height, message)
+	n.enqueue(m.direct, height, message)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return m.isNeighbour()

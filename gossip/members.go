@@ -27,9 +27,9 @@ const (
 
 // member is another member of the federation. It is a neighbour while it is connected and subscribed.
 type member struct {
-	id      peer.ID
-	tag     tag
-	parcels *pubsub.Topic // reaches it alone
+	id     peer.ID
+	tag    tag
+	direct *pubsub.Topic // reaches it alone
 
 	// Relaying has the lowest limit, so that one member's flood cannot use up an honest relay's allowance.
 	input, noticed, relayed *rate.Limiter

@@ -21,12 +21,12 @@ import (
 type (
 	// Settings is a site's own choices, which its admin may edit in site.toml.
 	Settings = home.Settings
-	// Trainer is the program that holds an external model at a site.
-	Trainer = home.Trainer
+	// TrainerSettings name the program that holds an external model at a site.
+	TrainerSettings = home.TrainerSettings
 )
 
 // NewTrainer splits a command line into words, to be run in the working directory.
-func NewTrainer(commandLine string) (*Trainer, error) { return home.NewTrainer(commandLine) }
+func NewTrainer(commandLine string) (*TrainerSettings, error) { return home.NewTrainer(commandLine) }
 
 // Init makes a home with fresh keys, and returns what its card says.
 func Init(dir string, s Settings) (charter.Member, error) { return home.Init(dir, s) }

@@ -31,7 +31,7 @@ const (
 type trainers struct {
 	*simulation
 	delegator task.Delegator
-	trainer   *node.Trainer
+	trainer   *node.TrainerSettings
 }
 
 func (o Options) checkTrainer() error {

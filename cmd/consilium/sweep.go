@@ -99,11 +99,7 @@ func printSweep(w io.Writer, summary *sweep.Summary, out string) {
 	rows := [][]string{slices.Concat(summary.Vary, []string{"model", "runs"}, metrics)}
 	for _, point := range summary.Points {
 		for _, model := range summary.Models() {
-			var row []string
-			for _, key := range summary.Vary {
-				row = append(row, point.Values[key])
-			}
-			row = append(row, model, strconv.Itoa(len(point.Seeds)))
+			row := append(summary.Values(point), model, strconv.Itoa(len(point.Seeds)))
 			for _, metric := range metrics {
 				row = append(row, estimateText(point.Scores[model][metric], metric))
 			}

@@ -137,7 +137,7 @@ func (f *folder) writeRun(j job, result *testnet.Result) error {
 // publish writes the tables and the plots of the runs so far.
 func (f *folder) publish(points []*point) error {
 	summary := summarise(points)
-	err := errors.Join(f.write(summaryTable, summaryCSV(summary)), f.write(runsTable, runsCSV(points)))
+	err := errors.Join(f.write(summaryTable, summaryCSV(summary)), f.write(runsTable, runsCSV(summary, points)))
 	for name, svg := range plots(summary) {
 		if err == nil {
 			err = f.write(filepath.Join(plotsDir, name+".svg"), svg)

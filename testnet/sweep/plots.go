@@ -51,7 +51,7 @@ func byPoint(s *Summary, metric string) []byte {
 	var rows plot.ConstantTicks
 	var widest vg.Length
 	for i, p := range s.Points {
-		label := printable(s.label(p))
+		label := printable(p.label)
 		rows, widest = append(rows, plot.Tick{Value: float64(-i), Label: label}), max(widest, c.Y.Tick.Label.Width(label))
 		for j, model := range models {
 			if e, defined := p.Scores[model][metric]; defined {
@@ -73,7 +73,7 @@ func against(s *Summary, up, across string) []byte {
 				x = Estimate{Mean: max(1, x.Mean)}
 			}
 			c.mark(x, y, len(labels))
-			labels = append(labels, fmt.Sprintf("%d: %s", len(labels)+1, s.label(p)))
+			labels = append(labels, fmt.Sprintf("%d: %s", len(labels)+1, p.label))
 			c.Add(&plotter.Labels{XYs: plotter.XYs{{X: x.Mean, Y: y.Mean}}, Labels: []string{fmt.Sprint(len(labels))},
 				TextStyle: []text.Style{c.Legend.TextStyle}, Offset: vg.Point{X: 4, Y: 3}})
 		}
@@ -88,14 +88,6 @@ func against(s *Summary, up, across string) []byte {
 	c.Y.Label.Text, c.Y.Tick.Marker = printable(up), ticksOf(up, plot.DefaultTicks{})
 	widen(&c.Y)
 	return c.svg(plotWidth, plotHeight, labels)
-}
-
-func (s *Summary) label(p Point) string {
-	var summed point
-	for _, key := range s.Vary {
-		summed.choices = append(summed.choices, Choice{key, p.Values[key]})
-	}
-	return summed.label()
 }
 
 func (e Estimate) ends() [2]float64 {

@@ -138,6 +138,8 @@ type Point struct {
 	Seeds  []int64           `json:"seeds"` // of the runs that finished
 	// Scores go by model, which is "federation", a comparison or a control, and then by metric.
 	Scores map[string]map[string]Estimate `json:"scores"`
+
+	label string
 }
 
 // An Estimate is a mean over the N seeds in which a metric is defined.
@@ -166,7 +168,7 @@ func summarise(points []*point) *Summary {
 	}
 	for _, p := range points {
 		maps.Copy(s.ranks, p.ranks)
-		summed := Point{map[string]string{}, append([]int64{}, sortedKeys(p.scores)...), map[string]map[string]Estimate{}}
+		summed := Point{map[string]string{}, append([]int64{}, sortedKeys(p.scores)...), map[string]map[string]Estimate{}, p.label()}
 		for _, choice := range p.choices {
 			summed.Values[choice.Key] = choice.Value
 		}
@@ -192,6 +194,14 @@ func (p *point) each(visit func(seed int64, model, metric string, value float64)
 			}
 		}
 	}
+}
+
+// Values lists a point's in the order of the varied keys.
+func (s *Summary) Values(p Point) (values []string) {
+	for _, key := range s.Vary {
+		values = append(values, p.Values[key])
+	}
+	return values
 }
 
 // Models lists the federation, and then what it was compared with.

@@ -331,7 +331,7 @@ func FuzzVary(f *testing.F) {
 			points = append(points, &point{choices: choices, scores: map[int64]scores{0: figures, 1: {federation: {accuracy: 1}}}})
 		}
 		s := summarise(points)
-		for _, table := range [][]byte{summaryCSV(s), runsCSV(points)} {
+		for _, table := range [][]byte{summaryCSV(s), runsCSV(s, points)} {
 			for _, row := range must(csv.NewReader(bytes.NewReader(table)).ReadAll()) {
 				if strings.IndexAny(row[0], "=@") == 0 {
 					t.Errorf("%q is a formula", row[0])

@@ -11,10 +11,7 @@ import (
 func summaryCSV(s *Summary) []byte {
 	rows := [][]string{slices.Concat(s.Vary, []string{"model", "metric", "n", "mean", "sd", "low", "high"})}
 	for _, p := range s.Points {
-		var values []string
-		for _, key := range s.Vary {
-			values = append(values, p.Values[key])
-		}
+		values := s.Values(p)
 		for _, model := range s.Models() {
 			for _, metric := range sortedKeys(p.Scores[model]) {
 				e, spread := p.Scores[model][metric], make([]string, 3)
@@ -28,17 +25,10 @@ func summaryCSV(s *Summary) []byte {
 	return encodeCSV(rows)
 }
 
-func runsCSV(points []*point) []byte {
-	var keys []string
-	for _, choice := range points[0].choices {
-		keys = append(keys, choice.Key)
-	}
-	rows := [][]string{append(keys, "seed", "model", "metric", "value")}
-	for _, p := range points {
-		var values []string
-		for _, choice := range p.choices {
-			values = append(values, choice.Value)
-		}
+func runsCSV(s *Summary, points []*point) []byte {
+	rows := [][]string{slices.Concat(s.Vary, []string{"seed", "model", "metric", "value"})}
+	for i, p := range points {
+		values := s.Values(s.Points[i])
 		p.each(func(seed int64, model, metric string, value float64) {
 			rows = append(rows, slices.Concat(values, []string{strconv.FormatInt(seed, 10), model, metric, figure(value)}))
 		})

@@ -135,21 +135,20 @@ func checkImages(ctx context.Context, h *home.Home, sendingTime func(*charter.Ch
 	return append(checks, timeRound(ctx, h, images, sendingTime))
 }
 
-// currentRules falls back on the founding charter, since the check of the store reports why there is no better.
-func currentRules(ctx context.Context, h *home.Home) *charter.Charter {
-	rules := *h.Founding
+// statusOf is empty if there is none, since the check of the store reports why.
+func statusOf(ctx context.Context, h *home.Home) (status admin.Status) {
 	if site, err := query.Connect(ctx, h); err == nil {
-		status, _ := site.Status(ctx)
-		for _, setting := range status.ChangedSettings {
-			_, _ = tasks.Set(&rules.Settings, setting) // it was checked when it passed
-		}
+		status, _ = site.Status(ctx)
 		_ = site.Close()
 	}
-	return &rules
+	return status
 }
 
 func timeRound(ctx context.Context, h *home.Home, images *data.Source, sendingTime func(*charter.Charter) time.Duration) Check {
-	rules := currentRules(ctx, h)
+	rules := new(*h.Founding)
+	for _, setting := range statusOf(ctx, h).ChangedSettings {
+		_, _ = tasks.Set(&rules.Settings, setting) // it was checked when it passed
+	}
 	if err := home.CheckMemory(rules, images); err != nil {
 		return finding("memory", "", err)
 	}
@@ -215,15 +214,14 @@ func checkTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) C
 }
 
 func tryTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) (count int, err error) {
-	if site, err := query.Connect(ctx, h); err == nil {
-		status, _ := site.Status(ctx)
-		if _ = site.Close(); status.Trainer != nil && status.Trainer.Problem != "" {
-			return 0, fmt.Errorf("%s; 'consilium status' has its last lines", status.Trainer.Problem)
-		} else if status.Trainer != nil && !status.Trainer.Ready {
-			return 0, errors.New("it is still starting; ask again in a while, or see what it prints in the node's log")
-		} else if status.Trainer != nil {
-			return status.Trainer.Count, nil
-		}
+	switch running := statusOf(ctx, h).Trainer; {
+	case running == nil:
+		return h.RunTrainerOnce(ctx, delegator)
+	case running.Problem != "":
+		return 0, fmt.Errorf("%s; 'consilium status' has its last lines", running.Problem)
+	case !running.Ready:
+		return 0, errors.New("it is still starting; ask again in a while, or see what it prints in the node's log")
+	default:
+		return running.Count, nil
 	}
-	return h.RunTrainerOnce(ctx, delegator)
 }

@@ -17,8 +17,8 @@ import (
 	"consilium/node/task"
 )
 
-// Trainer is the program that holds an external model at this site.
-type Trainer struct {
+// TrainerSettings name the program that holds an external model at this site.
+type TrainerSettings struct {
 	Command  []string          `toml:"command" comment:"The program and its arguments. No shell reads them."`
 	Dir      string            `toml:"dir" comment:"Where it runs; a relative path starts at this folder."`
 	Env      []string          `toml:"env" comment:"NAME=VALUE, added to the node's environment."`
@@ -28,8 +28,8 @@ type Trainer struct {
 }
 
 // NewTrainer splits a command line into words, to be run in the working directory.
-func NewTrainer(commandLine string) (t *Trainer, err error) {
-	t = &Trainer{Env: []string{}, Patience: &charter.Duration{Value: external.DefaultPatience}}
+func NewTrainer(commandLine string) (t *TrainerSettings, err error) {
+	t = &TrainerSettings{Env: []string{}, Patience: &charter.Duration{Value: external.DefaultPatience}}
 	if t.Command, err = external.SplitCommand(commandLine); err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func NewTrainer(commandLine string) (t *Trainer, err error) {
 	return t, err
 }
 
-func (t *Trainer) check() error {
+func (t *TrainerSettings) check() error {
 	switch {
 	case t == nil:
 	case t.Share < 0 || t.Share >= max(1, t.Shares):
@@ -50,7 +50,7 @@ func (t *Trainer) check() error {
 
 // Program is the trainer of a site with these settings, whose home is dir.
 func (s Settings) Program(dir string, seed int64) external.Program {
-	t := *cmp.Or(s.Trainer, new(Trainer))
+	t := *cmp.Or(s.Trainer, new(TrainerSettings))
 	dir, _ = filepath.Abs(dir) // the home was read, so the working directory is known
 	p := external.Program{Command: t.Command, Dir: t.Dir, Env: t.Env, Site: s.Name, Share: t.Share, Shares: t.Shares, Seed: seed}
 	if !filepath.IsAbs(p.Dir) {
