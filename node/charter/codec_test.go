@@ -31,7 +31,7 @@ func TestCodecIsReadAndWrittenByName(t *testing.T) {
 	}
 }
 
-func TestCodecSuitsTheDensityUnlessThatIsChosen(t *testing.T) {
+func TestCodecSetsTheDensityUnlessThatIsChosen(t *testing.T) {
 	for assignments, want := range map[string]float64{
 		"exchange.codec=ballots":                      tasks.Defaults().Exchange.Density,
 		"exchange.codec=lowrank":                      0.08,
