@@ -30,15 +30,9 @@ func adaptToWeights(s *charter.Settings, chosen keys.Chosen) error {
 	first, last := origins[0], origins[len(origins)-1]
 	if exported := last.Exported; exported != nil && (exported.Name == s.Model.Name || len(origins) > 1) {
 		chosen.KeepPreprocessing(s, *exported)
-		if len(origins) == 1 && !chosen["model.patch"] {
-			s.Model.Patch = exported.Patch
-		}
-		if len(origins) == 1 && !chosen["model.head"] {
-			s.Model.Head = exported.Head
-		}
-		if exported.Norm == "group" && !chosen["model.norm"] { // whose tensors fit no other
-			s.Model.Norm = "group"
-		}
+		keys.Unless(chosen["model.patch"] || len(origins) > 1, &s.Model.Patch, exported.Patch)
+		keys.Unless(chosen["model.head"] || len(origins) > 1, &s.Model.Head, exported.Head)
+		keys.Unless(chosen["model.norm"] || exported.Norm != "group", &s.Model.Norm, "group") // whose tensors fit no other
 	}
 	// What the data may yet decide does not bear on whether the weights fit.
 	spec := task.SpecForSettings(s)
