@@ -26,7 +26,7 @@ type Member struct {
 type Config struct {
 	Federation   Hash
 	Members      []Member
-	Rounds       int
+	Rounds       int // zero if nothing trains, whatever motions may pass
 	MinSites     int
 	Density      float64
 	Codec        codec.Kind
@@ -54,6 +54,8 @@ type Config struct {
 	Cases func(Scores) int64
 	// Consistent reports whether so many honest sites could have given a sum.
 	Consistent func(sum Scores, sites int) bool
+	// Closing is the steps after the last round: at least one.
+	Closing []ClosingStep
 
 	Trust Trust
 
@@ -77,23 +79,18 @@ type Scores struct {
 	// Sites names those whose cases a sum covers.
 	Sites  []string `cbor:"3,keyasint,omitempty" toml:"-"`
 	Noised bool     `cbor:"4,keyasint,omitempty" toml:"-"` // a sum is not exact
+	// Findings stand for the sum of a step that fits.
+	Findings []byte `cbor:"5,keyasint,omitempty" toml:"-"`
 }
 
-// The places of the evaluations in a round's scores. The last two exist in the
-// scoring round only.
-const (
-	OnValidation = iota
-	OnTest
-	OnTestBest // of the best checkpoint before this round
-)
-
-// Work asks the owner to score the shared model and, unless the stage is
-// Scoring, to train it. The owner answers with Contribute or Abstain.
+// Work asks the owner to score the shared model and train it, or for its part
+// of a closing step. The owner answers with Contribute or Abstain.
 type Work struct {
 	Height uint64
 	Attested
 	Disclosure
-	Weights []float32 // read-only
+	Weights  []float32 // read-only
+	Findings []byte    // of the closing steps so far
 	// Closes is when the others stop waiting for this site, by its own clock.
 	Closes time.Time
 	// Repeat says that a sum over this state may have been read before. Were the

@@ -7,9 +7,6 @@ import (
 	"consilium/aggregate/internal/mask"
 )
 
-// maxScoringVoids is how often the scoring round is tried before it is skipped.
-const maxScoringVoids = 3
-
 // apply finishes the height, if all that the decided record needs has arrived.
 func (m *Machine) apply(now time.Time) error {
 	r := &m.decision.Record
@@ -59,8 +56,8 @@ func (m *Machine) apply(now time.Time) error {
 			return nil
 		}
 	}
-	if !unapplied && after.Stage == Training && m.outOfBudget(after.Participations, members) {
-		after.Stage, after.Voids = Scoring, 0
+	if !unapplied && after.Stage == Training && (m.config.Rounds == 0 || m.outOfBudget(after.Participations, members)) {
+		after.Stage, after.Voids = Closing, 0
 	}
 	if step.TakePending {
 		m.residual = m.pending
@@ -91,8 +88,8 @@ func (m *Machine) applyRound(step *Step, r *record, shares []map[int]mask.Share)
 		step.Void = "the summed scores do not fit the sizes that the sites declared"
 	}
 	after := &step.After
-	if after.Voids++; after.Stage == Scoring && after.Voids >= maxScoringVoids {
-		after.Stage = Attesting
+	if after.Voids++; after.Stage == Closing && after.Voids >= maxStepVoids {
+		m.giveUpStep(after)
 	}
 	return nil
 }
@@ -111,8 +108,13 @@ func (m *Machine) abstentions() map[string]Reason {
 func (m *Machine) applySum(step *Step, sum []uint64, scores []Scores, roster []int) error {
 	after := &step.After
 	if after.Voids = 0; scores != nil {
+		if m.fits() {
+			m.derive(after, &scores[0])
+		}
 		step.Link.Scores = encode(scores)
 		after.Scores = scoresHash(step.Link.Scores)
+	}
+	if scores != nil && m.ranks() {
 		// This round's update was trained on the state that the gate found bad, so it is dropped.
 		switch m.gate(after, scores) {
 		case Rollback:
@@ -123,13 +125,13 @@ func (m *Machine) applySum(step *Step, sum []uint64, scores []Scores, roster []i
 		}
 		m.rank(after, scores)
 	}
-	if after.Stage == Scoring {
-		after.Stage = Attesting
+	if after.Stage == Closing {
+		m.goToStep(after, after.Step+1)
 		return nil
 	}
 	after.Round++
 	if after.Stage = stageAfter(after.Round, m.config.Rounds); after.Stops(m.config.Patience) {
-		after.Stage = Scoring
+		after.Stage = Closing
 	}
 	weights, plan := m.cohort.update.Decode(sum, roster, m.state.Weights, uint64(after.Round))
 	if step.TakePending = m.pending != nil && slices.Contains(roster, m.cohort.place(m.self)); step.TakePending && m.sent != nil {

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -24,6 +25,14 @@ type Entry struct {
 	Scores  []Scores // they describe the state at Start
 }
 
+// Findings is nil unless the height was a closing step that fits.
+func (e Entry) Findings() []byte {
+	if len(e.Scores) == 0 {
+		return nil
+	}
+	return e.Scores[0].Findings
+}
+
 // Chain follows a federation's records from its charter on.
 type Chain struct {
 	Entries []Entry // by height
@@ -33,6 +42,7 @@ type Chain struct {
 	scores   Hash
 	cohort   []entry
 	motions  []Motion
+	findings []byte
 	start    Head // of the newest height whose record attests one
 }
 
@@ -56,11 +66,16 @@ func (c *Chain) add(link Link, verify bool) error {
 		return fmt.Errorf("record %d: %w", height, err)
 	}
 	if r.Start != nil {
-		c.start = Head{Height: height, Attested: *r.Start, Motions: slices.Clip(c.motions), Previous: c.previous, Cohort: c.cohort}
+		if r.Start.Step == 0 {
+			c.findings = nil
+		}
+		c.start = Head{Height: height, Attested: *r.Start, Motions: slices.Clip(c.motions), Previous: c.previous, Cohort: c.cohort, Findings: c.findings}
 	} else if height > 0 {
 		c.Entries[height-1].Scores = nil // no record attests them
 	}
-	c.Entries = append(c.Entries, e)
+	if c.Entries = append(c.Entries, e); e.Findings() != nil {
+		c.findings = e.Findings()
+	}
 	c.previous, c.scores, c.cohort = r.hash(), scoresHash(link.Scores), r.Cohort
 	if e.Motion != nil {
 		c.motions, c.members, c.passed = append(c.motions, *e.Motion), e.Motion.Apply(c.members), c.passed+1
@@ -124,7 +139,8 @@ func (c *Chain) certifiedSinceUpgrade(cert certificate, height uint64, record Ha
 
 // Leads reports whether a stored head is the one that follows the chain.
 func (c *Chain) Leads(h Head) bool {
-	return h.Height == uint64(len(c.Entries)) && h.Previous == c.previous && (h.Unapplied || h.Scores == c.scores) && slices.Equal(h.Motions, c.motions)
+	attested := h.Scores == c.scores && (h.Step == 0 || bytes.Equal(h.Findings, c.findings))
+	return h.Height == uint64(len(c.Entries)) && h.Previous == c.previous && (h.Unapplied || attested) && slices.Equal(h.Motions, c.motions)
 }
 
 // Landing is the newest head that the chain attests: where a member that is far

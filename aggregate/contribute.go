@@ -16,9 +16,9 @@ type cohort struct {
 	offers     []*message
 	masks      []mask.Offer
 	weights    []uint32 // bounded
-	precisions [2]Precision
-	update     *codec.Round // nil in the scoring round
-	scores     int          // evaluations in a vector
+	precisions [3]Precision
+	update     *codec.Round // nil in a closing step
+	sets       []int        // of the scores in a vector
 	words      int
 }
 
@@ -44,16 +44,16 @@ func (m *Machine) seatCohort() (cohort, error) {
 		o := msg.body.(*offer)
 		c.masks, sizes = append(c.masks, o.Mask), append(sizes, o.Weight)
 	}
-	c.weights, c.precisions, c.scores = m.weigh(sizes), m.precisions(c.offers), OnTestBest+1
+	c.weights, c.precisions, c.sets = m.weigh(sizes), m.precisions(c.offers), m.step().Sets
 	if m.head.Stage == Training {
-		c.update, c.scores = codec.NewRound(m.codec, m.state.Plan, c.weights), OnValidation+1
+		c.update = codec.NewRound(m.codec, m.state.Plan, c.weights)
 		c.update.Fine = uint64(slices.Max(c.weights)) > 2*pivot(c.weights, m.config.MinSites)
 		c.words = c.update.Words()
 	}
-	if m.config.paired() {
-		c.scores++
+	if m.config.paired() && m.ranks() {
+		c.sets = append(slices.Clip(c.sets), OnValidation)
 	}
-	c.words += c.scores*m.scoreWords() + 1
+	c.words += len(c.sets)*m.scoreWords() + 1
 	return c, nil
 }
 
@@ -62,9 +62,18 @@ func (c *cohort) place(member int) int {
 	return slices.IndexFunc(c.offers, func(o *message) bool { return o.author == member })
 }
 
-func (m *Machine) countLanes() codec.Lanes { return codec.Lanes{Count: m.config.Counts, Bits: 32} }
-func (m *Machine) sumLanes() codec.Lanes   { return codec.Lanes{Count: m.config.Sums, Bits: 64} }
-func (m *Machine) scoreWords() int         { return m.countLanes().Words() + m.sumLanes().Words() }
+// lanes are those of each of this height's scores.
+func (m *Machine) lanes() (counts, sums codec.Lanes) {
+	if m.fits() {
+		return codec.Lanes{Count: 1, Bits: 32}, codec.Lanes{Count: m.step().Lanes, Bits: 64}
+	}
+	return codec.Lanes{Count: m.config.Counts, Bits: 32}, codec.Lanes{Count: m.config.Sums, Bits: 64}
+}
+
+func (m *Machine) scoreWords() int {
+	counts, sums := m.lanes()
+	return counts.Words() + sums.Words()
+}
 
 // answered reports whether a member has contributed or abstained at this height.
 func (m *Machine) answered(member int) bool {
@@ -83,9 +92,9 @@ func (m *Machine) startWork(now time.Time) error {
 	}
 	rolledBack := slices.ContainsFunc(m.head.Motions, func(motion Motion) bool { return motion.Kind == Rollback })
 	m.effects.Work = &Work{
-		Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Closes: m.entered.Add(m.config.RoundTimeout),
-		Repeat: rolledBack || m.head.Undone || m.head.Voids > 0, Paired: m.config.paired(),
-		Disclosure: Disclosure{m.cohort.precisions[OnValidation], m.cohort.precisions[OnTest], lot * int64(m.cohort.mostLots(place))},
+		Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Findings: m.head.Findings, Closes: m.entered.Add(m.config.RoundTimeout),
+		Repeat: rolledBack || m.head.Undone || m.head.Voids > 0, Paired: m.config.paired() && m.ranks(),
+		Disclosure: Disclosure{m.cohort.precisions, lot * int64(m.cohort.mostLots(place))},
 	}
 	return nil
 }
@@ -104,14 +113,14 @@ func (m *Machine) Abstain(now time.Time, height uint64, reason Reason) error {
 	return err
 }
 
-// Contribute answers Work with the trained weights (none in the scoring round)
+// Contribute answers Work with the trained weights (none in a closing step)
 // and the scores of the shared model. Weights that are not finite abstain.
 func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, scores []Scores) error {
 	if !m.expects(height) {
 		return nil
 	}
 	c, place := &m.cohort, m.cohort.place(m.self)
-	if len(scores) != c.scores || c.update != nil && len(trained) != len(m.state.Weights) {
+	if len(scores) != len(c.sets) || c.update != nil && len(trained) != len(m.state.Weights) {
 		return errors.New("the result does not fit the work")
 	}
 	if c.exact() && c.offers[place].body.(*offer).HeldOut.Tag != m.identity.HeldOut.Tag {
@@ -128,12 +137,13 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 			m.sent = codec.Sent(m.state.Weights, trained, m.residual, left)
 		}
 	}
+	counts, sums := m.lanes()
 	for _, s := range scores {
-		if len(s.Counts) != m.config.Counts || len(s.Sums) != m.config.Sums {
+		if len(s.Counts) != counts.Count || len(s.Sums) != sums.Count {
 			return errors.New("the scores do not fit their lanes")
 		}
-		words = appendClamped(words, m.countLanes(), s.Counts, len(c.offers))
-		words = appendClamped(words, m.sumLanes(), s.Sums, len(c.offers))
+		words = appendClamped(words, counts, s.Counts, len(c.offers))
+		words = appendClamped(words, sums, s.Sums, len(c.offers))
 	}
 	words = append(words, checksum(words)+1)
 	lots := m.declare(scores)

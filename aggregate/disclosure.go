@@ -7,7 +7,7 @@ import (
 // Held-out sets do not change, so two exact sums over rosters one site apart would give that site's
 // scores. These rules say which scores a round may sum, how exactly, and over which rosters.
 
-// A Precision is how a site reports the scores of one held-out set.
+// A Precision is how a site reports the scores of one set.
 type Precision uint8
 
 // The precisions.
@@ -20,20 +20,20 @@ const (
 // HeldOut is what a site says in advance of its validation and test sets. A site that does not know yet claims both.
 type HeldOut struct {
 	Lacks [2]bool `cbor:"1,keyasint"` // by OnValidation and OnTest
-	// Tag changes with the cases, and says nothing else of them.
+	// Tag changes with the cases of any set, and says nothing else of them.
 	Tag Hash `cbor:"2,keyasint"`
 }
 
 // Disclosure is how the sites of a cohort report their scores.
 type Disclosure struct {
-	Validation, Test Precision
+	Precisions [3]Precision // by set
 	// MostCases is the most validation cases that this site may report. One with more scales its scores down.
 	MostCases int64
 }
 
 const (
-	// wholeTries is how often the scoring round waits for an exact sum over its whole cohort.
-	wholeTries = maxScoringVoids - 1
+	// wholeTries is how often a closing step waits for an exact sum over its whole cohort.
+	wholeTries = maxStepVoids - 1
 	// A site declares its cases in lots, since their exact number would take the noise off it.
 	lot = 16
 	// A site may report this many lots of validation cases, or half its weight if that is more.
@@ -69,16 +69,17 @@ func heldOutHash(offers []*message) Hash {
 	return labelledHash("consilium held out 2", parts...)
 }
 
-// precisions are by OnValidation and OnTest.
-func (m *Machine) precisions(offers []*message) (of [2]Precision) {
+// precisions are by set.
+func (m *Machine) precisions(offers []*message) (of [3]Precision) {
 	precision, summed := Noised, m.head.summed()
 	if m.config.private() {
-		return [2]Precision{Noised, Noised}
+		return [3]Precision{Noised, Noised, Noised}
 	}
-	if m.head.Stage == Scoring && (summed == noExactSum || summed == heldOutHash(offers) && m.head.Voids < wholeTries) {
+	if m.head.Stage == Closing && (summed == noExactSum || summed == heldOutHash(offers) && m.head.Voids < wholeTries) {
 		precision = Exact
 	}
-	for set := range of {
+	of[OnTraining] = precision // only a site that holds some offers
+	for _, set := range []int{OnValidation, OnTest} {
 		holders := len(slices.DeleteFunc(slices.Clone(offers), func(o *message) bool { return o.body.(*offer).HeldOut.Lacks[set] }))
 		// The void round may have had too few holders, and training must not wait for them.
 		doubtful := m.head.Stage == Training && m.head.Voids > 0 && holders < len(offers)
@@ -89,26 +90,32 @@ func (m *Machine) precisions(offers []*message) (of [2]Precision) {
 	return of
 }
 
-func (c *cohort) exact() bool { return slices.Contains(c.precisions[:], Exact) }
+func (c *cohort) exact() bool {
+	return slices.ContainsFunc(c.sets, func(set int) bool { return c.precisions[set] == Exact })
+}
 
 // needsWholeCohort reports whether this try at an exact sum is void unless every site of the cohort is in it.
 func (m *Machine) needsWholeCohort() bool { return m.cohort.exact() && m.head.Voids < wholeTries }
 
-// setOf is the held-out set of an evaluation. The one that Work.Paired asks for is on validation.
-func (c *cohort) setOf(evaluation int) int {
-	if c.update == nil && (evaluation == OnTest || evaluation == OnTestBest) {
-		return OnTest
-	}
-	return OnValidation
-}
-
 // mostLots ties a site's say in the gate and in the choice of the best model to its weight.
 func (c *cohort) mostLots(place int) uint32 { return max(leastLots, c.weights[place]/(2*lot)) }
+
+// bounded reports whether mostLots holds for some scores. A fit takes all cases, so as to be the pooled one.
+func (m *Machine) bounded(evaluation int) bool {
+	return m.cohort.sets[evaluation] == OnValidation && !m.fits()
+}
+
+func (m *Machine) cases(s Scores) int64 {
+	if m.fits() {
+		return s.Counts[0]
+	}
+	return m.config.Cases(s)
+}
 
 // declare gives the lots of cases in each evaluation, rounded up.
 func (m *Machine) declare(scores []Scores) (lots []uint32) {
 	for i := 0; i < len(scores) && !m.config.private(); i++ {
-		lots = append(lots, uint32((m.config.Cases(scores[i])+lot-1)/lot))
+		lots = append(lots, uint32((m.cases(scores[i])+lot-1)/lot))
 	}
 	return lots
 }
@@ -118,13 +125,15 @@ func (m *Machine) mayDeclare(place int, lots []uint32) bool {
 	if m.config.private() {
 		return len(lots) == 0
 	}
+	if len(lots) != len(m.cohort.sets) {
+		return false
+	}
 	for i, count := range lots {
-		set := m.cohort.setOf(i)
-		if count > 0 && m.cohort.precisions[set] == Withheld || set == OnValidation && count > m.cohort.mostLots(place) {
+		if count > 0 && m.cohort.precisions[m.cohort.sets[i]] == Withheld || m.bounded(i) && count > m.cohort.mostLots(place) {
 			return false
 		}
 	}
-	return len(lots) == m.cohort.scores
+	return true
 }
 
 // holders returns the contributions that have cases in an evaluation. Under privacy any may.
@@ -137,8 +146,7 @@ func holders(roster []*message, evaluation int) []*message {
 
 // noised reports whether an evaluation's sum may carry noise. A site that scales its scores down adds some too.
 func (m *Machine) noised(roster []*message, evaluation int) bool {
-	set := m.cohort.setOf(evaluation)
-	return m.cohort.precisions[set] == Noised || set == OnValidation && slices.ContainsFunc(roster, func(msg *message) bool {
+	return m.cohort.precisions[m.cohort.sets[evaluation]] == Noised || m.bounded(evaluation) && slices.ContainsFunc(roster, func(msg *message) bool {
 		return msg.body.(*contribution).Lots[evaluation] == m.cohort.mostLots(m.cohort.place(msg.author))
 	})
 }
@@ -152,7 +160,7 @@ func (m *Machine) hides(roster []*message) bool {
 	if m.needsWholeCohort() && len(roster) < len(c.offers) {
 		return false
 	}
-	for evaluation := range c.scores {
+	for evaluation := range c.sets {
 		if n := len(holders(roster, evaluation)); n > 0 && n < m.config.MinSites {
 			return false
 		}
@@ -181,7 +189,7 @@ func (m *Machine) credible(scores []Scores, roster []*message) bool {
 			cases := lot * int64(msg.body.(*contribution).Lots[i])
 			largest, total = max(largest, cases), total+cases
 		}
-		if cases := m.config.Cases(scores[i]); cases <= largest-lot || cases > total || !m.config.Consistent(scores[i], len(roster)) {
+		if cases := m.cases(scores[i]); cases <= largest-lot || cases > total || !m.fits() && !m.config.Consistent(scores[i], len(roster)) {
 			return false
 		}
 	}

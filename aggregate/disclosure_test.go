@@ -8,7 +8,7 @@ import (
 // closings returns the precision and the roster of each scoring round whose sum was read.
 func (w *world) closings() (exact []bool, rosters []int) {
 	for height, e := range w.sites[0].chain().Entries {
-		if e.Start != nil && e.Start.Stage == Scoring && len(e.Roster) > 0 {
+		if e.Start != nil && e.Start.Stage == Closing && len(e.Roster) > 0 {
 			terms := w.answers[uint64(height)][w.sites[0].member.Signing][OnTest]
 			exact, rosters = append(exact, len(terms) == 1), append(rosters, len(e.Roster))
 		}
@@ -48,7 +48,7 @@ func TestALaterClosingSumIsExactOnlyOverTheSameSitesAndCases(t *testing.T) {
 	}
 }
 
-func scoringRound(s *site) bool { return s.disk.head.Stage >= Scoring }
+func scoringRound(s *site) bool { return s.disk.head.Stage >= Closing }
 
 func TestTheExactSumWaitsForItsWholeCohort(t *testing.T) {
 	w := newWorld(t, 4, 1)

@@ -44,7 +44,7 @@ func (s *simulation) varyData() {
 		if skewed && site.liar == nil {
 			site.identity.Weight *= pick[uint32](s.world, 1, 100)
 		}
-		for set := range site.lacks {
+		for set := range OnTraining {
 			if s.config.MaxParticipations == 0 && s.chance(lacking) {
 				site.lack(set, s.chance(0.7))
 			}
@@ -153,7 +153,7 @@ func (s *simulation) voidThenOmit() {
 	for _, site := range s.liars {
 		l, head := site.liar, site.disk.head
 		switch {
-		case l.victim == nil || head.Stage != Scoring:
+		case l.victim == nil || head.Stage != Closing:
 			l.spoils = 0
 		case head.Voids == 0:
 			l.spoils = 1

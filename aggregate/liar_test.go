@@ -39,7 +39,7 @@ func (l *liar) contribute(now time.Time, height uint64, trained []float32, score
 		l.seen["spoiled sums"]++
 		_, m.seated.secret, _ = m.deal(nil, []*ecdh.PublicKey{l.identity.Sealing.PublicKey()}, 1)
 	}
-	if cases := countCases(scores[OnValidation]); cases > 0 && l.chance(l.boasts) {
+	if cases := countCases(scores[OnValidation]); cases > 0 && len(m.cohort.sets) > 0 && m.bounded(0) && l.chance(l.boasts) {
 		l.seen["false scores"]++
 		scores[OnValidation] = Scores{Counts: slices.Repeat([]int64{1000}, maxTestSites), Sums: []int64{pick[int64](l.world, 0, 1<<40)}}
 		m.config.Cases = func(s Scores) int64 { return min(countCases(s), cases) }

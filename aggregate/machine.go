@@ -241,8 +241,8 @@ func (m *Machine) makeOffer(now time.Time) error {
 	return err
 }
 
-// needsCohort reports whether a round may follow this height. One may follow
-// the scoring round too, since that can turn out void.
+// needsCohort reports whether a sum may follow this height. One may follow
+// the last closing step too, since that can turn out void.
 func (m *Machine) needsCohort() bool {
-	return m.head.Stage <= Scoring && !m.head.Resting() && !m.head.Unapplied
+	return m.head.Stage <= Closing && !m.head.Resting() && !m.head.Unapplied
 }

@@ -135,6 +135,7 @@ func (m *Machine) applyMotion(step *Step, r *record) error {
 		after.Paused, after.Halted = motion.Kind == Pause, false
 	case Extend:
 		after.Stage, after.Voids, after.Stale = stageAfter(after.Round, m.config.Rounds+motion.Number), 0, 0
+		after.Step, after.Findings = 0, nil
 	case Rollback:
 		// Nothing here may depend on the height before, which some members may not have applied.
 		state, err := DecodeState(m.supplied)
@@ -149,7 +150,7 @@ func (m *Machine) applyMotion(step *Step, r *record) error {
 			after.BestRound, after.BestState, after.BestObjective = start.BestRound, start.BestState, start.BestObjective
 			after.High, after.Noted = start.BestObjective, min(start.Noted, start.BestRound)
 		}
-		step.ClearResidual = true
+		step.ClearResidual, after.Findings = true, nil
 	}
 	return nil
 }

@@ -27,11 +27,14 @@ const (
 
 // MaxMessage bounds the size of a message, whatever motions may pass.
 func (c Config) MaxMessage() int {
-	words := (OnTestBest+2)*(c.Counts+c.Sums) + 1
+	words := 2 * (c.Counts + c.Sums)
 	for _, t := range c.Tensors {
 		words += t.Len
 	}
-	return smallMessage + perMember*MaxMembers + 8*words
+	for _, step := range c.Closing {
+		words = max(words, (len(step.Sets)+1)*(c.Counts+c.Sums), 1+step.Lanes)
+	}
+	return smallMessage + perMember*MaxMembers + 8*(words+1)
 }
 
 // MaxState bounds the size of an encoded state, with its plan and its velocity. No message is larger.

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -39,7 +40,7 @@ func simulate(t *testing.T, sliced bool, rare ...string) {
 	}
 	t.Logf("%d seeds: %v", count, seen)
 	for _, name := range append(rare, "crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "participations", "gate rollbacks", "finished runs",
-		"false sizes", "false scores", "spoiled sums", "exact answers", "ballots", "lowrank", "random") {
+		"false sizes", "false scores", "spoiled sums", "exact answers", "fits", "ballots", "lowrank", "random") {
 		if count >= 300 && seen[name] == 0 {
 			t.Errorf("no seed had %s", name)
 		}
@@ -124,6 +125,11 @@ func newSimulation(t testing.TB, seed int, sliced bool) *simulation {
 	if w.chance(0.3) { // one round's state is bad, until the gate has undone it
 		w.config.Rounds += 2
 		w.config.Trust, w.train = testTrust, ruining(func(work *Work) bool { return work.Round == 2 && !work.Undone && !work.Repeat })
+	}
+	if w.chance(0.4) {
+		if w.config.Closing = fitting(); w.config.Trust.Read == nil && w.chance(0.3) {
+			w.config.Rounds, w.config.Closing = 0, w.config.Closing[1:]
+		}
 	}
 	if s.varyData(); sliced {
 		s.vexSlices()
@@ -224,6 +230,13 @@ func (s *simulation) finish() {
 func (s *simulation) checkSums(c *Chain) {
 	for height, e := range c.Entries {
 		if e.Scores == nil {
+			continue
+		}
+		if findings := e.Findings(); findings != nil {
+			last := findings[bytes.LastIndexByte(findings, '['):]
+			if s.seen["fits"]++; bytes.Count(last, []byte("1")) != len(e.Scores[0].Sites) || len(e.Roster) < s.config.MinSites || len(e.Scores[0].Sums) > 0 {
+				s.t.Fatalf("P2: the fit at height %d found %s, for the sites %v", height, last, e.Scores[0].Sites)
+			}
 			continue
 		}
 		scores := e.Scores[OnValidation]

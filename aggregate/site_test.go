@@ -28,7 +28,7 @@ type site struct {
 	liar      *liar
 	lock      backing // its last precommit for a record
 	trainings int
-	lacks     [2]bool             // held-out cases, by set
+	lacks     [3]bool             // held-out cases, by set
 	version   int                 // of those cases
 	received  [kindShares + 1]int // bytes, by kind
 	forgetful bool                // its store was lost or set back at some time
@@ -172,17 +172,23 @@ func (s *site) lack(set int, declared bool) {
 
 func (s *site) contribute() {
 	work := s.work
+	s.identity.HeldOut.Lacks[OnValidation] = s.lacks[OnValidation]
+	if work.Stage == Closing {
+		s.identity.HeldOut.Lacks[OnTest] = s.lacks[OnTest]
+	}
 	disclosed := func(set int, scores Scores) Scores {
-		s.identity.HeldOut.Lacks[set] = s.lacks[set]
-		if s.lacks[set] || []Precision{work.Validation, work.Test}[set] == Withheld {
+		if s.machine.fits() {
+			scores = Scores{Counts: []int64{countCases(scores)}, Sums: scores.Counts}
+		}
+		if s.lacks[set] || work.Precisions[set] == Withheld {
 			return Scores{Counts: make([]int64, len(scores.Counts)), Sums: make([]int64, len(scores.Sums))}
 		}
 		return scores
 	}
 	trained, scores := s.train(s, work)
-	all := []Scores{disclosed(OnValidation, scores)}
-	if work.Stage == Scoring {
-		trained, all = nil, append(all, disclosed(OnTest, scores), disclosed(OnTest, scores))
+	var all []Scores
+	for _, set := range s.machine.step().Sets {
+		all = append(all, disclosed(set, scores))
 	}
 	if best := *work; best.Paired {
 		best.Round = best.BestRound

@@ -83,7 +83,7 @@ type Stage uint8
 // The stages, in order.
 const (
 	Training  Stage = iota
-	Scoring         // the closing round, which changes no weight
+	Closing         // the closing steps, which change no weight
 	Attesting       // a last record names the final state
 	Done
 )
@@ -91,7 +91,7 @@ const (
 // stageAfter is the stage that follows a round.
 func stageAfter(round, rounds int) Stage {
 	if round >= rounds {
-		return Scoring
+		return Closing
 	}
 	return Training
 }
@@ -122,6 +122,8 @@ type Attested struct {
 
 	// Summed names the sites and cases of the exact sum that has been read. Not even a rollback clears it.
 	Summed Hash `cbor:"19,keyasint,omitzero"`
+	// Step is the closing step that is due, and zero in the other stages.
+	Step int `cbor:"20,keyasint,omitempty"`
 }
 
 // Resting reports whether a motion or the gate has paused the run.
@@ -137,6 +139,8 @@ type Head struct {
 	Unapplied bool    `cbor:"4,keyasint"`
 	Previous  Hash    `cbor:"5,keyasint"`
 	Cohort    []entry `cbor:"6,keyasint"`
+	// Findings are the newest among the scores of the closing steps before Step.
+	Findings []byte `cbor:"7,keyasint,omitempty"`
 }
 
 // NewHead is the head of a federation that has no record yet.

@@ -133,7 +133,7 @@ func (m *Machine) phase(now time.Time, peers []Peer) (phase string, waitsFor []s
 		return "fetching", nil
 	case m.decision != nil:
 		return "revealing", without(m.summing.sharesKind(), 0)
-	case m.expects(m.head.Height) && m.head.Stage == Scoring:
+	case m.expects(m.head.Height) && m.head.Stage == Closing:
 		return "scoring", nil
 	case m.expects(m.head.Height):
 		return "training", nil

@@ -15,13 +15,13 @@ type term struct {
 }
 
 // An answer is what one site put into a height's sum of each set.
-type answer [2][]term
+type answer [3][]term
 
 // noteAnswer records what a site that follows its Work reports.
 func (w *world) noteAnswer(s *site, work *Work) {
 	var a answer
-	for set, precision := range []Precision{work.Validation, work.Test} {
-		if precision == Withheld || s.lacks[set] || set == OnTest && work.Stage != Scoring {
+	for set, precision := range work.Precisions {
+		if precision == Withheld || s.lacks[set] || !slices.Contains(s.machine.cohort.sets, set) {
 			continue
 		}
 		if a[set] = []term{{s, set, s.version, false}}; precision == Noised {
@@ -50,7 +50,7 @@ func (w *world) checkSubtraction() {
 	for _, reader := range w.sites {
 		var known span
 		for _, height := range slices.Sorted(maps.Keys(w.read)) {
-			for set := range 2 {
+			for set := range 3 {
 				sum := combination{}
 				for _, key := range w.read[height] {
 					for _, t := range w.answers[height][key][set] {
@@ -63,7 +63,7 @@ func (w *world) checkSubtraction() {
 			}
 		}
 		for _, s := range w.sites {
-			for set := range 2 {
+			for set := range 3 {
 				for version := range s.version + 1 {
 					own, before := term{s, set, version, false}, term{s, set, version - 1, false}
 					if len(known.reduce(combination{own: 1})) == 0 || len(known.reduce(combination{own: 1, before: -1})) == 0 {

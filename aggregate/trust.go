@@ -7,7 +7,7 @@ import (
 
 // What the trust gate watches.
 const (
-	Accuracy     = "macro-F1"
+	Objective    = "objective"
 	Faithfulness = "faithfulness"
 	// Incredible is the score of an alert about a sum that does not fit what the sites declared.
 	Incredible = "summed scores"
@@ -24,7 +24,7 @@ const (
 	volatilityKept = 0.75
 	// A fall of collapse is acted on even if other sites scored it, or if cohorts differ and swing the model as they go.
 	collapse = 0.3
-	// Between unlike sites a sound model's threshold swings, and macro-F1 with it by 0.4 in a round. It still
+	// Between unlike sites a sound model's threshold swings, and the objective with it by 0.4 in a round. It still
 	// ranks the images as well, and the next round mends it. Only a ruined one also loses this much AUC.
 	rankingLost = 0.1
 	// maxRetries rollbacks to one round show a cause that does not go away, and the run pauses there.
@@ -143,7 +143,7 @@ func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 	note := func(score string, b *baseline, r Estimate, before float64, steady bool, wanted string) {
 		from, sudden, gradual := b.observe(r, before)
 		// Going back one round mends no slow decay, and under a budget no second model could be given closing scores.
-		if !sudden || !steady && from-r.Value < collapse || m.config.MaxParticipations > 0 && head.Stage == Scoring {
+		if !sudden || !steady && from-r.Value < collapse || m.config.MaxParticipations > 0 && head.Stage == Closing {
 			wanted = Warn
 		}
 		if sudden || gradual {
@@ -154,7 +154,7 @@ func (m *Machine) gate(head *Head, scores []Scores) (action string) {
 		}
 	}
 	sameSites := watch.Roster == head.GateState.Roster
-	note(Accuracy, &watch.Accuracy, accuracy, before, sameSites && !paired, onAccuracy)
+	note(Objective, &watch.Accuracy, accuracy, before, sameSites && !paired, onAccuracy)
 	note(Faithfulness, &watch.Faithfulness, faithfulness, watch.Faithfulness.Last, sameSites, trust.OnFaithfulness)
 	if action != Rollback {
 		head.GateState = watch

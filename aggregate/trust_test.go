@@ -54,7 +54,7 @@ func TestTheGateUndoesARuinedRoundEvenTheLast(t *testing.T) {
 			}
 		}
 		w.runUntil(done)
-		if got, head := w.sites[0].alerts(), w.sites[0].disk.head; !slices.Equal(got, []Alert{{ruined, Accuracy, 0.9, 0.1, Rollback}}) || head.Round != 5 {
+		if got, head := w.sites[0].alerts(), w.sites[0].disk.head; !slices.Equal(got, []Alert{{ruined, Objective, 0.9, 0.1, Rollback}}) || head.Round != 5 {
 			t.Errorf("the run ended on round %d with the alerts %+v", head.Round, got)
 		}
 	}

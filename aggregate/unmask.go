@@ -61,14 +61,15 @@ func (m *Machine) unmask(r *record, shares []map[int]mask.Share) (sum []uint64, 
 }
 
 func (m *Machine) readScores(sum []uint64, roster []*message) (scores []Scores) {
-	rest := sum[len(sum)-m.cohort.scores*m.scoreWords():]
+	rest := sum[len(sum)-len(m.cohort.sets)*m.scoreWords():]
 	read := func(lanes codec.Lanes) []int64 {
 		values := make([]int64, lanes.Count)
 		rest = lanes.Read(rest, func(i int, value int64) { values[i] = value })
 		return values
 	}
-	for evaluation := range m.cohort.scores {
-		s := Scores{Counts: read(m.countLanes()), Sums: read(m.sumLanes()), Noised: m.noised(roster, evaluation)}
+	counts, sums := m.lanes()
+	for evaluation := range m.cohort.sets {
+		s := Scores{Counts: read(counts), Sums: read(sums), Noised: m.noised(roster, evaluation)}
 		for _, msg := range holders(roster, evaluation) {
 			s.Sites = append(s.Sites, m.nameOf(msg))
 		}

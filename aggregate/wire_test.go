@@ -20,7 +20,7 @@ func samples() (messages [][]byte) {
 	signed := c.sign(identity.Signing, c.motionText(motion))
 	r := record{
 		Previous: Hash{5}, Start: &Attested{
-			State: Hash{6}, Scores: Hash{7}, Stage: Scoring, Paused: true, Round: 8, Voids: 9, BestRound: 10, BestState: Hash{11}, BestObjective: 0.1, Summed: Hash{41},
+			State: Hash{6}, Scores: Hash{7}, Stage: Closing, Paused: true, Round: 8, Voids: 9, BestRound: 10, BestState: Hash{11}, BestObjective: 0.1, Summed: Hash{41},
 		},
 		Roster: []entry{{Member: 1, Message: Hash{12}}}, Cohort: []entry{{Member: 2, Message: Hash{13}}},
 		Motion: &carriedMotion{Motion: motion, Signers: []endorsement{{Member: 3, Signature: signed}}},

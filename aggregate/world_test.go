@@ -61,6 +61,7 @@ func newWorld(t testing.TB, members, rounds int) *world {
 		Counts:  maxTestSites, Sums: 1,
 		Objective: func(s Scores) float64 { return float64(s.Sums[0]) },
 		Cases:     countCases, Consistent: func(Scores, int) bool { return true },
+		Closing: []ClosingStep{{Sets: []int{OnValidation, OnTest, OnTest}}},
 	}
 	w.use(cheap{map[dealKey]int{}})
 	for range members {
@@ -90,6 +91,13 @@ func countSelf(s *site, work *Work) ([]float32, Scores) {
 	return trained, scores
 }
 
+// fitting is a closing whose findings list the sums so far, each of which shows who is in it.
+func fitting() []ClosingStep {
+	derive := func(findings []byte, sum Scores) []byte { return fmt.Appendln(slices.Clip(findings), sum.Sums) }
+	fit := func(set int) ClosingStep { return ClosingStep{Sets: []int{set}, Lanes: maxTestSites, Derive: derive} }
+	return []ClosingStep{{Sets: []int{OnValidation}}, fit(OnTraining), fit(OnValidation), {Sets: []int{OnTest, OnValidation}}}
+}
+
 func countCases(s Scores) (cases int64) {
 	for _, count := range s.Counts {
 		cases += count
@@ -116,7 +124,7 @@ func (w *world) rules(motions []Motion) Config {
 	config := w.config
 	for _, motion := range motions {
 		config.Members = motion.Apply(config.Members)
-		if motion.Kind == Extend {
+		if motion.Kind == Extend && config.Rounds > 0 {
 			config.Rounds += motion.Number
 		}
 		if motion.Setting == otherSumming {

@@ -12,7 +12,6 @@ import (
 	"gorgonia.org/tensor"
 
 	"consilium/model/data"
-	"consilium/model/internal/nn"
 )
 
 const maxBenchThreads = 1024
@@ -52,7 +51,6 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	m.threads = c.Threads
 	set, batch := noise(m.spec, c.Batch), rand.Perm(c.Batch)
 	t := NewTrainer(m, set, Training{WeightDecay: 0.01})
-	t.weights = nn.ClassWeights(set.Counts())
 	step, err := medianTime(ctx, c.Duration, func() error {
 		_, err := t.step(batch, 1e-3)
 		return err

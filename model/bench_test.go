@@ -5,8 +5,6 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
-
-	"consilium/model/internal/nn"
 )
 
 // BenchmarkSites trains several models at once, as a simulation does.
@@ -47,7 +45,6 @@ func BenchmarkModels(b *testing.B) {
 		b.Run("train/"+info.Name, func(b *testing.B) {
 			set := noise(spec, 16)
 			t := NewTrainer(must(New(spec, 1)), set, Training{})
-			t.weights = nn.ClassWeights(set.Counts())
 			batch := rand.Perm(set.Len())
 			must(t.step(batch, 1e-3))
 			for b.Loop() {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,6 +48,7 @@ func (m *Model) Save(w io.Writer) error {
 		normKey:      m.spec.Norm,
 	}
 	maps.Copy(metadata, m.notes)
+	m.writeFinish(metadata)
 	return tensors.Write(w, m.spec.Name, metadata)
 }
 
@@ -87,7 +89,7 @@ func fromFile(file *weights.File) (*Model, error) {
 			m.notes[key] = meta[key]
 		}
 	}
-	return m, file.Fill(m.params, m.state)
+	return m, cmp.Or(m.readFinish(meta), file.Fill(m.params, m.state))
 }
 
 func specIn(meta map[string]string) (Spec, error) {

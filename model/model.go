@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"consilium/model/data"
+	"consilium/model/head"
 	"consilium/model/internal/nn"
 )
 
@@ -22,6 +23,12 @@ type Tensor struct {
 
 // A Model is a classifier and its weights. One goroutine uses it at a time.
 type Model struct {
+	// Cache is a folder that keeps the features of images, for a model whose head alone changes.
+	Cache string
+
+	decision   *head.Decision
+	typicality *head.Typicality
+
 	spec          Spec
 	normalisation normalisation
 	plan          plan
@@ -104,6 +111,7 @@ func (m *Model) SetState(state []float32) error {
 	}
 	keyHolds := m.keyIsCurrent() && slices.Equal(m.belowHead(state), m.belowHead(m.state)) // comparing costs far less than hashing
 	copy(m.state, state)
+	m.decision, m.typicality = nil, nil
 	if m.loads++; keyHolds {
 		m.key.loads = m.loads
 	}

@@ -57,7 +57,6 @@ func (t *Trainer) privateSteps(ctx context.Context, rate float64) (steps int, st
 	}
 	// With a known seed, one more patient would change the augmentation of all that follow.
 	t.random.Seed(t.private.secret.Uint64(), t.private.secret.Uint64())
-	t.weights = slices.Repeat([]float32{1}, len(t.model.spec.Classes))
 	return t.private.Steps, func(int) error { return t.privateStep(ctx, rate) }, nil
 }
 

@@ -20,13 +20,17 @@ func (m *Model) ValidatePrivately(ctx context.Context, set *data.Set, noise floa
 	return metrics.PrivateValidation(outcomes, set.Units(), len(m.spec.Classes), noise, privacy.Random()), nil
 }
 
-// TestPrivately is ValidatePrivately for a threshold that is not known yet.
+// TestPrivately is ValidatePrivately with, for two classes, what an ROC curve needs.
 func (m *Model) TestPrivately(ctx context.Context, set *data.Set, noise float64) (metrics.Tally, error) {
 	outcomes, err := m.Outcomes(ctx, set)
 	if err != nil {
 		return metrics.Tally{}, err
 	}
-	return metrics.PrivateTest(outcomes, set.Units(), len(m.spec.Classes), noise, privacy.Random()), nil
+	var cut float64
+	if m.decision != nil {
+		cut = m.decision.Cut()
+	}
+	return metrics.PrivateTest(outcomes, set.Units(), len(m.spec.Classes), cut, noise, privacy.Random()), nil
 }
 
 // StatePrivacy notes in the model's file the most that any site has spent on it.
@@ -34,8 +38,7 @@ func (m *Model) StatePrivacy(epsilon, delta float64, unit string) {
 	m.notes[epsilonKey], m.notes[deltaKey], m.notes[unitKey] = fmt.Sprint(epsilon), fmt.Sprint(delta), unit
 }
 
-// SetThreshold takes log-odds off the second of two classes, so that every program which
-// names the likelier class follows the threshold. The file notes it as a probability.
+// SetThreshold finishes a private model of protocol 1: it takes log-odds off the second of two classes, and notes them as a probability.
 func (m *Model) SetThreshold(logOdds float64) {
 	if len(m.spec.Classes) == 2 {
 		m.state[len(m.state)-1] -= float32(logOdds)

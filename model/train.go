@@ -56,7 +56,8 @@ type Trainer struct {
 	settings  Training
 	optimiser *nn.Optimiser
 	random    *rand.PCG
-	weights   []float32 // of the classes
+	weights   []float32 // of the classes, all 1
+	logPriors []float32 // of this site's classes
 	order     []int
 	labels    []int     // of the batch
 	original  []float32 // one image before augmentation
@@ -66,8 +67,16 @@ type Trainer struct {
 func NewTrainer(m *Model, set *data.Set, t Training) *Trainer {
 	return &Trainer{
 		model: m, set: set, settings: t, optimiser: nn.NewOptimiser(nn.Rule(max(0, slices.Index(Optimisers, t.Optimiser))), m.params),
-		random: rand.NewPCG(t.Seed, 0), original: make([]float32, m.imageLen()),
+		random: rand.NewPCG(t.Seed, 0), original: make([]float32, m.imageLen()), weights: slices.Repeat([]float32{1}, len(m.spec.Classes)),
+		logPriors: logPriors(set),
 	}
+}
+
+func logPriors(set *data.Set) (priors []float32) {
+	for class := 0; set != nil && class < len(set.Counts()); class++ {
+		priors = append(priors, float32(math.Log(float64(set.Counts()[class]+1)/float64(set.Len()+1))))
+	}
+	return priors
 }
 
 // Inherit goes on from the trainer of the same network under earlier settings or images, which is then of no more use.
@@ -144,7 +153,6 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 // plainSteps goes through the set in a new order for each epoch.
 func (t *Trainer) plainSteps(round int, rate float64, meanLoss *float64) (steps int, step func(int) error) {
 	s, n := t.settings, t.set.Len()
-	t.weights = nn.ClassWeights(t.set.Counts())
 	t.random.Seed(s.Seed, uint64(round))
 	t.order = t.order[:0]
 	for i := range n {
@@ -206,6 +214,10 @@ func (t *Trainer) step(batch []int, rate float64) (float64, error) {
 	}
 	w.pass.Grad = kernel.Resize(&w.grad, len(t.model.state))
 	logits := w.net.Forward(&w.pass, w.images)
+	// Logit adjustment (Menon and others 2021): the site's own class shares are given, so that the shared model does not learn them.
+	for i := range logits {
+		logits[i] += t.logPriors[i%len(t.logPriors)]
+	}
 	loss := t.settings.loss().Of(kernel.Resize(&w.dLogits, len(logits)), logits, t.labels, t.weights)
 	w.net.Backward(&w.pass, w.dLogits)
 	t.descend(w, rate)

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 
 	"consilium/aggregate"
-	"consilium/model/metrics"
+	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
 )
@@ -20,7 +20,7 @@ func (n *Node) setHeldOut() {
 		return
 	}
 	validation, test := n.images.Validation, n.images.Test
-	n.heldOut.Tag = n.home.SecretHash(validation.Fingerprint(), test.Fingerprint())
+	n.heldOut.Tag = n.home.SecretHash(n.images.Train.Fingerprint(), validation.Fingerprint(), test.Fingerprint())
 	n.lacks[aggregate.OnValidation].Store(validation.Len() == 0)
 	n.lacks[aggregate.OnTest].Store(test.Len() == 0)
 }
@@ -36,22 +36,23 @@ func (n *Node) tellHeldOut() {
 	n.machine.SetHeldOut(n.heldOut)
 }
 
-// disclose returns what a site may put into the sum, of its scores of some weights on one held-out set.
-func (n *Node) disclose(e score.Evaluation, work aggregate.Work, set int, weights []float32) (score.Evaluation, error) {
+// disclose returns what a site may put into the sum, of its scores of a model on one held-out set.
+func (n *Node) disclose(e score.Evaluation, work aggregate.Work, set int, c task.Candidate) (score.Evaluation, error) {
 	if n.home.Founding.Private() { // the budget has paid for other noise
 		return e, nil
 	}
-	precision, most := work.Validation, work.MostCases
+	precision, most := work.Precisions[set], work.MostCases
 	if set == aggregate.OnTest {
-		precision, most = work.Test, math.MaxInt64
+		most = math.MaxInt64
 	}
 	schema := tasks.For(n.home.Founding).Schema()
 	lacks := schema.Cases(&e) == 0
 	if n.lacks[set].Store(lacks); lacks || precision == aggregate.Withheld {
-		return score.Evaluation{Tally: metrics.Tally{Counts: make([]int64, len(e.Tally.Counts))}, Extra: make([]int64, len(e.Extra)), Local: e.Local}, nil
+		return schema.Empty(), nil
 	}
 	digest := sha256.New()
-	_ = binary.Write(digest, binary.LittleEndian, weights) // a hash takes any bytes
+	_ = binary.Write(digest, binary.LittleEndian, c.Weights) // a hash takes any bytes
+	digest.Write(c.Findings)
 	e, err := n.home.FirstAnswer(fmt.Sprintf("%d-%x", set, digest.Sum(nil)), e, precision)
 	if err != nil || precision == aggregate.Exact && schema.Cases(&e) <= most {
 		return e, err

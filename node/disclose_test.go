@@ -48,8 +48,8 @@ func TestASiteGivesOneNoisedAnswerForOneModel(t *testing.T) {
 	ask := func(s *testSite, e score.Evaluation, precision aggregate.Precision, weight float32) aggregate.Scores {
 		n := must(s.open())
 		defer func() { check(t, n.Close()) }()
-		work := aggregate.Work{Disclosure: aggregate.Disclosure{Validation: precision, MostCases: 128}}
-		if e = must(n.disclose(e, work, aggregate.OnValidation, []float32{weight})); !tasks.For(f.charter).Schema().Consistent(&e, 1) {
+		work := aggregate.Work{Disclosure: aggregate.Disclosure{Precisions: [3]aggregate.Precision{precision}, MostCases: 128}}
+		if e = must(n.disclose(e, work, aggregate.OnValidation, task.Candidate{Weights: []float32{weight}})); !tasks.For(f.charter).Schema().Consistent(&e, 1) {
 			t.Errorf("the members would not believe %+v", e)
 		}
 		return e.Lanes()
@@ -102,11 +102,11 @@ func TestMadeUpSumsAreInconsistent(t *testing.T) {
 // untested has no test images.
 type untested struct{ *testSite }
 
-func (u untested) Score(ctx context.Context, weights []float32, phase task.Phase) (score.Evaluation, error) {
+func (u untested) Score(ctx context.Context, c task.Candidate, phase task.Phase) (score.Evaluation, error) {
 	if phase == task.ClosingTest {
 		return tallied(), nil
 	}
-	return u.testSite.Score(ctx, weights, phase)
+	return u.testSite.Score(ctx, c, phase)
 }
 
 func TestOneSitesTestScoresAreNeverSummed(t *testing.T) {
@@ -120,8 +120,8 @@ func TestOneSitesTestScoresAreNeverSummed(t *testing.T) {
 	_, entries, err := f.sites[1].site.Entries(t.Context())
 	check(t, err)
 	for _, e := range entries {
-		if len(e.Scores) > aggregate.OnTest && slices.Max(e.Scores[aggregate.OnTest].Counts) > 0 {
-			t.Errorf("the chain holds %v", e.Scores[aggregate.OnTest].Counts[:4])
+		if len(e.Scores) > task.UnchosenOnTest && slices.Max(e.Scores[task.FinishedOnTest].Counts) > 0 {
+			t.Errorf("the chain holds %v", e.Scores[task.FinishedOnTest].Counts[:4])
 		}
 	}
 	if status := f.sites[1].status(); status.Test != nil || f.sites[1].history()[0].Validation.Count != 66 {
@@ -156,13 +156,13 @@ type stalling struct {
 	reached chan struct{}
 }
 
-func (s stalling) Score(ctx context.Context, weights []float32, phase task.Phase) (score.Evaluation, error) {
+func (s stalling) Score(ctx context.Context, c task.Candidate, phase task.Phase) (score.Evaluation, error) {
 	if phase == task.ClosingTest {
 		close(s.reached)
 		<-ctx.Done()
 		return score.Evaluation{}, ctx.Err()
 	}
-	return s.testSite.Score(ctx, weights, phase)
+	return s.testSite.Score(ctx, c, phase)
 }
 
 func TestAStopInAPrivateClosingRoundLosesNoScores(t *testing.T) {
@@ -216,7 +216,7 @@ type peaking struct {
 	scored int
 }
 
-func (p *peaking) Score(context.Context, []float32, task.Phase) (score.Evaluation, error) {
+func (p *peaking) Score(context.Context, task.Candidate, task.Phase) (score.Evaluation, error) {
 	if p.scored++; p.scored == 3 {
 		return tallied(60, 0, 0, 60), nil
 	}

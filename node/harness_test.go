@@ -16,6 +16,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model/data"
+	"consilium/model/head"
 	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
@@ -87,13 +88,24 @@ func (s *testSite) Train(ctx context.Context, work aggregate.Work, _ time.Time, 
 }
 
 // score gets one image wrong and the rest right.
-func (s *testSite) Score(_ context.Context, _ []float32, phase task.Phase) (score.Evaluation, error) {
+func (s *testSite) Score(_ context.Context, _ task.Candidate, phase task.Phase) (score.Evaluation, error) {
 	if phase == task.ClosingTest {
 		s.closings.Add(1)
 	}
 	e := tallied(s.images, 1, 0, 1)
 	e.Explained = xai.Scores{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}
 	return e, nil
+}
+
+// Cases are none, so the closing steps leave the model as it is.
+func (s *testSite) Cases(context.Context, task.Candidate, bool, func(float64)) (head.Cases, error) {
+	return head.Cases{}, nil
+}
+
+// realLearner is what a test may wrap.
+type realLearner interface {
+	task.Learner
+	task.HeadLearner
 }
 
 // tallied has this confusion matrix of two classes, row by row.

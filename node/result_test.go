@@ -17,8 +17,8 @@ import (
 // collapsing names one class for all images in the last of its three rounds, and the other in none before.
 type collapsing struct{ *testSite }
 
-func (c collapsing) Score(_ context.Context, _ []float32, phase task.Phase) (score.Evaluation, error) {
-	if phase == task.ClosingValidation || phase == task.ClosingTest && c.closings.Add(1)%2 == 1 {
+func (c collapsing) Score(_ context.Context, _ task.Candidate, phase task.Phase) (score.Evaluation, error) {
+	if phase == task.ClosingValidation || phase == task.ClosingTest && c.closings.Add(1)%2 == 0 {
 		return tallied(200, 0, 200, 0), nil
 	}
 	return tallied(200, 0, 0, 200), nil

@@ -20,6 +20,13 @@ func roundConfig(s *home.Site, rules *charter.Charter) aggregate.Config {
 		Trust:      trustRules(rules), Plateau: rules.Train.Schedule == "plateau", Participation: rules.Exchange.Participation, Patience: rules.Train.Patience, Drift: rules.Strategy.Name == "scaffold",
 	}
 	config.Counts, config.Sums = schema.Lanes()
+	steps := tasks.For(s.Home.Founding).Steps()
+	for _, step := range steps.Closing {
+		config.Closing = append(config.Closing, step.ClosingStep)
+	}
+	if !steps.Trains {
+		config.Rounds = 0
+	}
 	if rules.Strategy.Name == "fedavgm" {
 		config.Momentum = rules.Strategy.Momentum
 	}

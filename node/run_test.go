@@ -13,6 +13,7 @@ import (
 	"consilium/model"
 	"consilium/node/admin"
 	"consilium/node/internal/home"
+	"consilium/node/task/tasks"
 )
 
 func TestSitesEndOnOneModel(t *testing.T) {
@@ -41,7 +42,7 @@ func TestSitesEndOnOneModel(t *testing.T) {
 			counted = append(counted, sent.Round)
 		}
 	}
-	if !slices.Equal(counted, []int{1, 2, 3, 3}) {
+	if closing := len(tasks.For(f.charter).Steps().Closing); !slices.Equal(counted, append([]int{1, 2, 3}, slices.Repeat([]int{3}, closing)...)) {
 		t.Errorf("the disclosure lists contributions to rounds %v", counted)
 	}
 

@@ -51,17 +51,17 @@ func smallFederation(t *testing.T, assignments ...string) *federation {
 }
 
 // sluggish takes a second for each step.
-type sluggish struct{ task.Learner }
+type sluggish struct{ realLearner }
 
 func (s sluggish) Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (task.Trained, error) {
-	return s.Learner.Train(ctx, work, deadline, func(done float64) { time.Sleep(time.Second); progress(done) })
+	return s.realLearner.Train(ctx, work, deadline, func(done float64) { time.Sleep(time.Second); progress(done) })
 }
 
 func TestASiteTooSlowForItsEpochIsCounted(t *testing.T) {
 	f := newFederation(t, 4, "rounds=1", "model.size=28", "model.channels=1", "train.batch=2", "exchange.round_timeout=8s")
 	d := f.sites[3]
 	d.giveImages(32)
-	d.real = func(b task.Learner) task.Learner { return sluggish{b} }
+	d.real = func(b task.Learner) task.Learner { return sluggish{b.(realLearner)} }
 	f.start(f.sites...)
 	finish(t, 1, f.sites...)
 	if got := rosters(d); !slices.Equal(got, []string{"abcd"}) {

@@ -27,7 +27,7 @@ func BenchmarkScoring(b *testing.B) {
 	weights := must(a.site.Weights(a.view.Load().Head.State))
 	l.scoring, started = 0, time.Now()
 	for range 10 {
-		must(l.Score(b.Context(), weights, task.RoundValidation))
+		must(l.Score(b.Context(), task.Candidate{Weights: weights}, task.RoundValidation))
 		weights = must(l.Train(b.Context(), aggregate.Work{Weights: weights}, time.Time{}, nil)).Weights
 	}
 	b.ReportMetric(l.scoring.Seconds()/time.Since(started).Seconds(), "share-alone")

@@ -20,14 +20,14 @@ import (
 
 // spoiled is a real learner with a fault planted in it.
 type spoiled struct {
-	task.Learner
+	realLearner
 	ruins, blinds int // the round whose update is noise, once, and the one from which its maps are no better than chance
 	round         int
 	scoring       time.Duration
 }
 
 func (s *spoiled) Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (task.Trained, error) {
-	trained, err := s.Learner.Train(ctx, work, deadline, progress)
+	trained, err := s.realLearner.Train(ctx, work, deadline, progress)
 	if s.round = work.Round + 1; s.round == s.ruins && !work.Undone {
 		random := rand.New(rand.NewPCG(1, 1))
 		for i := range trained.Weights {
@@ -37,9 +37,9 @@ func (s *spoiled) Train(ctx context.Context, work aggregate.Work, deadline time.
 	return trained, err
 }
 
-func (s *spoiled) Score(ctx context.Context, weights []float32, phase task.Phase) (score.Evaluation, error) {
+func (s *spoiled) Score(ctx context.Context, c task.Candidate, phase task.Phase) (score.Evaluation, error) {
 	started := time.Now()
-	e, err := s.Learner.Score(ctx, weights, phase)
+	e, err := s.realLearner.Score(ctx, c, phase)
 	if s.scoring += time.Since(started); s.blinds > 0 && s.round >= s.blinds {
 		e.Explained.Faithfulness = 0
 	}
@@ -66,7 +66,7 @@ func realFederation(t testing.TB, file string, rounds int, plant func(site int, 
 		}
 		s.custom = func(rules *charter.Charter) task.Learner {
 			own := &data.Source{Train: share(source.Train), Validation: share(source.Validation), Test: share(source.Test)}
-			learners[i] = &spoiled{Learner: must(tasksLearner(rules, task.Site{Name: s.card.Name, Images: own}))}
+			learners[i] = &spoiled{realLearner: must(tasksLearner(rules, task.Site{Name: s.card.Name, Images: own})).(realLearner)}
 			plant(i, learners[i])
 			return learners[i]
 		}

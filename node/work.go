@@ -8,7 +8,6 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model"
-	"consilium/model/metrics"
 	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/node/task/score"
@@ -31,35 +30,35 @@ func (n *Node) startWork(ctx context.Context, work aggregate.Work) {
 	}
 	n.work.start(ctx, func(ctx context.Context) result {
 		r := result{work: work}
-		switch private := n.home.Founding.Private(); {
-		case work.Stage == aggregate.Training:
-			r.trained, r.scores, r.err = n.train(ctx, work, phase, private)
-		case private:
-			r.scores, r.err = n.closePrivately(ctx, work)
-		default:
-			r.scores, r.err = n.scoreFinally(ctx, work)
+		if work.Stage == aggregate.Training {
+			r.trained, r.scores, r.err = n.train(ctx, work, phase)
+		} else {
+			r.scores, r.err = n.close(ctx, work)
 		}
 		if r.err == nil && work.Paired {
-			var best aggregate.Scores
-			best, r.err = n.scoreBest(ctx, work, task.Comparison)
-			r.scores = append(r.scores, best)
+			var best score.Evaluation
+			best, r.err = n.evaluate(ctx, work, task.Evaluation{Phase: task.Comparison, Chosen: true})
+			r.scores = append(r.scores, best.Lanes())
 		}
 		return r
 	})
 }
 
-func (n *Node) train(ctx context.Context, work aggregate.Work, phase task.Phase, private bool) ([]float32, []aggregate.Scores, error) {
+func (n *Node) train(ctx context.Context, work aggregate.Work, phase task.Phase) ([]float32, []aggregate.Scores, error) {
+	private := n.home.Founding.Private()
 	if private {
 		if err := n.site.Charge(ctx, work); err != nil {
 			return nil, nil, err
 		}
 	}
 	started := time.Now()
-	e, err := n.validate(ctx, work, phase)
+	shared := task.Candidate{State: work.State, Weights: work.Weights}
+	e, err := n.learner.Score(ctx, shared, phase)
 	if err != nil {
 		return nil, nil, err
 	}
-	told, err := n.disclose(e, work, aggregate.OnValidation, work.Weights)
+	n.keepLocal(work, e)
+	told, err := n.disclose(e, work, aggregate.OnValidation, shared)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,79 +121,13 @@ func (n *Node) trainInTime(ctx context.Context, work aggregate.Work, scoring tim
 	return trained, err
 }
 
-// validate keeps the local evaluation too, whose loss is no reason to sit out a round.
-func (n *Node) validate(ctx context.Context, work aggregate.Work, phase task.Phase) (score.Evaluation, error) {
-	e, err := n.learner.Score(ctx, work.Weights, phase)
-	if err == nil && e.Local != nil && work.Round > 0 {
-		if err := n.site.KeepLocalEvaluation(work.State, e.Local); err != nil {
-			n.note("The heat maps of round %d could not be kept: %v.", work.Round, err)
-		}
+// keepLocal keeps the local evaluation, whose loss is no reason to sit out a round.
+func (n *Node) keepLocal(work aggregate.Work, e score.Evaluation) {
+	if e.Local == nil || work.Round == 0 && work.Stage == aggregate.Training {
+		return
 	}
-	return e, err
-}
-
-func (n *Node) scoreLast(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
-	validation, err := n.validate(ctx, work, task.ClosingValidation)
-	if err == nil {
-		validation, err = n.disclose(validation, work, aggregate.OnValidation, work.Weights)
-	}
-	if err != nil {
-		return nil, err
-	}
-	test, err := n.learner.Score(ctx, work.Weights, task.ClosingTest)
-	if err == nil {
-		test, err = n.disclose(test, work, aggregate.OnTest, work.Weights)
-	}
-	return []aggregate.Scores{aggregate.OnValidation: validation.Lanes(), aggregate.OnTest: test.Lanes()}, err
-}
-
-func (n *Node) scoreBest(ctx context.Context, work aggregate.Work, phase task.Phase) (_ aggregate.Scores, err error) {
-	best := work.Weights
-	if work.BestRound > 0 {
-		if best, err = n.awaitWeights(ctx, work.BestState); err != nil {
-			return aggregate.Scores{}, err
-		}
-	}
-	e, err := n.learner.Score(ctx, best, phase)
-	if err != nil {
-		return aggregate.Scores{}, err
-	}
-	set := aggregate.OnValidation
-	if phase == task.ClosingTest {
-		set = aggregate.OnTest
-	}
-	e, err = n.disclose(e, work, set, best)
-	return e.Lanes(), err
-}
-
-func (n *Node) scoreFinally(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
-	scores, err := n.scoreLast(ctx, work)
-	if err != nil {
-		return nil, err
-	}
-	best, err := n.scoreBest(ctx, work, task.ClosingTest)
-	return append(scores, best), err
-}
-
-// closePrivately scores the last model alone, since no other is best.
-func (n *Node) closePrivately(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
-	scores, err := n.site.CloseOnce(ctx, work, func() ([]aggregate.Scores, error) { return n.scoreLast(ctx, work) })
-	none := score.Evaluation{Tally: metrics.Tally{Counts: make([]int64, metrics.TallyLen(len(n.home.Founding.Classes)))}}
-	return append(scores, none.Lanes()), err
-}
-
-// awaitWeights gives state sync time to fetch a checkpoint from before this site caught up.
-func (n *Node) awaitWeights(ctx context.Context, hash aggregate.Hash) ([]float32, error) {
-	for tries := 0; ; tries++ {
-		weights, err := n.site.Weights(hash)
-		if err == nil || tries == 30 {
-			return weights, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(fetchPause):
-		}
+	if err := n.site.KeepLocalEvaluation(work.State, e.Local); err != nil {
+		n.note("The heat maps of round %d could not be kept: %v.", work.Round, err)
 	}
 }
 

@@ -18,13 +18,13 @@ type baseline func(ctx context.Context, s *simulation, c *charter.Charter, scrat
 var baselines = map[string]baseline{"pooled": pooled, "alone": alone, "dense": dense}
 
 func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (metrics.Metrics, error) {
-	progress := s.watcher.track("pooled", c.Rounds, []int{1})
+	progress := s.watcher.track("pooled", s.rounds(), []int{1})
 	return s.testLocal(ctx, c, everyone, func(round int, done float64) { progress(0, round, done) })
 }
 
 // alone returns the mean of the sites' metrics.
 func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (metrics.Metrics, error) {
-	progress, scores := s.watcher.track("alone", c.Rounds, s.counts), make([]metrics.Metrics, s.Sites)
+	progress, scores := s.watcher.track("alone", s.rounds(), s.counts), make([]metrics.Metrics, s.Sites)
 	group, ctx := errgroup.WithContext(ctx)
 	for site := range s.Sites {
 		group.Go(func() (err error) {

@@ -3,9 +3,7 @@ package testnet
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 
-	"consilium/model/report"
 	"consilium/node/task"
 )
 
@@ -13,8 +11,8 @@ func (o Options) checkDrafts() error {
 	switch drafts := task.Can[task.Drafter](o.task()); {
 	case drafts && o.Data == "":
 		return errors.New(`the synthetic images have no reports; add --data with a manifest that has a column "report"`)
-	case !drafts && o.Cache != "":
-		return fmt.Errorf("--cache keeps the features of %s, and %s has none; leave it out", report.Name, o.Settings.Model.Name)
+	case !keepsFeatures(o.task()) && o.Cache != "":
+		return errors.New("--cache keeps the features of a frozen encoder, as with model.freeze=4 and pretrained weights, and this model has none; leave it out")
 	}
 	return nil
 }
@@ -27,8 +25,6 @@ func (s *simulation) prepareDrafts(drafter task.Drafter) (err error) {
 	if reports == 0 {
 		return fmt.Errorf(`%s has no report to learn from; give --data a manifest that has a column "report"`, s.Data)
 	}
-	if s.source.Warnings = append(s.source.Warnings, warnings...); s.Cache != "" {
-		s.Cache, err = filepath.Abs(s.Cache)
-	}
-	return err
+	s.source.Warnings = append(s.source.Warnings, warnings...)
+	return nil
 }

@@ -169,7 +169,7 @@ var errAllDone = errors.New("every site is done")
 func (s *simulation) runAll(ctx context.Context, name string, nodes []*node.Node) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	progress := s.watcher.track(name, s.Settings.Rounds, s.counts)
+	progress := s.watcher.track(name, s.rounds(), s.counts)
 	var done atomic.Int32
 	var group sync.WaitGroup
 	for i, n := range nodes {

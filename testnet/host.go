@@ -27,11 +27,13 @@ type host interface {
 type inProcess struct{ *simulation }
 
 func (h inProcess) provision(int, string) (settings node.Settings, _ error) {
-	if task.Can[task.Drafter](h.task()) {
+	if keepsFeatures(h.task()) {
 		settings.Features = h.Cache
 	}
 	return settings, nil
 }
+
+func keepsFeatures(t task.Task) bool { return task.Can[task.Drafter](t) || !t.Steps().Trains }
 
 func (h inProcess) withSite(_ context.Context, site int, job func(task.Site) error) error {
 	return job(h.taskSite(site))

@@ -42,7 +42,7 @@ type Options struct {
 	Force       bool             // replace a run that Out holds
 	Watcher     Watcher
 	Trainer     string // the command line of an external model's program
-	Cache       string // a folder that keeps vit_gpt2's features for later runs
+	Cache       string // a folder that keeps a frozen encoder's features for later runs
 }
 
 // Defaults is a new charter's settings, with the model's size and channels left to the data.
@@ -182,10 +182,8 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, out.discard()) }()
-	if s.Cache == "" { // the sites and the comparisons still share one
-		if s.Cache, err = filepath.Abs(out.path("features")); err != nil {
-			return nil, err
-		}
+	if s.Cache, err = filepath.Abs(cmp.Or(s.Cache, out.path("features"))); err != nil { // the sites and the comparisons share one
+		return nil, err
 	}
 
 	result := &Result{Format: resultFormat, Setup: s.setup((*data.Source).Anonymous), Compare: map[string]metrics.Metrics{}}
@@ -258,6 +256,14 @@ func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (er
 	return cmp.Or(ctx.Err(), s.partition(rule))
 }
 
+// rounds counts a fit with no training as one.
+func (s *simulation) rounds() int {
+	if !s.task().Steps().Trains {
+		return 1
+	}
+	return s.Settings.Rounds
+}
+
 func (s *simulation) synthetic() bool { return s.Data == "" && task.Can[task.ImageReader](s.task()) }
 
 func (s *simulation) close() (err error) {
@@ -304,7 +310,7 @@ func findings(s *data.Source) ([]data.Skipped, []string) { return s.Skipped, s.W
 
 func (s *simulation) setup(findings func(*data.Source) ([]data.Skipped, []string)) Setup {
 	setup := Setup{
-		Data: s.Data, Synthetic: s.synthetic(), Classes: s.classes, Split: s.Split, Rounds: s.Settings.Rounds, Seed: s.Settings.Seed,
+		Data: s.Data, Synthetic: s.synthetic(), Classes: s.classes, Split: s.Split, Rounds: s.rounds(), Seed: s.Settings.Seed,
 		Model: s.Settings.Model.Name, Density: s.Settings.Exchange.Density, Strategy: s.Settings.Strategy.Name,
 		TrainCounts: slices.Clone(s.counts), Skipped: []data.Skipped{}, Warnings: []string{}, SiteValues: s.siteValues,
 	}

@@ -58,7 +58,7 @@ func partitionFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(vari
 	flags.StringVar(&o.Data, "data", "", dataHelp+" (default: synthetic lung phantoms)")
 	arrangementFlags(cmd, &o.Arrangement)
 	flags.StringVar(&o.Trainer, "trainer", "", trainerHelp)
-	flags.StringVar(&o.Cache, "cache", "", "keep vit_gpt2's features of the images in `DIR`, for later runs")
+	flags.StringVar(&o.Cache, "cache", "", "keep a frozen encoder's features of the images in `DIR`, for later runs")
 	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
 	flags.StringVar(&o.Split, "split", "iid", "how patients are dealt to sites: "+partition.Rules)
 	settings := presetFlag(cmd, o, settingsFlags(cmd, testnet.Defaults()))

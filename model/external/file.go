@@ -45,7 +45,12 @@ func (m *Model) Save(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return tensors.Write(w, Name, map[string]string{descriptionKey: string(described)})
+	metadata := map[string]string{descriptionKey: string(described)}
+	if m.Finish != nil {
+		finish, _ := json.Marshal(m.Finish) // its numbers are finite
+		metadata[finishKey] = string(finish)
+	}
+	return tensors.Write(w, Name, metadata)
 }
 
 func toIntegers(floats []byte, dtype safetensors.DType) (integers []byte) {
@@ -77,6 +82,11 @@ func fromFile(file *weights.File) (m *Model, err error) {
 	m = new(Model)
 	if err := json.Unmarshal([]byte(file.Metadata[descriptionKey]), &m.description); err != nil || m.check() != nil {
 		return nil, fmt.Errorf("its table of tensors is damaged (%w); %s", cmp.Or(err, m.check()), copyAgain)
+	}
+	if finish := file.Metadata[finishKey]; finish != "" {
+		if json.Unmarshal([]byte(finish), &m.Finish) != nil || m.Finish == nil || len(m.Finish.Bias) != len(m.Classes) || m.Finish.Decision.Check(len(m.Classes)) != nil {
+			return nil, fmt.Errorf("its calibration is damaged; %s", copyAgain)
+		}
 	}
 	var shared []byte
 	for _, e := range m.Table {

@@ -14,6 +14,8 @@ type Model struct {
 	description
 	state []float32 // the shared tensors
 	fixed []byte
+	// Finish is nil unless the charter has a decision rule.
+	Finish *Finish
 }
 
 // ClassNames lists the classes as the trainer names them. A model that is no classifier has none.

@@ -37,6 +37,8 @@ type Scoring struct {
 type Scores struct {
 	Metrics metrics.Metrics
 	Tally   metrics.Tally
+	// Outcomes are the cases of a classifier, which stay at the site.
+	Outcomes []metrics.Outcome
 	// Sums has one for each of the model's means.
 	Sums []Sum
 	Maps []Map
@@ -120,6 +122,9 @@ func (a scored) read(d description, raw []byte, probe int) (s Scores, err error)
 	}
 	if s.Metrics, s.Tally, err = metrics.MeasureProbabilities(d.Classes, a.Labels, probabilities); err != nil {
 		return s, err
+	}
+	for i := 0; i < len(a.Labels) && len(d.Classes) > 0; i++ {
+		s.Outcomes = append(s.Outcomes, metrics.NewOutcome(a.Labels[i], probabilities[i*len(d.Classes):][:len(d.Classes)]))
 	}
 	for name := range a.Means {
 		if !slices.ContainsFunc(d.Means, func(m Mean) bool { return m.Name == name }) {

@@ -31,35 +31,25 @@ func noisedMeans(outcomes []Outcome, units [][]int, cells int, deviation float64
 
 func rounded(value float64) int64 { return int64(math.Round(value)) }
 
-// PrivateValidation tallies a noised confusion matrix of n classes in which each unit counts once, and with two
-// classes what Threshold needs. The noise is a multiple of the most that one unit can add.
+// PrivateValidation tallies a noised confusion matrix of n classes in which each unit counts once.
+// The noise is a multiple of the most that one unit can add.
 func PrivateValidation(outcomes []Outcome, units [][]int, n int, noise float64, random *rand.Rand) Tally {
-	if n == 2 {
-		noise *= math.Sqrt2 // a unit adds up to 1 to the matrix, and as much to the log-odds
-	}
-	sum := noisedMeans(outcomes, units, n*n+2, noise, random, func(sum []float64, o Outcome, share float64) {
-		if sum[o.Label*n+o.Predicted] += share; n == 2 {
-			sum[n*n+o.Label] += share * min(max(logOdds(o.Scores[1])/thresholdReach, -1), 1)
-		}
-	})
+	sum := noisedMeans(outcomes, units, n*n, noise, random, func(sum []float64, o Outcome, share float64) { sum[o.Label*n+o.Predicted] += share })
 	t := Tally{Counts: make([]int64, TallyLen(n)), Variance: rounded(noise * noise)}
-	for i := range n * n {
-		t.Counts[i] = rounded(sum[i])
-	}
-	if n == 2 {
-		t.LogOdds = [2]int64{rounded(sum[n*n] * thresholdReach), rounded(sum[n*n+1] * thresholdReach)}
+	for i, count := range sum {
+		t.Counts[i] = rounded(count)
 	}
 	return t
 }
 
-// PrivateTest is PrivateValidation for a threshold that is not known yet. With two classes it tallies
-// coarse histograms, from which At gives the confusion matrix.
-func PrivateTest(outcomes []Outcome, units [][]int, n int, noise float64, random *rand.Rand) Tally {
+// PrivateTest is PrivateValidation but for two classes. For those it tallies coarse histograms of
+// the log-odds less the cut above which the second is named, and so has the confusion matrix from them too.
+func PrivateTest(outcomes []Outcome, units [][]int, n int, cut, noise float64, random *rand.Rand) Tally {
 	if n != 2 {
 		return PrivateValidation(outcomes, units, n, noise, random)
 	}
 	sum := noisedMeans(outcomes, units, 2*coarseBins, noise, random, func(sum []float64, o Outcome, share float64) {
-		sum[o.Label*coarseBins+scoreBin(o.Scores[1])/fineBins] += share
+		sum[o.Label*coarseBins+scoreBin(o.Scores[1]/(o.Scores[1]+(1-o.Scores[1])*math.Exp(cut)))/fineBins] += share
 	})
 	t := Tally{Counts: make([]int64, TallyLen(2)), Variance: rounded(noise * noise * coarseBins / 2)}
 	secondOwn, secondOthers := t.histograms(1, 2)
@@ -75,9 +65,8 @@ func PrivateTest(outcomes []Outcome, units [][]int, n int, noise float64, random
 	return t.At(0)
 }
 
-// Threshold is the log-odds above which to name the second of two classes: midway between the classes' means, at
-// the nearest edge of a bin. Clipping favours the commoner class, so zero would be a poor choice. It is zero
-// all the same where the noise hides a class.
+// Threshold reads the closing scores of protocol 1. It is the log-odds above which to name the second of two
+// classes: midway between the classes' means, at the nearest edge of a bin, or zero where the noise hides a class.
 func (t Tally) Threshold() float64 {
 	if len(t.Counts) != TallyLen(2) {
 		return 0

@@ -11,14 +11,14 @@ const (
 	Image   = "image"
 )
 
-// How a budget is shared out. The last four are shares of Budget.Scores.
+// How a budget is shared out. The last five are shares of Budget.Scores.
 const (
 	// Sizes is how many noised counts of its units a site has paid for in advance.
 	Sizes     = 3
 	sizeShare = 0.005
 
-	roundCountShare, roundProbeShare         = 0.15, 0.05 // over all rounds
-	closingValidationShare, closingTestShare = 0.55, 0.25
+	roundCountShare, roundProbeShare                      = 0.15, 0.05 // over all rounds
+	closingValidationShare, finishShare, closingTestShare = 0.05, 0.5, 0.25
 
 	// mostRoundNoise on one sum over all of a site's units leaves nothing to learn from.
 	mostRoundNoise = 1000
@@ -74,14 +74,14 @@ func (b Budget) Check() error {
 // Charges is what a site has spent its budget on.
 type Charges struct {
 	Sizes, Rounds int
-	Closed        bool // it has sent the closing scores
+	Closed        bool // it has begun the closing steps
 }
 
 func (b Budget) left(c Charges) (share float64) {
 	share = float64(Sizes-c.Sizes)*sizeShare +
 		float64(b.Rounds-c.Rounds)*(b.trainingShare()+b.Scores*(roundCountShare+roundProbeShare)/float64(b.Rounds))
 	if !c.Closed {
-		share += b.Scores * (closingValidationShare + closingTestShare)
+		share += b.Scores * (closingValidationShare + finishShare + closingTestShare)
 	}
 	return share
 }
@@ -97,6 +97,18 @@ func (b Budget) Spent(c Charges) float64 {
 	_, total := b.divergence()
 	return max(0, b.Epsilon-b.left(c)*total)
 }
+
+// Finishing gives the share for the closing steps that calibrate. A model that no round trains has
+// the shares of its rounds and of their scores too, which Charges must then count as spent.
+func (b Budget) Finishing(trained bool) (scores, head float64) {
+	if trained {
+		return b.Scores * finishShare, 0
+	}
+	return b.Scores * (1 - closingTestShare), b.trainingShare() * float64(b.Rounds)
+}
+
+// Noise is that at which one sum over all of a site's units costs a share of the budget.
+func (b Budget) Noise(share float64) float64 { return b.fit(share, 1, 1).Noise }
 
 // Size is a noised count of units, and at least the noise's deviation.
 func (b Budget) Size(units int) int {
@@ -131,7 +143,7 @@ func (p Plan) Validation() float64 {
 	return p.fit(p.Scores*roundCountShare/float64(p.Rounds), 1, 1).Noise
 }
 
-// Closing is the noise on the closing round's counts.
+// Closing is the noise on the closing steps' counts.
 func (p Plan) Closing() (validation, test float64) {
 	return p.fit(p.Scores*closingValidationShare, 1, 1).Noise, p.fit(p.Scores*closingTestShare, 1, 1).Noise
 }

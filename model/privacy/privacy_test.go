@@ -58,10 +58,20 @@ func TestAPlanSpendsItsBudgetAndNoMore(t *testing.T) {
 		order, _ := p.divergence()
 		round := p.Training(64, 2).divergence(order) + Mechanism{p.Validation(), 1, 1}.divergence(order) + p.Probe(4).divergence(order)
 		once := Mechanism{p.fit(sizeShare, 1, 1).Noise, 1, Sizes}.divergence(order) + Mechanism{validation, 1, 1}.divergence(order) + Mechanism{test, 1, 1}.divergence(order)
+		scores, _ := p.Finishing(true)
+		once += Mechanism{p.Noise(scores), 1, 1}.divergence(order)
 		spent := float64(p.Rounds)*round + once + conversion(order, p.Delta)
 		all := Charges{Sizes, p.Rounds, true}
 		if spent > p.Epsilon*(1+1e-12) || spent < 0.999*p.Epsilon || p.Spent(all) != p.Epsilon || !p.Allows(all) {
 			t.Errorf("%+v spends %g, and says %g", p, spent, p.Spent(all))
+		}
+		scores, head := p.Finishing(false)
+		var untrained float64
+		for _, noise := range []float64{p.fit(Sizes*sizeShare, 1, 1).Noise, p.Noise(scores), p.Noise(head), test} {
+			untrained += Mechanism{noise, 1, 1}.divergence(order)
+		}
+		if spent := untrained + conversion(order, p.Delta); math.Abs(spent/p.Epsilon-1) > 1e-12 {
+			t.Errorf("with no round, %+v spends %g", p, spent)
 		}
 		if p.Allows(Charges{Sizes, p.Rounds + 1, false}) || p.Allows(Charges{Sizes + 1, p.Rounds, true}) {
 			t.Errorf("%+v allows more", p)

@@ -68,7 +68,7 @@ type Status struct {
 	ChosenRound int `json:"chosen_round"`
 	// Warnings are sentences on the run as a whole, the same at every site.
 	Warnings []string `json:"warnings"`
-	// Test is the chosen model's metrics, summed over the sites; null until the scoring round.
+	// Test is the chosen model's metrics, summed over the sites; null until the closing steps are over.
 	Test *metrics.Metrics `json:"test"`
 
 	Spending
@@ -195,7 +195,7 @@ type Checkpoint struct {
 	Round     int              `json:"round"`
 	StateHash string           `json:"state_hash"`
 	Best      bool             `json:"best"`
-	Test      *metrics.Metrics `json:"test"` // summed in a scoring round, if it was
+	Test      *metrics.Metrics `json:"test"` // summed in a closing step, if it was
 }
 
 // Audit is the result of a check that passed.
@@ -222,7 +222,7 @@ type Disclosure struct {
 // Sent is one message that left a site.
 type Sent struct {
 	Time    time.Time `json:"time"`
-	Round   int       `json:"round"` // the round in progress; the scoring round has the last one's number
+	Round   int       `json:"round"` // the round in progress; the closing steps have the last one's number
 	Kind    string    `json:"kind"`  // offer or contribution
 	Bytes   int       `json:"bytes"`
 	To      []string  `json:"to"`

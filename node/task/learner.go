@@ -16,7 +16,7 @@ type Learner interface {
 	Reseed(secret uint64)
 	// Train returns with what it has by the deadline, unless that is zero.
 	Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(done float64)) (Trained, error)
-	Score(ctx context.Context, weights []float32, phase Phase) (score.Evaluation, error)
+	Score(ctx context.Context, c Candidate, phase Phase) (score.Evaluation, error)
 }
 
 // Trained is the shared model after a site's training.
@@ -39,6 +39,14 @@ const (
 
 // Probes reports whether heat maps are scored in this phase.
 func (p Phase) Probes() bool { return p == RoundValidation || p == ClosingValidation }
+
+// Set is the cases that the phase scores.
+func (p Phase) Set() int {
+	if p == ClosingTest {
+		return aggregate.OnTest
+	}
+	return aggregate.OnValidation
+}
 
 // A Corrector is a learner that can follow SCAFFOLD.
 type Corrector interface {

@@ -36,7 +36,7 @@ func RunRounds(ctx context.Context, c *charter.Charter, objective score.Objectiv
 		if c.Train.Patience == 0 && c.Train.Schedule != "plateau" {
 			continue
 		}
-		e, err := l.Score(ctx, work.Weights, Comparison)
+		e, err := l.Score(ctx, Candidate{Weights: work.Weights}, Comparison)
 		if err != nil {
 			return err
 		}

@@ -29,9 +29,9 @@ func (c *counter) Train(_ context.Context, work aggregate.Work, _ time.Time, _ f
 	return Trained{Weights: []float32{work.Weights[0] + 1}}, nil
 }
 
-func (c *counter) Score(_ context.Context, weights []float32, _ Phase) (score.Evaluation, error) {
+func (c *counter) Score(_ context.Context, scored Candidate, _ Phase) (score.Evaluation, error) {
 	c.validations++
-	return score.Evaluation{Extra: []int64{int64(weights[0])}}, nil
+	return score.Evaluation{Extra: []int64{int64(scored.Weights[0])}}, nil
 }
 
 func (*counter) Estimate(e *score.Evaluation) aggregate.Estimate {

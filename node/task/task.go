@@ -21,6 +21,8 @@ import (
 type Task interface {
 	// Schema says what the sites score, and how a sum of that is read.
 	Schema() score.Schema
+	// Steps lists the secure sums of a run.
+	Steps() Steps
 	// Tensors lists the state's tensors. It reads no file.
 	Tensors() ([]model.Tensor, error)
 	// Start returns the model before the first round, from the files that model.init names.
@@ -101,7 +103,7 @@ type Drafter interface {
 
 // A Restorer makes a model from a checkpoint alone. For any other task, the checkpoint is set into the starting model.
 type Restorer interface {
-	// Restore takes the threshold that a private run's closing scores chose, or nil.
+	// Restore takes the threshold that a private run of protocol 1 chose, or nil.
 	Restore(state []float32, threshold *float64) (Model, error)
 }
 

@@ -3,11 +3,12 @@ package home
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"consilium/node/admin"
 	"consilium/node/internal/tomlfile"
 	"consilium/node/task"
+	"consilium/node/task/tasks"
 	"consilium/store"
 )
 
@@ -29,9 +31,10 @@ type ledger struct {
 	Size     int       `toml:"size" comment:"The noised count of patients that the others are told; 0 until the node first runs."`
 	Unit     string    `toml:"unit"`
 	Rounds   int       `toml:"rounds" comment:"Rounds charged."`
-	Closed   bool      `toml:"closed" comment:"Whether the closing scores are charged."`
+	Closed   bool      `toml:"closed" comment:"Whether the closing steps are charged."`
+	Steps    int       `toml:"steps,omitempty" comment:"How many of those it has answered or passed. It answers none twice."`
 	Restored bool      `toml:"restored,omitempty" comment:"Whether the store was ever lost or restored, and so may not show all that was sent."`
-	// The closing scores as they were noised, and the hash of the weights that they describe. Sending them again costs nothing.
+	// The last closing step's answer as it was noised, and the hash of the question. Sending it again costs nothing.
 	ClosingOf string             `toml:"closing_of,omitempty"`
 	Closing   []aggregate.Scores `toml:"closing,omitempty,inline"`
 }
@@ -105,17 +108,46 @@ func (s *Site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 	head, entries, err := s.Entries(ctx)
 	sat, offered := head.Participations[s.Home.Self.Name]
 	c = privacy.Charges{Rounds: max(l.Rounds, sat), Closed: l.Closed}
-	for height := 1; height < len(entries) && err == nil && !c.Closed; height++ {
-		if before, e := entries[height-1], entries[height]; slices.Contains(before.Offered, s.Home.Self.Name) && s.mayHaveClosed(before.Start, e.Start) {
-			if c.Closed = l.Restored || slices.Contains(e.Roster, s.Home.Self.Name); !c.Closed {
-				c.Closed, err = s.mayHaveContributed(uint64(height))
-			}
+	if l.Closed && l.Steps == 0 { // protocol 1 spent all on one step
+		l.Steps = allSteps
+	}
+	for height := len(entries) - 1; height > 0 && err == nil; height-- {
+		before, e := entries[height-1], entries[height]
+		if !slices.Contains(before.Offered, s.Home.Self.Name) || !s.mayHaveClosed(before.Start, e.Start) || stepsUpTo(e.Start) <= l.Steps {
+			continue
 		}
+		answered := l.Restored || slices.Contains(e.Roster, s.Home.Self.Name)
+		if !answered {
+			answered, err = s.mayHaveContributed(uint64(height))
+		}
+		if answered {
+			l.Steps = stepsUpTo(e.Start)
+		}
+	}
+	if l.Steps > 0 {
+		s.close(&c)
 	}
 	if l.Size > 0 || offered {
 		c.Sizes = max(privacy.Sizes, TimesKeyed(head, s.Home.Self.Name))
 	}
 	return l, c, err
+}
+
+const allSteps = math.MaxInt32
+
+// stepsUpTo counts the closing steps that are behind a site which has answered at a height.
+func stepsUpTo(start *aggregate.Attested) int {
+	if start == nil || start.Summed == (aggregate.Hash{}) { // which step is unknown, or it was protocol 1's only one
+		return allSteps
+	}
+	return start.Step + 1
+}
+
+// close charges all the closing steps at once. Where no round trains, they spend the rounds' share too.
+func (s *Site) close(c *privacy.Charges) {
+	if c.Closed = true; !tasks.For(s.Home.Founding).Steps().Trains {
+		c.Rounds = s.Home.Budget().Rounds
+	}
 }
 
 // mayHaveContributed is false only if the store shows the site's offer for a height, and no contribution at it.
@@ -140,11 +172,11 @@ func (s *Site) NoteRestored() error {
 	return s.Home.writeLedger(l)
 }
 
-// mayHaveClosed reports whether a height was a closing round. A rollback past a height that could not
+// mayHaveClosed reports whether a height was a closing step. A rollback past a height that could not
 // be applied does not say, and then it counts as one if one could have followed that height.
 func (s *Site) mayHaveClosed(before, start *aggregate.Attested) bool {
 	if start != nil {
-		return start.Stage == aggregate.Scoring && !start.Resting()
+		return start.Stage == aggregate.Closing && !start.Resting()
 	}
 	if before == nil || before.Stage != aggregate.Training || before.Round+1 >= s.Home.Founding.Rounds {
 		return true
@@ -163,7 +195,7 @@ func TimesKeyed(head aggregate.Head, name string) int {
 	return keys
 }
 
-// charged returns the ledger with one round's work paid for, or says that the budget cannot.
+// charged returns the ledger with one height's work paid for, or says that the budget cannot.
 func (s *Site) charged(ctx context.Context, work aggregate.Work) (ledger, error) {
 	l, c, err := s.charges(ctx)
 	switch {
@@ -171,10 +203,11 @@ func (s *Site) charged(ctx context.Context, work aggregate.Work) (ledger, error)
 		return l, err
 	case work.Stage == aggregate.Training: // the stored head may have moved on, and charged this round already
 		c.Rounds = max(l.Rounds, work.Participations[s.Home.Self.Name]) + 1
-	case c.Closed:
+	case work.Step < l.Steps:
 		return l, errBudgetSpent
 	default:
-		c.Closed = true
+		l.Steps = work.Step + 1
+		s.close(&c)
 	}
 	if !s.Home.Budget().Allows(c) {
 		return l, errBudgetSpent
@@ -192,21 +225,21 @@ func (s *Site) Charge(ctx context.Context, work aggregate.Work) error {
 	return s.Home.writeLedger(l)
 }
 
-// CloseOnce gives the closing scores that score makes, or made before for the same weights, as when that round was void.
-// One write charges for them and keeps them, so a kill either costs nothing or loses nothing.
-func (s *Site) CloseOnce(ctx context.Context, work aggregate.Work, score func() ([]aggregate.Scores, error)) ([]aggregate.Scores, error) {
-	_, hash := aggregate.State{Weights: work.Weights}.Encode()
-	if l, err := s.Home.readLedger(); err != nil || l.ClosingOf == hex.EncodeToString(hash[:]) {
+// AnswerOnce gives what answer makes for a closing step, or made before for the same question, as when that sum was void.
+// One write charges for it and keeps it, so a kill either costs nothing or loses nothing.
+func (s *Site) AnswerOnce(ctx context.Context, work aggregate.Work, answer func() ([]aggregate.Scores, error)) ([]aggregate.Scores, error) {
+	question := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%d %x %x %x", work.Step, work.State, work.BestState, work.Findings)))
+	if l, err := s.Home.readLedger(); err != nil || l.ClosingOf == question {
 		return l.Closing, err
 	}
 	l, err := s.charged(ctx, work)
 	if err != nil {
 		return nil, err
 	}
-	if l.Closing, err = score(); err != nil {
+	if l.Closing, err = answer(); err != nil {
 		return nil, err
 	}
-	l.ClosingOf = hex.EncodeToString(hash[:])
+	l.ClosingOf = question
 	return l.Closing, s.Home.writeLedger(l)
 }
 

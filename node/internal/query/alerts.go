@@ -18,7 +18,7 @@ func DescribeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
 		return admin.Alert{Round: a.Round, Score: a.Score, Action: a.Action, Text: fmt.Sprintf(
 			"The summed scores of round %d do not fit the sizes that the sites declared, and were set aside. A member sends scores that it has made up.", a.Round)}
 	}
-	if objective := tasks.For(rules).Schema().Objective; a.Score == aggregate.Accuracy {
+	if objective := tasks.For(rules).Schema().Objective; a.Score != aggregate.Faithfulness {
 		a.Score = objective.Name()
 		if ranged, ok := objective.(score.Ranged); ok {
 			a.From, a.To = ranged.At(a.From), ranged.At(a.To)

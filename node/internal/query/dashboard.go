@@ -33,7 +33,7 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	if err != nil {
 		return card, err
 	}
-	card = admin.ModelCard{Classes: append([]string{}, rules.Classes...), Settings: map[string]string{}, BestRound: h.head.BestRound, ROC: []metrics.Curve{}, Attendance: h.attendance()}
+	card = admin.ModelCard{Classes: append([]string{}, rules.Classes...), Settings: map[string]string{}, BestRound: h.best(), ROC: []metrics.Curve{}, Attendance: h.attendance()}
 	if limited, ok := tasks.For(rules).(task.Limited); ok {
 		card.Limits = limited.Limits()
 	}
@@ -43,7 +43,7 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	for _, key := range tasks.Used(rules.Settled()) {
 		card.Settings[key.Key] = key.Value
 	}
-	if test := h.rounds[h.chosen()].test; test != nil {
+	if _, test := h.rounds[h.chosen()].exported(); test != nil {
 		card.ROC = test.Tally.ROC(rules.Classes)
 	}
 	return card, nil

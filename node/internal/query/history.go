@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -28,7 +29,16 @@ type round struct {
 	roster                     []string
 	alerts                     []admin.Alert // of this state, and not of an undone one with its number
 	training, validation, test *score.Evaluation
-	threshold                  *float64 // chosen from the closing scores, under privacy
+	finish                     *finish  // if the closing steps chose this round
+	threshold                  *float64 // as a private run of protocol 1 chose it
+}
+
+// finish is what the closing steps made of a round's model.
+type finish struct {
+	findings         []byte
+	sites            []string // behind the last fit
+	sampled          bool     // a fit was not exact
+	validation, test *score.Evaluation
 }
 
 // History is derived from the chain alone, so a site that caught up from far
@@ -39,6 +49,8 @@ type History struct {
 	founding *charter.Charter
 	alerts   []admin.Alert
 	undone   []undone
+	trains   bool
+	closing  *finish // of the steps under way
 }
 
 // undone is a state that the gate found bad.
@@ -53,7 +65,7 @@ func ReadHistory(ctx context.Context, s *home.Site) (*History, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &History{head: head, alerts: []admin.Alert{}, founding: s.Home.Founding}
+	h := &History{head: head, alerts: []admin.Alert{}, founding: s.Home.Founding, trains: tasks.For(s.Home.Founding).Steps().Trains}
 	var previous aggregate.Entry
 	members := s.Home.Founding.Keyring()
 	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
@@ -61,6 +73,7 @@ func ReadHistory(ctx context.Context, s *home.Site) (*History, error) {
 			h.alert(e.Start)
 			h.reach(e.Start.Round, e.Start.State, previous, members)
 			h.score(e)
+			h.close(e, members)
 		}
 		if e.Motion != nil && e.Motion.Kind == aggregate.Rollback {
 			h.reach(e.Motion.Number, e.Motion.State, previous, members)
@@ -97,30 +110,66 @@ func (h *History) reach(number int, state aggregate.Hash, madeBy aggregate.Entry
 	}
 	r := round{state: state, members: members, roster: madeBy.Roster}
 	if len(madeBy.Scores) > 0 {
-		r.training = score.FromLanes(madeBy.Scores[aggregate.OnValidation])
+		r.training = score.FromLanes(madeBy.Scores[task.LastOnValidation])
 	}
 	h.rounds = append(h.rounds, r)
 }
 
 // score files a height's scores under the state that it started from.
 func (h *History) score(e aggregate.Entry) {
-	if len(e.Scores) == 0 || e.Start.Round >= len(h.rounds) {
+	if len(e.Scores) == 0 || e.Start.Round >= len(h.rounds) || e.Start.Step > 0 || e.Findings() != nil {
 		return
 	}
 	r := &h.rounds[e.Start.Round]
-	if r.validation = latest(r.validation, e, aggregate.OnValidation); len(e.Scores) <= aggregate.OnTestBest {
+	if r.validation = latest(r.validation, e, task.LastOnValidation); len(e.Scores) <= task.BestOnTest {
 		return
 	}
-	if r.test = latest(r.test, e, aggregate.OnTest); h.founding.Private() {
+	if r.test = latest(r.test, e, task.LastOnTest); h.founding.Private() {
 		r.threshold = new(r.validation.Tally.Threshold())
 		r.test.Tally = r.test.Tally.At(*r.threshold)
 	} else if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
-		h.rounds[best].test = latest(h.rounds[best].test, e, aggregate.OnTestBest)
+		h.rounds[best].test = latest(h.rounds[best].test, e, task.BestOnTest)
+	}
+}
+
+// close follows the closing steps, and gives the chosen round what they found once a record has gone on from them.
+// A rollback is no such record, since some sites may not have applied the height before it.
+func (h *History) close(e aggregate.Entry, members []aggregate.Member) {
+	start, f := e.Start, h.closing
+	if start.Step == 0 {
+		h.closing = nil
+	}
+	if h.closing == nil && (start.Step > 0 || e.Findings() != nil) {
+		h.closing = new(finish)
+	}
+	switch {
+	case e.Findings() != nil:
+		h.closing.findings, h.closing.sites = e.Findings(), e.Roster
+		h.closing.sampled = h.closing.sampled || e.Scores[0].Noised && !h.founding.Private()
+	case start.Step > 0 && len(e.Scores) > 0:
+		h.closing.test, h.closing.validation = latest(nil, e, task.FinishedOnTest), latest(nil, e, task.FinishedOnValidation)
+		if start.Round < len(h.rounds) {
+			h.rounds[start.Round].test = latest(h.rounds[start.Round].test, e, task.UnchosenOnTest)
+		}
+	case start.Stage == aggregate.Attesting && f != nil && (e.Motion == nil || e.Motion.Kind != aggregate.Rollback):
+		if !h.trains { // the fit stands as the one round
+			h.rounds = append(h.rounds[:1], round{state: start.State, members: members, roster: f.sites, finish: h.rounds[len(h.rounds)-1].finish})
+		}
+		r := &h.rounds[h.chosenBy(start)]
+		if f.findings != nil || r.finish == nil && r.threshold == nil {
+			r.finish = f
+		}
+		if !h.trains {
+			r.validation, r.roster = r.finish.validation, r.finish.sites
+		}
 	}
 }
 
 // latest is an evaluation of a height, unless that covers no site, or is noised where the earlier one is exact.
 func latest(earlier *score.Evaluation, e aggregate.Entry, which int) *score.Evaluation {
+	if which >= len(e.Scores) {
+		return earlier
+	}
 	sum := score.FromLanes(e.Scores[which])
 	if len(sum.Sites) == 0 || earlier != nil && sum.Noised && !earlier.Noised {
 		return earlier
@@ -135,7 +184,18 @@ func (h *History) metrics(e *score.Evaluation) *metrics.Metrics {
 	return new(tasks.For(h.founding).Schema().Metrics(e))
 }
 
-func (h *History) test(number int) *metrics.Metrics { return h.metrics(h.rounds[number].test) }
+func (h *History) test(number int) *metrics.Metrics {
+	_, test := h.rounds[number].exported()
+	return h.metrics(test)
+}
+
+// exported gives the scores of the model that export writes for a round.
+func (r round) exported() (validation, test *score.Evaluation) {
+	if r.finish == nil {
+		return r.validation, r.test
+	}
+	return cmp.Or(r.finish.validation, r.validation), r.finish.test
+}
 
 // Describe is a round as an admin sees it.
 func (h *History) Describe(number int) admin.Round {
@@ -207,7 +267,7 @@ func (q *Reader) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
 		if _, ok := h.held(number, stored); ok {
 			r := h.rounds[number]
 			checkpoints = append(checkpoints, admin.Checkpoint{
-				Round: number, StateHash: hex.EncodeToString(r.state[:]), Best: number == h.head.BestRound, Test: h.test(number),
+				Round: number, StateHash: hex.EncodeToString(r.state[:]), Best: number == h.best(), Test: h.test(number),
 			})
 		}
 	}
@@ -264,12 +324,15 @@ func (q *Reader) model(h *History, number int) (task.Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("round %d: %w", number, err)
 	}
-	if restorer, ok := tasks.For(q.home.Founding).(task.Restorer); ok {
-		return restorer.Restore(weights, h.rounds[number].threshold)
+	var m task.Model
+	t, r := tasks.For(q.home.Founding), h.rounds[number]
+	if restorer, ok := t.(task.Restorer); ok {
+		m, err = restorer.Restore(weights, r.threshold)
+	} else if m, err = q.home.StartingModel(); err == nil {
+		err = m.SetState(weights)
 	}
-	m, err := q.home.StartingModel()
-	if err != nil {
-		return nil, err
+	if finisher, ok := t.(task.Finisher); ok && err == nil && r.finish != nil {
+		err = finisher.Finish(m, r.finish.findings)
 	}
-	return m, m.SetState(weights)
+	return m, err
 }

@@ -32,6 +32,9 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
 		ChangedSettings: []string{}, WaitingFor: []string{}, Lapsed: []string{}, Dropped: map[string]int64{},
 	}
+	if !h.trains {
+		status.Round, status.Rounds = len(h.rounds)-1, 1
+	}
 	for _, motion := range h.head.Motions {
 		if motion.Kind == aggregate.Set {
 			status.ChangedSettings = append(status.ChangedSettings, motion.Setting)
@@ -81,7 +84,7 @@ func ExplainPhase(phase string, awaited []string, rules *charter.Charter) string
 	case "training":
 		return "This site is training on its own images."
 	case "scoring":
-		return "This site is scoring the final model on its test images."
+		return "This site is taking a closing step: the census, the head, the calibration or the test."
 	case "too few sites":
 		if rules.Private() {
 			return fmt.Sprintf("A round needs %d sites with images and privacy budget, and fewer are ready.%s "+

@@ -11,16 +11,27 @@ import (
 	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
 )
 
 // chosen is the round whose model is the run's result: the best, or the last while none is.
-func (h *History) chosen() int {
-	if best := h.head.BestRound; best > 0 && best < len(h.rounds) {
+func (h *History) chosen() int { return h.chosenBy(&h.head.Attested) }
+
+func (h *History) chosenBy(at *aggregate.Attested) int {
+	if best := at.BestRound; best > 0 && best < len(h.rounds) {
 		return best
 	}
 	return len(h.rounds) - 1
+}
+
+// best is zero until a round has been scored.
+func (h *History) best() int {
+	if !h.trains {
+		return len(h.rounds) - 1
+	}
+	return h.head.BestRound
 }
 
 // heldOut is the scores that a verdict on a model rests on.
@@ -33,16 +44,16 @@ type heldOut struct {
 // heldOut prefers the test scores. It is nil if no scores can be read.
 func (h *History) heldOut(number int) *heldOut {
 	const countNoise = 2 // about what the sites add to a round's validation counts
-	r := h.rounds[number]
-	if m := h.test(number); m != nil && m.Legible() {
-		return &heldOut{*m, r.test, "test"}
+	validation, test := h.rounds[number].exported()
+	if m := h.metrics(test); m != nil && m.Legible() {
+		return &heldOut{*m, test, "test"}
 	}
-	m := h.metrics(r.validation)
+	m := h.metrics(validation)
 	if m == nil || !m.Legible() {
 		return nil
 	}
 	m.Noise = max(m.Noise, countNoise)
-	return &heldOut{*m, r.validation, "validation"}
+	return &heldOut{*m, validation, "validation"}
 }
 
 // slack is the most that noise makes of an empty row or column of the confusion matrix.
@@ -104,15 +115,15 @@ func (h *History) faults(number int, rules *charter.Charter) (found []string) {
 	}
 	r, scores := h.rounds[number], h.heldOut(number)
 	switch {
-	case scores == nil && r.validation != nil && rules.Private():
+	case scores == nil && (r.validation != nil || r.finish != nil) && rules.Private():
 		add("is unscored, as the privacy noise hides the scores of so few patients")
 	case scores == nil:
 		add("is unscored: there are neither validation nor test scores of it")
 	case scores.useless(rules) != "":
 		add("%s", scores.useless(rules))
 	}
-	if rules.Private() && len(rules.Classes) == 2 && r.threshold == nil {
-		add("has no threshold, which only the closing scores give, and so favours the commoner class")
+	if rules.Private() && len(rules.Classes) == 2 && r.threshold == nil && (r.finish == nil || r.finish.findings == nil) {
+		add("has no threshold, which only the closing steps give, and so favours the commoner class")
 	}
 	for _, a := range r.alerts {
 		if a.Score == aggregate.Incredible {
@@ -134,10 +145,16 @@ func (h *History) warnings(rules *charter.Charter) []string {
 	if chosen > 0 && (finished || h.head.Resting()) {
 		found = slices.Concat(found, h.faults(chosen, rules), h.heldOut(chosen).blindSpots(chosen), h.collapse(rules))
 	}
+	if finisher, ok := tasks.For(h.founding).(task.Finisher); ok && finished && h.rounds[chosen].finish != nil {
+		f := h.rounds[chosen].finish
+		if found = append(found, finisher.Warnings(f.findings)...); f.sampled {
+			found = append(found, "The head and the calibration rest on four in five patients, drawn in secret. An exact sum was read before, over other sites or images, and a second would give one site's away.")
+		}
+	}
 	test := h.test(chosen)
 	tested := test != nil && test.Legible()
 	if finished && !tested {
-		found = append(found, "The run has no test scores: the closing round was void, or fewer than exchange.min_sites sites have test images. Nothing shows how the model does on new patients.")
+		found = append(found, "The run has no test scores: their sum was void, or fewer than exchange.min_sites sites have test images. Nothing shows how the model does on new patients.")
 	}
 	var untested []string
 	for _, site := range h.attendance() {
@@ -203,7 +220,7 @@ func (h *History) collapse(rules *charter.Charter) []string {
 	if fall := from.Value - to.Value; fall < leastFall || fall < deviations*math.Sqrt(from.Variance+to.Variance) && bad.useless(rules) == "" {
 		return nil
 	}
-	a := DescribeAlert(aggregate.Alert{Score: aggregate.Accuracy, From: from.Value, To: to.Value}, rules)
+	a := DescribeAlert(aggregate.Alert{Score: aggregate.Objective, From: from.Value, To: to.Value}, rules)
 	return []string{fmt.Sprintf("The run collapsed: its last round, %d, has a %s %s of %.3f, against %.3f in round %d, which is the best and is exported by default.",
 		last, bad.split, a.Score, a.To, a.From, chosen)}
 }

@@ -21,6 +21,7 @@ var _ interface {
 	task.ImageReader
 	task.Explainer
 	task.Restorer
+	task.Finisher
 	task.MemoryChecker
 } = classifier{}
 
@@ -76,7 +77,7 @@ func (c classifier) Open(site task.Site) (task.Learner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newLearner(c.rules, m, site), nil
+	return c.newLearner(m, site), nil
 }
 
 func (c classifier) TrainLocally(ctx context.Context, site task.Site, progress task.Progress) (task.Model, error) {
@@ -91,14 +92,14 @@ func (c classifier) TrainLocally(ctx context.Context, site task.Site, progress t
 	if err != nil {
 		return nil, err
 	}
-	site.Plan = c.localPlan(site.Images.Train)
-	if err := task.RunRounds(ctx, c.rules, c.Schema().Objective, newLearner(c.rules.Local(), m, site), m, progress); err != nil || site.Plan == nil {
-		return m, err
+	site.Plan, site.OwnsCache = c.localPlan(site.Images.Train), false // the node may be running beside this, on other images
+	l := classifier{c.rules.Local()}.newLearner(m, site)
+	if !c.frozen() {
+		if err := task.RunRounds(ctx, c.rules, c.Schema().Objective, l, m, progress); err != nil {
+			return nil, err
+		}
 	}
-	noise, _ := site.Plan.Closing()
-	tally, err := m.ValidatePrivately(ctx, site.Images.Validation, noise)
-	m.SetThreshold(tally.Threshold())
-	return m, err
+	return m, task.FinishLocally(ctx, c, l, m, progress)
 }
 
 // localPlan is for training outside the federation, on a budget of its own. It is nil without privacy.
@@ -111,8 +112,12 @@ func (c classifier) localPlan(train *data.Set) *privacy.Plan {
 	return &privacy.Plan{Budget: budget, Clip: c.rules.Privacy.Clip, Size: budget.Size(train.Patients())}
 }
 
-func (classifier) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
-	return m.(*model.Model).Evaluate(ctx, site.Images.Test)
+func (c classifier) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
+	tested := m.(*model.Model)
+	if c.frozen() {
+		tested.Cache = site.Cache
+	}
+	return tested.Evaluate(ctx, site.Images.Test)
 }
 
 func (c classifier) CheckMemory(train *data.Set, most, sites int) error {
@@ -127,6 +132,10 @@ func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) 
 	m, err := c.untrained()
 	if err != nil {
 		return task.Timing{}, err
+	}
+	if c.frozen() {
+		encoding, err := task.Extrapolate(site.Images.Train.Len(), sample.Len(), func() error { _, err := m.Features(ctx, sample, ""); return err })
+		return task.Timing{Round: encoding, Uncut: encoding, Summary: fmt.Sprintf("encoding the images, once, takes about %v here", encoding)}, err
 	}
 	training := task.Training(c.rules, site.Name, c.localPlan(sample))
 	if training.Epochs = 1; training.Privacy != nil {

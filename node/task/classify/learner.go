@@ -22,16 +22,24 @@ type learner struct {
 	images  *data.Source
 	plan    *privacy.Plan
 	seed    uint64
+	encoded [2]encoded // of the training and the validation images
+	// stale says that the cache may hold the features of images that have been withdrawn.
+	stale bool
 }
 
 var _ interface {
 	task.Corrector
 	task.Heir
+	task.HeadLearner
 } = (*learner)(nil)
 
-func newLearner(rules *charter.Charter, m *model.Model, site task.Site) *learner {
-	training := task.Training(rules, site.Name, site.Plan)
-	return &learner{rules, m, model.NewTrainer(m, site.Images.Train, training), site.Images, site.Plan, training.Seed}
+func (c classifier) newLearner(m *model.Model, site task.Site) *learner {
+	training := task.Training(c.rules, site.Name, site.Plan)
+	l := &learner{rules: c.rules, model: m, trainer: model.NewTrainer(m, site.Images.Train, training), images: site.Images, plan: site.Plan, seed: training.Seed}
+	if c.frozen() {
+		m.Cache, l.stale = site.Cache, site.OwnsCache
+	}
+	return l
 }
 
 func (l *learner) TrainCount() int { return l.images.Train.Len() }
@@ -57,8 +65,12 @@ func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.
 	return task.Trained{Weights: l.model.State(), Loss: &loss, Cut: l.trainer.Pace.Done() < 1}, err
 }
 
-func (l *learner) Score(ctx context.Context, weights []float32, phase task.Phase) (e score.Evaluation, err error) {
-	if err := l.model.SetState(weights); err != nil {
+func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase) (e score.Evaluation, err error) {
+	l.encoded = [2]encoded{} // no fit is under way
+	if err := l.model.SetState(c.Weights); err != nil {
+		return e, err
+	}
+	if err := (classifier{l.rules}).Finish(l.model, c.Findings); err != nil {
 		return e, err
 	}
 	switch {

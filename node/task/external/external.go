@@ -15,7 +15,10 @@ import (
 
 type delegator struct{ rules *charter.Charter }
 
-var _ task.Delegator = delegator{}
+var _ interface {
+	task.Delegator
+	task.Finisher
+} = delegator{}
 
 // New returns the task under a charter.
 func New(rules *charter.Charter) task.Task { return delegator{rules} }
@@ -55,10 +58,15 @@ func (d delegator) TrainLocally(ctx context.Context, site task.Site, progress ta
 	if err != nil {
 		return nil, err
 	}
-	return m, task.RunRounds(ctx, d.rules, d.Schema().Objective, newLearner(d.rules.Local(), site), m, progress)
+	l := newLearner(d.rules.Local(), site)
+	if err := task.RunRounds(ctx, d.rules, d.Schema().Objective, l, m, progress); err != nil {
+		return nil, err
+	}
+	return m, task.FinishLocally(ctx, d, l, m, progress)
 }
 
 func (d delegator) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
 	scores, err := site.Trainer.Score(ctx, m.State(), external.Scoring{Split: external.Test, Method: d.rules.Explain.Method})
+	scores = scores.Finished(m.(*external.Model).Finish, d.rules.Classes)
 	return scores.Metrics, scores.Tally, err
 }

@@ -10,6 +10,7 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/external"
+	"consilium/model/head"
 	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/node/task/score"
@@ -21,7 +22,18 @@ type learner struct {
 	trainer  *external.Trainer // nil at a site that only relays and votes
 	training model.Training
 	secret   uint64
+	// The validation cases, which several closing steps read.
+	cases   head.Cases
+	casesOf casesOf
 }
+
+type casesOf struct {
+	state  aggregate.Hash
+	starts int // of the trainer, which may read other data each time
+	known  bool
+}
+
+var _ task.HeadLearner = (*learner)(nil)
 
 var errNoTrainer = errors.New("this site has no trainer")
 
@@ -54,20 +66,29 @@ func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.
 	return task.Trained{Weights: weights, Loss: outcome.Loss, Cut: outcome.Cut}, err
 }
 
-func (l *learner) Score(ctx context.Context, weights []float32, phase task.Phase) (e score.Evaluation, err error) {
-	if l.trainer == nil {
-		return e, errNoTrainer
-	}
+func (l *learner) scoring(phase task.Phase) external.Scoring {
 	scoring := external.Scoring{Split: external.Validation, Method: l.rules.Explain.Method, Seed: l.training.Seed, Limit: l.longestSilence()}
 	if phase.Probes() {
 		scoring.Probe = l.rules.Explain.Probe
 	} else if phase == task.ClosingTest {
 		scoring.Split = external.Test
 	}
-	scores, err := l.trainer.Score(ctx, weights, scoring)
+	return scoring
+}
+
+func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase) (e score.Evaluation, err error) {
+	if l.trainer == nil {
+		return e, errNoTrainer
+	}
+	findings, err := head.Decode(c.Findings)
 	if err != nil {
 		return e, err
 	}
+	scores, err := l.trainer.Score(ctx, c.Weights, l.scoring(phase))
+	if err != nil {
+		return e, err
+	}
+	scores = scores.Finished(external.NewFinish(findings), l.rules.Classes)
 	e.Tally = scores.Tally
 	for _, sum := range scores.Sums {
 		e.Extra = append(e.Extra, sum.Shares, sum.Cases)

@@ -73,8 +73,8 @@ func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.
 	return task.Trained{Weights: l.model.State(), Loss: &loss, Cut: l.trainer.Pace.Done() < 1}, err
 }
 
-func (l *learner) Score(ctx context.Context, weights []float32, phase task.Phase) (e score.Evaluation, err error) {
-	if err := l.model.SetState(weights); err != nil {
+func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase) (e score.Evaluation, err error) {
+	if err := l.model.SetState(c.Weights); err != nil {
 		return e, err
 	}
 	set := l.images.Validation

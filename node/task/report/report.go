@@ -30,6 +30,8 @@ func (generator) Limits() string {
 	return "This model drafts reports. It can miss findings, invent them, and recite passages of the reports that it trained on."
 }
 
+func (generator) Steps() task.Steps { return task.TrainAndTest() }
+
 func (g generator) Tensors() ([]model.Tensor, error) {
 	spec, err := g.spec()
 	if err != nil {

@@ -24,7 +24,7 @@ type Ranged interface {
 type MacroF1 []string
 
 // Name is the one that alerts give.
-func (MacroF1) Name() string { return aggregate.Accuracy }
+func (MacroF1) Name() string { return "macro-F1" }
 
 // Estimate is unknown where noise hides the counts.
 func (classes MacroF1) Estimate(e *Evaluation) aggregate.Estimate {

@@ -3,6 +3,7 @@ package score
 import (
 	"iter"
 
+	"consilium/aggregate"
 	"consilium/model/metrics"
 )
 
@@ -37,6 +38,12 @@ func (s Schema) Lanes() (counts, sums int) {
 		sums += statistic.Len
 	}
 	return metrics.TallyLen(len(s.Classes)), sums
+}
+
+// Empty is an evaluation of no cases.
+func (s Schema) Empty() Evaluation {
+	counts, sums := s.Lanes()
+	return *FromLanes(aggregate.Scores{Counts: make([]int64, counts), Sums: make([]int64, sums)})
 }
 
 // statistics gives each with its part of e.Extra, or with zeros where that is short.

@@ -1,0 +1,129 @@
+package head
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// Features are summed as integers, so that the sum is the same however the images are spread over sites.
+	featureUnit, maxFeature = 1 << 12, 256
+	// startingMargin bounds how far a class's mean image starts ahead of the others, in logits.
+	// Newton's method finds the scale safely from below.
+	startingMargin = 6
+)
+
+// shrinkages are the ridges that validation chooses among, as shares of the features' mean variance.
+var shrinkages = []float64{0.03, 0.3, 0.003}
+
+// fit is linear discriminant analysis, from each class's count and sum of features, and the Gram matrix of all.
+func (s Settings) fit() Step {
+	classes, width := len(s.Classes), s.Width
+	return Step{
+		Name: "head", Lanes: classes*(1+width) + triangleLen(width),
+		summarise: func(f *Findings, c Cases, lanes []int64) {
+			x, gram := make([]int64, width), lanes[classes*(1+width):]
+			for _, image := range slices.Concat(c.Units...) {
+				label := c.Labels[image]
+				if !f.fits(label) || !finite(c.Features[image]...) {
+					continue
+				}
+				lanes[label*(1+width)]++
+				for i, value := range c.Features[image] {
+					x[i] = int64(math.Round(clamp(float64(value), maxFeature) * featureUnit))
+					lanes[label*(1+width)+1+i] += x[i]
+					if row, xi := gram[triangleLen(i):][:i+1], x[i]; xi != 0 {
+						for j, xj := range x[:i+1] {
+							row[j] += xi * xj
+						}
+					}
+				}
+			}
+		},
+		derive: func(f *Findings, sum total) {
+			m := readMoments(sum.lanes, classes, width)
+			if !(m.within.meanDiagonal() > 1.0/featureUnit/featureUnit) {
+				return
+			}
+			f.Typicality, f.ClassMeans = newTypicality(m)
+			// A head that lacks a class cannot be compared with one that has it.
+			for class, named := range f.Named {
+				if named != (m.images[class] > 0) {
+					return
+				}
+			}
+			for _, shrinkage := range shrinkages {
+				if weights, margin := m.discriminants(shrinkage); weights != nil && count(f.Named, true) > 1 {
+					f.Heads = append(f.Heads, f.newHead(weights, min(1, startingMargin/margin), true))
+				}
+			}
+		},
+	}
+}
+
+// moments describe the features of all sites' training images.
+type moments struct {
+	images []float64 // by class
+	all    float64
+	means  [][]float64 // by class
+	mean   []float64
+	within triangle // the covariance about each image's own class's mean
+}
+
+func readMoments(lanes []int64, classes, width int) moments {
+	m := moments{mean: make([]float64, width), within: make(triangle, triangleLen(width))}
+	for class := range classes {
+		m.images = append(m.images, float64(sane(lanes[class*(1+width)])))
+		m.all += m.images[class]
+	}
+	for i, lane := range lanes[classes*(1+width):] {
+		m.within[i] = float64(lane) / (featureUnit * featureUnit * max(m.all, 1))
+	}
+	for class, images := range m.images {
+		mean, share := make([]float64, width), images/max(m.all, 1)
+		for i, lane := range lanes[class*(1+width)+1:][:width] {
+			mean[i] = float64(lane) / (featureUnit * max(images, 1))
+			m.mean[i] += mul(share, mean[i])
+		}
+		m.means = append(m.means, mean)
+		m.within.addOuter(-share, mean)
+	}
+	return m
+}
+
+func (t triangle) addOuter(weight float64, x []float64) {
+	for i := range x {
+		for j, xi, row := 0, mul(weight, x[i]), t.row(i); j <= i; j++ {
+			row[j] += mul(xi, x[j])
+		}
+	}
+}
+
+func difference(a, b []float64) []float64 {
+	result := slices.Clone(a)
+	for i := range result {
+		result[i] -= b[i]
+	}
+	return result
+}
+
+// discriminants are the classes' log-likelihoods, if all share one Gaussian covariance. The margin is
+// how far, on average, a class's mean image scores above the other classes. A sum that no images give has none.
+func (m moments) discriminants(shrinkage float64) (weights []float32, margin float64) {
+	factor := m.within.cholesky(mul(shrinkage, m.within.meanDiagonal()))
+	if factor == nil {
+		return nil, 0
+	}
+	var biases []float32
+	for class, mean := range m.means {
+		apart := difference(mean, m.mean)
+		w := factor.solve(apart)
+		distance := dot(w, apart)
+		weights, biases = append(weights, convert[float32](w)...), append(biases, float32(-dot(w, m.mean)-mul(0.5, distance)))
+		margin += mul(m.images[class]/m.all, distance)
+	}
+	if weights = append(weights, biases...); !finite(weights...) || !(margin > 0 && finite(margin)) {
+		return nil, 0
+	}
+	return weights, margin
+}

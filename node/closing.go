@@ -1,0 +1,96 @@
+package node
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"consilium/aggregate"
+	"consilium/model/privacy"
+	"consilium/node/task"
+	"consilium/node/task/score"
+	"consilium/node/task/tasks"
+)
+
+// close gives this site's part of the closing step that is due.
+func (n *Node) close(ctx context.Context, work aggregate.Work) ([]aggregate.Scores, error) {
+	step := tasks.For(n.home.Founding).Steps().Closing[work.Step]
+	answer := func() (scores []aggregate.Scores, err error) {
+		if step.Summarise != nil {
+			return n.summarise(ctx, work, step)
+		}
+		for _, e := range step.Evaluations {
+			told, err := n.evaluate(ctx, work, e)
+			if err != nil {
+				return nil, err
+			}
+			scores = append(scores, told.Lanes())
+		}
+		return scores, nil
+	}
+	if n.home.Founding.Private() {
+		return n.site.AnswerOnce(ctx, work, answer)
+	}
+	return answer()
+}
+
+func (n *Node) summarise(ctx context.Context, work aggregate.Work, step task.Step) ([]aggregate.Scores, error) {
+	private, precision := n.home.Founding.Private(), work.Precisions[step.Sets[0]]
+	if precision == aggregate.Withheld {
+		return []aggregate.Scores{{Counts: []int64{0}, Sums: make([]int64, step.Lanes)}}, nil
+	}
+	var samples *rand.Rand
+	if precision == aggregate.Noised && !private { // a budget pays for other noise
+		samples = privacy.Random()
+	}
+	chosen, err := n.chosen(ctx, work)
+	if err != nil {
+		return nil, err
+	}
+	cases, lanes, err := step.Summarise(ctx, n.learner, chosen, samples, func(done float64) {
+		if n.options.Training != nil && work.Round == 0 {
+			n.options.Training(1, done)
+		}
+	})
+	if private {
+		cases = 0
+	}
+	return []aggregate.Scores{{Counts: []int64{int64(cases)}, Sums: lanes}}, err
+}
+
+// evaluate returns what the site may disclose of one evaluation.
+func (n *Node) evaluate(ctx context.Context, work aggregate.Work, what task.Evaluation) (e score.Evaluation, err error) {
+	c := task.Candidate{State: work.State, Weights: work.Weights}
+	if what.Chosen {
+		if c, err = n.chosen(ctx, work); err != nil {
+			return e, err
+		}
+	} else if work.Step > 0 && (work.BestRound == 0 || work.BestRound == work.Round) { // it is the chosen one, which is scored as finished
+		return tasks.For(n.home.Founding).Schema().Empty(), nil
+	}
+	if e, err = n.learner.Score(ctx, c, what.Phase); err != nil {
+		return e, err
+	}
+	if what.Phase.Probes() {
+		n.keepLocal(work, e)
+	}
+	return n.disclose(e, work, what.Phase.Set(), c)
+}
+
+// chosen is the best checkpoint so far, or the newest while none is. It gives state sync time to fetch one from before this site caught up.
+func (n *Node) chosen(ctx context.Context, work aggregate.Work) (c task.Candidate, err error) {
+	if work.BestRound == 0 || work.BestState == work.State {
+		return task.Candidate{State: work.State, Weights: work.Weights, Findings: work.Findings}, nil
+	}
+	c = task.Candidate{State: work.BestState, Findings: work.Findings}
+	for tries := 0; ; tries++ {
+		if c.Weights, err = n.site.Weights(c.State); err == nil || tries == 30 {
+			return c, err
+		}
+		select {
+		case <-ctx.Done():
+			return c, ctx.Err()
+		case <-time.After(fetchPause):
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package classify
+
+import (
+	"context"
+
+	"consilium/aggregate"
+	"consilium/model"
+	"consilium/model/head"
+	"consilium/node/task"
+)
+
+// frozen reports whether the head is fitted on a pretrained encoder's features, and so no round trains.
+// A charter of protocol 1 agreed on rounds, and on a privacy budget for them.
+func (c classifier) frozen() bool {
+	return c.rules.Protocol != 1 && c.rules.Model.Init != "" && task.Spec(c.rules).OnlyHeadTrains()
+}
+
+func (c classifier) finishing() head.Settings {
+	rule, _ := head.ParseRule(c.rules.Decision.Rule) // the charter has been checked
+	s := head.Settings{Classes: c.rules.Classes, Width: task.Spec(c.rules).Width(), Trained: !c.frozen(), Adjusted: !c.rules.Private(), Rule: rule}
+	if c.rules.Private() {
+		budget := task.Budget(&c.rules.Settings, max(1, len(c.rules.Members)))
+		s.Privacy = &head.Privacy{Descents: c.rules.Rounds, Noise: budget.Noise}
+		s.Privacy.Scores, s.Privacy.Head = budget.Finishing(s.Trained)
+	}
+	return s
+}
+
+func (c classifier) Steps() task.Steps { return task.Finish(c.finishing()) }
+
+func (classifier) Finish(m task.Model, encoded []byte) error {
+	findings, err := head.Decode(encoded)
+	m.(*model.Model).Finish(findings)
+	return err
+}
+
+func (c classifier) Warnings(encoded []byte) []string {
+	findings, _ := head.Decode(encoded) // Finish reports what cannot be read
+	return c.finishing().Warnings(findings)
+}
+
+// encoded is what one checkpoint made of a set. Several steps read it.
+type encoded struct {
+	state aggregate.Hash
+	cases *head.Cases
+}
+
+func (l *learner) Cases(ctx context.Context, c task.Candidate, validation bool, progress func(float64)) (head.Cases, error) {
+	set, kept := l.images.Train, &l.encoded[0]
+	if validation {
+		set, kept, progress = l.images.Validation, &l.encoded[1], nil
+	}
+	if kept.cases != nil && kept.state == c.State {
+		return *kept.cases, nil
+	}
+	if err := l.model.SetState(c.Weights); err != nil {
+		return head.Cases{}, err
+	}
+	if l.stale {
+		if err := l.model.PruneFeatures(ctx, l.model.Cache, l.images.All); err != nil {
+			return head.Cases{}, err
+		}
+		l.stale = false
+	}
+	cases, err := l.model.Cases(ctx, set, progress)
+	if err == nil {
+		*kept = encoded{c.State, &cases}
+	}
+	return cases, err
+}

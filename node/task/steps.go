@@ -1,0 +1,138 @@
+package task
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"consilium/aggregate"
+	"consilium/model/head"
+)
+
+// Steps are the secure sums of a run: its training rounds, if it has any, and those that close it.
+type Steps struct {
+	Trains  bool
+	Closing []Step
+}
+
+// A Step is one closing sum. It has Evaluations, or else Summarise and Derive.
+type Step struct {
+	aggregate.ClosingStep
+	Name        string
+	Evaluations []Evaluation
+	// Summarise gives a site's lanes, and the cases behind them. With a source of samples, it must not be exact.
+	Summarise func(ctx context.Context, l Learner, c Candidate, samples *rand.Rand, progress func(done float64)) (cases int, lanes []int64, err error)
+}
+
+// An Evaluation is of the last round's model, or of the chosen one as the steps so far have finished it.
+type Evaluation struct {
+	Phase  Phase
+	Chosen bool
+}
+
+// A Candidate is a checkpoint, and what the closing steps have found of it.
+type Candidate struct {
+	State    aggregate.Hash
+	Weights  []float32
+	Findings []byte
+}
+
+// The places of the evaluations in a first step that tests, and in a later one.
+const (
+	LastOnValidation, LastOnTest, BestOnTest             = 0, 1, 2
+	FinishedOnTest, FinishedOnValidation, UnchosenOnTest = 0, 1, 2
+)
+
+func scoring(name string, evaluations ...Evaluation) Step {
+	step := Step{Name: name, Evaluations: evaluations}
+	for _, e := range evaluations {
+		step.Sets = append(step.Sets, e.Phase.Set())
+	}
+	return step
+}
+
+// TrainAndTest is the steps of a task that fits nothing after its rounds.
+func TrainAndTest() Steps {
+	return Steps{true, []Step{scoring("test", Evaluation{ClosingValidation, false}, Evaluation{ClosingTest, false}, Evaluation{ClosingTest, true})}}
+}
+
+// Finish is the steps of a classifier: those of package head on the checkpoint that validation chose, and then
+// the test. Its learner must be a HeadLearner.
+func Finish(s head.Settings) Steps {
+	steps, validation := Steps{Trains: s.Trained}, ClosingValidation
+	if s.Trained {
+		steps.Closing, validation = []Step{scoring("validation", Evaluation{ClosingValidation, false})}, Comparison
+	}
+	for _, step := range s.Steps() {
+		steps.Closing = append(steps.Closing, fitting(step))
+	}
+	evaluations := []Evaluation{{ClosingTest, true}, {validation, true}, {ClosingTest, false}}
+	if s.Privacy != nil { // the budget pays for one, and the last model is the chosen one
+		evaluations = evaluations[:1]
+	}
+	steps.Closing = append(steps.Closing, scoring("test", evaluations...))
+	return steps
+}
+
+func fitting(h head.Step) Step {
+	step := Step{Name: h.Name}
+	if step.Sets, step.Lanes = []int{aggregate.OnTraining}, h.Lanes; h.Validation {
+		step.Sets[0] = aggregate.OnValidation
+	}
+	step.Derive = func(encoded []byte, sum aggregate.Scores) []byte {
+		findings, _ := head.Decode(encoded) // an earlier step encoded them
+		h.Derive(findings, sum.Sums)
+		return findings.Encode()
+	}
+	step.Summarise = func(ctx context.Context, l Learner, c Candidate, samples *rand.Rand, progress func(float64)) (int, []int64, error) {
+		findings, err := head.Decode(c.Findings)
+		if err != nil {
+			return 0, nil, err
+		}
+		cases, err := l.(HeadLearner).Cases(ctx, c, h.Validation, progress)
+		if err != nil {
+			return 0, nil, err
+		}
+		if samples != nil {
+			cases = cases.Sample(samples)
+		}
+		return cases.Len(), h.Summarise(findings, cases), nil
+	}
+	return step
+}
+
+// A HeadLearner is a learner whose task has the steps of Finish.
+type HeadLearner interface {
+	// Cases is what a checkpoint makes of the site's training or validation cases. progress may be nil.
+	Cases(ctx context.Context, c Candidate, validation bool, progress func(done float64)) (head.Cases, error)
+}
+
+// A Finisher is a task whose closing steps may have findings.
+type Finisher interface {
+	// Finish gives a checkpoint's model what the steps found of it.
+	Finish(m Model, findings []byte) error
+	// Warnings say what the steps could not do, and why. The findings are nil if every step that fits was void.
+	Warnings(findings []byte) []string
+}
+
+// FinishLocally takes the closing steps that fit, on one learner's cases alone.
+func FinishLocally(ctx context.Context, t Task, l Learner, m Model, progress Progress) error {
+	c := Candidate{Weights: m.State()}
+	for _, step := range t.Steps().Closing {
+		if step.Summarise == nil {
+			continue
+		}
+		_, lanes, err := step.Summarise(ctx, l, c, nil, func(done float64) {
+			if progress.Training != nil && !t.Steps().Trains {
+				progress.Training(1, done)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		c.Findings = step.Derive(c.Findings, aggregate.Scores{Sums: lanes})
+	}
+	if finisher, ok := t.(Finisher); ok && c.Findings != nil {
+		return finisher.Finish(m, c.Findings)
+	}
+	return nil
+}
