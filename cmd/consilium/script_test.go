@@ -2,10 +2,13 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -139,4 +142,16 @@ func scriptTidy(ts *testscript.TestScript, _ bool, _ []string) {
 		}
 		return err
 	}))
+}
+
+// page URL PATH prints a part of the dashboard at a link, asked for as the page's script would.
+func scriptPage(ts *testscript.TestScript, _ bool, args []string) {
+	origin, token, _ := strings.Cut(args[0], "/?token=")
+	request, err := http.NewRequest(http.MethodGet, origin+args[1], nil)
+	ts.Check(err)
+	request.Header.Set("Authorization", "Bearer "+token)
+	part, err := http.DefaultClient.Do(request)
+	ts.Check(err)
+	_, err = io.Copy(ts.Stdout(), part.Body)
+	ts.Check(errors.Join(err, part.Body.Close()))
 }
