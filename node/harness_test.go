@@ -93,7 +93,7 @@ func (s *testSite) Score(_ context.Context, _ task.Candidate, phase task.Phase) 
 		s.closings.Add(1)
 	}
 	e := tallied(s.images, 1, 0, 1)
-	e.Explained = xai.Scores{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}
+	e.Explained = xai.Tally{Count: 1, Deletion: 1 << 19, DeletionSquares: 1 << 18}
 	return e, nil
 }
 

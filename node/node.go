@@ -34,7 +34,7 @@ type Node struct {
 	stopAdmin  func() error
 	view       atomic.Pointer[view] // nil while the node starts
 	asking     atomic.Pointer[neighbours.Asking]
-	trainer    atomic.Pointer[external.Trainer] // nil unless the site runs one
+	trainer    atomic.Pointer[external.Supervisor] // nil unless the site runs one
 	trainerLog trainerLog
 	lacks      [2]atomic.Bool    // as the work last found of each held-out set
 	calls      chan func() error // run by the loop

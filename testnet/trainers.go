@@ -153,7 +153,7 @@ func (h *trainers) writeHeatmaps(ctx context.Context, dir string, m task.Model) 
 	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o700); err != nil || len(h.classes) == 0 {
 		return err
 	}
-	var scores external.Scores
+	var scores external.Evaluation
 	err := h.withSite(ctx, everyone, func(site task.Site) (err error) {
 		scores, err = site.Trainer.Score(ctx, m.State(), external.Scoring{Split: external.Test, Probe: trainerHeatmaps, Method: h.Settings.Explain.Method})
 		return err

@@ -10,7 +10,7 @@ import (
 )
 
 // ProbePrivately is Probe on one image of each unit that the mechanism draws, with its noise on every sum.
-func ProbePrivately(ctx context.Context, m *model.Model, set *data.Set, mechanism privacy.Mechanism, method string) (Scores, error) {
+func ProbePrivately(ctx context.Context, m *model.Model, set *data.Set, mechanism privacy.Mechanism, method string) (Tally, error) {
 	random, units := privacy.Random(), set.Units()
 	var picked []int
 	for _, unit := range mechanism.Sample(random, len(units)) {

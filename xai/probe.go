@@ -11,12 +11,12 @@ import (
 	"consilium/model/data"
 )
 
-// scoreUnit is the fixed-point 1 of Scores.
+// scoreUnit is the fixed-point 1 of a Tally.
 const scoreUnit = 1 << 20
 
-// Scores are sums over images, which add up across sites. All but the counts are in units of 2⁻²⁰.
+// A Tally holds sums over images, which add up across sites. All but the counts are in units of 2⁻²⁰.
 // Faithfulness and Increase may be negative.
-type Scores struct {
+type Tally struct {
 	Count, Deletion, DeletionSquares, Faithfulness, FaithfulnessSquares, Increase int64
 	// Blank counts the maps that point nowhere.
 	Blank int64
@@ -38,23 +38,23 @@ type Summary struct {
 // Probe scores the model's heat maps for its predicted class on some images of a set, spread over
 // the classes. One seed always picks the same images. An image for which the model's output is not
 // a number is left out of the count.
-func Probe(ctx context.Context, m *model.Model, set *data.Set, images int, seed uint64, method string) (Scores, []Map, error) {
+func Probe(ctx context.Context, m *model.Model, set *data.Set, images int, seed uint64, method string) (Tally, []Map, error) {
 	return scoreImages(ctx, m, set, pick(set, images, seed), seed, method)
 }
 
-func scoreImages(ctx context.Context, net network, set *data.Set, picked []int, seed uint64, method string) (scores Scores, maps []Map, err error) {
+func scoreImages(ctx context.Context, net network, set *data.Set, picked []int, seed uint64, method string) (scores Tally, maps []Map, err error) {
 	spec := net.Spec()
 	if set.Size() != spec.Size || set.Channels() != spec.Channels {
-		return Scores{}, nil, fmt.Errorf("the images are %d px with %d channels, but the model takes %d px with %d; open the data with the model's settings",
+		return Tally{}, nil, fmt.Errorf("the images are %d px with %d channels, but the model takes %d px with %d; open the data with the model's settings",
 			set.Size(), set.Channels(), spec.Size, spec.Channels)
 	}
 	image := make([]float32, spec.Size*spec.Size*spec.Channels)
 	for _, i := range picked {
 		if err := ctx.Err(); err != nil {
-			return Scores{}, nil, err
+			return Tally{}, nil, err
 		}
 		if err := set.Image(i, image); err != nil {
-			return Scores{}, nil, err
+			return Tally{}, nil, err
 		}
 		// One control an image is enough, as its noise averages out over images and sites.
 		f, err := examine(net, image, -1, method, 1, rand.New(rand.NewPCG(seed, uint64(i)+1)))
@@ -62,7 +62,7 @@ func scoreImages(ctx context.Context, net network, set *data.Set, picked []int, 
 			continue
 		}
 		if err != nil {
-			return Scores{}, nil, err
+			return Tally{}, nil, err
 		}
 		f.Image = i
 		scores.Add(f)
@@ -91,7 +91,7 @@ func pick(set *data.Set, images int, seed uint64) []int {
 }
 
 // Add counts one more map.
-func (s *Scores) Add(m Map) {
+func (s *Tally) Add(m Map) {
 	deletion, faithfulness := m.DeletionAUC, m.Faithfulness
 	fixed := func(v float64) int64 { return int64(math.Round(v * scoreUnit)) }
 	if s.Count++; m.Blank() {
@@ -105,14 +105,14 @@ func (s *Scores) Add(m Map) {
 }
 
 // Legible reports whether there are images, and enough of them to show through any noise.
-func (s Scores) Legible() bool {
+func (s Tally) Legible() bool {
 	const deviations = 10
 	return s.Count > 0 && float64(s.Count) >= deviations*math.Sqrt(float64(max(s.Variance, 0)))
 }
 
 // Summary turns sums into means and spreads. Whatever the sums, each result lies in its score's
 // range, and is the same on every CPU. With no images, all are zero.
-func (s Scores) Summary() Summary {
+func (s Tally) Summary() Summary {
 	if s.Count <= 0 {
 		return Summary{}
 	}

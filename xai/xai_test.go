@@ -58,7 +58,7 @@ func (s spotter) Saliency(images *tensor.Dense, classes []int) ([]model.Branch, 
 
 func (spotter) Attention(*tensor.Dense) (*tensor.Dense, error) { return nil, errors.New("it has none") }
 
-func probe(ctx context.Context, net network, set *data.Set, images int) (Scores, error) {
+func probe(ctx context.Context, net network, set *data.Set, images int) (Tally, error) {
 	scores, _, err := scoreImages(ctx, net, set, pick(set, images, 1), 1, GradCAM)
 	return scores, err
 }
@@ -218,7 +218,7 @@ func TestProbeOfARealModel(t *testing.T) {
 	if again, _ := probe(t.Context(), m, spots(10), 3); err != nil || first.Count != 3 || again != first {
 		t.Errorf("got %+v, then %+v, %v", first, again, err)
 	}
-	if scores, err := probe(t.Context(), spotter{diverged: true}, spots(10), 3); err != nil || scores != (Scores{}) {
+	if scores, err := probe(t.Context(), spotter{diverged: true}, spots(10), 3); err != nil || scores != (Tally{}) {
 		t.Errorf("a diverged model gave %+v, %v", scores, err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -229,7 +229,7 @@ func TestProbeOfARealModel(t *testing.T) {
 }
 
 func TestSummary(t *testing.T) {
-	var scores Scores
+	var scores Tally
 	scores.Add(Map{DeletionAUC: 0.25, Faithfulness: -0.5, IncreaseInConfidence: -0.5, Width: 2, Cells: []float32{0, 1}})
 	scores.Add(Map{DeletionAUC: 0.75, Faithfulness: 0.25, Width: 2, Cells: []float32{0, 0}})
 	if got, want := scores.Summary(), (Summary{0.5, 0.25, -0.125, 0.375, -0.25}); got != want || scores.Blank != 1 {
@@ -238,7 +238,7 @@ func TestSummary(t *testing.T) {
 	extremes := []int64{math.MinInt64, -1, 0, 1, math.MaxInt64}
 	for i := range 125 {
 		count, sum, squares := extremes[i%5], extremes[i/5%5], extremes[i/25]
-		s := Scores{count, sum, squares, sum, squares, sum, 0, 0}.Summary()
+		s := Tally{count, sum, squares, sum, squares, sum, 0, 0}.Summary()
 		for _, v := range []float64{s.DeletionAUC, s.DeletionAUCStd, math.Abs(s.Faithfulness), s.FaithfulnessStd} {
 			if !(v >= 0 && v <= 1) {
 				t.Fatalf("sums %d, %d and %d give %+v", count, sum, squares, s)

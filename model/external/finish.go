@@ -28,7 +28,7 @@ func NewFinish(f *head.Findings) *Finish {
 }
 
 // Cases takes each case for a patient, since a trainer names none.
-func (s Scores) Cases() (c head.Cases) {
+func (s Evaluation) Cases() (c head.Cases) {
 	for i, o := range s.Outcomes {
 		logits := make([]float32, len(o.Scores))
 		for class, p := range o.Scores {
@@ -40,7 +40,7 @@ func (s Scores) Cases() (c head.Cases) {
 }
 
 // Finished returns the scores of the calibrated model, under its decision rule. A nil f changes nothing.
-func (s Scores) Finished(f *Finish, classes []string) Scores {
+func (s Evaluation) Finished(f *Finish, classes []string) Evaluation {
 	if f == nil {
 		return s
 	}

@@ -33,8 +33,8 @@ type Scoring struct {
 	Limit time.Duration `json:"-"`
 }
 
-// Scores are a trainer's account of one set.
-type Scores struct {
+// An Evaluation is a trainer's account of one set.
+type Evaluation struct {
 	Metrics metrics.Metrics
 	Tally   metrics.Tally
 	// Outcomes are the cases of a classifier, which stay at the site.
@@ -96,20 +96,20 @@ type scored struct {
 }
 
 // Score scores the weights on one of the trainer's sets.
-func (t *Trainer) Score(ctx context.Context, weights []float32, scoring Scoring) (Scores, error) {
+func (s *Supervisor) Score(ctx context.Context, weights []float32, scoring Scoring) (Evaluation, error) {
 	var answer scored
-	p, raw, err := t.work(ctx, weights, scoring.Limit, request{ask: "score", with: scoring, answer: &answer})
+	p, raw, err := s.work(ctx, weights, scoring.Limit, request{ask: "score", with: scoring, answer: &answer})
 	if err != nil {
-		return Scores{}, err
+		return Evaluation{}, err
 	}
-	scores, err := answer.read(t.start.description, raw, scoring.Probe)
+	scores, err := answer.read(s.start.description, raw, scoring.Probe)
 	if err != nil {
-		return Scores{}, p.stop(fmt.Errorf("the trainer's scores are of no use: %w", err))
+		return Evaluation{}, p.stop(fmt.Errorf("the trainer's scores are of no use: %w", err))
 	}
 	return scores, nil
 }
 
-func (a scored) read(d description, raw []byte, probe int) (s Scores, err error) {
+func (a scored) read(d description, raw []byte, probe int) (s Evaluation, err error) {
 	if len(raw) != 4*len(a.Labels)*len(d.Classes) {
 		return s, fmt.Errorf("it gave %d probabilities for %d labels and %d classes", len(raw)/4, len(a.Labels), len(d.Classes))
 	}

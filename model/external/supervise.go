@@ -35,9 +35,9 @@ type Health struct {
 // Err is the problem, with the last lines.
 func (h Health) Err() error { return withLines(errors.New(h.Problem), h.LastLines) }
 
-// A Trainer keeps a program running until Close, and starts it again after a delay that doubles with each failure.
+// A Supervisor keeps a program running until Close, and starts it again after a delay that doubles with each failure.
 // One goroutine trains or scores at a time.
-type Trainer struct {
+type Supervisor struct {
 	start   *Model
 	printed func(line string)
 	stop    context.CancelFunc
@@ -54,71 +54,71 @@ type Trainer struct {
 }
 
 // Supervise starts a trainer, whose model must be like start. printed, if not nil, gets each line that it prints.
-func Supervise(program Program, start *Model, printed func(line string)) *Trainer {
+func Supervise(program Program, start *Model, printed func(line string)) *Supervisor {
 	ctx, stop := context.WithCancel(context.Background())
-	t := &Trainer{
+	s := &Supervisor{
 		program: program, start: start, printed: printed, stop: stop, stopped: make(chan struct{}), again: make(chan struct{}, 1),
 		health: Health{LastLines: []string{}}, delay: firstDelay, hopeful: true, changed: make(chan struct{}),
 	}
 	go func() {
-		defer close(t.stopped)
+		defer close(s.stopped)
 		for ctx.Err() == nil {
 			select {
 			case <-ctx.Done():
-			case <-t.again:
-			case <-time.After(t.runOnce(ctx)):
+			case <-s.again:
+			case <-time.After(s.runOnce(ctx)):
 			}
 		}
-		t.update(func() { t.hopeful, t.health.Problem = false, "the trainer was stopped" })
+		s.update(func() { s.hopeful, s.health.Problem = false, "the trainer was stopped" })
 	}()
-	return t
+	return s
 }
 
-func (t *Trainer) update(change func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (s *Supervisor) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	change()
-	close(t.changed)
-	t.changed = make(chan struct{})
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
 // runOnce returns the delay before the next start.
-func (t *Trainer) runOnce(ctx context.Context) (delay time.Duration) {
+func (s *Supervisor) runOnce(ctx context.Context) (delay time.Duration) {
 	var program Program
 	var p *process
-	t.update(func() {
-		program, p = t.program, launch(t.program, t.printed)
-		t.current = p
+	s.update(func() {
+		program, p = s.program, launch(s.program, s.printed)
+		s.current = p
 	})
-	count, err := p.prepare(ctx, program, t.start)
+	count, err := p.prepare(ctx, program, s.start)
 	wasReady := err == nil
 	if wasReady {
-		t.update(func() { t.health.Ready, t.health.Count, t.health.Starts = true, count, t.health.Starts+1 })
+		s.update(func() { s.health.Ready, s.health.Count, s.health.Starts = true, count, s.health.Starts+1 })
 		select {
 		case <-p.life.Done():
 		case <-ctx.Done():
 		}
 	}
 	err = p.stop(err)
-	t.update(func() {
-		t.current, t.health.Ready = nil, false
-		if t.hopeful = errors.Is(err, errRestart); t.hopeful {
+	s.update(func() {
+		s.current, s.health.Ready = nil, false
+		if s.hopeful = errors.Is(err, errRestart); s.hopeful {
 			return
 		}
-		t.health.Problem, t.health.LastLines = err.Error(), p.output.last()
-		t.health.Restarts++
-		delay, t.delay = t.delay, min(2*t.delay, longestDelay)
-		t.hopeful = wasReady && delay <= worthWaiting
+		s.health.Problem, s.health.LastLines = err.Error(), p.output.last()
+		s.health.Restarts++
+		delay, s.delay = s.delay, min(2*s.delay, longestDelay)
+		s.hopeful = wasReady && delay <= worthWaiting
 	})
 	return delay
 }
 
 // await returns the running process. It waits for one that is starting, unless the last start failed.
-func (t *Trainer) await(ctx context.Context) (*process, error) {
+func (s *Supervisor) await(ctx context.Context) (*process, error) {
 	for {
-		t.mu.Lock()
-		p, hopeful, health, changed := t.current, t.hopeful, t.health, t.changed
-		t.mu.Unlock()
+		s.mu.Lock()
+		p, hopeful, health, changed := s.current, s.hopeful, s.health, s.changed
+		s.mu.Unlock()
 		switch {
 		case health.Ready && p.life.Err() == nil:
 			return p, nil
@@ -134,10 +134,10 @@ func (t *Trainer) await(ctx context.Context) (*process, error) {
 }
 
 // Await waits for a start that is under way. If that fails, its error ends with the trainer's last lines.
-func (t *Trainer) Await(ctx context.Context) error {
-	_, err := t.await(ctx)
+func (s *Supervisor) Await(ctx context.Context) error {
+	_, err := s.await(ctx)
 	if err != nil && ctx.Err() == nil {
-		return t.Health().Err()
+		return s.Health().Err()
 	}
 	return err
 }
@@ -150,29 +150,29 @@ func withLines(err error, lines []string) error {
 }
 
 // Health may be called from any goroutine.
-func (t *Trainer) Health() Health {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.health
+func (s *Supervisor) Health() Health {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.health
 }
 
 // Restart starts a program in place of the present one, at once.
-func (t *Trainer) Restart(program Program) {
-	t.update(func() {
-		t.program, t.delay, t.hopeful = program, firstDelay, true
-		if t.current != nil {
-			t.current.end(errRestart)
+func (s *Supervisor) Restart(program Program) {
+	s.update(func() {
+		s.program, s.delay, s.hopeful = program, firstDelay, true
+		if s.current != nil {
+			s.current.end(errRestart)
 			return
 		}
 		select {
-		case t.again <- struct{}{}:
+		case s.again <- struct{}{}:
 		default:
 		}
 	})
 }
 
 // Close returns once the program has ended.
-func (t *Trainer) Close() {
-	t.stop()
-	<-t.stopped
+func (s *Supervisor) Close() {
+	s.stop()
+	<-s.stopped
 }

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 }
 
 type rig struct {
-	*Trainer
+	*Supervisor
 	program Program
 	zero    []float32
 }

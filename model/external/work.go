@@ -71,19 +71,19 @@ func Describe(ctx context.Context, program Program) (m *Model, count int, err er
 }
 
 // work loads the weights and makes one request. A limit, unless zero, shortens the program's patience.
-func (t *Trainer) work(ctx context.Context, weights []float32, limit time.Duration, r request) (*process, []byte, error) {
-	if err := t.start.Table.checkState(weights); err != nil {
+func (s *Supervisor) work(ctx context.Context, weights []float32, limit time.Duration, r request) (*process, []byte, error) {
+	if err := s.start.Table.checkState(weights); err != nil {
 		return nil, nil, err
 	}
 	for {
-		p, err := t.await(ctx)
+		p, err := s.await(ctx)
 		if err != nil {
 			return nil, nil, err
 		}
-		t.mu.Lock()
-		patience := min(t.program.patience(), cmp.Or(limit, math.MaxInt64))
-		t.mu.Unlock()
-		payload, err := p.call(ctx, patience, request{ask: "load", payload: t.start.Table.encode(weights)})
+		s.mu.Lock()
+		patience := min(s.program.patience(), cmp.Or(limit, math.MaxInt64))
+		s.mu.Unlock()
+		payload, err := p.call(ctx, patience, request{ask: "load", payload: s.start.Table.encode(weights)})
 		if err == nil {
 			payload, err = p.call(ctx, patience, r)
 		}
@@ -128,19 +128,19 @@ type Outcome struct {
 }
 
 // Train returns the weights after a round. progress may be nil.
-func (t *Trainer) Train(ctx context.Context, weights []float32, round Round, progress func(done float64)) ([]float32, Outcome, error) {
+func (s *Supervisor) Train(ctx context.Context, weights []float32, round Round, progress func(done float64)) ([]float32, Outcome, error) {
 	var answer Outcome
-	p, raw, err := t.work(ctx, weights, round.Limit, request{ask: "train", with: round, answer: &answer, progress: progress})
+	p, raw, err := s.work(ctx, weights, round.Limit, request{ask: "train", with: round, answer: &answer, progress: progress})
 	if err != nil {
 		return nil, answer, err
 	}
 	// A new process also has a new optimiser, whose moments are finite.
-	if weights, err = t.start.Table.decode(raw); err != nil {
+	if weights, err = s.start.Table.decode(raw); err != nil {
 		return nil, answer, p.stop(fmt.Errorf("the trainer's result is of no use: %w", err))
 	}
 	if answer.Loss == nil && !answer.Cut {
 		return nil, answer, p.stop(fmt.Errorf("the trainer's result is of no use: %w: its loss is not finite", model.ErrNotFinite))
 	}
-	t.update(func() { t.delay, t.health.Problem, t.health.LastLines = firstDelay, "", []string{} })
+	s.update(func() { s.delay, s.health.Problem, s.health.LastLines = firstDelay, "", []string{} })
 	return weights, answer, nil
 }

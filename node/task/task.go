@@ -51,7 +51,7 @@ type Site struct {
 	Name string
 	// Images are for an ImageReader, and Trainer is for a Delegator. A site that only relays and votes has no trainer.
 	Images  *data.Source
-	Trainer *external.Trainer
+	Trainer *external.Supervisor
 	// Plan is nil without privacy.
 	Plan *privacy.Plan
 	// Pretrained gives the paths of the files that model.init names. A site may lack them once it has begun.
@@ -85,7 +85,7 @@ type Explainer interface {
 // A Delegator leaves the model and the data to a program of the site's own.
 type Delegator interface {
 	// Supervise keeps that program running. printed, if not nil, gets each line of its output.
-	Supervise(program external.Program, start Model, printed func(line string)) *external.Trainer
+	Supervise(program external.Program, start Model, printed func(line string)) *external.Supervisor
 	// StartFrom makes settings name a trainer's model, and returns the charter's classes.
 	// Names, which may be nil, replace those of a trainer that only numbers its classes.
 	StartFrom(s *charter.Settings, t charter.TrainersModel, names []string) (classes []string, err error)

@@ -41,7 +41,7 @@ func (d delegator) Start(files ...string) (task.Model, error) {
 
 func (delegator) Load(path string) (task.Model, error) { return external.Load(path) }
 
-func (delegator) Supervise(program external.Program, start task.Model, printed func(string)) *external.Trainer {
+func (delegator) Supervise(program external.Program, start task.Model, printed func(string)) *external.Supervisor {
 	return external.Supervise(program, start.(*external.Model), printed)
 }
 

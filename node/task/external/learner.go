@@ -19,7 +19,7 @@ import (
 
 type learner struct {
 	rules    *charter.Charter
-	trainer  *external.Trainer // nil at a site that only relays and votes
+	trainer  *external.Supervisor // nil at a site that only relays and votes
 	training model.Training
 	secret   uint64
 	// The validation cases, which several closing steps read.
@@ -100,7 +100,7 @@ func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase)
 	return e, nil
 }
 
-func localEvaluation(scores external.Scores) *score.Local {
+func localEvaluation(scores external.Evaluation) *score.Local {
 	local := &score.Local{Validation: scores.Metrics}
 	for _, m := range scores.Maps {
 		heat := xai.Map{

@@ -14,7 +14,7 @@ import (
 // It leaves the site only under secure aggregation.
 type Evaluation struct {
 	Tally     metrics.Tally
-	Explained xai.Scores
+	Explained xai.Tally
 	Extra     []int64 // the lanes of the schema's statistics, in their order
 	Local     *Local  // in no lane
 	// Of a sum: the sites whose cases it covers, and whether they noised it.

@@ -16,7 +16,7 @@ import (
 type Local struct {
 	Format     int             `cbor:"1,keyasint"` // of the file that keeps it
 	Validation metrics.Metrics `cbor:"2,keyasint"`
-	Explained  xai.Scores      `cbor:"3,keyasint"`
+	Explained  xai.Tally       `cbor:"3,keyasint"`
 	Probe      []Probed        `cbor:"4,keyasint"`
 }
 
