@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -18,7 +19,7 @@ func (m *Model) Study(ctx context.Context, set *data.Set, specificity float64) (
 	s, err := metrics.NewStudy(ctx, outcomes, set.Units(), m.spec.Classes, specificity)
 	byValue := map[string][]metrics.Outcome{}
 	for i, o := range outcomes {
-		s.Probabilities, byValue[set.Site(i)] = append(s.Probabilities, o.Scores), append(byValue[set.Site(i)], o)
+		byValue[set.Site(i)] = append(byValue[set.Site(i)], o)
 	}
 	for _, value := range slices.Sorted(maps.Keys(byValue)) {
 		if scores, _ := metrics.Measure(byValue[value], m.spec.Classes); len(byValue) > 1 || value != "" {
@@ -26,4 +27,40 @@ func (m *Model) Study(ctx context.Context, set *data.Set, specificity float64) (
 		}
 	}
 	return s, err
+}
+
+// OutcomesLike is Outcomes for the images of like, which was prepared for another model, and with its order of classes.
+// They are found by name among those that were prepared for this one.
+func (m *Model) OutcomesLike(ctx context.Context, like, prepared *data.Set) ([]metrics.Outcome, error) {
+	classes := like.Classes()
+	if err := m.spec.CheckClasses(classes); err != nil {
+		return nil, err
+	}
+	byName, indices := map[string]int{}, make([]int, like.Len())
+	for i := range prepared.Len() {
+		byName[prepared.Name(i)] = i
+	}
+	for i := range indices {
+		var found bool
+		if indices[i], found = byName[like.Name(i)]; !found {
+			return nil, fmt.Errorf("%s is left out as this model prepares images; leave it out for both, with --exclude or the site's exclude", like.Name(i))
+		}
+	}
+	outcomes, err := m.Outcomes(ctx, prepared.Subset(indices))
+	for i, o := range outcomes {
+		reordered := metrics.Outcome{Label: like.Label(i), Predicted: slices.Index(classes, m.spec.Classes[o.Predicted])}
+		for _, class := range classes {
+			reordered.Scores = append(reordered.Scores, o.Scores[slices.Index(m.spec.Classes, class)])
+		}
+		outcomes[i] = reordered
+	}
+	return outcomes, err
+}
+
+// CheckClasses refuses other classes than the model's. Their order does not matter.
+func (s Spec) CheckClasses(classes []string) error {
+	if !slices.Equal(slices.Sorted(slices.Values(classes)), slices.Sorted(slices.Values(s.Classes))) {
+		return fmt.Errorf("it has the classes %q, and not %q; choose a model with the same classes", s.Classes, classes)
+	}
+	return nil
 }

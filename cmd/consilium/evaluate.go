@@ -1,21 +1,35 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"reflect"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/head"
 	"consilium/model/metrics"
 	"consilium/model/report"
-	"consilium/node"
 )
+
+type evaluation struct {
+	metrics.Study
+	Decision *head.Decision `json:"decision"`
+	Against  *against       `json:"against,omitempty"`
+	Split    string         `json:"split"`
+	Skipped  []data.Skipped `json:"skipped"`
+}
+
+type against struct {
+	Weights string `json:"weights"`
+	metrics.Comparison
+}
 
 func evaluateCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -24,16 +38,14 @@ func evaluateCommand() *cobra.Command {
 		Long: "Score a model on labelled images: on the test split where the data names one, and otherwise\n" +
 			"on every image. With --home, on the images that a site holds out for testing.\n" +
 			"Classes are matched to the model's by name.",
-		Example: "  consilium evaluate --weights run/model.safetensors --data pneumoniamnist.npz",
-		Args:    noArguments,
+		Example: "  consilium evaluate --weights run/model.safetensors --data pneumoniamnist.npz\n" +
+			"  consilium evaluate --weights model.safetensors --against local.safetensors --home site",
+		Args: noArguments,
 	}
-	weights, asJSON := weightsFlag(cmd), jsonFlag(cmd)
-	path := cmd.Flags().String("data", "", dataHelp)
-	var arrangement data.Arrangement
-	arrangementFlags(cmd, &arrangement)
-	home := cmd.Flags().String("home", "", "the `DIR` of a site, whose test images are used")
+	weights, asJSON, images := weightsFlag(cmd), jsonFlag(cmd), labelledFlags(cmd)
 	specificity := cmd.Flags().Float64("specificity", 0.9, "give each class's sensitivity at this specificity")
-	by := cmd.Flags().String("by", "", "also give the results for each value in this `COLUMN` of the manifest, such as sex")
+	threshold := cmd.Flags().String("threshold", "", "name a class above the probability `P`, in place of the model's decision rule; P:CLASS says which")
+	otherPath := cmd.Flags().String("against", "", "compare with the model in this `FILE`, on the same patients")
 	predictions := cmd.Flags().String("predictions", "", "write each image's probabilities to this CSV `FILE`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if !(*specificity > 0 && *specificity <= 1) {
@@ -42,35 +54,34 @@ func evaluateCommand() *cobra.Command {
 		if _, err := predictionsFile(*predictions).check(); err != nil {
 			return err
 		}
-		if *path != "" && *home != "" {
-			return usageError(errors.New("--data and --home both name images; drop one"))
-		}
-		if *path == "" && !cmd.Flags().Changed("data") && !cmd.Flags().Changed("home") {
-			*home = os.Getenv(homeVariable)
-		}
-		if err := need(*path+*home, "no images are named; add --data PATH, or a site's --home DIR"); err != nil {
+		if err := images.check(cmd); err != nil {
 			return err
-		}
-		if *home != "" && !reflect.ValueOf(arrangement).IsZero() {
-			return usageError(errors.New("a site's site.toml says how its data is arranged; drop the flags for that, or use --data"))
-		}
-		if err := arrangement.Check(); err != nil {
-			return usageError(err)
 		}
 		m, generator, err := loadClassifier(*weights)
 		if err != nil {
 			return err
 		}
-		src, heading, err := openTestImages(cmd.Context(), *path, *home, m.Spec(), arrangement, *by)
+		result := evaluation{Decision: m.Decision()}
+		if cmd.Flags().Changed("threshold") {
+			if result.Decision, err = setThreshold(m, *threshold); err != nil {
+				return usageError(err)
+			}
+		}
+		var other *model.Model
+		if cmd.Flags().Changed("against") {
+			if other, err = loadOther(*otherPath, m.Spec().Classes); err != nil {
+				return err
+			}
+		}
+		src, err := images.open(cmd.Context(), m.Spec())
 		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, src.Close()) }()
 		printSkipped(cmd.ErrOrStderr(), src.Skipped)
-		set, split := src.Test, "test"
-		if !src.NamedTest {
-			set, split = src.All, "all"
-			fmt.Fprintln(cmd.ErrOrStderr(), "The data names no test split, so every image counts. Any that the model trained on will flatter it.")
+		set, err := images.choose(cmd.ErrOrStderr(), src)
+		if err != nil {
+			return err
 		}
 		study, err := m.Study(cmd.Context(), set, *specificity)
 		if err == nil && generator != nil {
@@ -78,43 +89,69 @@ func evaluateCommand() *cobra.Command {
 			scored, err = generator.Evaluate(cmd.Context(), set, report.Scoring{})
 			study.Reports = scored.WithReports().Reports
 		}
+		if err == nil && other != nil {
+			result.Against = &against{Weights: *otherPath}
+			if result.Against.Comparison, err = images.compare(cmd.Context(), study, set, other); err != nil {
+				err = fmt.Errorf("model %s: %w", *otherPath, err)
+			}
+		}
 		if err == nil && *predictions != "" {
-			err = predictionsFile(*predictions).write(cmd.ErrOrStderr(), func(w io.Writer) error { return writePredictions(w, set, study.Probabilities) })
+			err = predictionsFile(*predictions).write(cmd.ErrOrStderr(), func(w io.Writer) error { return writePredictions(w, set, study.Outcomes) })
 		}
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), struct {
-				metrics.Study
-				Split   string         `json:"split"`
-				Skipped []data.Skipped `json:"skipped"`
-			}{study, split, append([]data.Skipped{}, src.Skipped...)})
+		w := cmd.OutOrStdout()
+		if result.Study, result.Split, result.Skipped = study, images.split, append([]data.Skipped{}, src.Skipped...); *asJSON {
+			return printJSON(w, result)
 		}
-		if src.NamedTest {
-			fmt.Fprintln(cmd.OutOrStdout(), heading)
+		fmt.Fprint(w, images.heading())
+		printStudy(w, study, images.by)
+		printDecision(w, result.Decision, set.Classes())
+		if other != nil {
+			fmt.Fprintln(w, "\nBoth models, on the same resamples of the same patients:")
+			printAgainst(w, study.Metrics, result.Against.Comparison, *weights, *otherPath)
 		}
-		printStudy(cmd.OutOrStdout(), study, *by)
 		return nil
 	}
 	return cmd
 }
 
-const heldOutHeading = "On this site's held-out images:"
+// setThreshold reads P or P:CLASS. The class defaults to that of the model's own threshold, and otherwise to the last.
+func setThreshold(m *model.Model, text string) (*head.Decision, error) {
+	classes := m.Spec().Classes
+	d := head.Decision{Rule: "threshold", Priors: slices.Repeat([]float64{1 / float64(len(classes))}, len(classes)), Class: len(classes) - 1}
+	if own := m.Decision(); own != nil {
+		if d.Priors = own.Priors; own.Threshold > 0 {
+			d.Class = own.Class
+		}
+	}
+	number, class, named := strings.Cut(text, ":")
+	if d.Threshold, _ = strconv.ParseFloat(number, 64); !(d.Threshold > 0 && d.Threshold < 1) {
+		return nil, fmt.Errorf("--threshold is %q; give a probability above 0 and below 1, such as 0.3 or 0.3:%s", text, classes[d.Class])
+	}
+	if named {
+		if d.Class = slices.Index(classes, class); d.Class < 0 {
+			return nil, fmt.Errorf("the model has no class %q; choose one of %s", class, strings.Join(classes, ", "))
+		}
+	}
+	// A threshold from at_specificity is the probability of an image that must not be named.
+	above := d
+	above.Threshold = math.Nextafter(d.Threshold, 1)
+	m.SetDecision(&above)
+	return &d, nil
+}
 
-func openTestImages(ctx context.Context, path, home string, spec model.Spec, arrangement data.Arrangement, by string) (src *data.Source, heading string, err error) {
-	if path != "" {
-		o := spec.DataOptions()
-		o.Arrangement, o.GroupColumn = arrangement, by
-		src, err = data.Open(ctx, path, o)
-		return src, fmt.Sprintf("On the test split of %s:", plain(path)), err
+func loadOther(path string, classes []string) (*model.Model, error) {
+	if err := need(path, "--against names no model; give it a file"); err != nil {
+		return nil, err
 	}
-	if src, err = node.Images(ctx, home, spec, by); err != nil {
-		return nil, "", err
+	other, err := loadWeights(path)
+	if err != nil {
+		return nil, err
 	}
-	if src.Test.Len() == 0 {
-		return nil, "", errors.Join(fmt.Errorf("the site in %s holds out no image for testing; add images, or a test folder", home), src.Close())
+	if err := other.Spec().CheckClasses(classes); err != nil {
+		return nil, fmt.Errorf("model %s: %w", path, err)
 	}
-	src.NamedTest = true // the site's own split counts as named
-	return src, heldOutHeading, nil
+	return other, nil
 }

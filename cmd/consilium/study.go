@@ -12,21 +12,28 @@ import (
 	"strings"
 
 	"consilium/model/data"
+	"consilium/model/head"
 	"consilium/model/metrics"
 )
 
+// resampledFigures are those that have intervals, by their keys and their names.
+var resampledFigures = [][2]string{{"accuracy", "accuracy"}, {"auc", "AUC"}, {"macro_f1", "macro-F1"}}
+
+func between(interval [2]float64) string {
+	return fmt.Sprintf("%.3f to %.3f", interval[0], interval[1])
+}
+
 func printStudy(w io.Writer, s metrics.Study, column string) {
 	printMetrics(w, s.Metrics)
-	between := func(interval [2]float64) string { return fmt.Sprintf("%.3f to %.3f", interval[0], interval[1]) }
 	fmt.Fprintf(w, "\n95%% intervals, from resampling %d patients or images with no patient id:\n", s.Patients)
 	var rows [][]string
-	for _, key := range [][2]string{{"accuracy", "accuracy"}, {"auc", "AUC"}, {"macro_f1", "macro-F1"}} {
+	for _, key := range resampledFigures {
 		if interval, defined := s.Intervals[key[0]]; defined {
 			rows = append(rows, []string{"  " + key[1], between(interval)})
 		}
 	}
 	printTable(w, rows)
-	fmt.Fprintf(w, "\nConfidence and accuracy differ by %.3f on average (expected calibration error). The Brier score is %.3f.\n", s.Calibration.Error, s.Calibration.Brier)
+	printCalibration(w, s.Calibration)
 	if len(s.AtSpecificity) > 0 {
 		rows = [][]string{{"class", "named above", "specificity", "sensitivity", "95% interval"}}
 		for _, p := range s.AtSpecificity {
@@ -43,6 +50,58 @@ func printStudy(w io.Writer, s metrics.Study, column string) {
 		fmt.Fprintln(w)
 		printTable(w, rows)
 	}
+}
+
+func printCalibration(w io.Writer, c metrics.Calibration) {
+	fmt.Fprintf(w, "\nConfidence and accuracy differ by %.3f on average (expected calibration error). The Brier score is %.3f.\n", c.Error, c.Brier)
+	rows, shown := [][]string{{"calibration of", "slope", "intercept", "observed over expected"}}, c.Classes
+	if len(shown) > 2 {
+		shown = append(slices.Clone(shown), metrics.ClassCalibration{Name: "(the likeliest)", WeakCalibration: c.WeakCalibration})
+	}
+	for _, class := range shown {
+		row := []string{class.Name, "-", "-", "-"}
+		for i, figure := range []*float64{class.Slope, class.Intercept, class.ObservedOverExpected} {
+			if figure != nil {
+				row[1+i] = threePlaces(*figure)
+			}
+		}
+		rows = append(rows, row)
+	}
+	printTable(w, append(rows, []string{"(if perfect)", "1", "0", "1"}))
+}
+
+// printDecision is silent for a model that names the likeliest class.
+func printDecision(w io.Writer, d *head.Decision, classes []string) {
+	switch {
+	case d == nil:
+	case d.Threshold > 0:
+		fmt.Fprintf(w, "\nThe decision rule (%s) names %s above a probability of %.4g.\n", plain(d.Rule), plain(classes[d.Class]), d.Threshold)
+	default:
+		fmt.Fprintf(w, "\nThe decision rule (%s) names the class whose probability is highest against its prevalence in training.\n", plain(d.Rule))
+	}
+}
+
+// printAgainst calls the two models by the column headings that it is given.
+func printAgainst(w io.Writer, own metrics.Metrics, c metrics.Comparison, name, other string) {
+	figures := func(m metrics.Metrics) map[string]float64 {
+		return map[string]float64{"accuracy": m.Accuracy, "auc": m.AUC, "macro_f1": m.MacroF1}
+	}
+	rows := [][]string{{"", name, other, "difference", "95% interval"}}
+	for _, key := range resampledFigures {
+		if d, defined := c.Differences[key[0]]; defined {
+			rows = append(rows, []string{key[1], threePlaces(figures(own)[key[0]]), threePlaces(figures(c.Other)[key[0]]), fmt.Sprintf("%+.3f", d.Value), between(d.Interval)})
+		}
+	}
+	printTable(w, rows)
+	corrects := func(errors metrics.Corrections, maker, corrector string) {
+		if errors.Count == 0 {
+			fmt.Fprintf(w, "%s makes no error.\n", plain(maker))
+		} else {
+			fmt.Fprintf(w, "%s corrects %d of the %d errors of %s (%.0f%%).\n", plain(corrector), errors.Corrected, errors.Count, plain(maker), 100*errors.Share)
+		}
+	}
+	corrects(c.OtherErrors, other, name)
+	corrects(c.Errors, name, other)
 }
 
 func aucText(m metrics.Metrics) string {
@@ -72,15 +131,15 @@ func startsWith(start string) func(path string) bool {
 	}
 }
 
-func writePredictions(w io.Writer, set *data.Set, probabilities [][]float64) error {
+func writePredictions(w io.Writer, set *data.Set, outcomes []metrics.Outcome) error {
 	classes, header := set.Classes(), slices.Clone(predictionColumns)
 	for _, class := range classes {
 		header = append(header, "p_"+class)
 	}
 	rows := [][]string{header}
-	for i, p := range probabilities {
-		row := []string{inert(set.Name(i)), inert(set.Patient(i)), inert(classes[set.Label(i)]), inert(classes[slices.Index(p, slices.Max(p))])}
-		for _, v := range p {
+	for i, o := range outcomes {
+		row := []string{inert(set.Name(i)), inert(set.Patient(i)), inert(classes[set.Label(i)]), inert(classes[o.Predicted])}
+		for _, v := range o.Scores {
 			row = append(row, strconv.FormatFloat(v, 'f', 6, 64))
 		}
 		rows = append(rows, row)

@@ -12,9 +12,9 @@ import (
 type Source struct {
 	Train, Validation, Test *Set
 	All                     *Set
-	// NamedTest is true if the data itself says which images are for testing.
-	NamedTest bool
-	Skipped   []Skipped
+	// NamedTest and NamedValidation are true if the data itself says which images are for that.
+	NamedTest, NamedValidation bool
+	Skipped                    []Skipped
 	// Duplicates lists the names of each group of images that have the same pixels.
 	Duplicates [][]string
 	// Warnings say what could make a score on this data false. They may name files and patients.
@@ -95,7 +95,8 @@ func newSource(records []record, o Options) (*Source, error) {
 	for i, p := range parts {
 		members[p] = append(members[p], i)
 	}
-	s.Train, s.Validation, s.Test, s.NamedTest = all.Subset(members[train]), all.Subset(members[validation]), all.Subset(members[test]), named[test]
+	s.Train, s.Validation, s.Test = all.Subset(members[train]), all.Subset(members[validation]), all.Subset(members[test])
+	s.NamedTest, s.NamedValidation = named[test], named[validation]
 	for _, group := range copies {
 		s.Duplicates = append(s.Duplicates, all.Subset(group).names())
 	}

@@ -2,12 +2,11 @@ package metrics
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 	"slices"
 )
 
-const resamples, calibrationBins = 1000, 10
+const resamples = 1000
 
 // A Study is what a paper would report of a model on one set.
 type Study struct {
@@ -19,25 +18,8 @@ type Study struct {
 	// AtSpecificity has each class that both occurs and has others beside it.
 	AtSpecificity []OperatingPoint `json:"at_specificity"`
 	// Groups go by the column that the set was opened with, if it was.
-	Groups []Group `json:"groups"`
-	// Probabilities is by image and class.
-	Probabilities [][]float64 `json:"-"`
-}
-
-// Calibration says whether the model is right as often as it is sure.
-type Calibration struct {
-	// Error is the mean gap between confidence and accuracy over the bins, weighted by their images.
-	Error float64 `json:"error"`
-	// Brier is the mean over images of the summed squared errors of the probabilities.
-	Brier float64         `json:"brier"`
-	Bins  []ConfidenceBin `json:"bins"`
-}
-
-// A ConfidenceBin holds the images whose predicted class has a probability within one tenth.
-type ConfidenceBin struct {
-	Count      int     `json:"count"`
-	Confidence float64 `json:"confidence"`
-	Accuracy   float64 `json:"accuracy"`
+	Groups   []Group   `json:"groups"`
+	Outcomes []Outcome `json:"-"`
 }
 
 // An OperatingPoint is the best sensitivity for one class against the rest that keeps a chosen specificity.
@@ -90,92 +72,97 @@ func (r *ranking) point(specificity float64) (p OperatingPoint, defined bool) {
 	return p, positives > 0 && negatives > 0
 }
 
-// NewStudy scores the outcomes, with sensitivities at a specificity from 0 to 1. Each unit lists the outcomes of one patient.
-func NewStudy(ctx context.Context, outcomes []Outcome, units [][]int, classes []string, specificity float64) (Study, error) {
-	s := Study{Intervals: map[string][2]float64{}, Patients: len(units), Calibration: calibration(outcomes), AtSpecificity: []OperatingPoint{}, Groups: []Group{}}
-	s.Metrics, _ = Measure(outcomes, classes)
-	rankings, confusion := make([]*ranking, len(classes)), make([][]int, len(classes))
+// A sample counts the outcomes of some units, which may repeat.
+type sample struct {
+	outcomes  []Outcome
+	classes   []string
+	rankings  []*ranking
+	confusion [][]int
+}
+
+func newSample(outcomes []Outcome, classes []string) *sample {
+	s := &sample{outcomes: outcomes, classes: classes}
 	for class := range classes {
-		rankings[class], confusion[class] = newRanking(outcomes, class), make([]int, len(classes))
+		s.rankings, s.confusion = append(s.rankings, newRanking(outcomes, class)), append(s.confusion, make([]int, len(classes)))
 	}
-	// count fills the rankings and the matrix from as many units as there are.
-	count := func(draw func(i int) int) {
-		for class, r := range rankings {
-			clear(r.positive)
-			clear(r.negative)
-			clear(confusion[class])
-		}
-		for i := range units {
-			for _, image := range units[draw(i)] {
-				o := outcomes[image]
-				confusion[o.Label][o.Predicted]++
-				for class, r := range rankings {
-					if class == o.Label {
-						r.positive[r.places[image]]++
-					} else {
-						r.negative[r.places[image]]++
-					}
+	return s
+}
+
+// score fills the rankings and the matrix from the units, and returns those of the summary figures that are defined.
+func (s *sample) score(units [][]int) map[string]float64 {
+	for class, r := range s.rankings {
+		clear(r.positive)
+		clear(r.negative)
+		clear(s.confusion[class])
+	}
+	for _, unit := range units {
+		for _, image := range unit {
+			o := s.outcomes[image]
+			s.confusion[o.Label][o.Predicted]++
+			for class, r := range s.rankings {
+				if class == o.Label {
+					r.positive[r.places[image]]++
+				} else {
+					r.negative[r.places[image]]++
 				}
 			}
 		}
 	}
-	random, seen, sensitivities := rand.New(rand.NewPCG(0, 0)), map[string][]float64{}, make([][]float64, len(classes))
+	m := fromConfusion(s.confusion, s.classes)
+	figures := map[string]float64{"accuracy": m.Accuracy, "macro_f1": m.MacroF1}
+	if m.Count > 0 && m.MajorityAccuracy < 1 {
+		figures["auc"] = macroAUC(len(s.classes), func(c int) ([]int64, []int64) { return s.rankings[c].positive, s.rankings[c].negative })
+	}
+	return figures
+}
+
+// bootstrap gives a 95% interval of each figure, over resamples of the units with a fixed seed.
+func bootstrap(ctx context.Context, units [][]int, figures func(drawn [][]int) map[string]float64) (map[string][2]float64, error) {
+	random, drawn, seen := rand.New(rand.NewPCG(0, 0)), make([][]int, len(units)), map[string][]float64{}
 	for range resamples {
 		if err := ctx.Err(); err != nil {
-			return s, err
+			return nil, err
 		}
-		count(func(int) int { return random.IntN(len(units)) })
-		m := fromConfusion(confusion, classes)
-		seen["accuracy"], seen["macro_f1"] = append(seen["accuracy"], m.Accuracy), append(seen["macro_f1"], m.MacroF1)
-		if m.Count > 0 && m.MajorityAccuracy < 1 {
-			seen["auc"] = append(seen["auc"], macroAUC(len(classes), func(c int) ([]int64, []int64) { return rankings[c].positive, rankings[c].negative }))
+		for i := range drawn {
+			drawn[i] = units[random.IntN(len(units))]
 		}
-		for class, r := range rankings {
+		for name, value := range figures(drawn) {
+			seen[name] = append(seen[name], value)
+		}
+	}
+	intervals := map[string][2]float64{}
+	for name, values := range seen {
+		intervals[name] = middle95(values)
+	}
+	return intervals, nil
+}
+
+// NewStudy scores the outcomes, with sensitivities at a specificity from 0 to 1. Each unit lists the outcomes of one patient.
+func NewStudy(ctx context.Context, outcomes []Outcome, units [][]int, classes []string, specificity float64) (s Study, err error) {
+	s = Study{Patients: len(units), Calibration: calibration(outcomes, classes), AtSpecificity: []OperatingPoint{}, Groups: []Group{}, Outcomes: outcomes}
+	s.Metrics, _ = Measure(outcomes, classes)
+	sample, sensitivities := newSample(outcomes, classes), make([][]float64, len(classes))
+	s.Intervals, err = bootstrap(ctx, units, func(drawn [][]int) map[string]float64 {
+		figures := sample.score(drawn)
+		for class, r := range sample.rankings {
 			if p, defined := r.point(specificity); defined {
 				sensitivities[class] = append(sensitivities[class], p.Sensitivity)
 			}
 		}
-	}
-	for name, values := range seen {
-		s.Intervals[name] = middle95(values)
-	}
-	count(func(i int) int { return i })
-	for class, r := range rankings {
+		return figures
+	})
+	sample.score(units)
+	for class, r := range sample.rankings {
 		if p, defined := r.point(specificity); defined && len(sensitivities[class]) > 0 {
 			p.Class, p.Interval = classes[class], middle95(sensitivities[class])
 			s.AtSpecificity = append(s.AtSpecificity, p)
 		}
 	}
-	return s, nil
+	return s, err
 }
 
 func middle95(values []float64) [2]float64 {
 	slices.Sort(values)
 	tail := len(values) / 40
 	return [2]float64{values[tail], values[len(values)-1-tail]}
-}
-
-func calibration(outcomes []Outcome) Calibration {
-	c, bins := Calibration{Bins: []ConfidenceBin{}}, make([]ConfidenceBin, calibrationBins)
-	for _, o := range outcomes {
-		confidence := o.Scores[o.Predicted]
-		bin := &bins[min(int(confidence*calibrationBins), calibrationBins-1)]
-		bin.Count, bin.Confidence = bin.Count+1, bin.Confidence+confidence
-		if o.Predicted == o.Label {
-			bin.Accuracy++
-		}
-		for class, score := range o.Scores {
-			if class == o.Label {
-				score--
-			}
-			c.Brier += score * score / float64(len(outcomes))
-		}
-	}
-	for _, bin := range bins {
-		if bin.Count > 0 {
-			c.Error += math.Abs(bin.Confidence-bin.Accuracy) / float64(len(outcomes))
-			c.Bins = append(c.Bins, ConfidenceBin{bin.Count, ratio(bin.Confidence, bin.Count), ratio(bin.Accuracy, bin.Count)})
-		}
-	}
-	return c
 }

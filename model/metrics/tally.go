@@ -161,6 +161,8 @@ func NewOutcome(label int, probabilities []float32) Outcome {
 
 func (o Outcome) likeliest() int { return slices.Index(o.Scores, slices.Max(o.Scores)) }
 
+func (o Outcome) loss() float64 { return -math.Log(max(o.Scores[o.Label], minProbability)) }
+
 func logOdds(score float64) float64 {
 	return min(max(math.Log(score/(1-score)), -maxLogOdds), maxLogOdds)
 }
@@ -192,7 +194,7 @@ func Measure(outcomes []Outcome, classes []string) (Metrics, Tally) {
 	t := Tally{Counts: make([]int64, TallyLen(n))}
 	for _, o := range outcomes {
 		t.Counts[o.Label*n+o.Predicted]++
-		t.Loss += int64(math.Round(-math.Log(max(o.Scores[o.Label], minProbability)) * lossUnit))
+		t.Loss += int64(math.Round(o.loss() * lossUnit))
 		for class, score := range o.Scores {
 			positive, negative := t.histograms(class, n)
 			if class == o.Label {
