@@ -3,11 +3,13 @@ package model
 import (
 	"errors"
 	"fmt"
+	"image"
 	"math"
 	"strings"
 
 	"gorgonia.org/tensor"
 
+	"consilium/model/data"
 	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"
 )
@@ -30,6 +32,25 @@ func (m *Model) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 		}
 	})
 	return tensor.New(tensor.WithShape(n, classes), tensor.WithBacking(probabilities)), nil
+}
+
+// A Classification is what a model makes of one image.
+type Classification struct {
+	Probabilities []float32
+	Class         int   // as the decision rule names it
+	Unfamiliar    *bool // nil if the model cannot tell
+}
+
+// Classify is Predict for one image of any size, with the model's decision rule and its typicality.
+func (m *Model) Classify(img image.Image) Classification {
+	c := Classification{Probabilities: make([]float32, len(m.spec.Classes))}
+	m.infer(m.plan, data.Input(img, m.spec.DataOptions()), nn.Pass{}, func(w *workspace, _ int, logits []float32) {
+		if nn.Softmax(c.Probabilities, logits); m.typicality != nil {
+			c.Unfamiliar = new(m.typicality.Unfamiliar(w.net.Features()))
+		}
+	})
+	c.Class = m.Outcome(0, c.Probabilities).Predicted
+	return c
 }
 
 // A Branch is what Grad-CAM needs of a backbone, both as [N, h, w, c]: the activations of its last stage

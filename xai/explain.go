@@ -24,13 +24,24 @@ type Explanation struct {
 	Map
 	// Peak is the image's hottest pixel, or its centre if the map is blank.
 	Peak image.Point
+	// Unfamiliar is as in model.Classification.
+	Unfamiliar *bool
 
 	image image.Image
 }
 
-// Explain maps an image of any size for a class, or for the predicted class if that is -1.
+// Explain maps an image of any size for a class, or for the one that the model's decision rule names if that is -1.
 func Explain(m *model.Model, img image.Image, class int, method string) (Explanation, error) {
-	return explain(m, img, class, method)
+	if img.Bounds().Empty() {
+		return Explanation{}, errors.New("the image has no pixels; give another")
+	}
+	c := m.Classify(img)
+	if class == -1 {
+		class = c.Class
+	}
+	e, err := explain(m, img, class, method)
+	e.Unfamiliar = c.Unfamiliar
+	return e, err
 }
 
 func explain(net network, img image.Image, class int, method string) (Explanation, error) {
@@ -41,15 +52,12 @@ func explain(net network, img image.Image, class int, method string) (Explanatio
 	if class < -1 || class >= len(spec.Classes) {
 		return Explanation{}, fmt.Errorf("the model has no class %d; choose one from 0 to %d, or -1 for the predicted class", class, len(spec.Classes)-1)
 	}
-	if img.Bounds().Empty() {
-		return Explanation{}, errors.New("the image has no pixels; give another")
-	}
 	f, err := examine(net, data.Input(img, spec.DataOptions()), class, method, explainControls, rand.New(rand.NewPCG(0, 0)))
 	if err != nil {
 		return Explanation{}, err
 	}
 	peak, _ := f.grid().peak(img.Bounds().Size())
-	return Explanation{f, img.Bounds().Min.Add(peak), img}, nil
+	return Explanation{Map: f, Peak: img.Bounds().Min.Add(peak), image: img}, nil
 }
 
 // Overlay returns the image at its own size, tinted by the map.

@@ -24,6 +24,7 @@ type explanation struct {
 	Faithfulness float64 `json:"faithfulness"`
 	Increase     float64 `json:"increase_in_confidence"`
 	Blank        bool    `json:"blank"`
+	Unfamiliar   *bool   `json:"unfamiliar"`
 }
 
 type pixel struct {
@@ -72,7 +73,7 @@ func explainCommand() *cobra.Command {
 			}
 			overlay, err := writeOverlay(*out, from.Path, *method, e.Overlay())
 			explanations = append(explanations, explanation{
-				from, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.IncreaseInConfidence, e.Blank(),
+				from, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.IncreaseInConfidence, e.Blank(), e.Unfamiliar,
 			})
 			return err
 		})
@@ -90,13 +91,15 @@ func explainCommand() *cobra.Command {
 
 func printExplanations(w io.Writer, explanations []explanation) {
 	rows := [][]string{{"image", "class", "probability", "peak x,y", "deletion AUC", "faithfulness", "increase in confidence", "heat map"}}
+	var unfamiliar []*bool
 	for _, e := range explanations {
+		unfamiliar = append(unfamiliar, e.Unfamiliar)
 		peak := fmt.Sprintf("%d,%d", e.Peak.X, e.Peak.Y)
 		if e.Blank {
 			peak = "blank map"
 		}
 		rows = append(rows, []string{e.String(), e.Class, threePlaces(e.Probability), peak, threePlaces(e.DeletionAUC), threePlaces(e.Faithfulness), threePlaces(e.Increase), e.Overlay})
 	}
-	printTable(w, rows)
+	printMarked(w, rows, unfamiliar)
 	fmt.Fprintln(w, "\nA lower deletion AUC is better. Faithfulness above zero beats a shuffled map.")
 }

@@ -35,7 +35,7 @@ func addCommands(root *cobra.Command) {
 	group("On one machine:", simulateCommand(), sweepCommand(), testnetCommand())
 	group("Set up and run a site:", initCommand(), charterCommand(), joinCommand(), doctorCommand(), trainCommand(), runCommand())
 	group("Look after a site:", statusCommand(), peersCommand(), historyCommand(), summaryCommand(), checkpointsCommand(), exportCommand(),
-		auditCommand(), disclosureCommand(), backupCommand(), restoreCommand())
+		personaliseCommand(), auditCommand(), disclosureCommand(), backupCommand(), restoreCommand())
 	group("Motions, which pass when a quorum of admins have each typed them:", membersCommand(), pauseCommand(), resumeCommand(),
 		rollbackCommand(), extendCommand(), setCommand(), motionsCommand())
 	group("Use a model file:", predictCommand(), explainCommand(), reportCommand(), evaluateCommand())

@@ -3,11 +3,11 @@ package main
 import (
 	"fmt"
 	"image"
+	"io"
 	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"gorgonia.org/tensor"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -17,6 +17,7 @@ type prediction struct {
 	place
 	Class         string             `json:"class"`
 	Probabilities map[string]float32 `json:"probabilities"`
+	Unfamiliar    *bool              `json:"unfamiliar"`
 }
 
 func predictCommand() *cobra.Command {
@@ -50,30 +51,38 @@ func predictCommand() *cobra.Command {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"predictions": predictions, "skipped": skipped})
 		}
 		rows := [][]string{{"image", "class", "probability"}}
+		var unfamiliar []*bool
 		for _, p := range predictions {
-			rows = append(rows, []string{p.String(), p.Class, threePlaces(float64(p.Probabilities[p.Class]))})
+			rows, unfamiliar = append(rows, []string{p.String(), p.Class, threePlaces(float64(p.Probabilities[p.Class]))}), append(unfamiliar, p.Unfamiliar)
 		}
-		printTable(cmd.OutOrStdout(), rows)
+		printMarked(cmd.OutOrStdout(), rows, unfamiliar)
+		printDecision(cmd.OutOrStdout(), m.Decision(), m.Spec().Classes)
 		return nil
 	}
 	return cmd
 }
 
 func predictOne(m *model.Model, from place, img image.Image) (prediction, error) {
-	spec := m.Spec()
-	input := data.Input(img, spec.DataOptions())
-	output, err := m.Predict(tensor.New(tensor.WithShape(1, spec.Size, spec.Size, spec.Channels), tensor.WithBacking(input)))
-	if err != nil {
-		return prediction{}, err
-	}
-	probabilities := output.Float32s()
-	highest := slices.Max(probabilities)
-	if math.IsNaN(float64(highest)) {
+	classes, c := m.Spec().Classes, m.Classify(img)
+	if math.IsNaN(float64(slices.Max(c.Probabilities))) {
 		return prediction{}, fmt.Errorf("the model's output for %s is not a number; its weights are damaged or its training diverged, so use another checkpoint", from)
 	}
-	p := prediction{from, spec.Classes[slices.Index(probabilities, highest)], map[string]float32{}}
-	for i, class := range spec.Classes {
-		p.Probabilities[class] = probabilities[i]
+	p := prediction{from, classes[c.Class], map[string]float32{}, c.Unfamiliar}
+	for i, class := range classes {
+		p.Probabilities[class] = c.Probabilities[i]
 	}
 	return p, nil
+}
+
+// printMarked prints a heading and a row for each image, and marks those that are unfamiliar.
+func printMarked(w io.Writer, rows [][]string, unfamiliar []*bool) {
+	marked := 0
+	for i, is := range unfamiliar {
+		if is != nil && *is {
+			rows[1+i][1], marked = rows[1+i][1]+" (unfamiliar)", marked+1
+		}
+	}
+	if printTable(w, rows); marked > 0 {
+		fmt.Fprintf(w, "\nUnfamiliar: %d of %d. Such an image is unlike those that the model learned from, so do not rely on its class or its probability.\n", marked, len(unfamiliar))
+	}
 }

@@ -52,7 +52,7 @@ func (*namedSite) Explain(_ context.Context, file io.Reader) (HeatMap, error) {
 	if size, err := io.Copy(io.Discard, file); err != nil || size == 0 {
 		return HeatMap{}, errors.Join(err, errors.New("that file gives no image"))
 	}
-	return HeatMap{Class: hostile}, nil
+	return HeatMap{Class: hostile, Unfamiliar: true}, nil
 }
 
 type zeros struct{}
@@ -110,6 +110,9 @@ func TestBadUploadsAreRefusedWithTheirCause(t *testing.T) {
 	}
 	if status, text := upload(nil); status != http.StatusUnprocessableEntity || !strings.Contains(text, "no image") {
 		t.Errorf("an empty file gives %d %q", status, text)
+	}
+	if _, text := upload(strings.NewReader("image")); !strings.Contains(text, "This image is unfamiliar") {
+		t.Errorf("an unfamiliar image gives %s", text)
 	}
 	if status, text := upload(io.LimitReader(zeros{}, maxUpload+1)); status != http.StatusRequestEntityTooLarge || !strings.Contains(text, "over 64 MiB") {
 		t.Errorf("a large file gives %d %q", status, text)

@@ -186,8 +186,9 @@ type HeatMap struct {
 	Probability  float64 `json:"probability"`
 	Faithfulness float64 `json:"faithfulness"`
 	Blank        bool    `json:"blank"`
-	Overlay      []byte  `json:"overlay"`         // a PNG
-	Draft        string  `json:"draft,omitempty"` // of a report, by a model that writes them
+	Unfamiliar   bool    `json:"unfamiliar,omitempty"` // an upload that is unlike the images that the model learned from
+	Overlay      []byte  `json:"overlay"`              // a PNG
+	Draft        string  `json:"draft,omitempty"`      // of a report, by a model that writes them
 }
 
 // Checkpoint is a model that the site holds.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/disintegration/imaging"
 
+	"consilium/aggregate"
 	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/internal/home"
@@ -95,7 +96,7 @@ func describeMap(m xai.Map, under image.Image, classes []string) admin.HeatMap {
 	}
 }
 
-// Explain maps the first frame of an image file with the newest model.
+// Explain maps the first frame of an image file with the finished model, and until there is one with the newest.
 func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap, err error) {
 	h, err := ReadHistory(ctx, q.site)
 	if err != nil {
@@ -115,11 +116,14 @@ func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatM
 	if err != nil {
 		return shown, err
 	}
-	last, err := h.find("last")
+	round, err := h.find("last")
 	if err != nil {
 		return shown, err
 	}
-	m, err := q.model(h, last)
+	if h.head.Stage == aggregate.Done {
+		round = h.chosen()
+	}
+	m, err := q.model(h, round)
 	if err != nil {
 		return shown, err
 	}
@@ -140,6 +144,6 @@ func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatM
 	bounds := picture.Bounds()
 	scale := float64(min(max(bounds.Dx(), bounds.Dy(), 2*probeSide), uploadSide)) / float64(max(bounds.Dx(), bounds.Dy()))
 	shown = describeMap(e.Map, imaging.Resize(picture, max(1, int(scale*float64(bounds.Dx()))), max(1, int(scale*float64(bounds.Dy()))), imaging.Linear), h.founding.Classes)
-	shown.Round, shown.Draft = last, draft
+	shown.Round, shown.Draft, shown.Unfamiliar = round, draft, e.Unfamiliar != nil && *e.Unfamiliar
 	return shown, nil
 }
