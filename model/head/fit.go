@@ -8,15 +8,19 @@ import (
 const (
 	// Features are summed as integers, so that the sum is the same however the images are spread over sites.
 	featureUnit, maxFeature = 1 << 12, 256
-	// startingMargin bounds how far a class's mean image starts ahead of the others, in logits.
+	// startingMargin is about how far a class's mean image may start ahead of the others, in logits.
 	// Newton's method finds the scale safely from below.
 	startingMargin = 6
 )
 
-// shrinkages are the ridges that validation chooses among, as shares of the features' mean variance.
-var shrinkages = []float64{0.03, 0.3, 0.003}
+// candidates are the heads that validation chooses among. Each ridge is a share of the features' mean variance.
+// Regression had the lower validation loss on most features, and discriminants suit classes of unequal size.
+var candidates = []struct {
+	solve func(m moments, ridge float64) (weights []float32, scale float64)
+	ridge float64
+}{{moments.discriminants, 0.03}, {moments.regression, 0.003}, {moments.regression, 0.1}}
 
-// fit is linear discriminant analysis, from each class's count and sum of features, and the Gram matrix of all.
+// fit finds linear heads from each class's count and sum of features, and the Gram matrix of all.
 func (s Settings) fit() Step {
 	classes, width := len(s.Classes), s.Width
 	return Step{
@@ -52,9 +56,10 @@ func (s Settings) fit() Step {
 					return
 				}
 			}
-			for _, shrinkage := range shrinkages {
-				if weights, margin := m.discriminants(shrinkage); weights != nil && count(f.Named, true) > 1 {
-					f.Heads = append(f.Heads, f.newHead(weights, min(1, startingMargin/margin), true))
+			for _, c := range candidates {
+				weights, scale := c.solve(m, mul(c.ridge, m.within.meanDiagonal()))
+				if weights != nil && finite(weights...) && scale > 0 && count(f.Named, true) > 1 {
+					f.Heads = append(f.Heads, f.newHead(weights, scale, true))
 				}
 			}
 		},
@@ -67,7 +72,8 @@ type moments struct {
 	all    float64
 	means  [][]float64 // by class
 	mean   []float64
-	within triangle // the covariance about each image's own class's mean
+	// The covariance about each image's own class's mean, and about the mean of all.
+	within, total triangle
 }
 
 func readMoments(lanes []int64, classes, width int) moments {
@@ -79,6 +85,7 @@ func readMoments(lanes []int64, classes, width int) moments {
 	for i, lane := range lanes[classes*(1+width):] {
 		m.within[i] = float64(lane) / (featureUnit * featureUnit * max(m.all, 1))
 	}
+	m.total = slices.Clone(m.within)
 	for class, images := range m.images {
 		mean, share := make([]float64, width), images/max(m.all, 1)
 		for i, lane := range lanes[class*(1+width)+1:][:width] {
@@ -88,6 +95,7 @@ func readMoments(lanes []int64, classes, width int) moments {
 		m.means = append(m.means, mean)
 		m.within.addOuter(-share, mean)
 	}
+	m.total.addOuter(-1, m.mean)
 	return m
 }
 
@@ -107,14 +115,31 @@ func difference(a, b []float64) []float64 {
 	return result
 }
 
-// discriminants are the classes' log-likelihoods, if all share one Gaussian covariance. The margin is
-// how far, on average, a class's mean image scores above the other classes. A sum that no images give has none.
-func (m moments) discriminants(shrinkage float64) (weights []float32, margin float64) {
-	factor := m.within.cholesky(mul(shrinkage, m.within.meanDiagonal()))
+// regression is ridge regression on the one-hot labels. A sum that no images give has none.
+func (m moments) regression(ridge float64) (weights []float32, scale float64) {
+	factor := m.total.cholesky(ridge)
 	if factor == nil {
 		return nil, 0
 	}
 	var biases []float32
+	for class, mean := range m.means {
+		w := factor.solve(difference(mean, m.mean))
+		for i := range w {
+			w[i] = mul(w[i], mul(startingMargin, m.images[class]/m.all))
+		}
+		weights, biases = append(weights, convert[float32](w)...), append(biases, float32(-dot(w, m.mean)))
+	}
+	return append(weights, biases...), 1
+}
+
+// discriminants are the classes' log-likelihoods, if all share one Gaussian covariance.
+func (m moments) discriminants(ridge float64) (weights []float32, scale float64) {
+	factor := m.within.cholesky(ridge)
+	if factor == nil {
+		return nil, 0
+	}
+	var biases []float32
+	var margin float64
 	for class, mean := range m.means {
 		apart := difference(mean, m.mean)
 		w := factor.solve(apart)
@@ -122,8 +147,5 @@ func (m moments) discriminants(shrinkage float64) (weights []float32, margin flo
 		weights, biases = append(weights, convert[float32](w)...), append(biases, float32(-dot(w, m.mean)-mul(0.5, distance)))
 		margin += mul(m.images[class]/m.all, distance)
 	}
-	if weights = append(weights, biases...); !finite(weights...) || !(margin > 0 && finite(margin)) {
-		return nil, 0
-	}
-	return weights, margin
+	return append(weights, biases...), min(1, startingMargin/margin)
 }

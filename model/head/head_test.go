@@ -88,7 +88,7 @@ func within(values []float64, low, high float64) bool {
 
 func TestTheHeadIsThePooledOneWhateverTheSplit(t *testing.T) {
 	random, s := seeded(1), settings(3, false, "")
-	train, validation := draw(random, testWidth, 600, 300, 100), draw(random, testWidth, 200, 100, 40)
+	train, validation := draw(random, testWidth, 1800, 900, 300), draw(random, testWidth, 900, 450, 200)
 	pooled := s.Local(train, validation)
 	for _, sites := range []int{3, 15} {
 		if f := federate(s, train, validation, sites, nil); !slices.Equal(f.Heads[0].Weights, pooled.Heads[0].Weights) || math.Abs(f.Heads[0].Scale/pooled.Heads[0].Scale-1) > 1e-4 {
@@ -269,7 +269,7 @@ func TestFindingsArePinned(t *testing.T) {
 		}
 		fmt.Fprint(digest, f.Layer(make([]float32, len(s.Classes)*(testWidth+1))))
 	}
-	if got, want := fmt.Sprintf("%.8x", digest.Sum(nil)), "4d1fb199e6dd8d06"; got != want {
+	if got, want := fmt.Sprintf("%.8x", digest.Sum(nil)), "aac36da9bbc7048c"; got != want {
 		t.Errorf("the findings hash to %s, want %s", got, want)
 	}
 }

@@ -45,7 +45,7 @@ func newTypicality(m moments) (_ *Typicality, classMeans [][]float32) {
 	covariance := make(triangle, triangleLen(len(mean)))
 	for i := range m.mean {
 		a, signA := place(i)
-		for j, value := range m.within.row(i) {
+		for j, value := range m.total.row(i) {
 			b, signB := place(j)
 			if a == b && i != j { // its mirror image lands here too
 				signB += signB
@@ -53,8 +53,7 @@ func newTypicality(m moments) (_ *Typicality, classMeans [][]float32) {
 			covariance.row(max(a, b))[min(a, b)] += mul(mul(signA, signB), value)
 		}
 	}
-	for class, own := range m.means {
-		covariance.addOuter(m.images[class]/m.all, difference(sketch(own), mean))
+	for _, own := range m.means {
 		classMeans = append(classMeans, convert[float32](sketch(own)))
 	}
 	t := &Typicality{Mean: convert[float32](mean), Factor: convert[float32](covariance.cholesky(mul(typicalRidge, covariance.meanDiagonal())))}
