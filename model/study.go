@@ -10,15 +10,24 @@ import (
 	"consilium/model/metrics"
 )
 
+// Predictions are the model's Outcomes on a set, with its patients.
+func (m *Model) Predictions(ctx context.Context, set *data.Set) (p metrics.Predictions, err error) {
+	if p.Classes, p.Units = m.spec.Classes, set.Units(); m.decision != nil {
+		p.Decide = m.decision.Decide
+	}
+	p.Outcomes, err = m.Outcomes(ctx, set)
+	return p, err
+}
+
 // Study scores the model on a set, with sensitivities at a specificity from 0 to 1.
 func (m *Model) Study(ctx context.Context, set *data.Set, specificity float64) (metrics.Study, error) {
-	outcomes, err := m.Outcomes(ctx, set)
+	p, err := m.Predictions(ctx, set)
 	if err != nil {
 		return metrics.Study{}, err
 	}
-	s, err := metrics.NewStudy(ctx, outcomes, set.Units(), m.spec.Classes, specificity)
+	s, err := metrics.NewStudy(ctx, p, specificity)
 	byValue := map[string][]metrics.Outcome{}
-	for i, o := range outcomes {
+	for i, o := range p.Outcomes {
 		byValue[set.Site(i)] = append(byValue[set.Site(i)], o)
 	}
 	for _, value := range slices.Sorted(maps.Keys(byValue)) {

@@ -83,7 +83,7 @@ func TrainLocally(ctx context.Context, dir string, read func(admin.Images), prog
 		return m, nil, err
 	}
 	scores, _, err := t.Test(ctx, m, site)
-	return m, &scores, err
+	return m, &scores.Metrics, err
 }
 
 // Connect reaches the node that runs on a home, or else the home itself.

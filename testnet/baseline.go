@@ -46,7 +46,7 @@ func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch strin
 		return metrics.Metrics{}, err
 	}
 	scores, _, err := s.test(ctx, run.last)
-	return scores, err
+	return scores.Metrics, err
 }
 
 func (s *simulation) testLocal(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (metrics.Metrics, error) {
@@ -59,5 +59,5 @@ func (s *simulation) testLocal(ctx context.Context, c *charter.Charter, site int
 		return metrics.Metrics{}, err
 	}
 	scores, _, err := s.test(ctx, m)
-	return scores, err
+	return scores.Metrics, err
 }

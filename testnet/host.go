@@ -63,7 +63,7 @@ func (s *simulation) taskSite(site int) task.Site {
 }
 
 // test scores a model on all sites' test images at once. The sites' own secure sum has the same counts, but only a binned AUC.
-func (s *simulation) test(ctx context.Context, m task.Model) (scores metrics.Metrics, tally metrics.Tally, err error) {
+func (s *simulation) test(ctx context.Context, m task.Model) (scores metrics.Result, tally metrics.Tally, err error) {
 	err = s.host.withSite(ctx, everyone, func(site task.Site) (err error) {
 		scores, tally, err = s.task().Test(ctx, m, site)
 		return err

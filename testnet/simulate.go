@@ -87,7 +87,7 @@ type Setup struct {
 type Result struct {
 	Format      int                        `json:"format"`
 	Setup       Setup                      `json:"setup"`
-	Test        metrics.Metrics            `json:"test"`
+	Test        metrics.Result             `json:"test"`
 	LastTest    *metrics.Metrics           `json:"last_test"` // like the comparisons, which choose no round; nil in a first release's file
 	Warnings    []string                   `json:"warnings"`
 	Sites       []Site                     `json:"sites"`
@@ -343,9 +343,11 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 	if r.Test, tally, err = s.test(ctx, run.model); err != nil {
 		return err
 	}
-	run.roc, r.LastTest = tally.ROC(r.Setup.Classes), new(r.Test)
+	run.roc, r.LastTest = tally.ROC(r.Setup.Classes), new(r.Test.Metrics)
 	if r.ChosenRound < len(r.History) {
-		*r.LastTest, _, err = s.test(ctx, run.last)
+		var last metrics.Result
+		last, _, err = s.test(ctx, run.last)
+		r.LastTest = &last.Metrics
 	}
 	r.Test.Sites, r.LastTest.Sites = run.report.Members, run.report.Members
 	if explainer, ok := s.task().(task.Explainer); ok && err == nil && r.Setup.Synthetic {

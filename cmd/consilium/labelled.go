@@ -124,5 +124,5 @@ func (l *labelled) compare(ctx context.Context, study metrics.Study, set *data.S
 	if err = errors.Join(err, src.Close()); err != nil {
 		return c, err
 	}
-	return metrics.Compare(ctx, study.Outcomes, outcomes, set.Units(), set.Classes())
+	return metrics.Compare(ctx, metrics.Predictions{Classes: set.Classes(), Outcomes: study.Outcomes, Units: set.Units()}, outcomes)
 }

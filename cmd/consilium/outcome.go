@@ -34,6 +34,7 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 
 	fmt.Fprintln(w)
 	printComparison(w, r)
+	printResult(w, r.Test)
 	fmt.Fprintln(w)
 	printCost(w, r)
 	if s := r.Setup; s.Epsilon > 0 {
@@ -42,7 +43,7 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 			spent = max(spent, *site.Epsilon)
 		}
 		fmt.Fprintf(w, "\nNo site spent more than ε = %.3g at δ = %g for each %s, its scores included.\n", spent, s.Delta, s.Unit)
-		fmt.Fprintln(w, "The table is the simulator's own exact count, which no site would see. The noise differs from run to run.")
+		fmt.Fprintln(w, "The scores are the simulator's own exact count, which no site would see. The noise differs from run to run.")
 	}
 
 	if chosen := r.History[r.ChosenRound-1]; chosen.Faithfulness != nil {
@@ -86,11 +87,11 @@ func printComparison(w io.Writer, r *testnet.Result) {
 		}
 		rows = append(rows, row)
 	}
-	add("this federation", r.Test)
+	add("this federation", r.Test.Metrics)
 	if r.ChosenRound < len(r.History) {
 		add("its last round", *r.LastTest)
 	}
-	models := []namedModel{{"this federation", r.Test}}
+	models := []namedModel{{"this federation", r.Test.Metrics}}
 	for _, other := range [][2]string{
 		{"dense", "the same, uncompressed (dense)"},
 		{"pooled", "all images in one place (pooled)"},

@@ -69,7 +69,8 @@ func printStatus(w io.Writer, s admin.Status) {
 	printTable(w, rows)
 	if s.Test != nil && (s.Test.Count > 0 || len(s.Test.Means) > 0) {
 		fmt.Fprintf(w, "\nThe model of round %d, which 'consilium export' writes, on the test images of %s:\n", s.ChosenRound, plain(listOr(s.Test.Sites, "")))
-		printMetrics(w, *s.Test)
+		printMetrics(w, s.Test.Metrics)
+		printResult(w, *s.Test)
 	}
 	printRunWarnings(w, s.Warnings)
 }

@@ -16,34 +16,37 @@ import (
 	"consilium/model/metrics"
 )
 
-// resampledFigures are those that have intervals, by their keys and their names.
-var resampledFigures = [][2]string{{"accuracy", "accuracy"}, {"auc", "AUC"}, {"macro_f1", "macro-F1"}}
+// printResult is the brief form, which follows the scores by image.
+func printResult(w io.Writer, r metrics.Result) {
+	if printPatients(w, r); r.Calibration != nil {
+		fmt.Fprintln(w, r.Calibration.Sentence())
+	}
+}
 
-func between(interval [2]float64) string {
-	return fmt.Sprintf("%.3f to %.3f", interval[0], interval[1])
+func printPatients(w io.Writer, r metrics.Result) {
+	if r.Patients == nil {
+		return
+	}
+	fmt.Fprintf(w, "\n%s\n", strings.Join(r.Sentences(), "\n"))
+	printTable(w, r.DiagnosticTable())
 }
 
 func printStudy(w io.Writer, s metrics.Study, column string) {
 	printMetrics(w, s.Metrics)
-	fmt.Fprintf(w, "\n95%% intervals, from resampling %d patients or images with no patient id:\n", s.Patients)
-	var rows [][]string
-	for _, key := range resampledFigures {
-		if interval, defined := s.Intervals[key[0]]; defined {
-			rows = append(rows, []string{"  " + key[1], between(interval)})
-		}
+	printPatients(w, s.Result)
+	if s.Calibration != nil {
+		printCalibration(w, *s.Calibration)
 	}
-	printTable(w, rows)
-	printCalibration(w, s.Calibration)
 	if len(s.AtSpecificity) > 0 {
-		rows = [][]string{{"class", "named above", "specificity", "sensitivity", "95% interval"}}
+		rows := [][]string{{"class", "named above", "specificity", "sensitivity", "95% interval"}}
 		for _, p := range s.AtSpecificity {
-			rows = append(rows, []string{p.Class, fmt.Sprintf("%.4g", p.Threshold), threePlaces(p.Specificity), threePlaces(p.Sensitivity), between(p.Interval)})
+			rows = append(rows, []string{p.Class, fmt.Sprintf("%.4g", p.Threshold), threePlaces(p.Specificity), threePlaces(p.Sensitivity), p.Interval.String()})
 		}
 		fmt.Fprintln(w, "\nAt the chosen --specificity, with thresholds fitted to these very images:")
 		printTable(w, rows)
 	}
 	if len(s.Groups) > 0 {
-		rows = [][]string{{column, "images", "accuracy", "AUC", "macro-F1"}}
+		rows := [][]string{{column, "images", "accuracy", "AUC", "macro-F1"}}
 		for _, g := range s.Groups {
 			rows = append(rows, []string{cmp.Or(g.Value, "(empty)"), strconv.Itoa(g.Count), threePlaces(g.Accuracy), aucText(g.Metrics), threePlaces(g.MacroF1)})
 		}
@@ -59,13 +62,7 @@ func printCalibration(w io.Writer, c metrics.Calibration) {
 		shown = append(slices.Clone(shown), metrics.ClassCalibration{Name: "(the likeliest)", WeakCalibration: c.WeakCalibration})
 	}
 	for _, class := range shown {
-		row := []string{class.Name, "-", "-", "-"}
-		for i, figure := range []*float64{class.Slope, class.Intercept, class.ObservedOverExpected} {
-			if figure != nil {
-				row[1+i] = threePlaces(*figure)
-			}
-		}
-		rows = append(rows, row)
+		rows = append(rows, []string{class.Name, metrics.Text(class.Slope), metrics.Text(class.Intercept), metrics.Text(class.ObservedOverExpected)})
 	}
 	printTable(w, append(rows, []string{"(if perfect)", "1", "0", "1"}))
 }
@@ -83,13 +80,10 @@ func printDecision(w io.Writer, d *head.Decision, classes []string) {
 
 // printAgainst calls the two models by the column headings that it is given.
 func printAgainst(w io.Writer, own metrics.Metrics, c metrics.Comparison, name, other string) {
-	figures := func(m metrics.Metrics) map[string]float64 {
-		return map[string]float64{"accuracy": m.Accuracy, "auc": m.AUC, "macro_f1": m.MacroF1}
-	}
 	rows := [][]string{{"", name, other, "difference", "95% interval"}}
-	for _, key := range resampledFigures {
-		if d, defined := c.Differences[key[0]]; defined {
-			rows = append(rows, []string{key[1], threePlaces(figures(own)[key[0]]), threePlaces(figures(c.Other)[key[0]]), fmt.Sprintf("%+.3f", d.Value), between(d.Interval)})
+	for i, f := range own.Leading() {
+		if d, defined := c.Differences[f.Key]; defined {
+			rows = append(rows, []string{f.Name, threePlaces(f.Value), threePlaces(c.Other.Leading()[i].Value), fmt.Sprintf("%+.3f", d.Value), d.Interval.String()})
 		}
 	}
 	printTable(w, rows)

@@ -30,7 +30,7 @@ So does ours.
 	if got := tablesInBrief(&m); got != "  Dice 0.750 (blank 0.250)" {
 		t.Errorf("the line has %q", got)
 	}
-	report := admin.Report{Status: admin.Status{Test: &m}, History: []admin.Round{{Round: 1, Validation: &m}}, Compare: map[string]metrics.Metrics{"pooled": m}}
+	report := admin.Report{Status: admin.Status{Test: &metrics.Result{Metrics: m}}, History: []admin.Round{{Round: 1, Validation: &m}}, Compare: map[string]metrics.Metrics{"pooled": m}}
 	if err := report.Write(&page); err != nil {
 		t.Fatal(err)
 	}

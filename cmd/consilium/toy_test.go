@@ -66,9 +66,9 @@ func (t toy) TrainLocally(ctx context.Context, site task.Site, progress task.Pro
 	return g, task.RunRounds(ctx, t.rules, closeness{}, toyLearner{site.Images}, g, progress)
 }
 
-func (t toy) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
+func (t toy) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Result, metrics.Tally, error) {
 	e, err := toyLearner{site.Images}.Score(ctx, task.Candidate{Weights: m.State()}, task.ClosingTest)
-	return t.Schema().Metrics(&e), e.Tally, err
+	return metrics.NewResult(t.Schema().Metrics(&e)), e.Tally, err
 }
 
 func (toy) Time(_ context.Context, site task.Site, sample *data.Set) (task.Timing, error) {

@@ -8,7 +8,7 @@ import (
 // A Comparison sets a model against another on the same images.
 type Comparison struct {
 	Other Metrics `json:"metrics"`
-	// Differences has the keys of Study.Intervals: the model's figure less the other's.
+	// Differences has the keys of Result.Intervals: the model's figure less the other's.
 	Differences map[string]Difference `json:"differences"`
 	// Errors are the model's, as the other corrects them, and OtherErrors the reverse.
 	Errors      Corrections `json:"errors"`
@@ -16,9 +16,10 @@ type Comparison struct {
 }
 
 // A Difference has a 95% interval from resamples of patients, each of which scores both models.
+// It is nil where the patients are too few, or all give the same difference.
 type Difference struct {
-	Value    float64    `json:"value"`
-	Interval [2]float64 `json:"interval"`
+	Value    float64   `json:"value"`
+	Interval *Interval `json:"interval"`
 }
 
 // Corrections counts one model's errors, and those of them that another gets right.
@@ -40,23 +41,65 @@ func corrections(outcomes, other []Outcome) (c Corrections) {
 	return c
 }
 
-// Compare takes two models' outcomes for the same images, in the same order. Each unit lists those of one patient.
-func Compare(ctx context.Context, outcomes, other []Outcome, units [][]int, classes []string) (Comparison, error) {
-	c := Comparison{Differences: map[string]Difference{}, Errors: corrections(outcomes, other), OtherErrors: corrections(other, outcomes)}
-	c.Other, _ = Measure(other, classes)
-	first, second := newSample(outcomes, classes), newSample(other, classes)
-	differences := func(drawn [][]int) map[string]float64 {
-		figures := first.score(drawn)
-		for name, figure := range second.score(drawn) {
+// Compare takes another model's outcomes for the same images, in the same order.
+func Compare(ctx context.Context, p Predictions, other []Outcome) (Comparison, error) {
+	c := Comparison{Differences: map[string]Difference{}, Errors: corrections(p.Outcomes, other), OtherErrors: corrections(other, p.Outcomes)}
+	c.Other, _ = Measure(other, p.Classes)
+	first, second := p.scorer(), Predictions{Classes: p.Classes, Outcomes: other}.scorer()
+	differences := func(s sample) map[string]float64 {
+		figures := first(s)
+		for name, figure := range second(s) {
 			figures[name] -= figure
 		}
 		return figures
 	}
-	intervals, err := bootstrap(ctx, units, differences)
-	for name, value := range differences(units) {
-		c.Differences[name] = Difference{value, intervals[name]}
+	seen := map[string][]float64{}
+	err := p.bootstrap(ctx, func(drawn sample) {
+		for name, value := range differences(drawn) {
+			seen[name] = append(seen[name], value)
+		}
+	})
+	rarest := p.count(exactPlaces(p)).rarest()
+	for name, value := range differences(p.sample(p.Units)) {
+		d := Difference{Value: value}
+		if rarest >= LeastPatients || name == "accuracy" && len(p.Units) >= LeastPatients {
+			d.Interval = middle95(seen[name])
+		}
+		c.Differences[name] = d
 	}
 	return c, err
+}
+
+// scorer gives those of a sample's summary figures that are defined.
+func (p Predictions) scorer() func(sample) map[string]float64 {
+	rankings := p.rankings()
+	return func(s sample) map[string]float64 {
+		hits, called := make([]int, len(p.Classes)), make([]int, len(p.Classes))
+		for image, o := range p.Outcomes {
+			if called[o.Predicted] += s.times[image]; o.Predicted == o.Label {
+				hits[o.Label] += s.times[image]
+			}
+		}
+		var correct, f1Sum, aucSum float64
+		var seen, ranked int
+		for class, actual := range s.byClass {
+			correct, f1Sum = correct+float64(hits[class]), f1Sum+ratio(float64(2*hits[class]), actual+called[class])
+			if seen += min(1, actual+called[class]); actual == 0 || actual == s.images {
+				continue
+			}
+			var above, halfWins int64
+			rankings[class].ties(s, func(_ float64, positive, negative int) bool {
+				halfWins, above = halfWins+int64(negative)*(2*above+int64(positive)), above+int64(positive)
+				return true
+			})
+			aucSum, ranked = aucSum+float64(halfWins)/(2*float64(actual)*float64(s.images-actual)), ranked+1
+		}
+		figures := map[string]float64{"accuracy": ratio(correct, s.images), "macro_f1": ratio(f1Sum, seen)}
+		if ranked > 0 {
+			figures["auc"] = ratio(aucSum, ranked)
+		}
+		return figures
+	}
 }
 
 // LossGain is how far the mean loss falls from one model's outcomes to another's, with its standard error over the units.

@@ -55,6 +55,7 @@ type ClassMetrics struct {
 	Specificity float64 `json:"specificity"`
 	Precision   float64 `json:"precision"`
 	F1          float64 `json:"f1"`
+	*Diagnostic         // only in a Result
 }
 
 // fromConfusion fills in all but AUC and Loss. Sites choose the best checkpoint by MacroF1, so it

@@ -29,7 +29,7 @@ func TestStudyByHand(t *testing.T) {
 		twoClasses(0, 0.05), twoClasses(0, 0.05), twoClasses(0, 0.25), twoClasses(0, 0.75),
 		twoClasses(1, 0.25), twoClasses(1, 0.45), twoClasses(1, 0.95), twoClasses(1, 0.95),
 	}
-	s := must(NewStudy(t.Context(), outcomes, alone(8), []string{"well", "ill"}, 0.75))
+	s := must(NewStudy(t.Context(), Predictions{Classes: []string{"well", "ill"}, Outcomes: outcomes, Units: alone(8)}, 0.75))
 	if p := s.AtSpecificity[1]; p.Class != "ill" || p.Threshold != 0.25 || p.Specificity != 0.75 || p.Sensitivity != 0.75 {
 		t.Errorf("the operating point is %+v", p)
 	}
@@ -57,12 +57,12 @@ func TestIntervalsResamplePatientsNotImages(t *testing.T) {
 		}
 	}
 	for count, units := range map[float64][][]int{patients: units, patients * each: alone(len(outcomes))} {
-		got, half := must(NewStudy(t.Context(), outcomes, units, []string{"a", "b"}, 0.9)).Intervals["accuracy"], 1.96*math.Sqrt(0.8*0.2/count)
+		got, half := must(NewStudy(t.Context(), Predictions{Classes: []string{"a", "b"}, Outcomes: outcomes, Units: units}, 0.9)).Intervals["accuracy"], 1.96*math.Sqrt(0.8*0.2/count)
 		if math.Abs(got[0]-(0.8-half)) > half/5 || math.Abs(got[1]-(0.8+half)) > half/5 {
 			t.Errorf("%g units give %v, want 0.8 ± %.3f", count, got, half)
 		}
 	}
-	if s := must(NewStudy(t.Context(), outcomes[:each], units[:1], []string{"a", "b"}, 1)); len(s.Intervals) != 2 || len(s.AtSpecificity) != 0 {
+	if s := must(NewStudy(t.Context(), Predictions{Classes: []string{"a", "b"}, Outcomes: outcomes[:each], Units: alone(each)}, 1)); s.Intervals["auc"] != nil || s.Intervals["accuracy"] == nil || len(s.AtSpecificity) != 0 {
 		t.Errorf("one class alone gives %+v", s)
 	}
 }
@@ -118,7 +118,7 @@ func TestComparisonIsPairedByPatient(t *testing.T) {
 		units = append(units, []int{3 * patient, 3*patient + 1, 3*patient + 2})
 		first, second = append(first, outcome(patient < 65)...), append(second, outcome(patient < 60 || patient >= 180)...)
 	}
-	c := must(Compare(t.Context(), first, second, units, []string{"a", "b"}))
+	c := must(Compare(t.Context(), Predictions{Classes: []string{"a", "b"}, Outcomes: first, Units: units}, second))
 	d, half := c.Differences["accuracy"], 1.96*math.Sqrt((25.0/200-0.075*0.075)/200)
 	if math.Abs(d.Value-0.075) > 1e-9 || math.Abs(d.Interval[0]-(0.075-half)) > half/5 || math.Abs(d.Interval[1]-(0.075+half)) > half/5 {
 		t.Errorf("the difference is %+v, want 0.075 ± %.3f", d, half)

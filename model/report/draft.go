@@ -155,10 +155,11 @@ type Scoring struct {
 
 // An Evaluation holds a model's scores on one set. The tallies are for summing with other sites'.
 type Evaluation struct {
-	// Metrics and Tally are the class head's, on every image.
-	Metrics metrics.Metrics
-	Tally   metrics.Tally
-	Text    textmetrics.Tally
+	// Predictions, Metrics and Tally are the class head's, on every image.
+	Predictions metrics.Predictions
+	Metrics     metrics.Metrics
+	Tally       metrics.Tally
+	Text        textmetrics.Tally
 	// Drafts are those that Text scores, in the set's order.
 	Drafts []Draft
 }
@@ -168,15 +169,19 @@ func (m *Model) Evaluate(ctx context.Context, set *data.Set, s Scoring) (e Evalu
 	if err := m.Encode(ctx, set, nil); err != nil {
 		return e, err
 	}
-	var labels, chosen []int
+	var chosen []int
+	classes, probabilities := len(m.spec.Classes), m.classify(m.features[set])
+	e.Predictions = metrics.Predictions{Classes: m.spec.Classes, Units: set.Units()}
 	for i := range set.Len() {
-		if labels = append(labels, set.Label(i)); hasReport(set, i) {
+		if set.Label(i) >= classes {
+			return e, fmt.Errorf("the images have the classes %q, and the model %q; open the data with the model's settings", set.Classes(), m.spec.Classes)
+		}
+		e.Predictions.Outcomes = append(e.Predictions.Outcomes, metrics.NewOutcome(set.Label(i), probabilities[i*classes:][:classes]))
+		if hasReport(set, i) {
 			chosen = append(chosen, i)
 		}
 	}
-	if e.Metrics, e.Tally, err = metrics.MeasureProbabilities(m.spec.Classes, labels, m.classify(m.features[set])); err != nil {
-		return e, err
-	}
+	e.Metrics, e.Tally = metrics.Measure(e.Predictions.Outcomes, m.spec.Classes)
 	if s.Most != 0 && s.Most < len(chosen) {
 		rand.New(rand.NewPCG(s.Seed, 1)).Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
 		chosen = slices.Sorted(slices.Values(chosen[:max(s.Most, 0)]))

@@ -25,7 +25,7 @@ func (*namedSite) metrics() *metrics.Metrics {
 
 func (s *namedSite) Status(context.Context) (Status, error) {
 	return Status{
-		Name: hostile, Why: hostile, Phase: "collecting", WaitingFor: []string{hostile}, Notices: []string{hostile}, Test: s.metrics(),
+		Name: hostile, Why: hostile, Phase: "collecting", WaitingFor: []string{hostile}, Notices: []string{hostile}, Test: new(metrics.NewResult(*s.metrics())),
 		Alerts: []Alert{{Round: 1, Text: hostile}}, Spending: Spending{new(1.5), &Budget{Epsilon: 2, Delta: 1e-5}},
 	}, nil
 }

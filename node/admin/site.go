@@ -69,7 +69,7 @@ type Status struct {
 	// Warnings are sentences on the run as a whole, the same at every site.
 	Warnings []string `json:"warnings"`
 	// Test is the chosen model's metrics, summed over the sites; null until the closing steps are over.
-	Test *metrics.Metrics `json:"test"`
+	Test *metrics.Result `json:"test"`
 
 	Spending
 	// Alerts are the trust gate's, the same at every site. Notices are this site's alone: how the model serves it badly.

@@ -34,7 +34,7 @@ type Task interface {
 	// TrainLocally trains from the start on one site's data, with no federation.
 	TrainLocally(context.Context, Site, Progress) (Model, error)
 	// Test scores a model exactly on a site's test cases.
-	Test(context.Context, Model, Site) (metrics.Metrics, metrics.Tally, error)
+	Test(context.Context, Model, Site) (metrics.Result, metrics.Tally, error)
 }
 
 // A Model is a model of any kind, as the rounds and the store see it.

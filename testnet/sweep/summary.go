@@ -28,7 +28,7 @@ const (
 type scores map[string]map[string]float64
 
 func scoresOf(r *testnet.Result) scores {
-	test := cmp.Or(r.LastTest, &r.Test) // as the comparisons choose no round
+	test := cmp.Or(r.LastTest, &r.Test.Metrics) // as the comparisons choose no round
 	own := testScores(*test)
 	all := scores{federation: own}
 	for name, m := range r.Compare {

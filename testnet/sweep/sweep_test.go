@@ -82,7 +82,7 @@ func arithmetic(_ context.Context, o testnet.Options) (*testnet.Result, error) {
 		test.AUC, test.MajorityAccuracy = 0, 1
 	}
 	return &testnet.Result{
-		Format: runFormat, Setup: testnet.Setup{Seed: seed}, Test: test, UpdateBytes: int(1e6 * density),
+		Format: runFormat, Setup: testnet.Setup{Seed: seed}, Test: metrics.Result{Metrics: test}, UpdateBytes: int(1e6 * density),
 		Sites:   []testnet.Site{{BytesSent: 100}, {BytesSent: 300}},
 		History: []admin.Round{{}, {Faithfulness: &density, Validation: &test}},
 		Compare: map[string]metrics.Metrics{"alone": test},

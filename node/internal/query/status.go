@@ -49,7 +49,7 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 		status.Phase, status.Why = "done", ExplainPhase("done", nil, rules)
 	}
 	if h.head.Stage >= aggregate.Attesting {
-		status.Test = h.test(status.ChosenRound)
+		status.Test = h.result(status.ChosenRound)
 	}
 	status.Spending, err = q.site.Spending(ctx)
 	return status, err

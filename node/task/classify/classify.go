@@ -112,12 +112,17 @@ func (c classifier) localPlan(train *data.Set) *privacy.Plan {
 	return &privacy.Plan{Budget: budget, Clip: c.rules.Privacy.Clip, Size: budget.Size(train.Patients())}
 }
 
-func (c classifier) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
+func (c classifier) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Result, metrics.Tally, error) {
 	tested := m.(*model.Model)
 	if c.frozen() {
 		tested.Cache = site.Cache
 	}
-	return tested.Evaluate(ctx, site.Images.Test)
+	p, err := tested.Predictions(ctx, site.Images.Test)
+	if err != nil {
+		return metrics.Result{}, metrics.Tally{}, err
+	}
+	result, tally := p.Result()
+	return result, tally, nil
 }
 
 func (c classifier) CheckMemory(train *data.Set, most, sites int) error {

@@ -76,11 +76,16 @@ func (g generator) TrainLocally(ctx context.Context, site task.Site, progress ta
 	return l.model, task.RunRounds(ctx, g.rules, objective{}, l, l.model, progress)
 }
 
-func (g generator) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Metrics, metrics.Tally, error) {
+func (g generator) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Result, metrics.Tally, error) {
 	tested := m.(*report.Model)
 	tested.Cache = site.Cache
 	scored, err := tested.Evaluate(ctx, site.Images.Test, g.scoring(task.ClosingTest))
-	return scored.WithReports(), scored.Tally, err
+	if err != nil {
+		return metrics.Result{}, metrics.Tally{}, err
+	}
+	result, tally := scored.Predictions.Result()
+	result.Reports = scored.WithReports().Reports
+	return result, tally, nil
 }
 
 // scoring drafts for a sample of the validation images, and for every test image.
