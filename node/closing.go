@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"time"
@@ -18,6 +19,9 @@ func (n *Node) close(ctx context.Context, work aggregate.Work) ([]aggregate.Scor
 	answer := func() (scores []aggregate.Scores, err error) {
 		if step.Summarise != nil {
 			return n.summarise(ctx, work, step)
+		}
+		if work.Findings != nil {
+			n.keepShift(ctx, work)
 		}
 		for _, e := range step.Evaluations {
 			told, err := n.evaluate(ctx, work, e)
@@ -75,6 +79,19 @@ func (n *Node) evaluate(ctx context.Context, work aggregate.Work, what task.Eval
 		n.keepLocal(work, e)
 	}
 	return n.disclose(e, work, what.Phase.Set(), c)
+}
+
+// keepShift notes how far this site's images lie from the others'. Its loss is no reason to sit out the test.
+func (n *Node) keepShift(ctx context.Context, work aggregate.Work) {
+	c, err := n.chosen(ctx, work)
+	if err != nil {
+		return
+	}
+	local := cmp.Or(n.home.LocalEvaluationOf(c.State), new(score.Local))
+	if shift, err := task.Shift(ctx, n.learner, c); err == nil && shift != local.Shift {
+		local.Shift = shift
+		_ = n.site.KeepLocalEvaluation(c.State, local) // keepLocal reports a folder that cannot be written
+	}
 }
 
 // chosen is the best checkpoint so far, or the newest while none is. It gives state sync time to fetch one from before this site caught up.

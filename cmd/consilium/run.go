@@ -129,6 +129,7 @@ func runNode(ctx context.Context, home string, untilDone bool, logger *slog.Logg
 				for _, warning := range status.Warnings {
 					logger.Warn(plain(warning), "event", "run_warning")
 				}
+				step.Notices, noticed = status.Notices, false // the closing steps may have added one
 			}
 			for i := 0; i < len(step.Notices) && !noticed; i++ { // once for each spell
 				logger.Warn(plain(step.Notices[i]), "event", "notice")

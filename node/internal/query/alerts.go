@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"consilium/aggregate"
+	"consilium/model/head"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
@@ -60,8 +61,21 @@ func notices(round int, own *score.Local, all *score.Evaluation, classes []strin
 	return found
 }
 
-// Notices are those of the newest round that both this site and the federation have scored.
+// Notices say how the model serves this site badly, and whether its images are unlike the others'.
 func (h *History) Notices(site *home.Home) []string {
+	found := h.scoreNotices(site)
+	// Sums over samples of the patients cannot be told apart into this site's and the others'.
+	if r := h.rounds[h.chosen()]; r.finish != nil && !r.finish.sampled {
+		if own := site.LocalEvaluationOf(r.restored, r.state); own != nil && own.Shift >= head.FarShift {
+			found = append(found, fmt.Sprintf("This site's images are unlike the other sites' of the same classes, by %.1f standard deviations. "+
+				"Look at them with 'consilium data check PATH --preview FILE.png', for another modality, window or crop. If they are right, try 'consilium personalise'.", own.Shift))
+		}
+	}
+	return found
+}
+
+// scoreNotices are those of the newest round that both this site and the federation have scored.
+func (h *History) scoreNotices(site *home.Home) []string {
 	const lookBack = 8 // as far as checkpoints go
 	for number := len(h.rounds) - 1; number >= max(1, len(h.rounds)-lookBack); number-- {
 		if r := h.rounds[number]; r.validation != nil {

@@ -18,6 +18,8 @@ type Local struct {
 	Validation metrics.Metrics `cbor:"2,keyasint"`
 	Explained  xai.Tally       `cbor:"3,keyasint"`
 	Probe      []Probed        `cbor:"4,keyasint"`
+	// Shift is how far the training images lie from the other sites', by the features of a state that the closing steps chose.
+	Shift float64 `cbor:"5,keyasint,omitempty"`
 }
 
 // Probed is one image with its heat map.
