@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -223,4 +224,25 @@ func TestOfRacingMotionsOnlyOnePassesAndSaysSo(t *testing.T) {
 		refused(t, err, lapse)
 	}
 	await(t, "word of the lapse", f.sites, func(s admin.Status) bool { return len(s.Lapsed) == 1 && strings.Contains(s.Lapsed[0], lapse) })
+}
+
+func TestAnUploadIsMarkedByTheFinishedModel(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 3, "rounds=1", "model.size=28", "model.channels=1", "explain.probe=1")
+	for _, s := range f.sites {
+		s.giveImages(100)
+	}
+	f.start(f.sites...)
+	finish(t, 1, f.sites...)
+	site := must(Connect(t.Context(), f.sites[0].dir))
+	stripes := image.NewGray(image.Rect(0, 0, 28, 28))
+	for i := range stripes.Pix {
+		stripes.Pix[i] = byte(255 * (i / 4 % 2))
+	}
+	usual := must(os.ReadFile(must(filepath.Glob(filepath.Join(f.sites[0].dir, "scans", "*", "0.png")))[0]))
+	for want, file := range map[bool][]byte{false: usual, true: score.EncodePNG(stripes)} {
+		if got := must(site.Explain(t.Context(), bytes.NewReader(file))).Unfamiliar; got != want {
+			t.Errorf("unfamiliar is %t, want %t", got, want)
+		}
+	}
 }
