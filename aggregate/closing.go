@@ -17,8 +17,9 @@ type ClosingStep struct {
 	Sets []int
 	// A step that fits has one Scores: the number of cases as its one count, and Lanes sums. Derive
 	// returns the findings so far with what those add, never empty, and the same bits on every CPU.
+	// whole says that every member is in the sum.
 	Lanes  int
-	Derive func(findings []byte, sum Scores) []byte
+	Derive func(findings []byte, sum Scores, whole bool) []byte
 }
 
 // step is what this height sums, besides a round's update.
@@ -36,7 +37,7 @@ func (m *Machine) ranks() bool { return m.head.Step == 0 && !m.fits() }
 
 // derive puts a fit's findings in the place of its sum, which no site keeps.
 func (m *Machine) derive(after *Head, sum *Scores) {
-	after.Findings = m.step().Derive(m.head.Findings, *sum)
+	after.Findings = m.step().Derive(m.head.Findings, *sum, len(sum.Sites) == len(m.members))
 	sum.Counts, sum.Sums, sum.Findings = nil, nil, after.Findings
 }
 

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -77,5 +78,30 @@ func TestWithNoRoundsAMotionToExtendFitsAgain(t *testing.T) {
 	}
 	if head := w.sites[0].disk.head; head.Round != 0 || head.State != StateHash(w.initial) || fits != 4 || len(w.sites[0].lastFindings()) != 2 {
 		t.Errorf("it ended in round %d, after %d fits, with %q", head.Round, fits, w.sites[0].lastFindings())
+	}
+}
+
+func TestUnderPrivacyAMotionToExtendDoesNotRestartTheSteps(t *testing.T) {
+	w := newWorld(t, 3, 1)
+	w.config.Closing, w.config.MaxParticipations = fitting(), 1
+	for _, s := range w.sites {
+		s.slowness = 10 * tick
+	}
+	w.runUntil(atStep(1))
+	for _, s := range w.sites {
+		s.sign(Motion{Kind: Extend, Number: 1})
+	}
+	w.runUntil(done)
+	var steps []int
+	for _, e := range w.sites[0].chain().Entries {
+		if e.Motion != nil && e.Start.Step == 0 {
+			t.Fatal("the motion did not pass among the steps")
+		}
+		if e.Start.Stage == Closing && len(e.Roster) > 0 {
+			steps = append(steps, e.Start.Step)
+		}
+	}
+	if !slices.Equal(steps, []int{0, 1, 2, 3}) || !passed(1)(w.sites[0]) {
+		t.Errorf("the steps were %v", steps)
 	}
 }

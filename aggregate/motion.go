@@ -134,6 +134,9 @@ func (m *Machine) applyMotion(step *Step, r *record) error {
 	case Pause, Resume:
 		after.Paused, after.Halted = motion.Kind == Pause, false
 	case Extend:
+		if m.config.private() && after.Step > 0 { // no step can be answered twice, so these must end
+			break
+		}
 		after.Stage, after.Voids, after.Stale = stageAfter(after.Round, m.config.Rounds+motion.Number), 0, 0
 		after.Step, after.Findings = 0, nil
 	case Rollback:

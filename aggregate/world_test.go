@@ -93,7 +93,7 @@ func countSelf(s *site, work *Work) ([]float32, Scores) {
 
 // fitting is a closing whose findings list the sums so far, each of which shows who is in it.
 func fitting() []ClosingStep {
-	derive := func(findings []byte, sum Scores) []byte { return fmt.Appendln(slices.Clip(findings), sum.Sums) }
+	derive := func(findings []byte, sum Scores, _ bool) []byte { return fmt.Appendln(slices.Clip(findings), sum.Sums) }
 	fit := func(set int) ClosingStep { return ClosingStep{Sets: []int{set}, Lanes: maxTestSites, Derive: derive} }
 	return []ClosingStep{{Sets: []int{OnValidation}}, fit(OnTraining), fit(OnValidation), {Sets: []int{OnTest, OnValidation}}}
 }

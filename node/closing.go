@@ -3,11 +3,9 @@ package node
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"consilium/aggregate"
-	"consilium/model/privacy"
 	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
@@ -39,26 +37,19 @@ func (n *Node) close(ctx context.Context, work aggregate.Work) ([]aggregate.Scor
 }
 
 func (n *Node) summarise(ctx context.Context, work aggregate.Work, step task.Step) ([]aggregate.Scores, error) {
-	private, precision := n.home.Founding.Private(), work.Precisions[step.Sets[0]]
+	precision := work.Precisions[step.Sets[0]]
 	if precision == aggregate.Withheld {
 		return []aggregate.Scores{{Counts: []int64{0}, Sums: make([]int64, step.Lanes)}}, nil
-	}
-	var samples *rand.Rand
-	if precision == aggregate.Noised && !private { // a budget pays for other noise
-		samples = privacy.Random()
 	}
 	chosen, err := n.chosen(ctx, work)
 	if err != nil {
 		return nil, err
 	}
-	cases, lanes, err := step.Summarise(ctx, n.learner, chosen, samples, func(done float64) {
+	lanes, cases, err := step.Summarise(ctx, n.learner, chosen, precision == aggregate.Exact, func(done float64) {
 		if n.options.Training != nil && work.Round == 0 {
 			n.options.Training(1, done)
 		}
 	})
-	if private {
-		cases = 0
-	}
 	return []aggregate.Scores{{Counts: []int64{int64(cases)}, Sums: lanes}}, err
 }
 

@@ -160,7 +160,7 @@ func (n *Node) resume() error {
 	}
 	saved := aggregate.Saved{Head: head, Residual: stored.Residual, Pending: stored.Pending, Messages: stored.Messages, Incomplete: !stored.Complete}
 	if saved.Incomplete {
-		if err := n.site.NoteRestored(); err != nil {
+		if err := n.site.NoteRestored(head); err != nil {
 			return err
 		}
 	}

@@ -29,6 +29,9 @@ func (s Settings) census() Step {
 				// A trainer may have learned a class that its validation cases lack.
 				f.Named = append(f.Named, s.Width == 0 || s.Trained && images > 0 || f.fits(class))
 			}
+			if s.Trained && !sum.whole && slices.Contains(f.Named, false) { // a site that is missing may have taught the model that class
+				clear(f.Named)
+			}
 			s.begin(f)
 		},
 	}

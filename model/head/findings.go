@@ -28,6 +28,8 @@ type Findings struct {
 	Descent    *descent    `cbor:"10,keyasint,omitempty"`
 	// Unreached says why Decision does not follow the rule that was asked for.
 	Unreached shortfall `cbor:"11,keyasint,omitempty"`
+	// Sampled says that a sum was not exact.
+	Sampled bool `cbor:"12,keyasint,omitempty"`
 }
 
 // A Head gives a class the logit Scale × score + Offset + the log of its prior.
@@ -172,7 +174,7 @@ func (s Settings) Warnings(f *Findings) (found []string) {
 	for class, patients := range f.Patients {
 		if name := fmt.Sprintf("%q", s.Classes[class]); patients == 0 && s.Privacy == nil {
 			absent = append(absent, name)
-		} else if !f.fits(class) && s.Privacy == nil && s.Width > 0 {
+		} else if s.Privacy == nil && s.Width > 0 && (!f.fits(class) || !f.Named[class] && f.Usable()) {
 			rare = append(rare, name)
 		}
 	}
@@ -184,17 +186,22 @@ func (s Settings) Warnings(f *Findings) (found []string) {
 		if !s.Trained {
 			outcome = "The model never names such a class."
 		}
-		add("Fewer than %d patients have the class %s, and their sum would show their features, so it was not fitted. %s", leastPatients, strings.Join(rare, " or "), outcome)
+		add("Too few patients have the class %s: a sum over fewer than %d would show their features, so it was not fitted. %s", strings.Join(rare, " or "), leastPatients, outcome)
 	}
 	switch {
 	case f.Images == nil:
 		add("The census was void, so the model is neither fitted nor calibrated, and has no decision rule.")
+	case !f.Usable() && s.Trained && absent != nil && s.Width > 0:
+		add("The census has no image of the class %s, and may have missed a site that holds it. So the model is as it was trained: not calibrated, and with no decision rule.", strings.Join(absent, " or "))
 	case !f.Usable() && (s.Trained || absent != nil || rare != nil):
 		add("Fewer than two classes have enough images, so the model is neither fitted nor calibrated, and has no decision rule.")
 	case !f.Usable():
-		add("No last layer could be fitted: the step was void, or the encoder gives every image the same features. Check the images and preprocess.window.")
+		add("No last layer could be fitted: the step was void, or too few patients were in its sum, or the encoder gives every image the same features.")
 	case !f.Calibrated:
 		add("The probabilities are not calibrated. That needs %d validation images of two classes or more, held by exchange.min_sites sites.", leastCalibration)
+	}
+	if f.Usable() && f.Sampled {
+		add("The head and the calibration rest on a secret sample of the patients. An exact sum was read before, over other sites or images, and a second would give one site's away.")
 	}
 	if f.Usable() && f.Decision.Rule != s.Rule.String() {
 		add("The decision rule is balanced, and not %s: %s.", s.Rule, f.Unreached)

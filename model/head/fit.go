@@ -2,6 +2,7 @@ package head
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 )
 
@@ -24,7 +25,7 @@ var candidates = []struct {
 func (s Settings) fit() Step {
 	classes, width := len(s.Classes), s.Width
 	return Step{
-		Name: "head", Lanes: classes*(1+width) + triangleLen(width),
+		Name: "head", Lanes: classes*(1+width) + triangleLen(width), sample: sampleByClass,
 		summarise: func(f *Findings, c Cases, lanes []int64) {
 			x, gram := make([]int64, width), lanes[classes*(1+width):]
 			for _, image := range slices.Concat(c.Units...) {
@@ -50,11 +51,11 @@ func (s Settings) fit() Step {
 				return
 			}
 			f.Typicality, f.ClassMeans = newTypicality(m)
-			// A head that lacks a class cannot be compared with one that has it.
 			for class, named := range f.Named {
-				if named != (m.images[class] > 0) {
+				if s.Trained && named != (m.images[class] > 0) { // a head that lacks a class cannot be compared with one that has it
 					return
 				}
+				f.Named[class] = named && m.images[class] > 0
 			}
 			for _, c := range candidates {
 				weights, scale := c.solve(m, mul(c.ridge, m.within.meanDiagonal()))
@@ -64,6 +65,28 @@ func (s Settings) fit() Step {
 			}
 		},
 	}
+}
+
+// sampleByClass leaves out a fifth of each class's patients. It keeps at least leastPatients, and leaves out as many, or else
+// sends none of the class. So neither this sum nor its difference from another holds a few patients alone, whoever else is in it.
+func sampleByClass(c Cases, random *rand.Rand) (units [][]int) {
+	byClass := map[int][][]int{}
+	for _, unit := range c.Units {
+		parts := map[int][]int{}
+		for _, image := range unit {
+			parts[c.Labels[image]] = append(parts[c.Labels[image]], image)
+		}
+		for class, part := range parts {
+			byClass[class] = append(byClass[class], part)
+		}
+	}
+	for _, patients := range byClass {
+		if n := len(patients); n >= 2*leastPatients {
+			random.Shuffle(n, func(i, j int) { patients[i], patients[j] = patients[j], patients[i] })
+			units = append(units, patients[max(leastPatients, n/5):]...)
+		}
+	}
+	return units
 }
 
 // moments describe the features of all sites' training images.

@@ -9,6 +9,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"consilium/model/privacy"
 )
 
 // Settings choose the steps. They are the same at every site.
@@ -29,20 +31,6 @@ type Cases struct {
 	Units            [][]int // the images of each patient
 }
 
-// Sample keeps each patient by a chance of four in five. A sum of such samples cancels against no other sum.
-func (c Cases) Sample(random *rand.Rand) Cases {
-	c.Units = slices.DeleteFunc(slices.Clone(c.Units), func([]int) bool { return random.IntN(5) == 0 })
-	return c
-}
-
-// Len is the number of images.
-func (c Cases) Len() (images int) {
-	for _, unit := range c.Units {
-		images += len(unit)
-	}
-	return images
-}
-
 // A Step is one sum.
 type Step struct {
 	Name       string
@@ -53,14 +41,24 @@ type Step struct {
 	add       func(f *Findings, c Cases, image int, sum []float64)
 	summarise func(f *Findings, c Cases, lanes []int64)
 	derive    func(f *Findings, sum total)
+	// sample draws the cases for a sum that must cancel against no other. Nil keeps each patient by a chance of four in five.
+	sample func(c Cases, random *rand.Rand) [][]int
 	// Under privacy, the most that a patient adds, and the deviation of a site's noise as a multiple of that.
 	clip, noise float64
 	random      func() *rand.Rand
 }
 
-// total is a step's sum over the sites.
+// A Sum is a step's lanes, added up over some sites.
+type Sum struct {
+	Lanes []int64
+	// Exact says that no site sampled its cases, and Whole that no member is missing.
+	Exact, Whole bool
+}
+
+// total is a Sum as a step reads it.
 type total struct {
 	lanes []int64
+	whole bool
 	noise float64 // the deviation on each real value
 }
 
@@ -94,8 +92,23 @@ func (s Settings) Steps() []Step {
 	return steps
 }
 
-// Summarise is a site's part of the sum. Under privacy it is noised.
-func (s Step) Summarise(f *Findings, c Cases) []int64 {
+// Summarise is a site's part of the sum, and the number of images in it. Under privacy it is noised, and that number is zero.
+// Otherwise it is of a secret sample, unless this sum and all before it are exact.
+func (s Step) Summarise(f *Findings, c Cases, exact bool) (lanes []int64, images int) {
+	if s.noise > 0 {
+		return s.sum(f, c), 0
+	}
+	switch random := privacy.Random(); {
+	case exact && !f.Sampled:
+	case s.sample != nil:
+		c.Units = s.sample(c, random)
+	default:
+		c.Units = slices.DeleteFunc(slices.Clone(c.Units), func([]int) bool { return random.IntN(5) == 0 })
+	}
+	return s.sum(f, c), len(slices.Concat(c.Units...))
+}
+
+func (s Step) sum(f *Findings, c Cases) []int64 {
 	lanes := make([]int64, s.Lanes)
 	if s.summarise != nil {
 		s.summarise(f, c, lanes)
@@ -118,12 +131,13 @@ func (s Step) Summarise(f *Findings, c Cases) []int64 {
 }
 
 // Derive adds to the findings what the sites' sum says.
-func (s Step) Derive(f *Findings, lanes []int64) {
-	sum := total{lanes: lanes}
-	if last := len(lanes) - 1; s.noise > 0 {
-		sum = total{lanes[:last], math.Sqrt(float64(max(0, lanes[last])) / realUnit)}
+func (s Step) Derive(f *Findings, sum Sum) {
+	if last := len(sum.Lanes) - 1; s.noise > 0 {
+		s.derive(f, total{lanes: sum.Lanes[:last], noise: math.Sqrt(float64(max(0, sum.Lanes[last])) / realUnit)})
+		return
 	}
-	s.derive(f, sum)
+	f.Sampled = f.Sampled || !sum.Exact
+	s.derive(f, total{lanes: sum.Lanes, whole: sum.Whole && sum.Exact})
 }
 
 // Local takes all the steps at one site.
@@ -134,7 +148,7 @@ func (s Settings) Local(train, validation Cases) *Findings {
 		if step.Validation {
 			cases = validation
 		}
-		step.Derive(f, step.Summarise(f, cases))
+		step.Derive(f, Sum{step.sum(f, cases), true, true})
 	}
 	return f
 }

@@ -53,11 +53,11 @@ func federate(s Settings, train, validation Cases, sites int, noise *rand.Rand) 
 		for site := range sites {
 			own := all
 			own.Units = all.Units[site*len(all.Units)/sites : (site+1)*len(all.Units)/sites]
-			for i, lane := range step.Summarise(f, own) {
+			for i, lane := range step.sum(f, own) {
 				sum[i] += lane
 			}
 		}
-		step.Derive(f, sum)
+		step.Derive(f, Sum{sum, true, true})
 		f, _ = Decode(f.Encode())
 	}
 	return f
@@ -179,7 +179,7 @@ func TestWhatCannotBeDoneGetsItsCause(t *testing.T) {
 		usable            bool
 	}{
 		{settings(3, true, ""), of(99, 99, 0), of(30, 30, 0), `No site has a training image of the class "c"`, true},
-		{settings(3, true, ""), of(99, 99, 9), of(30, 30, 5), `have the class "c", and their sum would show their features, so it was not fitted. The model keeps`, true},
+		{settings(3, true, ""), of(99, 99, 9), of(30, 30, 5), `have the class "c": a sum over fewer than 10 would show their features, so it was not fitted. The model keeps`, true},
 		{settings(3, false, ""), of(99, 99, 9), of(30, 30, 5), "The model never names such a class", true},
 		{settings(2, false, ""), of(99, 9), of(30, 30), "Fewer than two classes", false},
 		{settings(2, false, ""), of(99, 99), of(0, 0), "not calibrated", true},
@@ -200,11 +200,44 @@ func TestWhatCannotBeDoneGetsItsCause(t *testing.T) {
 func TestARareClassIsInNoSumOfFeatures(t *testing.T) {
 	s, f := settings(3, true, ""), new(Findings)
 	all, steps := draw(seeded(7), testWidth, 20, 20, 9), s.Steps()
-	steps[0].Derive(f, steps[0].Summarise(f, all))
+	steps[0].Derive(f, Sum{steps[0].sum(f, all), true, true})
 	common := all
 	common.Units = all.Units[:40]
-	if !slices.Equal(steps[1].Summarise(f, all), steps[1].Summarise(f, common)) {
+	if !slices.Equal(steps[1].sum(f, all), steps[1].sum(f, common)) {
 		t.Error("nine patients show in the sum")
+	}
+}
+
+func TestASumThatIsNotExactHoldsNoFewPatientsAlone(t *testing.T) {
+	s, f := settings(3, false, ""), new(Findings)
+	all, steps := draw(seeded(7), testWidth, 100, 20, 13), s.Steps()
+	steps[0].Derive(f, Sum{steps[0].sum(f, all), true, true})
+	for _, sampledBefore := range []bool{false, true} {
+		f.Sampled = sampledBefore
+		lanes, _ := steps[1].Summarise(f, all, sampledBefore)
+		if got := readMoments(lanes, 3, testWidth).images; !slices.Equal(got, []float64{80, 10, 0}) {
+			t.Errorf("the sum holds %v images", got)
+		}
+		if steps[1].Derive(f, Sum{Lanes: lanes}); !f.Usable() || f.Named[2] || !strings.Contains(s.Warnings(f)[0], `the class "c"`) {
+			t.Errorf("the other classes are not fitted: %q", s.Warnings(f))
+		}
+	}
+}
+
+func TestAClassIsNotDroppedBecauseItsHolderMissedTheCensus(t *testing.T) {
+	s, f := settings(3, true, ""), new(Findings)
+	for _, step := range s.Steps() {
+		step.Derive(f, Sum{step.sum(f, draw(seeded(7), testWidth, 99, 99, 0)), true, false})
+	}
+	if f.Usable() || !strings.Contains(s.Warnings(f)[0], "may have missed a site") {
+		t.Errorf("the warnings are %q", s.Warnings(f))
+	}
+}
+
+func TestADistanceThatIsNoNumberIsFar(t *testing.T) {
+	f := &Findings{Typicality: &Typicality{Mean: make([]float32, testWidth), Factor: make([]float32, triangleLen(testWidth))}}
+	if lanes := settings(2, true, "").typicalRange().sum(f, draw(seeded(7), testWidth, 2, 2)); lanes[distanceBins-1] != 4 {
+		t.Errorf("the histogram is %v", lanes)
 	}
 }
 
@@ -260,11 +293,11 @@ func TestFindingsArePinned(t *testing.T) {
 		cases := draw(random, testWidth, []int{3000, 2000, 1000}[:len(s.Classes)]...)
 		for _, step := range s.Steps() {
 			step.random = func() *rand.Rand { return random }
-			lanes := step.Summarise(f, cases)
+			lanes := step.sum(f, cases)
 			for i := 0; i < len(lanes) && step.summarise == nil; i++ {
 				lanes[i] &^= realUnit/16 - 1
 			}
-			step.Derive(f, lanes)
+			step.Derive(f, Sum{lanes, true, true})
 			digest.Write(f.Encode())
 		}
 		fmt.Fprint(digest, f.Layer(make([]float32, len(s.Classes)*(testWidth+1))))
@@ -285,13 +318,13 @@ func FuzzAnySum(f *testing.F) {
 		cases, found := draw(random, testWidth, []int{30, 20, 15}[:len(s.Classes)]...), new(Findings)
 		for _, step := range s.Steps() {
 			step.random = func() *rand.Rand { return random }
-			lanes := step.Summarise(found, cases)
+			lanes := step.sum(found, cases)
 			for share, i := []float64{0, 0, 0.1, 1}[random.IntN(4)], 0; i < len(lanes); i++ {
 				if random.Float64() < share {
 					lanes[i] = int64(random.Uint64()) >> random.IntN(64)
 				}
 			}
-			step.Derive(found, lanes)
+			step.Derive(found, Sum{lanes, true, true})
 		}
 		if s.Warnings(found); found.Usable() && (!finite(found.Layer(make([]float32, len(s.Classes)*(testWidth+1)))...) || found.Decision.Check(len(s.Classes)) != nil) {
 			t.Errorf("the findings are %+v", found)

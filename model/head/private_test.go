@@ -58,7 +58,7 @@ func audit(t *testing.T, s Settings, noiseScale float64) (proved float64) {
 	for _, step := range s.Steps() {
 		answer := func(c Cases, random *rand.Rand) []float64 {
 			step.random = func() *rand.Rand { return random }
-			return total{lanes: step.Summarise(f, c)}.reals()[:step.Lanes-1]
+			return total{lanes: step.sum(f, c)}.reals()[:step.Lanes-1]
 		}
 		effect, deviation := difference(answer(with, seeded(3)), answer(without, seeded(3))), step.noise*step.clip
 		if norm := math.Sqrt(dot(effect, effect)); norm > step.clip+1e-4 {
@@ -72,7 +72,7 @@ func audit(t *testing.T, s Settings, noiseScale float64) (proved float64) {
 			scores[1][run] += dot(effect, answer(with, random)) / deviation / deviation
 		}
 		step.noise = planned
-		step.Derive(f, step.Summarise(f, draw(random, testWidth, 400, 400)))
+		step.Derive(f, Sum{step.sum(f, draw(random, testWidth, 400, 400)), true, true})
 	}
 	cuts := []float64{information / 2, math.Sqrt(information), 2 * math.Sqrt(information)}
 	for _, cut := range cuts {

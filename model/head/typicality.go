@@ -101,8 +101,13 @@ func (s Settings) typicalRange() Step {
 		Name: "typicality", Validation: true, Lanes: distanceBins,
 		summarise: func(f *Findings, c Cases, lanes []int64) {
 			for _, image := range slices.Concat(c.Units...) {
-				if f.Typicality != nil && finite(c.Features[image]...) {
-					lanes[min(distanceBins-1, int(clamp(binsPerE*math.Log1p(f.Typicality.Distance(c.Features[image])), distanceBins)))]++
+				if f.Typicality == nil {
+					return
+				}
+				if bin := binsPerE * math.Log1p(f.Typicality.Distance(c.Features[image])); bin < distanceBins {
+					lanes[int(bin)]++
+				} else { // or it is no number
+					lanes[distanceBins-1]++
 				}
 			}
 		},

@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"math/rand/v2"
 
 	"consilium/aggregate"
 	"consilium/model/head"
@@ -19,8 +18,8 @@ type Step struct {
 	aggregate.ClosingStep
 	Name        string
 	Evaluations []Evaluation
-	// Summarise gives a site's lanes, and the cases behind them. With a source of samples, it must not be exact.
-	Summarise func(ctx context.Context, l Learner, c Candidate, samples *rand.Rand, progress func(done float64)) (cases int, lanes []int64, err error)
+	// Summarise gives a site's lanes, and the cases behind them. Unless it may be exact, it must cancel against no other answer.
+	Summarise func(ctx context.Context, l Learner, c Candidate, exact bool, progress func(done float64)) (lanes []int64, cases int, err error)
 }
 
 // An Evaluation is of the last round's model, or of the chosen one as the steps so far have finished it.
@@ -78,24 +77,22 @@ func fitting(h head.Step) Step {
 	if step.Sets, step.Lanes = []int{aggregate.OnTraining}, h.Lanes; h.Validation {
 		step.Sets[0] = aggregate.OnValidation
 	}
-	step.Derive = func(encoded []byte, sum aggregate.Scores) []byte {
+	step.Derive = func(encoded []byte, sum aggregate.Scores, whole bool) []byte {
 		findings, _ := head.Decode(encoded) // an earlier step encoded them
-		h.Derive(findings, sum.Sums)
+		h.Derive(findings, head.Sum{Lanes: sum.Sums, Exact: !sum.Noised, Whole: whole})
 		return findings.Encode()
 	}
-	step.Summarise = func(ctx context.Context, l Learner, c Candidate, samples *rand.Rand, progress func(float64)) (int, []int64, error) {
+	step.Summarise = func(ctx context.Context, l Learner, c Candidate, exact bool, progress func(float64)) ([]int64, int, error) {
 		findings, err := head.Decode(c.Findings)
 		if err != nil {
-			return 0, nil, err
+			return nil, 0, err
 		}
 		cases, err := l.(HeadLearner).Cases(ctx, c, h.Validation, progress)
 		if err != nil {
-			return 0, nil, err
+			return nil, 0, err
 		}
-		if samples != nil {
-			cases = cases.Sample(samples)
-		}
-		return cases.Len(), h.Summarise(findings, cases), nil
+		lanes, images := h.Summarise(findings, cases, exact)
+		return lanes, images, nil
 	}
 	return step
 }
@@ -106,12 +103,11 @@ type HeadLearner interface {
 	Cases(ctx context.Context, c Candidate, validation bool, progress func(done float64)) (head.Cases, error)
 }
 
-// A Finisher is a task whose closing steps may have findings.
+// A Finisher is a task whose closing steps are those of Finish.
 type Finisher interface {
+	Finishing() head.Settings
 	// Finish gives a checkpoint's model what the steps found of it.
-	Finish(m Model, findings []byte) error
-	// Warnings say what the steps could not do, and why. The findings are nil if every step that fits was void.
-	Warnings(findings []byte) []string
+	Finish(m Model, findings *head.Findings)
 }
 
 // FinishLocally takes the closing steps that fit, on one learner's cases alone.
@@ -121,7 +117,7 @@ func FinishLocally(ctx context.Context, t Task, l Learner, m Model, progress Pro
 		if step.Summarise == nil {
 			continue
 		}
-		_, lanes, err := step.Summarise(ctx, l, c, nil, func(done float64) {
+		lanes, _, err := step.Summarise(ctx, l, c, true, func(done float64) {
 			if progress.Training != nil && !t.Steps().Trains {
 				progress.Training(1, done)
 			}
@@ -129,10 +125,11 @@ func FinishLocally(ctx context.Context, t Task, l Learner, m Model, progress Pro
 		if err != nil {
 			return err
 		}
-		c.Findings = step.Derive(c.Findings, aggregate.Scores{Sums: lanes})
+		c.Findings = step.Derive(c.Findings, aggregate.Scores{Sums: lanes}, true)
 	}
-	if finisher, ok := t.(Finisher); ok && c.Findings != nil {
-		return finisher.Finish(m, c.Findings)
+	findings, err := head.Decode(c.Findings)
+	if finisher, ok := t.(Finisher); ok {
+		finisher.Finish(m, findings)
 	}
-	return nil
+	return err
 }

@@ -33,7 +33,7 @@ type ledger struct {
 	Rounds   int       `toml:"rounds" comment:"Rounds charged."`
 	Closed   bool      `toml:"closed" comment:"Whether the closing steps are charged."`
 	Steps    int       `toml:"steps,omitempty" comment:"How many of those it has answered or passed. It answers none twice."`
-	Restored bool      `toml:"restored,omitempty" comment:"Whether the store was ever lost or restored, and so may not show all that was sent."`
+	Restored uint64    `toml:"restored,omitempty" comment:"The last height for which a store that was lost or restored may not show all that was sent."`
 	// The last closing step's answer as it was noised, and the hash of the question. Sending it again costs nothing.
 	ClosingOf string             `toml:"closing_of,omitempty"`
 	Closing   []aggregate.Scores `toml:"closing,omitempty,inline"`
@@ -116,7 +116,7 @@ func (s *Site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 		if !slices.Contains(before.Offered, s.Home.Self.Name) || !s.mayHaveClosed(before.Start, e.Start) || stepsUpTo(e.Start) <= l.Steps {
 			continue
 		}
-		answered := l.Restored || slices.Contains(e.Roster, s.Home.Self.Name)
+		answered := uint64(height) <= l.Restored || slices.Contains(e.Roster, s.Home.Self.Name)
 		if !answered {
 			answered, err = s.mayHaveContributed(uint64(height))
 		}
@@ -160,15 +160,15 @@ func (s *Site) mayHaveContributed(height uint64) (bool, error) {
 }
 
 // NoteRestored keeps in the ledger what the store forgets once the site has caught up.
-func (s *Site) NoteRestored() error {
+func (s *Site) NoteRestored(head aggregate.Head) error {
 	if !s.Home.Founding.Private() {
 		return nil
 	}
 	l, err := s.Home.readLedger()
-	if err != nil || l.Restored {
+	if err != nil || l.Restored > head.Height {
 		return err
 	}
-	l.Restored = true
+	l.Restored = head.Height + 1 // for which the store may hold an offer
 	return s.Home.writeLedger(l)
 }
 
@@ -201,6 +201,8 @@ func (s *Site) charged(ctx context.Context, work aggregate.Work) (ledger, error)
 	switch {
 	case err != nil:
 		return l, err
+	case work.Stage == aggregate.Training && !tasks.For(s.Home.Founding).Steps().Trains: // its share is the closing steps'
+		return l, errBudgetSpent
 	case work.Stage == aggregate.Training: // the stored head may have moved on, and charged this round already
 		c.Rounds = max(l.Rounds, work.Participations[s.Home.Self.Name]) + 1
 	case work.Step < l.Steps:

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"consilium/aggregate"
+	"consilium/model/head"
 	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
@@ -37,8 +38,16 @@ type round struct {
 type finish struct {
 	findings         []byte
 	sites            []string // behind the last fit
-	sampled          bool     // a fit was not exact
 	validation, test *score.Evaluation
+}
+
+// found is empty where no step that fits was summed.
+func (f *finish) found() *head.Findings {
+	if f == nil {
+		return new(head.Findings)
+	}
+	findings, _ := head.Decode(f.findings) // a quorum attested what a step had encoded
+	return findings
 }
 
 // History is derived from the chain alone, so a site that caught up from far
@@ -145,7 +154,6 @@ func (h *History) close(e aggregate.Entry, members []aggregate.Member) {
 	switch {
 	case e.Findings() != nil:
 		h.closing.findings, h.closing.sites = e.Findings(), e.Roster
-		h.closing.sampled = h.closing.sampled || e.Scores[0].Noised && !h.founding.Private()
 	case start.Step > 0 && len(e.Scores) > 0:
 		h.closing.test, h.closing.validation = latest(nil, e, task.FinishedOnTest), latest(nil, e, task.FinishedOnValidation)
 		if start.Round < len(h.rounds) {
@@ -156,7 +164,7 @@ func (h *History) close(e aggregate.Entry, members []aggregate.Member) {
 			h.rounds = append(h.rounds[:1], round{state: start.State, members: members, roster: f.sites, finish: h.rounds[len(h.rounds)-1].finish})
 		}
 		r := &h.rounds[h.chosenBy(start)]
-		if f.findings != nil || r.finish == nil && r.threshold == nil {
+		if r.finish == nil && r.threshold == nil || f.found().Usable() {
 			r.finish = f
 		}
 		if !h.trains {
@@ -332,7 +340,7 @@ func (q *Reader) model(h *History, number int) (task.Model, error) {
 		err = m.SetState(weights)
 	}
 	if finisher, ok := t.(task.Finisher); ok && err == nil && r.finish != nil {
-		err = finisher.Finish(m, r.finish.findings)
+		finisher.Finish(m, r.finish.found())
 	}
 	return m, err
 }

@@ -122,7 +122,7 @@ func (h *History) faults(number int, rules *charter.Charter) (found []string) {
 	case scores.useless(rules) != "":
 		add("%s", scores.useless(rules))
 	}
-	if rules.Private() && len(rules.Classes) == 2 && r.threshold == nil && (r.finish == nil || r.finish.findings == nil) {
+	if rules.Private() && len(rules.Classes) == 2 && r.threshold == nil && !r.finish.found().Usable() {
 		add("has no threshold, which only the closing steps give, and so favours the commoner class")
 	}
 	for _, a := range r.alerts {
@@ -146,10 +146,7 @@ func (h *History) warnings(rules *charter.Charter) []string {
 		found = slices.Concat(found, h.faults(chosen, rules), h.heldOut(chosen).blindSpots(chosen), h.collapse(rules))
 	}
 	if finisher, ok := tasks.For(h.founding).(task.Finisher); ok && finished && h.rounds[chosen].finish != nil {
-		f := h.rounds[chosen].finish
-		if found = append(found, finisher.Warnings(f.findings)...); f.sampled {
-			found = append(found, "The head and the calibration rest on four in five patients, drawn in secret. An exact sum was read before, over other sites or images, and a second would give one site's away.")
-		}
+		found = append(found, finisher.Finishing().Warnings(h.rounds[chosen].finish.found())...)
 	}
 	test := h.test(chosen)
 	tested := test != nil && test.Legible()

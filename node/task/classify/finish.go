@@ -15,7 +15,7 @@ func (c classifier) frozen() bool {
 	return c.rules.Protocol != 1 && c.rules.Model.Init != "" && task.Spec(c.rules).OnlyHeadTrains()
 }
 
-func (c classifier) finishing() head.Settings {
+func (c classifier) Finishing() head.Settings {
 	rule, _ := head.ParseRule(c.rules.Decision.Rule) // the charter has been checked
 	s := head.Settings{Classes: c.rules.Classes, Width: task.Spec(c.rules).Width(), Trained: !c.frozen(), Adjusted: !c.rules.Private(), Rule: rule}
 	if c.rules.Private() {
@@ -26,18 +26,9 @@ func (c classifier) finishing() head.Settings {
 	return s
 }
 
-func (c classifier) Steps() task.Steps { return task.Finish(c.finishing()) }
+func (c classifier) Steps() task.Steps { return task.Finish(c.Finishing()) }
 
-func (classifier) Finish(m task.Model, encoded []byte) error {
-	findings, err := head.Decode(encoded)
-	m.(*model.Model).Finish(findings)
-	return err
-}
-
-func (c classifier) Warnings(encoded []byte) []string {
-	findings, _ := head.Decode(encoded) // Finish reports what cannot be read
-	return c.finishing().Warnings(findings)
-}
+func (classifier) Finish(m task.Model, f *head.Findings) { m.(*model.Model).Finish(f) }
 
 // encoded is what one checkpoint made of a set. Several steps read it.
 type encoded struct {

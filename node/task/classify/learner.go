@@ -8,6 +8,7 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/head"
 	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/node/task"
@@ -70,9 +71,11 @@ func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase)
 	if err := l.model.SetState(c.Weights); err != nil {
 		return e, err
 	}
-	if err := (classifier{l.rules}).Finish(l.model, c.Findings); err != nil {
+	findings, err := head.Decode(c.Findings)
+	if err != nil {
 		return e, err
 	}
+	l.model.Finish(findings)
 	switch {
 	case phase.Probes():
 		e, err = l.validate(ctx)

@@ -8,7 +8,7 @@ import (
 	"consilium/node/task"
 )
 
-func (d delegator) finishing() head.Settings {
+func (d delegator) Finishing() head.Settings {
 	rule, _ := head.ParseRule(d.rules.Decision.Rule) // the charter has been checked
 	return head.Settings{Classes: d.rules.Classes, Trained: true, Rule: rule}
 }
@@ -18,18 +18,11 @@ func (d delegator) Steps() task.Steps {
 	if d.rules.Decision.Rule == "" {
 		return task.TrainAndTest()
 	}
-	return task.Finish(d.finishing())
+	return task.Finish(d.Finishing())
 }
 
-func (delegator) Finish(m task.Model, encoded []byte) error {
-	findings, err := head.Decode(encoded)
-	m.(*external.Model).Finish = external.NewFinish(findings)
-	return err
-}
-
-func (d delegator) Warnings(encoded []byte) []string {
-	findings, _ := head.Decode(encoded) // Finish reports what cannot be read
-	return d.finishing().Warnings(findings)
+func (delegator) Finish(m task.Model, f *head.Findings) {
+	m.(*external.Model).Finish = external.NewFinish(f)
 }
 
 // Cases asks the trainer once for all the steps.
