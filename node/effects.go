@@ -49,7 +49,7 @@ func (n *Node) carryOut(ctx context.Context, effects aggregate.Effects) error {
 		if m.Discloses != "" {
 			change.Disclosures = append(change.Disclosures, n.disclosure(m))
 		}
-		if m.Discloses == home.ContributionKind {
+		if head := n.view.Load().Head; m.Discloses == home.ContributionKind && (head.Stage == aggregate.Training || head.Round == 0) { // with no round, the steps stand for the update
 			n.live.updateBytes = max(n.live.updateBytes, len(m.Bytes)+m.Apart)
 		}
 	}
@@ -177,7 +177,7 @@ func (n *Node) stepped(ctx context.Context, s *aggregate.Step) error {
 	if n.options.Step == nil {
 		return nil
 	}
-	if len(s.Link.Scores) > 0 && s.Before.Round > 0 && s.After.Round >= s.Before.Round {
+	if len(s.Link.Scores) > 0 && s.Before.Step == 0 && s.Before.Round > 0 && s.After.Round >= s.Before.Round {
 		h, err := query.ReadHistory(context.WithoutCancel(ctx), n.site)
 		if err != nil {
 			return err

@@ -57,6 +57,7 @@ type testSite struct {
 	images                       int
 	delay                        time.Duration
 	broken                       bool         // its loss is NaN
+	hasSet                       bool         // so that its cases do not seem to change with each start
 	limit                        atomic.Int64 // its training blocks in rounds past this one; zero for none
 	reseeds, trainings, closings atomic.Int64
 	custom                       func(*charter.Charter) task.Learner
@@ -160,7 +161,7 @@ func (s *testSite) open() (*Node, error) {
 		return nil, err
 	}
 	var images *data.Source
-	if h.Founding.Private() { // its size is drawn from a real set
+	if h.Founding.Private() || s.hasSet { // under privacy its size is drawn from a real set
 		set := data.NewSet(task.Spec(h.Founding).DataOptions())
 		set.Add("", 0, image.NewGray(image.Rect(0, 0, 1, 1)))
 		images = &data.Source{Train: set, Validation: set, Test: set, All: set}

@@ -143,7 +143,7 @@ func (h *History) warnings(rules *charter.Charter) []string {
 	found, chosen := []string{}, h.chosen()
 	finished := h.head.Stage >= aggregate.Attesting
 	if chosen > 0 && (finished || h.head.Resting()) {
-		found = slices.Concat(found, h.faults(chosen, rules), h.heldOut(chosen).blindSpots(chosen), h.collapse(rules))
+		found = append(found, slices.Concat(h.faults(chosen, rules), h.heldOut(chosen).blindSpots(chosen), h.collapse(rules))...)
 	}
 	if finisher, ok := tasks.For(h.founding).(task.Finisher); ok && finished && h.rounds[chosen].finish != nil {
 		found = append(found, finisher.Finishing().Warnings(h.rounds[chosen].finish.found())...)

@@ -49,7 +49,7 @@ func fixed(models []string) []charter.Setting {
 		return nil
 	}
 	return []charter.Setting{
-		charter.Whole("rounds", 50, 1, charter.MaxRounds, "how many rounds train the model"),
+		charter.Whole("rounds", 50, 1, charter.MaxRounds, "how many rounds train the model. A frozen pretrained encoder has none, or under privacy so many steps of its head"),
 		charter.Whole("seed", 0, 0, 1<<63-1, "seeds the initial weights, the splits and the training"),
 		charter.Choice("model.name", usual.Name, models, "the architecture, or external for the model of each site's own trainer"),
 		charter.Whole("model.size", 64, int64(usual.MinSize), int64(usual.MaxSize), "the side in pixels that images are resized to").Of(Images),
