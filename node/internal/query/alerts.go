@@ -65,7 +65,7 @@ func notices(round int, own *score.Local, all *score.Evaluation, classes []strin
 func (h *History) Notices(site *home.Home) []string {
 	found := h.scoreNotices(site)
 	// Sums over samples of the patients cannot be told apart into this site's and the others'.
-	if r := h.rounds[h.chosen()]; r.finish != nil && !r.finish.sampled {
+	if r := h.rounds[h.chosen()]; r.finish != nil && !r.finish.found().Sampled {
 		if own := site.LocalEvaluationOf(r.restored, r.state); own != nil && own.Shift >= head.FarShift {
 			found = append(found, fmt.Sprintf("This site's images are unlike the other sites' of the same classes, by %.1f standard deviations. "+
 				"Look at them with 'consilium data check PATH --preview FILE.png', for another modality, window or crop. If they are right, try 'consilium personalise'.", own.Shift))
