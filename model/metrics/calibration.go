@@ -39,61 +39,84 @@ type ConfidenceBin struct {
 	Accuracy   float64 `json:"accuracy"`
 }
 
+func confidenceBin(confidence float64) int {
+	return min(int(confidence*calibrationBins), calibrationBins-1)
+}
+
+func (o Outcome) brier() (sum float64) {
+	for class, score := range o.Scores {
+		if class == o.Label {
+			score--
+		}
+		sum += score * score
+	}
+	return sum
+}
+
 func calibration(outcomes []Outcome, classes []string) Calibration {
-	c, bins := Calibration{Bins: []ConfidenceBin{}}, make([]ConfidenceBin, calibrationBins)
+	var brier float64
+	bins := make([]ConfidenceBin, calibrationBins)
 	for _, o := range outcomes {
 		confidence := o.Scores[o.likeliest()]
-		bin := &bins[min(int(confidence*calibrationBins), calibrationBins-1)]
-		bin.Count, bin.Confidence = bin.Count+1, bin.Confidence+confidence
+		bin := &bins[confidenceBin(confidence)]
+		bin.Count, bin.Confidence, brier = bin.Count+1, bin.Confidence+confidence, brier+o.brier()
 		if o.likeliest() == o.Label {
 			bin.Accuracy++
 		}
-		for class, score := range o.Scores {
-			if class == o.Label {
-				score--
-			}
-			c.Brier += score * score / float64(len(outcomes))
-		}
 	}
+	return newCalibration(classes, len(outcomes), brier, bins, func(class int) []forecast {
+		forecasts := make([]forecast, len(outcomes))
+		for i, o := range outcomes {
+			event := class
+			if class == likeliestClass {
+				event = o.likeliest()
+			}
+			if forecasts[i] = (forecast{o.Scores[event], logOdds(o.Scores[event]), 0, 1}); event == o.Label {
+				forecasts[i].occurred = 1
+			}
+		}
+		return forecasts
+	})
+}
+
+// likeliestClass stands for whichever is each image's likeliest.
+const likeliestClass = -1
+
+// newCalibration takes sums over the images, in brier and in the bins, and the forecasts that an image is of a class.
+func newCalibration(classes []string, images int, brier float64, bins []ConfidenceBin, forecasts func(class int) []forecast) Calibration {
+	c := Calibration{Brier: ratio(brier, images), Bins: []ConfidenceBin{}}
 	for _, bin := range bins {
 		if bin.Count > 0 {
-			c.Error += math.Abs(bin.Confidence-bin.Accuracy) / float64(len(outcomes))
+			c.Error += ratio(math.Abs(bin.Confidence-bin.Accuracy), images)
 			c.Bins = append(c.Bins, ConfidenceBin{bin.Count, ratio(bin.Confidence, bin.Count), ratio(bin.Accuracy, bin.Count)})
 		}
 	}
 	for class, name := range classes {
-		c.Classes = append(c.Classes, ClassCalibration{name, weakCalibration(outcomes, func(Outcome) int { return class })})
+		c.Classes = append(c.Classes, ClassCalibration{name, weakCalibration(forecasts(class))})
 	}
 	if len(classes) == 2 {
 		c.WeakCalibration = c.Classes[1].WeakCalibration
 	} else {
-		c.WeakCalibration = weakCalibration(outcomes, Outcome.likeliest)
+		c.WeakCalibration = weakCalibration(forecasts(likeliestClass))
 	}
 	return c
 }
 
-// A forecast is the log-odds of an event, and 1 if that occurred.
-type forecast struct{ logOdds, occurred float64 }
+// A forecast is of an event, for so many images. occurred is 1 if it did.
+type forecast struct{ probability, logOdds, occurred, images float64 }
 
-// weakCalibration is of the event that an image is of the class that chosen gives for it.
-func weakCalibration(outcomes []Outcome, chosen func(Outcome) int) (w WeakCalibration) {
-	var forecasts []forecast
-	var observed, expected float64
+func weakCalibration(forecasts []forecast) (w WeakCalibration) {
+	var observed, expected, images float64
 	lowest, highest := [2]float64{math.Inf(1), math.Inf(1)}, [2]float64{math.Inf(-1), math.Inf(-1)} // log-odds, by what occurred
-	for _, o := range outcomes {
-		class, occurred := chosen(o), 0
-		if class == o.Label {
-			occurred = 1
-		}
-		z := logOdds(o.Scores[class])
-		forecasts = append(forecasts, forecast{z, float64(occurred)})
-		observed, expected = observed+float64(occurred), expected+o.Scores[class]
-		lowest[occurred], highest[occurred] = min(lowest[occurred], z), max(highest[occurred], z)
+	for _, f := range forecasts {
+		observed, expected, images = observed+f.images*f.occurred, expected+f.images*f.probability, images+f.images
+		side := int(f.occurred)
+		lowest[side], highest[side] = min(lowest[side], f.logOdds), max(highest[side], f.logOdds)
 	}
 	if expected > 0 {
 		w.ObservedOverExpected = new(observed / expected)
 	}
-	if observed > 0 && observed < float64(len(outcomes)) {
+	if observed > 0 && observed < images {
 		intercept, _ := regress(forecasts, false)
 		w.Intercept = &intercept
 	}
@@ -110,7 +133,7 @@ func regress(forecasts []forecast, freeSlope bool) (intercept, slope float64) {
 	loss := func(intercept, slope float64) (sum float64) {
 		for _, f := range forecasts {
 			z := intercept + slope*f.logOdds
-			sum += max(z, 0) + math.Log1p(math.Exp(-math.Abs(z))) - f.occurred*z
+			sum += f.images * (max(z, 0) + math.Log1p(math.Exp(-math.Abs(z))) - f.occurred*z)
 		}
 		return sum
 	}
@@ -121,8 +144,9 @@ func regress(forecasts []forecast, freeSlope bool) (intercept, slope float64) {
 		var g0, g1, h00, h01, h11 float64
 		for _, f := range forecasts {
 			z, p := f.logOdds, 1/(1+math.Exp(-intercept-slope*f.logOdds))
-			g0, g1 = g0+p-f.occurred, g1+(p-f.occurred)*z
-			h00, h01, h11 = h00+p*(1-p), h01+p*(1-p)*z, h11+p*(1-p)*z*z
+			g, h := f.images*(p-f.occurred), f.images*p*(1-p)
+			g0, g1 = g0+g, g1+g*z
+			h00, h01, h11 = h00+h, h01+h*z, h11+h*z*z
 		}
 		d0, d1 := g0/h00, 0.0
 		if determinant := h00*h11 - h01*h01; freeSlope {

@@ -167,8 +167,10 @@ func logOdds(score float64) float64 {
 	return min(max(math.Log(score/(1-score)), -maxLogOdds), maxLogOdds)
 }
 
-func scoreBin(score float64) int {
-	return min(int((logOdds(score)+maxLogOdds)*scoreBins/(2*maxLogOdds)), scoreBins-1)
+func scoreBin(score float64) int { return binOf(score, scoreBins) }
+
+func binOf(score float64, bins int) int {
+	return min(int((logOdds(score)+maxLogOdds)*float64(bins)/(2*maxLogOdds)), bins-1)
 }
 
 // MeasureProbabilities scores predictions that were made elsewhere: for each label, a probability for each class.
