@@ -50,6 +50,9 @@ func (n *Node) summarise(ctx context.Context, work aggregate.Work, step task.Ste
 			n.options.Training(1, done)
 		}
 	})
+	if step.ShowsTest && cases > 0 && err == nil { // they are then its first answer, which a later sum may only noise
+		_, err = n.evaluate(ctx, work, task.Evaluation{Phase: task.ClosingTest, Chosen: true})
+	}
 	return []aggregate.Scores{{Counts: []int64{int64(cases)}, Sums: lanes}}, err
 }
 

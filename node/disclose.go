@@ -52,7 +52,7 @@ func (n *Node) disclose(e score.Evaluation, work aggregate.Work, set int, c task
 	}
 	digest := sha256.New()
 	_ = binary.Write(digest, binary.LittleEndian, c.Weights) // a hash takes any bytes
-	digest.Write(c.Findings)
+	digest.Write(c.ModelFindings())
 	e, err := n.home.FirstAnswer(fmt.Sprintf("%d-%x", set, digest.Sum(nil)), e, precision)
 	if err != nil || precision == aggregate.Exact && schema.Cases(&e) <= most {
 		return e, err

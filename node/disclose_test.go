@@ -12,6 +12,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model/data"
+	"consilium/model/head"
 	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
@@ -237,5 +238,50 @@ func TestARollbackKeepsTheBestCheckpointBeforeItsTarget(t *testing.T) {
 	await(t, "the second end", f.sites, func(s admin.Status) bool { return s.Done && s.Height > height+1 })
 	if kept := must(f.sites[0].Checkpoints(t.Context())); kept[0].Round != 2 || !kept[0].Best {
 		t.Errorf("the oldest checkpoint is %+v", kept[0])
+	}
+}
+
+// predicting has ten test patients, of whom one is missed.
+type predicting struct{ *testSite }
+
+func (predicting) PredictTest(context.Context, task.Candidate) (metrics.Predictions, error) {
+	p := metrics.Predictions{Classes: []string{"well", "ill"}}
+	for i := range 10 {
+		p.Outcomes, p.Units = append(p.Outcomes, metrics.NewOutcome(i/9, []float32{0.9, 0.1})), append(p.Units, []int{i})
+	}
+	return p, nil
+}
+
+func (predicting) Score(context.Context, task.Candidate, task.Phase) (score.Evaluation, error) {
+	return tallied(9, 0, 1, 0), nil
+}
+
+func TestTheResultsSumsAreExactOrEmpty(t *testing.T) {
+	f := newFederation(t, 3)
+	a, steps := f.sites[0], tasks.For(f.charter).Steps().Closing
+	n := must(a.open())
+	defer func() { check(t, n.Close()) }()
+	n.learner = predicting{a}
+	work := aggregate.Work{Weights: []float32{1}, Findings: new(head.Findings).Encode()}
+	for _, step := range steps[len(steps)-3 : len(steps)-1] {
+		work.Precisions[aggregate.OnTest] = aggregate.Noised
+		sum := must(n.summarise(t.Context(), work, step))[0]
+		if sum.Noised, sum.Sites = true, []string{"a"}; slices.Max(slices.Concat(sum.Counts, sum.Sums)) > 0 || !slices.Equal(step.Derive(work.Findings, sum, true), work.Findings) {
+			t.Errorf("the %s hold something, though they may not be exact", step.Name)
+		}
+		work.Precisions[aggregate.OnTest] = aggregate.Exact
+		sum = must(n.summarise(t.Context(), work, step))[0]
+		sum.Sites = []string{"a"}
+		work.Findings = step.Derive(work.Findings, sum, true)
+	}
+	findings := must(head.Decode(work.Findings))
+	if r := metrics.SummedResult(tallied(9, 0, 1, 0).Tally.Metrics(f.charter.Classes), findings.TestCounts, findings.TestVariances); r.Intervals["accuracy"] == nil {
+		t.Errorf("the exact sums give %+v", r)
+	}
+	// A site that takes in patients between those sums and the test must not show them.
+	work.Precisions[aggregate.OnTest] = aggregate.Noised
+	told := must(n.disclose(tallied(9, 0, 1, 30), work, aggregate.OnTest, task.Candidate{Weights: work.Weights, Findings: work.Findings}))
+	if told.Tally.Counts[3] > 0 {
+		t.Errorf("after a reload the matrix is %v", told.Tally.Counts[:4])
 	}
 }

@@ -30,6 +30,9 @@ type Findings struct {
 	Unreached shortfall `cbor:"11,keyasint,omitempty"`
 	// Sampled says that a sum was not exact.
 	Sampled bool `cbor:"12,keyasint,omitempty"`
+	// TestCounts and TestVariances are the sums that metrics.SummedResult reads, if they were exact.
+	TestCounts    []int64 `cbor:"13,keyasint,omitempty"`
+	TestVariances []int64 `cbor:"14,keyasint,omitempty"`
 }
 
 // A Head gives a class the logit Scale × score + Offset + the log of its prior.

@@ -18,6 +18,8 @@ type Step struct {
 	aggregate.ClosingStep
 	Name        string
 	Evaluations []Evaluation
+	// ShowsTest says that its exact sum holds the chosen model's test scores, though it has no Evaluations.
+	ShowsTest bool
 	// Summarise gives a site's lanes, and the cases behind them. Unless it may be exact, it must cancel against no other answer.
 	Summarise func(ctx context.Context, l Learner, c Candidate, exact bool, progress func(done float64)) (lanes []int64, cases int, err error)
 }
@@ -114,7 +116,7 @@ type Finisher interface {
 func FinishLocally(ctx context.Context, t Task, l Learner, m Model, progress Progress) error {
 	c := Candidate{Weights: m.State()}
 	for _, step := range t.Steps().Closing {
-		if step.Summarise == nil {
+		if step.Summarise == nil || step.SumsTest() {
 			continue
 		}
 		lanes, _, err := step.Summarise(ctx, l, c, true, func(done float64) {

@@ -59,6 +59,7 @@ type History struct {
 	alerts   []admin.Alert
 	undone   []undone
 	trains   bool
+	steps    []task.Step
 	closing  *finish // of the steps under way
 }
 
@@ -74,7 +75,8 @@ func ReadHistory(ctx context.Context, s *home.Site) (*History, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &History{head: head, alerts: []admin.Alert{}, founding: s.Home.Founding, trains: tasks.For(s.Home.Founding).Steps().Trains}
+	steps := tasks.For(s.Home.Founding).Steps()
+	h := &History{head: head, alerts: []admin.Alert{}, founding: s.Home.Founding, trains: steps.Trains, steps: steps.Closing}
 	var previous aggregate.Entry
 	members := s.Home.Founding.Keyring()
 	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
@@ -152,6 +154,8 @@ func (h *History) close(e aggregate.Entry, members []aggregate.Member) {
 		h.closing = new(finish)
 	}
 	switch {
+	case e.Findings() != nil && start.Step < len(h.steps) && h.steps[start.Step].SumsTest():
+		h.closing.findings = e.Findings()
 	case e.Findings() != nil:
 		h.closing.findings, h.closing.sites = e.Findings(), e.Roster
 	case start.Step > 0 && len(e.Scores) > 0:
@@ -190,11 +194,6 @@ func (h *History) metrics(e *score.Evaluation) *metrics.Metrics {
 		return nil
 	}
 	return new(tasks.For(h.founding).Schema().Metrics(e))
-}
-
-func (h *History) test(number int) *metrics.Metrics {
-	_, test := h.rounds[number].exported()
-	return h.metrics(test)
 }
 
 // exported gives the scores of the model that export writes for a round.

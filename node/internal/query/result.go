@@ -2,11 +2,19 @@ package query
 
 import "consilium/model/metrics"
 
-// result is nil for a round that was not tested.
+// result is of the model that export writes for a round, and nil if that was not tested.
 func (h *History) result(number int) *metrics.Result {
-	m := h.test(number)
-	if m == nil {
+	_, test := h.rounds[number].exported()
+	if test == nil {
 		return nil
 	}
-	return new(metrics.NewResult(*m))
+	findings := h.rounds[number].finish.found()
+	return new(metrics.SummedResult(*h.metrics(test), findings.TestCounts, findings.TestVariances))
+}
+
+func (h *History) test(number int) *metrics.Metrics {
+	if r := h.result(number); r != nil {
+		return &r.Metrics
+	}
+	return nil
 }

@@ -26,7 +26,13 @@ func (c classifier) Finishing() head.Settings {
 	return s
 }
 
-func (c classifier) Steps() task.Steps { return task.Finish(c.Finishing()) }
+func (c classifier) Steps() task.Steps {
+	steps := task.Finish(c.Finishing())
+	if c.rules.Private() {
+		return steps
+	}
+	return steps.WithResult(len(c.rules.Classes))
+}
 
 func (classifier) Finish(m task.Model, f *head.Findings) { m.(*model.Model).Finish(f) }
 

@@ -9,6 +9,7 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/head"
+	"consilium/model/metrics"
 	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/node/task"
@@ -32,6 +33,7 @@ var _ interface {
 	task.Corrector
 	task.Heir
 	task.HeadLearner
+	task.Predictor
 } = (*learner)(nil)
 
 func (c classifier) newLearner(m *model.Model, site task.Site) *learner {
@@ -66,16 +68,28 @@ func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.
 	return task.Trained{Weights: l.model.State(), Loss: &loss, Cut: l.trainer.Pace.Done() < 1}, err
 }
 
-func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase) (e score.Evaluation, err error) {
-	l.encoded = [2]encoded{} // no fit is under way
+// become makes the learner's model the candidate, as finished so far.
+func (l *learner) become(c task.Candidate) error {
 	if err := l.model.SetState(c.Weights); err != nil {
-		return e, err
+		return err
 	}
 	findings, err := head.Decode(c.Findings)
-	if err != nil {
+	l.model.Finish(findings)
+	return err
+}
+
+func (l *learner) PredictTest(ctx context.Context, c task.Candidate) (metrics.Predictions, error) {
+	if err := l.become(c); err != nil {
+		return metrics.Predictions{}, err
+	}
+	return l.model.Predictions(ctx, l.images.Test)
+}
+
+func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase) (e score.Evaluation, err error) {
+	l.encoded = [2]encoded{} // no fit is under way
+	if err := l.become(c); err != nil {
 		return e, err
 	}
-	l.model.Finish(findings)
 	switch {
 	case phase.Probes():
 		e, err = l.validate(ctx)
