@@ -26,11 +26,7 @@ func (m *Model) TestPrivately(ctx context.Context, set *data.Set, noise float64)
 	if err != nil {
 		return metrics.Tally{}, err
 	}
-	var cut float64
-	if m.decision != nil {
-		cut = m.decision.Cut()
-	}
-	return metrics.PrivateTest(outcomes, set.Units(), len(m.spec.Classes), cut, noise, privacy.Random()), nil
+	return metrics.PrivateTest(outcomes, set.Units(), len(m.spec.Classes), noise, privacy.Random()), nil
 }
 
 // StatePrivacy notes in the model's file the most that any site has spent on it.

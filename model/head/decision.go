@@ -38,17 +38,6 @@ func (d Decision) Decide(probabilities []float64) (class int) {
 	return class
 }
 
-// Cut is the log-odds above which the second of two classes is named.
-func (d Decision) Cut() float64 {
-	switch {
-	case d.Threshold == 0:
-		return math.Log(d.Priors[1] / d.Priors[0])
-	case d.Class == 0:
-		return math.Log((1 - d.Threshold) / d.Threshold)
-	}
-	return math.Log(d.Threshold / (1 - d.Threshold))
-}
-
 // A shortfall is why a rule was not followed.
 type shortfall uint8
 

@@ -144,11 +144,6 @@ func TestRulesHoldOnNewImages(t *testing.T) {
 		if sensitivity, _ := judge(f, test); math.Abs(sensitivity[class]-0.97) > 0.01 || f.Decision.Rule != rule {
 			t.Errorf("%s finds %.3f, by %+v", rule, sensitivity, f.Decision)
 		}
-		for i := range 50 {
-			if p := f.Probabilities(test, 300*i); (math.Log(p[1]/p[0]) > f.Decision.Cut()) != (f.Decision.Decide(p) == 1) {
-				t.Errorf("%s cuts at %g, and names class %d from %v", rule, f.Decision.Cut(), f.Decision.Decide(p), p)
-			}
-		}
 	}
 }
 

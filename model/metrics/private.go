@@ -42,16 +42,16 @@ func PrivateValidation(outcomes []Outcome, units [][]int, n int, noise float64, 
 	return t
 }
 
-// PrivateTest is PrivateValidation but for two classes. For those it tallies coarse histograms of
-// the log-odds less the cut above which the second is named, and so has the confusion matrix from them too.
-func PrivateTest(outcomes []Outcome, units [][]int, n int, cut, noise float64, random *rand.Rand) Tally {
+// PrivateTest is PrivateValidation with, for two classes, coarse histograms beside the matrix.
+func PrivateTest(outcomes []Outcome, units [][]int, n int, noise float64, random *rand.Rand) Tally {
 	if n != 2 {
 		return PrivateValidation(outcomes, units, n, noise, random)
 	}
+	noise *= math.Sqrt2 // a unit adds up to 1 to the matrix, and as much to the histograms
+	t := PrivateValidation(outcomes, units, n, noise, random)
 	sum := noisedMeans(outcomes, units, 2*coarseBins, noise, random, func(sum []float64, o Outcome, share float64) {
-		sum[o.Label*coarseBins+scoreBin(o.Scores[1]/(o.Scores[1]+(1-o.Scores[1])*math.Exp(cut)))/fineBins] += share
+		sum[o.Label*coarseBins+scoreBin(o.Scores[1])/fineBins] += share
 	})
-	t := Tally{Counts: make([]int64, TallyLen(2)), Variance: rounded(noise * noise * coarseBins / 2)}
 	secondOwn, secondOthers := t.histograms(1, 2)
 	firstOwn, firstOthers := t.histograms(0, 2)
 	for bin := range scoreBins {
@@ -62,7 +62,7 @@ func PrivateTest(outcomes []Outcome, units [][]int, n int, cut, noise float64, r
 		secondOthers[bin], firstOwn[scoreBins-1-bin] = part(0), part(0)
 		secondOwn[bin], firstOthers[scoreBins-1-bin] = part(1), part(1)
 	}
-	return t.At(0)
+	return t
 }
 
 // Threshold reads the closing scores of protocol 1. It is the log-odds above which to name the second of two
@@ -82,7 +82,7 @@ func (t Tally) Threshold() float64 {
 	return float64(rounded((means[0]+means[1])/(2*binWidth))) * binWidth
 }
 
-// At returns a tally of two classes with the confusion matrix that its histograms give at a threshold.
+// At is for protocol 1 too. It returns a tally of two classes with the confusion matrix that its histograms give at a threshold.
 func (t Tally) At(threshold float64) Tally {
 	if len(t.Counts) != TallyLen(2) {
 		return t

@@ -18,7 +18,7 @@ const (
 	sizeShare = 0.005
 
 	roundCountShare, roundProbeShare                      = 0.15, 0.05 // over all rounds
-	closingValidationShare, finishShare, closingTestShare = 0.05, 0.5, 0.25
+	closingValidationShare, finishShare, closingTestShare = 0.01, 0.44, 0.35
 
 	// mostRoundNoise on one sum over all of a site's units leaves nothing to learn from.
 	mostRoundNoise = 1000

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -201,7 +200,10 @@ func (r round) exported() (validation, test *score.Evaluation) {
 	if r.finish == nil {
 		return r.validation, r.test
 	}
-	return cmp.Or(r.finish.validation, r.validation), r.finish.test
+	if r.finish.validation == nil && !r.finish.found().Usable() {
+		return r.validation, r.finish.test
+	}
+	return r.finish.validation, r.finish.test
 }
 
 // Describe is a round as an admin sees it.

@@ -150,7 +150,9 @@ func (h *History) warnings(rules *charter.Charter) []string {
 	}
 	test := h.test(chosen)
 	tested := test != nil && test.Legible()
-	if finished && !tested {
+	if finished && !tested && test != nil {
+		found = append(found, "The privacy noise hides the test scores of so few patients. Each site can score the model exactly with 'consilium evaluate --home'.")
+	} else if finished && !tested {
 		found = append(found, "The run has no test scores: their sum was void, or fewer than exchange.min_sites sites have test images. Nothing shows how the model does on new patients.")
 	}
 	var untested []string
