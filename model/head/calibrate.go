@@ -23,7 +23,7 @@ const (
 func (s Settings) calibration(sums int) (steps []Step) {
 	classes, heads, private := len(s.Classes), 1, s.Privacy != nil
 	if s.Width > 0 && !private {
-		heads += len(candidates)
+		heads += len(candidates) + 1
 	}
 	perHead := 1 + (1 + classes) + triangleLen(1+classes)
 	for number := range sums {
@@ -46,6 +46,7 @@ func (s Settings) calibration(sums int) (steps []Step) {
 			},
 			derive: func(f *Findings, sum total) {
 				values := sum.reals()
+				f.Logistic = nil
 				if !f.Usable() || !private && !enough(values[:classes]) {
 					return
 				}
