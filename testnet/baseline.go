@@ -45,7 +45,7 @@ func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch strin
 	if err != nil {
 		return metrics.Metrics{}, err
 	}
-	scores, _, err := s.test(ctx, run.last)
+	scores, _, err := s.test(ctx, run.model)
 	return scores.Metrics, err
 }
 

@@ -88,7 +88,7 @@ type Result struct {
 	Format      int                        `json:"format"`
 	Setup       Setup                      `json:"setup"`
 	Test        metrics.Result             `json:"test"`
-	LastTest    *metrics.Metrics           `json:"last_test"` // like the comparisons, which choose no round; nil in a first release's file
+	LastTest    *metrics.Metrics           `json:"last_test"` // of the last round as it was trained, unless it is the chosen one; nil in a first release's file
 	Warnings    []string                   `json:"warnings"`
 	Sites       []Site                     `json:"sites"`
 	History     []admin.Round              `json:"history"`

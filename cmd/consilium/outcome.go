@@ -90,7 +90,7 @@ func printComparison(w io.Writer, r *testnet.Result) {
 	}
 	add("this federation", r.Test.Metrics)
 	if r.ChosenRound < len(r.History) {
-		add("its last round", *r.LastTest)
+		add("its last round, as trained", *r.LastTest)
 	}
 	models := []namedModel{{"this federation", r.Test.Metrics}}
 	for _, other := range [][2]string{
@@ -110,7 +110,7 @@ func printComparison(w io.Writer, r *testnet.Result) {
 	if r.ChosenRound < len(r.History) {
 		fmt.Fprintf(w, "The federation's model is that of round %d, the best on validation.\n", r.ChosenRound)
 		if len(r.Compare) > 0 {
-			fmt.Fprintln(w, "The comparisons are scored after their last round.")
+			fmt.Fprintln(w, "Pooled and alone choose no round, and go on from their last.")
 		}
 	}
 	printTables(w, models...)

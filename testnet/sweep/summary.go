@@ -28,13 +28,13 @@ const (
 type scores map[string]map[string]float64
 
 func scoresOf(r *testnet.Result) scores {
-	test := cmp.Or(r.LastTest, &r.Test.Metrics) // as the comparisons choose no round
-	own := testScores(*test)
+	test := r.Test.Metrics
+	own := testScores(test)
 	all := scores{federation: own}
 	for name, m := range r.Compare {
 		all[name] = testScores(m)
 	}
-	all.addControls("", *test)
+	all.addControls("", test)
 	own[updateBytes], own["dense_bytes"], own["seconds"] = float64(r.UpdateBytes), float64(r.DenseBytes), r.Seconds
 	for _, site := range r.Sites {
 		own["bytes_sent"] += float64(site.BytesSent) / float64(len(r.Sites))
