@@ -23,7 +23,7 @@ const (
 func (s Settings) calibration(sums int) (steps []Step) {
 	classes, heads, private := len(s.Classes), 1, s.Privacy != nil
 	if s.Width > 0 && !private {
-		heads += len(candidates) + 1
+		heads += len(candidates)
 	}
 	perHead := 1 + (1 + classes) + triangleLen(1+classes)
 	for number := range sums {
@@ -46,7 +46,6 @@ func (s Settings) calibration(sums int) (steps []Step) {
 			},
 			derive: func(f *Findings, sum total) {
 				values := sum.reals()
-				f.Logistic = nil
 				if !f.Usable() || !private && !enough(values[:classes]) {
 					return
 				}

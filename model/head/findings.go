@@ -28,8 +28,6 @@ type Findings struct {
 	Descent    *descent    `cbor:"10,keyasint,omitempty"`
 	// Unreached says why Decision does not follow the rule that was asked for.
 	Unreached shortfall `cbor:"11,keyasint,omitempty"`
-	// Logistic is there while its steps go on.
-	Logistic *logistic `cbor:"15,keyasint,omitempty"`
 	// Sampled says that a sum was not exact.
 	Sampled bool `cbor:"12,keyasint,omitempty"`
 	// TestCounts and TestVariances are the sums that metrics.SummedResult reads, if they were exact.

@@ -19,7 +19,7 @@ const (
 var candidates = []struct {
 	solve func(m moments, ridge float64) (weights []float32, scale float64)
 	ridge float64
-}{{moments.discriminants, 0.03}, {moments.regression, 0.1}, {moments.regression, 0.003}}
+}{{moments.discriminants, 0.03}, {moments.regression, 0.003}, {moments.regression, 0.1}}
 
 // fit finds linear heads from each class's count and sum of features, and the Gram matrix of all.
 func (s Settings) fit() Step {
@@ -62,10 +62,6 @@ func (s Settings) fit() Step {
 				if weights != nil && finite(weights...) && scale > 0 && count(f.Named, true) > 1 {
 					f.Heads = append(f.Heads, f.newHead(weights, scale, true))
 				}
-			}
-			if last := len(f.Heads) - 1; s.fitsLogistic() && last >= 0 && f.Heads[last].Weights != nil {
-				f.Heads = append(f.Heads, f.newHead(slices.Clone(f.Heads[last].Weights), 1, true))
-				f.Logistic = &logistic{Ridge: mul(logisticRidge, m.total.meanDiagonal())}
 			}
 		},
 	}

@@ -82,9 +82,6 @@ func (s Settings) Steps() []Step {
 	if s.Width > 0 {
 		steps = append(steps, s.fit())
 	}
-	if s.fitsLogistic() {
-		steps = append(steps, s.logisticSteps()...)
-	}
 	steps = append(steps, s.calibration(newtonSteps)...)
 	if s.Rule.Goal != Balanced {
 		steps = append(steps, s.threshold(fineBins))

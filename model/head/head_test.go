@@ -86,39 +86,12 @@ func within(values []float64, low, high float64) bool {
 	return slices.Min(values) >= low && slices.Max(values) <= high
 }
 
-func alike(a, b []float32) bool {
-	return slices.EqualFunc(a, b, func(x, y float32) bool { return max(x-y, y-x) < 1e-4 })
-}
-
-// A far, wide class drags a least-squares boundary, and leaves a logistic one where it is.
-func TestLogisticRegressionWinsWhereTheClassesAreNotAlike(t *testing.T) {
-	random := seeded(1)
-	lopsided := func() Cases {
-		c := draw(random, testWidth, 1000, 1000)
-		for i := 0; i < 1000; i += 5 {
-			c.Features[i][0] += 30
-		}
-		return c
-	}
-	s, train, validation, test := settings(2, false, ""), lopsided(), lopsided(), lopsided()
-	f := federate(s, train, validation, 3, nil)
-	without := new(Findings)
-	for _, step := range s.Steps() {
-		without.Logistic = nil
-		step.Derive(without, Sum{step.sum(without, map[bool]Cases{false: train, true: validation}[step.Validation]), true, true})
-	}
-	got, _ := judge(f, test)
-	if less, _ := judge(without, test); got[0]+got[1] < less[0]+less[1]+0.04 {
-		t.Errorf("the sensitivities are %.3f, and without it %.3f", got, less)
-	}
-}
-
 func TestTheHeadIsThePooledOneWhateverTheSplit(t *testing.T) {
 	random, s := seeded(1), settings(3, false, "")
 	train, validation := draw(random, testWidth, 1800, 900, 300), draw(random, testWidth, 900, 450, 200)
 	pooled := s.Local(train, validation)
 	for _, sites := range []int{3, 15} {
-		if f := federate(s, train, validation, sites, nil); !alike(f.Heads[0].Weights, pooled.Heads[0].Weights) || math.Abs(f.Heads[0].Scale/pooled.Heads[0].Scale-1) > 1e-4 {
+		if f := federate(s, train, validation, sites, nil); !slices.Equal(f.Heads[0].Weights, pooled.Heads[0].Weights) || math.Abs(f.Heads[0].Scale/pooled.Heads[0].Scale-1) > 1e-4 {
 			t.Errorf("%d sites found %+v, and one %+v", sites, f.Heads[0], pooled.Heads[0])
 		}
 	}
@@ -324,7 +297,7 @@ func TestFindingsArePinned(t *testing.T) {
 		}
 		fmt.Fprint(digest, f.Layer(make([]float32, len(s.Classes)*(testWidth+1))))
 	}
-	if got, want := fmt.Sprintf("%.8x", digest.Sum(nil)), "ddd22a840d95fd5d"; got != want {
+	if got, want := fmt.Sprintf("%.8x", digest.Sum(nil)), "aac36da9bbc7048c"; got != want {
 		t.Errorf("the findings hash to %s, want %s", got, want)
 	}
 }
