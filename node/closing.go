@@ -18,9 +18,6 @@ func (n *Node) close(ctx context.Context, work aggregate.Work) ([]aggregate.Scor
 		if step.Summarise != nil {
 			return n.summarise(ctx, work, step)
 		}
-		if work.Findings != nil {
-			n.keepShift(ctx, work)
-		}
 		for _, e := range step.Evaluations {
 			told, err := n.evaluate(ctx, work, e)
 			if err != nil {
@@ -37,6 +34,9 @@ func (n *Node) close(ctx context.Context, work aggregate.Work) ([]aggregate.Scor
 }
 
 func (n *Node) summarise(ctx context.Context, work aggregate.Work, step task.Step) ([]aggregate.Scores, error) {
+	if step.ShowsTest { // the fits are over, and the learner still holds their features
+		n.keepShift(ctx, work)
+	}
 	precision := work.Precisions[step.Sets[0]]
 	if precision == aggregate.Withheld {
 		return []aggregate.Scores{{Counts: []int64{0}, Sums: make([]int64, step.Lanes)}}, nil

@@ -36,12 +36,18 @@ func (s *Source) InUnits(byPatient bool) *Source {
 	return &Source{Train: regroup(s.Train), Validation: regroup(s.Validation), Test: regroup(s.Test)}
 }
 
-// Fingerprint changes with any image, label or report of the set, and not with the names or the order of its files.
+// Fingerprint changes with any image, label or report of the set, and with which images share a patient.
+// It does not change with the names of its files or patients, or their order.
 func (s *Set) Fingerprint() [32]byte {
-	var cases []string
-	for _, sample := range s.samples {
-		cases = append(cases, fmt.Sprintf("%x %d %q", sample.frame.Digest, sample.label, sample.report))
+	var patients []string
+	for _, unit := range s.Units() {
+		var cases []string
+		for _, i := range unit {
+			cases = append(cases, fmt.Sprintf("%x %d %q", s.samples[i].frame.Digest, s.samples[i].label, s.samples[i].report))
+		}
+		slices.Sort(cases)
+		patients = append(patients, strings.Join(cases, " "))
 	}
-	slices.Sort(cases)
-	return sha256.Sum256([]byte(strings.Join(cases, "\n")))
+	slices.Sort(patients)
+	return sha256.Sum256([]byte(strings.Join(patients, "\n")))
 }

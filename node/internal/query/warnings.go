@@ -42,9 +42,10 @@ type heldOut struct {
 }
 
 // heldOut prefers the test scores. It is nil if no scores can be read.
-func (h *History) heldOut(number int) *heldOut {
+func (h *History) heldOut(number int) *heldOut { return h.verdictFrom(h.rounds[number].exported()) }
+
+func (h *History) verdictFrom(validation, test *score.Evaluation) *heldOut {
 	const countNoise = 2 // about what the sites add to a round's validation counts
-	validation, test := h.rounds[number].exported()
 	if m := h.metrics(test); m != nil && m.Legible() {
 		return &heldOut{*m, test, "test"}
 	}
@@ -211,6 +212,9 @@ func (h *History) collapse(rules *charter.Charter) []string {
 	const deviations, leastFall = 3, 0.1
 	chosen, last := h.chosen(), len(h.rounds)-1
 	good, bad := h.heldOut(chosen), h.heldOut(last)
+	if h.rounds[chosen].finish.found().Usable() { // which would flatter it beside a round as trained
+		good, bad = h.verdictFrom(h.rounds[chosen].validation, nil), h.verdictFrom(h.rounds[last].validation, nil)
+	}
 	if good == nil || bad == nil || good.useless(rules) != "" {
 		return nil
 	}
