@@ -80,7 +80,7 @@ func TestRunsArePinned(t *testing.T) {
 	}{
 		"classifier": {
 			[]string{"--data", manifest, "--set=model.name=cnn_small", "--set=model.size=28", "--set=explain.probe=1"},
-			map[string]string{"avx2": "e2225bf8c0742f11", "neon": "30afeb9025ef2a9b"},
+			map[string]string{"avx2": "7cca87d01d93292d", "neon": "e33ece21df015c64"},
 		},
 		"reports": {
 			[]string{"--data", manifest, "--set=model.name=vit_gpt2", "--set=report.encoder=" + reporttest.Encoder, "--set=model.size=32",

@@ -6,7 +6,7 @@ func TestAFingerprintFollowsTheGroupingIntoPatientsAndNotTheirNames(t *testing.T
 	of := func(patients ...string) [32]byte {
 		set := new(Set)
 		for i, patient := range patients {
-			set.samples = append(set.samples, sample{label: i, patient: patient})
+			set.samples = append(set.samples, sample{frame: new(frame), label: i, patient: patient})
 		}
 		return set.Fingerprint()
 	}
