@@ -173,7 +173,7 @@ func checkHandles(dir string) error {
 		if err != nil {
 			return err
 		}
-		defer handle.Close()
+		defer handle.Close() //nolint:errcheck // only read
 	}
 	return nil
 }
