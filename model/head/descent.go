@@ -17,7 +17,7 @@ const (
 	gradientClip, descentMomentum = 0.3, 0.9
 	// The rate is set so that the noise of all steps moves a weight by about drift, before momentum.
 	// The best rate on validation was near that, for 1,000 patients as for 4,700.
-	drift, mostRate = 0.18, 30
+	drift, mostRate = 0.25, 30
 	// biasFeature stands beside the features, and is small so that it takes little of the clip.
 	biasFeature = 0.3
 )

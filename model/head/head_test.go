@@ -297,7 +297,7 @@ func TestFindingsArePinned(t *testing.T) {
 		}
 		fmt.Fprint(digest, f.Layer(make([]float32, len(s.Classes)*(testWidth+1))))
 	}
-	if got, want := fmt.Sprintf("%.8x", digest.Sum(nil)), "4217c648e8a0e367"; got != want {
+	if got, want := fmt.Sprintf("%.8x", digest.Sum(nil)), "20e711126e41ebae"; got != want {
 		t.Errorf("the findings hash to %s, want %s", got, want)
 	}
 }

@@ -98,13 +98,13 @@ func (b Budget) Spent(c Charges) float64 {
 	return max(0, b.Epsilon-b.left(c)*total)
 }
 
-// Finishing gives the share for the closing steps that calibrate. A model that no round trains has
-// the shares of its rounds and of their scores too, which Charges must then count as spent.
+// Finishing gives the share for the closing steps that calibrate. The head of a model that no round trains
+// has the shares of the rounds and of their validation, which Charges must then count as spent.
 func (b Budget) Finishing(trained bool) (scores, head float64) {
-	if trained {
-		return b.Scores * finishShare, 0
+	if !trained {
+		head = 1 - Sizes*sizeShare - b.Scores*(finishShare+closingTestShare)
 	}
-	return b.Scores * (1 - closingTestShare), b.trainingShare() * float64(b.Rounds)
+	return b.Scores * finishShare, head
 }
 
 // Noise is that at which one sum over all of a site's units costs a share of the budget.

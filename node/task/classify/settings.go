@@ -16,7 +16,13 @@ var Kind = task.Kind{
 	Models: model.Catalogue(), New: New,
 	Shares:        []string{keys.Images, keys.Optimiser, keys.Network, keys.Privacy, keys.Decision},
 	ApplyDefaults: applyDefaults, CheckSettings: checkSettings, Adapt: adaptToWeights,
-	ToFetch: func(s *charter.Settings) []string { return task.SpecForSettings(s).Backbones() },
+	ToFetch: toFetch,
+}
+
+func toFetch(s *charter.Settings) []string {
+	spec := task.SpecForSettings(s)
+	s.Model.Size = cmp.Or(spec.DefaultSize(), s.Model.Size) // at which the files are checked
+	return spec.Backbones()
 }
 
 func applyDefaults(s *charter.Settings, chosen keys.Chosen) {
