@@ -15,6 +15,8 @@ const (
 	scaleLane = 0.5
 	// mostLoss bounds one image's say in the choice of a head.
 	mostLoss = 12
+	// leastGain is the mean loss that a fitted head must save to replace the trained one, whose heat maps are sharper.
+	leastGain = 0.02
 )
 
 // calibration fits each head's scale and offsets to the cross-entropy (Alexandari and others 2020), by one of Newton's
@@ -48,6 +50,11 @@ func (s Settings) calibration(sums int) (steps []Step) {
 				values := sum.reals()
 				if !f.Usable() || !private && !enough(values[:classes]) {
 					return
+				}
+				if f.Heads[0].Weights == nil {
+					for _, images := range values[:classes] {
+						values[classes] -= mul(leastGain, images)
+					}
 				}
 				best := 0
 				for i := range f.Heads {

@@ -124,6 +124,19 @@ func TestValidationPrefersAFittedHeadThatKnowsAClassWhichTrainingLost(t *testing
 	}
 }
 
+func TestTheTrainedHeadStaysUnlessAFittedOneGainsEnough(t *testing.T) {
+	for blur, fitted := range map[float64]bool{0.3: false, 2: true} {
+		random := seeded(3)
+		train, validation := draw(random, testWidth, 2000, 2000), draw(random, testWidth, 2000, 2000)
+		for _, logits := range validation.Logits {
+			logits[0] += float32(3 * blur * random.NormFloat64())
+		}
+		if f := settings(2, true, "").Local(train, validation); f.Fitted() != fitted {
+			t.Errorf("with the trained head's logits blurred by %g, fitted is %t", blur, f.Fitted())
+		}
+	}
+}
+
 func TestTheLayerGivesTheProbabilities(t *testing.T) {
 	random := seeded(4)
 	test := draw(random, testWidth, 2, 2, 2)
