@@ -93,7 +93,7 @@ func TestAStopInEachClosingStepChangesNoBitOfTheModel(t *testing.T) {
 
 func TestAStopInEachPrivateClosingStepLosesNone(t *testing.T) {
 	t.Parallel()
-	if file := closeRun(t, true, "privacy.epsilon=20", "model.name=cnn"); !bytes.Contains(file, []byte("sensitivity:0.9")) {
+	if file := closeRun(t, true, "privacy.epsilon=80", "model.name=cnn"); !bytes.Contains(file, []byte("sensitivity:0.9")) {
 		t.Error("the model lacks its rule")
 	}
 }
