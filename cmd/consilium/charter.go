@@ -43,11 +43,7 @@ func charterNewCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		delegator, delegates := tasks.ForSettings(chosen).(task.Delegator)
-		if !delegates {
-			err = need(strings.Join(*classes, ""), "no class is named; add --classes A,B,C")
-		}
-		if err := errors.Join(err, need(*out, "--out is empty; name the charter's file")); err != nil {
+		if err := errors.Join(needClasses(chosen, *classes), need(*out, "--out is empty; name the charter's file")); err != nil {
 			return err
 		}
 		members, offered := make([]charter.Member, len(cards)), make([]*charter.TrainersModel, len(cards))
@@ -56,26 +52,9 @@ func charterNewCommand() *cobra.Command {
 				return err
 			}
 		}
-		if delegates && chosen.Model.Init == "" {
-			start, err := offeredModel(cmd.ErrOrStderr(), members, offered)
-			if err == nil {
-				*classes, err = delegator.StartFrom(&chosen, *start, *classes)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if chosen.Private() {
-			chosen.Privacy.Unit = cmp.Or(chosen.Privacy.Unit, privacy.Patient)
-		}
-		c, err := tasks.NewCharter(chosen, *classes, members)
+		c, err := draftCharter(cmd.ErrOrStderr(), chosen, *classes, members, offered)
 		if err != nil {
 			return err
-		}
-		if files := chosen.InitFiles(); files != nil { // only now are the classes known that the files must suit
-			if _, err := tasks.For(c).Start(files...); err != nil {
-				return err
-			}
 		}
 		if err := c.Write(*out); err != nil {
 			return err
@@ -90,6 +69,36 @@ func charterNewCommand() *cobra.Command {
 		return printCharter(cmd, c, *asJSON, fmt.Sprintf("Send %s to every member, for 'consilium join'.", plain(*out)))
 	}
 	return cmd
+}
+
+// needClasses refuses a charter with no classes, unless its task needs none or finds them in a file.
+func needClasses(chosen charter.Settings, classes []string) error {
+	if task.Can[task.Delegator](tasks.ForSettings(chosen)) {
+		return nil
+	}
+	return need(strings.Join(classes, ""), "no class is named; add --classes A,B,C")
+}
+
+// draftCharter makes a checked charter of any study.kind from settings that settingsFlags has read. Their model.init gives
+// paths, and the charter's gives hashes. offered, which may be nil, is the trainers' models on the members' cards.
+func draftCharter(notes io.Writer, chosen charter.Settings, classes []string, members []charter.Member, offered []*charter.TrainersModel) (*charter.Charter, error) {
+	if delegator, delegates := tasks.ForSettings(chosen).(task.Delegator); delegates && chosen.Model.Init == "" {
+		start, err := offeredModel(notes, members, offered)
+		if err == nil {
+			classes, err = delegator.StartFrom(&chosen, *start, classes)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if chosen.Private() {
+		chosen.Privacy.Unit = cmp.Or(chosen.Privacy.Unit, privacy.Patient)
+	}
+	c, err := tasks.NewCharter(chosen, classes, members)
+	if files := chosen.InitFiles(); err == nil && files != nil { // only now are the classes known that the files must suit
+		_, err = tasks.For(c).Start(files...)
+	}
+	return c, err
 }
 
 // offeredModel is that of the first card that names one.

@@ -32,6 +32,7 @@ func initCommand() *cobra.Command {
 	flags.StringSliceVar(&s.Listen, "listen", nil, "a `MULTIADDR` to listen on; may be repeated (default none: the site only dials out)")
 	flags.StringSliceVar(&s.Announce, "announce", nil, "the `MULTIADDR` at which others reach this site, if it is not --listen; may be repeated")
 	flags.StringVar(&s.Admin, "admin", "", "the loopback `HOST:PORT` of the admin API (default: any free port of 127.0.0.1)")
+	roleFlags(cmd, &s)
 	trainer := flags.String("trainer", "", trainerHelp)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if err := need(s.Name, "the site has no name; add --name NAME"); err != nil {
@@ -79,6 +80,12 @@ func initCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// roleFlags adds what a site's admin decides about its part in a study.
+func roleFlags(cmd *cobra.Command, s *node.Settings) {
+	cmd.Flags().TextVar(&s.Role, "role", s.Role, "the site's `ROLE`: train, or validate to add nothing to the model and test it on all the images")
+	cmd.Flags().BoolVar(&s.PublishSiteResults, "publish-site-results", false, "let the other members see this site's own test result")
 }
 
 // offerModel only warns of a failure, since one card with a model is enough for a charter.

@@ -79,7 +79,20 @@ type Settings struct {
 	Decision struct {
 		Rule string `toml:"rule" cbor:"1,keyasint,omitempty"`
 	} `toml:"decision,omitempty" cbor:"14,keyasint,omitempty"`
+	Study struct {
+		Kind string `toml:"kind,omitempty" cbor:"1,keyasint,omitempty"`
+	} `toml:"study,omitempty" cbor:"19,keyasint,omitempty"`
 }
+
+// The values of study.kind. Train is the word for a charter that leaves the key out, so Settings.Study.Kind never holds it.
+const (
+	Train    = "train"
+	Census   = "census"
+	Evaluate = "evaluate"
+)
+
+// StudyKind is Train, Census or Evaluate.
+func (s *Settings) StudyKind() string { return cmp.Or(s.Study.Kind, Train) }
 
 // Privacy is all zero, and absent from the file, when it is off.
 type Privacy struct {

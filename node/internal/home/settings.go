@@ -22,6 +22,31 @@ type Settings struct {
 	Features string           `toml:"features,omitempty" comment:"Where vit_gpt2 keeps the images' features, if not in this folder."`
 	Images   data.Arrangement `toml:"images" comment:"Where the data keeps its labels and its patients. After a change, run 'consilium data reload'."`
 	Trainer  *TrainerSettings `toml:"trainer,omitempty" comment:"The program that trains an external model. It is told the data's path."`
+
+	Role               Role `toml:"role,omitempty" comment:"With validate, this site never trains, and all its images are an external test."`
+	PublishSiteResults bool `toml:"publish_site_results,omitempty" comment:"The other members may see this site's own test result."`
+}
+
+// A Role is what a site does in a study. The zero value trains.
+type Role string
+
+// Validate is the role of a site that adds nothing to the model, and tests it on all its images.
+const Validate Role = "validate"
+
+func (r Role) String() string { return cmp.Or(string(r), "train") }
+
+// MarshalText is String.
+func (r Role) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText takes train or validate.
+func (r *Role) UnmarshalText(text []byte) error {
+	for _, role := range []Role{"", Validate} {
+		if string(text) == role.String() {
+			*r = role
+			return nil
+		}
+	}
+	return fmt.Errorf("a role cannot be %q; give train or validate", text)
 }
 
 // Check finds the mistakes in the settings that need no look at the disk.
