@@ -33,6 +33,11 @@ type Findings struct {
 	// TestCounts and TestVariances are the sums that metrics.SummedResult reads, if they were exact.
 	TestCounts    []int64 `cbor:"13,keyasint,omitempty"`
 	TestVariances []int64 `cbor:"14,keyasint,omitempty"`
+	// Each has those of each finding of a multi-label model, and Summed says which of its groups' features may be summed.
+	Each   []Findings `cbor:"20,keyasint,omitempty"`
+	Summed []bool     `cbor:"21,keyasint,omitempty"`
+	// Detector is how one of Each was assessed.
+	Detector Detector `cbor:"22,keyasint,omitzero"`
 }
 
 // A Head gives a class the logit Scale × score + Offset + the log of its prior.
@@ -71,10 +76,14 @@ func Decode(encoded []byte) (*Findings, error) {
 }
 
 // Usable reports whether the steps got as far as a head.
-func (f *Findings) Usable() bool { return len(f.Heads) > 0 }
+func (f *Findings) Usable() bool {
+	return len(f.Heads) > 0 || slices.ContainsFunc(f.Each, func(own Findings) bool { return own.Usable() })
+}
 
 // Fitted reports whether the model's head is one from the sums.
-func (f *Findings) Fitted() bool { return f.Usable() && f.Heads[0].Weights != nil }
+func (f *Findings) Fitted() bool {
+	return len(f.Heads) > 0 && f.Heads[0].Weights != nil || slices.ContainsFunc(f.Each, func(own Findings) bool { return own.Fitted() })
+}
 
 // Apply is a linear layer, laid out as Head.Weights.
 func Apply(layer, features []float32) []float32 {
@@ -137,7 +146,11 @@ func (f *Findings) Calibration() (scale float64, bias []float64) {
 }
 
 // Layer is the last layer whose softmax gives Probabilities, with the same bits on every CPU.
+// For several findings, each row's sigmoid gives one's probability.
 func (f *Findings) Layer(trained []float32) []float32 {
+	if f.Each != nil {
+		return f.findingsLayer(trained)
+	}
 	if f.Fitted() {
 		trained = f.Heads[0].Weights
 	}
@@ -170,8 +183,13 @@ func (f *Findings) Layer(trained []float32) []float32 {
 	return layer
 }
 
+const sampledWarning = "The head and the calibration rest on a secret sample of the patients. An exact sum was read before, over other sites or images, and a second would give one site's away."
+
 // Warnings say what the steps could not do, and why.
 func (s Settings) Warnings(f *Findings) (found []string) {
+	if s.Multilabel {
+		return s.findingsWarnings(f)
+	}
 	add := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
 	var absent, rare []string
 	for class, patients := range f.Patients {
@@ -204,7 +222,7 @@ func (s Settings) Warnings(f *Findings) (found []string) {
 		add("The probabilities are not calibrated. That needs %d validation images of two classes or more, held by exchange.min_sites sites.", leastCalibration)
 	}
 	if f.Usable() && f.Sampled {
-		add("The head and the calibration rest on a secret sample of the patients. An exact sum was read before, over other sites or images, and a second would give one site's away.")
+		add(sampledWarning)
 	}
 	if f.Usable() && f.Decision.Rule != s.Rule.String() {
 		add("The decision rule is balanced, and not %s: %s.", s.Rule, f.Unreached)

@@ -16,10 +16,14 @@ const (
 
 // candidates are the heads that validation chooses among. Each ridge is a share of the features' mean variance.
 // Regression had the lower validation loss on most features, and discriminants suit classes of unequal size.
-var candidates = []struct {
+var candidates = [...]struct {
 	solve func(m moments, ridge float64) (weights []float32, scale float64)
 	ridge float64
 }{{moments.discriminants, 0.03}, {moments.regression, 0.003}, {moments.regression, 0.1}}
+
+func quantised(feature float32) int64 {
+	return int64(math.Round(clamp(float64(feature), maxFeature) * featureUnit))
+}
 
 // fit finds linear heads from each class's count and sum of features, and the Gram matrix of all.
 func (s Settings) fit() Step {
@@ -35,7 +39,7 @@ func (s Settings) fit() Step {
 				}
 				lanes[label*(1+width)]++
 				for i, value := range c.Features[image] {
-					x[i] = int64(math.Round(clamp(float64(value), maxFeature) * featureUnit))
+					x[i] = quantised(value)
 					lanes[label*(1+width)+1+i] += x[i]
 					if row, xi := gram[triangleLen(i):][:i+1], x[i]; xi != 0 {
 						for j, xj := range x[:i+1] {

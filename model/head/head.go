@@ -16,6 +16,8 @@ import (
 // Settings choose the steps. They are the same at every site.
 type Settings struct {
 	Classes []string
+	// Multilabel says that they are findings, of which an image may have any.
+	Multilabel bool
 	// Width is the number of features. It is zero for a model that gives logits alone, and only on validation.
 	Width int
 	// Trained says that the model has a head already, and Adjusted that it learned no class priors.
@@ -27,6 +29,7 @@ type Settings struct {
 // Cases are what a model makes of one set of a site's images.
 type Cases struct {
 	Labels           []int
+	Marks            [][]int8 // of each finding, in place of Labels
 	Features, Logits [][]float32
 	Units            [][]int // the images of each patient
 }
@@ -77,6 +80,9 @@ func (t total) reals() []float64 {
 func (s Settings) Steps() []Step {
 	if s.Privacy != nil {
 		return s.privateSteps()
+	}
+	if s.Multilabel {
+		return s.multilabelSteps()
 	}
 	steps := []Step{s.census()}
 	if s.Width > 0 {

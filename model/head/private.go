@@ -30,20 +30,24 @@ func (s Settings) privateSteps() (steps []Step) {
 		}
 	}
 	const censusShare, ruleShare, radiusShare, centreShare = 0.1, 0.3, 0.01, 0.025
-	spend(censusShare*p.Scores, s.privateCensus())
+	census, descents, calibration, threshold := s.privateCensus(), s.descents, s.calibration(privateNewtonSteps), s.threshold
+	if s.Multilabel {
+		census, descents, calibration, threshold = s.privateCensusOfFindings(), s.descentsOfFindings, s.forEach(s.binary().calibration(privateNewtonSteps)...), s.thresholds
+	}
+	spend(censusShare*p.Scores, census)
 	if !s.Trained {
 		for range 2 { // the second time, clipping is about the first centre and so much tighter
 			spend(radiusShare*p.Head, s.radius())
 			spend(centreShare*p.Head, s.centre())
 		}
-		spend((1-2*radiusShare-2*centreShare)*p.Head, s.descents(p.Descents)...)
+		spend((1-2*radiusShare-2*centreShare)*p.Head, descents(p.Descents)...)
 	}
 	if s.Rule.Goal == Balanced {
-		spend((1-censusShare)*p.Scores, s.calibration(privateNewtonSteps)...)
+		spend((1-censusShare)*p.Scores, calibration...)
 		return steps
 	}
-	spend((1-censusShare-ruleShare)*p.Scores, s.calibration(privateNewtonSteps)...)
-	spend(ruleShare*p.Scores, s.threshold(coarseBins))
+	spend((1-censusShare-ruleShare)*p.Scores, calibration...)
+	spend(ruleShare*p.Scores, threshold(coarseBins))
 	return steps
 }
 

@@ -12,6 +12,8 @@ const (
 	Balanced    = "balanced"
 	Sensitivity = "sensitivity"
 	Specificity = "specificity"
+	// BestF1 is for several findings, and for a task to choose: ParseRule does not take it.
+	BestF1 = "f1"
 )
 
 // Rules says what ParseRule takes.
@@ -39,8 +41,8 @@ func ParseRule(text string) (r Rule, err error) {
 }
 
 func (r Rule) String() string {
-	if r.Goal == Balanced {
-		return Balanced
+	if r.Goal == Balanced || r.Goal == BestF1 {
+		return r.Goal
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%s:%g:%s", r.Goal, r.Level, r.Class), ":")
 }

@@ -12,6 +12,9 @@ func (f *Findings) Shift(c Cases) float64 {
 	if f.Typicality == nil {
 		return 0
 	}
+	if c.Marks != nil {
+		c = c.pooled()
+	}
 	factor, side := triangle(convert[float64](f.Typicality.Factor)), len(f.Typicality.Mean)
 	own, sum, part := make([]float64, len(f.Images)), make([]float64, side), make([]float64, side)
 	var squares, images, patients float64
