@@ -56,7 +56,7 @@ func (m *Machine) apply(now time.Time) error {
 			return nil
 		}
 	}
-	if !unapplied && after.Stage == Training && (m.config.Rounds == 0 || m.outOfBudget(after.Participations, members)) {
+	if !unapplied && !after.Ended() && after.Stage == Training && (m.config.Rounds == 0 || m.outOfBudget(after.Participations, members)) {
 		after.Stage, after.Voids = Closing, 0
 	}
 	if step.TakePending {

@@ -91,8 +91,8 @@ func (c *Chain) read(link Link, height uint64, verify bool) (r record, e Entry, 
 	outside := func(member int) bool { return member < 0 || member >= len(c.members) }
 	// A site that left the height before a rollback unapplied never had its scores.
 	skipped := r.rollsBack() && c.scores == Hash{}
-	switch {
-	case r.Previous != c.previous:
+	switch _, ended := successor(c.motions); {
+	case r.Previous != c.previous || ended:
 		return r, e, errors.New("it does not follow the record before")
 	case r.Start != nil && r.Start.Scores != c.scores && !skipped:
 		return r, e, errors.New("it attests other scores than those stored with the record before")
@@ -102,6 +102,7 @@ func (c *Chain) read(link Link, height uint64, verify bool) (r record, e Entry, 
 		return r, e, errors.New("its motion is not signed by a quorum")
 	case r.Start == nil && !r.rollsBack(),
 		!r.ordered(len(c.members)),
+		r.Motion != nil && r.Motion.Motion.Kind == Begin && len(link.Scores) > 0, // no later record could attest them
 		r.Motion != nil && slices.ContainsFunc(r.Motion.Signers, func(s endorsement) bool { return outside(s.Member) }):
 		return r, e, errors.New("it is malformed")
 	}
@@ -148,6 +149,12 @@ func (c *Chain) Leads(h Head) bool {
 // height before, which are its cohort's offers. Only the links below that head
 // are attested in full; they replace the member's own.
 func (c *Chain) Landing() (head Head, offers []Hash) {
+	if _, ended := successor(c.motions); ended { // the members have moved on, and would not replay the last height
+		head = c.start
+		head.Summed, head.Scores, head.Alerts = head.summed(), Hash{}, nil
+		head.Height, head.Previous, head.Cohort, head.Motions = head.Height+1, c.previous, nil, slices.Clip(c.motions)
+		return head, nil
+	}
 	for _, e := range c.start.liveCohort() {
 		offers = append(offers, e.Message)
 	}

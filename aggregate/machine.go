@@ -244,5 +244,5 @@ func (m *Machine) makeOffer(now time.Time) error {
 // needsCohort reports whether a sum may follow this height. One may follow
 // the last closing step too, since that can turn out void.
 func (m *Machine) needsCohort() bool {
-	return m.head.Stage <= Closing && !m.head.Resting() && !m.head.Unapplied
+	return m.head.Stage <= Closing && !m.head.Resting() && !m.head.Unapplied && !m.head.Ended()
 }

@@ -11,9 +11,9 @@ type Motion struct {
 	Kind    string `cbor:"1,keyasint"`
 	Member  Member `cbor:"2,keyasint,omitzero"`  // to add, to remove, or with its new keys
 	Number  int    `cbor:"3,keyasint,omitempty"` // the round to go back to, or the rounds to add
-	State   Hash   `cbor:"4,keyasint,omitzero"`  // the checkpoint to go back to
+	State   Hash   `cbor:"4,keyasint,omitzero"`  // the checkpoint to go back to, or the charter of the study to begin
 	Pause   bool   `cbor:"5,keyasint,omitempty"` // pause after the rollback
-	Setting string `cbor:"6,keyasint,omitempty"` // KEY=VALUE; the owner gives it meaning
+	Setting string `cbor:"6,keyasint,omitempty"` // KEY=VALUE, or that study's name; the owner gives it meaning
 }
 
 // The kinds of motion.
@@ -26,6 +26,8 @@ const (
 	Rollback = "rollback"
 	Extend   = "extend"
 	Set      = "set"
+	// Begin ends this chain, and names the study that follows it.
+	Begin = "begin"
 )
 
 const (
@@ -47,6 +49,22 @@ func (m Motion) Apply(members []Member) []Member {
 		members[i] = m.Member
 	}
 	return members
+}
+
+// Successor is the motion that ended the chain, if one has.
+func (h Head) Successor() (Motion, bool) { return successor(h.Motions) }
+
+// Ended reports whether another study has followed this one. No record can come after that.
+func (h Head) Ended() bool {
+	_, ended := h.Successor()
+	return ended
+}
+
+func successor(passed []Motion) (Motion, bool) {
+	if last := len(passed) - 1; last >= 0 && passed[last].Kind == Begin {
+		return passed[last], true
+	}
+	return Motion{}, false
 }
 
 func (m Motion) admits() bool { return m.Kind == Add || m.Kind == Replace }
@@ -99,7 +117,7 @@ func (m *Machine) guests() (guests []Member) {
 func (m *Machine) trackMotions(now time.Time) {
 	var due *carriedMotion
 	for _, c := range m.motions() {
-		if len(c.Signers) < m.quorum() {
+		if len(c.Signers) < m.quorum() || m.head.Ended() {
 			continue
 		}
 		// Admitting a site that is not there yet would spend the members' margin for failures.

@@ -100,7 +100,7 @@ func (m *Machine) mayCarry(motion Motion) bool {
 // wellFormed holds the rules that need none of the messages which a record names, such as no roster under MinSites.
 func (m *Machine) wellFormed(r *record) bool {
 	noneOrEnough := func(entries []entry) bool { return len(entries) == 0 || len(entries) >= m.config.MinSites }
-	if len(r.Sums) != min(len(r.Roster), 1)*m.summing.count() {
+	if m.head.Ended() || len(r.Sums) != min(len(r.Roster), 1)*m.summing.count() {
 		return false
 	}
 	if r.Motion != nil {

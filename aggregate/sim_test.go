@@ -40,7 +40,7 @@ func simulate(t *testing.T, sliced bool, rare ...string) {
 	}
 	t.Logf("%d seeds: %v", count, seen)
 	for _, name := range append(rare, "crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "participations", "gate rollbacks", "finished runs",
-		"false sizes", "false scores", "spoiled sums", "exact answers", "fits", "ballots", "lowrank", "random") {
+		"false sizes", "false scores", "spoiled sums", "exact answers", "fits", "rival studies", "landings at the end", "ballots", "lowrank", "random") {
 		if count >= 300 && seen[name] == 0 {
 			t.Errorf("no seed had %s", name)
 		}
@@ -200,6 +200,9 @@ func (s *simulation) run() {
 			pick(s.world, s.sites...).reload()
 			s.agenda = append(s.agenda, Motion{Kind: Extend, Number: 1})
 			s.finish()
+		}
+		if s.chance(0.3) && !slices.ContainsFunc(s.liars, func(site *site) bool { return site.liar.cheats }) {
+			s.moveOn()
 		}
 	}
 	for _, site := range s.sites {

@@ -273,6 +273,10 @@ func (s *site) repair(from *site) {
 	if from == s || !s.reaches(from) || from.liar != nil {
 		return
 	}
+	if from.disk.head.Ended() { // it runs the next study, and gives only the chain of this one
+		s.land(from)
+		return
+	}
 	if lead := int(from.disk.head.Height - s.disk.head.Height); lead > heightsKept || (lead > 1 || lead > 0 && s.disk.head.Unapplied) && s.now-s.last > dropoutAfter {
 		s.land(from)
 	}
@@ -316,7 +320,9 @@ func (s *site) land(from *site) {
 		s.t.Fatalf("P1: %s lands on another head at height %d", s.member.Name, head.Height)
 	}
 	s.logf("%s lands at height %d", s.member.Name, head.Height)
-	s.seen["landings"]++
+	if s.seen["landings"]++; head.Ended() {
+		s.seen["landings at the end"]++
+	}
 	if len(head.Motions) != len(d.head.Motions) {
 		d.signed = nil
 	}

@@ -10,7 +10,7 @@ import (
 // Status is a copy of what a site knows at one moment.
 type Status struct {
 	Head Head
-	// Phase is one of: joining, catching up, done, no quorum, paused, fetching,
+	// Phase is one of: ended, joining, catching up, done, no quorum, paused, fetching,
 	// revealing, training, scoring, collecting, summing, too few sites, agreeing.
 	Phase   string
 	Awaited []string // the members that the phase waits for
@@ -119,6 +119,8 @@ func (m *Machine) phase(now time.Time, peers []Peer) (phase string, waitsFor []s
 	ahead := those(func(member int) bool { return !peers[member].Silent && peers[member].Height > inReach })
 	absent := those(func(member int) bool { return peers[member].Silent || !peers[member].Heard })
 	switch {
+	case m.head.Ended():
+		return "ended", nil
 	case len(ahead) > len(peers)-m.quorum():
 		return "catching up", ahead
 	case m.self < 0:

@@ -31,7 +31,7 @@ func (n *Network) Link(member ed25519.PublicKey) (linked bool, problem string) {
 	case m.isNeighbour():
 		return true, ""
 	case !m.unlinked.IsZero() && m.stuck > 0:
-		return false, "it connects, but not to this federation; compare the federation's hash in 'consilium status' at both sites"
+		return false, "it connects, but not to this federation or study; compare the federation's hash in 'consilium status' at both sites"
 	case len(m.addresses()) == 0:
 		return false, "it has no address, so it must dial this site or another member; check that its node runs"
 	case m.dialErr != nil:

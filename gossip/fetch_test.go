@@ -2,13 +2,14 @@ package gossip
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"strings"
 	"testing"
 )
 
 func TestFetchBringsAnAnswerWithinItsLimit(t *testing.T) {
 	sites := openSites(t, 2, func(c *Config) {
-		c.Answer = func(question []byte) []byte { return bytes.Repeat(question, 1<<20) }
+		c.Answer = func(_ ed25519.PublicKey, question []byte) []byte { return bytes.Repeat(question, 1<<20) }
 	})
 	mesh(t, sites...)
 	asker := sites[0]
@@ -24,6 +25,24 @@ func TestFetchBringsAnAnswerWithinItsLimit(t *testing.T) {
 	sites[1].awaitDrop(t, dropOversized)
 	if _, err := asker.Fetch(t.Context(), publicOf(2), nil, 1); err == nil {
 		t.Error("a stranger was asked")
+	}
+}
+
+func TestFetchReachesAMemberInAnotherStudy(t *testing.T) {
+	var study byte
+	sites := openSites(t, 2, func(c *Config) {
+		study++
+		c.Federation[0], c.Answer = study, func(asker ed25519.PublicKey, _ []byte) []byte { return asker }
+	})
+	if err := sites[0].Dial(publicOf(1), sites[1].Addrs()); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "an answer", func() bool {
+		answer, _ := sites[0].Fetch(t.Context(), publicOf(1), nil, 100)
+		return bytes.Equal(answer, publicOf(0))
+	})
+	if linked, _ := sites[0].Link(publicOf(1)); linked {
+		t.Error("it counts as a neighbour")
 	}
 }
 

@@ -28,6 +28,7 @@ const (
 // member is another member of the federation. It is a neighbour while it is connected and subscribed.
 type member struct {
 	id     peer.ID
+	key    ed25519.PublicKey
 	tag    tag
 	direct *pubsub.Topic // reaches it alone
 
@@ -43,6 +44,7 @@ type member struct {
 	asking                      atomic.Bool  // a repair exchange with it, or the rest after a failed one, is under way
 	serving                     atomic.Int32 // its repair requests being answered
 	answering                   atomic.Int32 // its questions being answered
+	fetches                     atomic.Int32 // under way in either direction
 
 	// Guarded by Network.mu.
 	dials      int       // since it was last a neighbour
@@ -94,7 +96,7 @@ func (n *Network) enrol() error {
 			continue
 		}
 		m := &member{
-			id: id, tag: tagOf(key),
+			id: id, key: key, tag: tagOf(key),
 			input:   rate.NewLimiter(inputRate, inputRate+chunksIn(n.config.MaxMessage)),
 			noticed: rate.NewLimiter(inputRate, inputRate),
 			relayed: rate.NewLimiter(inputRate/2, inputRate/2),
@@ -169,6 +171,12 @@ func (n *Network) keepConnected(m *member) {
 		n.mu.Unlock()
 		wait = backoff/2 + rand.N(backoff/2)
 	}
+}
+
+// Connected reports whether Fetch can reach a member. Unlike a neighbour, it may run another study.
+func (n *Network) Connected(member ed25519.PublicKey) bool {
+	id, _ := peerID(member) // a key of the wrong length is no member's
+	return n.members[id] != nil && n.isConnected(n.members[id])
 }
 
 func (n *Network) isConnected(m *member) bool {
@@ -248,7 +256,7 @@ func (n *Network) stuckMembers() (stuck []*member) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, m := range n.members {
-		if !m.unlinked.IsZero() && time.Since(m.unlinked) > stuckAfter<<min(m.stuck, 4) {
+		if !m.unlinked.IsZero() && time.Since(m.unlinked) > stuckAfter<<min(m.stuck, 4) && m.fetches.Load() == 0 {
 			m.unlinked = time.Time{}
 			m.stuck++
 			stuck = append(stuck, m)

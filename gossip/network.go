@@ -38,13 +38,14 @@ type Archive interface {
 type Config struct {
 	Key         ed25519.PrivateKey  // also the libp2p identity
 	Federation  [32]byte            // names the topic and the stream protocols
+	Consortium  [32]byte            // names Fetch's instead, which so reaches a member that runs another study
 	Members     []ed25519.PublicKey // includes this one
 	Listen      []string            // multiaddrs; none means dial out only
 	Chartered   []string            // the multiaddrs in the charter, whose scopes say where members may be dialled
 	MaxMessage  int                 // bytes; anything larger is refused before it is buffered
 	Archive     Archive
-	Answer      func(question []byte) []byte // serves Fetch, concurrently; may be nil
-	RepairEvery time.Duration                // 0 means 40 ms for each member, and at least 500 ms
+	Answer      func(asker ed25519.PublicKey, question []byte) []byte // serves Fetch, concurrently; may be nil
+	RepairEvery time.Duration                                         // 0 means 40 ms for each member, and at least 500 ms
 }
 
 // Network is one member's connection to the others. Its methods are safe for concurrent use.
@@ -172,7 +173,11 @@ func (n *Network) Close() (err error) {
 
 // name gives the topic or a stream protocol a name that only this federation and version use.
 func (n *Network) name(purpose string) string {
-	return fmt.Sprintf("/consilium/%x/%s/%d", n.config.Federation, purpose, wireVersion)
+	scope := n.config.Federation
+	if purpose == "fetch" {
+		scope = n.config.Consortium
+	}
+	return fmt.Sprintf("/consilium/%x/%s/%d", scope, purpose, wireVersion)
 }
 
 // handle serves one protocol's streams, and makes Close wait for them.

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -35,6 +36,8 @@ type Charter struct {
 	Classes  []string `toml:"classes" cbor:"21,keyasint"`
 	Settings
 	Members []Member `toml:"members" cbor:"22,keyasint"`
+	// Proposal is nil in the charter that founds a consortium.
+	Proposal *Proposal `toml:"proposal,omitempty" cbor:"23,keyasint,omitempty"`
 	// Contacts makes the file an invitation: they are the members of today, who
 	// may not be the founders. They are no part of the hash.
 	Contacts []Member `toml:"contacts,omitempty" cbor:"-"`
@@ -61,8 +64,7 @@ func New(settings Settings, classes []string, members []Member, check Check) (*C
 
 // Read reads and checks a charter or an invitation.
 func Read(path string, check Check) (*Charter, error) {
-	c := new(Charter)
-	unset(reflect.ValueOf(&c.Settings).Elem())
+	c := blank()
 	if err := tomlfile.Read(path, "charter", format, c); err != nil {
 		return nil, err
 	}
@@ -70,6 +72,21 @@ func Read(path string, check Check) (*Charter, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
+}
+
+// Decode is Read for a charter's text.
+func Decode(r io.Reader, check Check) (*Charter, error) {
+	c := blank()
+	if err := tomlfile.Decode(r, "charter", format, c); err != nil {
+		return nil, err
+	}
+	return c, c.found(check)
+}
+
+func blank() *Charter {
+	c := new(Charter)
+	unset(reflect.ValueOf(&c.Settings).Elem())
+	return c
 }
 
 // Write writes the charter to a file that must not exist yet.
@@ -130,7 +147,7 @@ func (c *Charter) found(check Check) error {
 	if len(c.Contacts) > MaxMembers {
 		return fmt.Errorf("it names %d contacts, and there can be at most %d; ask for a new invitation", len(c.Contacts), MaxMembers)
 	}
-	return cmp.Or(c.check(check), checkMembers(c.Contacts))
+	return cmp.Or(c.Proposal.check(), c.check(check), checkMembers(c.Contacts))
 }
 
 func (c *Charter) check(check Check) error {

@@ -72,6 +72,7 @@ func TestHashCoversOnlyTheMeaning(t *testing.T) {
 // A setting that the hash missed would let two sites train differently under one name.
 func TestHashCoversEveryValue(t *testing.T) {
 	c := mustRead(t, sample(t, "charter-1.toml"))
+	c.Proposal = new(charter.Proposal)
 	before := c.Hash()
 	var change func(path string, v reflect.Value)
 	change = func(path string, v reflect.Value) {
@@ -84,6 +85,9 @@ func TestHashCoversEveryValue(t *testing.T) {
 					change(path+"."+field.Name, value)
 				}
 			}
+			return
+		case v.Kind() == reflect.Pointer:
+			change(path, v.Elem())
 			return
 		case v.Kind() == reflect.Slice || v.Kind() == reflect.Array:
 			change(path, v.Index(v.Len()-1))

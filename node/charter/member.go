@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/multiformats/go-multiaddr"
-	"golang.org/x/text/unicode/norm"
 
 	"consilium/aggregate"
 	"consilium/node/internal/tomlfile"
@@ -152,7 +151,7 @@ func checkMembers(members []Member) error {
 			return err
 		}
 		for _, other := range members[:i] {
-			if strings.EqualFold(norm.NFC.String(other.Name), norm.NFC.String(member.Name)) {
+			if SameName(other.Name, member.Name) {
 				return fmt.Errorf("two members are named %s; each site needs a name of its own", member.Name)
 			}
 			// The network tells members apart by the first bytes of their keys.

@@ -2,6 +2,7 @@ package neighbours
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/sha256"
 	"errors"
 	"math/rand/v2"
@@ -33,7 +34,7 @@ type question struct {
 }
 
 // answer gives out only what every member holds already, or nothing.
-func (s Site) answer(encoded []byte) (answer []byte) {
+func (s Site) answer(_ ed25519.PublicKey, encoded []byte) (answer []byte) {
 	var q question
 	switch err := cbor.Unmarshal(encoded, &q); {
 	case err != nil:

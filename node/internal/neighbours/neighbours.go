@@ -56,7 +56,7 @@ func (s Site) withSelf(others []aggregate.Key) []aggregate.Key {
 }
 
 func (s Site) networkConfig(admitted []aggregate.Key) gossip.Config {
-	config := gossip.Config{Key: s.Home.Identity().Signing, Federation: s.Federation, MaxMessage: s.Round(s.Site, s.Home.Founding).MaxMessage()}
+	config := gossip.Config{Key: s.Home.Identity().Signing, Federation: s.Federation, Consortium: s.Home.Founding.Consortium(), MaxMessage: s.Round(s.Site, s.Home.Founding).MaxMessage()}
 	for _, key := range admitted {
 		config.Members = append(config.Members, ed25519.PublicKey(key[:]))
 	}
