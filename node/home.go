@@ -8,14 +8,11 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
-	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/doctor"
 	"consilium/node/internal/home"
 	"consilium/node/internal/query"
-	"consilium/node/task"
-	"consilium/node/task/tasks"
 )
 
 type (
@@ -53,37 +50,23 @@ func Restore(ctx context.Context, dir, backup string, identities ...age.Identity
 // ForLog withholds an error that may name a patient's file.
 func ForLog(err error) error { return home.ForLog(err) }
 
-// Images reads a home's images, split as its node splits them, for a model to be tested on. groupColumn is as in
-// data.Options. The caller closes the source.
-func Images(ctx context.Context, dir string, spec model.Spec, groupColumn string) (*data.Source, error) {
+// Images reads a home's images, split as its node splits them, for the models in some files to be tested on. Those who made
+// the models in other studies are not among the held-out images, and the notes say so. groupColumn is as in data.Options.
+// The caller closes the source.
+func Images(ctx context.Context, dir string, spec model.Spec, groupColumn string, models ...string) (_ *data.Source, notes []string, err error) {
 	h, err := home.ReadJoined(dir)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	h.GroupColumn = groupColumn
-	return h.RequireImages(ctx, spec)
-}
-
-// TrainLocally trains the charter's model on a home's images alone, for the charter's rounds.
-// The metrics are of the site's test images, and nil if it has none.
-func TrainLocally(ctx context.Context, dir string, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ task.Model, _ *metrics.Metrics, err error) {
-	h, err := home.ReadJoined(dir)
+	images, err := h.RequireImages(ctx, spec)
 	if err != nil {
 		return nil, nil, err
 	}
-	images, err := h.RequireImages(ctx, task.Spec(h.Founding))
-	if err != nil {
-		return nil, nil, err
+	if notes, err = h.KeepApart(images, models...); err != nil {
+		return nil, nil, errors.Join(err, images.Close())
 	}
-	defer func() { err = errors.Join(err, images.Close()) }()
-	read(home.DescribeImages(images))
-	t, site := tasks.For(h.Founding), h.TaskSite(images)
-	m, err := t.TrainLocally(ctx, site, task.Progress{Finished: func(round int, loss float64) { progress(round, h.Founding.Rounds, loss) }})
-	if err != nil || images.Test.Len() == 0 {
-		return m, nil, err
-	}
-	scores, _, err := t.Test(ctx, m, site)
-	return m, &scores.Metrics, err
+	return images, notes, nil
 }
 
 // Connect reaches the node that runs on a home, or else the home itself.

@@ -54,7 +54,8 @@ type Node struct {
 	tooLarge   error // for this machine's memory
 	rollbacks  int   // that had passed when the learner was made
 	scoredRuin bool
-	hurried    bool // its last training was cut short
+	hurried    bool         // its last training was cut short
+	remembered *data.Source // the images that the home last noted as used
 
 	// The site's data, and what its offers say of that.
 	images          *data.Source
@@ -114,13 +115,13 @@ func open(ctx context.Context, h *home.Home, images *data.Source, newLearner lea
 	if n.stopAdmin, err = admin.Serve(n, h.Settings.AdminAddress(), h.Path(home.EndpointFile)); err != nil {
 		return nil, err
 	}
+	if err := n.neighbours.AwaitPretrained(ctx, n.asking.Store); err != nil { // first, as the split follows the starting model's
+		return nil, err
+	}
 	if images == nil {
 		if n.images, err = h.TrainingImages(ctx); err != nil {
 			return nil, err
 		}
-	}
-	if err := n.neighbours.AwaitPretrained(ctx, n.asking.Store); err != nil {
-		return nil, err
 	}
 	if err := n.startTrainer(ctx); err != nil {
 		return nil, err

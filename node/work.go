@@ -28,8 +28,15 @@ func (n *Node) startWork(ctx context.Context, work aggregate.Work) {
 	if !tasks.For(n.live.rules).Schema().Probes(work.Round) {
 		phase = task.Comparison
 	}
+	images := n.images
 	n.work.start(ctx, func(ctx context.Context) result {
 		r := result{work: work}
+		if n.remembered != images {
+			if r.err = n.home.RememberUse(images); r.err != nil {
+				return r
+			}
+			n.remembered = images
+		}
 		if work.Stage == aggregate.Training {
 			r.trained, r.scores, r.err = n.train(ctx, work, phase)
 		} else {

@@ -241,8 +241,15 @@ func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (er
 	if s.synthetic() {
 		reading.Size, reading.Channels = cmp.Or(reading.Size, phantomSize), cmp.Or(reading.Channels, 1)
 		s.source = phantom.Source(ctx, phantomCount, reading)
-	} else if s.source, err = data.Open(ctx, s.Data, reading); err != nil {
-		return err
+	} else {
+		warnings, err := task.Split(&s.Settings, &reading)
+		if err != nil {
+			return err
+		}
+		if s.source, err = data.Open(ctx, s.Data, reading); err != nil {
+			return err
+		}
+		s.source.Warnings = append(s.source.Warnings, warnings...)
 	}
 	s.Settings.Model.Size, s.Settings.Model.Channels = s.source.Train.Size(), s.source.Train.Channels()
 	if s.Settings.Private() {

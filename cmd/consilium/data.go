@@ -81,7 +81,10 @@ func dataCheckCommand() *cobra.Command {
 			}
 		}
 		o := task.SpecForSettings(&settings).DataOptions()
-		o.Seed, o.Arrangement = uint64(settings.Seed), arrangement
+		o.Arrangement = arrangement
+		if _, err := task.Split(&settings, &o); err != nil {
+			return err
+		}
 		src, err := data.Open(cmd.Context(), args[0], o)
 		if lost, many := errors.AsType[*data.LossError](err); many {
 			printSomeSkipped(cmd.ErrOrStderr(), lost.Files, math.MaxInt)

@@ -68,7 +68,8 @@ func evaluateCommand() *cobra.Command {
 			}
 		}
 		var other *model.Model
-		if cmd.Flags().Changed("against") {
+		if images.models = []string{*weights}; cmd.Flags().Changed("against") {
+			images.models = append(images.models, *otherPath)
 			if other, err = loadOther(*otherPath, m.Spec().Classes); err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/lineage"
 	"consilium/model/metrics"
 	"consilium/node"
 )
@@ -29,6 +30,9 @@ type labelled struct {
 	split          string // empty until the data has decided it
 	seed           uint64
 	arrangement    data.Arrangement
+	models         []string // the files of those that are scored
+	study          string   // whose split the first of them names
+	notes          []string // on who is held out
 }
 
 func labelledFlags(cmd *cobra.Command) *labelled {
@@ -37,7 +41,7 @@ func labelledFlags(cmd *cobra.Command) *labelled {
 	arrangementFlags(cmd, &l.arrangement)
 	flags.StringVar(&l.home, "home", "", "the `DIR` of a site, whose images are used")
 	flags.StringVar(&l.split, "split", "", "the `SPLIT` to score: validation, test or all (default: test, or all if --data names no test split)")
-	flags.Uint64Var(&l.seed, "seed", 0, "the seed of the run, which chose the splits that --data does not name")
+	flags.Uint64Var(&l.seed, "seed", 0, "the seed of the run, which chose the splits that --data does not name, for a model that does not say")
 	flags.StringVar(&l.by, "by", "", "also give the results for each value in this `COLUMN` of the manifest, such as sex")
 	return l
 }
@@ -66,13 +70,28 @@ func (l *labelled) check(cmd *cobra.Command) error {
 }
 
 // open prepares the images for a model. The caller closes the source.
-func (l *labelled) open(ctx context.Context, spec model.Spec) (*data.Source, error) {
+func (l *labelled) open(ctx context.Context, spec model.Spec) (src *data.Source, err error) {
 	if l.home != "" {
-		return node.Images(ctx, l.home, spec, l.by)
+		src, l.notes, err = node.Images(ctx, l.home, spec, l.by, l.models...)
+		return src, err
 	}
 	o := spec.DataOptions()
 	o.Arrangement, o.GroupColumn, o.Seed = l.arrangement, l.by, l.seed
-	return data.Open(ctx, l.path, o)
+	var own, all lineage.Lineage
+	for i, path := range l.models {
+		file, err := lineage.Read(path)
+		if err != nil {
+			return nil, err
+		}
+		if all = all.With(file.Lineage...); i == 0 && len(all) > 0 {
+			own, l.study = all, all[len(all)-1].Name
+			own.Split(&o, nil)
+		}
+	}
+	if src, err = data.Open(ctx, l.path, o); err == nil {
+		l.notes = src.KeepApart(all[len(own):].Earlier(nil))
+	}
+	return src, err
 }
 
 // choose settles the split, and notes what could make its scores false.
@@ -91,11 +110,14 @@ func (l *labelled) choose(notes io.Writer, src *data.Source) (*data.Set, error) 
 	if l.split != validationSplit {
 		l.split, set, named, purpose = testSplit, src.Test, src.NamedTest, "testing"
 	}
+	printWarnings(notes, l.notes)
 	switch {
 	case set.Len() == 0 && l.home != "":
 		return nil, fmt.Errorf("the site in %s holds out no image for %s; add images, or a %s folder", l.home, purpose, l.split)
 	case set.Len() == 0:
 		return nil, fmt.Errorf("%s holds out no image for %s; add images, or a %s folder, or give --split all", l.path, purpose, l.split)
+	case !named && l.study != "":
+		fmt.Fprintf(notes, "The data names no %s split, so these are the patients that the model's study, %q, holds out.\n", l.split, l.study)
 	case !named && l.home == "":
 		fmt.Fprintf(notes, "The data names no %s split, so these are the patients that seed %d holds out. If the model's run had another, give it as --seed.\n", l.split, l.seed)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/model"
+	"consilium/model/lineage"
 	"consilium/model/metrics"
 	"consilium/node"
 	"consilium/node/admin"
@@ -37,17 +38,31 @@ func personaliseCommand() *cobra.Command {
 		file, notes := modelFile(*out), cmd.ErrOrStderr()
 		file.permissions = 0o600
 		err := file.write(notes, func(w io.Writer) error {
-			m, err := startingModel(cmd.Context(), *weights, *home, *force)
-			if err != nil {
+			from := *weights
+			if from == "" {
+				scratch, err := os.CreateTemp("", "consilium-*.safetensors")
+				if err != nil {
+					return err
+				}
+				defer func() { _ = os.Remove(scratch.Name()) }() // it holds only what every site has
+				if from, err = scratch.Name(), exportTo(cmd.Context(), scratch, *home, *force); err != nil {
+					return err
+				}
+			}
+			m, err := model.Load(from)
+			if err != nil && *weights == "" { // without the scratch file's name, which would only confuse
+				return fmt.Errorf("the federation's model cannot be personalised: %w", errors.Unwrap(err))
+			} else if err != nil {
 				return err
 			}
 			bar := newProgress(notes)
-			result, err = node.Personalise(cmd.Context(), *home, m, func(images admin.Images) { printFindings(notes, images) },
+			var studies lineage.Lineage
+			result, studies, err = node.Personalise(cmd.Context(), *home, m, from, func(images admin.Images) { printFindings(notes, images) },
 				func(done float64) { bar.advance("reading the images", done) })
 			if bar.clear(); err != nil {
 				return err
 			}
-			return m.Save(w)
+			return studies.Save(w, m.Save)
 		})
 		if err != nil {
 			return err
@@ -64,27 +79,12 @@ func personaliseCommand() *cobra.Command {
 	return cmd
 }
 
-// startingModel is the file's, and with none the one that the site exports.
-func startingModel(ctx context.Context, path, home string, force bool) (*model.Model, error) {
-	if path != "" {
-		return model.Load(path)
-	}
-	file, err := os.CreateTemp("", "consilium-*.safetensors")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.Remove(file.Name()) }() // it holds only what every site has
-	_, err = withSite(ctx, home, func(site admin.Site, ctx context.Context) (any, error) {
+// exportTo writes the model that the site exports by default, and closes the file.
+func exportTo(ctx context.Context, file *os.File, home string, force bool) error {
+	_, err := withSite(ctx, home, func(site admin.Site, ctx context.Context) (any, error) {
 		return nil, site.Export(ctx, "best", force, file)
 	})
-	if err = errors.Join(err, file.Close()); err != nil {
-		return nil, err
-	}
-	m, err := model.Load(file.Name())
-	if err != nil { // without the scratch file's name, which would only confuse
-		return nil, fmt.Errorf("the federation's model cannot be personalised: %w", errors.Unwrap(err))
-	}
-	return m, nil
+	return errors.Join(err, file.Close())
 }
 
 func printPersonalisation(w io.Writer, out string, p model.Personalisation) {

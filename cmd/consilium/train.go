@@ -9,7 +9,6 @@ import (
 	"consilium/model/metrics"
 	"consilium/node"
 	"consilium/node/admin"
-	"consilium/node/task"
 )
 
 func trainCommand() *cobra.Command {
@@ -28,8 +27,7 @@ func trainCommand() *cobra.Command {
 		}
 		var test *metrics.Metrics
 		err := modelFile(*out).write(cmd.ErrOrStderr(), func(w io.Writer) (err error) {
-			var m task.Model
-			m, test, err = node.TrainLocally(cmd.Context(), *home,
+			test, err = node.TrainLocally(cmd.Context(), *home, w,
 				func(images admin.Images) { printFindings(cmd.ErrOrStderr(), images) },
 				func(round, rounds int, loss float64) {
 					line := fmt.Sprintf("round %d/%d", round, rounds)
@@ -38,10 +36,7 @@ func trainCommand() *cobra.Command {
 					}
 					fmt.Fprintln(cmd.ErrOrStderr(), line)
 				})
-			if err != nil {
-				return err
-			}
-			return m.Save(w)
+			return err
 		})
 		if err != nil {
 			return err

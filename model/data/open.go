@@ -40,7 +40,8 @@ type Options struct {
 	// listed is an error.
 	Classes []string
 	// Seed keys the hash that makes the splits which the data does not name.
-	Seed uint64
+	Seed    uint64
+	HeldOut HeldOut
 	// Cache is a folder in which decoded images are kept for the next Open. With none, they lie
 	// in the system's temporary folder until Close.
 	Cache string

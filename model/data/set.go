@@ -20,6 +20,7 @@ type sample struct {
 	name, patient, site string
 	report              string
 	label               int
+	named               part // by the data itself
 	frame               *frame
 	alter               Alteration
 }

@@ -1,11 +1,8 @@
 package data
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"strings"
 )
 
 // A Source is a data set with its splits. All four sets have the same classes and share pixels.
@@ -20,7 +17,8 @@ type Source struct {
 	// Warnings say what could make a score on this data false. They may name files and patients.
 	Warnings []string
 
-	cache *cache
+	cache  *cache
+	window string
 }
 
 // Close releases the decoded images. The sets cannot be read after it.
@@ -43,31 +41,6 @@ func (s *Source) Trainable() error {
 	return nil
 }
 
-// part is a split.
-type part int
-
-const (
-	unnamed part = iota
-	train
-	validation
-	test
-)
-
-func (p part) String() string { return [...]string{"unnamed", "training", "validation", "test"}[p] }
-
-// splitNamed returns the split that a folder or a cell names, if any.
-func splitNamed(name string) part {
-	switch strings.ToLower(name) {
-	case "train", "training":
-		return train
-	case "val", "valid", "validate", "validation", "dev":
-		return validation
-	case "test", "testing":
-		return test
-	}
-	return unnamed
-}
-
 func newSource(records []record, o Options) (*Source, error) {
 	names, channels := make([]string, len(records)), 1
 	for i, r := range records {
@@ -85,12 +58,13 @@ func newSource(records []record, o Options) (*Source, error) {
 	all := NewSet(o)
 	all.samples = make([]sample, len(records))
 	for i, r := range records {
-		all.samples[i] = sample{name: r.name, patient: r.patient, site: r.site, report: r.report, label: labels[r.class], frame: r.frame}
+		all.samples[i] = sample{name: r.name, patient: r.patient, site: r.site, report: r.report, label: labels[r.class], frame: r.frame, named: r.part}
 	}
-	s := &Source{All: all}
-	parts, named := assignParts(records, o.Seed)
+	s := &Source{All: all, window: o.Window}
+	split := newSplit(all, o)
+	parts, named := split.parts, split.named
 	copies := findCopies(records)
-	s.Skipped = keepCopiesOnOneSide(records, parts, copies)
+	s.Skipped = append(keepCopiesOnOneSide(records, parts, copies), split.leaveOutUsed(o.HeldOut.Record)...)
 	members := map[part][]int{}
 	for i, p := range parts {
 		members[p] = append(members[p], i)
@@ -100,42 +74,8 @@ func newSource(records []record, o Options) (*Source, error) {
 	for _, group := range copies {
 		s.Duplicates = append(s.Duplicates, all.Subset(group).names())
 	}
-	s.Warnings = survey{s, parts, named, copies}.warnings(o.Window)
+	s.Warnings = append(survey{s, parts, named, copies}.warnings(o.Window), split.shortfalls(o.HeldOut)...)
 	return s, nil
-}
-
-// assignParts honours the splits that the data names, and carves a tenth of the training patients
-// off for each one that it does not. A patient's side depends on the id and the seed alone, so new
-// images move no one. An image with no patient goes by its pixels.
-func assignParts(records []record, seed uint64) (parts []part, named map[part]bool) {
-	named = map[part]bool{}
-	heldOut := map[string]part{}
-	for _, r := range records {
-		if named[r.part] = true; r.part > train && r.patient != "" {
-			heldOut[r.patient] = r.part
-		}
-	}
-	parts = make([]part, len(records))
-	for i, r := range records {
-		unit := []byte("patient " + r.patient)
-		if r.patient == "" {
-			unit = append([]byte("pixels "), r.Digest[:]...)
-		}
-		hash := sha256.Sum256(append(binary.LittleEndian.AppendUint64(nil, seed), unit...))
-		switch bucket := binary.LittleEndian.Uint64(hash[:]) % 10; {
-		case r.part > train:
-			parts[i] = r.part
-		case r.part == unnamed && heldOut[r.patient] != unnamed:
-			parts[i] = heldOut[r.patient]
-		case bucket == 0 && !named[validation]:
-			parts[i] = validation
-		case bucket == 1 && !named[test]:
-			parts[i] = test
-		default:
-			parts[i] = train
-		}
-	}
-	return parts, named
 }
 
 // findCopies groups the records that have the same pixels.

@@ -79,6 +79,10 @@ type Settings struct {
 	Decision struct {
 		Rule string `toml:"rule" cbor:"1,keyasint,omitempty"`
 	} `toml:"decision,omitempty" cbor:"14,keyasint,omitempty"`
+	Data struct {
+		Validation float64 `toml:"validation,omitempty" cbor:"1,keyasint,omitempty"`
+		Test       float64 `toml:"test,omitempty" cbor:"2,keyasint,omitempty"`
+	} `toml:"data,omitempty" cbor:"16,keyasint,omitempty"`
 	Study struct {
 		Kind string `toml:"kind,omitempty" cbor:"1,keyasint,omitempty"`
 	} `toml:"study,omitempty" cbor:"19,keyasint,omitempty"`

@@ -33,7 +33,7 @@ const (
 )
 
 // backedUp ends with the site file, whose presence makes a folder a home.
-var backedUp = []string{keysFile, CardFile, CharterFile, ContactsFile, LedgerFile, answersFile, ClassesFile, tokenFile, SiteFile}
+var backedUp = []string{keysFile, CardFile, CharterFile, ContactsFile, LedgerFile, answersFile, PatientsFile, ClassesFile, tokenFile, SiteFile}
 
 // Backup writes all of the site but its images, secret keys included.
 func (s *Site) Backup(ctx context.Context, w io.Writer) error {
@@ -186,7 +186,7 @@ func unpack(ctx context.Context, archive *zip.Reader, dir string, audit func(*Si
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if err != nil || info.Size() > maxHomeFile {
+		if err != nil || info.Size() > maxHomeFile && name != PatientsFile || info.Size() > maxPatientsFile {
 			return nil, errors.Join(fmt.Errorf("its %s is unsound", name), err)
 		}
 		contents, err := fs.ReadFile(archive, name)
@@ -212,6 +212,9 @@ func unpack(ctx context.Context, archive *zip.Reader, dir string, audit func(*Si
 		if err := h.keepWeights(hash, copyOf(archive, weightsEntry(hash))); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
+	}
+	if err := h.doubtMemory(); err != nil {
+		return nil, err
 	}
 	s, err := Open(ctx, h, false)
 	if err != nil {

@@ -31,8 +31,11 @@ func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 		none := data.NewSet(o)
 		return &data.Source{Train: none, Validation: none, Test: none, All: none}, nil
 	}
-	// The charter's seed keys the split, so that a site with new keys keeps its test images apart.
-	o.Seed, o.Arrangement = uint64(h.Founding.Seed), h.Settings.Images
+	o.Arrangement = h.Settings.Images
+	settled, err := h.split(&o)
+	if err != nil {
+		return nil, err
+	}
 	// Another model's images would push the charter's out of the cache.
 	if own := task.Spec(h.Founding); spec.Size == own.Size && spec.Channels == own.Channels && spec.Window == own.Window {
 		o.Cache = h.Path(CacheDir)
@@ -49,6 +52,9 @@ func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 	if source.Train.Len() == 0 {
 		err := fmt.Errorf("%s leaves no image to train on; add images, or empty data in %s to only relay and vote", path, h.Path(SiteFile))
 		return nil, errors.Join(err, source.Close())
+	}
+	if settled {
+		h.notePlaces(source)
 	}
 	if h.Founding.Private() {
 		if _, _, err := task.Units(&h.Founding.Settings, source); err != nil {

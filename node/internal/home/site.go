@@ -193,6 +193,9 @@ func (s *Site) Begin(joining bool) error {
 		state, hash := aggregate.State{Weights: initial.State()}.Encode()
 		change.Checkpoint, change.Step.Head = &store.Checkpoint{Hash: hash, State: state}, aggregate.NewHead(s.Federation, hash).Encode()
 	}
+	if err := s.Home.beginMemory(joining); err != nil {
+		return err
+	}
 	return s.Store.Commit(change)
 }
 

@@ -304,7 +304,7 @@ func (q *Reader) Export(ctx context.Context, which string, force bool, w io.Writ
 	if faults := h.faults(number, rules); faults != nil && !force {
 		return fmt.Errorf("round %d failed its checks. %s\nChoose another --round from 'consilium checkpoints', or add --force to export it all the same", number, strings.Join(faults, " "))
 	}
-	return m.Save(w)
+	return q.home.SaveModel(w, m)
 }
 
 func (h *History) find(which string) (int, error) {

@@ -50,7 +50,8 @@ func fixed(models []string) []charter.Setting {
 	}
 	return []charter.Setting{
 		charter.Whole("rounds", 50, 1, charter.MaxRounds, "how many rounds train the model. A frozen pretrained encoder has none, or under privacy so many steps of its head"),
-		charter.Whole("seed", 0, 0, 1<<63-1, "seeds the initial weights, the splits and the training"),
+		charter.Whole("seed", 0, 0, 1<<63-1, "seeds the initial weights, the splits and the training. A study that starts from an exported model keeps that model's splits"),
+		heldOut("data.validation", "validation"), heldOut("data.test", "the test"),
 		charter.Choice("model.name", usual.Name, models, "the architecture, or external for the model of each site's own trainer"),
 		charter.Whole("model.size", 64, int64(usual.MinSize), int64(usual.MaxSize), "the side in pixels that images are resized to").Of(Images),
 		charter.Choice("model.channels", 3, []int{1, 3}, "what images are converted to").Taking("1 (grey) or 3 (colour)").Of(Images),
@@ -71,6 +72,11 @@ func fixed(models []string) []charter.Setting {
 		charter.Checked(DecisionRule, "", head.Rules, func(text string) bool { _, err := head.ParseRule(text); return text != "" && err == nil },
 			"how the final model names a class, chosen on validation images. An external model has no rule and no calibration unless this is set").Or(head.Balanced).Of(Decision),
 	}
+}
+
+func heldOut(key, purpose string) charter.Setting {
+	return charter.Number(key, 0, data.MinShare, data.MaxShare, "the share of a site's patients that is held out for "+purpose+", unless its data names that split").
+		Or(fmt.Sprint(data.DefaultShare)).Of(Images)
 }
 
 // The defaults of these keys hold once privacy.epsilon is set.
