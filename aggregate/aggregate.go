@@ -56,6 +56,8 @@ type Config struct {
 	Consistent func(sum Scores, sites int) bool
 	// Closing is the steps after the last round: at least one.
 	Closing []ClosingStep
+	// MaxStatement bounds the bytes that a site may publish after those. With zero, no height publishes.
+	MaxStatement int
 
 	Trust Trust
 
@@ -81,10 +83,12 @@ type Scores struct {
 	Noised bool     `cbor:"4,keyasint,omitempty" toml:"-"` // a sum is not exact
 	// Findings stand for the sum of a step that fits.
 	Findings []byte `cbor:"5,keyasint,omitempty" toml:"-"`
+	// Statements stand for the sum of the height that publishes.
+	Statements []Statement `cbor:"6,keyasint,omitempty" toml:"-"`
 }
 
 // Work asks the owner to score the shared model and train it, or for its part
-// of a closing step. The owner answers with Contribute or Abstain.
+// of a closing step. The owner answers with Contribute, Publish or Abstain.
 type Work struct {
 	Height uint64
 	Attested
@@ -98,6 +102,8 @@ type Work struct {
 	Repeat bool
 	// Paired asks for one more evaluation at the end: the best checkpoint's, on validation.
 	Paired bool
+	// MayPublish says that a statement from this site would give no other's result away.
+	MayPublish bool
 }
 
 // Reason is why a site sits out a round.
@@ -129,7 +135,7 @@ type Message struct {
 	Height uint64
 	ID     Hash
 	Bytes  []byte
-	// Discloses is "offer" or "contribution" for the messages that depend on a site's data.
+	// Discloses is "offer", "contribution" or "statement" for the messages that depend on a site's data.
 	Discloses string
 	// Apart is the size of a contribution's vector, if that travels in direct messages.
 	Apart int

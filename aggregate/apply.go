@@ -55,6 +55,7 @@ func (m *Machine) apply(now time.Time) error {
 			m.effects.Needs = m.needs
 			return nil
 		}
+		m.goOnToPublish(step, r)
 	}
 	if !unapplied && !after.Ended() && after.Stage == Training && (m.config.Rounds == 0 || m.outOfBudget(after.Participations, members)) {
 		after.Stage, after.Voids = Closing, 0
@@ -78,6 +79,9 @@ func (m *Machine) applyRound(step *Step, r *record, shares []map[int]mask.Share)
 	var sum []uint64
 	if sum, step.Void = m.unmask(r, shares); step.Void == "" {
 		roster := m.named(r.Roster)
+		if m.head.Publishing {
+			return m.applySum(step, sum, m.statements(roster), nil)
+		}
 		scores := m.readScores(sum, roster)
 		if !m.credible(scores, roster) {
 			scores, step.After.Alerts = nil, []Alert{{Round: m.head.Round, Score: Incredible, Action: Warn}}

@@ -24,6 +24,9 @@ type ClosingStep struct {
 
 // step is what this height sums, besides a round's update.
 func (m *Machine) step() ClosingStep {
+	if m.head.Publishing {
+		return ClosingStep{}
+	}
 	if m.head.Stage == Training || m.head.Step >= len(m.config.Closing) {
 		return ClosingStep{Sets: []int{OnValidation}}
 	}
@@ -45,6 +48,7 @@ func (m *Machine) derive(after *Head, sum *Scores) {
 func (m *Machine) goToStep(after *Head, step int) {
 	if after.Step, after.Voids = step, 0; step >= len(m.config.Closing) {
 		after.Stage, after.Step, after.Findings = Attesting, 0, nil
+		after.Publishing, after.Publishers = false, nil
 	}
 }
 

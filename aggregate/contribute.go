@@ -34,6 +34,11 @@ func (m *Machine) seatCohort() (cohort, error) {
 		}
 		c.offers = append(c.offers, msg)
 	}
+	if !m.head.Publishing {
+		if c.offers = summable(c.offers); len(c.offers) < m.config.MinSites {
+			return cohort{}, nil
+		}
+	}
 	if m.head.Stage == Training {
 		if c.offers = m.choose(c.offers); c.offers == nil {
 			return c, nil
@@ -94,7 +99,7 @@ func (m *Machine) startWork(now time.Time) error {
 	m.effects.Work = &Work{
 		Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Findings: m.head.Findings, Closes: m.entered.Add(m.config.RoundTimeout),
 		Repeat: rolledBack || m.head.Undone || m.head.Voids > 0, Paired: m.config.paired() && m.ranks(),
-		Disclosure: Disclosure{m.cohort.precisions, lot * int64(m.cohort.mostLots(place))},
+		Disclosure: Disclosure{m.cohort.precisions, lot * int64(m.cohort.mostLots(place))}, MayPublish: m.mayPublish(place),
 	}
 	return nil
 }
@@ -116,11 +121,15 @@ func (m *Machine) Abstain(now time.Time, height uint64, reason Reason) error {
 // Contribute answers Work with the trained weights (none in a closing step)
 // and the scores of the shared model. Weights that are not finite abstain.
 func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, scores []Scores) error {
+	return m.contribute(now, height, trained, scores, nil)
+}
+
+func (m *Machine) contribute(now time.Time, height uint64, trained []float32, scores []Scores, statement []byte) error {
 	if !m.expects(height) {
 		return nil
 	}
 	c, place := &m.cohort, m.cohort.place(m.self)
-	if len(scores) != len(c.sets) || c.update != nil && len(trained) != len(m.state.Weights) {
+	if len(scores) != len(c.sets) || c.update != nil && len(trained) != len(m.state.Weights) || !m.mayState(place, statement) {
 		return errors.New("the result does not fit the work")
 	}
 	if c.exact() && c.offers[place].body.(*offer).HeldOut.Tag != m.identity.HeldOut.Tag {
@@ -160,7 +169,7 @@ func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, sc
 		return fmt.Errorf("packing a contribution: %w", err)
 	}
 	m.pending, m.effects.Pending = left, left
-	own := contribution{Context: context, Lots: lots}
+	own := contribution{Context: context, Lots: lots, Statement: statement}
 	m.summing.attach(now, &own, vector)
 	_, err = m.send(now, kindContribution, 0, own)
 	return err

@@ -22,6 +22,9 @@ type HeldOut struct {
 	Lacks [2]bool `cbor:"1,keyasint"` // by OnValidation and OnTest
 	// Tag changes with the cases of any set, and says nothing else of them.
 	Tag Hash `cbor:"2,keyasint"`
+	// Apart says that the site is in no sum, and tests the result on its own. Publishes says that it agrees to publish its part of the test's sum.
+	Apart     bool `cbor:"3,keyasint,omitempty"`
+	Publishes bool `cbor:"4,keyasint,omitempty"`
 }
 
 // Disclosure is how the sites of a cohort report their scores.
@@ -60,11 +63,15 @@ func (h Head) summed() Hash {
 	return manyRosters
 }
 
-// heldOutHash names some sites and their held-out cases.
+// heldOutHash names some sites, their held-out cases, and which of them publish.
 func heldOutHash(offers []*message) Hash {
 	var parts [][]byte
 	for _, o := range offers {
-		parts = append(parts, o.Author[:], o.body.(*offer).HeldOut.Tag[:])
+		held := o.body.(*offer).HeldOut
+		if held.Publishes {
+			held.Tag = labelledHash("consilium publishes 1", held.Tag[:])
+		}
+		parts = append(parts, o.Author[:], held.Tag[:])
 	}
 	return labelledHash("consilium held out 2", parts...)
 }

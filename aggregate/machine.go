@@ -91,6 +91,7 @@ func New(config Config, identity Identity, saved Saved, now time.Time) (*Machine
 		return nil, errors.New("the last checkpoint misses its hash")
 	}
 	m.SetWeight(identity.Weight)
+	m.SetHeldOut(identity.HeldOut)
 	for _, motion := range saved.Signed {
 		m.Sign(motion)
 	}
@@ -119,7 +120,11 @@ func (m *Machine) Mended() {
 }
 
 // SetHeldOut changes what this site's offers say of its held-out sets from now on.
-func (m *Machine) SetHeldOut(h HeldOut) { m.identity.HeldOut = h }
+func (m *Machine) SetHeldOut(h HeldOut) {
+	if m.identity.HeldOut = h; m.self >= 0 {
+		m.peers[m.self].apart = h.Apart
+	}
+}
 
 // SetWeight changes the training-set size that this site's offers name from now on.
 func (m *Machine) SetWeight(weight uint32) {
@@ -204,6 +209,9 @@ func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) 
 		msg.Discloses = "offer"
 	case kindContribution:
 		msg.Discloses, msg.Apart = "contribution", 8*m.cohort.words-len(body.(contribution).Vector)
+		if m.head.Publishing {
+			msg.Discloses = map[bool]string{true: "statement"}[len(body.(contribution).Statement) > 0]
+		}
 	}
 	checked, err := m.check(h, msg.ID, raw)
 	if err != nil {
@@ -219,11 +227,13 @@ func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) 
 func (m *Machine) Undelivered(p DirectMessage) { m.summing.undelivered(p) }
 
 func (m *Machine) makeOffer(now time.Time) error {
-	if m.offered.secret != nil || m.identity.Weight == 0 || !m.needsCohort() {
+	if m.offered.secret != nil || !m.offers(&m.peers[m.self]) || !m.needsCohort() {
 		return nil
 	}
 	own := offer{Weight: m.identity.Weight}
-	if !m.config.private() {
+	if m.identity.HeldOut.Apart { // it tells nothing of its cases
+		own = offer{Weight: 1, HeldOut: HeldOut{Apart: true}}
+	} else if !m.config.private() {
 		own.HeldOut = m.identity.HeldOut
 	}
 	for _, earlier := range m.current().from(kindOffer, m.self) {

@@ -156,7 +156,7 @@ func (m *Machine) applyMotion(step *Step, r *record) error {
 			break
 		}
 		after.Stage, after.Voids, after.Stale = stageAfter(after.Round, m.config.Rounds+motion.Number), 0, 0
-		after.Step, after.Findings = 0, nil
+		after.Step, after.Findings, after.Publishing, after.Publishers = 0, nil, false, nil
 	case Rollback:
 		// Nothing here may depend on the height before, which some members may not have applied.
 		state, err := DecodeState(m.supplied)

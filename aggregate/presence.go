@@ -23,6 +23,7 @@ type peer struct {
 	height    uint64
 	round     int
 	idle      bool // it has no data, so no offer will come
+	apart     bool // but one will, for the height that publishes
 	weight    uint32
 	mended    bool
 	addresses []string
@@ -83,6 +84,7 @@ func (m *Machine) announce(now time.Time) {
 	m.nextStatus, m.stamp = now.Add(m.heartbeat()), max(m.stamp+1, now.UnixNano())
 	s := status{
 		Stamp: m.stamp, Weight: m.identity.Weight, Round: m.head.Round, Passed: m.passed, Lacks: m.summing.missing(), Started: m.started, Mended: m.mended,
+		Apart: m.identity.HeldOut.Apart,
 	}
 	for _, address := range m.identity.Addresses {
 		// One bad address must not cost the whole status, and so make this site look dead.
@@ -136,7 +138,7 @@ func (m *Machine) receiveStatus(now time.Time, h header, raw []byte) error {
 		}
 	}
 	*p = peer{
-		heard: now, stamp: s.Stamp, stamped: now, height: h.Height, round: s.Round, idle: s.Weight == 0, weight: s.Weight, mended: s.Mended,
+		heard: now, stamp: s.Stamp, stamped: now, height: h.Height, round: s.Round, idle: s.Weight == 0, apart: s.Apart, weight: s.Weight, mended: s.Mended,
 		addresses: s.Addresses, signed: signed, lacks: s.Lacks, lacksAt: h.Height, machines: p.machines,
 	}
 	return nil

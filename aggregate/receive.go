@@ -34,7 +34,7 @@ func (c Config) MaxMessage() int {
 	for _, step := range c.Closing {
 		words = max(words, (len(step.Sets)+1)*(c.Counts+c.Sums), 1+step.Lanes)
 	}
-	return smallMessage + perMember*MaxMembers + 8*(words+1)
+	return smallMessage + perMember*MaxMembers + 8*(words+1) + c.MaxStatement
 }
 
 // MaxState bounds the size of an encoded state, with its plan and its velocity. No message is larger.

@@ -52,7 +52,7 @@ func (m *Machine) voidPause(now time.Time) time.Duration {
 func (m *Machine) awaits(now time.Time, member int) bool {
 	p, seated := m.peers[member], m.cohort.place(member) >= 0
 	// A member far behind is not waited for: it will offer when it has caught up.
-	willOffer := !p.idle && (seated || member == m.self || p.stamp == 0 || p.height+1 >= m.head.Height)
+	willOffer := m.offers(&p) && (seated || member == m.self || p.stamp == 0 || p.height+1 >= m.head.Height)
 	owes := seated && !m.answered(member) || willOffer && len(m.current().from(kindOffer, member)) == 0
 	return owes && !m.silent(now, member)
 }
@@ -60,7 +60,7 @@ func (m *Machine) awaits(now time.Time, member int) bool {
 // countable reports whether a held contribution fits this round.
 func (m *Machine) countable(msg *message) bool {
 	c, place := msg.body.(*contribution), m.cohort.place(msg.author)
-	return place >= 0 && c.Context == m.head.context() && m.summing.fits(c) && m.mayDeclare(place, c.Lots)
+	return place >= 0 && c.Context == m.head.context() && m.summing.fits(c) && m.mayDeclare(place, c.Lots) && m.mayState(place, c.Statement)
 }
 
 // contributions returns those that should count. Members must come to see the same
@@ -107,7 +107,7 @@ func (m *Machine) liveOffers(now time.Time) (held []*message) {
 			held = append(held, newest)
 		}
 	}
-	if !m.couldSeat(held) {
+	if !m.couldSeat(held) || !m.head.Publishing && len(summable(held)) < len(held) && len(summable(held)) < m.config.MinSites {
 		return nil
 	}
 	return held

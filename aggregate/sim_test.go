@@ -40,7 +40,7 @@ func simulate(t *testing.T, sliced bool, rare ...string) {
 	}
 	t.Logf("%d seeds: %v", count, seen)
 	for _, name := range append(rare, "crashes", "lost stores", "partitions", "lies", "motions", "landings", "blind steps", "void rounds", "participations", "gate rollbacks", "finished runs",
-		"false sizes", "false scores", "spoiled sums", "exact answers", "fits", "rival studies", "landings at the end", "ballots", "lowrank", "random") {
+		"false sizes", "false scores", "spoiled sums", "exact answers", "fits", "statements", "sites apart", "rival studies", "landings at the end", "ballots", "lowrank", "random") {
 		if count >= 300 && seen[name] == 0 {
 			t.Errorf("no seed had %s", name)
 		}
@@ -134,6 +134,7 @@ func newSimulation(t testing.TB, seed int, sliced bool) *simulation {
 	if s.varyData(); sliced {
 		s.vexSlices()
 	}
+	s.varyPublishing(seed)
 	w.start()
 	if rate := pick(w, 0, 0, 0.15, 0.25); rate > 0 {
 		s.spite(rate)
@@ -209,6 +210,7 @@ func (s *simulation) run() {
 		s.checkSums(site.chain())
 	}
 	s.checkSubtraction()
+	s.checkStatements()
 }
 
 func (s *simulation) finish() {

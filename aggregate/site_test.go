@@ -172,6 +172,10 @@ func (s *site) lack(set int, declared bool) {
 
 func (s *site) contribute() {
 	work := s.work
+	if work.Publishing {
+		s.publish()
+		return
+	}
 	s.identity.HeldOut.Lacks[OnValidation] = s.lacks[OnValidation]
 	if work.Stage == Closing {
 		s.identity.HeldOut.Lacks[OnTest] = s.lacks[OnTest]

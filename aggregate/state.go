@@ -124,6 +124,9 @@ type Attested struct {
 	Summed Hash `cbor:"19,keyasint,omitzero"`
 	// Step is the closing step that is due, and zero in the other stages.
 	Step int `cbor:"20,keyasint,omitempty"`
+	// Publishing says that the step is the one past the last, and Publishers are those of the test's sum that may then speak.
+	Publishing bool     `cbor:"21,keyasint,omitempty"`
+	Publishers []string `cbor:"22,keyasint,omitempty"`
 }
 
 // Resting reports whether a motion or the gate has paused the run.

@@ -60,8 +60,9 @@ type status struct {
 	Passed    int            `cbor:"5,keyasint"` // the count of motions that Signed follows
 	Signed    []signedMotion `cbor:"6,keyasint"`
 	Lacks     []lack         `cbor:"7,keyasint,omitempty"`
-	Started   int64          `cbor:"8,keyasint"`           // tells two machines with one key apart
-	Mended    bool           `cbor:"9,keyasint,omitempty"` // since it abstained at this height
+	Started   int64          `cbor:"8,keyasint"`            // tells two machines with one key apart
+	Mended    bool           `cbor:"9,keyasint,omitempty"`  // since it abstained at this height
+	Apart     bool           `cbor:"10,keyasint,omitempty"` // as in an offer
 }
 
 // lack asks some members for their pieces of a slice, at the status's height.
@@ -90,6 +91,8 @@ type contribution struct {
 	Vector  []byte   `cbor:"2,keyasint"`           // masked 64-bit words, little-endian
 	Root    Hash     `cbor:"3,keyasint,omitzero"`  // of a Merkle tree over the slices, in place of Vector
 	Lots    []uint32 `cbor:"4,keyasint,omitempty"` // of cases, in each evaluation; none under privacy
+	// Statement is unmasked, and only in the height that publishes.
+	Statement []byte `cbor:"5,keyasint,omitempty"`
 }
 
 // piece is one slice of its author's masked vector.
