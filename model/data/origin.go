@@ -1,0 +1,27 @@
+package data
+
+// An Origin is what an image was like in its file.
+type Origin struct {
+	Width, Height int
+	// Modality is DICOM's code, with X-ray for both CR and DX. It is empty where the file gives none.
+	Modality string
+}
+
+// Origin describes image i before it was resized. One that was added in memory has the set's size.
+func (s *Set) Origin(i int) Origin {
+	f := s.samples[i].frame
+	if f.traits == nil {
+		return Origin{Width: s.size, Height: s.size}
+	}
+	return Origin{int(f.Width), int(f.Height), traits{Modality: f.traits.Modality, Hounsfield: true}.kind()}
+}
+
+// ClassKey is the same for all spellings that are read as one class.
+func ClassKey(name string) string { return classKey(name) }
+
+// AsTest returns the source with all its images for testing, and none for training or validation. Closing either closes both.
+func (s *Source) AsTest() *Source {
+	tested := *s
+	tested.Train, tested.Validation, tested.Test = s.All.Subset(nil), s.All.Subset(nil), s.All
+	return &tested
+}
