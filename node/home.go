@@ -22,6 +22,11 @@ type (
 	TrainerSettings = home.TrainerSettings
 )
 
+// A Place is a home and one of its studies: with no name, the newest that has begun.
+type Place struct{ Dir, Study string }
+
+func (p Place) read() (*home.Home, error) { return home.ReadStudy(p.Dir, p.Study) }
+
 // NewTrainer splits a command line into words, to be run in the working directory.
 func NewTrainer(commandLine string) (*TrainerSettings, error) { return home.NewTrainer(commandLine) }
 
@@ -53,8 +58,8 @@ func ForLog(err error) error { return home.ForLog(err) }
 // Images reads a home's images, split as its node splits them, for the models in some files to be tested on. Those who made
 // the models in other studies are not among the held-out images, and the notes say so. groupColumn is as in data.Options.
 // The caller closes the source.
-func Images(ctx context.Context, dir string, spec model.Spec, groupColumn string, models ...string) (_ *data.Source, notes []string, err error) {
-	h, err := home.ReadJoined(dir)
+func Images(ctx context.Context, place Place, spec model.Spec, groupColumn string, models ...string) (_ *data.Source, notes []string, err error) {
+	h, err := place.read()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -70,8 +75,8 @@ func Images(ctx context.Context, dir string, spec model.Spec, groupColumn string
 }
 
 // Connect reaches the node that runs on a home, or else the home itself.
-func Connect(ctx context.Context, dir string) (admin.Site, error) {
-	h, err := home.ReadJoined(dir)
+func Connect(ctx context.Context, place Place) (admin.Site, error) {
+	h, err := place.read()
 	if err != nil {
 		return nil, err
 	}
@@ -80,8 +85,12 @@ func Connect(ctx context.Context, dir string) (admin.Site, error) {
 
 // Doctor checks a home's keys, images, disk and store, and which members can be
 // reached, and estimates a round's time. The node may be running or not.
-func Doctor(ctx context.Context, dir string) ([]doctor.Check, error) {
-	return doctor.Run(ctx, dir, roundConfig, sendingTime)
+func Doctor(ctx context.Context, place Place) ([]doctor.Check, error) {
+	h, err := place.read()
+	if err != nil {
+		return nil, err
+	}
+	return doctor.Run(ctx, h, roundConfig, sendingTime)
 }
 
 // LacksWeights reports whether a joined home has yet to get the charter's pretrained weights, without which it cannot start.

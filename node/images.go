@@ -8,6 +8,7 @@ import (
 	"consilium/model/data"
 	"consilium/node/admin"
 	"consilium/node/internal/home"
+	"consilium/node/internal/query"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
 )
@@ -34,6 +35,8 @@ func (n *Node) Reload(ctx context.Context) (admin.Images, error) {
 	select {
 	case <-ctx.Done():
 		return admin.Images{}, errors.Join(ctx.Err(), images.Close())
+	case <-n.left:
+		return admin.Images{}, errors.Join(query.ErrEnded, images.Close())
 	case n.calls <- func() (err error) {
 		if n.reloaded != nil {
 			err = n.reloaded.Close()

@@ -14,8 +14,8 @@ import (
 
 // TrainLocally trains the charter's model on a home's images alone, for the charter's rounds, and writes it.
 // The metrics are of the site's test images, and nil if it has none.
-func TrainLocally(ctx context.Context, dir string, w io.Writer, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ *metrics.Metrics, err error) {
-	h, err := home.ReadJoined(dir)
+func TrainLocally(ctx context.Context, place Place, w io.Writer, read func(admin.Images), progress func(round, rounds int, loss float64)) (_ *metrics.Metrics, err error) {
+	h, err := place.read()
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,8 @@ import (
 	"consilium/store"
 )
 
+var errStarting = errors.New("the node is still starting; type this again when 'consilium status' no longer says so")
+
 // Motions lists the motions that have signatures and have not passed.
 func (n *Node) Motions(ctx context.Context) ([]admin.Motion, error) {
 	v := n.view.Load()
@@ -36,7 +38,7 @@ func (n *Node) Motions(ctx context.Context) ([]admin.Motion, error) {
 func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Motion, err error) {
 	v := n.view.Load()
 	if v == nil {
-		return signed, errors.New("the node is still starting; type this again when 'consilium status' no longer says so")
+		return signed, errStarting
 	}
 	var target *store.Checkpoint
 	if request.Kind == aggregate.Rollback {
@@ -50,6 +52,8 @@ func (n *Node) Sign(ctx context.Context, request admin.Request) (signed admin.Mo
 	select {
 	case <-ctx.Done():
 		return signed, ctx.Err()
+	case <-n.left:
+		return signed, query.ErrEnded
 	case n.calls <- func() (fatal error) {
 		defer close(done)
 		passed = len(n.view.Load().Head.Motions)
@@ -105,6 +109,7 @@ func (n *Node) settleSignatures(passed aggregate.Motion) {
 		case !slices.Contains(p.Signers, n.home.Self.Name):
 		case p.Motion == passed:
 			n.missed = nil
+		case p.Motion.Kind == aggregate.Begin && n.view.Load().Head.Stage == aggregate.Done: // the node signs it again by itself
 		default:
 			n.live.lapsed = append(n.live.lapsed, lapse(p.Motion, passed))
 			n.note("At %s, %s.", n.home.Self.Name, lapse(p.Motion, passed))
@@ -148,6 +153,8 @@ func (n *Node) draft(r admin.Request, target *store.Checkpoint) (motion aggregat
 		}
 		motion.Setting = key.Key + "=" + key.Value
 		return motion, nil, cmp.Or(err, tasks.CheckUse(&settings, key))
+	case aggregate.Begin:
+		motion, err = n.draftBeginning(r.Name)
 	case aggregate.Rollback:
 		motion.Number, motion.Pause, motion.State = r.Number, r.Pause, target.Hash
 	default:
@@ -196,6 +203,8 @@ func (n *Node) check(motion aggregate.Motion) error {
 	switch members, former := n.site.Roll(head); {
 	case !home.HasKey(members, n.home.Self.SigningKey):
 		return errors.New("this site is no member, so its signature does not count; see 'consilium status'")
+	case head.Ended():
+		return query.ErrEnded
 	case motion.Kind == aggregate.Add && known:
 		return fmt.Errorf("%s is a member already; to give it new keys, use 'consilium members replace'", motion.Member.Name)
 	case (motion.Kind == aggregate.Remove || motion.Kind == aggregate.Replace) && !known:

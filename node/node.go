@@ -15,13 +15,14 @@ import (
 	"consilium/model/external"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/agenda"
 	"consilium/node/internal/home"
 	"consilium/node/internal/neighbours"
 	"consilium/node/internal/query"
 	"consilium/node/task"
 )
 
-// Node is a running site. One goroutine, in Run, owns its state.
+// Node is a running site, in one study. One goroutine, in Run, owns its state.
 type Node struct {
 	// Reader answers an admin from what is stored. The node overrides the answers that only a running site knows.
 	*query.Reader
@@ -31,22 +32,24 @@ type Node struct {
 	neighbours neighbours.Site
 	newLearner learnerMaker
 	reloading  sync.Mutex
-	stopAdmin  func() error
+	desk       *desk
 	view       atomic.Pointer[view] // nil while the node starts
 	asking     atomic.Pointer[neighbours.Asking]
 	trainer    atomic.Pointer[external.Supervisor] // nil unless the site runs one
 	trainerLog trainerLog
 	lacks      [2]atomic.Bool    // as the work last found of each held-out set
 	calls      chan func() error // run by the loop
+	left       chan struct{}     // closed once the loop takes no more of them
 
 	// Owned by the loop.
-	options   Options
-	live      live
-	machine   *aggregate.Machine
-	links     links
-	stateSync stateSync
-	missed    *aggregate.Motion // the last motion, if it passed without this site's signature
-	leaveAt   time.Time
+	options    Options
+	live       live
+	machine    *aggregate.Machine
+	links      links
+	stateSync  stateSync
+	agendaSync agendaSync
+	missed     *aggregate.Motion // the last motion, if it passed without this site's signature
+	leaveAt    time.Time
 
 	// The learner, which the loop lends to the work.
 	learner    task.Learner
@@ -100,44 +103,55 @@ func Open(ctx context.Context, dir string, images *data.Source) (*Node, error) {
 	return open(ctx, h, images, tasksLearner)
 }
 
-func open(ctx context.Context, h *home.Home, images *data.Source, newLearner learnerMaker) (_ *Node, err error) {
-	n := &Node{home: h, images: images, opened: secretSeed(), newLearner: newLearner, calls: make(chan func() error), links: links{listen: h.Settings.Listen}}
-	if n.site, err = home.Open(ctx, h, false); err != nil {
+func open(ctx context.Context, h *home.Home, images *data.Source, newLearner learnerMaker) (*Node, error) {
+	site, err := home.Open(ctx, h, false)
+	if err != nil {
 		return nil, err
 	}
-	n.Reader, n.neighbours = query.New(n.site), neighbours.Site{Site: n.site, Round: roundConfig}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, n.Close())
-		}
-	}()
+	n := newNode(site, newLearner, h.Settings.Listen)
+	n.images, n.desk = images, &desk{node: n}
 	h.DropUploads()
-	if n.stopAdmin, err = admin.Serve(n, h.Settings.AdminAddress(), h.Path(home.EndpointFile)); err != nil {
-		return nil, err
+	if n.desk.stop, err = admin.Serve(n.desk.site, h.Settings.AdminAddress(), h.Path(home.EndpointFile)); err == nil {
+		err = n.start(ctx)
 	}
+	if err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+func newNode(site *home.Site, newLearner learnerMaker, listen []string) *Node {
+	return &Node{
+		Reader: query.New(site), home: site.Home, site: site, neighbours: neighbours.Site{Site: site, Round: roundConfig},
+		opened: secretSeed(), newLearner: newLearner, calls: make(chan func() error), left: make(chan struct{}), links: links{listen: listen},
+		agendaSync: agendaSync{refused: map[agenda.Summary]bool{}, logged: map[aggregate.Hash]bool{}},
+	}
+}
+
+func (n *Node) start(ctx context.Context) (err error) {
 	if err := n.neighbours.AwaitPretrained(ctx, n.asking.Store); err != nil { // first, as the split follows the starting model's
-		return nil, err
+		return err
 	}
-	if images == nil {
-		if n.images, err = h.TrainingImages(ctx); err != nil {
-			return nil, err
+	if n.images == nil {
+		if n.images, err = n.home.TrainingImages(ctx); err != nil {
+			return err
 		}
 	}
 	if err := n.startTrainer(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	if err := n.resume(); err != nil {
-		return nil, err
+		return err
 	}
 	if err := n.relink(n.machine.Status(time.Now())); err != nil {
-		return nil, err
+		return err
 	}
 	if n.tooLarge != nil {
 		n.live.problem = fmt.Sprintf("This site will only relay and vote: %v.", n.tooLarge)
 		n.live.abstains = n.live.problem
 	}
 	n.publish()
-	return n, nil
+	return nil
 }
 
 // resume makes the round's machine from the store: at the start, after a
@@ -191,9 +205,14 @@ func (n *Node) LostWrites() (bool, error) { return n.site.Store.Lost() }
 
 // Close ends the trainer, and releases the network, the images, the store and the home. Run must have returned.
 func (n *Node) Close() (err error) {
-	if n.stopAdmin != nil {
-		err = n.stopAdmin()
+	if n.desk.stop != nil {
+		err = n.desk.stop()
 	}
+	return errors.Join(err, n.leaveStudy())
+}
+
+func (n *Node) leaveStudy() (err error) {
+	close(n.left)
 	if trainer := n.trainer.Load(); trainer != nil {
 		trainer.Close()
 	}

@@ -13,8 +13,8 @@ import (
 
 // Personalise fits a model to a home's images, as model.Personalise does, and lists the studies that have then had a say in it.
 // from is the model's file.
-func Personalise(ctx context.Context, dir string, m *model.Model, from string, read func(admin.Images), progress func(done float64)) (p model.Personalisation, _ lineage.Lineage, err error) {
-	h, err := home.ReadJoined(dir)
+func Personalise(ctx context.Context, place Place, m *model.Model, from string, read func(admin.Images), progress func(done float64)) (p model.Personalisation, _ lineage.Lineage, err error) {
+	h, err := place.read()
 	if err != nil {
 		return p, nil, err
 	}

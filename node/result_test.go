@@ -39,7 +39,7 @@ func TestTheBestModelIsExportedAndTheCardSaysWhoTrainedIt(t *testing.T) {
 	if status.ChosenRound == 3 || status.Test.Accuracy < 0.9 || !slices.Equal(status.Test.Sites, three) || !slices.Equal(a.history()[0].Validation.Sites, three) {
 		t.Errorf("the status is %+v, with the scores %+v", status, status.Test)
 	}
-	site := must(Connect(t.Context(), a.dir))
+	site := must(Connect(t.Context(), Place{Dir: a.dir}))
 	defer func() { check(t, site.Close()) }()
 	check(t, site.Export(t.Context(), "best", false, io.Discard))
 	refused(t, site.Export(t.Context(), "last", false, io.Discard), "commonest class")

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -21,7 +22,7 @@ const (
 // Options says when a run ends, and who hears how it goes. Any function may be
 // nil, none may block, and any may be called from another goroutine.
 type Options struct {
-	// UntilDone ends the run once the federation is done and no member needs this one any more.
+	// UntilDone ends the run once the study is done, no other is due, and no member needs this one any more.
 	UntilDone bool
 	// Note hears what an admin would want in a log. It may name the site's files.
 	Note func(text string)
@@ -42,6 +43,7 @@ func (n *Node) Run(ctx context.Context, options Options) error {
 	defer n.work.stop()
 	defer n.stateSync.fetch.stop()
 	defer n.rebuild.stop()
+	defer n.agendaSync.ask.stop()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -64,6 +66,9 @@ func (n *Node) Run(ctx context.Context, options Options) error {
 		case change := <-n.stateSync.fetch.results:
 			n.stateSync.fetch.stop()
 			err = n.land(change)
+		case news := <-n.agendaSync.ask.results:
+			n.agendaSync.ask.stop()
+			err = n.takeNews(news)
 		}
 		if err != nil || ctx.Err() != nil {
 			return err
@@ -75,6 +80,9 @@ func (n *Node) Run(ctx context.Context, options Options) error {
 		wake, err := n.advance(ctx)
 		if err != nil || n.mayLeave() {
 			return err
+		}
+		if _, due := n.successor(); due {
+			return ErrNextStudy
 		}
 		timer.Reset(min(time.Until(wake), relinkDelay))
 	}
@@ -126,7 +134,9 @@ func (n *Node) advance(ctx context.Context) (wake time.Time, err error) {
 	if err := n.relink(n.machine.Status(time.Now())); err != nil {
 		return wake, err
 	}
-	return effects.Wake, n.stateSync.consider(ctx, n, n.publish(), effects.Needs)
+	v := n.publish()
+	n.agendaSync.consider(ctx, n, v)
+	return effects.Wake, errors.Join(n.signNext(v), n.stateSync.consider(ctx, n, v, effects.Needs))
 }
 
 // land stores what state sync fetched, unless the site has got further meanwhile.
@@ -156,7 +166,7 @@ func (n *Node) mayLeave() bool {
 		return p.Height < v.Head.Height && (!p.Silent || time.Since(n.stateSync.stepped) < v.rules.Exchange.DropoutAfter.Value)
 	})
 	switch {
-	case !removed && (!n.options.UntilDone || v.Phase != "done" || needed):
+	case !removed && (!n.options.UntilDone || v.Phase != "done" || needed || len(n.queue()) > 0):
 		n.leaveAt = time.Time{}
 	case n.leaveAt.IsZero():
 		if n.leaveAt = time.Now().Add(farewell); removed {

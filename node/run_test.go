@@ -48,12 +48,12 @@ func TestSitesEndOnOneModel(t *testing.T) {
 
 	// A stopped node answers from its store as it did while it ran.
 	var running, stopped bytes.Buffer
-	viaAPI := must(Connect(t.Context(), a.dir))
+	viaAPI := must(Connect(t.Context(), Place{Dir: a.dir}))
 	check(t, viaAPI.Export(t.Context(), "last", true, &running))
 	refused(t, viaAPI.Export(t.Context(), "4", true, &stopped), "from 1 to 3")
 	check(t, viaAPI.Close())
 	a.stop()
-	offline := must(Connect(t.Context(), a.dir))
+	offline := must(Connect(t.Context(), Place{Dir: a.dir}))
 	defer func() { check(t, offline.Close()) }()
 	check(t, offline.Export(t.Context(), "3", true, &stopped))
 	if status := must(offline.Status(t.Context())); !bytes.Equal(running.Bytes(), stopped.Bytes()) || !status.Done || status.Running {

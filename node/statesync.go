@@ -42,7 +42,9 @@ func (s *stateSync) consider(ctx context.Context, n *Node, v *view, needs *aggre
 	stalled := time.Since(s.stepped) > stalledAfter
 	// A newcomer may hear from no one that it knows as a member, and so of no lead.
 	behind := lead > farBehind || stalled && (lead > 1 || v.Head.Unapplied || !member)
-	if stalled && v.Phase == "no quorum" && time.Since(s.discovered) > discoveryPause {
+	movedOn := n.agendaSync.ended && !v.Head.Ended() // its members send nothing more in this study
+	n.agendaSync.ended, behind = false, behind || movedOn
+	if !movedOn && stalled && v.Phase == "no quorum" && time.Since(s.discovered) > discoveryPause {
 		s.discovered = time.Now()
 		outsiders := slices.DeleteFunc(n.neighbours.Outsiders(v.Head), func(key aggregate.Key) bool { return slices.Contains(n.links.admitted, key) })
 		if len(outsiders) > 0 {
@@ -64,7 +66,10 @@ func (s *stateSync) consider(ctx context.Context, n *Node, v *view, needs *aggre
 		beyond = &v.Status
 	}
 	if behind || needs != nil {
-		awake := v.awake(n.links.admitted)
+		awake := n.links.admitted
+		if !movedOn && !v.Head.Ended() {
+			awake = v.awake(awake)
+		}
 		s.fetch.start(ctx, func(ctx context.Context) store.Change {
 			return n.neighbours.Fetch(ctx, v.network, awake, beyond, needs)
 		})

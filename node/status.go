@@ -30,7 +30,7 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 		}
 		return status, err
 	}
-	if status.Phase != "removed" {
+	if status.Phase != "removed" && v.Phase != "ended" {
 		status.Phase, status.Why = v.Phase, query.ExplainPhase(v.Phase, v.Awaited, v.rules)
 		status.WaitingFor = append(status.WaitingFor, v.Awaited...)
 	}

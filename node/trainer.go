@@ -98,7 +98,7 @@ func (n *Node) describeTrainer(status *admin.Status) {
 
 // restartTrainer follows site.toml as it is now. The trainer reads its data as it starts.
 func (n *Node) restartTrainer(ctx context.Context) (admin.Images, error) {
-	h, err := home.ReadJoined(n.home.Dir)
+	h, err := n.home.Reloaded()
 	if err != nil {
 		return admin.Images{}, err
 	}

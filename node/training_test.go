@@ -110,7 +110,7 @@ func (s *testSite) health() int {
 }
 
 func (s *testSite) failedChecks() (failed string) {
-	for _, c := range must(Doctor(s.t.Context(), s.dir)) {
+	for _, c := range must(Doctor(s.t.Context(), Place{Dir: s.dir})) {
 		if !c.OK {
 			failed += c.Name + ": " + c.Detail + "\n"
 		}
@@ -234,7 +234,7 @@ func TestAnUploadIsMarkedByTheFinishedModel(t *testing.T) {
 	}
 	f.start(f.sites...)
 	finish(t, 1, f.sites...)
-	site := must(Connect(t.Context(), f.sites[0].dir))
+	site := must(Connect(t.Context(), Place{Dir: f.sites[0].dir}))
 	stripes := image.NewGray(image.Rect(0, 0, 28, 28))
 	for i := range stripes.Pix {
 		stripes.Pix[i] = byte(255 * (i / 4 % 2))

@@ -103,7 +103,7 @@ func runSite(ctx context.Context, program, home string, say func(line string)) e
 
 func statuses(ctx context.Context, homes []string) (all []admin.Status, err error) {
 	for _, home := range homes {
-		site, err := node.Connect(ctx, home)
+		site, err := node.Connect(ctx, node.Place{Dir: home})
 		if err != nil {
 			return nil, err
 		}

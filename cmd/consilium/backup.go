@@ -43,7 +43,7 @@ func backupCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		file := backupFile(*out, *force)
 		if *plaintext {
-			return download(cmd, *home, file, *asJSON, "It holds this site's secret keys, unencrypted: keep it safe.\n", admin.Site.Backup)
+			return download(cmd, node.Place{Dir: *home}, file, *asJSON, "It holds this site's secret keys, unencrypted: keep it safe.\n", admin.Site.Backup)
 		}
 		if err := need(*out, "no file is named; add --out FILE"); err != nil {
 			return err
@@ -56,7 +56,7 @@ func backupCommand() *cobra.Command {
 			return err
 		}
 		const remark = "It cannot be restored without its passphrase or secret key. Keep that apart from it, and not only on this machine.\n"
-		return download(cmd, *home, file, *asJSON, remark, func(site admin.Site, ctx context.Context, w io.Writer) error {
+		return download(cmd, node.Place{Dir: *home}, file, *asJSON, remark, func(site admin.Site, ctx context.Context, w io.Writer) error {
 			encrypted, err := age.Encrypt(w, recipients...)
 			if err != nil {
 				return err
@@ -217,7 +217,7 @@ func restoreCommand() *cobra.Command {
 		if err := node.Restore(cmd.Context(), *home, args[0], identities...); err != nil {
 			return err
 		}
-		status, err := withSite(cmd.Context(), *home, admin.Site.Status)
+		status, err := withSite(cmd.Context(), node.Place{Dir: *home}, admin.Site.Status)
 		if err != nil {
 			return err
 		}

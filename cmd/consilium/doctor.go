@@ -17,7 +17,7 @@ func doctorCommand() *cobra.Command {
 			"round's time. The node may be running or not. The exit status is 1 if a check fails.",
 		Args: noArguments,
 	}
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		checks, err := node.Doctor(cmd.Context(), *home)
 		if err != nil {

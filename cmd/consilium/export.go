@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"consilium/node"
 	"consilium/node/admin"
 )
 
@@ -22,7 +23,7 @@ func exportCommand() *cobra.Command {
 		Example: "  consilium export --out model.safetensors",
 		Args:    noArguments,
 	}
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
 	round := cmd.Flags().String("round", "best", "the `ROUND`: best (on validation), last or a number")
 	force := cmd.Flags().Bool("force", false, "write a model that failed its checks")
 	out := cmd.Flags().String("out", "", "the model `FILE` to write")
@@ -51,7 +52,7 @@ func summaryCommand() *cobra.Command {
 		Short: "Write this site's report, the model card, as one HTML file",
 		Args:  noArguments,
 	}
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the HTML `FILE` to write")
 	images := cmd.Flags().Bool("images", false, "add patients' images with their heat maps and file names, and this site's own notices and trainer's errors")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -74,7 +75,7 @@ func summaryCommand() *cobra.Command {
 }
 
 // download writes what a site gives to the file that --out names.
-func download(cmd *cobra.Command, home string, file outFile, asJSON bool, remark string, get func(admin.Site, context.Context, io.Writer) error) error {
+func download(cmd *cobra.Command, home node.Place, file outFile, asJSON bool, remark string, get func(admin.Site, context.Context, io.Writer) error) error {
 	if err := need(file.path, "no file is named; add --out FILE"); err != nil {
 		return err
 	}

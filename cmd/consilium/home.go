@@ -19,21 +19,36 @@ import (
 const homeVariable = "CONSILIUM_HOME"
 
 func homeFlag(cmd *cobra.Command) *string {
+	dir := new(string)
+	addHomeFlag(cmd, dir)
+	return dir
+}
+
+func addHomeFlag(cmd *cobra.Command, given *string) {
 	dir := os.Getenv(homeVariable)
 	roams := false
 	if config, err := os.UserConfigDir(); dir == "" && err == nil {
 		dir, roams = defaultHome(runtime.GOOS, config, os.Getenv("LocalAppData"))
 	}
-	cmd.Flags().StringVar(&dir, "home", dir, "the site's own folder, `DIR`; $CONSILIUM_HOME sets the default")
+	cmd.Flags().StringVar(given, "home", dir, "the site's own folder, `DIR`; $CONSILIUM_HOME sets the default")
 	_ = cmd.MarkFlagDirname("home") // fails for a flag that is not defined
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if roams && !cmd.Flags().Changed("home") {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Warning: %s is in the roaming profile, which Windows may copy to a server with its keys and images. "+
 				"Move that folder into %%LocalAppData%%.\n", plain(dir))
 		}
-		return need(dir, "no home is named; add --home DIR")
+		return need(*given, "no home is named; add --home DIR")
 	}
-	return &dir
+}
+
+const studyHelp = "the study's `NAME` (default: the newest that has begun)"
+
+// placeFlags adds --home and --study.
+func placeFlags(cmd *cobra.Command) *node.Place {
+	place := new(node.Place)
+	addHomeFlag(cmd, &place.Dir)
+	cmd.Flags().StringVar(&place.Study, "study", "", studyHelp)
+	return place
 }
 
 // defaultHome is in the user's config folder, but not on Windows, where that roams. A home that is already there is still found.
@@ -70,8 +85,8 @@ func arguments(names ...string) cobra.PositionalArgs {
 	}
 }
 
-func withSite[T any](ctx context.Context, home string, ask func(admin.Site, context.Context) (T, error)) (answer T, err error) {
-	site, err := node.Connect(ctx, home)
+func withSite[T any](ctx context.Context, place node.Place, ask func(admin.Site, context.Context) (T, error)) (answer T, err error) {
+	site, err := node.Connect(ctx, place)
 	if err != nil {
 		return answer, err
 	}
@@ -81,7 +96,7 @@ func withSite[T any](ctx context.Context, home string, ask func(admin.Site, cont
 
 // asking makes cmd put one question to a site, running or not. In JSON, an answer that is a list goes under listKey.
 func asking[T any](cmd *cobra.Command, listKey string, ask func(admin.Site, context.Context) (T, error), show func(io.Writer, T)) *cobra.Command {
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
 	cmd.Args = noArguments
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		answer, err := withSite(cmd.Context(), *home, ask)

@@ -27,6 +27,7 @@ const (
 // labelled says which images a model is scored on.
 type labelled struct {
 	path, home, by string
+	homeStudy      string
 	split          string // empty until the data has decided it
 	seed           uint64
 	arrangement    data.Arrangement
@@ -40,6 +41,7 @@ func labelledFlags(cmd *cobra.Command) *labelled {
 	flags.StringVar(&l.path, "data", "", dataHelp)
 	arrangementFlags(cmd, &l.arrangement)
 	flags.StringVar(&l.home, "home", "", "the `DIR` of a site, whose images are used")
+	flags.StringVar(&l.homeStudy, "study", "", "with --home, "+studyHelp)
 	flags.StringVar(&l.split, "split", "", "the `SPLIT` to score: validation, test or all (default: test, or all if --data names no test split)")
 	flags.Uint64Var(&l.seed, "seed", 0, "the seed of the run, which chose the splits that --data does not name, for a model that does not say")
 	flags.StringVar(&l.by, "by", "", "also give the results for each value in this `COLUMN` of the manifest, such as sex")
@@ -56,6 +58,8 @@ func (l *labelled) check(cmd *cobra.Command) error {
 		err = errors.New("--data and --home both name images; drop one")
 	case l.path == "" && l.home == "":
 		err = errors.New("no images are named; add --data PATH, or a site's --home DIR")
+	case l.home == "" && l.homeStudy != "":
+		err = errors.New("--study names one of a site's studies; drop it, or use --home")
 	case l.home != "" && !reflect.ValueOf(l.arrangement).IsZero():
 		err = errors.New("a site's site.toml says how its data is arranged; drop the flags for that, or use --data")
 	case l.home != "" && cmd.Flags().Changed("seed"):
@@ -72,7 +76,7 @@ func (l *labelled) check(cmd *cobra.Command) error {
 // open prepares the images for a model. The caller closes the source.
 func (l *labelled) open(ctx context.Context, spec model.Spec) (src *data.Source, err error) {
 	if l.home != "" {
-		src, l.notes, err = node.Images(ctx, l.home, spec, l.by, l.models...)
+		src, l.notes, err = node.Images(ctx, node.Place{Dir: l.home, Study: l.homeStudy}, spec, l.by, l.models...)
 		return src, err
 	}
 	o := spec.DataOptions()

@@ -36,6 +36,7 @@ func addCommands(root *cobra.Command) {
 	group("Set up and run a site:", initCommand(), charterCommand(), joinCommand(), doctorCommand(), trainCommand(), runCommand())
 	group("Look after a site:", statusCommand(), peersCommand(), historyCommand(), summaryCommand(), checkpointsCommand(), exportCommand(),
 		personaliseCommand(), auditCommand(), disclosureCommand(), backupCommand(), restoreCommand())
+	group("Studies, one after another:", studyCommand())
 	group("Motions, which pass when a quorum of admins have each typed them:", membersCommand(), pauseCommand(), resumeCommand(),
 		rollbackCommand(), extendCommand(), setCommand(), motionsCommand())
 	group("Use a model file:", predictCommand(), explainCommand(), reportCommand(), evaluateCommand())

@@ -39,7 +39,7 @@ func motionCommand(kind, short string, argNames []string, draft func(r *admin.Re
 	for _, name := range argNames {
 		cmd.Use, cmd.Args = cmd.Use+" "+name, arguments(argNames...)
 	}
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
 	request, invitation := admin.Request{Kind: kind}, ""
 	switch kind {
 	case aggregate.Add, aggregate.Replace:

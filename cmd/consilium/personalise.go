@@ -26,7 +26,7 @@ func personaliseCommand() *cobra.Command {
 		Example: "  consilium personalise --out ours.safetensors",
 		Args:    noArguments,
 	}
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the model `FILE` to write")
 	weights := cmd.Flags().String("weights", "", "the model `FILE` to start from (default: the one that export writes)")
 	force := cmd.Flags().Bool("force", false, "start from the federation's model even if it failed its checks")
@@ -80,7 +80,7 @@ func personaliseCommand() *cobra.Command {
 }
 
 // exportTo writes the model that the site exports by default, and closes the file.
-func exportTo(ctx context.Context, file *os.File, home string, force bool) error {
+func exportTo(ctx context.Context, file *os.File, home node.Place, force bool) error {
 	_, err := withSite(ctx, home, func(site admin.Site, ctx context.Context) (any, error) {
 		return nil, site.Export(ctx, "best", force, file)
 	})

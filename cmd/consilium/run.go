@@ -26,11 +26,11 @@ func runCommand() *cobra.Command {
 		Use:   "run",
 		Short: "Take part in the federation",
 		Long: "Take part in the federation, logging to standard error. Ctrl-C or SIGTERM stops the node cleanly,\n" +
-			"and it goes on from there when it is run again. A node that is done keeps serving the others.",
+			"and it goes on from there when it is run again. A node that is done keeps serving the others,\nand begins the next study that all members have accepted.",
 		Args: noArguments,
 	}
 	home := homeFlag(cmd)
-	untilDone := cmd.Flags().Bool("until-done", false, "stop once the run is finished and no member needs this site")
+	untilDone := cmd.Flags().Bool("until-done", false, "stop once the study is finished, no other is due and no member needs this site")
 	asJSON := cmd.Flags().Bool("json", false, "log one JSON object a line, with time, level, msg and the event's attributes")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, logger := cmd.Context(), slog.New(sentences{log.New(cmd.ErrOrStderr(), "", log.LstdFlags)})
@@ -67,7 +67,7 @@ func (s sentences) Handle(_ context.Context, r slog.Record) error {
 	return s.Output(0, r.Message)
 }
 
-func runNode(ctx context.Context, home string, untilDone bool, logger *slog.Logger) (err error) {
+func runNode(ctx context.Context, home string, untilDone bool, logger *slog.Logger) error {
 	if err := store.CheckDurable(runtime.GOOS); err != nil {
 		return err
 	}
@@ -79,7 +79,17 @@ func runNode(ctx context.Context, home string, untilDone bool, logger *slog.Logg
 	if err != nil {
 		return node.ForLog(err)
 	}
-	defer func() { err = errors.Join(err, n.Close()) }()
+	for {
+		if err := runStudy(ctx, n, untilDone, logger); !errors.Is(err, node.ErrNextStudy) {
+			return errors.Join(err, n.Close())
+		}
+		if n, err = n.Next(ctx); err != nil {
+			return node.ForLog(err)
+		}
+	}
+}
+
+func runStudy(ctx context.Context, n *node.Node, untilDone bool, logger *slog.Logger) error {
 	status, err := n.Status(ctx)
 	if err != nil {
 		return err
@@ -89,8 +99,9 @@ func runNode(ctx context.Context, home string, untilDone bool, logger *slog.Logg
 		listening = "It listens on " + strings.Join(addresses, ", ") + "."
 	}
 	logger = logger.With("site", status.Name)
-	logger.Info(fmt.Sprintf("%s runs in federation %.32s, with %d of %d rounds finished. %s", plain(status.Name), status.Federation, status.Round, status.Rounds, listening),
-		"event", "started", "federation", status.Federation, "round", status.Round, "rounds", status.Rounds)
+	logger.Info(fmt.Sprintf("%s runs in federation %.32s, with %d of %d rounds finished. Its study is %s. %s",
+		plain(status.Name), status.Federation, status.Round, status.Rounds, plain(status.Study), listening),
+		"event", "started", "study", status.Study, "federation", status.Federation, "round", status.Round, "rounds", status.Rounds)
 
 	if images := n.Images(); images.Train > 0 {
 		logger.Info(fmt.Sprintf("Images to train on: %d, to validate: %d, to test: %d.", images.Train, images.Validation, images.Test),

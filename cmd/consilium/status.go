@@ -44,11 +44,17 @@ func printStatus(w io.Writer, s admin.Status) {
 	for _, notice := range s.Notices {
 		fmt.Fprintln(w, "At this site:", plain(notice))
 	}
+	for _, name := range s.Proposals {
+		fmt.Fprintf(w, "The study %s waits for this site's answer; see 'consilium study show'.\n", plain(name))
+	}
 	node := "not running"
 	if s.Running {
 		node = fmt.Sprintf("running; it has sent %s and received %s", humanize.Bytes(uint64(s.BytesSent)), humanize.Bytes(uint64(s.BytesReceived)))
 	}
-	rows := [][]string{{"federation", fmt.Sprintf("%.32s", s.Federation)}, {"state", fmt.Sprintf("%.32s", s.StateHash)}, {"node", node}, {"privacy", describeSpending(s.Spending)}}
+	rows := [][]string{{"study", s.Study}, {"federation", fmt.Sprintf("%.32s", s.Federation)}, {"state", fmt.Sprintf("%.32s", s.StateHash)}, {"node", node}, {"privacy", describeSpending(s.Spending)}}
+	if s.SamePatients != nil {
+		rows = append(rows, []string{"all studies", s.SamePatients.String()})
+	}
 	if t := s.Trainer; t != nil {
 		state := fmt.Sprintf("running, with %d cases to train on", t.Count)
 		if !t.Ready {

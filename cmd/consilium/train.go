@@ -19,7 +19,7 @@ func trainCommand() *cobra.Command {
 			"a baseline for the federation's model. Nothing leaves the machine.",
 		Args: noArguments,
 	}
-	home, asJSON := homeFlag(cmd), jsonFlag(cmd)
+	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the model `FILE` to write")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := need(*out, "no file is named for the model; add --out FILE"); err != nil {

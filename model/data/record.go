@@ -64,6 +64,22 @@ func (r *Record) note(marks *map[uint64]sideSet, s *Source, name func(sample) st
 	return changed
 }
 
+// MayShare reports whether two studies may have a patient in common. One with no record, as a trainer's, may.
+func (r *Record) MayShare(other *Record) bool {
+	if r == nil || other == nil || len(r.Placed) == 0 || len(other.Placed) == 0 {
+		return true
+	}
+	meet := func(a, b map[uint64]sideSet) bool {
+		for mark := range a {
+			if b[mark] != 0 {
+				return true
+			}
+		}
+		return false
+	}
+	return meet(r.Placed, other.Placed) || meet(r.Used, other.Used)
+}
+
 // side is where the study has a patient, if anywhere. A known id settles it, since a copy of another's image moves no one.
 func (r *Record) side(samples []sample, unit []int) part {
 	if r == nil {

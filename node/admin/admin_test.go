@@ -41,8 +41,12 @@ func (*fakeSite) Backup(_ context.Context, w io.Writer) error {
 	return errors.Join(err, errors.New("the store failed halfway"))
 }
 
+func only(site Site) Sites {
+	return func(string) (Site, func(), error) { return site, func() {}, nil }
+}
+
 func serve(t *testing.T, site Site, endpointFile string) endpoint {
-	stop, err := Serve(site, "127.0.0.1:0", endpointFile)
+	stop, err := Serve(only(site), "127.0.0.1:0", endpointFile)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -135,7 +139,7 @@ func TestDialRefusesAnUnsoundFile(t *testing.T) {
 		if err := errors.Join(err, os.WriteFile(path, file, 0o600)); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Dial(t.Context(), path); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Dial(t.Context(), path, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -144,7 +148,7 @@ func TestDialRefusesAnUnsoundFile(t *testing.T) {
 func TestClientCarriesAnswersAndFailures(t *testing.T) {
 	ctx, site, path := t.Context(), new(fakeSite), filepath.Join(t.TempDir(), "admin.json")
 	serve(t, site, path)
-	c, err := Dial(ctx, path)
+	c, err := Dial(ctx, path, "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"consilium/node/charter"
 )
 
 // dialPatience bounds the first answer, which a frozen node would never give.
@@ -20,12 +22,13 @@ const dialPatience = 5 * time.Second
 
 type client struct {
 	endpoint
-	http http.Client
+	study string
+	http  http.Client
 }
 
-// Dial reaches the node that wrote endpointFile, and checks that it answers.
-func Dial(ctx context.Context, endpointFile string) (Site, error) {
-	c := &client{http: http.Client{Transport: &http.Transport{}}} // with no proxy
+// Dial reaches the node that wrote endpointFile, and checks that it answers. With no study named, it asks of the newest.
+func Dial(ctx context.Context, endpointFile, study string) (Site, error) {
+	c := &client{study: study, http: http.Client{Transport: &http.Transport{}}} // with no proxy
 	file, err := os.ReadFile(endpointFile)
 	if err != nil {
 		return nil, err
@@ -48,6 +51,11 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, w io.
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+c.Address+"/v1/"+path, bytes.NewReader(body))
 	if err != nil {
 		return err
+	}
+	if c.study != "" {
+		query := request.URL.Query()
+		query.Set("study", c.study)
+		request.URL.RawQuery = query.Encode()
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Token)
 	response, err := c.http.Do(request)
@@ -123,6 +131,22 @@ func (c *client) Sign(ctx context.Context, r Request) (Motion, error) {
 		return Motion{}, err
 	}
 	return call[Motion](ctx, c, http.MethodPost, "motions", body)
+}
+
+func (c *client) Members(ctx context.Context) ([]charter.Member, error) {
+	return call[[]charter.Member](ctx, c, http.MethodGet, "members", nil)
+}
+
+func (c *client) Studies(ctx context.Context) ([]Study, error) {
+	return call[[]Study](ctx, c, http.MethodGet, "studies", nil)
+}
+
+func (c *client) Answer(ctx context.Context, a Answer) (Answered, error) {
+	body, err := json.Marshal(a)
+	if err != nil {
+		return Answered{}, err
+	}
+	return call[Answered](ctx, c, http.MethodPost, "studies", body)
 }
 
 func (c *client) Reload(ctx context.Context) (Images, error) {

@@ -21,6 +21,7 @@ import (
 const (
 	endpointFormat = 1
 	maxRequest     = 64 << 10
+	maxAnswer      = 2 << 20 // a proposal, with each byte escaped
 )
 
 // endpoint is the file through which a command finds a running node.
@@ -44,9 +45,12 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && ip.IsLoopback()
 }
 
+// Sites gives a site at the study with a name, or at its newest, until that is released.
+type Sites func(study string) (site Site, release func(), err error)
+
 // Serve answers for a site at a loopback address, until stop is called. It writes the address and a fresh
 // administrator's token to endpointFile, and keeps the monitor's beside it. Only the owner can read them.
-func Serve(site Site, address, endpointFile string) (stop func() error, err error) {
+func Serve(sites Sites, address, endpointFile string) (stop func() error, err error) {
 	if err := CheckAddress(address); err != nil {
 		return nil, err
 	}
@@ -67,7 +71,7 @@ func Serve(site Site, address, endpointFile string) (stop func() error, err erro
 	ctx, cancel := context.WithCancel(context.Background())
 	link := "http://" + d.Address + "/?token=" + t[viewer]
 	server := &http.Server{
-		Handler:           guard(t, routes(site, link), routes(unnamed{site}, link)),
+		Handler:           guard(t, sites, link),
 		ReadHeaderTimeout: 10 * time.Second,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 	}
@@ -83,7 +87,8 @@ func Serve(site Site, address, endpointFile string) (stop func() error, err erro
 
 // guard checks the Host too, so that a web page cannot reach the API by rebinding its name.
 // There is no cookie: a browser has the token in the dashboard's link, and its script sends it on.
-func guard(t tokens, mux, forOthers *http.ServeMux) http.Handler {
+func guard(t tokens, sites Sites, dashboardURL string) http.Handler {
+	mux := routes(unnamed{new(client)}, "") // only to name the route
 	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("Referrer-Policy", "same-origin")
@@ -96,10 +101,8 @@ func guard(t tokens, mux, forOthers *http.ServeMux) http.Handler {
 		switch role := t.roleOf(given); {
 		case !isLoopback((&url.URL{Host: r.Host}).Hostname()):
 			http.Error(w, "the admin API answers at a loopback address only", http.StatusForbidden)
-		case role == administrator:
-			mux.ServeHTTP(w, r)
 		case role >= roleFor(route):
-			forOthers.ServeHTTP(w, r)
+			serveAs(role, sites, dashboardURL, w, r)
 		case role == anyone:
 			http.Error(w, "send the token from admin.json in the site's home, as 'Authorization: Bearer TOKEN'; for the dashboard, open the link in 'consilium status'", http.StatusUnauthorized)
 		default:
@@ -107,6 +110,23 @@ func guard(t tokens, mux, forOthers *http.ServeMux) http.Handler {
 				"send the token from admin.json in the site's home", http.StatusForbidden)
 		}
 	}))
+}
+
+func serveAs(role role, sites Sites, dashboardURL string, w http.ResponseWriter, r *http.Request) {
+	var study string
+	if role >= viewer {
+		study = r.URL.Query().Get("study")
+	}
+	site, release, err := sites(study)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+		return
+	}
+	defer release()
+	if role != administrator {
+		site = unnamed{site}
+	}
+	routes(site, dashboardURL).ServeHTTP(w, r)
 }
 
 func routes(site Site, dashboardURL string) *http.ServeMux {
@@ -144,15 +164,22 @@ func routes(site Site, dashboardURL string) *http.ServeMux {
 			return site.Export(ctx, r.FormValue("round"), r.FormValue("force") == "true", w)
 		})(w, r)
 	})
-	mux.HandleFunc("POST /v1/motions", func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("POST /v1/motions", posted("a motion", maxRequest, site.Sign))
+	mux.Handle("GET /v1/members", answer(site.Members))
+	mux.Handle("GET /v1/studies", answer(site.Studies))
+	mux.Handle("POST /v1/studies", posted("an answer to a study", maxAnswer, site.Answer))
+	return mux
+}
+
+func posted[Request, T any](what string, limit int64, ask func(context.Context, Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		var request Request
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequest)).Decode(&request); err != nil {
-			http.Error(w, "the request is not a motion in JSON of at most 64 KiB: "+err.Error(), http.StatusBadRequest)
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit)).Decode(&request); err != nil {
+			http.Error(w, fmt.Sprintf("the request is not %s in JSON of at most %d KiB: %v", what, limit>>10, err), http.StatusBadRequest)
 			return
 		}
-		answer(func(ctx context.Context) (Motion, error) { return site.Sign(ctx, request) })(w, r)
-	})
-	return mux
+		answer(func(ctx context.Context) (T, error) { return ask(ctx, request) })(w, r)
+	}
 }
 
 func answer[T any](ask func(context.Context) (T, error)) http.HandlerFunc {

@@ -10,9 +10,10 @@ import (
 	"consilium/model/data"
 	"consilium/model/external"
 	"consilium/model/metrics"
+	"consilium/node/charter"
 )
 
-// Site is a running node, or the home of a stopped one. It is for calling, not
+// Site is one study of a running node, or of a stopped one's home. It is for calling, not
 // for implementing: later releases add methods.
 type Site interface {
 	Status(context.Context) (Status, error)
@@ -29,6 +30,10 @@ type Site interface {
 	Explain(context.Context, io.Reader) (HeatMap, error)
 	// Sign needs a running node.
 	Sign(context.Context, Request) (Motion, error)
+	// Members, Studies and Answer are the consortium's, and the same in each study.
+	Members(context.Context) ([]charter.Member, error)
+	Studies(context.Context) ([]Study, error)
+	Answer(context.Context, Answer) (Answered, error)
 	// Reload reads the site's images again. A running node trains on them from the next round.
 	Reload(context.Context) (Images, error)
 	// Export writes the model of a round: "best", "last" or a number. It takes force for one that failed its checks.
@@ -42,6 +47,7 @@ type Site interface {
 // Status is where a site stands, and what it waits for.
 type Status struct {
 	Name       string `json:"name"`
+	Study      string `json:"study"`
 	Federation string `json:"federation"` // the charter's hash
 	Running    bool   `json:"running"`
 	Phase      string `json:"phase"`
@@ -72,6 +78,10 @@ type Status struct {
 	Test *metrics.Result `json:"test"`
 
 	Spending
+	// SamePatients is null unless other studies share patients with this one, and some study has a budget.
+	SamePatients *Composed `json:"same_patients"`
+	// Proposals names the studies that wait for this site's answer.
+	Proposals []string `json:"proposals"`
 	// Alerts are the trust gate's, the same at every site. Notices are this site's alone: how the model serves it badly.
 	Alerts  []Alert  `json:"alerts"`
 	Notices []string `json:"notices"`
@@ -233,7 +243,7 @@ type Sent struct {
 
 // Request is an admin's command to sign a motion.
 type Request struct {
-	Kind    string `json:"kind"` // add, remove, replace, pause, resume, rollback, extend or set
+	Kind    string `json:"kind"` // add, remove, replace, pause, resume, rollback, extend, set or begin
 	Name    string `json:"name"`
 	Card    []byte `json:"card"`
 	Number  int    `json:"number"`

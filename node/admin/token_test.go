@@ -93,7 +93,7 @@ func TestOnlyTheAdministratorSeesFileNames(t *testing.T) {
 func TestMonitorsTokenAndItsModeOutliveARestart(t *testing.T) {
 	dir := t.TempDir()
 	endpointFile, tokenFile := filepath.Join(dir, "admin.json"), filepath.Join(dir, "admin.token")
-	stop, err := Serve(new(namedSite), "127.0.0.1:0", endpointFile)
+	stop, err := Serve(only(new(namedSite)), "127.0.0.1:0", endpointFile)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -116,7 +116,7 @@ func TestMonitorsTokenAndItsModeOutliveARestart(t *testing.T) {
 	if err := os.WriteFile(tokenFile, []byte("\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Serve(new(namedSite), "127.0.0.1:0", endpointFile); err == nil || !strings.Contains(err.Error(), "holds no token") {
+	if _, err := Serve(only(new(namedSite)), "127.0.0.1:0", endpointFile); err == nil || !strings.Contains(err.Error(), "holds no token") {
 		t.Errorf("an emptied file gives %v", err)
 	}
 }

@@ -20,10 +20,10 @@ const maxAddress = 300 // bytes
 // Member is one site. It is known by its keys: its addresses may change, and
 // are no part of the hash.
 type Member struct {
-	Name       string   `toml:"name" cbor:"1,keyasint"`
-	SigningKey Key      `toml:"signing_key" cbor:"2,keyasint"` // Ed25519
-	SealingKey Key      `toml:"sealing_key" cbor:"3,keyasint"` // X25519
-	Addresses  []string `toml:"addresses" cbor:"-"`
+	Name       string   `toml:"name" cbor:"1,keyasint" json:"name"`
+	SigningKey Key      `toml:"signing_key" cbor:"2,keyasint" json:"signing_key"` // Ed25519
+	SealingKey Key      `toml:"sealing_key" cbor:"3,keyasint" json:"sealing_key"` // X25519
+	Addresses  []string `toml:"addresses" cbor:"-" json:"-"`
 }
 
 // MemberOf is the reverse of Keys.

@@ -82,6 +82,7 @@ func shell(t *testing.T, args ...string) string {
 type site struct {
 	t          *testing.T
 	name, home string
+	study      string   // that its commands ask of, if not the newest
 	launcher   []string // the program, behind whatever runs it
 	process    *exec.Cmd
 	exited     chan struct{}
@@ -138,6 +139,9 @@ func (s *site) card() string { return filepath.Join(s.home, "card.toml") }
 
 func (s *site) command(args ...string) *exec.Cmd {
 	line := slices.Concat(s.launcher, args, []string{"--home", s.home})
+	if s.study != "" {
+		line = append(line, "--study", s.study)
+	}
 	return exec.Command(line[0], line[1:]...)
 }
 

@@ -43,11 +43,7 @@ func finding(name, detail string, err error) Check {
 }
 
 // Run checks a home. It takes from the node how that sets up a round, and how much of one it keeps for sending.
-func Run(ctx context.Context, dir string, round neighbours.RoundConfig, sendingTime func(*charter.Charter) time.Duration) ([]Check, error) {
-	h, err := home.ReadJoined(dir)
-	if err != nil {
-		return nil, err
-	}
+func Run(ctx context.Context, h *home.Home, round neighbours.RoundConfig, sendingTime func(*charter.Charter) time.Duration) ([]Check, error) {
 	checks := []Check{finding("keys", "only the owner can read them", h.CheckKeys())}
 	checks = append(checks, checkImages(ctx, h, sendingTime)...)
 	if len(h.Founding.Pretrained()) > 0 {
@@ -57,7 +53,7 @@ func Run(ctx context.Context, dir string, round neighbours.RoundConfig, sendingT
 		}
 		checks = append(checks, weights)
 	}
-	free, err := store.CheckRoom(dir)
+	free, err := store.CheckRoom(h.Dir)
 	checks = append(checks, finding("disk", humanize.Bytes(free)+" free", err))
 
 	var peers []admin.Peer

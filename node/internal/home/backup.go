@@ -2,23 +2,21 @@ package home
 
 import (
 	"archive/zip"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"filippo.io/age"
-	"github.com/google/renameio/v2/maybe"
 
-	"consilium/node/internal/tomlfile"
-	"consilium/node/task/tasks"
-	"consilium/store"
+	"consilium/node/charter"
+	"consilium/node/internal/agenda"
 )
 
 // A backup is a zip archive of a home's files and a dump of its store. The
@@ -32,9 +30,6 @@ const (
 	restorePrefix = ".restore-"
 )
 
-// backedUp ends with the site file, whose presence makes a folder a home.
-var backedUp = []string{keysFile, CardFile, CharterFile, ContactsFile, LedgerFile, answersFile, PatientsFile, ClassesFile, tokenFile, SiteFile}
-
 // Backup writes all of the site but its images, secret keys included.
 func (s *Site) Backup(ctx context.Context, w io.Writer) error {
 	archive := zip.NewWriter(cancellable{ctx: ctx, w: w})
@@ -47,34 +42,69 @@ func (s *Site) Backup(ctx context.Context, w io.Writer) error {
 		}
 		return write(entry)
 	}
-	for _, name := range backedUp {
-		contents, err := os.ReadFile(s.Home.Path(name))
-		if errors.Is(err, fs.ErrNotExist) {
+	var weights []string
+	listed := s.Agenda() // each study that this says has begun has a store by now
+	for _, c := range s.Home.studies(listed) {
+		h := s.Home.of(c)
+		if _, err := os.Lstat(h.Path(StoreDir)); errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if err == nil {
-			err = add(name, func(w io.Writer) error { _, err := w.Write(contents); return err })
-		}
-		if err != nil {
-			return err
-		}
-	}
-	missing := s.Home.MissingWeights()
-	for _, hash := range s.Home.Founding.Pretrained() {
-		if !slices.Contains(missing, hash) {
-			if err := add(weightsEntry(hash), copyOf(os.DirFS(s.Home.Dir), weightsEntry(hash))); err != nil {
+		for _, name := range h.backedUp() {
+			contents, err := os.ReadFile(filepath.Join(h.Dir, name))
+			if name == agendaFile && err == nil {
+				contents = listed.Encode()
+			}
+			if err == nil {
+				err = add(name, func(w io.Writer) error { _, err := w.Write(contents); return err })
+			}
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 		}
+		missing := h.MissingWeights()
+		for _, hash := range c.Pretrained() {
+			if !slices.Contains(missing, hash) && !slices.Contains(weights, hash) {
+				if err := add(weightsEntry(hash), copyOf(os.DirFS(h.Dir), weightsEntry(hash))); err != nil {
+					return err
+				}
+				weights = append(weights, hash)
+			}
+		}
+		site, err := s.Study(c)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(add(path.Join(h.folder, dumpEntry), site.Store.Dump), site.Close()); err != nil {
+			return err
+		}
 	}
-	if err := errors.Join(add(dumpEntry, s.Store.Dump), archive.SetComment(backupLabel+backupFormat)); err != nil {
-		return err
+	return errors.Join(archive.SetComment(backupLabel+backupFormat), archive.Close())
+}
+
+// studies lists the charters of all that the home has heard of, the one that it joined first.
+func (h *Home) studies(a agenda.Agenda) []*charter.Charter {
+	charters := []*charter.Charter{h.Joined}
+	for _, e := range a.Entries {
+		if e.Hash != h.Joined.Hash() {
+			charters = append(charters, e.Charter)
+		}
 	}
-	return archive.Close()
+	return charters
+}
+
+// backedUp names the study's files, from the home. Those of the study that was joined end with the site file, whose presence makes a folder a home.
+func (h *Home) backedUp() (names []string) {
+	for _, name := range []string{LedgerFile, answersFile, ClassesFile, partFile} {
+		names = append(names, path.Join(h.folder, name))
+	}
+	if h.folder == "" {
+		names = append(names, keysFile, CardFile, CharterFile, ContactsFile, agendaFile, PatientsFile, tokenFile, SiteFile)
+	}
+	return names
 }
 
 // Restore makes a home from a backup, once that has passed the audit. The home
-// must have no store. Files that it has are kept, if they are the same site's.
+// must lack some study's store. Stores and files that it has are kept, if they are the same site's.
 // One of the identities must open it, unless it is plain.
 func Restore(ctx context.Context, dir, backup string, audit func(*Site) error, identities ...age.Identity) (err error) {
 	file, err := os.Open(backup)
@@ -92,12 +122,15 @@ func Restore(ctx context.Context, dir, backup string, audit func(*Site) error, i
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	lock, err := lockHome(ctx, dir)
+	lock, err := lockHome(ctx, dir, "")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
-	if _, err := os.Lstat(filepath.Join(dir, StoreDir)); err == nil {
+	if !slices.ContainsFunc(archive.File, func(f *zip.File) bool {
+		_, err := os.Lstat(filepath.Join(dir, path.Dir(f.Name), StoreDir))
+		return path.Base(f.Name) == dumpEntry && err != nil
+	}) && IsHome(dir) {
 		return fmt.Errorf("%s has a store, which may be newer than the backup; restore to a new --home, or move %s away first", dir, filepath.Join(dir, StoreDir))
 	}
 	abandoned, _ := fs.Glob(os.DirFS(dir), restorePrefix+"*") // by a kill, with the keys in it; the pattern is sound
@@ -178,90 +211,4 @@ func explainDecryption(name string, err error) error {
 		return fmt.Errorf("%s is encrypted with a passphrase, and that was not given or is wrong; give it with --passphrase-file FILE, or type it at a terminal", name)
 	}
 	return fmt.Errorf("%s is encrypted to a key that was not given; name the file of that secret key with --identity FILE", name)
-}
-
-func unpack(ctx context.Context, archive *zip.Reader, dir string, audit func(*Site) error) (*Home, error) {
-	for _, name := range backedUp {
-		info, err := fs.Stat(archive, name)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil || info.Size() > maxHomeFile && name != PatientsFile || info.Size() > maxPatientsFile {
-			return nil, errors.Join(fmt.Errorf("its %s is unsound", name), err)
-		}
-		contents, err := fs.ReadFile(archive, name)
-		if err == nil {
-			err = maybe.WriteFile(filepath.Join(dir, name), contents, 0o600) // which syncs it
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	dump, err := archive.Open(dumpEntry)
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(store.Restore(filepath.Join(dir, StoreDir), dump), dump.Close()); err != nil {
-		return nil, err
-	}
-	h, err := ReadJoined(dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, hash := range h.Founding.Pretrained() {
-		if err := h.keepWeights(hash, copyOf(archive, weightsEntry(hash))); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-	}
-	if err := h.doubtMemory(); err != nil {
-		return nil, err
-	}
-	s, err := Open(ctx, h, false)
-	if err != nil {
-		return nil, err
-	}
-	head, _, err := s.Position()
-	if err == nil && (Begun(head) || head.Height > 0) {
-		err = audit(s)
-	}
-	return h, errors.Join(err, s.Close())
-}
-
-func (h *Home) moveTo(dir string) error {
-	if IsHome(dir) {
-		if _, err := read(dir); err != nil {
-			return err
-		}
-	}
-	// A folder with no site file may still hold keys or a charter, and those would be kept.
-	var present keys
-	keysErr := tomlfile.Read(filepath.Join(dir, keysFile), "key file", homeFormat, &present)
-	founding, charterErr := tasks.ReadCharter(filepath.Join(dir, CharterFile))
-	for _, err := range []error{keysErr, charterErr} {
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	if keysErr == nil && present != h.keys || charterErr == nil && founding.Hash() != h.Founding.Hash() {
-		return fmt.Errorf("%s is the home of another site or federation than the backup's; restore to a new --home", dir)
-	}
-	// The backup's weights have passed their hash, so they replace any that are there.
-	for _, hash := range h.Founding.Pretrained() {
-		if _, err := os.Lstat(h.weightsPath(hash)); err != nil {
-			continue
-		}
-		to := filepath.Join(dir, weightsDir)
-		if err := cmp.Or(os.MkdirAll(to, 0o700), os.Rename(h.weightsPath(hash), filepath.Join(dir, weightsEntry(hash))), store.SyncDir(to)); err != nil {
-			return err
-		}
-	}
-	for _, name := range append([]string{StoreDir}, backedUp...) {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			continue
-		}
-		if err := os.Rename(h.Path(name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return store.SyncDir(dir)
 }

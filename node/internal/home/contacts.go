@@ -72,7 +72,7 @@ func (c *Contacts) Note(sites ...charter.Member) error {
 // Addresses is where to dial a site: where it last was, and what the charter's
 // file says, which an admin may have corrected by hand.
 func (s *Site) Addresses(key charter.Key) []string {
-	all := slices.Concat(s.Contacts.Addresses(key), addressesIn(s.Home.Founding.Members, key))
+	all := slices.Concat(s.Contacts.Addresses(key), addressesIn(s.Home.Joined.Members, key))
 	slices.Sort(all)
 	return append([]string{}, slices.Compact(all)...)
 }

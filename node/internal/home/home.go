@@ -64,19 +64,21 @@ func Init(dir string, s Settings) (charter.Member, error) {
 		self.WriteCard(filepath.Join(dir, CardFile)))
 }
 
-// A Home is the files of a home, read.
+// A Home is the files of a home, read, at one of its studies.
 type Home struct {
-	Dir      string
-	Settings Settings
-	keys     keys
-	Self     charter.Member
-	Founding *charter.Charter // nil before the site has joined
+	Dir    string
+	keys   keys
+	Self   charter.Member
+	Joined *charter.Charter // nil before the site has joined
+	own    Settings         // as in site.toml
+
+	// Of one study.
+	Founding            *charter.Charter
+	Settings            Settings
+	folder, dataNamedIn string
 
 	GroupColumn string // to read with the images
 }
-
-// Path is that of a file in the home.
-func (h *Home) Path(name string) string { return filepath.Join(h.Dir, name) }
 
 // IsHome reports whether dir holds a site.
 func IsHome(dir string) bool {
@@ -84,7 +86,7 @@ func IsHome(dir string) bool {
 	return err == nil
 }
 
-func read(dir string) (*Home, error) {
+func readSite(dir string) (*Home, error) {
 	h := &Home{Dir: dir}
 	var file settingsFile
 	err := tomlfile.Read(h.Path(SiteFile), "site file", homeFormat, &file)
@@ -97,19 +99,20 @@ func read(dir string) (*Home, error) {
 	if err := file.Check(); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.Path(SiteFile), err)
 	}
-	h.Settings, h.Self = file.Settings, h.keys.member(file.Settings)
-	if h.Founding, err = tasks.ReadCharter(h.Path(CharterFile)); errors.Is(err, fs.ErrNotExist) {
-		return h, nil
-	}
-	return h, err
+	h.own, h.Settings, h.Self = file.Settings, file.Settings, h.keys.member(file.Settings)
+	return h, nil
 }
 
-// ReadJoined reads a home that has a charter.
-func ReadJoined(dir string) (*Home, error) {
-	h, err := read(dir)
-	if err == nil && h.Founding == nil {
-		err = fmt.Errorf("%s has joined no federation yet; run 'consilium join' with a charter or an invitation", h.Self.Name)
+// read gives the home at the study that it joined, if it has.
+func read(dir string) (*Home, error) {
+	h, err := readSite(dir)
+	if err != nil {
+		return nil, err
 	}
+	if h.Joined, err = tasks.ReadCharter(h.Path(CharterFile)); errors.Is(err, fs.ErrNotExist) {
+		return h, nil
+	}
+	h.Founding = h.Joined
 	return h, err
 }
 
@@ -132,12 +135,18 @@ func Join(ctx context.Context, dir string, c *charter.Charter, files ...string) 
 	}
 	first := h.Founding == nil
 	if !first && h.Founding.Hash() != c.Hash() {
-		return fmt.Errorf("%s has joined a different charter (%.6x, and this one is %.6x); use a new home for another federation",
-			dir, h.Founding.Hash(), c.Hash())
+		if err := h.forgetInvitation(ctx, c); err != nil {
+			return err
+		}
+		first = true
 	}
 	founding := *c
-	founding.Contacts, h.Founding = nil, &founding
-	if err := h.takeWeights(files); err != nil {
+	founding.Contacts, h.Founding, h.Joined = nil, &founding, &founding
+	a, err := readAgenda(dir)
+	for _, study := range h.Begun(a) {
+		err = cmp.Or(err, h.of(study).takeWeights(files))
+	}
+	if err != nil {
 		return err
 	}
 	s, err := Open(ctx, h, first)
@@ -149,4 +158,29 @@ func Join(ctx context.Context, dir string, c *charter.Charter, files ...string) 
 		return err
 	}
 	return founding.Write(h.Path(CharterFile))
+}
+
+// forgetInvitation lets a newcomer take a fresh one, if the next study began before it was admitted.
+func (h *Home) forgetInvitation(ctx context.Context, fresh *charter.Charter) (err error) {
+	if h.Joined.Consortium() != fresh.Consortium() {
+		return fmt.Errorf("%s has joined a different charter (%.6x, and this one is %.6x); use a new home for another federation",
+			h.Dir, h.Joined.Hash(), fresh.Hash())
+	}
+	joined := fmt.Errorf("%s has joined this consortium already, and hears of its studies from the members; see 'consilium study list'", h.Dir)
+	if HasKey(fresh.Keyring(), h.Self.SigningKey) {
+		return joined
+	}
+	s, err := Open(ctx, h, false)
+	if err != nil {
+		return err
+	}
+	head, _, err := s.Position()
+	if err := errors.Join(err, s.Close()); err != nil {
+		return err
+	}
+	if member, removed := s.Membership(head); member || removed {
+		return joined
+	}
+	_ = os.Remove(h.Path(LedgerFile)) // it has sent nothing
+	return cmp.Or(os.RemoveAll(h.Path(StoreDir)), os.RemoveAll(h.Path(ClassesFile)), os.Remove(h.Path(CharterFile)))
 }

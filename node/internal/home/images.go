@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 
 	"consilium/model"
@@ -43,14 +44,14 @@ func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 	path := h.Settings.dataPath(h.Dir)
 	source, err := data.Open(ctx, path, o)
 	if err != nil {
-		named := fmt.Errorf("the data named in %s: %w", h.Path(SiteFile), err)
+		named := fmt.Errorf("the data named in %s: %w", h.SettingsFile(), err)
 		if data.MayNameFiles(err) {
 			return nil, namesFiles{named}
 		}
 		return nil, named
 	}
 	if source.Train.Len() == 0 {
-		err := fmt.Errorf("%s leaves no image to train on; add images, or empty data in %s to only relay and vote", path, h.Path(SiteFile))
+		err := fmt.Errorf("%s leaves no image to train on; add images, or empty data in %s to only relay and vote", path, h.SettingsFile())
 		return nil, errors.Join(err, source.Close())
 	}
 	if settled {
@@ -77,7 +78,7 @@ func (h *Home) RequireImages(ctx context.Context, spec model.Spec) (*data.Source
 		return nil, ErrTrainersOwn
 	}
 	if h.Settings.Data == "" {
-		return nil, fmt.Errorf("%s has no images; name them as data in %s", h.Self.Name, h.Path(SiteFile))
+		return nil, fmt.Errorf("%s has no images; name them as data in %s", h.Self.Name, h.SettingsFile())
 	}
 	return h.readImages(ctx, spec)
 }
@@ -105,11 +106,10 @@ func ForLog(err error) error {
 
 // Reread follows site.toml as it is now, so that an admin can mend the class map or move the data without a restart.
 func (s *Site) Reread(ctx context.Context) (*data.Source, error) {
-	h, err := ReadJoined(s.Home.Dir)
+	h, err := s.Home.Reloaded()
 	if err != nil {
 		return nil, err
 	}
-	h.Founding = s.Home.Founding
 	return h.TrainingImages(ctx)
 }
 
@@ -190,7 +190,7 @@ func (h *Home) checkClasses(images *data.Source) error {
 func (h *Home) TaskSite(images *data.Source) task.Site {
 	return task.Site{
 		Name: h.Self.Name, Images: images, Pretrained: h.pretrainedFiles,
-		Cache: Settings{Data: cmp.Or(h.Settings.Features, featuresDir)}.dataPath(h.Dir), OwnsCache: h.Settings.Features == "",
+		Cache: Settings{Data: cmp.Or(h.Settings.Features, filepath.Join(h.folder, featuresDir))}.dataPath(h.Dir), OwnsCache: h.Settings.Features == "",
 	}
 }
 

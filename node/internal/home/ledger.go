@@ -34,6 +34,7 @@ type ledger struct {
 	Closed   bool      `toml:"closed" comment:"Whether the closing steps are charged."`
 	Steps    int       `toml:"steps,omitempty" comment:"How many of those it has answered or passed. It answers none twice."`
 	Restored uint64    `toml:"restored,omitempty" comment:"The last height for which a store that was lost or restored may not show all that was sent."`
+	Spent    *float64  `toml:"spent,omitempty" comment:"The epsilon that the study had spent when the next one began."`
 	// The last closing step's answer as it was noised, and the hash of the question. Sending it again costs nothing.
 	ClosingOf string             `toml:"closing_of,omitempty"`
 	Closing   []aggregate.Scores `toml:"closing,omitempty,inline"`
@@ -59,7 +60,7 @@ var errNoConsent = errors.New("it is missing or was edited")
 func (h *Home) writeLedger(l ledger) error {
 	err := tomlfile.Replace(h.Path(LedgerFile), l)
 	if err == nil {
-		err = store.SyncDir(h.Dir) // or a loss of power could bring back the ledger before
+		err = store.SyncDir(h.Path("")) // or a loss of power could bring back the ledger before
 	}
 	if err != nil {
 		return fmt.Errorf("writing the privacy ledger: %w; check that the disk has room", err)

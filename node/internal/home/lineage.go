@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -12,7 +11,6 @@ import (
 	"consilium/model/data"
 	"consilium/model/lineage"
 	"consilium/node/task"
-	"consilium/node/task/tasks"
 )
 
 // releasedProtocol is that of the charters whose exports name no study.
@@ -57,8 +55,7 @@ func (h *Home) LineageOf(paths ...string) (studies lineage.Lineage, unknown bool
 		if studies = studies.With(file.Lineage...); file.Lineage != nil || file.Architecture == "" {
 			continue
 		}
-		first, err := tasks.ReadCharter(filepath.Join(h.Dir, CharterFile))
-		if err == nil && first.Protocol == releasedProtocol && first.Model.Name == file.Architecture {
+		if first := h.Joined; first.Protocol == releasedProtocol && first.Model.Name == file.Architecture {
 			studies = studies.With(task.StudyOf(first))
 		} else {
 			unknown = true
@@ -137,11 +134,7 @@ func (h *Home) Unseen(images *data.Source, paths ...string) (*data.Source, error
 	if err != nil {
 		return nil, err
 	}
-	first, err := tasks.ReadCharter(filepath.Join(h.Dir, CharterFile))
-	if err != nil {
-		return nil, err
-	}
-	ours := slices.DeleteFunc(slices.Clone(studies), func(s lineage.Study) bool { return m[s.ID] == nil && s.ID != task.StudyOf(first).ID })
+	ours := slices.DeleteFunc(slices.Clone(studies), func(s lineage.Study) bool { return m[s.ID] == nil && s.ID != task.StudyOf(h.Joined).ID })
 	unseen := images.Unseen(ours.Earlier(m.record))
 	if left := images.All.Patients() - unseen.All.Patients(); left > 0 {
 		unseen.Warnings = append(unseen.Warnings, fmt.Sprintf("Left out for having trained or validated this model: %s.", english.Plural(left, "patient", "")))

@@ -17,7 +17,7 @@ import (
 const localFormat = 1
 
 func (h *Home) localEvaluationPath(state aggregate.Hash) string {
-	return filepath.Join(h.Dir, LocalEvaluationsDir, hex.EncodeToString(state[:])+".cbor")
+	return filepath.Join(h.Path(LocalEvaluationsDir), hex.EncodeToString(state[:])+".cbor")
 }
 
 // KeepLocalEvaluation also drops that of the checkpoints which are gone.

@@ -25,9 +25,15 @@ func (e *RunningError) Error() string {
 	return fmt.Sprintf("a node already runs on %s; stop that one first, or see 'consilium status'", e.dir)
 }
 
+// IsRunning reports whether a node answers for a home.
+func IsRunning(ctx context.Context, dir string) bool {
+	node, err := admin.Dial(ctx, filepath.Join(dir, EndpointFile), "")
+	return err == nil && node.Close() == nil
+}
+
 // lockHome makes this process the only one with the store open. The system
 // frees the lock when the process ends, however it ends.
-func lockHome(ctx context.Context, dir string) (*flock.Flock, error) {
+func lockHome(ctx context.Context, dir, study string) (*flock.Flock, error) {
 	lock := flock.New(filepath.Join(dir, lockFile))
 	for deadline := time.Now().Add(lockPatience); time.Now().Before(deadline); {
 		if locked, err := lock.TryLock(); err != nil {
@@ -35,7 +41,7 @@ func lockHome(ctx context.Context, dir string) (*flock.Flock, error) {
 		} else if locked {
 			return lock, nil
 		}
-		if node, err := admin.Dial(ctx, filepath.Join(dir, EndpointFile)); err == nil {
+		if node, err := admin.Dial(ctx, filepath.Join(dir, EndpointFile), study); err == nil {
 			return nil, &RunningError{dir, node}
 		}
 		select {

@@ -16,7 +16,8 @@ import (
 	"consilium/node/task/tasks"
 )
 
-const pageBytes = 4 << 20
+// WeightsPageBytes is how much of a file of weights travels at once.
+const WeightsPageBytes = 4 << 20
 
 // LacksWeightsText tells an admin how to get the pretrained weights.
 const LacksWeightsText = "this site has no sound copy of the charter's pretrained weights; put the file beside the charter and run 'consilium join' again. " +
@@ -31,7 +32,7 @@ var (
 // weightsEntry is a pretrained file's name within a home or a backup.
 func weightsEntry(hash string) string { return weightsDir + "/" + hash + ".safetensors" }
 
-func (h *Home) weightsPath(hash string) string { return h.Path(weightsEntry(hash)) }
+func (h *Home) weightsPath(hash string) string { return filepath.Join(h.Dir, weightsEntry(hash)) }
 
 func copyOf(files fs.FS, name string) func(io.Writer) error {
 	return func(w io.Writer) error {
@@ -110,9 +111,9 @@ func (h *Home) takeWeights(files []string) error {
 	return nil
 }
 
-// WeightsPage is a piece of one of the charter's pretrained files, and short at its end.
-func (h *Home) WeightsPage(hash string, page uint64) []byte {
-	if !slices.Contains(h.Founding.Pretrained(), hash) || page > model.MaxFileBytes/pageBytes {
+// WeightsPage is a piece of one of a charter's pretrained files, and short at its end.
+func (h *Home) WeightsPage(c *charter.Charter, hash string, page uint64) []byte {
+	if !slices.Contains(c.Pretrained(), hash) || page > model.MaxFileBytes/WeightsPageBytes {
 		return nil
 	}
 	file, err := os.Open(h.weightsPath(hash))
@@ -120,20 +121,20 @@ func (h *Home) WeightsPage(hash string, page uint64) []byte {
 		return nil
 	}
 	defer file.Close() //nolint:errcheck // only read
-	piece := make([]byte, pageBytes)
-	n, _ := file.ReadAt(piece, int64(page)*pageBytes) // the asker checks the whole
+	piece := make([]byte, WeightsPageBytes)
+	n, _ := file.ReadAt(piece, int64(page)*WeightsPageBytes) // the asker checks the whole
 	return piece[:n]
 }
 
 // FetchWeights keeps the file with a hash, from a member that gives it page by page.
 func (h *Home) FetchWeights(hash string, ask func(page uint64) ([]byte, error)) error {
 	return h.keepWeights(hash, func(w io.Writer) error {
-		for page := range uint64(model.MaxFileBytes/pageBytes + 1) {
+		for page := range uint64(model.MaxFileBytes/WeightsPageBytes + 1) {
 			piece, err := ask(page)
-			if err != nil || len(piece) > pageBytes || len(piece) == 0 && page == 0 {
+			if err != nil || len(piece) > WeightsPageBytes || len(piece) == 0 && page == 0 {
 				return cmp.Or(err, errors.New("the member does not have the weights"))
 			}
-			if _, err := w.Write(piece); err != nil || len(piece) < pageBytes {
+			if _, err := w.Write(piece); err != nil || len(piece) < WeightsPageBytes {
 				return err
 			}
 		}

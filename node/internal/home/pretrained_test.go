@@ -35,7 +35,7 @@ func savedModel(t *testing.T, seed uint64) string {
 }
 
 func TestWeightsComeInPagesAndOnlyTheChartersAreKeptOrServed(t *testing.T) {
-	for _, size := range []int{10, pageBytes, 2*pageBytes + 1} {
+	for _, size := range []int{10, WeightsPageBytes, 2*WeightsPageBytes + 1} {
 		contents := bytes.Repeat([]byte("weights"), size)[:size]
 		path := filepath.Join(t.TempDir(), "file")
 		check(t, os.WriteFile(path, contents, 0o600))
@@ -44,8 +44,10 @@ func TestWeightsComeInPagesAndOnlyTheChartersAreKeptOrServed(t *testing.T) {
 		giver, taker := &Home{Dir: t.TempDir(), Founding: founding}, &Home{Dir: t.TempDir(), Founding: founding}
 		check(t, giver.takeWeights([]string{"absent", savedModel(t, 1), path}))
 
-		honest := func(page uint64) ([]byte, error) { return giver.WeightsPage(hash, page), nil }
-		lying := func(page uint64) ([]byte, error) { return slices.Delete(giver.WeightsPage(hash, page), 0, 1), nil }
+		honest := func(page uint64) ([]byte, error) { return giver.WeightsPage(giver.Founding, hash, page), nil }
+		lying := func(page uint64) ([]byte, error) {
+			return slices.Delete(giver.WeightsPage(giver.Founding, hash, page), 0, 1), nil
+		}
 		if !errors.Is(taker.FetchWeights(hash, lying), ErrOtherWeights) || len(must(os.ReadDir(filepath.Dir(taker.weightsPath(hash))))) > 0 {
 			t.Error("a file with another hash was kept")
 		}
@@ -54,7 +56,7 @@ func TestWeightsComeInPagesAndOnlyTheChartersAreKeptOrServed(t *testing.T) {
 			t.Errorf("%d bytes changed on their way", size)
 		}
 		check(t, os.WriteFile(giver.weightsPath("../other"), contents, 0o600))
-		if giver.WeightsPage("../other", 0) != nil {
+		if giver.WeightsPage(giver.Founding, "../other", 0) != nil {
 			t.Error("a file that the charter does not name was served")
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gofrs/flock"
-
 	"consilium/aggregate"
 	"consilium/aggregate/codec"
 	"consilium/model"
@@ -17,52 +15,19 @@ import (
 	"consilium/store"
 )
 
-// A Site is a home with its store open, which one process has at a time.
+// A Site is a home with one study's store open. One process has a home at a time.
 type Site struct {
 	Home       *Home
 	Federation aggregate.Hash
-	lock       *flock.Flock
 	Store      *store.Store
 	Contacts   *Contacts
 	Tensors    []codec.Tensor
 
+	held  *holding
+	users int // guarded by held.opening
+
 	chainMu sync.Mutex
 	chain   *aggregate.Chain // read so far
-}
-
-// Open makes the store if there is none. Unless the site is just joining,
-// that means its store was lost, and with it votes that it may have sent.
-func Open(ctx context.Context, h *Home, joining bool) (*Site, error) {
-	return openSiteBy(ctx, h, joining, store.Open)
-}
-
-// Inspect opens the store, if need be only to read.
-func Inspect(ctx context.Context, h *Home) (*Site, error) {
-	return openSiteBy(ctx, h, false, store.Inspect)
-}
-
-func openSiteBy(ctx context.Context, h *Home, joining bool, openStore func(string, [32]byte) (*store.Store, error)) (_ *Site, err error) {
-	s := &Site{Home: h, Federation: h.Founding.Hash()}
-	tensors, err := tasks.For(h.Founding).Tensors()
-	if err != nil {
-		return nil, err
-	}
-	s.SetTensors(tensors)
-	if s.lock, err = lockHome(ctx, h.Dir); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.Close())
-		}
-	}()
-	if s.Contacts, err = readContacts(h.Path(ContactsFile)); err != nil {
-		return nil, err
-	}
-	if s.Store, err = openStore(h.Path(StoreDir), s.Federation); err != nil {
-		return nil, err
-	}
-	return s, s.Begin(joining)
 }
 
 // SetTensors tells the codec how the state is laid out.
@@ -71,14 +36,6 @@ func (s *Site) SetTensors(tensors []model.Tensor) {
 	for _, t := range tensors {
 		s.Tensors = append(s.Tensors, codec.Tensor{Len: t.Len, Statistic: t.Statistic, Frozen: t.Frozen, Shape: t.Shape})
 	}
-}
-
-// Close releases the store and the home.
-func (s *Site) Close() (err error) {
-	if s.Store != nil {
-		err = s.Store.Close()
-	}
-	return errors.Join(err, s.lock.Close())
 }
 
 // Position returns the stored head, and the charter as its motions have amended it.

@@ -71,7 +71,23 @@ func OfferModel(ctx context.Context, dir string) (offered charter.TrainersModel,
 	if err != nil {
 		return offered, err
 	}
-	m, _, err := external.Describe(ctx, h.Settings.Program(dir, 0))
+	if offered, err = h.KeepTrainersModel(ctx, Part{}); err != nil {
+		return offered, err
+	}
+	card := h.Path(CardFile)
+	if err := h.Self.WriteCardWith(card+".new", offered); err != nil {
+		return offered, err
+	}
+	return offered, os.Rename(card+".new", card)
+}
+
+// KeepTrainersModel runs the trainer that the site would bring to a study, and keeps the model that it starts with.
+func (h *Home) KeepTrainersModel(ctx context.Context, part Part) (offered charter.TrainersModel, err error) {
+	settings := part.over(h.own)
+	if settings.Trainer == nil {
+		return offered, errors.New(`this site names no trainer to take the model from; add --trainer "COMMAND", or give an exported model as --weights`)
+	}
+	m, _, err := external.Describe(ctx, settings.Program(h.Dir, 0))
 	if err != nil {
 		return offered, err
 	}
@@ -79,17 +95,11 @@ func OfferModel(ctx context.Context, dir string) (offered charter.TrainersModel,
 	if err := m.Save(digest); err != nil {
 		return offered, err
 	}
-	hash, card := hex.EncodeToString(digest.Sum(nil)), h.Path(CardFile)
+	hash := hex.EncodeToString(digest.Sum(nil))
 	if err := h.keepWeights(hash, m.Save); err != nil {
 		return offered, err
 	}
-	if offered, err = task.DescribeModel(h.weightsPath(hash)); err != nil {
-		return offered, err
-	}
-	if err := h.Self.WriteCardWith(card+".new", offered); err != nil {
-		return offered, err
-	}
-	return offered, os.Rename(card+".new", card)
+	return task.DescribeModel(h.weightsPath(hash))
 }
 
 // TrainersImages is DescribeImages for cases that only a trainer sees.

@@ -12,6 +12,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/gossip"
+	"consilium/node/charter"
 	"consilium/node/internal/home"
 	"consilium/store"
 )
@@ -23,25 +24,70 @@ const (
 	linkPatience = 3 * time.Second
 )
 
-// question is what one site asks a neighbour for: a checkpoint, a message, a page of
-// the pretrained weights with a hash, or else a page of links from Height on.
+// question is what one site asks a neighbour of a study: a checkpoint, a message, a page of the pretrained
+// weights with a hash, its entry of the agenda, a list of the agenda, or else a page of links from Height on.
 type question struct {
 	Height     uint64          `cbor:"1,keyasint"`
 	Checkpoint *aggregate.Hash `cbor:"2,keyasint,omitempty"`
 	Message    *aggregate.Hash `cbor:"3,keyasint,omitempty"`
 	Weights    string          `cbor:"4,keyasint,omitempty"`
 	Page       uint64          `cbor:"5,keyasint,omitempty"`
+	Study      aggregate.Hash  `cbor:"6,keyasint"`
+	Proposal   bool            `cbor:"7,keyasint,omitempty"`
+	Circle     *aggregate.Hash `cbor:"8,keyasint,omitempty"`
 }
 
-// answer gives out only what every member holds already, or nothing.
-func (s Site) answer(_ ed25519.PublicKey, encoded []byte) (answer []byte) {
+// answer gives out only what every member of the study holds already, or nothing.
+func (s Site) answer(from ed25519.PublicKey, encoded []byte) []byte {
 	var q question
-	switch err := cbor.Unmarshal(encoded, &q); {
-	case err != nil:
+	switch asker := aggregate.Key(from); {
+	case cbor.Unmarshal(encoded, &q) != nil:
+	case q.Circle != nil:
+		return s.list(asker, q)
+	case q.Proposal:
+		if e, proposed := s.Agenda().Entry(q.Study); proposed && home.HasKey(e.Charter.Keyring(), asker) {
+			return e.Encode()
+		}
+	case q.Study == s.Federation:
+		return s.answerOfRun(q)
+	case s.begun(q.Study) != nil:
+		return s.answerOfEnded(asker, q)
+	case q.Weights != "":
+		return s.weightsPage(asker, q)
+	}
+	return nil
+}
+
+// begun is nil for a study that has not begun at this site.
+func (s Site) begun(study aggregate.Hash) *charter.Charter {
+	if e, _ := s.Agenda().Entry(study); s.Agenda().HasBegun(study) {
+		return e.Charter
+	}
+	if study == s.Home.Joined.Hash() {
+		return s.Home.Joined
+	}
+	return nil
+}
+
+// answerOfEnded lets a member finish a study that the others have left. One that came later is told nothing of it.
+func (s Site) answerOfEnded(asker aggregate.Key, q question) []byte {
+	ended, err := s.Study(s.begun(q.Study))
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = ended.Close() }() // only read
+	if _, rules, err := ended.Position(); err != nil || !home.HasKey(rules.Keyring(), asker) {
+		return nil
+	}
+	return Site{Site: ended}.answerOfRun(q)
+}
+
+func (s Site) answerOfRun(q question) (answer []byte) {
+	switch {
 	case q.Checkpoint != nil:
 		answer, _ = s.Store.Checkpoint(*q.Checkpoint)
 	case q.Weights != "":
-		answer = s.Home.WeightsPage(q.Weights, q.Page)
+		answer = s.Home.WeightsPage(s.Home.Founding, q.Weights, q.Page)
 	case q.Message != nil:
 		answer, _ = s.Store.Message(q.Height, *q.Message)
 	default:
@@ -144,15 +190,23 @@ func (s Site) fetchLanding(ctx context.Context, ask asker, from aggregate.Status
 	return change, nil
 }
 
-// askerOf is nil for a site that is not linked. All its questions share one time limit.
+// askerOf is nil for a site that is not connected.
 func (s Site) askerOf(ctx context.Context, network *gossip.Network, site aggregate.Key) asker {
-	if linked, _ := network.Link(site[:]); !linked {
+	if !network.Connected(site[:]) {
 		return nil
 	}
-	limit, deadline := s.Round(s.Site, s.Home.Founding).MaxState()+2*pageBytes, time.Now().Add(fetchLimit)
+	return newAsker(ctx, network, site, s.Federation, s.Round(s.Site, s.Home.Founding).MaxState()+2*pageBytes)
+}
+
+// newAsker takes answers of up to limit bytes, or a page of weights. All its questions share one time limit.
+func newAsker(ctx context.Context, network *gossip.Network, site aggregate.Key, study aggregate.Hash, limit int) asker {
+	deadline := time.Now().Add(fetchLimit)
 	return func(q question) ([]byte, error) {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
+		if q.Study = study; q.Weights != "" {
+			limit = home.WeightsPageBytes
+		}
 		encoded, _ := cbor.Marshal(q) // a fixed type cannot fail
 		return network.Fetch(ctx, site[:], encoded, limit)
 	}

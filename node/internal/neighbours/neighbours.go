@@ -60,7 +60,7 @@ func (s Site) networkConfig(admitted []aggregate.Key) gossip.Config {
 	for _, key := range admitted {
 		config.Members = append(config.Members, ed25519.PublicKey(key[:]))
 	}
-	for _, m := range s.Home.Founding.Members {
+	for _, m := range s.Home.Joined.Members { // a proposal names none
 		config.Chartered = append(config.Chartered, m.Addresses...)
 	}
 	return config

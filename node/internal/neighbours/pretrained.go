@@ -54,7 +54,7 @@ func (s Site) AwaitPretrained(ctx context.Context, show func(*Asking)) (err erro
 			}
 			err := s.Home.FetchWeights(hash, func(page uint64) ([]byte, error) { return ask(question{Weights: hash, Page: page}) })
 			switch kept = err == nil; {
-			case errors.As(err, new(*os.PathError)) || errors.As(err, new(*os.LinkError)):
+			case diskFailed(err):
 				return fmt.Errorf("keeping the pretrained weights: %w; check that the disk has room", err)
 			case errors.Is(err, home.ErrOtherWeights):
 				notBefore[key] = time.Now().Add(damagedPause)
@@ -67,5 +67,12 @@ func (s Site) AwaitPretrained(ctx context.Context, show func(*Asking)) (err erro
 
 func (s Site) nameOf(key aggregate.Key) string {
 	known := slices.Concat(s.Home.Founding.Members, s.Contacts.All())
-	return known[slices.IndexFunc(known, func(m charter.Member) bool { return m.SigningKey == key })].Name
+	if i := slices.IndexFunc(known, func(m charter.Member) bool { return m.SigningKey == key }); i >= 0 {
+		return known[i].Name
+	}
+	return "A member"
+}
+
+func diskFailed(err error) bool {
+	return errors.As(err, new(*os.PathError)) || errors.As(err, new(*os.LinkError))
 }

@@ -25,6 +25,8 @@ func DescribeMotion(p aggregate.Pending, self string, members int) admin.Motion 
 		text = "members remove " + m.Member.Name
 	case aggregate.Rollback, aggregate.Extend:
 		text = fmt.Sprintf("%s %d", m.Kind, m.Number)
+	case aggregate.Begin:
+		text = fmt.Sprintf("study start %s (%.6x)", m.Setting, m.State)
 	case aggregate.Set:
 		text = "set " + m.Setting
 	}
@@ -54,8 +56,14 @@ func (q *Reader) Motions(context.Context) ([]admin.Motion, error) {
 	return motions, err
 }
 
+// ErrEnded refuses a motion in a study that another has followed.
+var ErrEnded = errors.New("that study has ended, as the next has begun; to go on from its model, export that and give it to 'consilium study propose --weights'")
+
 // Sign needs a running node.
 func (q *Reader) Sign(context.Context, admin.Request) (admin.Motion, error) {
+	if head, _, err := q.site.Position(); err == nil && head.Ended() {
+		return admin.Motion{}, ErrEnded
+	}
 	return admin.Motion{}, errors.New("the node is not running, so a signature could reach no one; start it with 'consilium run', and type this again")
 }
 
@@ -77,6 +85,12 @@ func (q *Reader) Invitation(_ context.Context, w io.Writer) error {
 		}
 	}
 	invitation := *q.home.Founding
+	if invitation.Proposal != nil { // its addresses say which kinds of network the newcomer may dial
+		invitation.Members = nil
+		for _, m := range q.home.Founding.Keyring() {
+			invitation.Members = append(invitation.Members, charter.MemberOf(m, q.site.Contacts.Addresses(m.Signing)))
+		}
+	}
 	for _, m := range members {
 		contact := charter.MemberOf(m, q.site.Contacts.Addresses(m.Signing))
 		if m == q.home.Self.Keys() {

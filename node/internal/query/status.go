@@ -5,12 +5,14 @@ import (
 	"crypto/ed25519"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"consilium/aggregate"
 	"consilium/gossip"
 	"consilium/node/admin"
 	"consilium/node/charter"
+	"consilium/node/internal/agenda"
 	"consilium/node/internal/home"
 	"consilium/node/task/tasks"
 )
@@ -26,7 +28,7 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 		return admin.Status{}, err
 	}
 	status := admin.Status{
-		Name: q.home.Self.Name, Federation: hex.EncodeToString(q.site.Federation[:]), Round: h.head.Round, Rounds: rules.Rounds, Height: h.head.Height,
+		Name: q.home.Self.Name, Study: q.home.Founding.StudyName(), Federation: hex.EncodeToString(q.site.Federation[:]), Round: h.head.Round, Rounds: rules.Rounds, Height: h.head.Height,
 		Done: h.head.Stage == aggregate.Done, Paused: h.head.Resting(), Alerts: h.alerts, Notices: h.Notices(q.home), StateHash: hex.EncodeToString(h.head.State[:]),
 		ChosenRound: h.chosen(), Warnings: h.warnings(rules),
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
@@ -47,11 +49,24 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 		status.Phase, status.Why = "removed", RemovedText
 	} else if status.Done {
 		status.Phase, status.Why = "done", ExplainPhase("done", nil, rules)
+	} else if h.head.Ended() {
+		status.Phase, status.Why = "ended", ExplainPhase("ended", nil, rules)
 	}
 	if h.head.Stage >= aggregate.Attesting {
 		status.Test = h.result(status.ChosenRound)
 	}
-	status.Spending, err = q.site.Spending(ctx)
+	if status.Spending, err = q.site.Spending(ctx); err != nil {
+		return status, err
+	}
+	if status.SamePatients, err = q.site.SpentOnPatientsOf(ctx, q.home.Founding); err != nil {
+		return status, err
+	}
+	status.Proposals = []string{}
+	for _, e := range q.site.Agenda().Among(agenda.Circle(rules.Keyring())) {
+		if _, declined, awaited := e.Tally(); declined == nil && slices.Contains(awaited, q.home.Self.Name) {
+			status.Proposals = append(status.Proposals, e.Name())
+		}
+	}
 	return status, err
 }
 
@@ -72,6 +87,8 @@ func ExplainPhase(phase string, awaited []string, rules *charter.Charter) string
 		return "This site is behind, and is fetching what it missed from " + who + "."
 	case "done":
 		return "The run is finished; 'consilium export' writes the model."
+	case "ended":
+		return "A motion ended this study for the next, and its checkpoints can still be exported. A site that was not admitted by then needs a new invitation."
 	case "no quorum":
 		return fmt.Sprintf("Only %d of the %d members can be heard, and a decision needs %d.%s 'consilium peers' gives the likely cause.",
 			members-len(awaited), members, aggregate.Quorum(members), waiting)
@@ -110,7 +127,11 @@ func DescribePeer(s *home.Site, m aggregate.Member) admin.Peer {
 
 // Peers lists the other members.
 func (q *Reader) Peers(context.Context) ([]admin.Peer, error) {
-	return PeersBy(q.site, func(ed25519.PublicKey) (bool, string) { return false, "this site's node is not running" })
+	problem := "this site's node is not running"
+	if head, _, err := q.site.Position(); err == nil && head.Ended() {
+		problem = "this study has ended"
+	}
+	return PeersBy(q.site, func(ed25519.PublicKey) (bool, string) { return false, problem })
 }
 
 // PeersBy lists the other members, and asks link how each is reached.

@@ -29,6 +29,9 @@ func NewCharter(s charter.Settings, classes []string, members []charter.Member) 
 // ReadCharter reads and checks a charter or an invitation.
 func ReadCharter(path string) (*charter.Charter, error) { return charter.Read(path, checkFounding) }
 
+// CheckCharter finds what is wrong with the settings of a charter that a member has proposed.
+func CheckCharter(c *charter.Charter) error { return checkFounding(c) }
+
 // Amend returns the charter as motions have amended it. The result has another hash, which names nothing.
 func Amend(c *charter.Charter, motions ...aggregate.Motion) (*charter.Charter, error) {
 	return c.After(Keys(&c.Settings), check, motions...)
