@@ -30,8 +30,10 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"consilium": main, "consilium-toy": mainWithToy})
 }
 
-func TestScripts(t *testing.T) {
-	testscript.Run(t, testscript.Params{
+func TestScripts(t *testing.T) { testscript.Run(t, scriptParams()) }
+
+func scriptParams() testscript.Params {
+	return testscript.Params{
 		Dir: "testdata",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
@@ -40,7 +42,7 @@ func TestScripts(t *testing.T) {
 			"slices": scriptSlices, "alone": scriptAlone,
 			"trainer": scriptTrainer, "writer": scriptWriter, "unpack": scriptUnpack, "agekey": scriptAgeKey,
 		},
-	})
+	}
 }
 
 // images DIR COUNT CLASS... writes COUNT noisy 48×40 PNGs to each DIR/CLASS, as 0.png, 1.png and so on.
