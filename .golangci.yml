@@ -30,10 +30,11 @@ linters:
             - { pkg: consilium/cmd, desc: imports point down }
             - { pkg: consilium/testnet, desc: imports point down }
         tasks:
-          files: ["$all", "!${base-path}/node/task/tasks/**"]
+          files: ["$all", "!${base-path}/node/task/tasks/**", "!${base-path}/node/task/multilabel/**"] # which extends classify
           deny:
             - { pkg: consilium/node/task/classify, desc: ask tasks.For for the task }
             - { pkg: consilium/node/task/external, desc: ask tasks.For for the task }
+            - { pkg: consilium/node/task/multilabel, desc: ask tasks.For for the task }
             - { pkg: consilium/node/task/report, desc: ask tasks.For for the task }
         charter:
           files: ["${base-path}/node/charter/**", "!$test"]

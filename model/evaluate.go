@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -27,6 +28,9 @@ func (m *Model) Evaluate(ctx context.Context, set *data.Set) (metrics.Metrics, m
 // Outcomes predicts each image of a set, in the set's order.
 func (m *Model) Outcomes(ctx context.Context, set *data.Set) ([]metrics.Outcome, error) {
 	spec := m.Spec()
+	if spec.Multilabel {
+		return nil, errors.New("the model names several findings, and this takes one that names a class; choose a model of task=classify")
+	}
 	if set.Size() != spec.Size || set.Channels() != spec.Channels || !slices.Equal(set.Classes(), spec.Classes) {
 		return nil, fmt.Errorf("the images are %d px with %d channels and classes %q, but the model takes %d px with %d and %q; open the data with the model's settings",
 			set.Size(), set.Channels(), set.Classes(), spec.Size, spec.Channels, spec.Classes)

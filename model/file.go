@@ -41,12 +41,12 @@ func (m *Model) Save(w io.Writer) error {
 		"channels":   strconv.Itoa(m.spec.Channels),
 		"patch":      strconv.Itoa(m.plan.Patch),
 		headKey:      map[bool]string{false: "linear", true: "mlp"}[m.plan.MLP],
-		classesKey:   m.spec.classList(),
 		"window":     m.spec.Window,
 		"clahe":      fmt.Sprint(m.spec.CLAHE),
 		normaliseKey: m.spec.Normalise,
 		normKey:      m.spec.Norm,
 	}
+	metadata[m.spec.classesKey()] = m.spec.classList()
 	maps.Copy(metadata, m.notes)
 	m.writeFinish(metadata)
 	return tensors.Write(w, m.spec.Name, metadata)
@@ -94,10 +94,11 @@ func fromFile(file *weights.File) (*Model, error) {
 
 func specIn(meta map[string]string) (Spec, error) {
 	spec := Spec{Name: meta[weights.ArchitectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
+	spec.Multilabel = meta[findingsKey] != ""
 	for _, field := range []struct {
 		key   string
 		value any
-	}{{"size", &spec.Size}, {"channels", &spec.Channels}, {"patch", &spec.Patch}, {classesKey, &spec.Classes}, {"clahe", &spec.CLAHE}} {
+	}{{"size", &spec.Size}, {"channels", &spec.Channels}, {"patch", &spec.Patch}, {spec.classesKey(), &spec.Classes}, {"clahe", &spec.CLAHE}} {
 		if json.Unmarshal([]byte(meta[field.key]), field.value) != nil {
 			return spec, fmt.Errorf("its metadata has no valid %q; %s", field.key, copyAgain)
 		}

@@ -41,7 +41,9 @@ func joinFile(header string, body []byte) []byte {
 }
 
 func TestSaveAndLoad(t *testing.T) {
-	m, err := New(Spec{"vit_tiny_patch16_224", 40, 3, []string{`a, "b"`, "bénin"}, 8, "mlp", "group", 0, "lung", 2.5, "imagenet", ""}, 7)
+	m, err := New(Spec{
+		Name: "vit_tiny_patch16_224", Size: 40, Channels: 3, Classes: []string{`a, "b"`, "bénin"}, Patch: 8, Head: "mlp", Norm: "group", Window: "lung", CLAHE: 2.5, Normalise: "imagenet",
+	}, 7)
 	if err != nil {
 		t.Fatal(err)
 	}

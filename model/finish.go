@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -22,6 +23,9 @@ func (m *Model) Cases(ctx context.Context, set *data.Set, progress func(done flo
 	}
 	for i, features := range c.Features {
 		c.Labels, c.Logits = append(c.Labels, set.Label(i)), append(c.Logits, head.Apply(m.lastLayer(), features))
+		if set.Multilabel() {
+			c.Marks = append(c.Marks, set.Marks(i))
+		}
 	}
 	c.Units = set.Units()
 	return c, nil
@@ -39,6 +43,9 @@ func (m *Model) Finish(f *head.Findings) {
 	_ = m.SetState(state) // it has the length
 	if m.decision, m.typicality = &f.Decision, typicality; f.Typicality != nil && f.Typicality.Limit > 0 {
 		m.typicality = f.Typicality
+	}
+	if m.spec.Multilabel {
+		m.decision, m.detectors = nil, f.Detectors()
 	}
 	delete(m.notes, thresholdKey)
 }
@@ -62,7 +69,7 @@ func (m *Model) Outcome(label int, probabilities []float32) metrics.Outcome {
 }
 
 func (m *Model) writeFinish(metadata map[string]string) {
-	if m.decision != nil {
+	if m.writeDetectors(metadata); m.decision != nil {
 		rule, _ := json.Marshal(m.decision) // its numbers are finite
 		metadata[decisionKey] = string(rule)
 	}
@@ -82,7 +89,7 @@ func (m *Model) readFinish(metadata map[string]string) (err error) {
 		encoded, _ := base64.StdEncoding.DecodeString(text) // what is cut short fails to decode
 		m.typicality, err = head.DecodeTypicality(encoded, m.width())
 	}
-	if err != nil {
+	if err = cmp.Or(err, m.readDetectors(metadata)); err != nil {
 		return fmt.Errorf("its metadata is damaged (%w); %s", err, copyAgain)
 	}
 	return nil

@@ -27,6 +27,7 @@ type Model struct {
 	Cache string
 
 	decision   *head.Decision
+	detectors  []head.Detector // in its place, of a multi-label model
 	typicality *head.Typicality
 
 	spec          Spec
@@ -111,7 +112,7 @@ func (m *Model) SetState(state []float32) error {
 	}
 	keyHolds := m.keyIsCurrent() && slices.Equal(m.belowHead(state), m.belowHead(m.state)) // comparing costs far less than hashing
 	copy(m.state, state)
-	m.decision, m.typicality = nil, nil
+	m.decision, m.detectors, m.typicality = nil, nil, nil
 	if m.loads++; keyHolds {
 		m.key.loads = m.loads
 	}

@@ -28,7 +28,7 @@ func (m *Model) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 	probabilities := make([]float32, n*classes)
 	m.infer(m.plan, pixels, nn.Pass{}, func(w *workspace, first int, logits []float32) {
 		for i := range w.pass.N {
-			nn.Softmax(probabilities[(first+i)*classes:], logits[i*classes:][:classes])
+			m.spec.activate(probabilities[(first+i)*classes:], logits[i*classes:][:classes])
 		}
 	})
 	return tensor.New(tensor.WithShape(n, classes), tensor.WithBacking(probabilities)), nil
@@ -37,7 +37,8 @@ func (m *Model) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 // A Classification is what a model makes of one image.
 type Classification struct {
 	Probabilities []float32
-	Class         int   // as the decision rule names it
+	Class         int   // as the decision rule names it, or the finding that is highest against its threshold
+	Findings      []int // those that a multi-label model names
 	Unfamiliar    *bool // nil if the model cannot tell
 }
 
@@ -45,11 +46,14 @@ type Classification struct {
 func (m *Model) Classify(img image.Image) Classification {
 	c := Classification{Probabilities: make([]float32, len(m.spec.Classes))}
 	m.infer(m.plan, data.Input(img, m.spec.DataOptions()), nn.Pass{}, func(w *workspace, _ int, logits []float32) {
-		if nn.Softmax(c.Probabilities, logits); m.typicality != nil {
+		if m.spec.activate(c.Probabilities, logits); m.typicality != nil {
 			c.Unfamiliar = new(m.typicality.Unfamiliar(w.net.Features()))
 		}
 	})
 	c.Class = m.Outcome(0, c.Probabilities).Predicted
+	if m.spec.Multilabel {
+		c.Findings, c.Class = m.detect(c.Probabilities)
+	}
 	return c
 }
 

@@ -69,7 +69,7 @@ func (m *Model) Adopt(paths ...string) error {
 			m.renormalise(params, state, cmp.Or(m.spec.TransformerNormalise, file.Metadata[normaliseKey], file.NormaliseByNames()))
 		}
 	}
-	if file := ordered[0]; len(ordered) == 1 && file.Metadata[classesKey] == m.spec.classList() && (file.Metadata[headKey] == "mlp") == m.plan.MLP {
+	if file := ordered[0]; len(ordered) == 1 && file.Metadata[m.spec.classesKey()] == m.spec.classList() && (file.Metadata[headKey] == "mlp") == m.plan.MLP {
 		head := slices.DeleteFunc(slices.Clone(m.params), func(p nn.Param) bool { return !isHead(a, p) })
 		if err := file.Fill(head, state); err != nil {
 			return fmt.Errorf("weights %s: %w", files[file], err)

@@ -115,7 +115,7 @@ func (t *Trainer) imageGradients(batch []member, add func([]float32)) error {
 	logits, classes := w.net.Forward(&w.pass, w.images), len(t.weights)
 	kernel.Resize(&w.dLogits, len(logits))
 	for i := range batch {
-		t.settings.loss().Of(w.dLogits[i*classes:], logits[i*classes:], t.labels[i:i+1], t.weights)
+		t.lossOf(w.dLogits[i*classes:], logits[i*classes:], i, i+1)
 	}
 	w.net.Backward(&w.pass, w.dLogits)
 	for i, m := range batch {

@@ -32,6 +32,8 @@ type Spec struct {
 	Name           string
 	Size, Channels int
 	Classes        []string
+	// Multilabel says that the classes are findings, each with a sigmoid of its own.
+	Multilabel bool
 	// Patch is a vision transformer's, in pixels: 4, 8, 16 or 32. Zero means DefaultPatch, which is also what an
 	// architecture has here whose patch cannot be chosen.
 	Patch int
@@ -53,7 +55,7 @@ type Spec struct {
 
 // DataOptions prepares images as the model takes them.
 func (s Spec) DataOptions() data.Options {
-	o := data.Options{Size: cmp.Or(s.Size, s.DefaultSize()), Channels: s.Channels, Window: s.Window, CLAHE: s.CLAHE, Classes: s.Classes}
+	o := data.Options{Size: cmp.Or(s.Size, s.DefaultSize()), Channels: s.Channels, Window: s.Window, CLAHE: s.CLAHE, Classes: s.Classes, Multilabel: s.Multilabel}
 	if a, err := architecture(s.Name); err == nil && a.MinSize == commonStep {
 		o.SizeStep = commonStep
 	}

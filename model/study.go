@@ -45,6 +45,22 @@ func (m *Model) OutcomesLike(ctx context.Context, like, prepared *data.Set) ([]m
 	if err := m.spec.CheckClasses(classes); err != nil {
 		return nil, err
 	}
+	same, err := sameImages(like, prepared)
+	if err != nil {
+		return nil, err
+	}
+	outcomes, err := m.Outcomes(ctx, same)
+	for i, o := range outcomes {
+		reordered := metrics.Outcome{Label: like.Label(i), Predicted: slices.Index(classes, m.spec.Classes[o.Predicted])}
+		for _, class := range classes {
+			reordered.Scores = append(reordered.Scores, o.Scores[slices.Index(m.spec.Classes, class)])
+		}
+		outcomes[i] = reordered
+	}
+	return outcomes, err
+}
+
+func sameImages(like, prepared *data.Set) (*data.Set, error) {
 	byName, indices := map[string]int{}, make([]int, like.Len())
 	for i := range prepared.Len() {
 		byName[prepared.Name(i)] = i
@@ -55,15 +71,7 @@ func (m *Model) OutcomesLike(ctx context.Context, like, prepared *data.Set) ([]m
 			return nil, fmt.Errorf("%s is left out as this model prepares images; leave it out for both, with --exclude or the site's exclude", like.Name(i))
 		}
 	}
-	outcomes, err := m.Outcomes(ctx, prepared.Subset(indices))
-	for i, o := range outcomes {
-		reordered := metrics.Outcome{Label: like.Label(i), Predicted: slices.Index(classes, m.spec.Classes[o.Predicted])}
-		for _, class := range classes {
-			reordered.Scores = append(reordered.Scores, o.Scores[slices.Index(m.spec.Classes, class)])
-		}
-		outcomes[i] = reordered
-	}
-	return outcomes, err
+	return prepared.Subset(indices), nil
 }
 
 // CheckClasses refuses other classes than the model's. Their order does not matter.

@@ -60,6 +60,7 @@ type Trainer struct {
 	logPriors []float32 // of this site's classes
 	order     []int
 	labels    []int     // of the batch
+	marks     [][]int8  // of the batch, for a multi-label model
 	original  []float32 // one image before augmentation
 }
 
@@ -73,6 +74,9 @@ func NewTrainer(m *Model, set *data.Set, t Training) *Trainer {
 }
 
 func logPriors(set *data.Set) (priors []float32) {
+	if set != nil && set.Multilabel() {
+		return priorLogOdds(set)
+	}
 	for class := 0; set != nil && class < len(set.Counts()); class++ {
 		priors = append(priors, float32(math.Log(float64(set.Counts()[class]+1)/float64(set.Len()+1))))
 	}
@@ -218,7 +222,7 @@ func (t *Trainer) step(batch []int, rate float64) (float64, error) {
 	for i := range logits {
 		logits[i] += t.logPriors[i%len(t.logPriors)]
 	}
-	loss := t.settings.loss().Of(kernel.Resize(&w.dLogits, len(logits)), logits, t.labels, t.weights)
+	loss := t.lossOf(kernel.Resize(&w.dLogits, len(logits)), logits, 0, len(batch))
 	w.net.Backward(&w.pass, w.dLogits)
 	t.descend(w, rate)
 	return loss, nil
@@ -235,9 +239,9 @@ func (t *Trainer) descend(w *workspace, rate float64) {
 // load readies a training pass over the images with these indices.
 func (t *Trainer) load(w *workspace, batch []int) error {
 	m := t.model
-	t.labels = t.labels[:0]
+	t.labels, t.marks = t.labels[:0], t.marks[:0]
 	for i, index := range batch {
-		t.labels = append(t.labels, t.set.Label(index))
+		t.labels, t.marks = append(t.labels, t.set.Label(index)), append(t.marks, t.set.Marks(index))
 		if err := t.set.Image(index, t.original); err != nil {
 			return err
 		}

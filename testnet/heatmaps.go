@@ -57,6 +57,9 @@ func (s *simulation) drawHeatmaps(dir string, m *model.Model) error {
 		return err
 	}
 	set := s.source.Test
+	if set.Multilabel() {
+		return s.drawFindings(dir, m)
+	}
 	written := make([]int, len(set.Classes()))
 	for i := range set.Len() {
 		label := set.Label(i)
@@ -78,12 +81,16 @@ func (s *simulation) drawHeatmaps(dir string, m *model.Model) error {
 	return nil
 }
 
+// writeHeatmap takes a negative class for a finding that was not named.
 func (s *simulation) writeHeatmap(dir string, index, label, called int, picture, overlay image.Image) error {
 	class := func(label int) string {
 		return fmt.Sprintf("%.20s", unsafeInName.ReplaceAllString(s.classes[label], "_"))
 	}
-	name := fmt.Sprintf("%04d-%s", index, class(label))
-	return errors.Join(writePNG(filepath.Join(dir, "images", name+".png"), picture), writePNG(filepath.Join(dir, name+"-called-"+class(called)+".png"), overlay))
+	name, verdict := fmt.Sprintf("%04d-%s", index, class(label)), "-missed"
+	if called >= 0 {
+		verdict = "-called-" + class(called)
+	}
+	return errors.Join(writePNG(filepath.Join(dir, "images", name+".png"), picture), writePNG(filepath.Join(dir, name+verdict+".png"), overlay))
 }
 
 // testPicture is a phantom as it was drawn, or a user's image as the model sees it.

@@ -83,6 +83,9 @@ func Init(ctx context.Context, dir string, basePort int, o Options) (_ *charter.
 
 // writeShares puts each site's images in its home under dir, and returns the settings that read them.
 func (s *simulation) writeShares(ctx context.Context, dir string) (node.Settings, error) {
+	if s.source.All.Multilabel() {
+		return s.writeFindingShares(ctx, dir)
+	}
 	images := node.Settings{Data: dataDir}
 	for _, class := range s.classes {
 		if strings.ContainsAny(class, `/\`) || strings.HasPrefix(class, ".") || !filepath.IsLocal(class) {
@@ -122,6 +125,9 @@ func sharePatient(set *data.Set, i int) string {
 
 func sharePath(set *data.Set, i int, byPatient bool) string {
 	folder := set.Classes()[set.Label(i)]
+	if set.Multilabel() {
+		folder = ""
+	}
 	if byPatient {
 		folder = filepath.Join(folder, sharePatient(set, i))
 	}

@@ -34,7 +34,9 @@ const (
 type Options struct {
 	Data        string // empty for generated phantoms
 	Arrangement data.Arrangement
-	Sites       int // zero leaves it to a by:COLUMN split
+	Classes     []string // those to learn; nil for all that the data has
+	TaskChosen  bool     // or else the labels decide whether it is multilabel
+	Sites       int      // zero leaves it to a by:COLUMN split
 	Split       string
 	Settings    charter.Settings // a model size or channels of zero is taken from the data
 	Compare     []string         // of pooled, alone and dense
@@ -65,6 +67,7 @@ type Watcher struct {
 type Setup struct {
 	Data            string         `json:"data"`
 	Synthetic       bool           `json:"synthetic"`
+	Task            string         `json:"task"`
 	Classes         []string       `json:"classes"`
 	Split           string         `json:"split"`
 	Rounds          int            `json:"rounds"`
@@ -125,6 +128,8 @@ func (o Options) Check() error {
 		return errors.New("--force replaces the run in --out, and there is no --out; add one or drop --force")
 	case o.Data == "" && (rule.Column != "" || !reflect.ValueOf(o.Arrangement).IsZero()):
 		return errors.New("the synthetic images have no folders or columns; add --data, or drop the flags that describe it")
+	case o.Data == "" && o.Trainer == "" && (o.Classes != nil || o.Settings.Task != ""):
+		return errors.New("the synthetic images have one class each; add --data, or drop --classes and task")
 	case len(o.Settings.Pretrained()) > 0:
 		return errors.New("model.init gives a hash, and no site here has that file; give it the file's path")
 	case o.Sites == 0 && rule.Column != "":
@@ -246,7 +251,7 @@ func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (er
 		if err != nil {
 			return err
 		}
-		if s.source, err = data.Open(ctx, s.Data, reading); err != nil {
+		if s.source, err = s.OpenData(ctx, reading); err != nil {
 			return err
 		}
 		s.source.Warnings = append(s.source.Warnings, warnings...)
@@ -317,7 +322,7 @@ func findings(s *data.Source) ([]data.Skipped, []string) { return s.Skipped, s.W
 
 func (s *simulation) setup(findings func(*data.Source) ([]data.Skipped, []string)) Setup {
 	setup := Setup{
-		Data: s.Data, Synthetic: s.synthetic(), Classes: s.classes, Split: s.Split, Rounds: s.rounds(), Seed: s.Settings.Seed,
+		Data: s.Data, Synthetic: s.synthetic(), Task: cmp.Or(s.Settings.Task, charter.Classify), Classes: s.classes, Split: s.Split, Rounds: s.rounds(), Seed: s.Settings.Seed,
 		Model: s.Settings.Model.Name, Density: s.Settings.Exchange.Density, Strategy: s.Settings.Strategy.Name,
 		TrainCounts: slices.Clone(s.counts), Skipped: []data.Skipped{}, Warnings: []string{}, SiteValues: s.siteValues,
 	}
@@ -351,6 +356,9 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 		return err
 	}
 	run.roc, r.LastTest = tally.ROC(r.Setup.Classes), new(r.Test.Metrics)
+	if r.Test.Multilabel() { // whose curves only the sites' sum holds
+		run.roc = run.report.ROC
+	}
 	if r.ChosenRound < len(r.History) {
 		var last metrics.Result
 		last, _, err = s.test(ctx, run.last)

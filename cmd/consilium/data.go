@@ -6,12 +6,14 @@ import (
 	"image/png"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"consilium/model/data"
 	"consilium/node/admin"
+	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/testnet"
 )
@@ -27,7 +29,8 @@ func arrangementFlags(cmd *cobra.Command, a *data.Arrangement) {
 	flags := cmd.Flags()
 	flags.StringVar(&a.Layout, "layout", "", "what the `FOLDERS` name: class (the default), patient/class or class/patient")
 	flags.StringVar(&a.PathColumn, "path-column", "", "the `NAME` of a manifest's column of files (default path)")
-	flags.StringArrayVar((*[]string)(&a.LabelColumn), "label-column", nil, "the `NAME` of its column of classes (default label); repeat it for one-hot columns")
+	flags.StringArrayVar((*[]string)(&a.LabelColumn), "label-column", nil, "the `NAME` of its column of classes (default label); repeat it for one-hot columns, or a column for each finding")
+	flags.StringVar(&a.LabelSeparator, "label-separator", "", "the `CHAR` that parts several findings in a cell (default: | or ;, or what the sheet shows)")
 	flags.StringVar(&a.PatientColumn, "patient-column", "", "the `NAME` of its column of patient ids (default patient, if there is one)")
 	flags.StringVar(&a.SplitColumn, "split-column", "", "the `NAME` of its column of train, val and test (default split, if there is one)")
 	flags.StringVar(&a.Sheet, "sheet", "", "the `NAME` of a workbook's sheet (default: the one that has the columns)")
@@ -44,9 +47,11 @@ func printWarnings(w io.Writer, warnings []string) {
 
 // dataReport is what data check finds.
 type dataReport struct {
+	Task            string         `json:"task"`
 	Images          int            `json:"images"`
 	Patients        int            `json:"patients"`
 	Classes         map[string]int `json:"classes"`
+	Unknown         map[string]int `json:"unknown,omitempty"` // the images on which each finding is
 	Train           int            `json:"train_count"`
 	Validation      int            `json:"validation_count"`
 	Test            int            `json:"test_count"`
@@ -67,6 +72,8 @@ func dataCheckCommand() *cobra.Command {
 	}
 	var arrangement data.Arrangement
 	arrangementFlags(cmd, &arrangement)
+	var classes []string
+	classesFlag(cmd, &classes)
 	preview := cmd.Flags().String("preview", "", "write a PNG `FILE` with some images of each class, as the model will see them")
 	readSettings, asJSON := settingsFlags(cmd, testnet.Defaults()), jsonFlag(cmd)
 	_ = cmd.Flags().MarkHidden("rounds") // fails for a flag that is not defined
@@ -85,7 +92,8 @@ func dataCheckCommand() *cobra.Command {
 		if _, err := task.Split(&settings, &o); err != nil {
 			return err
 		}
-		src, err := data.Open(cmd.Context(), args[0], o)
+		reader := testnet.Options{Data: args[0], Settings: settings, Classes: classes, TaskChosen: choseTask(cmd)}
+		src, err := reader.OpenData(cmd.Context(), o)
 		if lost, many := errors.AsType[*data.LossError](err); many {
 			printSomeSkipped(cmd.ErrOrStderr(), lost.Files, math.MaxInt)
 		}
@@ -125,6 +133,12 @@ func newDataReport(src *data.Source) dataReport {
 	for class, count := range src.All.Counts() {
 		r.Classes[src.All.Classes()[class]] = count
 	}
+	if r.Task = charter.Classify; src.All.Multilabel() {
+		r.Task, r.Unknown = charter.Multilabel, map[string]int{}
+		for finding, count := range src.All.Unknown() {
+			r.Unknown[src.All.Classes()[finding]] = count
+		}
+	}
 	for _, group := range src.Duplicates {
 		r.Duplicates += len(group) - 1
 	}
@@ -145,6 +159,12 @@ func printDataReport(w io.Writer, r dataReport, src *data.Source) {
 	for _, set := range []*data.Set{src.All, src.Train, src.Validation, src.Test} {
 		for class, count := range set.Counts() {
 			rows[class+1] = append(rows[class+1], strconv.Itoa(count))
+		}
+	}
+	if src.All.Multilabel() {
+		rows[0] = slices.Concat([]string{"finding"}, rows[0][1:], []string{"unknown"})
+		for finding, count := range src.All.Unknown() {
+			rows[finding+1] = append(rows[finding+1], strconv.Itoa(count))
 		}
 	}
 	printTable(w, rows)

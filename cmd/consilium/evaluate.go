@@ -70,7 +70,7 @@ func evaluateCommand() *cobra.Command {
 		var other *model.Model
 		if images.models = []string{*weights}; cmd.Flags().Changed("against") {
 			images.models = append(images.models, *otherPath)
-			if other, err = loadOther(*otherPath, m.Spec().Classes); err != nil {
+			if other, err = loadOther(*otherPath, m.Spec()); err != nil {
 				return err
 			}
 		}
@@ -80,9 +80,14 @@ func evaluateCommand() *cobra.Command {
 		}
 		defer func() { err = errors.Join(err, src.Close()) }()
 		printSkipped(cmd.ErrOrStderr(), src.Skipped)
+		printWarnings(cmd.ErrOrStderr(), src.LabelWarnings)
 		set, err := images.choose(cmd.ErrOrStderr(), src)
 		if err != nil {
 			return err
+		}
+		result.Split, result.Skipped = images.split, append([]data.Skipped{}, src.Skipped...)
+		if m.Spec().Multilabel {
+			return findingsEvaluation{result, images, m, other, *specificity, *predictions, *asJSON}.run(cmd, set)
 		}
 		study, err := m.Study(cmd.Context(), set, *specificity)
 		if err == nil && generator != nil {
@@ -103,7 +108,7 @@ func evaluateCommand() *cobra.Command {
 			return err
 		}
 		w := cmd.OutOrStdout()
-		if result.Study, result.Split, result.Skipped = study, images.split, append([]data.Skipped{}, src.Skipped...); *asJSON {
+		if result.Study = study; *asJSON {
 			return printJSON(w, result)
 		}
 		fmt.Fprint(w, images.heading())
@@ -120,6 +125,9 @@ func evaluateCommand() *cobra.Command {
 
 // setThreshold reads P or P:CLASS. The class defaults to that of the model's own threshold, and otherwise to the last.
 func setThreshold(m *model.Model, text string) (*head.Decision, error) {
+	if m.Spec().Multilabel {
+		return nil, setFindingThreshold(m, text)
+	}
 	classes := m.Spec().Classes
 	d := head.Decision{Rule: "threshold", Priors: slices.Repeat([]float64{1 / float64(len(classes))}, len(classes)), Class: len(classes) - 1}
 	if own := m.Decision(); own != nil {
@@ -143,7 +151,7 @@ func setThreshold(m *model.Model, text string) (*head.Decision, error) {
 	return &d, nil
 }
 
-func loadOther(path string, classes []string) (*model.Model, error) {
+func loadOther(path string, like model.Spec) (*model.Model, error) {
 	if err := need(path, "--against names no model; give it a file"); err != nil {
 		return nil, err
 	}
@@ -151,7 +159,10 @@ func loadOther(path string, classes []string) (*model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := other.Spec().CheckClasses(classes); err != nil {
+	if other.Spec().Multilabel != like.Multilabel {
+		return nil, fmt.Errorf("model %s: one of the two names a class, and the other several findings; choose a model of the same task", path)
+	}
+	if err := other.Spec().CheckClasses(like.Classes); err != nil {
 		return nil, fmt.Errorf("model %s: %w", path, err)
 	}
 	return other, nil

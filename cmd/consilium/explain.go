@@ -44,7 +44,7 @@ func explainCommand() *cobra.Command {
 	weights, asJSON := weightsFlag(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the folder, `DIR`, to write the heat maps to")
 	method := cmd.Flags().String("method", xai.GradCAM, "the `NAME` of the method: gradcam, gradcam++, or for a ViT rollout")
-	className := cmd.Flags().String("class", "", "the `NAME` of the class to explain (default: the predicted one)")
+	className := cmd.Flags().String("class", "", "the `NAME` of the class to explain (default: the predicted one, or each finding that is named)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *out == "" {
 			return usageError(errors.New("no folder is named for the heat maps; add --out DIR"))
@@ -67,15 +67,20 @@ func explainCommand() *cobra.Command {
 		}
 		var explanations []explanation
 		skipped, err = eachImage(cmd, m.Spec(), withoutOverlays(files, *out), skipped, func(from place, img image.Image) error {
-			e, err := xai.Explain(m, img, class, *method)
-			if err != nil {
-				return err
+			for _, class := range toExplain(m, img, class) {
+				e, err := xai.Explain(m, img, class, *method)
+				if err != nil {
+					return err
+				}
+				overlay, err := writeOverlay(*out, from.Path, findingInName(m, e.Class)+*method, e.Overlay())
+				if err != nil {
+					return err
+				}
+				explanations = append(explanations, explanation{
+					from, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.IncreaseInConfidence, e.Blank(), e.Unfamiliar,
+				})
 			}
-			overlay, err := writeOverlay(*out, from.Path, *method, e.Overlay())
-			explanations = append(explanations, explanation{
-				from, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.IncreaseInConfidence, e.Blank(), e.Unfamiliar,
-			})
-			return err
+			return nil
 		})
 		if err != nil {
 			return err

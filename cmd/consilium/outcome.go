@@ -35,6 +35,10 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 
 	fmt.Fprintln(w)
 	printComparison(w, r)
+	if r.Test.Multilabel() {
+		fmt.Fprintln(w)
+		printTable(w, r.Test.FindingsTable())
+	}
 	printResult(w, r.Test)
 	fmt.Fprintln(w)
 	printCost(w, r)

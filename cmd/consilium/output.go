@@ -118,6 +118,10 @@ func printMetrics(w io.Writer, m metrics.Metrics) {
 	} else if m.Noised {
 		fmt.Fprintln(w, "Each site has moved its counts by an image or two, so that no other sum gives them away.")
 	}
+	if m.Multilabel() {
+		printFindingScores(w, m)
+		return
+	}
 	rows := [][]string{{"class", "images", "sensitivity", "specificity", "precision", "F1"}}
 	present := 0
 	for i, class := range m.Classes {

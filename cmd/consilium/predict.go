@@ -15,7 +15,8 @@ import (
 
 type prediction struct {
 	place
-	Class         string             `json:"class"`
+	Class         string             `json:"class,omitempty"`
+	Findings      []string           `json:"findings,omitzero"` // in its place, of a multi-label model
 	Probabilities map[string]float32 `json:"probabilities"`
 	Unfamiliar    *bool              `json:"unfamiliar"`
 }
@@ -23,7 +24,7 @@ type prediction struct {
 func predictCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "predict --weights FILE IMAGE...",
-		Short:   "Name the class of each image",
+		Short:   "Name the class of each image, or its findings",
 		Long:    "Name the class of each image. IMAGE is a " + imageKinds + " file, or a folder of them.",
 		Example: "  consilium predict --weights run/model.safetensors scans/",
 		Args:    needImages,
@@ -50,6 +51,10 @@ func predictCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"predictions": predictions, "skipped": skipped})
 		}
+		if m.Spec().Multilabel {
+			printDetections(cmd.OutOrStdout(), predictions, m)
+			return nil
+		}
 		rows := [][]string{{"image", "class", "probability"}}
 		var unfamiliar []*bool
 		for _, p := range predictions {
@@ -67,7 +72,13 @@ func predictOne(m *model.Model, from place, img image.Image) (prediction, error)
 	if math.IsNaN(float64(slices.Max(c.Probabilities))) {
 		return prediction{}, fmt.Errorf("the model's output for %s is not a number; its weights are damaged or its training diverged, so use another checkpoint", from)
 	}
-	p := prediction{from, classes[c.Class], map[string]float32{}, c.Unfamiliar}
+	p := prediction{place: from, Class: classes[c.Class], Probabilities: map[string]float32{}, Unfamiliar: c.Unfamiliar}
+	if m.Spec().Multilabel {
+		p.Class, p.Findings = "", []string{}
+	}
+	for _, finding := range c.Findings {
+		p.Findings = append(p.Findings, classes[finding])
+	}
 	for i, class := range classes {
 		p.Probabilities[class] = c.Probabilities[i]
 	}

@@ -12,6 +12,7 @@ import (
 
 	"consilium/node"
 	"consilium/node/admin"
+	"consilium/node/charter"
 	"consilium/testnet"
 )
 
@@ -57,7 +58,8 @@ func (p *progress) ready(s testnet.Setup) {
 	if s.Size > 0 {
 		size = fmt.Sprintf(", at %d px", s.Size)
 	}
-	p.line("Data: %s%s. Classes: %s.", dataName(s), size, plain(listOr(s.Classes, "none")))
+	noun := map[bool]string{false: "Classes", true: "Findings"}[s.Task == charter.Multilabel]
+	p.line("Data: %s%s. %s: %s.", dataName(s), size, noun, plain(listOr(s.Classes, "none")))
 	p.line("Training images at each site (%s): %s.", s.Split, strings.Trim(strings.ReplaceAll(fmt.Sprint(s.TrainCounts), " ", ", "), "[]"))
 	if s.SiteValues != nil {
 		p.line("The sites are, in order: %s.", plain(strings.Join(s.SiteValues, ", ")))

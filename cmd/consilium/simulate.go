@@ -57,6 +57,7 @@ func partitionFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(vari
 	flags := cmd.Flags()
 	flags.StringVar(&o.Data, "data", "", dataHelp+" (default: synthetic lung phantoms)")
 	arrangementFlags(cmd, &o.Arrangement)
+	classesFlag(cmd, &o.Classes)
 	flags.StringVar(&o.Trainer, "trainer", "", trainerHelp)
 	flags.StringVar(&o.Cache, "cache", "", "keep a frozen encoder's features of the images in `DIR`, for later runs")
 	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
@@ -66,7 +67,7 @@ func partitionFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(vari
 		if o.Settings, err = settings(varied...); err != nil {
 			return err
 		}
-		if flags.Changed("data") && o.Data == "" {
+		if o.TaskChosen = choseTask(cmd, varied...); flags.Changed("data") && o.Data == "" {
 			return usageError(errors.New("--data is empty; name the images, or drop it to use synthetic ones"))
 		}
 		if strings.HasPrefix(o.Split, "by:") && !flags.Changed("sites") {

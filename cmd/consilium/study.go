@@ -34,7 +34,7 @@ func printPatients(w io.Writer, r metrics.Result) {
 func printStudy(w io.Writer, s metrics.Study, column string) {
 	printMetrics(w, s.Metrics)
 	printPatients(w, s.Result)
-	if s.Calibration != nil {
+	if s.Calibration != nil && !s.Multilabel() { // whose table has it
 		printCalibration(w, *s.Calibration)
 	}
 	if len(s.AtSpecificity) > 0 {
@@ -99,7 +99,7 @@ func printAgainst(w io.Writer, own metrics.Metrics, c metrics.Comparison, name, 
 }
 
 func aucText(m metrics.Metrics) string {
-	if m.MajorityAccuracy == 1 {
+	if m.MajorityAccuracy == 1 || m.Multilabel() && m.Ranked() == 0 {
 		return "-" // it needs two classes
 	}
 	return threePlaces(m.AUC)

@@ -11,15 +11,16 @@ import (
 
 // Arrangement says where a data set keeps its labels and its patients' ids. The zero value is the usual way.
 type Arrangement struct {
-	Layout        string   `toml:"layout" comment:"What the folders name: class, patient/class or class/patient."`
-	PathColumn    string   `toml:"path_column" comment:"A manifest's columns, if they are not called path, label, patient and split."`
-	LabelColumn   Columns  `toml:"label_column" comment:"One column of classes, or a list of one-hot columns."`
-	PatientColumn string   `toml:"patient_column"`
-	SplitColumn   string   `toml:"split_column"`
-	Sheet         string   `toml:"sheet" comment:"A workbook's sheet, if several have those columns."`
-	ClassMap      []string `toml:"class_map" comment:"Each is FROM=TO, and gives a class of this site the charter's name. =TO is for blank cells."`
-	Exclude       []string `toml:"exclude" comment:"Files and folders to leave out, such as '*_mask.png'."`
-	Blocks        int      `toml:"blocks" comment:"Where images have no patient id, this many neighbouring files count as one patient."`
+	Layout         string   `toml:"layout" comment:"What the folders name: class, patient/class or class/patient."`
+	PathColumn     string   `toml:"path_column" comment:"A manifest's columns, if they are not called path, label, patient and split."`
+	LabelColumn    Columns  `toml:"label_column" comment:"One column of classes, or a list of columns: one-hot, or one for each finding."`
+	LabelSeparator string   `toml:"label_separator,omitempty" comment:"What parts the findings in a cell, if the sheet does not show it."`
+	PatientColumn  string   `toml:"patient_column"`
+	SplitColumn    string   `toml:"split_column"`
+	Sheet          string   `toml:"sheet" comment:"A workbook's sheet, if several have those columns."`
+	ClassMap       []string `toml:"class_map" comment:"Each is FROM=TO, and gives a class of this site the charter's name. =TO is for blank cells."`
+	Exclude        []string `toml:"exclude" comment:"Files and folders to leave out, such as '*_mask.png'."`
+	Blocks         int      `toml:"blocks" comment:"Where images have no patient id, this many neighbouring files count as one patient."`
 }
 
 // Columns names a manifest's columns. In a file, one may be written without the brackets of a list.

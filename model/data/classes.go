@@ -11,6 +11,9 @@ import (
 
 // numberClasses returns the classes, which are the model's if it has any, and the label for each name found.
 func numberClasses(names []string, o Options) (classes []string, labels map[string]int, err error) {
+	if o.Multilabel {
+		return o.Classes, labelMarks(names, len(o.Classes)), nil
+	}
 	renames, err := o.renames()
 	if err != nil {
 		return nil, nil, err

@@ -50,7 +50,11 @@ func readLabels(headings []string, rows []locatedRow, o Options) ([]label, error
 	if len(headings) > 1 {
 		return reader.oneHot(headings, rows)
 	}
-	return reader.oneColumn(headings[0], rows)
+	labels, err := reader.oneColumn(headings[0], rows)
+	if err != nil { // which may not be a fault among findings
+		return nil, cmp.Or(reader.refuseRepeats(rows), err)
+	}
+	return labels, nil
 }
 
 func (lr labelReader) named(name string) label {
@@ -159,8 +163,8 @@ func refuseFindings(suspects, all []distinctCell) error {
 		return len(recurring) > 1 || len(words) > 1 && slices.ContainsFunc(words, func(word string) bool { return alone[word] })
 	}
 	if i := slices.IndexFunc(suspects, func(cell distinctCell) bool { return several(cell.text) }); i >= 0 {
-		return fmt.Errorf("line %d has several findings in one cell, %.80q, and an image can have one class only; "+
-			"name a column with one label for each image, or say which class this is with --class-map %.80q", suspects[i].line, suspects[i].text, tidy(suspects[i].text)+"=NAME")
+		return severalFindings(fmt.Sprintf("line %d has several findings in one cell, %.80q", suspects[i].line, suspects[i].text),
+			fmt.Sprintf("name a column with one label for each image, or say which class this is with --class-map %.80q", tidy(suspects[i].text)+"=NAME"))
 	}
 	return nil
 }
@@ -235,8 +239,8 @@ func (lr labelReader) oneHot(headings []string, rows []locatedRow) ([]label, err
 			}
 			switch {
 			case got.set && set != (label{}) && set.class != byColumn[column].class:
-				return nil, fmt.Errorf("line %d has several findings, %q and %q, and an image can have one class only; "+
-					"name one --label-column at a time, or merge the two with --class-map", r.line, set.name, headings[column])
+				return nil, severalFindings(fmt.Sprintf("line %d has several findings, %q and %q", r.line, set.name, headings[column]),
+					"name one --label-column at a time, or merge the two with --class-map")
 			case got.set:
 				set = byColumn[column]
 			case other.lack == "" && got.other != (label{}):

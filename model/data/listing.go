@@ -24,6 +24,8 @@ type listing struct {
 	strays    []Skipped
 	warnings  []string
 	close     func()
+
+	findings, labelWarnings []string // where marks stand for classes
 }
 
 // An original is a file, or an array of an archive. It holds one image or several.
@@ -73,6 +75,11 @@ func (l *listing) sort() {
 func (l *listing) read(ctx context.Context, path string, o Options) (_ *Source, err error) {
 	step := max(o.SizeStep, 1)
 	o.Size = cmp.Or(o.Size, (l.size+step-1)/step*step)
+	if o.Multilabel {
+		if o.Classes = l.findings; l.findings == nil {
+			return nil, fmt.Errorf("%s is a folder, which gives an image one class, and the task is multilabel; name a manifest or an .npz that gives the findings, or set task=classify", path)
+		}
+	}
 	// A wrong class is better named before a long wait than after it.
 	if err := l.checkClasses(o); err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
@@ -102,6 +109,7 @@ func (l *listing) read(ctx context.Context, path string, o Options) (_ *Source, 
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
 	source.cache, source.Warnings = c, append(l.warnings, source.Warnings...)
+	source.LabelWarnings = l.labelWarnings
 	source.Skipped = append([]Skipped{}, slices.Concat(l.lost, l.strays, source.Skipped)...)
 	slices.SortStableFunc(source.Skipped, func(a, b Skipped) int { return cmp.Compare(a.Path, b.Path) })
 	return source, nil

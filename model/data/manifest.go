@@ -95,7 +95,11 @@ func (m manifestListing) locate(ctx context.Context, rows []row) (found []locate
 
 // label lists each file once, with the class of its rows, and sets aside those that have none.
 func (m manifestListing) label(headings []string, rows []locatedRow) error {
-	labels, err := readLabels(headings, rows, m.options)
+	read := readLabels
+	if m.options.Multilabel {
+		read = m.listing.labelFindings
+	}
+	labels, err := read(headings, rows, m.options)
 	if err != nil {
 		return err
 	}
@@ -118,7 +122,7 @@ func (m manifestListing) label(headings []string, rows []locatedRow) error {
 		}
 		t := tags{class: labels[i].name, patient: patientKey(r.patient), site: key(r.site), report: r.report, part: splitNamed(r.split)}
 		// A folder is one patient's series, unless it holds its whole class.
-		if folders[group{labels[i].class, t.part}] > 1 {
+		if folders[group{labels[i].class, t.part}] > 1 || m.options.Multilabel {
 			t.series = r.folder
 		}
 		for _, t.name = range r.files {
@@ -127,9 +131,10 @@ func (m manifestListing) label(headings []string, rows []locatedRow) error {
 				return errTooManyImages
 			case !twice:
 				first[t.name], l.originals = i, append(l.originals, original{path: m.finder.path(t.name), tags: t})
+			case labels[j].class != labels[i].class && m.options.Multilabel:
+				return fmt.Errorf("lines %d and %d give %s other findings, by its folder and by its name; keep one of them", rows[j].line, r.line, t.name)
 			case labels[j].class != labels[i].class:
-				return fmt.Errorf("lines %d and %d give %s several findings, %.40q and %.40q, and an image can have one class only; "+
-					"keep one row for each image, or merge the two with --class-map", rows[j].line, r.line, t.name, labels[j].name, labels[i].name)
+				return repeatedRows(rows[j].line, r.line, t.name, labels[j].name, labels[i].name)
 			case patientKey(rows[j].patient) != t.patient || splitNamed(rows[j].split) != t.part:
 				return fmt.Errorf("line %d gives %s another patient or split than line %d; keep one of them", r.line, t.name, rows[j].line)
 			}

@@ -21,6 +21,7 @@ type npzSplit struct {
 	part                           part
 	images                         *array
 	labels                         []uint64
+	cells                          [][]string // in their place, by image and finding
 	count, height, width, channels int
 }
 
@@ -39,7 +40,7 @@ func listArchive(_ context.Context, path string, o Options) (*listing, error) {
 		return nil, fmt.Errorf("%s is truncated or not an .npz (%w); download or save it again", path, err)
 	}
 	release := func() { _ = archive.Close() } // only read
-	l, err := listArrays(path, &archive.Reader)
+	l, err := listArrays(path, &archive.Reader, o)
 	if err != nil {
 		release()
 		return nil, fmt.Errorf("%s %w", path, err)
@@ -49,7 +50,7 @@ func listArchive(_ context.Context, path string, o Options) (*listing, error) {
 }
 
 // listArrays reads a MedMNIST archive's headers and labels. Its errors read on from the file's name.
-func listArrays(path string, archive *zip.Reader) (*listing, error) {
+func listArrays(path string, archive *zip.Reader, options Options) (*listing, error) {
 	splits, err := findSplits(archive)
 	if err != nil {
 		return nil, err
@@ -60,13 +61,19 @@ func listArrays(path string, archive *zip.Reader) (*listing, error) {
 		if count += s.count; count > maxImages {
 			return nil, errTooManyImages
 		}
+		if s.cells != nil && !options.Multilabel {
+			return nil, severalFindings(fmt.Sprintf("has %d labels for each of its %s", len(s.cells[0]), s.images.name), "save one class number for each image, as (N) or (N, 1)")
+		}
 		o := original{path: path, tags: tags{name: s.images.name, part: s.part}, frames: s.frames}
 		for _, label := range s.labels {
 			o.classes = append(o.classes, strconv.FormatUint(label, 10))
 		}
 		l.originals = append(l.originals, o)
 	}
-	return l, nil
+	if options.Multilabel {
+		err = l.markArrays(splits, options)
+	}
+	return l, err
 }
 
 func arrayName(file *zip.File) string { return strings.TrimSuffix(path.Base(file.Name), ".npy") }
@@ -124,6 +131,9 @@ func openSplit(part part, imageFile, labelFile *zip.File) (*npzSplit, error) {
 	if err := s.checkLabels(labels); err != nil {
 		return nil, err
 	}
+	if len(labels.shape) == 2 && labels.shape[1] > 1 {
+		return s, s.readMarks(labels)
+	}
 	s.labels, err = labels.integers()
 	return s, err
 }
@@ -156,13 +166,13 @@ func (s *npzSplit) checkImages() error {
 }
 
 func (s *npzSplit) checkLabels(a *array) error {
-	const wanted = "save one class number for each image, as (N) or (N, 1)"
+	const wanted = "save one class number for each image, as (N) or (N, 1), or its findings as (N, findings)"
 	switch {
 	case !strings.ContainsRune("uib", rune(a.kind)) || !slices.Contains([]int{1, 2, 4, 8}, a.width):
 		return fmt.Errorf("has %s of type %s; save them as integers", a.name, a.typeName())
-	case len(a.shape) == 2 && a.shape[1] > 1:
-		return fmt.Errorf("is multi-label or one-hot, with %s of shape %s; %s", a.name, a.shapeName(), wanted)
-	case len(a.shape) != 1 && (len(a.shape) != 2 || a.shape[1] != 1):
+	case len(a.shape) == 2 && a.shape[1] > maxClasses:
+		return fmt.Errorf("has %s of shape %s, and the limit is %d findings; save fewer", a.name, a.shapeName(), maxClasses)
+	case len(a.shape) != 1 && (len(a.shape) != 2 || a.shape[1] < 1):
 		return fmt.Errorf("has %s of shape %s; %s", a.name, a.shapeName(), wanted)
 	case a.shape[0] != s.count:
 		return fmt.Errorf("has %d %s but %d %s; %s", s.count, s.images.name, a.shape[0], a.name, wanted)

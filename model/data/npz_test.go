@@ -71,7 +71,7 @@ func TestBadNPZsAreRefusedByName(t *testing.T) {
 		"of 90000×90000 pixels":              {"train_images": npy("|u1", "3, 90000, 90000", nil)},
 		"not a numpy array":                  {"train_images": noise(40, 0)},
 		"far more than real images do":       {"train_images": npy("|u1", "3, 5000, 5000", make([]byte, 75e6))},
-		"multi-label":                        {"train_labels": npy("|u1", "3, 14", noise(42, 0))},
+		"a label above 1":                    {"train_labels": npy("|u1", "3, 14", noise(42, 0))},
 		"train_labels of type float64":       {"train_labels": npy("<f8", "3,", noise(24, 0))},
 		"train_labels of type object":        {"train_labels": npy("|O", "3,", nil)},
 		"3 train_images but 2 train_labels":  {"train_labels": npy("|u1", "2,", []byte{0, 1})},
@@ -96,7 +96,7 @@ func checkArchive(t *testing.T, archive []byte) {
 	if err != nil {
 		return
 	}
-	l, err := listArrays("fuzzed", files)
+	l, err := listArrays("fuzzed", files, Options{})
 	if err != nil {
 		return
 	}

@@ -39,6 +39,8 @@ type Options struct {
 	// Classes, if not nil, are a model's classes. Labels then go by name, and a name that is not
 	// listed is an error.
 	Classes []string
+	// Multilabel reads the labels as findings, of which an image may have any. Those that Classes does not list are then ignored.
+	Multilabel bool
 	// Seed keys the hash that makes the splits which the data does not name.
 	Seed    uint64
 	HeldOut HeldOut
@@ -77,6 +79,9 @@ func Open(ctx context.Context, path string, o Options) (*Source, error) {
 	find, err := listerFor(path)
 	if err := cmp.Or(o.Check(), err); err != nil {
 		return nil, nameless{err}
+	}
+	if o.LabelSeparator != "" && !o.Multilabel {
+		return nil, nameless{errors.New("a label separator parts several findings, and the task is classify; leave out --label-separator (in site.toml: label_separator), or set task=multilabel")}
 	}
 	var source *Source
 	found, err := find(ctx, path, o)

@@ -14,13 +14,16 @@ type Set struct {
 	channels int
 	clahe    float64
 	samples  []sample
+
+	multilabel bool
 }
 
 type sample struct {
 	name, patient, site string
 	report              string
 	label               int
-	named               part // by the data itself
+	marks               string // of a multi-label image
+	named               part   // by the data itself
 	frame               *frame
 	alter               Alteration
 }
@@ -30,7 +33,7 @@ type Alteration func(pixels []byte, size int)
 
 // NewSet returns an empty set in memory, with the options' classes, size, channels and CLAHE.
 func NewSet(o Options) *Set {
-	return &Set{classes: slices.Clone(o.Classes), size: o.Size, channels: o.Channels, clahe: o.CLAHE}
+	return &Set{classes: slices.Clone(o.Classes), size: o.Size, channels: o.Channels, clahe: o.CLAHE, multilabel: o.Multilabel}
 }
 
 // Add resizes and converts img, and appends it. label is an index into Classes.
@@ -65,11 +68,13 @@ func (s *Set) Size() int { return s.size }
 // Channels returns 1 for grey and 3 for colour.
 func (s *Set) Channels() int { return s.channels }
 
-// Counts returns the number of images in each class.
+// Counts returns the number of images in each class, or with each finding.
 func (s *Set) Counts() []int {
 	counts := make([]int, len(s.classes))
 	for _, sample := range s.samples {
-		counts[sample.label]++
+		for _, label := range sample.labels() {
+			counts[label]++
+		}
 	}
 	return counts
 }

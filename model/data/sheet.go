@@ -37,7 +37,9 @@ func (s *Set) Sheet() (image.Image, error) {
 	}
 	byClass := make([][]int, len(s.classes))
 	for i, sample := range s.samples {
-		byClass[sample.label] = append(byClass[sample.label], i)
+		for _, label := range sample.labels() {
+			byClass[label] = append(byClass[label], i)
+		}
 	}
 	sheet := image.NewRGBA(image.Rect(0, 0, sheetWidth, len(byClass)*rowHeight+sheetGap))
 	draw.Draw(sheet, sheet.Rect, image.White, image.Point{}, draw.Src)

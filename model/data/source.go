@@ -16,6 +16,8 @@ type Source struct {
 	Duplicates [][]string
 	// Warnings say what could make a score on this data false. They may name files and patients.
 	Warnings []string
+	// LabelWarnings are those of them that say how findings were read, and so bear on any score.
+	LabelWarnings []string
 
 	cache  *cache
 	window string
@@ -31,6 +33,11 @@ func (s *Source) Close() error {
 
 // Trainable says why a new model could not be trained on this data alone. It reads on from the data's name.
 func (s *Source) Trainable() error {
+	if s.All.multilabel {
+		if err := s.All.checkFindings(); err != nil {
+			return err
+		}
+	}
 	if classes := s.All.classes; len(classes) < 2 {
 		return fmt.Errorf("holds one class only (%q), and a model needs two or more; "+
 			"add another class, or name the folder that holds the class folders", classes[0])
@@ -59,6 +66,9 @@ func newSource(records []record, o Options) (*Source, error) {
 	all.samples = make([]sample, len(records))
 	for i, r := range records {
 		all.samples[i] = sample{name: r.name, patient: r.patient, site: r.site, report: r.report, label: labels[r.class], frame: r.frame, named: r.part}
+		if o.Multilabel {
+			all.samples[i].marks = r.class
+		}
 	}
 	s := &Source{All: all, window: o.Window}
 	split := newSplit(all, o)

@@ -43,7 +43,7 @@ func (s *Set) Fingerprint() [32]byte {
 	for _, unit := range s.Units() {
 		var cases []string
 		for _, i := range unit {
-			cases = append(cases, fmt.Sprintf("%x %d %q", s.samples[i].frame.Digest, s.samples[i].label, s.samples[i].report))
+			cases = append(cases, fmt.Sprintf("%x %d%s %q", s.samples[i].frame.Digest, s.samples[i].label, s.samples[i].marks, s.samples[i].report))
 		}
 		slices.Sort(cases)
 		patients = append(patients, strings.Join(cases, " "))

@@ -79,10 +79,10 @@ func (s survey) conflicts() string {
 	count, example := 0, ""
 	for _, group := range s.copies {
 		a := s.All.samples[group[0]]
-		if other := slices.IndexFunc(group, func(i int) bool { return s.All.Label(i) != a.label }); other >= 0 {
+		if other := slices.IndexFunc(group, func(i int) bool { return !slices.Equal(s.All.Labels(i), a.labels()) }); other >= 0 {
 			b := s.All.samples[group[other]]
 			count++
-			example = cmp.Or(example, fmt.Sprintf("%s (%s) and %s (%s)", a.name, s.All.classes[a.label], b.name, s.All.classes[b.label]))
+			example = cmp.Or(example, fmt.Sprintf("%s (%s) and %s (%s)", a.name, s.All.LabelText(group[0]), b.name, s.All.LabelText(group[other])))
 		}
 	}
 	if count == 0 {
@@ -174,7 +174,7 @@ func (s survey) masks() string {
 
 // tellingShapes finds a size or shape that one class has nearly to itself, by more than chance.
 func (s survey) tellingShapes() string {
-	groups := map[string][]int{}
+	groups, sizes := map[string][]int{}, map[string]int{}
 	for _, sample := range s.All.samples {
 		f, shape := sample.frame, "not square"
 		if f.Width == f.Height {
@@ -184,12 +184,15 @@ func (s survey) tellingShapes() string {
 			if groups[name] == nil {
 				groups[name] = make([]int, len(s.All.classes))
 			}
-			groups[name][sample.label]++
+			for _, label := range sample.labels() {
+				groups[name][label]++
+			}
+			sizes[name]++
 		}
 	}
 	totals, largest, warning := s.All.Counts(), 0, ""
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		size, most := sum(groups[name]), slices.Max(groups[name])
+		size, most := sizes[name], slices.Max(groups[name])
 		class := slices.Index(groups[name], most)
 		chance := distuv.Binomial{N: float64(size), P: float64(totals[class]) / float64(s.All.Len())}
 		if 10*most >= 9*size && size > largest && chance.P < 1 && chance.Survival(float64(most-1))*float64(len(groups)) < 1e-3 {

@@ -46,6 +46,14 @@ func (f *Findings) Detectors() (detectors []Detector) {
 	return detectors
 }
 
+// Thresholds are the Detectors' own.
+func (f *Findings) Thresholds() (thresholds []float64) {
+	for _, d := range f.Detectors() {
+		thresholds = append(thresholds, d.Threshold)
+	}
+	return thresholds
+}
+
 // Calibrations turn each finding's score into its log-odds. A finding that has no head gets its prevalence, whatever the score.
 func (f *Findings) Calibrations() (scales, biases []float64) {
 	for _, own := range f.Each {

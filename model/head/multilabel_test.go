@@ -140,7 +140,7 @@ func TestPrivateFindingsLearnWithinTheirBudget(t *testing.T) {
 	}
 }
 
-func TestFindingsTakeAnySumAndDeriveTheSameBits(t *testing.T) {
+func TestFindingsTakeAnySumAndArePinned(t *testing.T) {
 	random, digest := seeded(6), sha256.New()
 	for trial := range 40 {
 		s := multilabel(2, Rule{Goal: BestF1})

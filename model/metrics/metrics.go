@@ -13,6 +13,8 @@ type Metrics struct {
 	// AUC is the mean one-vs-rest area under the ROC curve, over the classes that occur. It is
 	// undefined, and given as zero, unless two classes occur.
 	AUC float64 `json:"auc"`
+	// AveragePrecision is the mean over a multi-label model's findings.
+	AveragePrecision float64 `json:"average_precision,omitempty"`
 	// Loss is the mean cross-entropy, with no class weights.
 	Loss  float64 `json:"loss"`
 	Count int     `json:"count"`
@@ -36,6 +38,9 @@ type Metrics struct {
 
 // Images is the number of images of a class.
 func (m Metrics) Images(class int) (count int) {
+	if m.Multilabel() {
+		return m.Classes[class].Present
+	}
 	for _, n := range m.Confusion[class] {
 		count += n
 	}
@@ -56,6 +61,7 @@ type ClassMetrics struct {
 	Precision   float64 `json:"precision"`
 	F1          float64 `json:"f1"`
 	*Diagnostic         // only in a Result
+	*Finding            // only of a multi-label model
 }
 
 // fromConfusion fills in all but AUC and Loss. Sites choose the best checkpoint by MacroF1, so it

@@ -48,6 +48,9 @@ func (p Predictions) Result() (Result, Tally) {
 
 // NewResult has only what follows from the confusion matrix.
 func NewResult(m Metrics) Result {
+	if m.Multilabel() {
+		return summedFindings(m, nil, nil)
+	}
 	m.Classes = slices.Clone(m.Classes)
 	for class := range m.Classes {
 		var called int

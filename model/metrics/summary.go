@@ -11,11 +11,12 @@ type Score struct {
 	Value float64
 }
 
-// Classifies reports whether the class metrics mean anything. A trainer's model may have no classes.
-func (m Metrics) Classifies() bool { return len(m.Classes) > 0 && m.Count > 0 }
+// Classifies reports whether the class metrics mean anything. A trainer's model may have no classes, and findings are none.
+func (m Metrics) Classifies() bool { return len(m.Classes) > 0 && m.Count > 0 && !m.Multilabel() }
 
 // Others lists the leading scores that are no class metrics.
 func (m Metrics) Others() (scores []Score) {
+	scores = m.findingsInBrief()
 	for _, name := range slices.Sorted(maps.Keys(m.Means)) {
 		scores = append(scores, Score{name, m.Means[name]})
 	}

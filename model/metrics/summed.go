@@ -164,6 +164,9 @@ func (p Predictions) SecondSum(first []int64) []int64 {
 // SummedResult adds to a federation's metrics what the two sums say, if all three are exact and of the same cases.
 // Its AUC is from their finer bins.
 func SummedResult(m Metrics, first, second []int64) Result {
+	if m.Multilabel() {
+		return summedFindings(m, first, second)
+	}
 	r, classes := NewResult(m), make([]string, len(m.Classes))
 	pooled, hits := readFirstSum(first, len(classes)), 0
 	for i, class := range m.Classes {

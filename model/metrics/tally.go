@@ -37,11 +37,8 @@ func (t Tally) histograms(class, classes int) (positive, negative []int64) {
 	return both[:scoreBins], both[scoreBins : 2*scoreBins]
 }
 
-// Metrics returns the metrics of all the images tallied. AUC comes from the histograms, and so is
-// approximate. A member that lies can put anything in a sum: counts are clamped to a sane range,
-// and a tally of the wrong length counts as empty.
-func (t Tally) Metrics(classes []string) Metrics {
-	n := len(classes)
+// sane is for a sum, in which a member that lies can put anything: counts are clamped, and a tally of the wrong length counts as empty.
+func (t Tally) sane(n int) Tally {
 	sane := Tally{Counts: make([]int64, TallyLen(n))}
 	if len(t.Counts) == len(sane.Counts) {
 		for i, count := range t.Counts {
@@ -51,7 +48,13 @@ func (t Tally) Metrics(classes []string) Metrics {
 	for histogram := range slices.Chunk(sane.Counts[n*n:], scoreBins) {
 		cancelNegatives(histogram)
 	}
-	confusion := make([][]int, n)
+	return sane
+}
+
+// Metrics returns the metrics of all the images tallied. AUC comes from the histograms, and so is approximate.
+func (t Tally) Metrics(classes []string) Metrics {
+	n := len(classes)
+	sane, confusion := t.sane(n), make([][]int, n)
 	for i := range confusion {
 		for _, count := range sane.Counts[i*n : (i+1)*n] {
 			confusion[i] = append(confusion[i], int(max(count, 0)))

@@ -49,6 +49,9 @@ func (r Result) Sentences() []string {
 	if *r.Patients < LeastPatients {
 		return []string{fmt.Sprintf("%s That is too few for an interval, which needs %d.", cohort, LeastPatients)}
 	}
+	if r.Multilabel() {
+		return []string{cohort, r.findingsSentence()}
+	}
 	var intervals, byPatient []string
 	for _, f := range r.Leading() {
 		if interval := r.Intervals[f.Key]; interval != nil {
@@ -72,6 +75,9 @@ func (r Result) Sentences() []string {
 
 // DiagnosticTable has a heading, and a row for each class. It is nil where the classes are many, or the patients too few.
 func (r Result) DiagnosticTable() [][]string {
+	if r.Multilabel() {
+		return r.findingsDiagnostics()
+	}
 	if r.Intervals["accuracy"] == nil || len(r.Classes) > mostClassesShown {
 		return nil
 	}

@@ -198,7 +198,7 @@ func (s *Settings) CheckRanges(keys []Setting) error {
 func (s *Settings) CheckTables(used []Setting) error {
 	for declared, value := range reflect.ValueOf(*s).Fields() {
 		table, optional := tomlName(declared)
-		if optional && !value.IsZero() && !slices.ContainsFunc(used, func(key Setting) bool { return strings.HasPrefix(key.Key, table+".") }) {
+		if optional && !value.IsZero() && !slices.ContainsFunc(used, func(key Setting) bool { return strings.HasPrefix(key.Key+".", table+".") }) {
 			return fmt.Errorf("it has a [%s] table, which has no effect on the model %s; delete the table", table, s.Model.Name)
 		}
 	}

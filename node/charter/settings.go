@@ -12,8 +12,9 @@ import (
 // The charter's hash covers the CBOR keys and leaves zero values out. So a key
 // added later must treat zero as the behaviour from before it existed.
 type Settings struct {
-	Rounds int   `toml:"rounds" cbor:"1,keyasint,omitempty"`
-	Seed   int64 `toml:"seed" cbor:"2,keyasint,omitempty"`
+	Rounds int    `toml:"rounds" cbor:"1,keyasint,omitempty"`
+	Seed   int64  `toml:"seed" cbor:"2,keyasint,omitempty"`
+	Task   string `toml:"task,omitempty" cbor:"17,keyasint,omitempty"`
 	Model  struct {
 		Name     string `toml:"name" cbor:"1,keyasint,omitempty"`
 		Size     int    `toml:"size" cbor:"2,keyasint,omitempty"`
@@ -87,6 +88,12 @@ type Settings struct {
 		Kind string `toml:"kind,omitempty" cbor:"1,keyasint,omitempty"`
 	} `toml:"study,omitempty" cbor:"19,keyasint,omitempty"`
 }
+
+// The values of task. Classify is the word for a charter that leaves the key out, so Settings.Task never holds it.
+const (
+	Classify   = "classify"
+	Multilabel = "multilabel"
+)
 
 // The values of study.kind. Train is the word for a charter that leaves the key out, so Settings.Study.Kind never holds it.
 const (

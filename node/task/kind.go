@@ -10,7 +10,9 @@ import (
 type Kind struct {
 	// Models are the values of model.name that choose it. One with no sizes is not built in.
 	Models []model.Info
-	New    func(*charter.Charter) Task
+	// Task, if set, is the value of the key task that chooses it over an earlier kind with the same models.
+	Task string
+	New  func(*charter.Charter) Task
 	// Noun, if set, stands for the model's name in a sentence.
 	Noun string
 

@@ -15,13 +15,46 @@ type Predictor interface {
 	PredictTest(ctx context.Context, c Candidate) (metrics.Predictions, error)
 }
 
+// A Detector is the Predictor of a multi-label task.
+type Detector interface {
+	DetectTest(ctx context.Context, c Candidate) (metrics.Detections, error)
+}
+
+// summable predictions give a site's parts of the two sums.
+type summable interface {
+	FirstSum() []int64
+	SecondSum(first []int64) []int64
+}
+
+// predictTest gives nil for a learner that cannot.
+func predictTest(ctx context.Context, l Learner, c Candidate) (_ summable, cases int, _ error) {
+	if detector, can := l.(Detector); can {
+		d, err := detector.DetectTest(ctx, c)
+		return d, len(d.Marks), err
+	}
+	if predictor, can := l.(Predictor); can {
+		p, err := predictor.PredictTest(ctx, c)
+		return p, len(p.Outcomes), err
+	}
+	return nil, 0, nil
+}
+
 // WithResult puts the two sums of metrics.SummedResult before the last step of Finish. They are exact or empty, so no privacy budget covers them.
 func (s Steps) WithResult(classes int) Steps {
-	counts := onTest("test counts", metrics.FirstSumLen(classes),
-		func(p metrics.Predictions, _ *head.Findings) []int64 { return p.FirstSum() },
+	return s.withSums(metrics.FirstSumLen(classes), metrics.SecondSumLen(classes))
+}
+
+// WithFindingsResult is WithResult for a task whose learner is a Detector.
+func (s Steps) WithFindingsResult(findings int) Steps {
+	return s.withSums(findings*metrics.FirstSumLen(2), findings*metrics.SecondSumLen(2))
+}
+
+func (s Steps) withSums(first, second int) Steps {
+	counts := onTest("test counts", first,
+		func(p summable, _ *head.Findings) []int64 { return p.FirstSum() },
 		func(f *head.Findings, sum []int64) { f.TestCounts = sum })
-	variances := onTest("test variances", metrics.SecondSumLen(classes),
-		func(p metrics.Predictions, f *head.Findings) []int64 { return p.SecondSum(f.TestCounts) },
+	variances := onTest("test variances", second,
+		func(p summable, f *head.Findings) []int64 { return p.SecondSum(f.TestCounts) },
 		func(f *head.Findings, sum []int64) { f.TestVariances = sum })
 	counts.ShowsTest = true
 	s.Closing = slices.Insert(slices.Clone(s.Closing), len(s.Closing)-1, counts, variances)
@@ -29,7 +62,7 @@ func (s Steps) WithResult(classes int) Steps {
 }
 
 // onTest keeps the sum as it is: integers are the same on every CPU, and SummedResult takes any.
-func onTest(name string, lanes int, part func(metrics.Predictions, *head.Findings) []int64, keep func(*head.Findings, []int64)) Step {
+func onTest(name string, lanes int, part func(summable, *head.Findings) []int64, keep func(*head.Findings, []int64)) Step {
 	step := Step{Name: name}
 	step.Sets, step.Lanes = []int{aggregate.OnTest}, lanes
 	step.Derive = func(encoded []byte, sum aggregate.Scores, _ bool) []byte {
@@ -41,15 +74,14 @@ func onTest(name string, lanes int, part func(metrics.Predictions, *head.Finding
 	}
 	step.Summarise = func(ctx context.Context, l Learner, c Candidate, exact bool, _ func(float64)) ([]int64, int, error) {
 		findings, err := head.Decode(c.Findings)
-		predictor, can := l.(Predictor)
-		if err != nil || !exact || !can {
+		if err != nil || !exact {
 			return make([]int64, lanes), 0, err
 		}
-		p, err := predictor.PredictTest(ctx, c)
-		if err != nil {
-			return nil, 0, err
+		p, cases, err := predictTest(ctx, l, c)
+		if err != nil || p == nil {
+			return make([]int64, lanes), 0, err
 		}
-		return part(p, findings), len(p.Outcomes), nil
+		return part(p, findings), cases, nil
 	}
 	return step
 }

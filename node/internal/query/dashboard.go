@@ -2,6 +2,7 @@ package query
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"image"
@@ -45,7 +46,7 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 		card.Settings[key.Key] = key.Value
 	}
 	if _, test := h.rounds[h.chosen()].exported(); test != nil {
-		card.ROC = test.Tally.ROC(rules.Classes)
+		card.ROC = tasks.For(rules).Schema().ROC(test)
 	}
 	return card, nil
 }
@@ -68,7 +69,7 @@ func (q *Reader) Evidence(ctx context.Context) ([]admin.Probed, error) {
 			picture := imaging.Resize(small, probeSide, probeSide, imaging.Linear)
 			at := slices.IndexFunc(all, func(other admin.Probed) bool { return other.Name == p.Name })
 			if at < 0 {
-				at, all = len(all), append(all, admin.Probed{Name: p.Name, Label: h.founding.Classes[p.Label], Picture: score.EncodePNG(picture)})
+				at, all = len(all), append(all, admin.Probed{Name: p.Name, Label: cmp.Or(p.Findings, h.founding.Classes[p.Label]), Picture: score.EncodePNG(picture)})
 			}
 			shown := describeMap(p.Map, picture, h.founding.Classes)
 			shown.Round, shown.Undone, shown.Draft = number, undone, p.Draft

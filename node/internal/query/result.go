@@ -9,7 +9,11 @@ func (h *History) result(number int) *metrics.Result {
 		return nil
 	}
 	findings := h.rounds[number].finish.found()
-	return new(metrics.SummedResult(*h.metrics(test), findings.TestCounts, findings.TestVariances))
+	r := metrics.SummedResult(*h.metrics(test), findings.TestCounts, findings.TestVariances)
+	if findings.Usable() {
+		r.SetThresholds(findings.Thresholds())
+	}
+	return &r
 }
 
 func (h *History) test(number int) *metrics.Metrics {

@@ -86,8 +86,7 @@ func (l *learner) PredictTest(ctx context.Context, c task.Candidate) (metrics.Pr
 }
 
 func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase) (e score.Evaluation, err error) {
-	l.encoded = [2]encoded{} // no fit is under way
-	if err := l.become(c); err != nil {
+	if _, err := l.Become(c); err != nil {
 		return e, err
 	}
 	switch {

@@ -14,7 +14,7 @@ import (
 // Kind is this task's entry in the list.
 var Kind = task.Kind{
 	Models: model.Catalogue(), New: New,
-	Shares:        []string{keys.Images, keys.Optimiser, keys.Network, keys.Privacy, keys.Decision},
+	Shares:        []string{keys.Images, keys.Optimiser, keys.Network, keys.Privacy, keys.Decision, keys.Labels},
 	ApplyDefaults: applyDefaults, CheckSettings: checkSettings, Adapt: adaptToWeights,
 	ToFetch: toFetch,
 }

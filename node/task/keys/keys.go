@@ -23,6 +23,7 @@ const (
 	Network   = "network"   // a backbone that trains, and the augmentation that it sees
 	Privacy   = "privacy"
 	Decision  = "decision"
+	Labels    = "labels" // how many an image may have
 )
 
 // The keys that code names.
@@ -52,6 +53,8 @@ func fixed(models []string) []charter.Setting {
 		charter.Whole("rounds", 50, 1, charter.MaxRounds, "how many rounds train the model. A frozen pretrained encoder has none, or under privacy so many steps of its head"),
 		charter.Whole("seed", 0, 0, 1<<63-1, "seeds the initial weights, the splits and the training. A study that starts from an exported model keeps that model's splits"),
 		heldOut("data.validation", "validation"), heldOut("data.test", "the test"),
+		charter.Choice("task", "", []string{charter.Multilabel}, "whether an image has one class, or any of several findings; the simulator goes by the labels").
+			Taking("one of: classify, multilabel").Or(charter.Classify).Of(Labels),
 		charter.Choice("model.name", usual.Name, models, "the architecture, or external for the model of each site's own trainer"),
 		charter.Whole("model.size", 64, int64(usual.MinSize), int64(usual.MaxSize), "the side in pixels that images are resized to").Of(Images),
 		charter.Choice("model.channels", 3, []int{1, 3}, "what images are converted to").Taking("1 (grey) or 3 (colour)").Of(Images),

@@ -29,6 +29,8 @@ type Probed struct {
 	Picture []byte  `cbor:"3,keyasint"` // a PNG, at the model's size
 	Map     xai.Map `cbor:"4,keyasint"`
 	Draft   string  `cbor:"5,keyasint,omitempty"`
+	// Findings names those of a multi-label image, in the place of Label.
+	Findings string `cbor:"6,keyasint,omitempty"`
 }
 
 // MostProbed bounds the pictures that are kept of a large probe.
@@ -46,7 +48,11 @@ func (e *Evaluation) Probe(ctx context.Context, m *model.Model, set *data.Set, c
 		if err != nil {
 			return err
 		}
-		e.Local.Probe = append(e.Local.Probe, Probed{Name: set.Name(heat.Image), Label: set.Label(heat.Image), Picture: EncodePNG(picture), Map: heat})
+		probed := Probed{Name: set.Name(heat.Image), Label: set.Label(heat.Image), Picture: EncodePNG(picture), Map: heat}
+		if set.Multilabel() {
+			probed.Findings = set.LabelText(heat.Image)
+		}
+		e.Local.Probe = append(e.Local.Probe, probed)
 	}
 	return nil
 }

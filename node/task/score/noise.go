@@ -22,6 +22,11 @@ func (s Schema) Noised(e Evaluation, draw func(of ...any) *rand.Rand, weights []
 		}
 		g.blur(random)
 	}
+	for statistic, lanes := range s.statistics(&e) {
+		if statistic.noise != nil {
+			statistic.noise(lanes, draw)
+		}
+	}
 	// The number of heat maps is the charter's, and no secret.
 	group{&x.Count, []*int64{&x.Deletion, &x.DeletionSquares, &x.Faithfulness, &x.FaithfulnessSquares, &x.Increase, &x.Blank}}.blur(random)
 	return e
@@ -37,6 +42,11 @@ func (s Schema) Thinned(e Evaluation, most int64, random *rand.Rand) Evaluation 
 			g.resize(most)
 		}
 	}
+	for statistic, lanes := range s.statistics(&e) {
+		if statistic.thin != nil && lanes[statistic.CasesLane] > most {
+			statistic.thin(lanes, most, random)
+		}
+	}
 	return e
 }
 
@@ -48,6 +58,9 @@ type group struct {
 
 func (s Schema) groups(e *Evaluation) (groups []group) {
 	for statistic, lanes := range s.statistics(e) {
+		if statistic.noise != nil {
+			continue
+		}
 		g := group{cases: &lanes[statistic.CasesLane]}
 		for lane := range lanes {
 			if lane != statistic.CasesLane {

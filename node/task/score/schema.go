@@ -2,6 +2,7 @@ package score
 
 import (
 	"iter"
+	"math/rand/v2"
 
 	"consilium/aggregate"
 	"consilium/model/metrics"
@@ -24,6 +25,11 @@ type Statistic struct {
 	Consistent func(lanes []int64, sites int) bool
 	// AddTo puts what the lanes say into the metrics.
 	AddTo func(m *metrics.Metrics, lanes []int64)
+
+	// For lanes that must stay consistent with each other, noise and thin replace the usual ways.
+	noise  func(lanes []int64, draw func(of ...any) *rand.Rand)
+	thin   func(lanes []int64, most int64, random *rand.Rand)
+	curves func(lanes []int64) []metrics.Curve
 }
 
 // Probes reports whether the heat maps of a round's model are scored.

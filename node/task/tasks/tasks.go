@@ -9,12 +9,14 @@ import (
 	"consilium/node/task"
 	"consilium/node/task/classify"
 	"consilium/node/task/external"
+	"consilium/node/task/multilabel"
 	"consilium/node/task/report"
 )
 
 // List holds every task.
 var List = []task.Kind{
 	classify.Kind,
+	multilabel.Kind,
 	report.Kind,
 	external.Kind,
 }
@@ -29,13 +31,23 @@ func KindOf(name string) task.Kind {
 // Models lists the choices of model.name.
 func Models() (models []model.Info) {
 	for _, kind := range List {
-		models = append(models, kind.Models...)
+		if kind.Task == "" {
+			models = append(models, kind.Models...)
+		}
 	}
 	return models
 }
 
 // For returns a charter's task.
-func For(c *charter.Charter) task.Task { return KindOf(c.Model.Name).New(c) }
+func For(c *charter.Charter) task.Task {
+	kind := KindOf(c.Model.Name)
+	for _, other := range List {
+		if other.Task == c.Task && other.Models[0].Name == kind.Models[0].Name {
+			kind = other
+		}
+	}
+	return kind.New(c)
+}
 
 // ForSettings returns the task of a charter that is yet to be written.
 func ForSettings(s charter.Settings, classes ...string) task.Task {
