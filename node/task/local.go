@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"consilium/aggregate"
+	"consilium/model/data"
+	"consilium/model/privacy"
 	"consilium/node/charter"
 	"consilium/node/task/score"
 )
@@ -13,6 +15,27 @@ import (
 type Progress struct {
 	Training func(round int, done float64)
 	Finished func(round int, loss float64)
+}
+
+// LocalSite is a site as training outside the federation may use it.
+func LocalSite(c *charter.Charter, site Site) (_ Site, err error) {
+	if c.Private() {
+		if site.Images, _, err = Units(&c.Settings, site.Images); err != nil {
+			return site, err
+		}
+	}
+	site.Plan, site.OwnsCache = LocalPlan(c, site.Images.Train), false // the node may be running beside this, on other images
+	return site, nil
+}
+
+// LocalPlan is for training outside the federation, on a budget of its own. It is nil without privacy.
+func LocalPlan(c *charter.Charter, train *data.Set) *privacy.Plan {
+	if !c.Private() {
+		return nil
+	}
+	budget := Budget(&c.Settings, len(c.Members))
+	budget.Rounds = c.Rounds
+	return &privacy.Plan{Budget: budget, Clip: c.Privacy.Clip, Size: budget.Size(train.Patients())}
 }
 
 // RunRounds trains m by a learner, for the charter's rounds, with no federation.

@@ -58,9 +58,14 @@ func TrainAndTest() Steps {
 
 // Finish is the steps of a classifier: those of package head on the checkpoint that validation chose, and then
 // the test. Its learner must be a HeadLearner.
-func Finish(s head.Settings) Steps {
-	steps, validation := Steps{Trains: s.Trained}, ClosingValidation
-	if s.Trained {
+func Finish(s head.Settings) Steps { return finish(s, s.Trained) }
+
+// TrainAndFit is Finish for a task whose rounds train something other than the head that is fitted.
+func TrainAndFit(s head.Settings) Steps { return finish(s, true) }
+
+func finish(s head.Settings, trains bool) Steps {
+	steps, validation := Steps{Trains: trains}, ClosingValidation
+	if trains {
 		steps.Closing, validation = []Step{scoring("validation", Evaluation{ClosingValidation, false})}, Comparison
 	}
 	for _, step := range s.Steps() {

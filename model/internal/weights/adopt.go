@@ -14,6 +14,14 @@ import (
 // IsTransformer reports whether the file holds a ViT or a Swin.
 func (f *File) IsTransformer() bool { return f.Has(f.naming()(patchWeights)[0]) }
 
+// TransformerWidth is that of the tokens of such a file's first layer, and zero for any other file.
+func (f *File) TransformerWidth() int {
+	if patches := f.tensors[f.naming()(patchWeights)[0]]; patches != nil && len(patches.Shape) > 0 {
+		return int(patches.Shape[0])
+	}
+	return 0
+}
+
 // NormaliseByNames is what a charter that names no normalisation for its transformer means by that.
 // It is wrong for some weights, and such a charter's first model depends on it.
 func (f *File) NormaliseByNames() string {

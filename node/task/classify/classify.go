@@ -81,35 +81,7 @@ func (c classifier) Open(site task.Site) (task.Learner, error) {
 }
 
 func (c classifier) TrainLocally(ctx context.Context, site task.Site, progress task.Progress) (task.Model, error) {
-	files, err := site.Pretrained()
-	if err != nil {
-		return nil, err
-	}
-	m, err := c.start(files)
-	if err == nil && c.rules.Private() {
-		site.Images, _, err = task.Units(&c.rules.Settings, site.Images)
-	}
-	if err != nil {
-		return nil, err
-	}
-	site.Plan, site.OwnsCache = c.localPlan(site.Images.Train), false // the node may be running beside this, on other images
-	l := classifier{c.rules.Local()}.newLearner(m, site)
-	if !c.frozen() {
-		if err := task.RunRounds(ctx, c.rules, c.Schema().Objective, l, m, progress); err != nil {
-			return nil, err
-		}
-	}
-	return m, task.FinishLocally(ctx, c, l, m, progress)
-}
-
-// localPlan is for training outside the federation, on a budget of its own. It is nil without privacy.
-func (c classifier) localPlan(train *data.Set) *privacy.Plan {
-	if !c.rules.Private() {
-		return nil
-	}
-	budget := task.Budget(&c.rules.Settings, len(c.rules.Members))
-	budget.Rounds = c.rules.Rounds
-	return &privacy.Plan{Budget: budget, Clip: c.rules.Privacy.Clip, Size: budget.Size(train.Patients())}
+	return c.TrainAs(ctx, c, func(l *Learner, _ task.Site) task.Learner { return l }, site, progress)
 }
 
 func (c classifier) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Result, metrics.Tally, error) {
@@ -142,7 +114,7 @@ func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) 
 		encoding, err := task.Extrapolate(site.Images.Train.Len(), sample.Len(), func() error { _, err := m.Features(ctx, sample, ""); return err })
 		return task.Timing{Round: encoding, Uncut: encoding, Summary: fmt.Sprintf("encoding the images, once, takes about %v here", encoding)}, err
 	}
-	training := task.Training(c.rules, site.Name, c.localPlan(sample))
+	training := task.Training(c.rules, site.Name, task.LocalPlan(c.rules, sample))
 	if training.Epochs = 1; training.Privacy != nil {
 		training.Privacy.Size = sample.Patients()
 	}

@@ -39,13 +39,12 @@ func (c classifier) TrainAs(ctx context.Context, t task.Task, extend func(*Learn
 		return nil, err
 	}
 	m, err := c.start(files)
-	if err == nil && c.rules.Private() {
-		site.Images, _, err = task.Units(&c.rules.Settings, site.Images)
+	if err == nil {
+		site, err = task.LocalSite(c.rules, site)
 	}
 	if err != nil {
 		return nil, err
 	}
-	site.Plan, site.OwnsCache = c.localPlan(site.Images.Train), false // the node may be running beside this, on other images
 	l := extend(classifier{c.rules.Local()}.newLearner(m, site), site)
 	if !c.frozen() {
 		if err := task.RunRounds(ctx, c.rules, t.Schema().Objective, l, m, progress); err != nil {
