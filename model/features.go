@@ -70,6 +70,9 @@ func (m *Model) Encode(ctx context.Context, set *data.Set, cache string, progres
 		return nil, fmt.Errorf("the images are %d px with %d channels, but the model takes %d px with %d; open the data with the model's settings",
 			set.Size(), set.Channels(), s.Size, s.Channels)
 	}
+	if set.OfCases() {
+		return m.encodeCases(ctx, set, cache, progress)
+	}
 	return m.cacheIn(cache).Features(ctx, set, m.FeaturesOf, progress)
 }
 

@@ -21,6 +21,7 @@ const (
 	epsilonKey   = "privacy.epsilon"
 	deltaKey     = "privacy.delta"
 	unitKey      = "privacy.unit"
+	dataUnitKey  = "data.unit"
 
 	copyAgain = "copy or export the model again"
 )
@@ -47,6 +48,9 @@ func (m *Model) Save(w io.Writer) error {
 		normKey:      m.spec.Norm,
 	}
 	metadata[m.spec.classesKey()] = m.spec.classList()
+	if m.spec.OfCases() {
+		metadata[dataUnitKey] = m.spec.Unit
+	}
 	maps.Copy(metadata, m.notes)
 	m.writeFinish(metadata)
 	return tensors.Write(w, m.spec.Name, metadata)
@@ -93,7 +97,7 @@ func fromFile(file *weights.File) (*Model, error) {
 }
 
 func specIn(meta map[string]string) (Spec, error) {
-	spec := Spec{Name: meta[weights.ArchitectureKey], Head: meta[headKey], Norm: meta[normKey], Window: meta["window"], Normalise: meta[normaliseKey]}
+	spec := Spec{Name: meta[weights.ArchitectureKey], Head: meta[headKey], Norm: meta[normKey], Unit: meta[dataUnitKey], Window: meta["window"], Normalise: meta[normaliseKey]}
 	spec.Multilabel = meta[findingsKey] != ""
 	for _, field := range []struct {
 		key   string

@@ -43,13 +43,18 @@ type Classification struct {
 }
 
 // Classify is Predict for one image of any size, with the model's decision rule and its typicality.
-func (m *Model) Classify(img image.Image) Classification {
-	c := Classification{Probabilities: make([]float32, len(m.spec.Classes))}
+func (m *Model) Classify(img image.Image) (c Classification) {
 	m.infer(m.plan, data.Input(img, m.spec.DataOptions()), nn.Pass{}, func(w *workspace, _ int, logits []float32) {
-		if m.spec.activate(c.Probabilities, logits); m.typicality != nil {
-			c.Unfamiliar = new(m.typicality.Unfamiliar(w.net.Features()))
-		}
+		c = m.classification(w.net.Features(), logits)
 	})
+	return c
+}
+
+func (m *Model) classification(features, logits []float32) Classification {
+	c := Classification{Probabilities: make([]float32, len(m.spec.Classes))}
+	if m.spec.activate(c.Probabilities, logits); m.typicality != nil {
+		c.Unfamiliar = new(m.typicality.Unfamiliar(features))
+	}
 	c.Class = m.Outcome(0, c.Probabilities).Predicted
 	if m.spec.Multilabel {
 		c.Findings, c.Class = m.detect(c.Probabilities)

@@ -82,6 +82,9 @@ func (t *Trainer) privateStep(ctx context.Context, rate float64) error {
 
 // unitGradients gives each unit's mean gradient over its images. Many images share one backward pass.
 func (t *Trainer) unitGradients(ctx context.Context, drawn []int, add func([]float32)) error {
+	if t.set.OfCases() {
+		return t.caseUnitGradients(ctx, drawn, add)
+	}
 	p := t.private
 	var members []member
 	for _, unit := range drawn {

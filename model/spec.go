@@ -44,6 +44,8 @@ type Spec struct {
 	Norm string
 	// Freeze is how many of the backbone's stages, from the first, do not train.
 	Freeze int
+	// Unit is what it answers for, as in data.Options.
+	Unit string
 	// Window and CLAHE are as in data.Options.
 	Window string
 	CLAHE  float64
@@ -55,7 +57,7 @@ type Spec struct {
 
 // DataOptions prepares images as the model takes them.
 func (s Spec) DataOptions() data.Options {
-	o := data.Options{Size: cmp.Or(s.Size, s.DefaultSize()), Channels: s.Channels, Window: s.Window, CLAHE: s.CLAHE, Classes: s.Classes, Multilabel: s.Multilabel}
+	o := data.Options{Size: cmp.Or(s.Size, s.DefaultSize()), Channels: s.Channels, Unit: s.Unit, Window: s.Window, CLAHE: s.CLAHE, Classes: s.Classes, Multilabel: s.Multilabel}
 	if a, err := architecture(s.Name); err == nil && a.MinSize == commonStep {
 		o.SizeStep = commonStep
 	}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,6 +62,9 @@ func (m *Model) OutcomesLike(ctx context.Context, like, prepared *data.Set) ([]m
 }
 
 func sameImages(like, prepared *data.Set) (*data.Set, error) {
+	if like.OfCases() != prepared.OfCases() {
+		return nil, errors.New("one model answers for cases, and the other for images; choose two with the same data.unit")
+	}
 	byName, indices := map[string]int{}, make([]int, like.Len())
 	for i := range prepared.Len() {
 		byName[prepared.Name(i)] = i

@@ -62,6 +62,7 @@ type Trainer struct {
 	labels    []int     // of the batch
 	marks     [][]int8  // of the batch, for a multi-label model
 	original  []float32 // one image before augmentation
+	caseGrad  []float32 // laid out like the state
 }
 
 // NewTrainer returns a trainer for m. Round reports settings or a set that do not fit.
@@ -130,7 +131,7 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	var step func(number int) error
 	rate := t.settings.Rate(round, t.Cuts)
 	if t.settings.Privacy == nil {
-		steps, step = t.plainSteps(round, rate, &meanLoss)
+		steps, step = t.plainSteps(ctx, round, rate, &meanLoss)
 	} else if steps, step, err = t.privateSteps(ctx, rate); err != nil {
 		return 0, err
 	}
@@ -155,21 +156,28 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 }
 
 // plainSteps goes through the set in a new order for each epoch.
-func (t *Trainer) plainSteps(round int, rate float64, meanLoss *float64) (steps int, step func(int) error) {
+func (t *Trainer) plainSteps(ctx context.Context, round int, rate float64, meanLoss *float64) (steps int, step func(int) error) {
 	s, n := t.settings, t.set.Len()
 	t.random.Seed(s.Seed, uint64(round))
 	t.order = t.order[:0]
 	for i := range n {
 		t.order = append(t.order, i)
 	}
+	train := t.step
+	if t.set.OfCases() {
+		train = func(batch []int, rate float64) (float64, error) { return t.caseStep(ctx, batch, rate) }
+	}
 	batches := (n-1)/s.Batch + 1
 	return s.Epochs * batches, func(number int) error {
 		b := number % batches
 		if b == 0 {
 			rand.New(t.random).Shuffle(n, func(i, j int) { t.order[i], t.order[j] = t.order[j], t.order[i] })
+			if t.set.OfCases() {
+				stratify(t.order, t.set)
+			}
 		}
 		batch := t.Pace.Batch(t.order, b, batches)
-		loss, err := t.step(batch, rate)
+		loss, err := train(batch, rate)
 		if err == nil && (math.IsNaN(loss) || math.IsInf(loss, 0)) {
 			err = t.diverged("the loss")
 		}
@@ -203,6 +211,9 @@ func (t *Trainer) check(round int) error {
 
 // ImagesAtOnce is the most images in one pass. Under privacy it does not depend on the set.
 func (s Training) ImagesAtOnce(set *data.Set) int {
+	if set.OfCases() {
+		return s.slicesAtOnce()
+	}
 	if s.Privacy != nil {
 		return min(s.Batch, privateBatch)
 	}

@@ -18,7 +18,6 @@ import (
 	"consilium/node"
 	"consilium/node/charter"
 	"consilium/node/task/tasks"
-	"consilium/xai"
 )
 
 // OpenData reads the options' data. Unless the task is chosen, or the model has only one, it sets that from the labels.
@@ -72,7 +71,7 @@ func (s *simulation) writeFindingShares(ctx context.Context, dir string) (node.S
 }
 
 // drawFindings is drawHeatmaps with each finding's own map, on the first few test images that have it.
-func (s *simulation) drawFindings(dir string, m *model.Model) error {
+func (s *simulation) drawFindings(ctx context.Context, dir string, m *model.Model) error {
 	const mostMaps = 64
 	set, written := s.source.Test, make([]int, len(s.classes))
 	for i := range set.Len() {
@@ -80,11 +79,7 @@ func (s *simulation) drawFindings(dir string, m *model.Model) error {
 			if written[finding]++; written[finding] > max(1, min(heatmapsPerClass, mostMaps/len(written))) {
 				continue
 			}
-			picture, err := set.Picture(i)
-			if err != nil {
-				return err
-			}
-			e, err := xai.Explain(m, picture, finding, s.Settings.Explain.Method)
+			picture, e, err := s.explainTest(ctx, m, i, finding)
 			if err != nil {
 				return err
 			}

@@ -22,13 +22,16 @@ const heatmapsPerClass = 4
 // Nodules says how well the heat maps point at what the phantoms are known to hold.
 type Nodules struct {
 	Count int `json:"count"` // held-out phantoms with a nodule
-	Found int `json:"found"` // those whose map peaks within one map cell of its centre
+	Found int `json:"found"` // those whose map peaks within one map cell of its centre, or of scans, whose top slice holds it
 }
 
 func (s *simulation) findNodules(ctx context.Context, explainer task.Explainer, trained task.Model) (*Nodules, error) {
 	m, err := explainer.Classifier(trained)
 	if err != nil {
 		return nil, err
+	}
+	if s.source.Test.OfCases() {
+		return s.findNoduleSlices(ctx, m)
 	}
 	nodules := new(Nodules)
 	for i := range s.source.Test.Len() {
@@ -52,13 +55,13 @@ var unsafeInName = regexp.MustCompile(`[^\pL\pN]+`)
 
 // drawHeatmaps writes the first few test images of each class under images/,
 // and each with the model's heat map over it.
-func (s *simulation) drawHeatmaps(dir string, m *model.Model) error {
+func (s *simulation) drawHeatmaps(ctx context.Context, dir string, m *model.Model) error {
 	if err := os.MkdirAll(filepath.Join(dir, "images"), 0o700); err != nil {
 		return err
 	}
 	set := s.source.Test
 	if set.Multilabel() {
-		return s.drawFindings(dir, m)
+		return s.drawFindings(ctx, dir, m)
 	}
 	written := make([]int, len(set.Classes()))
 	for i := range set.Len() {
@@ -66,11 +69,7 @@ func (s *simulation) drawHeatmaps(dir string, m *model.Model) error {
 		if written[label]++; written[label] > heatmapsPerClass {
 			continue
 		}
-		picture, err := s.testPicture(i)
-		if err != nil {
-			return err
-		}
-		e, err := xai.Explain(m, picture, -1, s.Settings.Explain.Method)
+		picture, e, err := s.explainTest(ctx, m, i, -1)
 		if err != nil {
 			return err
 		}
@@ -91,6 +90,16 @@ func (s *simulation) writeHeatmap(dir string, index, label, called int, picture,
 		verdict = "-called-" + class(called)
 	}
 	return errors.Join(writePNG(filepath.Join(dir, "images", name+".png"), picture), writePNG(filepath.Join(dir, name+verdict+".png"), overlay))
+}
+
+func (s *simulation) explainTest(ctx context.Context, m *model.Model, i, class int) (picture image.Image, e xai.Explanation, err error) {
+	if s.source.Test.OfCases() {
+		return s.explainTestCase(ctx, m, i, class)
+	}
+	if picture, err = s.testPicture(i); err == nil {
+		e, err = xai.Explain(m, picture, class, s.Settings.Explain.Method)
+	}
+	return picture, e, err
 }
 
 // testPicture is a phantom as it was drawn, or a user's image as the model sees it.

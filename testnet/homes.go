@@ -131,12 +131,21 @@ func sharePath(set *data.Set, i int, byPatient bool) string {
 	if byPatient {
 		folder = filepath.Join(folder, sharePatient(set, i))
 	}
+	if set.OfCases() {
+		return filepath.Join(folder, fmt.Sprintf("%d-%06d", set.Label(i), i)) // a name in two classes would look like a class itself
+	}
 	return filepath.Join(folder, fmt.Sprintf("%06d.png", i))
 }
 
 func writeSet(ctx context.Context, dir string, set *data.Set, byPatient bool) error {
 	for i := range set.Len() {
 		path := filepath.Join(dir, sharePath(set, i, byPatient))
+		if set.OfCases() {
+			if err := writeCase(ctx, path, set.Case(i)); err != nil {
+				return err
+			}
+			continue
+		}
 		picture, err := set.Picture(i)
 		if err := cmp.Or(err, ctx.Err(), os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
 			return err

@@ -39,7 +39,7 @@ func (h inProcess) withSite(_ context.Context, site int, job func(task.Site) err
 	return job(h.taskSite(site))
 }
 
-func (h inProcess) writeHeatmaps(_ context.Context, dir string, m task.Model) error {
+func (h inProcess) writeHeatmaps(ctx context.Context, dir string, m task.Model) error {
 	explainer, ok := h.task().(task.Explainer)
 	if !ok {
 		return os.Mkdir(dir, 0o700)
@@ -48,7 +48,7 @@ func (h inProcess) writeHeatmaps(_ context.Context, dir string, m task.Model) er
 	if err != nil {
 		return err
 	}
-	return h.drawHeatmaps(dir, classifier)
+	return h.drawHeatmaps(ctx, dir, classifier)
 }
 
 func (o Options) task() task.Task { return tasks.ForSettings(o.Settings) }

@@ -22,7 +22,6 @@ import (
 	"consilium/node/task"
 	"consilium/node/task/tasks"
 	"consilium/testnet/partition"
-	"consilium/testnet/phantom"
 )
 
 const (
@@ -67,6 +66,7 @@ type Watcher struct {
 type Setup struct {
 	Data            string         `json:"data"`
 	Synthetic       bool           `json:"synthetic"`
+	Cases           bool           `json:"cases,omitempty"` // each count is of cases, and not of images
 	Task            string         `json:"task"`
 	Classes         []string       `json:"classes"`
 	Split           string         `json:"split"`
@@ -245,7 +245,7 @@ func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (er
 	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(s.Settings.Seed), s.Arrangement, rule.Column
 	if s.synthetic() {
 		reading.Size, reading.Channels = cmp.Or(reading.Size, phantomSize), cmp.Or(reading.Channels, 1)
-		s.source = phantom.Source(ctx, phantomCount, reading)
+		s.source = phantoms(ctx, reading)
 	} else {
 		warnings, err := task.Split(&s.Settings, &reading)
 		if err != nil {
@@ -328,6 +328,7 @@ func (s *simulation) setup(findings func(*data.Source) ([]data.Skipped, []string
 	}
 	if s.source != nil {
 		setup.Size, setup.ValidationCount = s.source.Train.Size(), s.source.Validation.Len()
+		setup.Cases = s.source.Train.OfCases()
 		skipped, warnings := findings(s.source)
 		setup.Skipped, setup.Warnings = append(setup.Skipped, skipped...), append(setup.Warnings, warnings...)
 	}

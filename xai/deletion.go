@@ -26,6 +26,8 @@ type Map struct {
 	// Cells run from 0 to 1, row by row, Width to a row.
 	Width int       `cbor:"7,keyasint"`
 	Cells []float32 `cbor:"8,keyasint"`
+	// Slice is the one that was mapped, if the image is a case. It is an index into Set.Case.
+	Slice int `cbor:"9,keyasint,omitempty"`
 }
 
 func (m Map) grid() grid { return grid{m.Width, len(m.Cells) / m.Width, m.Cells} }

@@ -35,6 +35,9 @@ func Explain(m *model.Model, img image.Image, class int, method string) (Explana
 	if img.Bounds().Empty() {
 		return Explanation{}, errors.New("the image has no pixels; give another")
 	}
+	if m.Spec().OfCases() {
+		return Explanation{}, errOfCases
+	}
 	c := m.Classify(img)
 	if class == -1 {
 		class = c.Class

@@ -48,23 +48,17 @@ func scoreImages(ctx context.Context, net network, set *data.Set, picked []int, 
 		return Tally{}, nil, fmt.Errorf("the images are %d px with %d channels, but the model takes %d px with %d; open the data with the model's settings",
 			set.Size(), set.Channels(), spec.Size, spec.Channels)
 	}
-	image := make([]float32, spec.Size*spec.Size*spec.Channels)
 	for _, i := range picked {
 		if err := ctx.Err(); err != nil {
 			return Tally{}, nil, err
 		}
-		if err := set.Image(i, image); err != nil {
-			return Tally{}, nil, err
-		}
-		// One control an image is enough, as its noise averages out over images and sites.
-		f, err := examine(net, image, -1, method, 1, rand.New(rand.NewPCG(seed, uint64(i)+1)))
+		f, err := examineSample(ctx, net, set, i, method, rand.New(rand.NewPCG(seed, uint64(i)+1)))
 		if errors.Is(err, errDiverged) {
 			continue
 		}
 		if err != nil {
 			return Tally{}, nil, err
 		}
-		f.Image = i
 		scores.Add(f)
 		maps = append(maps, f)
 	}

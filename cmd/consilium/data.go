@@ -33,6 +33,7 @@ func arrangementFlags(cmd *cobra.Command, a *data.Arrangement) {
 	flags.StringVar(&a.LabelSeparator, "label-separator", "", "the `CHAR` that parts several findings in a cell (default: | or ;, or what the sheet shows)")
 	flags.StringVar(&a.PatientColumn, "patient-column", "", "the `NAME` of its column of patient ids (default patient, if there is one)")
 	flags.StringVar(&a.SplitColumn, "split-column", "", "the `NAME` of its column of train, val and test (default split, if there is one)")
+	flags.StringVar(&a.CaseColumn, "case-column", "", "with data.unit=case, the `NAME` of its column whose equal cells make one case")
 	flags.StringVar(&a.Sheet, "sheet", "", "the `NAME` of a workbook's sheet (default: the one that has the columns)")
 	flags.StringArrayVar(&a.ClassMap, "class-map", nil, "rename a class, as `FROM=TO`, or give blank cells one, as =TO; may be repeated")
 	flags.StringArrayVar(&a.Exclude, "exclude", nil, "leave out the files and folders that match a `GLOB`; may be repeated")
@@ -49,6 +50,7 @@ func printWarnings(w io.Writer, warnings []string) {
 type dataReport struct {
 	Task            string         `json:"task"`
 	Images          int            `json:"images"`
+	Cases           int            `json:"cases"` // which the classes and the splits count; an image is one unless data.unit is case
 	Patients        int            `json:"patients"`
 	Classes         map[string]int `json:"classes"`
 	Unknown         map[string]int `json:"unknown,omitempty"` // the images on which each finding is
@@ -126,7 +128,7 @@ func writePreview(notes io.Writer, path string, set *data.Set) error {
 
 func newDataReport(src *data.Source) dataReport {
 	r := dataReport{
-		Images: src.All.Len(), Patients: src.All.Patients(), Classes: map[string]int{},
+		Images: src.All.Slices().Len(), Cases: src.All.Len(), Patients: src.All.Patients(), Classes: map[string]int{},
 		Train: src.Train.Len(), Validation: src.Validation.Len(), Test: src.Test.Len(),
 		Skipped: src.Skipped, DuplicateGroups: append([][]string{}, src.Duplicates...), Warnings: append([]string{}, src.Warnings...),
 	}
@@ -150,12 +152,15 @@ func newDataReport(src *data.Source) dataReport {
 
 func printDataReport(w io.Writer, r dataReport, src *data.Source) {
 	colour := map[int]string{1: "grey", 3: "colour"}[src.All.Channels()]
-	fmt.Fprintf(w, "Images: %d, read in %s at %d px. Patients, or images with no id: %d.\n\n", r.Images, colour, src.All.Size(), r.Patients)
+	if src.All.OfCases() {
+		fmt.Fprintf(w, "Cases: %d. ", r.Cases)
+	}
+	fmt.Fprintf(w, "Images: %d, read in %s at %d px. Patients, or %s with no id: %d.\n\n", r.Images, colour, src.All.Size(), samples(src.All.OfCases()), r.Patients)
 	rows := [][]string{{"class"}}
 	for _, class := range src.All.Classes() {
 		rows = append(rows, []string{class})
 	}
-	rows[0] = append(rows[0], "images", "train", "validation", "test")
+	rows[0] = append(rows[0], samples(src.All.OfCases()), "train", "validation", "test")
 	for _, set := range []*data.Set{src.All, src.Train, src.Validation, src.Test} {
 		for class, count := range set.Counts() {
 			rows[class+1] = append(rows[class+1], strconv.Itoa(count))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"consilium/model"
 	"consilium/model/data"
 	"consilium/xai"
 )
@@ -25,6 +26,16 @@ type explanation struct {
 	Increase     float64 `json:"increase_in_confidence"`
 	Blank        bool    `json:"blank"`
 	Unfamiliar   *bool   `json:"unfamiliar"`
+	// These are set for a slice that decided a case. The class and the probability are then the case's.
+	Case  string `json:"case,omitempty"`
+	Slice int    `json:"slice,omitempty"`
+}
+
+func newExplanation(from place, class, overlay string, e xai.Explanation) explanation {
+	return explanation{
+		place: from, Class: class, Probability: e.Probability, Overlay: overlay, Peak: pixel(e.Peak), DeletionAUC: e.DeletionAUC,
+		Faithfulness: e.Faithfulness, Increase: e.IncreaseInConfidence, Blank: e.Blank(), Unfamiliar: e.Unfamiliar,
+	}
 }
 
 type pixel struct {
@@ -65,23 +76,11 @@ func explainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var explanations []explanation
-		skipped, err = eachImage(cmd, m.Spec(), withoutOverlays(files, *out), skipped, func(from place, img image.Image) error {
-			for _, class := range toExplain(m, img, class) {
-				e, err := xai.Explain(m, img, class, *method)
-				if err != nil {
-					return err
-				}
-				overlay, err := writeOverlay(*out, from.Path, findingInName(m, e.Class)+*method, e.Overlay())
-				if err != nil {
-					return err
-				}
-				explanations = append(explanations, explanation{
-					from, classes[e.Class], e.Probability, overlay, pixel(e.Peak), e.DeletionAUC, e.Faithfulness, e.IncreaseInConfidence, e.Blank(), e.Unfamiliar,
-				})
-			}
-			return nil
-		})
+		explain := explainImages
+		if m.Spec().OfCases() {
+			explain = explainCases
+		}
+		explanations, skipped, err := explain(cmd, m, withoutOverlays(files, *out), skipped, class, *method, *out)
 		if err != nil {
 			return err
 		}
@@ -92,6 +91,24 @@ func explainCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+func explainImages(cmd *cobra.Command, m *model.Model, files []string, skipped []data.Skipped, class int, method, out string) (all []explanation, _ []data.Skipped, _ error) {
+	skipped, err := eachImage(cmd, m.Spec(), files, skipped, func(from place, img image.Image) error {
+		for _, class := range toExplain(m, img, class) {
+			e, err := xai.Explain(m, img, class, method)
+			if err != nil {
+				return err
+			}
+			overlay, err := writeOverlay(out, from.Path, findingInName(m, e.Class)+method, e.Overlay())
+			if err != nil {
+				return err
+			}
+			all = append(all, newExplanation(from, m.Spec().Classes[e.Class], overlay, e))
+		}
+		return nil
+	})
+	return all, skipped, err
 }
 
 func printExplanations(w io.Writer, explanations []explanation) {

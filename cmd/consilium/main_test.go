@@ -39,7 +39,7 @@ func scriptParams() testscript.Params {
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
 			"ports": scriptPorts, "occupy": scriptOccupy, "await": scriptAwait, "field": scriptField,
 			"edit": scriptEdit, "damage": scriptDamage, "private": scriptPrivate, "tidy": scriptTidy, "browse": scriptBrowse, "page": scriptPage,
-			"slices": scriptSlices, "findings": scriptFindings, "alone": scriptAlone,
+			"slices": scriptSlices, "volumes": scriptVolumes, "findings": scriptFindings, "alone": scriptAlone,
 			"trainer": scriptTrainer, "writer": scriptWriter, "unpack": scriptUnpack, "agekey": scriptAgeKey,
 		},
 	}

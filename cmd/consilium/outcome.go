@@ -56,8 +56,12 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 			*chosen.Faithfulness, *chosen.DeletionAUC, *chosen.DeletionAUCStd)
 	}
 	if n := r.Nodules; n != nil {
-		fmt.Fprintf(w, "A map's peak lies within one cell of the nodule on %d of %d held-out phantoms (%.0f%%).\n",
-			n.Found, n.Count, 100*float64(n.Found)/float64(n.Count))
+		found := "A map's peak lies within one cell of the nodule"
+		if r.Setup.Cases {
+			found = "The top slice holds the nodule"
+		}
+		fmt.Fprintf(w, "%s on %d of %d held-out phantoms (%.0f%%).\n",
+			found, n.Found, n.Count, 100*float64(n.Found)/float64(n.Count))
 		fmt.Fprintln(w, "The phantoms are drawings, so these figures say nothing of real patients.")
 	}
 	for _, site := range r.Sites {
@@ -75,7 +79,7 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 }
 
 func printComparison(w io.Writer, r *testnet.Result) {
-	rows := [][]string{{fmt.Sprintf("On %s held-out images", humanize.Comma(int64(r.Test.Count)))}}
+	rows := [][]string{{fmt.Sprintf("On %s held-out %s", humanize.Comma(int64(r.Test.Count)), samples(r.Setup.Cases))}}
 	if r.Test.Classifies() {
 		rows[0] = append(rows[0], "accuracy", "AUC", "macro-F1")
 	}

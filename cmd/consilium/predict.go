@@ -23,9 +23,10 @@ type prediction struct {
 
 func predictCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "predict --weights FILE IMAGE...",
-		Short:   "Name the class of each image, or its findings",
-		Long:    "Name the class of each image. IMAGE is a " + imageKinds + " file, or a folder of them.",
+		Use:   "predict --weights FILE IMAGE...",
+		Short: "Name the class of each image, or its findings",
+		Long: "Name the class of each image. IMAGE is a " + imageKinds + " file, or a folder of them.\n" +
+			"A model of cases answers for each series, NIfTI volume or folder of patches, and names the slices that decided it.",
 		Example: "  consilium predict --weights run/model.safetensors scans/",
 		Args:    needImages,
 	}
@@ -39,9 +40,12 @@ func predictCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if m.Spec().OfCases() {
+			return predictCases(cmd, m, files, skipped, *asJSON)
+		}
 		var predictions []prediction
 		skipped, err = eachImage(cmd, m.Spec(), files, skipped, func(from place, img image.Image) error {
-			p, err := predictOne(m, from, img)
+			p, err := newPrediction(m, from, m.Classify(img))
 			predictions = append(predictions, p)
 			return err
 		})
@@ -67,8 +71,8 @@ func predictCommand() *cobra.Command {
 	return cmd
 }
 
-func predictOne(m *model.Model, from place, img image.Image) (prediction, error) {
-	classes, c := m.Spec().Classes, m.Classify(img)
+func newPrediction(m *model.Model, from place, c model.Classification) (prediction, error) {
+	classes := m.Spec().Classes
 	if math.IsNaN(float64(slices.Max(c.Probabilities))) {
 		return prediction{}, fmt.Errorf("the model's output for %s is not a number; its weights are damaged or its training diverged, so use another checkpoint", from)
 	}

@@ -60,7 +60,7 @@ func (p *progress) ready(s testnet.Setup) {
 	}
 	noun := map[bool]string{false: "Classes", true: "Findings"}[s.Task == charter.Multilabel]
 	p.line("Data: %s%s. %s: %s.", dataName(s), size, noun, plain(listOr(s.Classes, "none")))
-	p.line("Training images at each site (%s): %s.", s.Split, strings.Trim(strings.ReplaceAll(fmt.Sprint(s.TrainCounts), " ", ", "), "[]"))
+	p.line("Training %s at each site (%s): %s.", samples(s.Cases), s.Split, strings.Trim(strings.ReplaceAll(fmt.Sprint(s.TrainCounts), " ", ", "), "[]"))
 	if s.SiteValues != nil {
 		p.line("The sites are, in order: %s.", plain(strings.Join(s.SiteValues, ", ")))
 	}

@@ -17,6 +17,7 @@ type Arrangement struct {
 	LabelSeparator string   `toml:"label_separator,omitempty" comment:"What parts the findings in a cell, if the sheet does not show it."`
 	PatientColumn  string   `toml:"patient_column"`
 	SplitColumn    string   `toml:"split_column"`
+	CaseColumn     string   `toml:"case_column" comment:"With data.unit = case, the column whose equal cells make one case."`
 	Sheet          string   `toml:"sheet" comment:"A workbook's sheet, if several have those columns."`
 	ClassMap       []string `toml:"class_map" comment:"Each is FROM=TO, and gives a class of this site the charter's name. =TO is for blank cells."`
 	Exclude        []string `toml:"exclude" comment:"Files and folders to leave out, such as '*_mask.png'."`

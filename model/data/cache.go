@@ -144,6 +144,9 @@ func (c *cache) fill(ctx context.Context, originals []original) ([]*entry, error
 }
 
 func (o original) stamped() *entry {
+	if o.of != nil {
+		return o.of.stamped()
+	}
 	file, err := os.Open(o.path)
 	if err != nil {
 		return &entry{err: errors.New(cause(err))}
@@ -232,6 +235,7 @@ func (c *cache) store(ctx context.Context, s *segment, o original, old *entry) (
 	if e.Frames = nil; frames == nil {
 		frames = decodeFile(ctx, o.path, c.options)
 	}
+	var numbers []int
 	for decoded, err := range frames {
 		if err != nil {
 			return &entry{err: err}, ctx.Err() // or else it is the original's fault
@@ -245,6 +249,10 @@ func (c *cache) store(ctx context.Context, s *segment, o original, old *entry) (
 		if err := add(newFrame(decoded, c.options)); err != nil {
 			return nil, err
 		}
+		numbers = append(numbers, decoded.Number)
+	}
+	if o.of != nil { // a volume is read in the order in which it is stored
+		e.Frames = inOrder(e.Frames, numbers)
 	}
 	return e, nil
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"consilium/model/data/internal/dicom"
+	"consilium/model/data/internal/nifti"
 )
 
 // Formats names the kinds of file that are read.
@@ -44,12 +45,19 @@ func Frames(path string, o Options) iter.Seq2[Frame, error] {
 
 // decodeFile gives blank frames too.
 func decodeFile(ctx context.Context, path string, o Options) iter.Seq2[Frame, error] {
+	display, err := parseWindow(o.Window)
+	if err != nil {
+		return failing(err)
+	}
+	return decodeAs(ctx, path, display)
+}
+
+func failing(err error) iter.Seq2[Frame, error] {
+	return func(yield func(Frame, error) bool) { yield(Frame{}, err) }
+}
+
+func decodeAs(ctx context.Context, path string, display dicom.Display) iter.Seq2[Frame, error] {
 	return func(yield func(Frame, error) bool) {
-		display, err := parseWindow(o.Window)
-		if err != nil {
-			yield(Frame{}, err)
-			return
-		}
 		file, err := os.Open(path)
 		if err != nil {
 			yield(Frame{}, errors.New(cause(err)))
@@ -83,7 +91,11 @@ func openFrames(ctx context.Context, file *os.File, d dicom.Display) (count int,
 	}
 	head := make([]byte, 512)
 	n, _ := file.ReadAt(head, 0) // a short file has a short head
-	if !dicom.Sniff(head[:n]) {
+	switch {
+	case dicom.Sniff(head[:n]):
+	case nifti.Sniff(head[:n]):
+		return 0, nil, errNIfTI
+	default:
 		return openRaster(io.NewSectionReader(file, 0, info.Size()), head[:n], d)
 	}
 	study, err := dicom.Read(ctx, file)
@@ -92,9 +104,13 @@ func openFrames(ctx context.Context, file *os.File, d dicom.Display) (count int,
 	}
 	return study.Frames, func(i int) (Frame, error) {
 		p, err := study.Frame(i, d)
-		return Frame{Image: p.Image, patient: study.PatientID, measured: p.ManyValues, traits: traits{
-			Modality: study.Modality, Manufacturer: study.Manufacturer, Window: study.Window, Bits: study.Bits, BurnedIn: study.BurnedIn,
-			Hounsfield: p.Hounsfield, LooksSigned: p.LooksSigned, Windowed: p.Windowed,
-		}}, err
+		return dicomFrame(study.Header, p), err
 	}, nil
+}
+
+func dicomFrame(h dicom.Header, p dicom.Picture) Frame {
+	return Frame{Image: p.Image, patient: h.PatientID, measured: p.ManyValues, traits: traits{
+		Modality: h.Modality, Manufacturer: h.Manufacturer, Window: h.Window, Bits: h.Bits, BurnedIn: h.BurnedIn,
+		Hounsfield: p.Hounsfield, LooksSigned: p.LooksSigned, Windowed: p.Windowed,
+	}}
 }

@@ -98,7 +98,7 @@ func (f *finder) makeIndex(ctx context.Context) error {
 	f.files, f.folders = nameIndex{}, nameIndex{}
 	seen := map[string]bool{".": true}
 	for _, name := range slices.DeleteFunc(files, isNote) {
-		bare := strings.TrimSuffix(name, path.Ext(name))
+		bare := strings.TrimSuffix(strings.TrimSuffix(name, path.Ext(name)), ".nii")
 		f.files.add(name, foldPath(name), foldPath(bare), foldPath(path.Base(name)), foldPath(path.Base(bare)), key(path.Base(bare)))
 		for folder := path.Dir(name); !seen[folder]; folder = path.Dir(folder) {
 			seen[folder] = true

@@ -50,7 +50,7 @@ func listFolder(ctx context.Context, root string, o Options) (*listing, error) {
 }
 
 func (o Options) refuseColumns(path string) error {
-	if column := cmp.Or(o.PathColumn, cmp.Or(o.LabelColumn...), o.PatientColumn, o.SplitColumn, o.SiteColumn, o.GroupColumn); column != "" {
+	if column := cmp.Or(o.PathColumn, cmp.Or(o.LabelColumn...), o.PatientColumn, o.SplitColumn, o.CaseColumn, o.SiteColumn, o.GroupColumn); column != "" {
 		return fmt.Errorf("%s is no manifest, so it has no column %q; name a CSV file or a workbook as the data, or name no column", path, column)
 	}
 	if o.Sheet != "" {
@@ -92,6 +92,9 @@ func (l *listing) place(layout string) (placed [][]string) {
 		o.class = path[slices.Index(levels, "class")]
 		if level := slices.Index(levels, "patient"); level >= 0 {
 			o.patient = patientKey(path[level])
+		}
+		if len(path) > 2 { // its folder is not a whole class
+			o.bag = o.name[:strings.LastIndex(o.name, "/")]
 		}
 		kept, placed = append(kept, o), append(placed, path)
 	}

@@ -32,7 +32,8 @@ type frame struct {
 
 	traits  *traits // of its file
 	segment *segment
-	held    pixels // of an image that was added in memory
+	held    pixels  // of an image that was added in memory
+	slices  []frame // of a case, whose middle slice this is
 }
 
 func newFrame(decoded Frame, o Options) (frame, pixels) {

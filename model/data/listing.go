@@ -35,6 +35,7 @@ type original struct {
 	// An array has a class for each image, and a way of its own to be read.
 	classes []string
 	frames  iter.Seq2[Frame, error]
+	of      *Case // if it stands for all the files of one
 }
 
 // tags is what is known of an image besides its pixels.
@@ -43,6 +44,7 @@ type tags struct {
 	class   string
 	patient string // a key; empty if unknown
 	series  string // a folder whose images stay together where they have no patient
+	bag     string // a case id, or a folder whose pictures are one case
 	site    string
 	report  string
 	part    part
@@ -84,6 +86,11 @@ func (l *listing) read(ctx context.Context, path string, o Options) (_ *Source, 
 	if err := l.checkClasses(o); err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
+	if o.Unit == CaseUnit {
+		if err := l.gatherCases(ctx, o); err != nil {
+			return nil, fmt.Errorf("%s %w", path, err)
+		}
+	}
 	c, err := openCache(ctx, o)
 	if err != nil {
 		return nil, err
@@ -99,6 +106,11 @@ func (l *listing) read(ctx context.Context, path string, o Options) (_ *Source, 
 	entries, err := c.fill(ctx, l.originals)
 	if err != nil {
 		return nil, err
+	}
+	if o.Unit == CaseUnit {
+		if entries, err = l.asCases(entries); err != nil {
+			return nil, fmt.Errorf("%s %w", path, err)
+		}
 	}
 	records, err := l.records(path, entries, o.Blocks)
 	if err != nil {

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -121,6 +122,9 @@ func (m manifestListing) label(headings []string, rows []locatedRow) error {
 			return fmt.Errorf("line %d has nothing in the column %q; fill it in, or choose another --split", r.line, m.options.SiteColumn)
 		}
 		t := tags{class: labels[i].name, patient: patientKey(r.patient), site: key(r.site), report: r.report, part: splitNamed(r.split)}
+		if t.bag = cmp.Or(key(r.caseID), r.folder); m.options.CaseColumn != "" && isBlank(key(r.caseID)) {
+			return fmt.Errorf("line %d has nothing in the column %q; give each row the id of its case", r.line, m.options.CaseColumn)
+		}
 		// A folder is one patient's series, unless it holds its whole class.
 		if folders[group{labels[i].class, t.part}] > 1 || m.options.Multilabel {
 			t.series = r.folder

@@ -32,6 +32,8 @@ type Options struct {
 	SizeStep int
 	// Channels is 1 or 3. Zero means 1 if every image is grey, and otherwise 3.
 	Channels int
+	// Unit is what has one label: ImageUnit, or CaseUnit. Empty is ImageUnit.
+	Unit string
 	// Window is the grey levels shown of a deep image: one of Windows. Empty is DefaultWindow.
 	Window string
 	// CLAHE is the clip limit of local contrast equalisation. Zero is off.
@@ -61,6 +63,10 @@ func (o Options) Check() error {
 		return fmt.Errorf("an image side of %d pixels is out of range; choose one up to %d", o.Size, maxSize)
 	case o.Channels != 0 && o.Channels != 1 && o.Channels != 3:
 		return fmt.Errorf("images cannot have %d channels; choose 1 or 3", o.Channels)
+	case o.Unit != "" && o.Unit != ImageUnit && o.Unit != CaseUnit:
+		return fmt.Errorf("there is no unit %q; choose %s or %s", o.Unit, ImageUnit, CaseUnit)
+	case o.CaseColumn != "" && o.Unit != CaseUnit:
+		return errors.New("--case-column groups images into cases, and this model takes single images; add --set data.unit=case, or leave the column out")
 	case !(o.CLAHE >= 0 && o.CLAHE <= MaxCLAHE):
 		return fmt.Errorf("a CLAHE limit of %g is out of range; choose one up to %d, or 0 for none", o.CLAHE, MaxCLAHE)
 	}

@@ -41,6 +41,7 @@ type table struct {
 type row struct {
 	line                               int
 	path, patient, split, site, report string
+	caseID                             string
 	labels                             []string
 }
 
@@ -67,6 +68,7 @@ func (o Options) columns() []column {
 	return append(columns, []column{
 		{or(o.PatientColumn, "patient", "patient id"), "--patient-column", o.PatientColumn != "", func(r *row) *string { return &r.patient }},
 		{or(o.SplitColumn, "split"), "--split-column", o.SplitColumn != "", func(r *row) *string { return &r.split }},
+		{or(o.CaseColumn), "--case-column", o.CaseColumn != "", func(r *row) *string { return &r.caseID }},
 		{or(o.SiteColumn), "--split by:COLUMN", o.SiteColumn != "", func(r *row) *string { return &r.site }},
 		{or(o.GroupColumn), "--by", o.GroupColumn != "", func(r *row) *string { return &r.site }},
 		{[]string{"report"}, "", false, func(r *row) *string { return &r.report }},
@@ -174,13 +176,13 @@ func (o Options) newTable(header line, lines iter.Seq2[line, error]) (*table, er
 			}
 			continue
 		}
-		used, comment := append([]string{r.path, r.patient, r.split, r.site}, r.labels...), len(l.cells) == 1 && strings.HasPrefix(l.cells[0], "#")
+		used, comment := append([]string{r.path, r.patient, r.split, r.site, r.caseID}, r.labels...), len(l.cells) == 1 && strings.HasPrefix(l.cells[0], "#")
 		if err := l.checkCSV(len(header.cells), r.report); err != nil {
 			return nil, err
 		} else if comment || !slices.ContainsFunc(used, isFilled) {
 			continue
 		}
-		if err := cmp.Or(checkCells(r.line, used), r.checkSplit(), r.checkPatient()); err != nil {
+		if err := cmp.Or(checkCells(r.line, used), r.checkSplit(), r.checkIDs()); err != nil {
 			return nil, err
 		}
 		r.report = strings.ToValidUTF8(r.report, "\uFFFD")
@@ -230,9 +232,11 @@ func (r row) checkSplit() error {
 
 var rounded = regexp.MustCompile(`^\d([.,]\d+)?[eE]\+\d+$`)
 
-func (r row) checkPatient() error {
-	if rounded.MatchString(r.patient) {
-		return fmt.Errorf("line %d has the patient id %s, which a spreadsheet has rounded; format that column as text and enter the ids again", r.line, r.patient)
+func (r row) checkIDs() error {
+	for _, id := range [][2]string{{"patient", r.patient}, {"case", r.caseID}} {
+		if rounded.MatchString(id[1]) {
+			return fmt.Errorf("line %d has the %s id %s, which a spreadsheet has rounded; format that column as text and enter the ids again", r.line, id[0], id[1])
+		}
 	}
 	return nil
 }

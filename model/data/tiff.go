@@ -38,7 +38,7 @@ func decodePage(stack *tiffs.File, i int, d dicom.Display) (Frame, error) {
 	case err != nil:
 		return Frame{}, tiffError(err)
 	case img == nil:
-		img = showValues(levels.Image{Values: values, Width: page.Width})
+		img = showValues(levels.Image{Values: values, Width: page.Width}, d)
 	default:
 		showDeep(img, d)
 	}

@@ -25,7 +25,7 @@ type survey struct {
 }
 
 func (s survey) warnings(window string) []string {
-	return slices.DeleteFunc(slices.Concat(s.headerWarnings(window), []string{
+	return slices.DeleteFunc(slices.Concat(s.headerWarnings(window), caseWarnings(s.All), []string{
 		s.crossingPatients(), s.duplicates(), s.conflicts(), s.neighbours(), s.missingIDs(), s.dominantPatient(),
 		s.masks(), s.tellingShapes(), s.smallClasses(),
 	}), func(warning string) bool { return warning == "" })

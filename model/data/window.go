@@ -67,8 +67,8 @@ func showDeep(img image.Image, d dicom.Display) (bits int) {
 	}
 	switch low, high := values.Extremes(); {
 	case widened:
-	case !d.AsFile:
-		black, white := values.Range()
+	case !d.AsFile || d.Range != nil:
+		black, white := rangeOf(values, d)
 		for i, v := range values.Values {
 			binary.BigEndian.PutUint16(at(i), level(v, black, white))
 		}
@@ -81,13 +81,20 @@ func showDeep(img image.Image, d dicom.Display) (bits int) {
 }
 
 // showValues makes a grey image of values that 16 unsigned bits cannot hold.
-func showValues(values levels.Image) *image.Gray16 {
+func showValues(values levels.Image, d dicom.Display) *image.Gray16 {
 	img := image.NewGray16(image.Rect(0, 0, values.Width, len(values.Values)/values.Width))
-	black, white := values.Range()
+	black, white := rangeOf(values, d)
 	for i, v := range values.Values {
 		binary.BigEndian.PutUint16(img.Pix[2*i:], level(v, black, white))
 	}
 	return img
+}
+
+func rangeOf(values levels.Image, d dicom.Display) (black, white float64) {
+	if d.Range != nil {
+		return d.Range(values)
+	}
+	return values.Range()
 }
 
 // level shows NaN as black.

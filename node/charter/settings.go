@@ -83,6 +83,7 @@ type Settings struct {
 	Data struct {
 		Validation float64 `toml:"validation,omitempty" cbor:"1,keyasint,omitempty"`
 		Test       float64 `toml:"test,omitempty" cbor:"2,keyasint,omitempty"`
+		Unit       string  `toml:"unit,omitempty" cbor:"3,keyasint,omitempty"`
 	} `toml:"data,omitempty" cbor:"16,keyasint,omitempty"`
 	Study struct {
 		Kind string `toml:"kind,omitempty" cbor:"1,keyasint,omitempty"`

@@ -26,7 +26,7 @@ func SpecForSettings(s *charter.Settings) model.Spec {
 	return model.Spec{
 		Name: s.Model.Name, Size: s.Model.Size, Channels: s.Model.Channels, Patch: s.Model.Patch, Head: s.Model.Head, Freeze: s.Model.Freeze,
 		Norm: s.Model.Norm, Window: s.Preprocess.Window, CLAHE: s.Preprocess.CLAHE, Normalise: s.Preprocess.Normalise,
-		TransformerNormalise: s.Preprocess.TransformerNormalise, Multilabel: s.Task == charter.Multilabel,
+		TransformerNormalise: s.Preprocess.TransformerNormalise, Unit: s.Data.Unit, Multilabel: s.Task == charter.Multilabel,
 	}
 }
 

@@ -145,8 +145,7 @@ func (c *chest) paintNodule(n nodule, centre point) {
 }
 
 // scan adds a scanner's gain and noise.
-func (c *chest) scan(random dice) *image.Gray {
-	gain, noise := random.between(0.9, 1.1), random.between(0.015, 0.04)
+func (c *chest) scan(gain, noise float64, random dice) *image.Gray {
 	img := image.NewGray(image.Rect(0, 0, Side, Side))
 	for i, grey := range c.grey {
 		img.Pix[i] = uint8(255*min(max(gain*grey+noise*random.NormFloat64(), 0), 1) + 0.5)

@@ -36,13 +36,19 @@ type Phantom struct {
 // It stops short if ctx ends.
 func Source(ctx context.Context, count int, o data.Options) *data.Source {
 	o.Classes = []string{"normal", "benign", "malignant"}
+	return source(ctx, count, o, func(all *data.Set, i int) {
+		p := Draw(o.Seed, i)
+		all.Add(fmt.Sprintf("phantom-%04d", i), p.Label, p.Image)
+	})
+}
+
+func source(ctx context.Context, count int, o data.Options, add func(all *data.Set, i int)) *data.Source {
 	all := data.NewSet(o)
 	draw := func(images int) *data.Set {
 		var indices []int
 		for i := 0; i < images && ctx.Err() == nil; i++ {
 			indices = append(indices, all.Len())
-			p := Draw(o.Seed, indices[i])
-			all.Add(fmt.Sprintf("phantom-%04d", indices[i]), p.Label, p.Image)
+			add(all, indices[i])
 		}
 		return all.Subset(indices)
 	}
@@ -69,13 +75,16 @@ func Draw(seed uint64, index int) Phantom {
 		x, y := c.toPixel(centre)
 		p.Nodule, p.Radius = image.Pt(int(x), int(y)), n.radius*c.scale
 	}
-	p.Image = c.scan(random)
+	gain, noise := random.scanner()
+	p.Image = c.scan(gain, noise, random)
 	return p
 }
 
 type dice struct{ *rand.Rand }
 
 func (d dice) between(low, high float64) float64 { return low + (high-low)*d.Float64() }
+
+func (d dice) scanner() (gain, noise float64) { return d.between(0.9, 1.1), d.between(0.015, 0.04) }
 
 func (d dice) angle() float64 { return d.between(0, 2*math.Pi) }
 

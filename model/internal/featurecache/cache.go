@@ -111,6 +111,7 @@ func (c Cache) Prune(ctx context.Context, sets ...*data.Set) error {
 	}
 	wanted := map[string]bool{}
 	for _, set := range sets {
+		set = set.Slices()
 		image := make([]float32, set.Size()*set.Size()*set.Channels())
 		for i := range set.Len() {
 			if err := cmp.Or(ctx.Err(), set.Image(i, image)); err != nil {

@@ -4,7 +4,6 @@ package nn
 
 import (
 	"math/rand/v2"
-	"slices"
 
 	"consilium/model/internal/kernel"
 )
@@ -168,14 +167,7 @@ func (n *Network) Features() []float32 { return n.steps[len(n.steps)-2].in[0].da
 // Backward sets p.Grad or p.ByImage from the gradient of the last Forward's outputs, and uses up that pass's activations.
 func (n *Network) Backward(p *Pass, dy []float32) {
 	copy(n.steps[len(n.steps)-1].out.grad, dy)
-	for i, s := range slices.Backward(n.steps) {
-		if n.layout.active[i] {
-			s.backward(p)
-			for _, v := range s.in {
-				v.hasGrad = true
-			}
-		}
-	}
+	n.backward(p, n.steps)
 }
 
 // minMapSide is the side of the coarsest map that still says where in an image something is.

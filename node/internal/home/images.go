@@ -38,7 +38,7 @@ func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 		return nil, err
 	}
 	// Another model's images would push the charter's out of the cache.
-	if own := task.Spec(h.Founding); spec.Size == own.Size && spec.Channels == own.Channels && spec.Window == own.Window {
+	if own := task.Spec(h.Founding); spec.Size == own.Size && spec.Channels == own.Channels && spec.Window == own.Window && spec.Unit == own.Unit {
 		o.Cache = h.Path(CacheDir)
 	}
 	path := h.Settings.dataPath(h.Dir)
@@ -139,7 +139,7 @@ func (h *Home) TrainingImages(ctx context.Context) (*data.Source, error) {
 		if err != nil || images.Train.Len() == 0 {
 			return images, err
 		}
-		if err = readEach(ctx, images.All); err == nil {
+		if err = readEach(ctx, images.All.Slices()); err == nil {
 			err = h.checkClasses(images)
 		}
 		if err == nil {

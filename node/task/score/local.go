@@ -44,11 +44,12 @@ func (e *Evaluation) Probe(ctx context.Context, m *model.Model, set *data.Set, c
 	}
 	e.Explained, e.Local.Explained = explained, explained
 	for _, heat := range maps[:min(len(maps), MostProbed)] {
-		picture, err := set.Picture(heat.Image)
+		slices := set.Case(heat.Image)
+		picture, err := slices.Picture(heat.Slice)
 		if err != nil {
 			return err
 		}
-		probed := Probed{Name: set.Name(heat.Image), Label: set.Label(heat.Image), Picture: EncodePNG(picture), Map: heat}
+		probed := Probed{Name: slices.Name(heat.Slice), Label: set.Label(heat.Image), Picture: EncodePNG(picture), Map: heat}
 		if set.Multilabel() {
 			probed.Findings = set.LabelText(heat.Image)
 		}

@@ -7,6 +7,7 @@ import (
 	"consilium/model"
 	"consilium/node/charter"
 	"consilium/node/task"
+	"consilium/node/task/cases"
 	"consilium/node/task/classify"
 	"consilium/node/task/external"
 	"consilium/node/task/multilabel"
@@ -15,7 +16,7 @@ import (
 
 // List holds every task.
 var List = []task.Kind{
-	classify.Kind,
+	cases.Of(classify.Kind),
 	multilabel.Kind,
 	report.Kind,
 	external.Kind,

@@ -18,12 +18,19 @@ const (
 	manufacturer        tag = 0x0008_0070
 	seriesDescription   tag = 0x0008_103e
 	patientID           tag = 0x0010_0020
+	seriesUID           tag = 0x0020_000e
+	instanceNumber      tag = 0x0020_0013
+	imagePosition       tag = 0x0020_0032
+	imageOrientation    tag = 0x0020_0037
+	planePosition       tag = 0x0020_9113
+	planeOrientation    tag = 0x0020_9116
 	samplesPerPixel     tag = 0x0028_0002
 	photometric         tag = 0x0028_0004
 	planarConfiguration tag = 0x0028_0006
 	numberOfFrames      tag = 0x0028_0008
 	rows                tag = 0x0028_0010
 	columns             tag = 0x0028_0011
+	pixelSpacing        tag = 0x0028_0030
 	bitsAllocated       tag = 0x0028_0100
 	bitsStored          tag = 0x0028_0101
 	highBit             tag = 0x0028_0102
@@ -44,6 +51,7 @@ const (
 	lutDescriptor       tag = 0x0028_3002
 	lutData             tag = 0x0028_3006
 	voiLUTs             tag = 0x0028_3010
+	pixelMeasures       tag = 0x0028_9110
 	frameVOI            tag = 0x0028_9132
 	frameRescale        tag = 0x0028_9145
 	presentationShape   tag = 0x2050_0020
@@ -61,6 +69,7 @@ func (t tag) wanted() bool {
 	switch t {
 	case mediaClass, transferSyntax, sopClass, patientID,
 		imageType, modality, manufacturer, seriesDescription, burnedIn, rescaleType,
+		seriesUID, instanceNumber, imagePosition, imageOrientation, pixelSpacing, planePosition, planeOrientation, pixelMeasures,
 		samplesPerPixel, photometric, planarConfiguration, numberOfFrames, rows, columns,
 		bitsAllocated, bitsStored, highBit, pixelRepresentation, paddingValue, paddingLimit,
 		windowCenter, windowWidth, rescaleIntercept, rescaleSlope, windowFunction,

@@ -11,6 +11,8 @@ import (
 	"image"
 	"io"
 	"math"
+
+	"consilium/model/data/internal/levels"
 )
 
 const (
@@ -41,6 +43,8 @@ type File struct {
 	fragments [][][]byte // the pieces of each frame, if they are
 	grey      greyscale
 	palette   [3]*lut
+
+	attributes *dataset // for Places
 }
 
 // Window is in rescaled units, such as Hounsfield's.
@@ -52,6 +56,8 @@ type Display struct {
 	Window Window // if not zero, it goes first, for CT and for any other image that it does not miss
 	OnlyCT bool   // the window is for CT alone
 	AsFile bool   // the file's window holds for CT too, and even if it misses the pixels
+	// Range, if set, gives black and white to a deep image that is not DICOM, as to the others of its case.
+	Range func(levels.Image) (black, white float64)
 }
 
 // A Picture is one frame as it is meant to be seen: an *image.Gray16 or an opaque RGB image.
@@ -106,7 +112,7 @@ func parse(data []byte, screen func(*dataset) error) (*File, error) {
 	if int64(l.frames)*int64(l.samples()) > allowance {
 		return nil, errRatio
 	}
-	f := &File{Header: readHeader(set, l), Frames: l.frames, layout: l, codec: codec}
+	f := &File{Header: readHeader(set, l), Frames: l.frames, layout: l, codec: codec, attributes: set}
 	if err := cmp.Or(refusal, l.checkModel()); err != nil {
 		return f, err
 	}
