@@ -142,7 +142,11 @@ func (n *Node) stepped(ctx context.Context, s *aggregate.Step) error {
 	}
 	if s.Motion != nil {
 		n.settleSignatures(*s.Motion)
+		old := n.live.rules.Keyring()
 		if err := n.resume(); err != nil {
+			return err
+		}
+		if err := n.declineLapsed(old); err != nil {
 			return err
 		}
 		n.note("Motion passed: %s.", query.DescribeMotion(aggregate.Pending{Motion: *s.Motion}, n.home.Self.Name, 0).Motion)

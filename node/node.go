@@ -124,7 +124,7 @@ func newNode(site *home.Site, newLearner learnerMaker, listen []string) *Node {
 	return &Node{
 		Reader: query.New(site), home: site.Home, site: site, neighbours: neighbours.Site{Site: site, Round: roundConfig},
 		opened: secretSeed(), newLearner: newLearner, calls: make(chan func() error), left: make(chan struct{}), links: links{listen: listen},
-		agendaSync: agendaSync{refused: map[agenda.Summary]bool{}, logged: map[aggregate.Hash]bool{}},
+		agendaSync: agendaSync{refused: map[aggregate.Key]map[agenda.Summary]bool{}, logged: map[aggregate.Hash]bool{}},
 	}
 }
 

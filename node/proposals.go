@@ -73,7 +73,7 @@ func accept(ctx context.Context, h *home.Home, c *charter.Charter, part Part, a 
 // Decline ends a proposal for all members.
 func Decline(ctx context.Context, dir string, c *charter.Charter) (admin.Answered, error) {
 	if c.Proposal == nil {
-		return admin.Answered{}, errors.New("this site accepted that study by joining; to leave it, set data = '' in site.toml and start the node again")
+		return admin.Answered{}, errors.New("this site accepted that study by joining; to leave it, set data = '' in site.toml, remove any [trainer] there, and start the node again")
 	}
 	return answer(ctx, dir, admin.Answer{Study: c.Hash()})
 }

@@ -25,7 +25,7 @@ const (
 	newsPause = 500 * time.Millisecond
 	// bestPatience is how long a site stays in a study that has ended, for the sake of its best checkpoint.
 	bestPatience = time.Minute
-	maxRefused   = 1000
+	maxRefused   = 100
 )
 
 // agendaSync asks the neighbours in turn what they have heard of studies.
@@ -33,8 +33,8 @@ type agendaSync struct {
 	ask       background[neighbours.News]
 	turn      int
 	notBefore time.Time
-	ended     bool // a neighbour has just said so of this study
-	refused   map[agenda.Summary]bool
+	ended     bool                                      // a neighbour has just said so of this study
+	refused   map[aggregate.Key]map[agenda.Summary]bool // by neighbour, or a liar could hide what the others hold
 	logged    map[aggregate.Hash]bool
 }
 
@@ -48,7 +48,7 @@ func (s *agendaSync) consider(ctx context.Context, n *Node, v *view) {
 	}
 	s.turn, s.notBefore = s.turn+1, time.Now().Add(newsPause)
 	neighbour := connected[s.turn%len(connected)]
-	skip := maps.Clone(s.refused)
+	skip := maps.Clone(s.refused[neighbour])
 	s.ask.start(ctx, func(ctx context.Context) neighbours.News {
 		return n.neighbours.AskNews(ctx, v.network, neighbour, v.rules.Keyring(), skip)
 	})
@@ -59,8 +59,11 @@ func (n *Node) takeNews(news neighbours.News) error {
 	s.ended = s.ended || news.Ended
 	for summary, err := range news.Refused {
 		n.live.earlier.Dropped = addCounts(n.live.earlier.Dropped, map[string]int64{"unsound proposal": 1})
-		if len(s.refused) < maxRefused {
-			s.refused[summary] = true
+		if s.refused[news.From] == nil {
+			s.refused[news.From] = map[agenda.Summary]bool{}
+		}
+		if len(s.refused[news.From]) < maxRefused {
+			s.refused[news.From][summary] = true
 			n.note("%v.", err)
 		}
 	}
@@ -71,6 +74,19 @@ func (n *Node) takeNews(news neighbours.News) error {
 		}
 	}
 	return news.Err
+}
+
+// declineLapsed keeps the proposals among the old members from coming back to life, should those ever be the members again.
+func (n *Node) declineLapsed(old []aggregate.Member) error {
+	a := n.site.Agenda()
+	for _, e := range a.Among(agenda.Circle(old)) {
+		if !e.IsAmong(n.live.rules.Keyring()) && !a.HasBegun(e.Hash) && home.HasKey(old, n.home.Self.SigningKey) {
+			if err := n.site.Decline(e); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func beginning(e agenda.Entry) aggregate.Motion {

@@ -58,11 +58,14 @@ func studyShowCommand() *cobra.Command {
 	return cmd
 }
 
+// restartPatience outlasts the pause of the documented service before it starts a node again.
+const restartPatience = 45 * time.Second
+
 func studyWaitCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "wait NAME", Short: "Return when a study is done, or fail if it is declined", Args: arguments("NAME")}
 	home := homeFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		for ctx := cmd.Context(); ctx.Err() == nil; time.Sleep(500 * time.Millisecond) {
+		for ctx, seen := cmd.Context(), time.Now(); ctx.Err() == nil; time.Sleep(500 * time.Millisecond) {
 			switch _, s, err := findStudy(ctx, *home, args[0]); {
 			case err != nil:
 				return err
@@ -71,7 +74,9 @@ func studyWaitCommand() *cobra.Command {
 				return nil
 			case s.State == admin.Declined:
 				return fmt.Errorf("%s will not run. %s Propose it again, under another name", s.Name, s.Why)
-			case !node.IsRunning(ctx, *home):
+			case node.IsRunning(ctx, *home):
+				seen = time.Now()
+			case time.Since(seen) > restartPatience:
 				return fmt.Errorf("%s is %s, and this site's node is not running; start it with 'consilium run'", s.Name, s.State)
 			}
 		}

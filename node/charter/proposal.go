@@ -11,6 +11,7 @@ import (
 const (
 	// FirstStudy is the name of the study that founds a consortium.
 	FirstStudy = "first"
+	maxName    = 200  // bytes
 	maxAbout   = 2000 // characters
 )
 
@@ -45,6 +46,9 @@ func SameName(a, b string) bool { return strings.EqualFold(norm.NFC.String(a), n
 
 // CheckStudyName refuses a name that could not be a folder's.
 func CheckStudyName(name string) error {
+	if len(name) > maxName {
+		return fmt.Errorf("%.40q… is too long for a study's name; use up to 63 characters, in at most %d bytes", name, maxName)
+	}
 	if !siteName.MatchString(name) || strings.TrimRight(name, " .") != name {
 		return fmt.Errorf("%.80q cannot name a study; start with a letter or digit, use up to 63 of those, spaces and . _ ' -, and end with no space or point", name)
 	}

@@ -52,7 +52,7 @@ func Decode(encoded []byte) (a Agenda, err error) {
 		err = errors.New("it lacks a study that has begun")
 	}
 	if err != nil {
-		return Agenda{}, fmt.Errorf("it is damaged (%w); move it away, and restore a backup into this home", err)
+		return Agenda{}, fmt.Errorf("it is damaged (%w); move it away and start the node, which then gets it from the members", err)
 	}
 	return a, nil
 }

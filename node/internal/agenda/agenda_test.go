@@ -88,6 +88,7 @@ func TestUnsoundProposalsAreRefused(t *testing.T) {
 		"an address":       {proposal(1, "trial", func(c *charter.Charter) { c.Members[0].Addresses = []string{"/ip4/127.0.0.1/tcp/22"} }).Encode(), "names no address"},
 		"a bare sum":       {proposal(1, "trial", func(c *charter.Charter) { c.Exchange.MinSites = 1 }).Encode(), "min_sites"},
 		"a folder's name":  {proposal(1, "../trial").Encode(), "cannot name a study"},
+		"a name too wide":  {proposal(1, strings.Repeat("𝐀", 63)).Encode(), "too long"},
 		"an escape":        {proposal(1, "a\x1b[2J").Encode(), "cannot name a study"},
 		"the first's name": {proposal(1, "First").Encode(), "first study"},
 		"a long text":      {proposal(1, "trial", func(c *charter.Charter) { c.Proposal.About = strings.Repeat("a", 2001) }).Encode(), "at most 2000"},

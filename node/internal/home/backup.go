@@ -43,10 +43,10 @@ func (s *Site) Backup(ctx context.Context, w io.Writer) error {
 		return write(entry)
 	}
 	var weights []string
-	listed := s.Agenda() // each study that this says has begun has a store by now
+	listed := s.Agenda() // once, as the next study may begin meanwhile
 	for _, c := range s.Home.studies(listed) {
 		h := s.Home.of(c)
-		if _, err := os.Lstat(h.Path(StoreDir)); errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Lstat(h.Path(StoreDir)); errors.Is(err, fs.ErrNotExist) && h.folder != "" && !listed.HasBegun(c.Hash()) {
 			continue
 		}
 		for _, name := range h.backedUp() {
@@ -131,7 +131,8 @@ func Restore(ctx context.Context, dir, backup string, audit func(*Site) error, i
 		_, err := os.Lstat(filepath.Join(dir, path.Dir(f.Name), StoreDir))
 		return path.Base(f.Name) == dumpEntry && err != nil
 	}) && IsHome(dir) {
-		return fmt.Errorf("%s has a store, which may be newer than the backup; restore to a new --home, or move %s away first", dir, filepath.Join(dir, StoreDir))
+		return fmt.Errorf("%s has a store, which may be newer than the backup; restore to a new --home, or first move away the one that is damaged: %s, or that of a later study in %s",
+			dir, filepath.Join(dir, StoreDir), filepath.Join(dir, studiesDir))
 	}
 	abandoned, _ := fs.Glob(os.DirFS(dir), restorePrefix+"*") // by a kill, with the keys in it; the pattern is sound
 	for _, name := range abandoned {

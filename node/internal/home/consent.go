@@ -95,6 +95,10 @@ func (s *Site) Accept(ctx context.Context, e agenda.Entry, fetchWeights func(*Ho
 		}
 	}
 	if images, err = h.tryStudy(ctx); err != nil {
+		_ = os.Remove(h.Path(ClassesFile)) // of data that was not taken
+		if _, earlier := os.Lstat(h.Path(partFile)); earlier == nil {
+			return images, fmt.Errorf("%w\nThis site's earlier acceptance of %s stands, with the data that it named. Mend that and accept again, or decline it", err, e.Name())
+		}
 		return images, fmt.Errorf("%w\nThis site has not accepted %s. Mend that and accept again, add --no-data to let it run without this site's data, or decline it", err, e.Name())
 	}
 	return images, s.changeAgenda(func(a agenda.Agenda) (agenda.Agenda, error) {

@@ -154,7 +154,12 @@ func Join(ctx context.Context, dir string, c *charter.Charter, files ...string) 
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	if err := cmp.Or(h.consent(), s.Contacts.Note(slices.Concat(c.Members, c.Contacts)...)); err != nil || !first {
+	for _, study := range h.Begun(a) {
+		if err := h.of(study).consent(); err != nil {
+			return err
+		}
+	}
+	if err := s.Contacts.Note(slices.Concat(c.Members, c.Contacts)...); err != nil || !first {
 		return err
 	}
 	return founding.Write(h.Path(CharterFile))

@@ -3,7 +3,6 @@ package home
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"slices"
 
@@ -51,7 +50,7 @@ func (s *Site) SpentOnPatientsOf(ctx context.Context, study *charter.Charter) (*
 	all, others, own := &admin.Composed{Studies: []string{}, WithoutPrivacy: []string{}}, 0, s.Home.of(study)
 	for _, c := range begun {
 		if h := s.Home.of(c); h.folder != own.folder {
-			if !h.broughtData() || !m.record(own.study().ID).MayShare(m.record(h.study().ID)) {
+			if !s.mayHaveBroughtData(c) || !m.record(own.study().ID).MayShare(m.record(h.study().ID)) {
 				continue
 			}
 			others++
@@ -72,8 +71,12 @@ func (s *Site) SpentOnPatientsOf(ctx context.Context, study *charter.Charter) (*
 	return all, nil
 }
 
-// broughtData is false only for a later study that the site never accepted.
-func (h *Home) broughtData() bool {
-	_, err := os.Lstat(h.Path(partFile))
-	return h.folder == "" || !errors.Is(err, fs.ErrNotExist)
+// mayHaveBroughtData goes by the site's signed answer where it has no file, as after a restore from before that.
+func (s *Site) mayHaveBroughtData(c *charter.Charter) bool {
+	if _, err := os.Lstat(s.Home.of(c).Path(partFile)); err != nil {
+		e, proposed := s.Agenda().Entry(c.Hash())
+		return !proposed || e.Has(s.Home.Self.SigningKey, true)
+	}
+	h, err := s.Home.at(c, partFile)
+	return err != nil || h.Settings.Data != "" || h.Settings.Trainer != nil
 }

@@ -52,11 +52,10 @@ func (p Part) over(s Settings) Settings {
 	if p.Data != nil {
 		s.Data, s.Images = *p.Data, data.Arrangement{}
 	}
-	if p.Data != nil && *p.Data == "" {
+	s.Role, s.Images, s.Trainer = *cmp.Or(p.Role, &s.Role), *cmp.Or(p.Images, &s.Images), cmp.Or(p.Trainer, s.Trainer)
+	if s.PublishSiteResults = p.PublishSiteResults; p.Data != nil && *p.Data == "" {
 		s.Trainer = nil
 	}
-	s.Role, s.Images, s.Trainer = *cmp.Or(p.Role, &s.Role), *cmp.Or(p.Images, &s.Images), cmp.Or(p.Trainer, s.Trainer)
-	s.PublishSiteResults = p.PublishSiteResults
 	return s
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"consilium/model/data"
 )
@@ -17,7 +18,7 @@ const uploadPrefix = ".upload-"
 func (h *Home) DropUploads() {
 	left, _ := fs.Glob(os.DirFS(h.Dir), uploadPrefix+"*") // the pattern is sound
 	for _, name := range left {
-		_ = os.Remove(h.Path(name))
+		_ = os.Remove(filepath.Join(h.Dir, name))
 	}
 }
 

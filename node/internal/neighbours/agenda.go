@@ -41,10 +41,10 @@ func (s Site) list(asker aggregate.Key, q question) []byte {
 	return encoded
 }
 
-// weightsPage gives a member the weights of a study that it may yet accept.
+// weightsPage gives a member the weights of a study that this site stands behind. Naming a hash is not enough.
 func (s Site) weightsPage(asker aggregate.Key, q question) []byte {
 	e, proposed := s.Agenda().Entry(q.Study)
-	if !proposed || !home.HasKey(e.Charter.Keyring(), asker) {
+	if self := s.Home.Self.SigningKey; !proposed || !home.HasKey(e.Charter.Keyring(), asker) || !e.Has(self, true) || e.Has(self, false) {
 		return nil
 	}
 	return s.Home.WeightsPage(e.Charter, q.Weights, q.Page)
@@ -52,6 +52,7 @@ func (s Site) weightsPage(asker aggregate.Key, q question) []byte {
 
 // News is what one neighbour had to tell.
 type News struct {
+	From    aggregate.Key
 	Ended   bool                     // it has moved on from this site's study
 	Refused map[agenda.Summary]error // its entries that are unsound
 	Err     error                    // of this site's own
@@ -65,7 +66,7 @@ func (s Site) AskNews(ctx context.Context, network *gossip.Network, neighbour ag
 	if encoded, err := newAsker(ctx, network, neighbour, s.Federation, maxListing)(question{Circle: new(agenda.Circle(members))}); err != nil || cbor.Unmarshal(encoded, &l) != nil {
 		return news
 	}
-	news.Ended, news.Refused = l.Ended, map[agenda.Summary]error{}
+	news.From, news.Ended, news.Refused = neighbour, l.Ended, map[agenda.Summary]error{}
 	for _, theirs := range l.Studies {
 		if own, held := s.Agenda().Entry(theirs.Study); held && own.Summary() == theirs || skip[theirs] {
 			continue

@@ -54,13 +54,13 @@ func (q *Reader) Studies(context.Context) (studies []admin.Study, err error) {
 		study := describeStudy(e.Charter)
 		q.tally(&study, e)
 		switch study.State = admin.Proposed; {
+		case !e.IsAmong(rules.Keyring()):
+			study.State, study.Why = admin.Declined, "It lapsed when the members changed."
 		case len(study.Declined) > 0:
 			study.State, study.Why = admin.Declined, "Declined by "+strings.Join(study.Declined, ", ")+"."
 			if slices.ContainsFunc(a.Entries, func(other agenda.Entry) bool { return other.Hash != e.Hash && charter.SameName(other.Name(), e.Name()) }) {
 				study.Why += " Two proposals have this name."
 			}
-		case !e.IsAmong(rules.Keyring()):
-			study.State, study.Why = admin.Declined, "It lapsed when the members changed."
 		case len(study.WaitingFor) > 0:
 			study.Why, study.AwaitsThisSite = "Waiting for "+strings.Join(study.WaitingFor, ", ")+" to answer.", slices.Contains(study.WaitingFor, q.home.Self.Name)
 		case ahead.State == admin.Done:
