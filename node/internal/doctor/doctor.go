@@ -148,9 +148,9 @@ func timeRound(ctx context.Context, h *home.Home, images *data.Source, sendingTi
 	if err := home.CheckMemory(rules, images); err != nil {
 		return finding("memory", "", err)
 	}
-	first := make([]int, min(timedImages, images.Train.Len()))
-	for i := range first {
-		first[i] = i
+	var first []int
+	for i, taken := 0, 0; i < images.Train.Len() && taken < timedImages; i++ {
+		first, taken = append(first, i), taken+images.Train.Case(i).Len()
 	}
 	reader := tasks.For(rules).(task.ImageReader) // or no image would have been read
 	timing, err := reader.Time(ctx, h.TaskSite(images), images.Train.Subset(first))

@@ -7,6 +7,7 @@ package cases
 import (
 	"slices"
 
+	"consilium/model"
 	"consilium/model/data"
 	"consilium/node/charter"
 	"consilium/node/task"
@@ -35,7 +36,20 @@ func Of(classifier task.Kind) task.Kind {
 		}
 		return spec.CheckCases()
 	}
+	kind.Adapt = func(s *charter.Settings, chosen keys.Chosen) error {
+		if !chosen[unit.Key] && slices.ContainsFunc(s.InitFiles(), isOfCases) {
+			s.Data.Unit = data.CaseUnit
+			applyDefaults(s, chosen)
+		}
+		return classifier.Adapt(s, chosen)
+	}
 	return kind
+}
+
+// isOfCases leaves it to the classifier to report a file that cannot be read.
+func isOfCases(weights string) bool {
+	origin, _ := model.ReadOrigin(weights)
+	return origin.Exported != nil && origin.Exported.OfCases()
 }
 
 func applyDefaults(s *charter.Settings, chosen keys.Chosen) {

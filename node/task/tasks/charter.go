@@ -47,6 +47,10 @@ func checkFounding(c *charter.Charter) error {
 
 func check(c *charter.Charter) error {
 	s := &c.Settings
+	// CheckTables cannot see this one, as other tasks have keys in its table.
+	if s.Data.Unit != "" && !slices.ContainsFunc(KindOf(s.Model.Name).Keys, func(key charter.Setting) bool { return key.Key == "data.unit" }) {
+		return fmt.Errorf("data.unit has no effect on %s; delete its line", s.Model.Name)
+	}
 	if err := s.CheckRanges(Keys(s)); err != nil {
 		return err
 	}

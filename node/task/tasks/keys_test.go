@@ -80,6 +80,7 @@ func followingDefaults(t *testing.T) string {
 	const weights = "model.init=FILE"
 	cases := [][]string{
 		{"exchange.codec=lowrank"}, {"train.optimiser=sgd"}, {weights}, {"privacy.epsilon=2"}, {"privacy.epsilon=2", weights},
+		{"data.unit=case"}, {"data.unit=case", weights},
 	}
 	for _, m := range List[0].Models {
 		cases = append(cases, []string{"model.name=" + m.Name})
