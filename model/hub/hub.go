@@ -2,16 +2,8 @@
 package hub
 
 import (
-	"cmp"
-	"context"
-	"fmt"
-	"io"
-	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
-
-	"consilium/model/internal/weights"
 )
 
 // published holds, for each backbone and decoder, the repository of its weights on the Hugging Face hub.
@@ -46,52 +38,7 @@ func Normalisation(hash string) string {
 // Vocabulary is what Fetch calls GPT-2's list of merges, which every decoder of reports needs.
 const Vocabulary = "merges.txt"
 
-// Fetch downloads a backbone's or a decoder's pretrained weights, or the Vocabulary, from huggingface.co, or from $HF_ENDPOINT, to w.
-func Fetch(ctx context.Context, backbone string, w io.Writer) error {
-	file := "model.safetensors"
-	if backbone == Vocabulary {
-		backbone, file = "distilgpt2", Vocabulary // gpt2 has the same
-	}
-	return fetch(ctx, backbone, file, "give that file as model.init", w)
-}
-
-// FetchConfig downloads the file that says how a backbone's images are normalised.
-func FetchConfig(ctx context.Context, backbone string, w io.Writer) error {
-	file := "preprocessor_config.json"
-	if strings.HasPrefix(published[backbone].repository, "timm/") {
-		file = "config.json"
-	}
-	return fetch(ctx, backbone, file, "put it beside the weights as "+ConfigPath(backbone), w)
-}
-
-func fetch(ctx context.Context, backbone, file, then string, w io.Writer) error {
-	repository := published[backbone].repository
-	if repository == "" {
-		return fmt.Errorf("%s has no published weights; train it from scratch, or give model.init a model that Consilium exported", backbone)
-	}
-	url := strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/") + "/" + repository + "/resolve/main/" + file
-	if err := download(ctx, url, w); err != nil {
-		return fmt.Errorf("%s cannot be fetched (%w); download it on another machine, and %s", url, err, then)
-	}
-	return nil
-}
-
-func download(ctx context.Context, url string, w io.Writer) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close() //nolint:errcheck // only read
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the answer is %s", response.Status)
-	}
-	_, err = io.Copy(w, http.MaxBytesReader(nil, response.Body, weights.MaxBytes))
-	return err
-}
+const vocabularyHash = "1ce1664773c50f3e0cc8842619a93edc4624525b728b188a9e0be33b7726adc5"
 
 // ConfigPath is where the config of a file of weights lies in a folder that holds several.
 func ConfigPath(path string) string {
