@@ -1,8 +1,10 @@
 package gossip
 
 import (
+	"cmp"
 	"crypto/hkdf"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -93,7 +95,7 @@ func newHost(c Config, g gate, reporter metrics.Reporter) (_ *host, err error) {
 		return nil, err
 	}
 	opened = append(opened, sw)
-	if err := addTransports(sw, key, udp, g); err != nil {
+	if err := addTransports(sw, c, key, udp, g); err != nil {
 		return nil, err
 	}
 
@@ -110,7 +112,7 @@ func newHost(c Config, g gate, reporter metrics.Reporter) (_ *host, err error) {
 	return &host{basic, udp, sw.Backoff()}, nil
 }
 
-func addTransports(sw *swarm.Swarm, key crypto.PrivKey, udp *quicreuse.ConnManager, g gate) error {
+func addTransports(sw *swarm.Swarm, c Config, key crypto.PrivKey, udp *quicreuse.ConnManager, g gate) error {
 	resources := sw.ResourceManager()
 	// yamux widens its window only while reads keep up with the round trip, which on a busy CPU they do not.
 	muxer := *yamux.DefaultTransport
@@ -137,7 +139,8 @@ func addTransports(sw *swarm.Swarm, key crypto.PrivKey, udp *quicreuse.ConnManag
 	if err != nil {
 		return err
 	}
-	return errors.Join(sw.AddTransport(overTCP), sw.AddTransport(overWebSocket), sw.AddTransport(overQUIC))
+	overProxy := &tunnels{c.Proxy, up, resources, overWebSocket, cmp.Or(c.tls, new(tls.Config))}
+	return errors.Join(sw.AddTransport(overTCP), sw.AddTransport(overWebSocket), sw.AddTransport(overQUIC), sw.AddTransport(overProxy))
 }
 
 // newResourceManager sizes libp2p's limits by the federation, all of which may share one address.
@@ -166,8 +169,22 @@ func newResourceManager(members int) (network.ResourceManager, error) {
 		}))
 }
 
+// CheckListen refuses the addresses that others can dial, but no node can listen on.
+func CheckListen(addrs []string) error {
+	for _, text := range addrs {
+		if addr, err := parseAddr(text); err == nil && has(addr, ma.P_WSS, ma.P_TLS) {
+			return fmt.Errorf("a node cannot listen on %s, as it holds no web certificate; listen on /ws, which is encrypted all the same. "+
+				"Behind a web server that ends the TLS, announce the /wss address", text)
+		}
+	}
+	return nil
+}
+
 // listen takes one address at a time, because libp2p reports no error if any one of several works.
 func (h *host) listen(addrs []string) error {
+	if err := CheckListen(addrs); err != nil {
+		return err
+	}
 	for _, text := range addrs {
 		addr, err := parseAddr(text)
 		if err != nil {

@@ -158,7 +158,7 @@ func (n *Network) keepConnected(m *member) {
 			continue
 		}
 		n.host.Peerstore().ClearAddrs(m.id)
-		n.host.Peerstore().AddAddrs(m.id, addrs, peerstore.PermanentAddrTTL)
+		n.host.Peerstore().AddAddrs(m.id, withTunnels(n.config.Proxy, addrs), peerstore.PermanentAddrTTL)
 		// A host that refuses us does so after the dial has succeeded, so only a link resets the count.
 		n.mu.Lock()
 		m.dials++

@@ -8,6 +8,7 @@ package gossip
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
@@ -19,8 +20,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
-	"github.com/libp2p/go-libp2p/p2p/net/swarm"
-	madns "github.com/multiformats/go-multiaddr-dns"
+
+	"consilium/gossip/proxy"
 )
 
 // ID is the SHA-256 of a message's bytes.
@@ -42,10 +43,16 @@ type Config struct {
 	Members     []ed25519.PublicKey // includes this one
 	Listen      []string            // multiaddrs; none means dial out only
 	Chartered   []string            // the multiaddrs in the charter, whose scopes say where members may be dialled
+	Given       []string            // multiaddrs from an admin's other files, whose names a proxy may resolve, as it may the charter's
+	Proxy       *proxy.Proxy        // tried beside each direct dial; may be nil
 	MaxMessage  int                 // bytes; anything larger is refused before it is buffered
 	Archive     Archive
 	Answer      func(asker ed25519.PublicKey, question []byte) []byte // serves Fetch, concurrently; may be nil
 	RepairEvery time.Duration                                         // 0 means 40 ms for each member, and at least 500 ms
+
+	// Tests replace the system's DNS and certificates.
+	resolver network.MultiaddrDNSResolver
+	tls      *tls.Config
 }
 
 // Network is one member's connection to the others. Its methods are safe for concurrent use.
@@ -96,7 +103,7 @@ func Open(c Config) (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	if n.policy, err = newDialPolicy(c.Chartered, swarm.ResolverFromMaDNS{Resolver: madns.DefaultResolver}); err != nil {
+	if n.policy, err = newDialPolicy(c); err != nil {
 		return nil, err
 	}
 	n.meter = newMeter(n.members)

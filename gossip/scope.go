@@ -1,13 +1,10 @@
 package gossip
 
 import (
-	"context"
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/libp2p/go-libp2p/core/network"
 	ma "github.com/multiformats/go-multiaddr"
 )
 
@@ -70,68 +67,4 @@ func hostOf(addr ma.Multiaddr) (ip netip.Addr, name string) {
 		name = strings.ToLower(strings.TrimSuffix(first.Value(), "."))
 	}
 	return ip.Unmap(), name
-}
-
-// A dialPolicy keeps a member from pointing this host at its own machine or network. Private and
-// loopback addresses are open to members only if one of the charter's is of that scope.
-// It is the swarm's resolver too, and so learns the scopes of the charter's names.
-type dialPolicy struct {
-	network.MultiaddrDNSResolver
-	names []string
-	ips   []netip.Addr
-	open  sync.Map // has the scopes as keys
-}
-
-func newDialPolicy(chartered []string, resolver network.MultiaddrDNSResolver) (*dialPolicy, error) {
-	p := &dialPolicy{MultiaddrDNSResolver: resolver}
-	p.open.Store(scopePublic, nil)
-	for _, text := range chartered {
-		addr, err := parseAddr(text)
-		if err != nil {
-			return nil, err
-		}
-		if ip, name := hostOf(addr); ip.IsValid() {
-			p.ips = append(p.ips, ip)
-			p.learn(ip)
-		} else {
-			p.names = append(p.names, name)
-		}
-	}
-	return p, nil
-}
-
-func (p *dialPolicy) learn(ip netip.Addr) {
-	if scope := scopeOf(ip); scope != scopeLinkLocal {
-		p.open.Store(scope, nil)
-	}
-}
-
-func (p *dialPolicy) ResolveDNSComponent(ctx context.Context, addr ma.Multiaddr, limit int) ([]ma.Multiaddr, error) {
-	resolved, err := p.MultiaddrDNSResolver.ResolveDNSComponent(ctx, addr, limit)
-	if _, name := hostOf(addr); slices.Contains(p.names, name) {
-		for _, addr := range resolved {
-			ip, _ := hostOf(addr)
-			p.learn(ip)
-		}
-	}
-	return resolved, err
-}
-
-// allows judges an address once it is resolved, so a name cannot change between the check and the dial.
-// The caller vouches for the IP addresses in given, unless they are link-local.
-func (p *dialPolicy) allows(addr ma.Multiaddr, given []ma.Multiaddr) bool {
-	ip, _ := hostOf(addr)
-	scope := scopeOf(ip)
-	_, open := p.open.Load(scope)
-	isGiven := slices.ContainsFunc(given, func(other ma.Multiaddr) bool { vouched, _ := hostOf(other); return vouched == ip })
-	return open || slices.Contains(p.ips, ip) || isGiven && scope != scopeLinkLocal
-}
-
-// Dialable keeps those of a member's announced addresses that may be given to Dial. A DNS name is judged at each dial.
-func (n *Network) Dialable(announced []string) []string {
-	return slices.DeleteFunc(slices.Clone(announced), func(text string) bool {
-		addr, err := parseAddr(text)
-		_, name := hostOf(addr)
-		return err != nil || name == "" && !n.policy.allows(addr, nil)
-	})
 }

@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -37,7 +38,10 @@ type phoneBook struct {
 
 func (b phoneBook) ResolveDNSComponent(_ context.Context, addr ma.Multiaddr, _ int) ([]ma.Multiaddr, error) {
 	_, name := hostOf(addr)
-	return []ma.Multiaddr{ma.StringCast(b.ips[name] + "/tcp/1")}, nil
+	if b.ips[name] == "" {
+		return nil, &net.DNSError{Name: name, IsNotFound: true}
+	}
+	return []ma.Multiaddr{ma.StringCast(b.ips[name]).Encapsulate(addr[1:])}, nil
 }
 
 func TestCharterDecidesWhichScopesAreDialled(t *testing.T) {
@@ -47,7 +51,7 @@ func TestCharterDecidesWhichScopesAreDialled(t *testing.T) {
 		"/ip4/192.0.2.1": {far}, "/ip4/192.168.0.1": {far, near}, "/ip6/::1": {far, own}, "/ip4/169.254.0.1": {far}, link: {far, link},
 		"/dns4/far.example": {far}, "/dns4/Near.Example.": {far, near}, "/dns/own.example": {far, own}, "/dns4/link.example": {far},
 	} {
-		policy, err := newDialPolicy([]string{chartered + "/tcp/1"}, book)
+		policy, err := newDialPolicy(Config{Chartered: []string{chartered + "/tcp/1"}, resolver: book})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -59,7 +63,7 @@ func TestCharterDecidesWhichScopesAreDialled(t *testing.T) {
 			t.Errorf("with %s in the charter, %v may be dialled; want %v", chartered, got, want)
 		}
 	}
-	policy, _ := newDialPolicy(nil, book)
+	policy, _ := newDialPolicy(Config{resolver: book})
 	given := []ma.Multiaddr{ma.StringCast(near), ma.StringCast(link)}
 	if !policy.allows(given[0], given) || policy.allows(given[1], given) || policy.allows(ma.StringCast("/ip4/10.0.0.8"), given) {
 		t.Error("an address from an admin's file must open itself alone, and never a link-local one")

@@ -37,7 +37,7 @@ func (n *Node) relink(status aggregate.Status) error {
 			heard = append(heard, charter.MemberOf(p.Member, dialable))
 		}
 	}
-	if err := n.site.Contacts.Note(heard...); err != nil {
+	if err := n.site.Contacts.Hear(heard...); err != nil {
 		return fmt.Errorf("noting a member's address: %w; check that the disk has room", err)
 	}
 	for _, key := range n.links.admitted {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"consilium/gossip"
 	"consilium/node"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
@@ -46,7 +48,7 @@ func initCommand() *cobra.Command {
 				return usageError(err)
 			}
 		}
-		if err := s.Check(); err != nil {
+		if err := cmp.Or(s.Check(), gossip.CheckListen(s.Listen)); err != nil {
 			return usageError(err)
 		}
 		if flags.Changed("data") {

@@ -20,6 +20,7 @@ type Contacts struct {
 
 type contactsContents struct {
 	Format int              `toml:"format" comment:"The node keeps this file. To give a member's address by hand, edit charter.toml."`
+	Given  []string         `toml:"given,omitempty" comment:"The addresses that came from an admin, and not from a member's own word."`
 	Sites  []charter.Member `toml:"sites"`
 }
 
@@ -49,12 +50,30 @@ func addressesIn(sites []charter.Member, key charter.Key) []string {
 	return nil
 }
 
-// Note writes the file only if something is new.
-func (c *Contacts) Note(sites ...charter.Member) error {
+// Given lists the addresses that an admin has given the node.
+func (c *Contacts) Given() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.file.Given
+}
+
+// Note takes in an admin's charter, invitation or card.
+func (c *Contacts) Note(sites ...charter.Member) error { return c.note(sites, true) }
+
+// Hear takes in what sites say of themselves.
+func (c *Contacts) Hear(sites ...charter.Member) error { return c.note(sites, false) }
+
+// note writes the file only if something is new.
+func (c *Contacts) note(sites []charter.Member, given bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	book, changed := slices.Clone(c.file.Sites), false
 	for _, site := range sites {
+		for _, address := range site.Addresses {
+			if given && !slices.Contains(c.file.Given, address) {
+				c.file.Given, changed = append(c.file.Given, address), true
+			}
+		}
 		i := slices.IndexFunc(book, func(m charter.Member) bool { return m.SigningKey == site.SigningKey })
 		if i < 0 {
 			book, changed = append(book, site), true

@@ -7,6 +7,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/gossip"
+	"consilium/gossip/proxy"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
 )
@@ -63,6 +64,8 @@ func (s Site) networkConfig(admitted []aggregate.Key) gossip.Config {
 	for _, m := range s.Home.Joined.Members { // a proposal names none
 		config.Chartered = append(config.Chartered, m.Addresses...)
 	}
+	config.Given = s.Contacts.Given()
+	config.Proxy, _ = proxy.FromEnvironment() // the site may need none, so a bad one only fails the doctor
 	return config
 }
 
