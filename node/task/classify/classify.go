@@ -85,11 +85,7 @@ func (c classifier) TrainLocally(ctx context.Context, site task.Site, progress t
 }
 
 func (c classifier) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Result, metrics.Tally, error) {
-	tested := m.(*model.Model)
-	if c.frozen() {
-		tested.Cache = site.Cache
-	}
-	p, err := tested.Predictions(ctx, site.Images.Test)
+	p, err := c.Tested(m, site).Predictions(ctx, site.Images.Test)
 	if err != nil {
 		return metrics.Result{}, metrics.Tally{}, err
 	}
