@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"gorgonia.org/tensor"
+
 	"consilium/model/data"
 	"consilium/model/head"
 	"consilium/model/internal/nn"
@@ -133,6 +135,29 @@ func (p *Pool) Deciding(class int) (evidence []Evidence) {
 		evidence[i].Share /= total
 	}
 	return evidence
+}
+
+// PredictWith is Predict for the case, with each image in turn in the place of one slice. The features that this slice
+// gave fall back to the case's mean, so the answer moves by the slice's own evidence, however many others show the finding.
+func (p *Pool) PredictWith(slice int, images *tensor.Dense) (*tensor.Dense, error) {
+	m := p.model
+	all, err := m.FeaturesOf(images)
+	if err != nil {
+		return nil, err
+	}
+	var probabilities []float32
+	for _, features := range all {
+		for i, floor := range p.features {
+			if p.from[i] == slice {
+				floor = float32(p.sums[i] / float64(p.count))
+			}
+			if p.count > 1 {
+				features[i] = max(features[i], floor)
+			}
+		}
+		probabilities = append(probabilities, m.classification(features, head.Apply(m.lastLayer(), features)).Probabilities...)
+	}
+	return tensor.New(tensor.WithShape(len(all), len(m.spec.Classes)), tensor.WithBacking(probabilities)), nil
 }
 
 // CheckCases refuses a model in which a slice's features depend on the others in its pass.

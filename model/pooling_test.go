@@ -97,6 +97,13 @@ func TestTheSliceWithTheSpotDecides(t *testing.T) {
 		if top := pool.Deciding(1)[0]; i%2 == 1 && (top.Slice != i%7 || top.Share < 0.5) {
 			t.Errorf("case %d is decided by %+v", i, top)
 		}
+		with := func(slice int) float32 {
+			pixels := data.Input(must(set.Case(i).Picture(slice)), spec.DataOptions())
+			return must(pool.PredictWith(i%7, batchOf(m, pixels))).Float32s()[1]
+		}
+		if own, blank := with(i%7), with((i+1)%7); own != answer.Probabilities[1] || blank > 0.5 {
+			t.Errorf("case %d gets %g with its own slice, and %g with a clear one in its place", i, own, blank)
+		}
 	}
 	if !m.Spec().OfCases() {
 		t.Error("the file has lost its unit")

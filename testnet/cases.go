@@ -50,12 +50,12 @@ func (s *simulation) explainTestCase(ctx context.Context, m *model.Model, i, cla
 	if err != nil {
 		return nil, e, err
 	}
-	answer := pool.Classify()
 	if class < 0 {
-		class = answer.Class
+		class = pool.Classify().Class
 	}
-	if picture, err = s.source.Test.Case(i).Picture(pool.Deciding(class)[0].Slice); err == nil {
-		e, err = xai.ExplainSlice(m, picture, answer, class, s.Settings.Explain.Method)
+	slice := pool.Deciding(class)[0].Slice
+	if picture, err = s.source.Test.Case(i).Picture(slice); err == nil {
+		e, err = xai.ExplainSlice(m, pool, slice, picture, class, s.Settings.Explain.Method)
 	}
 	return picture, e, err
 }

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"image"
-	"math"
 	"math/rand/v2"
+
+	"gorgonia.org/tensor"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -13,12 +14,21 @@ import (
 
 var errOfCases = errors.New("this model answers for a whole case, and not for one image; give the series or the volume to 'consilium explain'")
 
-// ExplainSlice maps one slice of a case for a class. The probability is the whole case's, and the scores are of the slice alone.
-func ExplainSlice(m *model.Model, img image.Image, whole model.Classification, class int, method string) (Explanation, error) {
-	e, err := explain(m, img, class, method)
-	if err == nil {
-		e.Probability, e.Unfamiliar = float64(whole.Probabilities[e.Class]), whole.Unfamiliar
-	}
+// inCase is a network whose answers are those of a case, as one of its slices changes.
+type inCase struct {
+	network
+	pool  *model.Pool
+	slice int
+}
+
+func (c inCase) Predict(images *tensor.Dense) (*tensor.Dense, error) {
+	return c.pool.PredictWith(c.slice, images)
+}
+
+// ExplainSlice maps for a class the slice that a pool has under this number. The probability and the scores are the case's.
+func ExplainSlice(m *model.Model, pool *model.Pool, slice int, img image.Image, class int, method string) (Explanation, error) {
+	e, err := explain(inCase{m, pool, slice}, img, class, method)
+	e.Unfamiliar = pool.Classify().Unfamiliar
 	return e, err
 }
 
@@ -29,16 +39,15 @@ type pooler interface {
 
 // examineSample maps sample i of a set for its predicted class. Of a case, it maps the slice that decided it.
 func examineSample(ctx context.Context, net network, set *data.Set, i int, method string, random *rand.Rand) (f Map, err error) {
-	class, slice, whole := -1, 0, model.Classification{}
+	class, slice := -1, 0
 	if pooler, can := net.(pooler); can && set.OfCases() {
 		pool, err := pooler.PoolOf(ctx, set, i)
 		if err != nil {
 			return f, err
 		}
-		if whole = pool.Classify(); math.IsNaN(float64(whole.Probabilities[0])) {
-			return f, errDiverged
-		}
-		class, slice = whole.Class, pool.Deciding(whole.Class)[0].Slice
+		class = pool.Classify().Class
+		slice = pool.Deciding(class)[0].Slice
+		net = inCase{net, pool, slice}
 	}
 	pixels := make([]float32, set.Size()*set.Size()*set.Channels())
 	if err := set.Case(i).Image(slice, pixels); err != nil {
@@ -46,8 +55,6 @@ func examineSample(ctx context.Context, net network, set *data.Set, i int, metho
 	}
 	// One control an image is enough, as its noise averages out over images and sites.
 	f, err = examine(net, pixels, class, method, 1, random)
-	if f.Image, f.Slice = i, slice; class >= 0 {
-		f.Probability = float64(whole.Probabilities[class])
-	}
+	f.Image, f.Slice = i, slice
 	return f, err
 }

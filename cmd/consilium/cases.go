@@ -41,7 +41,7 @@ type casePrediction struct {
 	Slices   int             `json:"slices"`
 	Deciding []decidingSlice `json:"deciding_slices"`
 
-	answer model.Classification
+	pool *model.Pool
 }
 
 // eachCase answers for every case in the files, and returns skipped with what could not be used. It fails if there is no case at all.
@@ -86,25 +86,27 @@ func eachCase(cmd *cobra.Command, m *model.Model, files []string, skipped []data
 
 // newCasePrediction gives the deciding slices of a class, or if that is -1, of the class or each finding that is named.
 func newCasePrediction(m *model.Model, name string, pool *model.Pool, places map[int]place, class int) (p casePrediction, err error) {
-	p.Slices, p.answer, p.Deciding = pool.Len(), pool.Classify(), []decidingSlice{}
-	named := []int{p.answer.Class}
+	p.Slices, p.pool, p.Deciding = pool.Len(), pool, []decidingSlice{}
+	answer := pool.Classify()
+	named := []int{answer.Class}
 	if class >= 0 {
 		named[0] = class
 	} else if m.Spec().Multilabel {
-		named = p.answer.Findings
+		named = answer.Findings
 	}
 	for _, class := range named {
 		for _, e := range pool.Deciding(class) {
 			p.Deciding = append(p.Deciding, decidingSlice{e.Slice, places[e.Slice], m.Spec().Classes[class], e.Share})
 		}
 	}
-	p.prediction, err = newPrediction(m, place{Path: name}, p.answer)
+	p.prediction, err = newPrediction(m, place{Path: name}, answer)
 	return p, err
 }
 
 func predictCases(cmd *cobra.Command, m *model.Model, files []string, skipped []data.Skipped, asJSON bool) error {
 	var predictions []casePrediction
 	skipped, err := eachCase(cmd, m, files, skipped, -1, func(_ data.Case, p casePrediction) error {
+		p.pool = nil // or every case's would stay in memory
 		predictions = append(predictions, p)
 		return nil
 	})
@@ -168,7 +170,7 @@ func explainCases(cmd *cobra.Command, m *model.Model, files []string, skipped []
 			if err != nil || images[d.Slice] == nil {
 				return cmp.Or(cmd.Context().Err(), fmt.Errorf("%s changed while it was read; try again", c.Name))
 			}
-			e, err := xai.ExplainSlice(m, images[d.Slice], p.answer, slices.Index(m.Spec().Classes, d.Class), method)
+			e, err := xai.ExplainSlice(m, p.pool, d.Slice, images[d.Slice], slices.Index(m.Spec().Classes, d.Class), method)
 			if err != nil {
 				return err
 			}

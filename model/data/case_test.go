@@ -128,6 +128,7 @@ func TestABadCaseIsLeftOutWhole(t *testing.T) {
 	for name, changes := range map[string]tree{
 		"missing slice":    {"b/s/3": []byte("lost")},
 		"doubled slice":    {"b/s/5": placed(3, 2).encode()},
+		"several folders":  tree{}.withSeries("b/copy/", 3),
 		"mixed sizes":      {"b/s/3": placed(3, 2).with(header{0x0028_0010: 8}).encode()},
 		"two orientations": {"b/s/3": placed(3, 2).with(header{tagOrientation: `1\0\0\0\0\-1`}).encode()},
 		"cut short":        {"b/s/2": placed(3, 4).encode()[:500]},

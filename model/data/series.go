@@ -3,8 +3,10 @@ package data
 import (
 	"context"
 	"errors"
+	"fmt"
 	"image"
 	"io"
+	"path/filepath"
 	"slices"
 
 	"consilium/model/data/internal/dicom"
@@ -49,6 +51,9 @@ func openSeries(ctx context.Context, files scanFiles) (*series, error) {
 	}
 	order, grid, err := volume.Stack(places)
 	if fault, is := errors.AsType[*volume.Fault](err); is {
+		if slices.ContainsFunc(files, func(m *member) bool { return filepath.Dir(m.path) != filepath.Dir(files[0].path) }) {
+			err = fmt.Errorf("%w. Files in several folders have its UID and PatientID; if those are copies or other scans, name one folder, or give each a UID of its own", err)
+		}
 		return nil, blame(planes[fault.Plane].path, err)
 	}
 	for _, i := range order {

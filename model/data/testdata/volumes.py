@@ -58,6 +58,7 @@ slices = []
 for i in range(voxels.shape[2]):
     file = pydicom.dcmread(volumes / "head-ct/01.dcm")
     file.SOPClassUID, file.Modality, file.RescaleIntercept = pydicom.uid.MRImageStorage, "MR", 0
+    file.SeriesInstanceUID = "1.2.3"
     file.set_pixel_data(voxels[:, :, i].T, "MONOCHROME2", 16)
     file.WindowCenter, file.WindowWidth, file.PixelSpacing = 500 + 20 * i, 1000, [1, 1]
     file.ImageOrientationPatient, file.ImagePositionPatient = [0, 1, 0, 0, 0, -1], [-i, 0, 0]
