@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"consilium/model/external"
 	"consilium/model/metrics"
 	"consilium/node/admin"
 	"consilium/node/internal/home"
@@ -19,24 +20,64 @@ func TrainLocally(ctx context.Context, place Place, w io.Writer, read func(admin
 	if err != nil {
 		return nil, err
 	}
-	images, err := h.RequireImages(ctx, task.Spec(h.Founding))
+	t := tasks.For(h.Founding)
+	site, release, err := localSite(ctx, h, t, read)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, images.Close()) }()
-	read(home.DescribeImages(images))
-	t, site := tasks.For(h.Founding), h.TaskSite(images)
+	defer func() { err = errors.Join(err, release()) }()
 	m, err := t.TrainLocally(ctx, site, task.Progress{Finished: func(round int, loss float64) { progress(round, h.Founding.Rounds, loss) }})
-	if err != nil {
+	if err != nil && site.Trainer != nil && ctx.Err() == nil {
+		return nil, site.Trainer.Fail(err)
+	} else if err != nil {
 		return nil, err
 	}
 	studies, err := h.Lineage()
-	if err := errors.Join(err, h.RememberUse(images)); err != nil {
+	if err == nil && site.Images != nil {
+		err = h.RememberUse(site.Images)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := studies.Save(w, m.Save); err != nil || images.Test.Len() == 0 {
+	if err := studies.Save(w, m.Save); err != nil || site.Images != nil && site.Images.Test.Len() == 0 {
 		return nil, err
 	}
 	scores, _, err := t.Test(ctx, m, site)
+	if scores.Count == 0 {
+		return nil, err
+	}
 	return &scores.Metrics, err
+}
+
+// localSite reads the home's images, or starts a trainer beside any that its node runs.
+func localSite(ctx context.Context, h *home.Home, t task.Task, read func(admin.Images)) (site task.Site, release func() error, err error) {
+	delegator, delegates := t.(task.Delegator)
+	if !delegates {
+		images, err := h.RequireImages(ctx, task.Spec(h.Founding))
+		if err != nil {
+			return site, nil, err
+		}
+		read(home.DescribeImages(images))
+		return h.TaskSite(images), images.Close, nil
+	}
+	start, err := h.StartingModel()
+	if err != nil {
+		return site, nil, err
+	}
+	site = h.TaskSite(nil)
+	site.Trainer = delegator.Supervise(h.Program(), start, nil)
+	if err := site.Trainer.Await(ctx); err != nil {
+		site.Trainer.Close()
+		return site, nil, err
+	}
+	return site, func() error { site.Trainer.Close(); return nil }, nil
+}
+
+// Trainer is the program that runs a site's external model.
+func Trainer(place Place) (external.Program, error) {
+	h, err := place.read()
+	if err != nil {
+		return external.Program{}, err
+	}
+	return h.Program(), nil
 }

@@ -55,7 +55,7 @@ func (n *Node) startTrainer(ctx context.Context) error {
 	if n.site.SetTensors(start.Tensors()); n.home.Settings.Trainer == nil && n.home.Settings.Data == "" {
 		return nil
 	}
-	trainer := delegator.Supervise(n.home.Settings.Program(n.home.Dir, n.home.Founding.Seed), start, func(line string) {
+	trainer := delegator.Supervise(n.home.Program(), start, func(line string) {
 		n.trainerLog.add(fmt.Sprintf("%s's trainer: %s", n.home.Self.Name, line))
 	})
 	n.trainer.Store(trainer)
@@ -106,7 +106,7 @@ func (n *Node) restartTrainer(ctx context.Context) (admin.Images, error) {
 	if trainer == nil {
 		return admin.Images{}, errors.New("this node has started no trainer; name one in site.toml, and start the node again")
 	}
-	trainer.Restart(h.Settings.Program(n.home.Dir, n.home.Founding.Seed))
+	trainer.Restart(h.Program())
 	err = trainer.Await(ctx)
 	return home.TrainersImages(trainer.Health().Count, true), err
 }

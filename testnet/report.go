@@ -5,9 +5,10 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"consilium/node/admin"
 )
 
 // writeReport gives the first site's report the simulator's exact test scores and its comparisons.
@@ -21,16 +22,18 @@ func (s *simulation) writeReport(path string, run *finishedRun, result *Result) 
 	if setup.Synthetic {
 		source = "synthetic lung phantoms, which say nothing of real patients"
 	}
-	var counts []string
-	r.Status.Notices, r.Status.Trainer = nil, nil
+	if s.source != nil && !s.Settings.Private() {
+		r.Flow = new(s.source.Flow())
+	}
+	r.Status.Notices, r.Status.Trainer, r.Peers = nil, nil, nil
 	for _, site := range result.Sites {
-		counts = append(counts, fmt.Sprint(site.TrainCount))
+		r.Peers = append(r.Peers, admin.Peer{Name: site.Name, TrainCount: site.TrainCount})
 		for _, notice := range site.Notices {
 			r.Status.Notices = append(r.Status.Notices, site.Name+": "+notice)
 		}
 	}
 	r.Data = []string{
-		fmt.Sprintf("The images are %s, in the split %q. The sites train on %s.", source, setup.Split, strings.Join(counts, ", ")),
+		fmt.Sprintf("The images are %s, in the split %q.", source, setup.Split),
 		fmt.Sprintf("An update is at most %s, against %s for the model as float32.", humanize.Bytes(uint64(result.UpdateBytes)), humanize.Bytes(uint64(result.DenseBytes))),
 	}
 	var page bytes.Buffer

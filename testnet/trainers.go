@@ -32,6 +32,7 @@ type trainers struct {
 	*simulation
 	delegator task.Delegator
 	trainer   *node.TrainerSettings
+	reading   data.Options // whose seed the trainers are told
 }
 
 func (o Options) checkTrainer() error {
@@ -55,6 +56,10 @@ func (s *simulation) prepareTrainers(ctx context.Context, delegator task.Delegat
 		return err
 	}
 	if s.scratch, err = os.MkdirTemp("", "consilium"); err != nil {
+		return err
+	}
+	h.reading = data.Options{Arrangement: s.Arrangement, SiteColumn: rule.Column}
+	if _, err := task.Split(&s.Settings, &h.reading); err != nil {
 		return err
 	}
 	if err := h.partitionArchive(ctx, rule); err != nil {
@@ -87,7 +92,7 @@ func (s *simulation) prepareTrainers(ctx context.Context, delegator task.Delegat
 func (h *trainers) partitionArchive(ctx context.Context, rule partition.Rule) (err error) {
 	var why error
 	if isMedMNIST(h.Data) {
-		if h.source, why = data.Open(ctx, h.Data, data.Options{Seed: uint64(h.Settings.Seed), Arrangement: h.Arrangement, SiteColumn: rule.Column}); why == nil {
+		if h.source, why = data.Open(ctx, h.Data, h.reading); why == nil {
 			return h.partition(rule)
 		}
 	}
@@ -130,7 +135,7 @@ func (h *trainers) program(site int) (external.Program, error) {
 	if settings.Name = siteName(site); site == everyone {
 		settings.Name = pooledName
 	}
-	return settings.Program(home, h.Settings.Seed), err
+	return settings.Program(home, int64(h.reading.Seed)), err
 }
 
 // withSite runs a trainer for the length of one job.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -47,6 +48,7 @@ func evaluateCommand() *cobra.Command {
 	threshold := cmd.Flags().String("threshold", "", "name a class above the probability `P`, in place of the model's decision rule; P:CLASS says which")
 	otherPath := cmd.Flags().String("against", "", "compare with the model in this `FILE`, on the same patients")
 	predictions := cmd.Flags().String("predictions", "", "write each image's probabilities to this CSV `FILE`")
+	trainer := cmd.Flags().String("trainer", "", runnerHelp)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if !(*specificity > 0 && *specificity <= 1) {
 			return usageError(fmt.Errorf("--specificity is %g; give a share above 0 and at most 1, such as 0.95", *specificity))
@@ -54,7 +56,11 @@ func evaluateCommand() *cobra.Command {
 		if _, err := predictionsFile(*predictions).check(); err != nil {
 			return err
 		}
-		if err := images.check(cmd); err != nil {
+		delegated, err := needsRunner(cmd, *weights, "trainer")
+		if delegated {
+			return trainersEvaluation{images, *trainer, *weights, *otherPath, *threshold, *predictions, *specificity, *asJSON}.run(cmd)
+		}
+		if err := cmp.Or(err, images.check(cmd)); err != nil {
 			return err
 		}
 		m, generator, err := loadClassifier(*weights)
@@ -112,23 +118,35 @@ func evaluateCommand() *cobra.Command {
 			return printJSON(w, result)
 		}
 		fmt.Fprint(w, images.heading())
-		printStudy(w, study, images.by)
-		printDecision(w, result.Decision, set.Classes())
-		if other != nil {
-			fmt.Fprintln(w, "\nBoth models, on the same resamples of the same patients:")
-			printAgainst(w, study.Metrics, result.Against.Comparison, *weights, *otherPath)
-		}
+		result.print(w, *weights, set.Classes(), images.by)
 		return nil
 	}
 	return cmd
 }
 
-// setThreshold reads P or P:CLASS. The class defaults to that of the model's own threshold, and otherwise to the last.
+func (e evaluation) print(w io.Writer, weights string, classes []string, by string) {
+	printStudy(w, e.Study, by)
+	printDecision(w, e.Decision, classes)
+	if e.Against != nil {
+		fmt.Fprintln(w, "\nBoth models, on the same resamples of the same patients:")
+		printAgainst(w, e.Metrics, e.Against.Comparison, weights, e.Against.Weights)
+	}
+}
+
 func setThreshold(m *model.Model, text string) (*head.Decision, error) {
 	if m.Spec().Multilabel {
 		return nil, setFindingThreshold(m, text)
 	}
-	classes := m.Spec().Classes
+	return applyThreshold(m, m.Spec().Classes, text)
+}
+
+type decider interface {
+	Decision() *head.Decision
+	SetDecision(*head.Decision)
+}
+
+// applyThreshold reads P or P:CLASS. The class defaults to that of the model's own threshold, and otherwise to the last.
+func applyThreshold(m decider, classes []string, text string) (*head.Decision, error) {
 	d := head.Decision{Rule: "threshold", Priors: slices.Repeat([]float64{1 / float64(len(classes))}, len(classes)), Class: len(classes) - 1}
 	if own := m.Decision(); own != nil {
 		if d.Priors = own.Priors; own.Threshold > 0 {

@@ -46,34 +46,6 @@ func exportCommand() *cobra.Command {
 	return cmd
 }
 
-func summaryCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "summary --out FILE",
-		Short: "Write this site's report, the model card, as one HTML file",
-		Args:  noArguments,
-	}
-	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
-	out := cmd.Flags().String("out", "", "the HTML `FILE` to write")
-	images := cmd.Flags().Bool("images", false, "add patients' images with their heat maps and file names, and this site's own notices and trainer's errors")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		file, remark := outFile{*out, 0o666, startsWith(admin.ReportStart), "only a report is replaced, so choose another --out"}, ""
-		if *images {
-			file.permissions, remark = 0o600, "It holds patients' images: keep it at this site.\n"
-		}
-		return download(cmd, *home, file, *asJSON, remark, func(site admin.Site, ctx context.Context, w io.Writer) error {
-			report, err := admin.Gather(ctx, site, *images)
-			if err != nil {
-				return err
-			}
-			if !*images { // notices are this site's exact scores, and a trainer may print patients' names
-				report.Status.Notices, report.Status.Trainer = nil, nil
-			}
-			return report.Write(w)
-		})
-	}
-	return cmd
-}
-
 // download writes what a site gives to the file that --out names.
 func download(cmd *cobra.Command, home node.Place, file outFile, asJSON bool, remark string, get func(admin.Site, context.Context, io.Writer) error) error {
 	if err := need(file.path, "no file is named; add --out FILE"); err != nil {

@@ -17,6 +17,7 @@ import (
 	"consilium/model/data"
 	"consilium/model/head"
 	"consilium/model/metrics"
+	"consilium/node/admin"
 )
 
 // A findingsEvaluation is the command evaluate for a multi-label model, once its flags are read.
@@ -124,8 +125,8 @@ func writeDetections(w io.Writer, set *data.Set, d metrics.Detections) error {
 			}
 			cells = append(cells, map[int8]string{head.Absent: "0", head.Present: "1"}[d.Marks[i][finding]], strconv.FormatFloat(p, 'f', -1, 64))
 		}
-		list := func(findings []string) string { return inert(cmp.Or(strings.Join(findings, "|"), noFinding)) }
-		rows = append(rows, append([]string{inert(set.Name(i)), inert(set.Patient(i)), list(present), list(named)}, cells...))
+		list := func(findings []string) string { return admin.Inert(cmp.Or(strings.Join(findings, "|"), noFinding)) }
+		rows = append(rows, append([]string{admin.Inert(set.Name(i)), admin.Inert(set.Patient(i)), list(present), list(named)}, cells...))
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"consilium/model/data"
 	"consilium/model/head"
 	"consilium/model/metrics"
+	"consilium/node/admin"
 )
 
 // printResult is the brief form, which follows the scores by image.
@@ -125,26 +125,26 @@ func startsWith(start string) func(path string) bool {
 	}
 }
 
-func writePredictions(w io.Writer, set *data.Set, outcomes []metrics.Outcome) error {
+// predicted is what a table of predictions says of its cases.
+type predicted interface {
+	Classes() []string
+	Name(i int) string
+	Patient(i int) string
+	Label(i int) int
+}
+
+func writePredictions(w io.Writer, set predicted, outcomes []metrics.Outcome) error {
 	classes, header := set.Classes(), slices.Clone(predictionColumns)
 	for _, class := range classes {
 		header = append(header, "p_"+class)
 	}
 	rows := [][]string{header}
 	for i, o := range outcomes {
-		row := []string{inert(set.Name(i)), inert(set.Patient(i)), inert(classes[set.Label(i)]), inert(classes[o.Predicted])}
+		row := []string{admin.Inert(set.Name(i)), admin.Inert(set.Patient(i)), admin.Inert(classes[set.Label(i)]), admin.Inert(classes[o.Predicted])}
 		for _, v := range o.Scores {
 			row = append(row, strconv.FormatFloat(v, 'f', 6, 64))
 		}
 		rows = append(rows, row)
 	}
 	return csv.NewWriter(w).WriteAll(rows)
-}
-
-// inert keeps a spreadsheet from taking a name for a formula.
-func inert(cell string) string {
-	if strings.IndexAny(strings.TrimLeft(cell, " "), "=+-@\t\r\n") == 0 {
-		return "'" + cell
-	}
-	return cell
 }

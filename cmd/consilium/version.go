@@ -3,9 +3,10 @@ package main
 import (
 	"fmt"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"consilium/node/admin"
 )
 
 func versionCommand() *cobra.Command {
@@ -16,11 +17,7 @@ func versionCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		// The Go tool stamps the version from the repository's tag or commit.
-		version := "(devel)"
-		if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-			version = build.Main.Version
-		}
+		version := admin.Version()
 		platform := runtime.GOOS + "/" + runtime.GOARCH
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]string{"version": version, "go": runtime.Version(), "platform": platform})

@@ -1,6 +1,7 @@
 package external
 
 import (
+	"cmp"
 	"math"
 
 	"consilium/model/head"
@@ -27,14 +28,70 @@ func NewFinish(f *head.Findings) *Finish {
 	return &Finish{scale, bias, f.Decision}
 }
 
-// Cases takes each case for a patient, since a trainer names none.
-func (s Evaluation) Cases() (c head.Cases) {
-	for i, o := range s.Outcomes {
-		logits := make([]float32, len(o.Scores))
-		for class, p := range o.Scores {
-			logits[class] = float32(math.Log(max(p, math.SmallestNonzeroFloat32)))
+// Decision is nil for a model that names the likeliest class.
+func (m *Model) Decision() *head.Decision {
+	if m.Finish == nil {
+		return nil
+	}
+	return &m.Finish.Decision
+}
+
+// SetDecision replaces the decision rule, and keeps any calibration.
+func (m *Model) SetDecision(d *head.Decision) {
+	f := *cmp.Or(m.Finish, &Finish{Scale: 1, Bias: make([]float64, len(m.Classes))})
+	f.Decision, m.Finish = *d, &f
+}
+
+func logitsOf(o metrics.Outcome) []float32 {
+	logits := make([]float32, len(o.Scores))
+	for class, p := range o.Scores {
+		logits[class] = float32(math.Log(max(p, math.SmallestNonzeroFloat32)))
+	}
+	return logits
+}
+
+// apply calibrates an outcome, and names its class by the rule. A nil f changes nothing.
+func (f *Finish) apply(o metrics.Outcome) metrics.Outcome {
+	if f == nil {
+		return o
+	}
+	logits := logitsOf(o)
+	for class, logit := range logits {
+		logits[class] = float32(f.Scale*float64(logit) + f.Bias[class])
+	}
+	nn.Softmax(logits, logits)
+	o = metrics.NewOutcome(o.Label, logits)
+	o.Predicted = f.Decision.Decide(o.Scores)
+	return o
+}
+
+// Patient is the id of an outcome, and empty where the trainer names none.
+func (s Evaluation) Patient(i int) string {
+	if len(s.patients) == 0 {
+		return ""
+	}
+	return s.patients[i]
+}
+
+// units lists the outcomes of each patient. One that has none is a unit by itself.
+func (s Evaluation) units() (units [][]int) {
+	places := map[string]int{}
+	for i := range s.Outcomes {
+		patient := s.Patient(i)
+		place, known := places[patient]
+		if !known || patient == "" {
+			place, places[patient], units = len(units), len(units), append(units, nil)
 		}
-		c.Labels, c.Logits, c.Units = append(c.Labels, o.Label), append(c.Logits, logits), append(c.Units, []int{i})
+		units[place] = append(units[place], i)
+	}
+	return units
+}
+
+// Cases is what the steps of package head need of the set.
+func (s Evaluation) Cases() head.Cases {
+	c := head.Cases{Units: s.units()}
+	for _, o := range s.Outcomes {
+		c.Labels, c.Logits = append(c.Labels, o.Label), append(c.Logits, logitsOf(o))
 	}
 	return c
 }
@@ -44,18 +101,26 @@ func (s Evaluation) Finished(f *Finish, classes []string) Evaluation {
 	if f == nil {
 		return s
 	}
-	cases, means := s.Cases(), s.Metrics.Means
-	s.Outcomes = nil
-	for i, logits := range cases.Logits {
-		for class, logit := range logits {
-			logits[class] = float32(f.Scale*float64(logit) + f.Bias[class])
-		}
-		nn.Softmax(logits, logits)
-		o := metrics.NewOutcome(cases.Labels[i], logits)
-		o.Predicted = f.Decision.Decide(o.Scores)
-		s.Outcomes = append(s.Outcomes, o)
+	raw, means := s.Outcomes, s.Metrics.Means
+	s.Outcomes, s.decide = nil, f.Decision.Decide
+	for _, o := range raw {
+		s.Outcomes = append(s.Outcomes, f.apply(o))
 	}
 	s.Metrics, s.Tally = metrics.Measure(s.Outcomes, classes)
 	s.Metrics.Means = means
 	return s
+}
+
+// Predictions are the outcomes with their patients.
+func (s Evaluation) Predictions(classes []string) metrics.Predictions {
+	return metrics.Predictions{Classes: classes, Outcomes: s.Outcomes, Units: s.units(), Decide: s.decide}
+}
+
+// WithMeans gives a result of the predictions what the trainer scores besides.
+func (s Evaluation) WithMeans(r metrics.Result) metrics.Result {
+	if !r.Classifies() {
+		r.Metrics = s.Metrics
+	}
+	r.Means = s.Metrics.Means
+	return r
 }

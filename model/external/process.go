@@ -22,6 +22,7 @@ type process struct {
 	outgoing chan frame
 	incoming chan reply
 	lastID   int
+	predicts bool // as it said when greeted
 
 	life context.Context //nolint:containedctx // its cause is why the process ended
 	end  context.CancelCauseFunc

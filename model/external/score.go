@@ -2,7 +2,6 @@ package external
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"image"
@@ -42,6 +41,9 @@ type Evaluation struct {
 	// Sums has one for each of the model's means.
 	Sums []Sum
 	Maps []Map
+
+	patients []string
+	decide   func(scores []float64) int
 }
 
 // A Map is one image's heat map and its scores, as package xai defines them.
@@ -87,8 +89,9 @@ func (m Map) sound(classes int) bool {
 
 // scored is the JSON of a trainer's answer, whose payload is each case's class probabilities.
 type scored struct {
-	Labels []int `json:"labels"`
-	Means  map[string]struct {
+	Labels   []int    `json:"labels"`
+	Patients []string `json:"patients"`
+	Means    map[string]struct {
 		Mean  *float64 `json:"mean"`
 		Count int64    `json:"count"`
 	} `json:"means"`
@@ -110,15 +113,12 @@ func (s *Supervisor) Score(ctx context.Context, weights []float32, scoring Scori
 }
 
 func (a scored) read(d description, raw []byte, probe int) (s Evaluation, err error) {
-	if len(raw) != 4*len(a.Labels)*len(d.Classes) {
-		return s, fmt.Errorf("it gave %d probabilities for %d labels and %d classes", len(raw)/4, len(a.Labels), len(d.Classes))
-	}
-	probabilities := make([]float32, len(raw)/4)
-	if _, err := binary.Decode(raw, binary.LittleEndian, probabilities); err != nil {
+	probabilities, err := readProbabilities(raw, len(a.Labels), len(d.Classes))
+	if err != nil {
 		return s, err
 	}
-	if i := slices.IndexFunc(probabilities, func(p float32) bool { return p < 0 || p > 1 }); i >= 0 {
-		return s, fmt.Errorf("it gave %g as a probability; apply softmax to the logits", probabilities[i])
+	if s.patients = a.Patients; len(a.Patients) > 0 && len(a.Patients) != len(a.Labels) {
+		return s, fmt.Errorf("it named %d patients for %d labels; name one for each case, or none", len(a.Patients), len(a.Labels))
 	}
 	if s.Metrics, s.Tally, err = metrics.MeasureProbabilities(d.Classes, a.Labels, probabilities); err != nil {
 		return s, err

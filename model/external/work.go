@@ -16,11 +16,12 @@ import (
 func (p *process) greet(ctx context.Context, program Program) (description, int, error) {
 	var answer struct {
 		description
-		Protocol int `json:"protocol"`
-		Count    int `json:"count"`
+		Protocol int  `json:"protocol"`
+		Count    int  `json:"count"`
+		Predicts bool `json:"predicts"`
 	}
 	_, err := p.call(ctx, program.patience(), request{ask: "describe", with: program.hello(), answer: &answer})
-	switch {
+	switch p.predicts = answer.Predicts; {
 	case err != nil:
 	case answer.Protocol != protocol:
 		err = fmt.Errorf("the trainer speaks protocol %d, and this node speaks %d; install the Python package of this release", answer.Protocol, protocol)

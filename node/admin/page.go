@@ -41,9 +41,10 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"png": func(file []byte) template.URL {
 		return template.URL("data:image/png;base64," + base64.StdEncoding.EncodeToString(file))
 	},
-	"curves":     curves,
-	"roc":        rocChart,
-	"lastScored": lastScored,
+	"curves":      curves,
+	"roc":         rocChart,
+	"lastScored":  lastScored,
+	"reliability": reliabilityChart,
 }).ParseFS(pageFiles, "pages/*"))
 
 func lastScored(history []Round) *Round {

@@ -163,6 +163,7 @@ type ModelCard struct {
 	ROC        []metrics.Curve   `json:"roc"` // of the chosen model's test scores
 	Attendance []Attendance      `json:"attendance"`
 	Limits     string            `json:"limits,omitempty"` // of this kind of model
+	Provenance
 }
 
 // Attendance is how many rounds a site trained in, of those for which it was a member.

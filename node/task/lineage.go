@@ -16,7 +16,7 @@ func StudyOf(c *charter.Charter) lineage.Study {
 	for i, m := range c.Members {
 		keyless.Members[i] = charter.Member{Name: m.Name}
 	}
-	return lineage.Study{Name: "first", ID: fmt.Sprintf("%.16x", keyless.Hash()), Rule: splitRule(&c.Settings)}
+	return lineage.Study{Name: c.StudyName(), ID: fmt.Sprintf("%.16x", keyless.Hash()), Rule: splitRule(&c.Settings)}
 }
 
 func splitRule(s *charter.Settings) data.Rule {

@@ -89,6 +89,9 @@ func onTest(name string, lanes int, part func(summable, *head.Findings) []int64,
 // SumsTest reports whether the step is one of WithResult's, which leave the model as it is.
 func (s Step) SumsTest() bool { return s.Summarise != nil && s.Sets[0] == aggregate.OnTest }
 
+// Fits reports whether the step makes something of the model.
+func (s Step) Fits() bool { return s.Summarise != nil && !s.SumsTest() }
+
 // ModelFindings are the candidate's findings that bear on its model.
 func (c Candidate) ModelFindings() []byte {
 	findings, _ := head.Decode(c.Findings) // what cannot be decoded has no sums to leave out

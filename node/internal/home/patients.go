@@ -35,6 +35,7 @@ type remembered struct {
 	// Lineage ends with the study itself. It is nil until the site has had the starting model, and outlives that file.
 	Lineage lineage.Lineage `cbor:"1,keyasint,omitempty"`
 	Record  data.Record     `cbor:"2,keyasint"`
+	Flow    *data.Flow      `cbor:"3,keyasint,omitempty"` // of the images that were last used
 }
 
 type storedMemory struct {
@@ -139,8 +140,25 @@ func (h *Home) doubtMemory() error {
 
 // RememberUse must have succeeded before anything that is made from the images is sent or saved.
 func (h *Home) RememberUse(images *data.Source) error {
-	if h.Settings.Data == "" {
+	if h.Settings.Data == "" || images.All.Len() == 0 {
 		return nil
 	}
-	return h.rememberStudy(func(study *remembered) bool { return study.Record.Use(images) })
+	return h.rememberStudy(func(study *remembered) bool {
+		before := study.Flow
+		study.Flow = new(images.Flow())
+		return study.Record.Use(images) || before == nil || *before != *study.Flow
+	})
+}
+
+// Provenance is Lineage, and the flow of the images that the study last used. Under privacy that is nil, as a report is passed on.
+func (h *Home) Provenance() (studies lineage.Lineage, flow *data.Flow, err error) {
+	m, err := h.readMemory()
+	if err != nil {
+		return nil, nil, err
+	}
+	if study := m[h.study().ID]; study != nil && !h.Founding.Private() {
+		flow = study.Flow
+	}
+	studies, err = h.lineageIn(m)
+	return studies, flow, err
 }

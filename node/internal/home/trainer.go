@@ -65,6 +65,15 @@ func (s Settings) Program(dir string, seed int64) external.Program {
 	return p
 }
 
+// Program is the study's trainer. It is told the seed of the split, so that one which splits by it keeps the starting model's sides.
+func (h *Home) Program() external.Program {
+	seed := h.Founding.Seed
+	if studies, err := h.Lineage(); err == nil { // or there is no model to start it with
+		seed = int64(studies[len(studies)-1].Seed)
+	}
+	return h.Settings.Program(h.Dir, seed)
+}
+
 // OfferModel runs a new home's trainer, keeps the model that it starts with, and names that on the card, for a charter to start from.
 func OfferModel(ctx context.Context, dir string) (offered charter.TrainersModel, err error) {
 	h, err := read(dir)
@@ -113,7 +122,7 @@ func (h *Home) RunTrainerOnce(ctx context.Context, delegator task.Delegator) (co
 	if err != nil {
 		return 0, err
 	}
-	trainer := delegator.Supervise(h.Settings.Program(h.Dir, h.Founding.Seed), start, nil)
+	trainer := delegator.Supervise(h.Program(), start, nil)
 	defer trainer.Close()
 	err = trainer.Await(ctx)
 	return trainer.Health().Count, err

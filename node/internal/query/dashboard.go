@@ -48,7 +48,8 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	if _, test := h.rounds[h.chosen()].exported(); test != nil {
 		card.ROC = tasks.For(rules).Schema().ROC(test)
 	}
-	return card, nil
+	card.Provenance, err = q.provenance(h)
+	return card, err
 }
 
 // Evidence gives each probe image with its maps, for the checkpoints that the site keeps and has scored.

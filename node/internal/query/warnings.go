@@ -146,7 +146,7 @@ func (h *History) warnings(rules *charter.Charter) []string {
 	if chosen > 0 && (finished || h.head.Resting()) {
 		found = append(found, slices.Concat(h.faults(chosen, rules), h.heldOut(chosen).blindSpots(chosen), h.collapse(rules))...)
 	}
-	if finisher, ok := tasks.For(h.founding).(task.Finisher); ok && finished && h.rounds[chosen].finish != nil {
+	if finisher, ok := tasks.For(h.founding).(task.Finisher); ok && finished && h.rounds[chosen].finish != nil && slices.ContainsFunc(h.steps, task.Step.Fits) {
 		found = append(found, finisher.Finishing().Warnings(h.rounds[chosen].finish.found())...)
 	}
 	test := h.test(chosen)

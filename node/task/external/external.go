@@ -68,10 +68,6 @@ func (d delegator) TrainLocally(ctx context.Context, site task.Site, progress ta
 func (d delegator) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Result, metrics.Tally, error) {
 	scores, err := site.Trainer.Score(ctx, m.State(), external.Scoring{Split: external.Test, Method: d.rules.Explain.Method})
 	scores = scores.Finished(m.(*external.Model).Finish, d.rules.Classes)
-	result, _ := metrics.Predictions{Classes: d.rules.Classes, Outcomes: scores.Outcomes, Units: scores.Cases().Units}.Result()
-	if !result.Classifies() {
-		result.Metrics = scores.Metrics
-	}
-	result.Means = scores.Metrics.Means
-	return result, scores.Tally, err
+	result, _ := scores.Predictions(d.rules.Classes).Result()
+	return scores.WithMeans(result), scores.Tally, err
 }

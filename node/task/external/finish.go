@@ -2,9 +2,11 @@ package external
 
 import (
 	"context"
+	"slices"
 
 	"consilium/model/external"
 	"consilium/model/head"
+	"consilium/model/metrics"
 	"consilium/node/task"
 )
 
@@ -15,27 +17,45 @@ func (d delegator) Finishing() head.Settings {
 
 // Steps calibrate only if asked to, since it is the trainer's own program that must then apply what they find.
 func (d delegator) Steps() task.Steps {
-	if d.rules.Decision.Rule == "" {
+	if len(d.rules.Classes) == 0 {
 		return task.TrainAndTest()
 	}
-	return task.Finish(d.Finishing())
+	steps := task.Finish(d.Finishing())
+	if d.rules.Decision.Rule == "" {
+		steps.Closing = slices.DeleteFunc(steps.Closing, task.Step.Fits)
+	}
+	return steps.WithResult(len(d.rules.Classes))
 }
 
 func (delegator) Finish(m task.Model, f *head.Findings) {
 	m.(*external.Model).Finish = external.NewFinish(f)
 }
 
-// Cases asks the trainer once for all the steps.
-func (l *learner) Cases(ctx context.Context, c task.Candidate, _ bool, _ func(float64)) (head.Cases, error) {
+// closingScores asks the trainer once for all the steps that read a set.
+func (l *learner) closingScores(ctx context.Context, c task.Candidate, phase task.Phase) (external.Evaluation, error) {
 	if l.trainer == nil {
-		return head.Cases{}, errNoTrainer
+		return external.Evaluation{}, errNoTrainer
 	}
-	if of := (casesOf{c.State, l.trainer.Health().Starts, true}); l.casesOf != of {
-		scores, err := l.trainer.Score(ctx, c.Weights, l.scoring(task.Comparison))
+	if of := (scoresOf{c.State, l.trainer.Health().Starts, phase}); l.scoresOf != of {
+		scores, err := l.trainer.Score(ctx, c.Weights, l.scoring(phase))
 		if err != nil {
-			return head.Cases{}, err
+			return scores, err
 		}
-		l.cases, l.casesOf = scores.Cases(), of
+		l.scores, l.scoresOf = scores, of
 	}
-	return l.cases, nil
+	return l.scores, nil
+}
+
+func (l *learner) Cases(ctx context.Context, c task.Candidate, _ bool, _ func(float64)) (head.Cases, error) {
+	scores, err := l.closingScores(ctx, c, task.Comparison)
+	return scores.Cases(), err
+}
+
+func (l *learner) PredictTest(ctx context.Context, c task.Candidate) (metrics.Predictions, error) {
+	findings, err := head.Decode(c.Findings)
+	if err != nil {
+		return metrics.Predictions{}, err
+	}
+	scores, err := l.closingScores(ctx, c, task.ClosingTest)
+	return scores.Finished(external.NewFinish(findings), l.rules.Classes).Predictions(l.rules.Classes), err
 }

@@ -22,18 +22,21 @@ type learner struct {
 	trainer  *external.Supervisor // nil at a site that only relays and votes
 	training model.Training
 	secret   uint64
-	// The validation cases, which several closing steps read.
-	cases   head.Cases
-	casesOf casesOf
+	// The scores of the set that the closing steps last read.
+	scores   external.Evaluation
+	scoresOf scoresOf
 }
 
-type casesOf struct {
+type scoresOf struct {
 	state  aggregate.Hash
 	starts int // of the trainer, which may read other data each time
-	known  bool
+	phase  task.Phase
 }
 
-var _ task.HeadLearner = (*learner)(nil)
+var _ interface {
+	task.HeadLearner
+	task.Predictor
+} = (*learner)(nil)
 
 var errNoTrainer = errors.New("this site has no trainer")
 
@@ -84,7 +87,12 @@ func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase)
 	if err != nil {
 		return e, err
 	}
-	scores, err := l.trainer.Score(ctx, c.Weights, l.scoring(phase))
+	var scores external.Evaluation
+	if phase == task.ClosingTest { // so that the tally and the intervals are of the same predictions
+		scores, err = l.closingScores(ctx, c, phase)
+	} else {
+		scores, err = l.trainer.Score(ctx, c.Weights, l.scoring(phase))
+	}
 	if err != nil {
 		return e, err
 	}

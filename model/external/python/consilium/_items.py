@@ -30,6 +30,7 @@ def pair(item: Any) -> tuple[Tensor, int]:
     return image_of(image), values.index(1)
 
 
-def collate(items: Sequence[Any]) -> tuple[Tensor, list[int]]:
+def collate(items: Sequence[Any]) -> tuple[Tensor, list[int], list[object]]:
     pairs = [pair(item) for item in items]
-    return torch.stack([image for image, _ in pairs]), [label for _, label in pairs]
+    patients = [item.get("patient") if isinstance(item, Mapping) else None for item in items]
+    return torch.stack([image for image, _ in pairs]), [label for _, label in pairs], patients

@@ -30,16 +30,26 @@ class Probed:
 
 @dataclass
 class Scores:
-    """Each case's label and class probabilities, and each case's value of the named means. Only sums of them leave the site."""
+    """Each case's label and class probabilities, and each case's value of the named means. Only sums of them leave the site.
+
+    patients has each case's id, so that intervals go by patient. It stays at the site too.
+    """
 
     labels: ArrayLike = ()
     probabilities: ArrayLike = ()
     means: Cases = field(default_factory=dict)
+    patients: Iterable[object] = field(default=(), kw_only=True)
     _probed: list[Probed] = field(default_factory=list, repr=False)
 
 
 def finite_or_none(value: float) -> float | None:
     return value if math.isfinite(value) else None
+
+
+def _patient(patient: object) -> str:
+    """Empty for None and NaN, as pandas reads a blank cell."""
+    value = patient.item() if isinstance(patient, Tensor | np.generic) else patient
+    return "" if value is None or isinstance(value, float) and math.isnan(value) else str(value)
 
 
 def _picture(image: Tensor) -> dict[str, Any]:
@@ -72,7 +82,10 @@ def encode(scores: Scores, ranges: Mapping[str, tuple[float, float]]) -> tuple[d
         for i, p in enumerate(scores._probed)
     ]
     labels = np.asarray(scores.labels, dtype=np.int64).ravel().tolist()
-    return {"labels": labels, "means": means, "maps": maps}, np.asarray(scores.probabilities, dtype="<f4").tobytes()
+    patients = [_patient(patient) for patient in scores.patients]
+    if patients and len(patients) != len(labels):
+        raise ValueError(f"score gave {len(patients)} patients for {len(labels)} labels; give one for each case, in the same order")
+    return {"labels": labels, "patients": patients, "means": means, "maps": maps}, np.asarray(scores.probabilities, dtype="<f4").tobytes()
 
 
 def _auc(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:

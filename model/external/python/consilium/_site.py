@@ -5,7 +5,7 @@ import os
 import random
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ._deadline import Deadline, TimeUp
 from ._explain import examine, pick, predict
-from ._items import collate, pair
+from ._items import collate, image_of, pair
 from ._random import PCG
 from ._scores import Cases, Probed, Scores, encode, finite_or_none
 from ._tensors import Weights
@@ -65,25 +65,30 @@ class Site:
 
     def progress(self, done: float) -> None:
         """Says that work goes on, and what share is done. Each step of an optimiser, and `classify`, call it for you."""
-        if self._request.ask in ("train", "score") and self._wire.cancelled(self._request):
+        if self._request.ask in ("train", "score", "predict") and self._wire.cancelled(self._request):
             raise _CalledOff
         if time.monotonic() - self._reported >= SECONDS_BETWEEN_REPORTS:
             self._reported = time.monotonic()
             self._wire.send(self._request, {"progress": float(done)})
 
-    def classify(self, model: nn.Module, dataset: Dataset[Any], *, layer: nn.Module | None = None, batch: int = 64) -> Scores:
+    def classify(
+        self, model: nn.Module, dataset: Dataset[Any], *, layer: nn.Module | None = None, batch: int = 64, patients: Iterable[object] | None = None
+    ) -> Scores:
         """Scores a model that gives logits on (image, label) pairs or MONAI's dictionaries, with as many heat maps as the charter asks for.
 
         The maps are of `layer`, which is by default the last that gives 2-D feature maps.
+        `patients` has each item's id. By default that is a dictionary's "patient".
         """
-        loader, labels, rows = DataLoader(dataset, batch, collate_fn=collate), [], []
-        for images, truth in loader:
+        loader, labels, ids, rows = DataLoader(dataset, batch, collate_fn=collate), [], [], []
+        for images, truth, named in loader:
             labels += truth
+            ids += named
             rows.append(predict(model, images))
             self.progress(len(rows) / len(loader))
         if not rows:
             return Scores()
-        scores, asked, classes = Scores(labels, torch.cat(rows).numpy()), self._request.settings, rows[0].shape[1]
+        scores = Scores(labels, torch.cat(rows).numpy(), patients=ids if patients is None else patients)
+        asked, classes = self._request.settings, rows[0].shape[1]
         if min(labels) < 0 or max(labels) >= classes:
             raise ValueError(f"the labels run from {min(labels)} to {max(labels)}, and the model has {classes} outputs; number the classes from 0")
         seed = int(asked.get("seed", 0))
@@ -103,17 +108,20 @@ class Site:
         count: int,
         classes: int | Sequence[str] = (),
         means: Mapping[str, tuple[float, float]] | None = None,
+        read: Callable[[str], Any] | None = None,
     ) -> None:
         """Trains and scores `model` whenever the node asks, and returns when the node stops.
 
         train gets a Round, trains in place, and returns its mean loss. score gets "validation" or "test", and
         returns Scores, or each case's value of each mean. count is the number of training cases, which weighs
         this site's update. classes is their number, or their names. means gives each mean's (worst, best).
+        read gets a file's path, and returns its image as the model takes one. `consilium predict` needs it.
         """
         weights, ranges = Weights(model), dict(means or {})
+        names = [str(name) for name in (classes if isinstance(classes, Sequence) else range(classes))]
         self._wire.send(self._request, {
             "protocol": PROTOCOL, "tensors": weights.table, "count": int(count),
-            "classes": [str(name) for name in (classes if isinstance(classes, Sequence) else range(classes))],
+            "classes": names, "predicts": read is not None,
             "means": [{"name": name, "worst": float(worst), "best": float(best)} for name, (worst, best) in ranges.items()],
         })
         while request := self._wire.next():
@@ -137,11 +145,28 @@ class Site:
                     with torch.no_grad():
                         scores = score(request.settings["split"])
                     body, payload = encode(scores if isinstance(scores, Scores) else Scores(means=scores), ranges)
+                elif request.ask == "predict" and read:
+                    model.eval()
+                    body, payload = self._predict(model, read, len(names))
                 else:
                     raise RuntimeError(f"the node asks to {request.ask}, which this package cannot; install the package of the node's release")
             except _CalledOff:
                 continue
             self._wire.send(request, body, payload)
+
+    def _predict(self, model: nn.Module, read: Callable[[str], Any], classes: int) -> tuple[dict[str, Any], bytes]:
+        """One file at a time, as they may differ in size."""
+        paths = self._request.settings["paths"]
+        rows, problems = np.zeros((len(paths), classes), dtype="<f4"), [""] * len(paths)
+        for i, path in enumerate(paths):
+            try:
+                image = image_of(read(path))
+            except Exception as error:  # noqa: BLE001 - a folder may hold anything, and the node lists what was skipped
+                problems[i] = f"{type(error).__name__}: {error}"
+            else:
+                rows[i] = predict(model, image[None])[0].numpy()
+            self.progress(i / len(paths))
+        return {"problems": problems}, rows.tobytes()
 
     def _train(self, train: Callable[[Round], SupportsFloat], count: int) -> dict[str, Any]:
         asked = self._request.settings

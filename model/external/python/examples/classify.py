@@ -58,4 +58,12 @@ def train(round: consilium.Round) -> float:
     return float(np.mean(losses))
 
 
-site.serve(model, train=train, score=lambda split: site.classify(model, sets[split]), count=len(sets["train"]), classes=classes)
+def read_file(path: str) -> Tensor:
+    from PIL import Image  # which only `consilium predict` needs
+
+    channels, height, width = sets["train"].tensors[0].shape[1:]
+    pixels = np.array(Image.open(path).convert("L" if channels == 1 else "RGB").resize((width, height)))
+    return torch.from_numpy(pixels).reshape(height, width, channels).permute(2, 0, 1) / 127.5 - 1
+
+
+site.serve(model, train=train, score=lambda split: site.classify(model, sets[split]), count=len(sets["train"]), classes=classes, read=read_file)

@@ -22,9 +22,10 @@ import (
 type object = map[string]any
 
 var (
-	outputs = flag.Int("outputs", 4, "the first side of the trained tensor")
-	untied  = flag.Bool("untied", false, "leave out the tied tensor, which doubles the file")
-	classes = flag.Bool("classes", false, "score two classes too")
+	outputs  = flag.Int("outputs", 4, "the first side of the trained tensor")
+	untied   = flag.Bool("untied", false, "leave out the tied tensor, which doubles the file")
+	classes  = flag.Bool("classes", false, "score two classes too")
+	patients = flag.Bool("patients", false, "score more cases, name their patients, and predict")
 
 	conn    net.Conn
 	data    string
@@ -72,6 +73,8 @@ func main() {
 			With struct {
 				Data    string
 				Probe   int
+				Paths   []string
+				Seed    any
 				Seconds *float64
 			}
 		}
@@ -81,6 +84,7 @@ func main() {
 		switch id, payload := request.ID, raw[lengths[0]:]; request.Ask {
 		case "describe":
 			data = request.With.Data
+			fmt.Println("seed", request.With.Seed)
 			describe(id)
 		case "dump":
 			send(id, object{}, append(encode(weights), 1, 0, 1))
@@ -94,6 +98,8 @@ func main() {
 			train(id, request.With.Seconds)
 		case "score":
 			score(id, request.With.Probe)
+		case "predict":
+			predict(id, request.With.Paths)
 		}
 	}
 }
@@ -107,7 +113,7 @@ func describe(id int) {
 		shape = []int{*outputs, 3, 2}
 	}
 	body := object{
-		"protocol": 1, "count": 10, "means": []object{{"name": "error", "worst": 1, "best": 0}},
+		"protocol": 1, "count": 10, "predicts": *patients, "means": []object{{"name": "error", "worst": 1, "best": 0}},
 		"tensors": []object{
 			{"name": "conv", "shape": shape, "dtype": "F32", "kind": "trained"},
 			{"name": "deconv", "shape": shape, "dtype": "F32", "kind": "tied", "same_as": "conv"},
@@ -167,6 +173,16 @@ func score(id, probe int) {
 	if *classes {
 		body["labels"], probabilities = []int{0, 1, 1}, []float32{0.9, 0.1, 0.2, 0.8, 0.6, 0.4}
 	}
+	if *patients { // twelve, with three cases each
+		var labels []int
+		var ids []string
+		probabilities = nil
+		for i := range 36 {
+			p := float32(i*7%10+3*(i/3%2)+1) / 14
+			labels, ids, probabilities = append(labels, i/3%2), append(ids, fmt.Sprint("=p", i/3)), append(probabilities, 1-p, p)
+		}
+		body["labels"], body["patients"] = labels, ids
+	}
 	if told("logits") {
 		probabilities[0] = 3
 	}
@@ -180,4 +196,18 @@ func score(id, probe int) {
 		}}
 	}
 	send(id, body, encode(probabilities))
+}
+
+// predict reads the second class's probability from each file.
+func predict(id int, paths []string) {
+	problems, probabilities := make([]string, len(paths)), []float32{}
+	for i, path := range paths {
+		var p float32
+		text, _ := os.ReadFile(path)
+		if _, err := fmt.Sscan(string(text), &p); err != nil {
+			problems[i] = "it is no number"
+		}
+		probabilities = append(probabilities, 1-p, p)
+	}
+	send(id, object{"problems": problems}, encode(probabilities))
 }

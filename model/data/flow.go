@@ -1,0 +1,37 @@
+package data
+
+// A Count is of images, and of the patients that they show.
+type Count struct {
+	Images   int `json:"images"`
+	Patients int `json:"patients"`
+}
+
+// A Flow counts what became of the files that were found. It names none.
+type Flow struct {
+	// Excluded are the files that gave no labelled image, and LeftOut the images that could not be held out.
+	Excluded int   `json:"excluded"`
+	Read     Count `json:"read"`
+	LeftOut  int   `json:"left_out"`
+	// Unidentified are the images that have no patient id.
+	Unidentified int   `json:"unidentified"`
+	Train        Count `json:"train"`
+	Validation   Count `json:"validation"`
+	Test         Count `json:"test"`
+}
+
+// Flow follows the source from its files to its splits.
+func (s *Source) Flow() Flow {
+	count := func(set *Set) Count { return Count{set.Len(), set.Patients()} }
+	f := Flow{Read: count(s.All), Unidentified: s.Unidentified(), Train: count(s.Train), Validation: count(s.Validation), Test: count(s.Test)}
+	f.LeftOut = f.Read.Images - f.Train.Images - f.Validation.Images - f.Test.Images
+	read := map[string]bool{}
+	for _, name := range s.All.names() {
+		read[name] = true
+	}
+	for _, file := range s.Skipped {
+		if !read[file.Path] {
+			f.Excluded++
+		}
+	}
+	return f
+}
