@@ -70,7 +70,9 @@ func (s Settings) centre() Step {
 }
 
 // descents minimise the cross-entropy, with momentum. The head is kept in the features' own units.
-func (s Settings) descents(count int) []Step {
+func (s Settings) descents(count int) []Step { return s.descentsWith(count, drift) }
+
+func (s Settings) descentsWith(count int, drift float64) []Step {
 	classes, width := len(s.Classes), s.Width
 	return slices.Repeat([]Step{{
 		Name: "head", Lanes: classes * (width + 1), clip: gradientClip,

@@ -164,7 +164,7 @@ func TestFindingsTakeAnySumAndArePinned(t *testing.T) {
 		}
 		digest.Write(f.Encode())
 	}
-	if got := fmt.Sprintf("%.8x", digest.Sum(nil)); got != "f834688f8328d0bb" {
+	if got := fmt.Sprintf("%.8x", digest.Sum(nil)); got != "3d99cac98cce7ae5" {
 		t.Errorf("the findings hash to %s", got)
 	}
 }
