@@ -33,6 +33,7 @@ linters:
           files: ["$all", "!${base-path}/node/task/tasks/**", "!${base-path}/node/task/multilabel/**"] # which extends classify
           deny:
             - { pkg: consilium/node/task/cases, desc: ask tasks.For for the task }
+            - { pkg: consilium/node/task/census, desc: ask tasks.For for the task }
             - { pkg: consilium/node/task/classify, desc: ask tasks.For for the task }
             - { pkg: consilium/node/task/external, desc: ask tasks.For for the task }
             - { pkg: consilium/node/task/multilabel, desc: ask tasks.For for the task }

@@ -24,6 +24,14 @@ func (e Entry) Statements() []Statement {
 	return e.Scores[0].Statements
 }
 
+// Summed reports whether a site was in the height's sum.
+func (e Entry) Summed(site string) bool {
+	return slices.Contains(e.Roster, site) && !e.Publishing()
+}
+
+// Publishing reports whether the height was one that publishes.
+func (e Entry) Publishing() bool { return e.Start != nil && e.Start.Publishing }
+
 // Publish answers Work that is Publishing. The body is empty for a site that has nothing to say, or may not.
 func (m *Machine) Publish(now time.Time, height uint64, body []byte) error {
 	return m.contribute(now, height, nil, nil, body)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"consilium/aggregate"
+	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
@@ -50,6 +51,9 @@ func (n *Node) summarise(ctx context.Context, work aggregate.Work, step task.Ste
 			n.options.Training(1, done)
 		}
 	})
+	if step.KeepsOwn && err == nil {
+		err = n.home.KeepOwn(home.Own{Height: work.Height, Lanes: lanes})
+	}
 	if step.ShowsTest && cases > 0 && err == nil { // they are then its first answer, which a later sum may only noise
 		_, err = n.evaluate(ctx, work, task.Evaluation{Phase: task.ClosingTest, Chosen: true})
 	}

@@ -15,7 +15,7 @@ import (
 
 // setHeldOut notes what the site's offers say of the held-out cases that it has now.
 func (n *Node) setHeldOut() {
-	if n.images.Train.Len() == 0 { // a trainer's cases are unseen, and may change whenever it starts
+	if n.images.Train.Len()+n.images.Test.Len() == 0 { // a trainer's cases are unseen, and may change whenever it starts
 		n.heldOut.Tag = n.home.SecretHash(n.opened, n.trainerStarts)
 		return
 	}
@@ -33,6 +33,7 @@ func (n *Node) tellHeldOut() {
 		n.machine.Mended()
 	}
 	n.heldOut.Lacks = [2]bool{n.lacks[0].Load(), n.lacks[1].Load()}
+	n.heldOut.Apart, n.heldOut.Publishes = n.home.Validates() && n.holdsCases(), n.home.Settings.PublishSiteResults
 	n.machine.SetHeldOut(n.heldOut)
 }
 

@@ -27,6 +27,9 @@ type Place struct{ Dir, Study string }
 
 func (p Place) read() (*home.Home, error) { return home.ReadStudy(p.Dir, p.Study) }
 
+// Validate is the role of a site that only validates.
+const Validate = home.Validate
+
 // NewTrainer splits a command line into words, to be run in the working directory.
 func NewTrainer(commandLine string) (*TrainerSettings, error) { return home.NewTrainer(commandLine) }
 

@@ -29,7 +29,9 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if err != nil {
 		return err
 	}
-	n.setHeldOut()
+	if n.setHeldOut(); n.home.Validates() { // its result is exact, and under privacy stays here
+		images, plan = n.images, nil
+	}
 	old, site := n.learner, n.home.TaskSite(images)
 	site.Plan, site.Trainer = plan, n.trainer.Load()
 	if n.learner, err = n.newLearner(rules, site); err != nil {
@@ -45,8 +47,25 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 			count = 0
 		}
 	}
-	n.weight = uint32(min(int64(count), math.MaxUint32))
+	n.weight = n.weightOf(count)
 	return nil
+}
+
+// weightOf is what a site with so many training cases offers. One that only validates is in no sum, and a study that makes no model weighs no one.
+func (n *Node) weightOf(count int) uint32 {
+	switch {
+	case n.home.Trains():
+		return uint32(min(int64(count), math.MaxUint32))
+	case n.home.Validates() || !n.holdsCases():
+		return 0
+	}
+	return 1
+}
+
+// holdsCases is true of any trainer that has started, since the node cannot see its test cases.
+func (n *Node) holdsCases() bool {
+	trainer := n.trainer.Load()
+	return n.images.Test.Len() > 0 || trainer != nil && trainer.Health().Ready
 }
 
 func secretSeed() uint64 {
@@ -70,7 +89,7 @@ func (n *Node) carryOver(old task.Learner, head aggregate.Head) {
 	before := n.rollbacks
 	n.rollbacks = len(slices.DeleteFunc(slices.Clone(head.Motions), func(m aggregate.Motion) bool { return m.Kind != aggregate.Rollback }))
 	switch h, ok := n.learner.(task.Heir); {
-	case !ok:
+	case !ok || !n.home.Trains():
 	case old == nil:
 		n.recallMoments(h.Optimiser(), head.Round+1)
 	case n.rollbacks == before && head.Height <= n.view.Load().Head.Height+1: // the heights that it skipped may hold one too

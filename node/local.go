@@ -20,6 +20,9 @@ func TrainLocally(ctx context.Context, place Place, w io.Writer, read func(admin
 	if err != nil {
 		return nil, err
 	}
+	if !h.Trains() {
+		return nil, task.ErrNoTraining
+	}
 	t := tasks.For(h.Founding)
 	site, release, err := localSite(ctx, h, t, read)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"consilium/aggregate"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
+	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
 )
@@ -24,6 +25,7 @@ func roundConfig(s *home.Site, rules *charter.Charter) aggregate.Config {
 	for _, step := range steps.Closing {
 		config.Closing = append(config.Closing, step.ClosingStep)
 	}
+	config.MaxStatement = task.MaxSiteScores(tasks.For(s.Home.Founding))
 	if !steps.Trains {
 		config.Rounds = 0
 	}

@@ -76,7 +76,7 @@ func (n *Node) watchTrainer() {
 		n.note("At %s, %s. It will be started again.", n.home.Self.Name, health.Problem)
 	}
 	n.trainerFailures = health.Restarts
-	if weight := uint32(health.Count); weight != n.weight {
+	if weight := n.weightOf(health.Count); weight != n.weight {
 		n.weight = weight
 		n.machine.SetWeight(weight)
 	}

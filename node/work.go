@@ -15,10 +15,11 @@ import (
 )
 
 type result struct {
-	work    aggregate.Work
-	trained []float32
-	scores  []aggregate.Scores
-	err     error
+	work      aggregate.Work
+	trained   []float32
+	scores    []aggregate.Scores
+	statement []byte
+	err       error
 }
 
 // startWork scores and trains beside the loop, which stops the work before it
@@ -39,6 +40,8 @@ func (n *Node) startWork(ctx context.Context, work aggregate.Work) {
 		}
 		if work.Stage == aggregate.Training {
 			r.trained, r.scores, r.err = n.train(ctx, work, phase)
+		} else if work.Publishing {
+			r.statement, r.err = n.statement(ctx, work)
 		} else {
 			r.scores, r.err = n.close(ctx, work)
 		}
@@ -144,7 +147,9 @@ func (n *Node) answer(ctx context.Context, r result) error {
 		return nil
 	}
 	if n.live.abstains = ""; r.err == nil {
-		n.tellHeldOut()
+		if n.tellHeldOut(); r.work.Publishing {
+			return n.machine.Publish(time.Now(), r.work.Height, r.statement)
+		}
 		return n.machine.Contribute(time.Now(), r.work.Height, r.trained, r.scores)
 	}
 	n.live.problem = fmt.Sprintf("%s abstains from round %d: %v.", n.home.Self.Name, r.work.Round+1, r.err)

@@ -24,9 +24,9 @@ func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (m
 
 // alone returns the mean of the sites' metrics.
 func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (metrics.Metrics, error) {
-	progress, scores := s.watcher.track("alone", s.rounds(), s.counts), make([]metrics.Metrics, s.Sites)
+	progress, scores := s.watcher.track("alone", s.rounds(), s.counts), make([]metrics.Metrics, s.trainers())
 	group, ctx := errgroup.WithContext(ctx)
-	for site := range s.Sites {
+	for site := range scores {
 		group.Go(func() (err error) {
 			scores[site], err = s.testLocal(ctx, c, site, func(round int, done float64) { progress(site, round, done) })
 			return err

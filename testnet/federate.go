@@ -117,7 +117,9 @@ func (s *simulation) found(ctx context.Context, dir string, settings charter.Set
 		if err != nil {
 			return nil, err
 		}
-		site.Name = siteName(i)
+		if site.Name = siteName(i); i >= s.trainers() {
+			site.Role, site.PublishSiteResults = node.Validate, true
+		}
 		complete(i, &site)
 		member, err := node.Init(filepath.Join(dir, site.Name), site)
 		if err != nil {

@@ -36,6 +36,7 @@ type Options struct {
 	Classes     []string // those to learn; nil for all that the data has
 	TaskChosen  bool     // or else the labels decide whether it is multilabel
 	Sites       int      // zero leaves it to a by:COLUMN split
+	ValidateAt  int      // how many of the last sites only validate
 	Split       string
 	Settings    charter.Settings // a model size or channels of zero is taken from the data
 	Compare     []string         // of pooled, alone and dense
@@ -145,7 +146,7 @@ func (o Options) Check() error {
 			return fmt.Errorf("there is no comparison %q; choose from pooled, alone and dense", name)
 		}
 	}
-	if err := cmp.Or(o.checkTrainer(), o.checkDrafts(), o.Arrangement.Check(), tasks.Check(&o.Settings, o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
+	if err := cmp.Or(o.checkValidators(), o.checkTrainer(), o.checkDrafts(), o.Arrangement.Check(), tasks.Check(&o.Settings, o.Sites)); err != nil || !o.Settings.Private() || o.Sites == 0 {
 		return err
 	}
 	return task.Budget(&o.Settings, o.Sites).Check()
@@ -170,6 +171,9 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 	started := time.Now()
 	if err := o.Check(); err != nil {
 		return nil, err
+	}
+	if task.Can[task.Observer](o.task()) {
+		return nil, fmt.Errorf("a simulation trains a model; for study.kind=%s, give the same flags to 'consilium testnet init' and run 'consilium testnet up'", o.Settings.StudyKind())
 	}
 	if err := checkOut(o.Out, o.Force); err != nil {
 		return nil, err
@@ -231,6 +235,9 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 		s.host = inProcess{s}
 		err = s.prepareImages(ctx, rule)
 	}
+	if err == nil {
+		err = s.setValidatorsApart()
+	}
 	if drafter, ok := s.task().(task.Drafter); ok && err == nil {
 		err = s.prepareDrafts(drafter)
 	}
@@ -241,6 +248,13 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 }
 
 func (s *simulation) prepareImages(ctx context.Context, rule partition.Rule) (err error) {
+	evaluated, err := tasks.EvaluatedClasses(&s.Settings)
+	if err != nil {
+		return err
+	}
+	if evaluated != nil {
+		s.Classes, s.TaskChosen = evaluated, true
+	}
 	reading := task.SpecForSettings(&s.Settings).DataOptions()
 	reading.Seed, reading.Arrangement, reading.SiteColumn = uint64(s.Settings.Seed), s.Arrangement, rule.Column
 	if s.synthetic() {
@@ -347,7 +361,7 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 			Name: status.Name, TrainCount: s.counts[i], StateHash: status.StateHash,
 			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived, Epsilon: status.Epsilon, Notices: status.Notices,
 		})
-		if status.Trainer != nil {
+		if status.Trainer != nil && i < s.trainers() {
 			r.Sites[i].TrainCount = status.Trainer.Count
 		}
 	}
@@ -365,7 +379,12 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 		last, _, err = s.test(ctx, run.last)
 		r.LastTest = &last.Metrics
 	}
-	r.Test.Sites, r.LastTest.Sites = run.report.Members, run.report.Members
+	trained := slices.DeleteFunc(slices.Clone(run.report.Members), func(name string) bool {
+		return slices.ContainsFunc(run.statuses[s.trainers():], func(status admin.Status) bool { return status.Name == name })
+	})
+	if r.Test.Sites, r.LastTest.Sites = trained, trained; err == nil {
+		r.Test.BySite, err = s.bySite(ctx, run)
+	}
 	if explainer, ok := s.task().(task.Explainer); ok && err == nil && r.Setup.Synthetic {
 		r.Nodules, err = s.findNodules(ctx, explainer, run.model)
 	}

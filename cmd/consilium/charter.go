@@ -73,7 +73,7 @@ func charterNewCommand() *cobra.Command {
 
 // needClasses refuses a charter with no classes, unless its task needs none or finds them in a file.
 func needClasses(chosen charter.Settings, classes []string) error {
-	if task.Can[task.Delegator](tasks.ForSettings(chosen)) {
+	if t := tasks.ForSettings(chosen); task.Can[task.Delegator](t) || task.Can[task.Observer](t) {
 		return nil
 	}
 	return need(strings.Join(classes, ""), "no class is named; add --classes A,B,C")
@@ -170,7 +170,9 @@ func printCharter(cmd *cobra.Command, c *charter.Charter, asJSON bool, next stri
 		}
 		return printJSON(w, map[string]any{"federation": fmt.Sprintf("%x", c.Hash()), "members": names, "classes": append([]string{}, c.Classes...), "epsilon": epsilon, "delta": delta})
 	}
-	if task.Can[task.Delegator](tasks.For(c)) {
+	if observer, ok := tasks.For(c).(task.Observer); ok {
+		fmt.Fprintf(w, "Federation %.16x %s. Classes: %s.\n", c.Hash(), observer.Purpose(), plain(listOr(c.Classes, "none given")))
+	} else if task.Can[task.Delegator](tasks.For(c)) {
 		fmt.Fprintf(w, "Federation %.16x trains the model of each site's own trainer, and picks the best by %s. Classes: %s.\n", c.Hash(), c.External.Best, plain(listOr(c.Classes, "none")))
 	} else {
 		fmt.Fprintf(w, "Federation %.16x trains a %s at %d px on the classes %s.\n", c.Hash(), c.Model.Name, c.Model.Size, plain(strings.Join(c.Classes, ", ")))

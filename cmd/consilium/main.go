@@ -34,7 +34,7 @@ func addCommands(root *cobra.Command) {
 	}
 	group("On one machine:", simulateCommand(), sweepCommand(), testnetCommand())
 	group("Set up and run a site:", initCommand(), charterCommand(), joinCommand(), doctorCommand(), trainCommand(), runCommand())
-	group("Look after a site:", statusCommand(), peersCommand(), historyCommand(), summaryCommand(), checkpointsCommand(), exportCommand(),
+	group("Look after a site:", statusCommand(), peersCommand(), historyCommand(), censusCommand(), summaryCommand(), checkpointsCommand(), exportCommand(),
 		personaliseCommand(), auditCommand(), disclosureCommand(), backupCommand(), restoreCommand())
 	group("Studies, one after another:", studyCommand())
 	group("Motions, which pass when a quorum of admins have each typed them:", membersCommand(), pauseCommand(), resumeCommand(),

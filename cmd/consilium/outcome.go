@@ -25,7 +25,7 @@ func dataName(s testnet.Setup) string {
 // printSummary says how good the model is, against what, and at how many bytes.
 func printSummary(w io.Writer, r *testnet.Result, out string) {
 	fmt.Fprintf(w, "\n%d sites trained one %s (%s parameters) on %s,\nin %s with no server. It took %.0f s.\n",
-		len(r.Sites), cmp.Or(tasks.KindOf(r.Setup.Model).Noun, r.Setup.Model), humanize.Comma(int64(r.Parameters)), dataName(r.Setup), english.Plural(len(r.History), "round", ""), r.Seconds)
+		len(r.Test.Sites), cmp.Or(tasks.KindOf(r.Setup.Model).Noun, r.Setup.Model), humanize.Comma(int64(r.Parameters)), dataName(r.Setup), english.Plural(len(r.History), "round", ""), r.Seconds)
 	hash := r.Sites[0].StateHash
 	if slices.ContainsFunc(r.Sites, func(s testnet.Site) bool { return s.StateHash != hash }) {
 		fmt.Fprintln(w, "The sites ended on DIFFERENT states. This is a bug; please report it.")
@@ -39,7 +39,9 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 		fmt.Fprintln(w)
 		printTable(w, r.Test.FindingsTable())
 	}
-	printResult(w, r.Test)
+	if printResult(w, r.Test); len(r.Test.Sites) < len(r.Sites) {
+		printBySite(w, r.Test.BySite)
+	}
 	fmt.Fprintln(w)
 	printCost(w, r)
 	if s := r.Setup; s.Epsilon > 0 {

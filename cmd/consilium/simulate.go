@@ -61,6 +61,7 @@ func partitionFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(vari
 	flags.StringVar(&o.Trainer, "trainer", "", trainerHelp)
 	flags.StringVar(&o.Cache, "cache", "", "keep a frozen encoder's features of the images in `DIR`, for later runs")
 	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
+	flags.IntVar(&o.ValidateAt, "validate-at", 0, "keep the last `N` sites out of training, and test the model on all their images")
 	flags.StringVar(&o.Split, "split", "iid", "how patients are dealt to sites: "+partition.Rules)
 	settings := presetFlag(cmd, o, settingsFlags(cmd, testnet.Defaults()))
 	return func(varied ...string) (err error) {

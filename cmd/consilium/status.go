@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/node/admin"
+	"consilium/node/charter"
 )
 
 // alertsShown are the newest; history has them all.
@@ -74,10 +75,16 @@ func printStatus(w io.Writer, s admin.Status) {
 	fmt.Fprintln(w)
 	printTable(w, rows)
 	if s.Test != nil && (s.Test.Count > 0 || len(s.Test.Means) > 0) {
-		fmt.Fprintf(w, "\nThe model of round %d, which 'consilium export' writes, on the test images of %s:\n", s.ChosenRound, plain(listOr(s.Test.Sites, "")))
+		if s.Kind == charter.Evaluate {
+			fmt.Fprintf(w, "\nThe model, on the images of %s that it has not seen:\n", plain(listOr(s.Test.Sites, "")))
+		} else {
+			fmt.Fprintf(w, "\nThe model of round %d, which 'consilium export' writes, on the test images of %s:\n", s.ChosenRound, plain(listOr(s.Test.Sites, "")))
+		}
 		printMetrics(w, s.Test.Metrics)
 		printResult(w, *s.Test)
+		printBySite(w, s.Test.BySite)
 	}
+	printOwnTest(w, s)
 	printRunWarnings(w, s.Warnings)
 }
 

@@ -44,7 +44,7 @@ func Survey(ctx context.Context, set *data.Set, progress func(done float64)) (Ho
 			}
 			origin := set.Origin(i)
 			pictures = append(pictures, picture{
-				classes: []int{set.Label(i)}, size: sizeBand(max(origin.Width, origin.Height)), modality: modality(origin.Modality),
+				classes: set.Labels(i), size: sizeBand(max(origin.Width, origin.Height)), modality: modality(origin.Modality),
 				identified: set.Patient(i) != "", looks: measure(pixels, set.Channels()),
 			})
 		}

@@ -1,5 +1,7 @@
 package data
 
+import "slices"
+
 // An Origin is what an image was like in its file.
 type Origin struct {
 	Width, Height int
@@ -18,6 +20,15 @@ func (s *Set) Origin(i int) Origin {
 
 // ClassKey is the same for all spellings that are read as one class.
 func ClassKey(name string) string { return classKey(name) }
+
+// Join returns the images of some parts of one set, in their order.
+func Join(first *Set, others ...*Set) *Set {
+	joined := *first
+	for _, other := range others {
+		joined.samples = slices.Concat(joined.samples, other.samples)
+	}
+	return &joined
+}
 
 // AsTest returns the source with all its images for testing, and none for training or validation. Closing either closes both.
 func (s *Source) AsTest() *Source {

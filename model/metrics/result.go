@@ -10,6 +10,16 @@ type Result struct {
 	Intervals   map[string]*Interval `json:"intervals"`
 	ByPatient   *Metrics             `json:"by_patient"`
 	Calibration *Calibration         `json:"calibration"`
+	// BySite has the rows that sites have published. Only a federation's result has the key.
+	BySite []SiteResult `json:"by_site,omitzero"`
+}
+
+// A SiteResult is a model's result at one site.
+type SiteResult struct {
+	Name string `json:"name"`
+	// External says that the site had no part in the model, and is in no sum.
+	External bool   `json:"external"`
+	Metrics  Result `json:"metrics"`
 }
 
 // Diagnostic is what a Result adds to a class's metrics.

@@ -148,6 +148,12 @@ func (p Plan) Closing() (validation, test float64) {
 	return p.fit(p.Scores*closingValidationShare, 1, 1).Noise, p.fit(p.Scores*closingTestShare, 1, 1).Noise
 }
 
+// AllOnTest is the plan of a study that sends nothing but its test. Charges must then count the rounds as spent.
+func (p Plan) AllOnTest() Plan {
+	p.Scores = (1 - Sizes*sizeShare) / closingTestShare
+	return p
+}
+
 // Probe draws about this many validation units for a round's explanation scores.
 func (p Plan) Probe(units int) Mechanism {
 	const trainPerValidation = 8

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"consilium/model/census"
 	"consilium/model/data"
 	"consilium/model/external"
 	"consilium/model/metrics"
@@ -48,6 +49,8 @@ type Site interface {
 type Status struct {
 	Name       string `json:"name"`
 	Study      string `json:"study"`
+	Kind       string `json:"kind"`       // of the study
+	Role       string `json:"role"`       // of the site in it
 	Federation string `json:"federation"` // the charter's hash
 	Running    bool   `json:"running"`
 	Phase      string `json:"phase"`
@@ -76,6 +79,10 @@ type Status struct {
 	Warnings []string `json:"warnings"`
 	// Test is the chosen model's metrics, summed over the sites; null until the closing steps are over.
 	Test *metrics.Result `json:"test"`
+	// OwnTest is the same on this site's images alone, if it only validates or has published that.
+	OwnTest *metrics.Result `json:"own_test"`
+	// Census is null until a census has been summed.
+	Census *census.Report `json:"census"`
 
 	Spending
 	// SamePatients is null unless other studies share patients with this one, and some study has a budget.
@@ -235,7 +242,7 @@ type Disclosure struct {
 type Sent struct {
 	Time    time.Time `json:"time"`
 	Round   int       `json:"round"` // the round in progress; the closing steps have the last one's number
-	Kind    string    `json:"kind"`  // offer or contribution
+	Kind    string    `json:"kind"`  // offer, contribution or statement
 	Bytes   int       `json:"bytes"`
 	To      []string  `json:"to"`
 	Hash    string    `json:"hash"`

@@ -30,6 +30,8 @@ type Kind struct {
 	CheckSettings func(*charter.Settings) error
 	// Adapt reads the files that the settings name, and sets what follows from them, such as how to prepare images.
 	Adapt func(*charter.Settings, keys.Chosen) error
+	// Describe gives the settings what an exported model's file says, and returns its classes. Without it, no study can evaluate one.
+	Describe func(s *charter.Settings, path string) (classes []string, err error)
 	// CheckCharter finds what else is wrong with a finished charter.
 	CheckCharter func(*charter.Charter) error
 	// ToFetch lists the files that 'models fetch' gets for the name in model.name, if that is one of its own, and makes the settings use them.

@@ -20,6 +20,8 @@ type Step struct {
 	Evaluations []Evaluation
 	// ShowsTest says that its exact sum holds the chosen model's test scores, though it has no Evaluations.
 	ShowsTest bool
+	// KeepsOwn says that a site keeps its own lanes, to compare with the sum.
+	KeepsOwn bool
 	// Summarise gives a site's lanes, and the cases behind them. Unless it may be exact, it must cancel against no other answer.
 	Summarise func(ctx context.Context, l Learner, c Candidate, exact bool, progress func(done float64)) (lanes []int64, cases int, err error)
 }

@@ -56,6 +56,8 @@ type Site struct {
 	Plan *privacy.Plan
 	// Pretrained gives the paths of the files that model.init names. A site may lack them once it has begun.
 	Pretrained func() ([]string, error)
+	// Evaluated, if set, is a model that the learner scores as it is, whatever candidate it is given.
+	Evaluated Model
 	// Cache is a folder for what the task computes from the images. It may prune that only if OwnsCache.
 	Cache     string
 	OwnsCache bool

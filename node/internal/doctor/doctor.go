@@ -117,16 +117,22 @@ func checkImages(ctx context.Context, h *home.Home, sendingTime func(*charter.Ch
 	defer func() { _ = images.Close() }() // only read
 	var counts []string
 	for class, count := range images.Train.Counts() {
-		counts = append(counts, fmt.Sprintf("%s %d", h.Founding.Classes[class], count))
+		counts = append(counts, fmt.Sprintf("%s %d", images.Train.Classes()[class], count))
 	}
 	detail := fmt.Sprintf("%d images to train on (%s), %d to validate, %d to test",
 		images.Train.Len(), strings.Join(counts, ", "), images.Validation.Len(), images.Test.Len())
+	if !h.Trains() {
+		detail = fmt.Sprintf("%d images, none to train on in this study", images.Test.Len())
+	}
 	if skipped := images.Skipped; len(skipped) > 0 {
 		detail += fmt.Sprintf("; %d files passed over, such as %s (%s)", len(skipped), skipped[0].Path, skipped[0].Reason)
 	}
 	checks := []Check{finding("data", detail, nil)}
 	for _, warning := range images.Warnings {
 		checks = append(checks, finding("data warning", warning, nil))
+	}
+	if h.Validates() || images.All.Len() == 0 {
+		return checks
 	}
 	return append(checks, timeRound(ctx, h, images, sendingTime))
 }
@@ -148,12 +154,16 @@ func timeRound(ctx context.Context, h *home.Home, images *data.Source, sendingTi
 	if err := home.CheckMemory(rules, images); err != nil {
 		return finding("memory", "", err)
 	}
+	timed := images.Train
+	if !h.Trains() {
+		timed = images.Test
+	}
 	var first []int
-	for i, taken := 0, 0; i < images.Train.Len() && taken < timedImages; i++ {
-		first, taken = append(first, i), taken+images.Train.Case(i).Len()
+	for i, taken := 0, 0; i < timed.Len() && taken < timedImages; i++ {
+		first, taken = append(first, i), taken+timed.Case(i).Len()
 	}
 	reader := tasks.For(rules).(task.ImageReader) // or no image would have been read
-	timing, err := reader.Time(ctx, h.TaskSite(images), images.Train.Subset(first))
+	timing, err := reader.Time(ctx, h.TaskSite(images), timed.Subset(first))
 	timeout := rules.Exchange.RoundTimeout.Value
 	switch allowed := timeout - sendingTime(rules); {
 	case errors.Is(err, home.ErrNoStart):

@@ -32,10 +32,15 @@ func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 		none := data.NewSet(o)
 		return &data.Source{Train: none, Validation: none, Test: none, All: none}, nil
 	}
-	o.Arrangement = h.Settings.Images
+	if o.Arrangement = h.Settings.Images; task.Can[task.Surveyor](tasks.For(h.Founding)) {
+		o.Classes = nil
+	}
 	settled, err := h.split(&o)
 	if err != nil {
 		return nil, err
+	}
+	if !h.Trains() { // so that nothing is said of sides that it will not have
+		o.HeldOut = data.HeldOut{}
 	}
 	// Another model's images would push the charter's out of the cache.
 	if own := task.Spec(h.Founding); spec.Size == own.Size && spec.Channels == own.Channels && spec.Window == own.Window && spec.Unit == own.Unit {
@@ -50,11 +55,15 @@ func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, e
 		}
 		return nil, named
 	}
-	if source.Train.Len() == 0 {
+	if !h.Trains() {
+		if source, err = h.forTesting(source); err != nil {
+			return nil, errors.Join(err, source.Close())
+		}
+	} else if source.Train.Len() == 0 {
 		err := fmt.Errorf("%s leaves no image to train on; add images, or empty data in %s to only relay and vote", path, h.SettingsFile())
 		return nil, errors.Join(err, source.Close())
 	}
-	if settled {
+	if settled && h.Trains() {
 		h.notePlaces(source)
 	}
 	if h.Founding.Private() {
@@ -136,10 +145,10 @@ type heldClasses struct {
 func (h *Home) TrainingImages(ctx context.Context) (*data.Source, error) {
 	for rebuilt := false; ; rebuilt = true {
 		images, err := h.readImages(ctx, task.Spec(h.Founding))
-		if err != nil || images.Train.Len() == 0 {
+		if err != nil || images.All.Len() == 0 {
 			return images, err
 		}
-		if err = readEach(ctx, images.All.Slices()); err == nil {
+		if err = readEach(ctx, images.All.Slices()); err == nil && h.Trains() {
 			err = h.checkClasses(images)
 		}
 		if err == nil {

@@ -114,7 +114,7 @@ func (s *Site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 	}
 	for height := len(entries) - 1; height > 0 && err == nil; height-- {
 		before, e := entries[height-1], entries[height]
-		if !slices.Contains(before.Offered, s.Home.Self.Name) || !s.mayHaveClosed(before.Start, e.Start) || stepsUpTo(e.Start) <= l.Steps {
+		if e.Publishing() || !slices.Contains(before.Offered, s.Home.Self.Name) || !s.mayHaveClosed(before.Start, e.Start) || stepsUpTo(e.Start) <= l.Steps {
 			continue
 		}
 		answered := uint64(height) <= l.Restored || slices.Contains(e.Roster, s.Home.Self.Name)
@@ -128,7 +128,7 @@ func (s *Site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 	if l.Steps > 0 {
 		s.close(&c)
 	}
-	if l.Size > 0 || offered {
+	if l.Size > 0 || offered && !s.Home.Validates() {
 		c.Sizes = max(privacy.Sizes, TimesKeyed(head, s.Home.Self.Name))
 	}
 	return l, c, err

@@ -64,7 +64,7 @@ func (q *Reader) Disclosure(ctx context.Context) (admin.Disclosure, error) {
 		return d, err
 	}
 	for _, e := range entries {
-		if slices.Contains(e.Roster, q.home.Self.Name) {
+		if e.Summed(q.home.Self.Name) {
 			d.Unlisted++
 		}
 	}

@@ -60,6 +60,9 @@ type History struct {
 	trains   bool
 	steps    []task.Step
 	closing  *finish // of the steps under way
+	last     lastSum
+	// By name: the sites that have been in a sum, and those that have stood apart.
+	summed, apart map[string]bool
 }
 
 // undone is a state that the gate found bad.
@@ -76,10 +79,11 @@ func ReadHistory(ctx context.Context, s *home.Site) (*History, error) {
 	}
 	steps := tasks.For(s.Home.Founding).Steps()
 	h := &History{head: head, alerts: []admin.Alert{}, founding: s.Home.Founding, trains: steps.Trains, steps: steps.Closing}
+	h.summed, h.apart = map[string]bool{}, map[string]bool{}
 	var previous aggregate.Entry
 	members := s.Home.Founding.Keyring()
-	for _, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
-		if e.Start != nil {
+	for height, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
+		if h.follow(height, e); e.Start != nil {
 			h.alert(e.Start)
 			h.reach(e.Start.Round, e.Start.State, previous, members)
 			h.score(e)
@@ -146,6 +150,9 @@ func (h *History) score(e aggregate.Entry) {
 // A rollback is no such record, since some sites may not have applied the height before it.
 func (h *History) close(e aggregate.Entry, members []aggregate.Member) {
 	start, f := e.Start, h.closing
+	if e.Publishing() {
+		return
+	}
 	if start.Step == 0 {
 		h.closing = nil
 	}
@@ -285,6 +292,9 @@ func (q *Reader) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
 
 // Export writes the model of a round: "best", "last" or a number. It takes force for one that failed its checks.
 func (q *Reader) Export(ctx context.Context, which string, force bool, w io.Writer) error {
+	if task.Can[task.Observer](tasks.For(q.home.Founding)) {
+		return q.home.CopyEvaluated(w)
+	}
 	h, err := ReadHistory(ctx, q.site)
 	if err != nil {
 		return err
@@ -324,6 +334,9 @@ func (h *History) find(which string) (int, error) {
 }
 
 func (q *Reader) model(h *History, number int) (task.Model, error) {
+	if task.Can[task.Observer](tasks.For(q.home.Founding)) {
+		return q.home.StartingModel()
+	}
 	stored, err := q.site.Store.Checkpoints()
 	if err != nil {
 		return nil, err

@@ -10,6 +10,9 @@ func (h *History) result(number int) *metrics.Result {
 	}
 	findings := h.rounds[number].finish.found()
 	r := metrics.SummedResult(*h.metrics(test), findings.TestCounts, findings.TestVariances)
+	if r.BySite = []metrics.SiteResult{}; number == h.chosen() {
+		r.BySite = h.bySite()
+	}
 	if findings.Usable() {
 		r.SetThresholds(findings.Thresholds())
 	}

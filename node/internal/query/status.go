@@ -55,6 +55,7 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 	if h.head.Stage >= aggregate.Attesting {
 		status.Test = h.result(status.ChosenRound)
 	}
+	h.describeKind(&status, q.home)
 	if status.Spending, err = q.site.Spending(ctx); err != nil {
 		return status, err
 	}
@@ -86,7 +87,11 @@ func ExplainPhase(phase string, awaited []string, rules *charter.Charter) string
 	case "catching up":
 		return "This site is behind, and is fetching what it missed from " + who + "."
 	case "done":
-		return "The run is finished; 'consilium export' writes the model."
+		return map[string]string{
+			charter.Train:    "The run is finished; 'consilium export' writes the model.",
+			charter.Census:   "The census is finished; 'consilium census' shows it.",
+			charter.Evaluate: "The evaluation is finished.",
+		}[rules.StudyKind()]
 	case "ended":
 		return "A motion ended this study for the next, and its checkpoints can still be exported. A site that was not admitted by then needs a new invitation."
 	case "no quorum":

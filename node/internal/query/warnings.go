@@ -123,7 +123,7 @@ func (h *History) faults(number int, rules *charter.Charter) (found []string) {
 	case scores.useless(rules) != "":
 		add("%s", scores.useless(rules))
 	}
-	if rules.Private() && len(rules.Classes) == 2 && r.threshold == nil && !r.finish.found().Usable() {
+	if rules.Private() && !h.observes() && len(rules.Classes) == 2 && r.threshold == nil && !r.finish.found().Usable() {
 		add("has no threshold, which only the closing steps give, and so favours the commoner class")
 	}
 	for _, a := range r.alerts {
@@ -141,6 +141,9 @@ func (h *History) faults(number int, rules *charter.Charter) (found []string) {
 
 // warnings are what anyone who takes the run's result should know. A model is judged only once training has stopped.
 func (h *History) warnings(rules *charter.Charter) []string {
+	if surveyor, ok := tasks.For(h.founding).(task.Surveyor); ok {
+		return h.censusWarnings(surveyor)
+	}
 	found, chosen := []string{}, h.chosen()
 	finished := h.head.Stage >= aggregate.Attesting
 	if chosen > 0 && (finished || h.head.Resting()) {
@@ -158,7 +161,7 @@ func (h *History) warnings(rules *charter.Charter) []string {
 	}
 	var untested []string
 	for _, site := range h.attendance() {
-		if leftOut(site, rules) {
+		if leftOut(site, rules) && !h.external(site.Name) && !h.observes() {
 			found = append(found, fmt.Sprintf("%s trained in %d of its %d rounds, so the model has learned little or nothing from it. If it has images, its admin should run 'consilium doctor'.",
 				site.Name, site.Trained, site.Rounds))
 		}

@@ -20,7 +20,7 @@ import (
 type learner struct {
 	rules   *charter.Charter
 	model   *model.Model
-	trainer *model.Trainer
+	trainer *model.Trainer // nil for a model that is evaluated as it is
 	images  *data.Source
 	plan    *privacy.Plan
 	seed    uint64
@@ -37,6 +37,10 @@ var _ interface {
 } = (*learner)(nil)
 
 func (c classifier) newLearner(m *model.Model, site task.Site) *learner {
+	if evaluated, given := site.Evaluated.(*model.Model); given {
+		evaluated.Cache = site.Cache // since several steps score the same images
+		return &learner{rules: c.rules, model: evaluated, images: site.Images, plan: site.Plan}
+	}
 	training := task.Training(c.rules, site.Name, site.Plan)
 	l := &learner{rules: c.rules, model: m, trainer: model.NewTrainer(m, site.Images.Train, training), images: site.Images, plan: site.Plan, seed: training.Seed}
 	if c.frozen() {
@@ -70,6 +74,9 @@ func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.
 
 // become makes the learner's model the candidate, as finished so far.
 func (l *learner) become(c task.Candidate) error {
+	if l.trainer == nil {
+		return nil
+	}
 	if err := l.model.SetState(c.Weights); err != nil {
 		return err
 	}

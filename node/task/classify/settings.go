@@ -16,7 +16,7 @@ var Kind = task.Kind{
 	Models: model.Catalogue(), New: New,
 	Shares:        []string{keys.Images, keys.Optimiser, keys.Network, keys.Privacy, keys.Decision, keys.Labels},
 	ApplyDefaults: applyDefaults, CheckSettings: checkSettings, Adapt: adaptToWeights,
-	ToFetch: toFetch,
+	ToFetch: toFetch, Describe: describe,
 }
 
 func toFetch(s *charter.Settings) []string {

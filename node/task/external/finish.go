@@ -31,6 +31,13 @@ func (delegator) Finish(m task.Model, f *head.Findings) {
 	m.(*external.Model).Finish = external.NewFinish(f)
 }
 
+func (l *learner) finish(f *head.Findings) *external.Finish {
+	if l.evaluated != nil {
+		return l.evaluated.Finish
+	}
+	return external.NewFinish(f)
+}
+
 // closingScores asks the trainer once for all the steps that read a set.
 func (l *learner) closingScores(ctx context.Context, c task.Candidate, phase task.Phase) (external.Evaluation, error) {
 	if l.trainer == nil {
@@ -57,5 +64,5 @@ func (l *learner) PredictTest(ctx context.Context, c task.Candidate) (metrics.Pr
 		return metrics.Predictions{}, err
 	}
 	scores, err := l.closingScores(ctx, c, task.ClosingTest)
-	return scores.Finished(external.NewFinish(findings), l.rules.Classes).Predictions(l.rules.Classes), err
+	return scores.Finished(l.finish(findings), l.rules.Classes).Predictions(l.rules.Classes), err
 }

@@ -18,10 +18,11 @@ import (
 )
 
 type learner struct {
-	rules    *charter.Charter
-	trainer  *external.Supervisor // nil at a site that only relays and votes
-	training model.Training
-	secret   uint64
+	rules     *charter.Charter
+	trainer   *external.Supervisor // nil at a site that only relays and votes
+	training  model.Training
+	secret    uint64
+	evaluated *external.Model // if set, its own calibration and rule stand for a candidate's findings
 	// The scores of the set that the closing steps last read.
 	scores   external.Evaluation
 	scoresOf scoresOf
@@ -41,7 +42,8 @@ var _ interface {
 var errNoTrainer = errors.New("this site has no trainer")
 
 func newLearner(rules *charter.Charter, site task.Site) *learner {
-	return &learner{rules: rules, trainer: site.Trainer, training: task.Training(rules, site.Name, nil)}
+	evaluated, _ := site.Evaluated.(*external.Model)
+	return &learner{evaluated: evaluated, rules: rules, trainer: site.Trainer, training: task.Training(rules, site.Name, nil)}
 }
 
 func (l *learner) TrainCount() int {
@@ -96,7 +98,7 @@ func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase)
 	if err != nil {
 		return e, err
 	}
-	scores = scores.Finished(external.NewFinish(findings), l.rules.Classes)
+	scores = scores.Finished(l.finish(findings), l.rules.Classes)
 	e.Tally = scores.Tally
 	for _, sum := range scores.Sums {
 		e.Extra = append(e.Extra, sum.Shares, sum.Cases)

@@ -26,6 +26,7 @@ var Kind = task.Kind{
 		"the score that picks the best checkpoint of an external model; by default macro_f1, or with no classes the first mean")},
 	WhyNot:        "an external model; set that in the trainer",
 	ApplyDefaults: applyDefaults, CheckSettings: checkSettings, CheckCharter: checkCharter,
+	Describe: func(*charter.Settings, string) ([]string, error) { return nil, nil }, // which is left to StartFrom
 }
 
 // applyDefaults spells out a balanced rule that was chosen before model.name was, and so was left blank.

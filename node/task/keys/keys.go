@@ -50,6 +50,8 @@ func fixed(models []string) []charter.Setting {
 		return nil
 	}
 	return []charter.Setting{
+		charter.Choice("study.kind", "", []string{charter.Census, charter.Evaluate}, "what the study does: train a model, take a census of the sites' images, or evaluate the model in model.init").
+			Taking("one of: train, census, evaluate").Or(charter.Train),
 		charter.Whole("rounds", 50, 1, charter.MaxRounds, "how many rounds train the model. A frozen pretrained encoder has none, or under privacy so many steps of its head"),
 		charter.Whole("seed", 0, 0, 1<<63-1, "seeds the initial weights, the splits and the training. A study that starts from an exported model keeps that model's splits"),
 		heldOut("data.validation", "validation"), heldOut("data.test", "the test"),

@@ -14,6 +14,10 @@ import (
 
 // NewCharter returns a checked charter, which names the files in model.init by their hashes.
 func NewCharter(s charter.Settings, classes []string, members []charter.Member) (*charter.Charter, error) {
+	classes, err := classesFor(&s, classes)
+	if err != nil {
+		return nil, err
+	}
 	if delegator, ok := ForSettings(s).(task.Delegator); ok && s.InitFiles() != nil {
 		start, err := task.DescribeModel(s.Model.Init)
 		if err == nil {
@@ -48,17 +52,17 @@ func checkFounding(c *charter.Charter) error {
 func check(c *charter.Charter) error {
 	s := &c.Settings
 	// CheckTables cannot see this one, as other tasks have keys in its table.
-	if s.Data.Unit != "" && !slices.ContainsFunc(KindOf(s.Model.Name).Keys, func(key charter.Setting) bool { return key.Key == "data.unit" }) {
+	if s.Data.Unit != "" && !slices.ContainsFunc(kindFor(s).Keys, func(key charter.Setting) bool { return key.Key == "data.unit" }) {
 		return fmt.Errorf("data.unit has no effect on %s; delete its line", s.Model.Name)
 	}
 	if err := s.CheckRanges(Keys(s)); err != nil {
 		return err
 	}
-	if err := cmp.Or(Check(s, len(c.Members)), s.CheckTables(slices.DeleteFunc(Used(s), isOff)), optional(KindOf(s.Model.Name).CheckCharter, c)); err != nil {
+	if err := cmp.Or(Check(s, len(c.Members)), s.CheckTables(slices.DeleteFunc(Used(s), isOff)), optional(kindFor(s).CheckCharter, c)); err != nil {
 		return err
 	}
 	switch rule, _ := head.ParseRule(s.Decision.Rule); {
-	case len(c.Classes) == 0 && task.Can[task.ImageReader](For(c)):
+	case len(c.Classes) == 0 && task.Can[task.ImageReader](For(c)) && !task.Can[task.Surveyor](For(c)):
 		return charter.ErrClasses
 	case s.Decision.Rule == "":
 		return nil
@@ -75,7 +79,7 @@ func Check(s *charter.Settings, members int) error {
 		return fmt.Errorf("a participation of %g leaves %d of the %d sites in a round, and exchange.min_sites is %d; set exchange.participation=%g or more",
 			s.Exchange.Participation, cohort, members, least, float64(1000*least/members)/1000)
 	}
-	switch err := optional(KindOf(s.Model.Name).CheckSettings, s); {
+	switch err := optional(kindFor(s).CheckSettings, s); {
 	case err != nil || !s.Private():
 		return err
 	case s.Privacy.Epsilon == 0:

@@ -27,7 +27,7 @@ func Keys(s *charter.Settings) []charter.Setting {
 			own = append(own, key.Of(kind.Models[0].Name))
 		}
 	}
-	all, blank := keys.All(names, own), KindOf(s.Model.Name).Blank
+	all, blank := keys.All(names, own), kindFor(s).Blank
 	for i, key := range all {
 		all[i] = key.Or(cmp.Or(blank[key.Key], key.Blank)).In(s)
 	}
@@ -41,7 +41,7 @@ func Used(s *charter.Settings) []charter.Setting {
 
 // CheckUse refuses a key that has no effect on the chosen model, unless it is off.
 func CheckUse(s *charter.Settings, key charter.Setting) error {
-	kind, name := KindOf(s.Model.Name), s.Model.Name
+	kind, name := kindFor(s), s.Model.Name
 	switch applies := key.Owner == "" || key.Owner == kind.Models[0].Name || slices.Contains(kind.Shares, key.Owner); {
 	case applies && key.Needs != nil:
 		return key.Needs(s)
@@ -71,7 +71,7 @@ func Configure(s *charter.Settings, assignments ...string) (keys.Chosen, error) 
 		}
 		chosen[key.Key] = !isOff(key)
 	}
-	kind := KindOf(s.Model.Name)
+	kind := kindFor(s)
 	chosen.ApplyDefaults(s)
 	if chosen.Reset(s, kind.Keys); kind.ApplyDefaults != nil {
 		kind.ApplyDefaults(s, chosen)
@@ -87,7 +87,10 @@ func Configure(s *charter.Settings, assignments ...string) (keys.Chosen, error) 
 
 // Adapt gives the keys that were not chosen the values that suit the files that the settings name.
 func Adapt(s *charter.Settings, chosen keys.Chosen) error {
-	if adapt := KindOf(s.Model.Name).Adapt; adapt != nil {
+	if s.StudyKind() == charter.Evaluate {
+		return adaptToEvaluated(s, chosen)
+	}
+	if adapt := kindFor(s).Adapt; adapt != nil {
 		return adapt(s, chosen)
 	}
 	return nil

@@ -39,16 +39,19 @@ func Models() (models []model.Info) {
 	return models
 }
 
-// For returns a charter's task.
-func For(c *charter.Charter) task.Task {
-	kind := KindOf(c.Model.Name)
+// kindFor returns the task that a charter's settings choose.
+func kindFor(s *charter.Settings) task.Kind {
+	kind := KindOf(s.Model.Name)
 	for _, other := range List {
-		if other.Task == c.Task && other.Models[0].Name == kind.Models[0].Name {
+		if other.Task == s.Task && other.Models[0].Name == kind.Models[0].Name {
 			kind = other
 		}
 	}
-	return kind.New(c)
+	return ofStudy(s, kind)
 }
+
+// For returns a charter's task.
+func For(c *charter.Charter) task.Task { return kindFor(&c.Settings).New(c) }
 
 // ForSettings returns the task of a charter that is yet to be written.
 func ForSettings(s charter.Settings, classes ...string) task.Task {
