@@ -57,7 +57,11 @@ func (n *Network) explainDial(m *member) string {
 	direct, tunnelled := swarm.DialError{Cause: swarm.ErrNoGoodAddresses}, ""
 	all, ok := errors.AsType[*swarm.DialError](m.dialErr)
 	if !ok || n.config.Proxy == nil {
-		return explain(m.dialErr)
+		problem := explain(m.dialErr)
+		if n.config.Proxy == nil && slices.Contains([]string{noName, noRoute, noAnswer}, problem) {
+			problem += ". Behind a proxy, set HTTPS_PROXY for the node"
+		}
+		return problem
 	}
 	for _, failed := range all.DialErrors {
 		refusal, refused := errors.AsType[*proxy.Error](failed.Cause)
@@ -86,6 +90,13 @@ func (n *Network) explainDial(m *member) string {
 	return tunnelled + ". Without the proxy, " + explain(&direct)
 }
 
+// These are what a site behind a proxy meets when it dials directly.
+const (
+	noName   = "its DNS name does not resolve; check the name, and this machine's DNS"
+	noRoute  = "there is no route to its address; check the network, and the firewall's outbound rules"
+	noAnswer = "its address does not answer; a firewall drops the packets, or its machine is down or frozen"
+)
+
 // explain reads the error's text where the systems' error numbers differ.
 func explain(err error) string {
 	text := strings.ToLower(err.Error())
@@ -93,22 +104,22 @@ func explain(err error) string {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 	}
 	_, wrongKey := errors.AsType[sec.ErrPeerIDMismatch](err)
-	_, noName := errors.AsType[*net.DNSError](err)
+	_, unresolved := errors.AsType[*net.DNSError](err)
 	switch {
 	case wrongKey || has("peer id mismatch"):
 		return "another key answers at its address; check the address, or ask for its current card"
 	case errors.Is(err, swarm.ErrGaterDisallowedConnection) && has("no good addresses"):
 		return "its address is not dialled, as it points to a link-local one, or to a private or loopback one and the charter has none of that kind; it must announce another"
-	case noName || has("no good addresses", "no addresses"):
-		return "its DNS name does not resolve; check the name and this machine's DNS, or set HTTPS_PROXY for a node behind a proxy"
+	case unresolved || has("no good addresses", "no addresses"):
+		return noName
 	case has("x509"):
 		return "the certificate at its /wss address is not trusted; check its name and dates, and that this machine trusts any proxy that inspects TLS"
 	case has("refused"):
 		return "nothing listens at its address; check that its node runs, and its port"
 	case has("unreachable", "no route", "not permitted"):
-		return "there is no route to its address; check the network and the firewall's outbound rules, or set HTTPS_PROXY for a node behind a proxy"
+		return noRoute
 	case has("timeout", "deadline", "timed out"):
-		return "its address does not answer; a firewall drops the packets, or its machine is down or frozen"
+		return noAnswer
 	}
 	return "what answers at its address breaks off the handshake; check the port, any proxy on the way, and that its charter names this site"
 }

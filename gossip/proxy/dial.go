@@ -9,14 +9,22 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"time"
 
 	socks "golang.org/x/net/proxy"
 )
 
-const maxAnswer = 64 << 10
+const (
+	maxAnswer = 64 << 10
+	// deniedPause keeps the redials from trying an expired password until the account is locked.
+	deniedPause = 5 * time.Minute
+)
 
 // Dial opens a tunnel to HOST:PORT. The proxy resolves the host.
 func (p *Proxy) Dial(ctx context.Context, hostPort string) (net.Conn, error) {
+	if denied := p.denied.Load(); denied != nil && time.Since(*denied) < deniedPause {
+		return nil, p.errDenied()
+	}
 	var dialer socks.ContextDialer = new(net.Dialer)
 	switch p.url.Scheme {
 	case "https":
@@ -70,12 +78,17 @@ func (p *Proxy) connect(conn net.Conn, hostPort string) (net.Conn, error) {
 		// The far end may have spoken already.
 		return readAhead{conn, io.MultiReader(io.LimitReader(reader, int64(reader.Buffered())), conn)}, nil
 	case code == http.StatusProxyAuthRequired:
-		return nil, p.errorf("wants another user and password (status 407); give them for Basic authentication, as in HTTPS_PROXY=http://USER:PASSWORD@%s", p)
+		p.denied.Store(new(time.Now()))
+		return nil, p.errDenied()
 	case code >= 500:
 		return nil, p.errorf("cannot reach %s (status %d); check the name, that the member's node runs, and that its firewall lets the proxy in", hostPort, code)
 	default:
 		return nil, p.errorf("forbids a tunnel to %s (status %d); have it allow CONNECT there, or have the member listen on port 443", hostPort, code)
 	}
+}
+
+func (p *Proxy) errDenied() error {
+	return p.errorf("wants another user and password (status 407); give them for Basic authentication, as in HTTPS_PROXY=http://USER:PASSWORD@%s", p)
 }
 
 type readAhead struct {

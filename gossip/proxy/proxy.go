@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/net/http/httpproxy"
 )
@@ -18,6 +20,7 @@ import (
 type Proxy struct {
 	url    *url.URL
 	choose func(*url.URL) (*url.URL, error)
+	denied atomic.Pointer[time.Time] // when it last refused the password
 }
 
 // FromEnvironment is the proxy in HTTPS_PROXY, or else in HTTP_PROXY, for the hosts that NO_PROXY leaves to it. It is nil if there is none.
@@ -66,7 +69,7 @@ func New(address, exceptions string) (*Proxy, error) {
 		user, password, _ := strings.Cut(rest[:at], ":")
 		u.User = url.UserPassword(unescaped(user), unescaped(password))
 	}
-	return &Proxy{u, choose}, nil
+	return &Proxy{url: u, choose: choose}, nil
 }
 
 func unescaped(text string) string {

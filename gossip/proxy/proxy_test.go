@@ -112,6 +112,17 @@ func TestATunnelKeepsWhatCameWithTheAnswer(t *testing.T) {
 	}
 }
 
+func TestARefusedPasswordIsNotTriedAgainAtOnce(t *testing.T) {
+	p := scripted(t, "http", answering("HTTP/1.1 407\r\n\r\n")) // which would leave a second request unanswered
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	for range 2 {
+		if _, err := p.Dial(ctx, "north.test:4710"); err == nil || !strings.Contains(err.Error(), "status 407") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestRefusalsGiveTheCauseAndNoPassword(t *testing.T) {
 	for answer, want := range map[string]string{
 		"HTTP/1.1 407 not sesame\r\n\r\n": "wants another user and password",
