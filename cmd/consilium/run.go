@@ -71,6 +71,9 @@ func runNode(ctx context.Context, home string, untilDone bool, logger *slog.Logg
 	if err := store.CheckDurable(runtime.GOOS); err != nil {
 		return err
 	}
+	if err := ensureTempDir(home); err != nil {
+		return err
+	}
 	if node.LacksWeights(home) {
 		logger.Info("The home lacks the charter's pretrained weights. If it has no model yet, the node waits for a member to give them;\n"+
 			"'consilium status' and 'consilium peers' say how that goes.", "event", "note")

@@ -67,7 +67,9 @@ func (p *process) run(program Program) error {
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = program.Dir, p.output, p.output, grace/4
 	cmd.Env = append(append(cmd.Environ(), "PYTHONUNBUFFERED=1", socketEnv+"="+listener.Addr().String()), program.Env...)
 	tieToNode(cmd)
-	if err := cmd.Start(); err != nil {
+	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) {
+		return fmt.Errorf("the trainer cannot be started (%w); check its command, and give the program's whole path, as a service has a PATH of its own", err)
+	} else if err != nil {
 		return fmt.Errorf("the trainer cannot be started (%w); check its command", err)
 	}
 	exited, hungUp := make(chan struct{}), make(chan error, 1)

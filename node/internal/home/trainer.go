@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -27,11 +28,23 @@ type TrainerSettings struct {
 	Shares   int               `toml:"shares,omitempty"`
 }
 
+// searchPaths say where a program, its modules and its libraries are found.
+var searchPaths = []string{"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"}
+
 // NewTrainer splits a command line into words, to be run in the working directory.
+// It notes where the admin's shell finds the program, since a service has none of that shell's environment.
 func NewTrainer(commandLine string) (t *TrainerSettings, err error) {
 	t = &TrainerSettings{Env: []string{}, Patience: &charter.Duration{Value: external.DefaultPatience}}
 	if t.Command, err = external.SplitCommand(commandLine); err != nil {
 		return nil, err
+	}
+	if path, err := exec.LookPath(t.Command[0]); err == nil { // one that is missing is reported when it is started
+		t.Command[0] = path
+	}
+	for _, name := range searchPaths {
+		if value := os.Getenv(name); value != "" {
+			t.Env = append(t.Env, name+"="+value)
+		}
 	}
 	t.Dir, err = os.Getwd()
 	return t, err
