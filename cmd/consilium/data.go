@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/model/data"
+	"consilium/model/report/mask"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/task"
@@ -61,6 +62,7 @@ type dataReport struct {
 	Duplicates      int            `json:"duplicates"`
 	DuplicateGroups [][]string     `json:"duplicate_groups"`
 	Warnings        []string       `json:"warnings"`
+	Masked          *mask.Summary  `json:"masked,omitempty"`
 }
 
 func dataCheckCommand() *cobra.Command {
@@ -131,6 +133,7 @@ func newDataReport(src *data.Source) dataReport {
 		Images: src.All.Slices().Len(), Cases: src.All.Len(), Patients: src.All.Patients(), Classes: map[string]int{},
 		Train: src.Train.Len(), Validation: src.Validation.Len(), Test: src.Test.Len(),
 		Skipped: src.Skipped, DuplicateGroups: append([][]string{}, src.Duplicates...), Warnings: append([]string{}, src.Warnings...),
+		Masked: maskedIn(src.All),
 	}
 	for class, count := range src.All.Counts() {
 		r.Classes[src.All.Classes()[class]] = count
@@ -174,6 +177,7 @@ func printDataReport(w io.Writer, r dataReport, src *data.Source) {
 	}
 	printTable(w, rows)
 	fmt.Fprintln(w)
+	printMasked(w, r.Masked)
 	printSkipped(w, r.Skipped)
 	if printWarnings(w, r.Warnings); len(r.Warnings) == 0 {
 		fmt.Fprintln(w, "No warnings.")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,13 +16,16 @@ import (
 const (
 	draftNotice   = "A machine's draft, for a radiologist's review. It may miss findings or invent them."
 	recitalNotice = "Warning: this model learns to write reports, and can recite passages of those it trained on. Every member will hold it.\n" +
-		"Take names, dates and numbers out of this site's reports first."
+		"'consilium data check' shows what is masked. Take any other names out of this site's reports first."
+	unfinishedNotice = "This model has no calibrated head for its findings, so its drafts name them on weak evidence. A finished run's export has one."
 )
 
 type draft struct {
 	place
-	Text string `json:"text"`
-	Cut  bool   `json:"cut"`
+	Text        string           `json:"text"`
+	Cut         bool             `json:"cut"`
+	Findings    []report.Finding `json:"findings"`
+	NotAssessed []string         `json:"not_assessed"`
 }
 
 func reportCommand() *cobra.Command {
@@ -45,6 +49,9 @@ func reportCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if !m.Finished() {
+			printWarnings(cmd.ErrOrStderr(), []string{unfinishedNotice})
+		}
 		files, skipped, err := data.Files(cmd.Context(), args, "")
 		if err != nil {
 			return err
@@ -52,7 +59,7 @@ func reportCommand() *cobra.Command {
 		var drafts []draft
 		skipped, err = eachImage(cmd, m.Spec().Image(), files, skipped, func(from place, img image.Image) error {
 			d, err := m.DraftPicture(cmd.Context(), img, report.Search{Beams: *beams})
-			drafts = append(drafts, draft{from, d.Text, d.Cut})
+			drafts = append(drafts, draft{from, d.Text, d.Cut, append([]report.Finding{}, d.Findings...), append([]string{}, d.NotAssessed...)})
 			return err
 		})
 		if err != nil {
@@ -65,7 +72,11 @@ func reportCommand() *cobra.Command {
 			if d.Cut {
 				d.Text += " [cut off]"
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s\n%s\n%s\n\n", plain(d.String()), draftNotice, plain(d.Text))
+			fmt.Fprintf(cmd.OutOrStdout(), "%s\n%s\n%s\n", plain(d.String()), draftNotice, plain(d.Text))
+			if len(d.NotAssessed) > 0 {
+				fmt.Fprintf(cmd.OutOrStdout(), "Not assessed: %s.\n", plain(strings.Join(d.NotAssessed, ", ")))
+			}
+			fmt.Fprintln(cmd.OutOrStdout())
 		}
 		return nil
 	}

@@ -134,8 +134,11 @@ func (m Metrics) addResults(each []Result) Result {
 	return r
 }
 
-// SetThresholds notes the probability above which each finding is named.
+// SetThresholds notes the probability above which each finding is named. A result that is of classes has no row for them.
 func (r Result) SetThresholds(thresholds []float64) {
+	if !r.Multilabel() {
+		return
+	}
 	for i, threshold := range thresholds {
 		r.Classes[i].Threshold = &threshold
 	}

@@ -32,21 +32,27 @@ type Draft struct {
 	Cut bool
 	// Probabilities are the class head's.
 	Probabilities []float32
+	// A finished model gives its verdicts, to which the text keeps, and names the findings on which it has none.
+	Findings    []Finding
+	NotAssessed []string
 }
 
-// String is the text, with a mark if it was cut.
+// String is the text, with a mark if it was cut, and what was not assessed.
 func (d Draft) String() string {
 	if d.Cut {
-		return d.Text + " [cut short]"
+		d.Text += " [cut short]"
 	}
-	return d.Text
+	if d.NotAssessed != nil {
+		d.Text += " Not assessed: " + strings.Join(d.NotAssessed, ", ") + "."
+	}
+	return strings.TrimSpace(d.Text)
 }
 
 // A Search says how drafts are written.
 type Search struct {
 	// Beams is how many texts are kept in the running. Zero or one is greedy.
 	Beams int
-	// Start is a text that every draft goes on from.
+	// Start is a text that every draft goes on from. Such drafts are left as the decoder wrote them, to show what it recites.
 	Start string
 }
 
@@ -78,10 +84,24 @@ func (m *Model) draft(ctx context.Context, features [][]float32, s Search) (draf
 		}
 		for _, tokens := range texts {
 			i := len(drafts)
-			drafts = append(drafts, Draft{i, withoutRepeats(m.tokenizer.Decode(tokens)), tokens[len(tokens)-1] != m.tokenizer.End(), row(probabilities, i, classes)})
+			d := Draft{Image: i, Text: withoutRepeats(m.tokenizer.Decode(tokens)), Cut: tokens[len(tokens)-1] != m.tokenizer.End(), Probabilities: row(probabilities, i, classes)}
+			if m.Finished() && s.Start == "" {
+				m.stick(&d, features[i])
+			}
+			drafts = append(drafts, d)
 		}
 	}
 	return drafts, nil
+}
+
+// sentences ends each in a full stop, so that none runs into the next.
+func sentences(text string) (all []string) {
+	for sentence := range strings.SplitSeq(text+" ", ". ") {
+		if sentence = strings.TrimSpace(sentence); sentence != "" {
+			all = append(all, sentence+".")
+		}
+	}
+	return all
 }
 
 // withoutRepeats drops any sentence that has come before, as a small decoder can fall into a loop.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/nlpodyssey/safetensors"
@@ -53,7 +54,10 @@ func (m *Model) Save(w io.Writer) error {
 		p.Dims = shape
 		tensors.Put(p, values)
 	}
-	return tensors.Write(w, Name, m.spec.metadata())
+	metadata := m.spec.metadata()
+	maps.Copy(metadata, m.notes)
+	m.writeCalibrated(tensors, metadata)
+	return tensors.Write(w, Name, metadata)
 }
 
 // Load reads a model that Save wrote. It needs no other file.
@@ -67,7 +71,25 @@ func fromFile(file *weights.File) (_ *Model, err error) {
 	if err := f.takeWhole(file); err != nil {
 		return nil, err
 	}
-	return f.newModel(0), nil
+	m := f.newModel(0)
+	for _, key := range []string{epsilonKey, deltaKey, unitKey} {
+		if note := file.Metadata[key]; note != "" {
+			m.notes[key] = note
+		}
+	}
+	return m, m.readCalibrated(file)
+}
+
+// EncoderIn names the encoder that a file holds, alone or in a whole model. It is empty for any other file.
+func EncoderIn(path string) string {
+	file, err := weights.Read(path)
+	if err != nil {
+		return ""
+	}
+	if spec, err := specOf(file); err == nil {
+		return spec.Encoder
+	}
+	return encoder.In(file)
 }
 
 func specOf(file *weights.File) (s Spec, err error) {

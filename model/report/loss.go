@@ -109,7 +109,7 @@ func (t *Trainer) rewarded(ctx context.Context, n *network, batch []int) (lesson
 	}
 	for i, image := range batch {
 		if t.examples[image].tokens != nil {
-			reward := m.spec.Terms.Reward(m.tokenizer.Decode(drafts[i]), t.set.Report(image), t.settings.Reward)
+			reward := m.spec.Terms.Reward(m.tokenizer.Decode(drafts[i]), m.learned(t.set, image), t.settings.Reward)
 			lessons = append(lessons, lesson{gpt.Text{Tokens: drafts[i], Weight: float32(t.baseline.advantage(reward))}, n.seenCode(i), i})
 		}
 	}

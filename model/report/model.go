@@ -17,12 +17,17 @@ type Model struct {
 	// Cache is a folder that keeps images' features, by their pixels and the encoder. Any number
 	// of models and processes may share one. With none, features last only as long as the model.
 	Cache string
+	// Unmasked has the decoder learn reports as they are, and not as package mask leaves them.
+	Unmasked bool
 
 	*frozen
 	params   []nn.Param
 	state    []float32
 	net      *network // made when it is first needed
 	features map[*data.Set][][]float32
+	// calibrated is nil until the model is finished.
+	calibrated *calibratedHead
+	notes      map[string]string // for its file
 }
 
 // New returns a model before training, from the files of Spec.Files in any order, or from one that Save wrote.
@@ -39,7 +44,7 @@ func New(spec Spec, seed uint64, files ...string) (*Model, error) {
 }
 
 func (f *frozen) newModel(seed uint64) *Model {
-	m := &Model{frozen: f, params: f.spec.params(), features: map[*data.Set][][]float32{}}
+	m := &Model{frozen: f, params: f.spec.params(), features: map[*data.Set][][]float32{}, notes: map[string]string{}}
 	last, random := m.params[len(m.params)-1], rand.NewPCG(seed, 0)
 	m.state = make([]float32, last.Offset+last.Len)
 	m.initialiseBridge(random)
@@ -79,7 +84,7 @@ func (m *Model) SetState(state []float32) error {
 }
 
 func (m *Model) changed() {
-	if m.net != nil {
+	if m.calibrated = nil; m.net != nil {
 		m.net.stale = true
 	}
 }
@@ -100,14 +105,18 @@ func (m *Model) Classifier() (*model.Model, error) {
 		return nil, err
 	}
 	state, head, bias := m.encoder.State(), m.params[headAt], m.params[headAt+1]
-	folded := state[len(state)-head.Len-bias.Len:]
-	copy(folded, m.state[head.Offset:])
+	// DINOv2's own head also reads the mean patch token, whose weights stay zero.
+	inputs := m.spec.Image().Width()
+	folded := state[len(state)-(inputs+1)*bias.Len:]
+	clear(folded)
+	biases := folded[inputs*bias.Len:]
+	copy(biases, bias.Of(m.state))
 	// The head reads standardised features, which folds into its weights.
 	mean, factors := m.params[meanAt].Of(m.state), m.factors()
-	for i := range head.Len {
+	for i, weight := range head.Of(m.state) {
 		class, channel := i/m.encoder.Width, i%m.encoder.Width
-		folded[i] *= factors[channel]
-		folded[head.Len+class] -= folded[i] * mean[channel]
+		folded[class*inputs+channel] = weight * factors[channel]
+		biases[class] -= folded[class*inputs+channel] * mean[channel]
 	}
 	return classifier, classifier.SetState(state)
 }

@@ -16,7 +16,7 @@ const (
 	featureScale = 2
 	// typicalityCue asks for wording that is this many deviations more typical than the mean.
 	typicalityCue = 1
-	// flagFrom is the probability above which the decoder is told of a finding. Few findings ever reach a half.
+	// flagFrom is the probability above which the decoder is told of a finding, until the model is finished. Few findings ever reach a half.
 	flagFrom = 0.25
 	// guidance is gpt.Search's, and blankShare of the reports are learned with no image for its sake.
 	guidance, blankShare = 1, 0.1
@@ -38,7 +38,7 @@ type network struct {
 	stale                    bool // the state has changed since it was packed
 
 	// Of the last batch, with a row for each image.
-	x, classToken, classLogits, findingLogits, narrow, code, prefixes []float32
+	x, classToken, classLogits, findingLogits, flags, narrow, code, prefixes []float32
 }
 
 // turns admits one batch per core, however many models share the process.
@@ -84,10 +84,12 @@ func (m *Model) initialiseBridge(random *rand.PCG) {
 	}
 }
 
+func (m *Model) measured() bool { return slices.Max(m.params[varianceAt].Of(m.state)) > 0 }
+
 // measureOnce sets the features' statistics, unless a round already has. The sites' are then averaged, and stay so.
 func (m *Model) measureOnce(features [][]float32) {
 	mean, variance := m.params[meanAt].Of(m.state), m.params[varianceAt].Of(m.state)
-	if slices.Max(variance) > 0 {
+	if m.measured() {
 		return
 	}
 	for i := range mean {
@@ -132,6 +134,23 @@ func (m *Model) look(n *network, features [][]float32, dropout *rand.PCG) {
 	n.head.Forward(n.engine, &n.classLogits, n.classToken)
 	n.findings.Forward(n.engine, &n.findingLogits, n.x)
 	n.down.Forward(n.engine, &n.narrow, n.x)
+	n.flags = n.flags[:0]
+	for i, image := range features {
+		n.flags = append(n.flags, m.flagsOf(m.seen(image, row(n.findingLogits, i, n.findings.Out)))...)
+	}
+}
+
+// seen names the findings that the decoder is told of.
+func (m *Model) seen(features, trainedLogits []float32) (names []string) {
+	if m.Finished() {
+		return withVerdict(m.assess(features), Present)
+	}
+	for i, name := range m.spec.Terms.Names() {
+		if sigmoid(trainedLogits[i]) > flagFrom {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func sigmoid(v float32) float32 { return float32(1 / (1 + math.Exp(-float64(v)))) }
@@ -140,13 +159,7 @@ func row(table []float32, i, width int) []float32 { return table[i*width:][:widt
 
 // seenCode is an image's code, with the findings that the head sees in it and the cue.
 func (n *network) seenCode(image int) []float32 {
-	code := slices.Clone(row(n.narrow, image, codeWidth))
-	for _, logit := range row(n.findingLogits, image, n.findings.Out) {
-		if code = append(code, 0); sigmoid(logit) > flagFrom {
-			code[len(code)-1] = 1
-		}
-	}
-	return append(code, typicalityCue)
+	return slices.Concat(row(n.narrow, image, codeWidth), row(n.flags, image, n.findings.Out), []float32{typicalityCue})
 }
 
 // seenPrefixes returns one for each image of the last look. They hold until the next.

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"consilium/model/data"
+	"consilium/model/report/mask"
 )
 
 // Counts say what becomes of a set's reports in training.
@@ -34,9 +35,17 @@ type example struct {
 
 func hasReport(set *data.Set, i int) bool { return strings.TrimSpace(set.Report(i)) != "" }
 
+// learned is all of a report that the decoder may see.
+func (m *Model) learned(set *data.Set, i int) string {
+	text := strings.TrimSpace(set.Report(i))
+	if !m.Unmasked {
+		text, _ = mask.Apply(text)
+	}
+	return text
+}
+
 func (m *Model) examples(set *data.Set) (all []example, c Counts) {
 	all = make([]example, set.Len())
-	names := m.spec.Terms.Names()
 	var texts []string
 	var learned, kinds []int
 	for i := range all {
@@ -47,14 +56,11 @@ func (m *Model) examples(set *data.Set) (all []example, c Counts) {
 		if c.Reports++; strings.ContainsRune(set.Report(i), unicode.ReplacementChar) {
 			c.Garbled++
 		}
-		e := example{tokens: append(m.tokenizer.Encode(strings.TrimSpace(set.Report(i))), m.tokenizer.End()), findings: make([]float32, len(names))}
+		found := m.spec.Terms.Findings(set.Report(i))
+		e := example{tokens: append(m.tokenizer.Encode(m.learned(set, i)), m.tokenizer.End()), findings: m.flagsOf(found)}
 		if len(e.tokens) > m.spec.Longest { // it then has no end token, so the model does not learn to stop there
 			e.tokens = slices.Clone(e.tokens[:m.spec.Longest])
 			c.Cut++
-		}
-		found := m.spec.Terms.Findings(set.Report(i))
-		for _, name := range found {
-			e.findings[slices.Index(names, name)] = 1
 		}
 		// Findings make a report less typical. Rating it among those with as many keeps the two cues from pulling apart.
 		all[i], learned, kinds, texts = e, append(learned, i), append(kinds, min(len(found), 3)), append(texts, m.tokenizer.Decode(e.tokens))

@@ -21,25 +21,24 @@ import (
 const Name = "vit_gpt2"
 
 const (
-	small   = "small"
-	vitBase = "vit_base_patch16_224"
+	small = "small"
 
 	maxPrefix, maxLongest = 32, 960 // together within GPT-2's 1,024 positions
 )
 
 // The shapes below are a stored format, and never change.
-var (
-	encoderWidths = map[string]int{vitBase: 768, "vit_tiny_patch16_224": 192}
-	decoders      = map[string]gpt.Config{
-		small:        {Vocabulary: 2048, Width: 128, Heads: 4, Layers: 2},
-		"distilgpt2": {Vocabulary: 50257, Positions: 1024, Width: 768, Heads: 12, Layers: 6},
-		"gpt2":       {Vocabulary: 50257, Positions: 1024, Width: 768, Heads: 12, Layers: 12},
-	}
-)
+var decoders = map[string]gpt.Config{
+	small:        {Vocabulary: 2048, Width: 128, Heads: 4, Layers: 2},
+	"distilgpt2": {Vocabulary: 50257, Positions: 1024, Width: 768, Heads: 12, Layers: 6},
+	"gpt2":       {Vocabulary: 50257, Positions: 1024, Width: 768, Heads: 12, Layers: 12},
+}
+
+// Encoders are the choices of Spec.Encoder. The first is the default.
+var Encoders = []string{encoder.ViTBase, encoder.ViTTiny, encoder.DINOv2}
 
 // A Spec says which model to build. Zero is the default for all but Size, Channels and Classes.
 type Spec struct {
-	// Encoder is vit_base_patch16_224, the default, or vit_tiny_patch16_224.
+	// Encoder is one of Encoders.
 	Encoder string `json:"encoder"`
 	// These six are as in model.Spec, but Normalise defaults to the published ViTs' 0.5/0.5.
 	Size      int      `json:"size"`
@@ -62,7 +61,7 @@ type Spec struct {
 }
 
 func (s Spec) withDefaults() Spec {
-	s.Encoder, s.Window, s.Normalise = cmp.Or(s.Encoder, vitBase), cmp.Or(s.Window, data.DefaultWindow), cmp.Or(s.Normalise, "0.5/0.5")
+	s.Encoder, s.Window, s.Normalise = cmp.Or(s.Encoder, Encoders[0]), cmp.Or(s.Window, data.DefaultWindow), cmp.Or(s.Normalise, "0.5/0.5")
 	if s.Decoder = cmp.Or(s.Decoder, small); s.Decoder == small {
 		s.Layers = cmp.Or(s.Layers, decoders[small].Layers+1)
 	}
@@ -76,8 +75,8 @@ func (s Spec) Check() error {
 	s = s.withDefaults()
 	decoder, known := decoders[s.Decoder]
 	switch all := decoder.Layers + 1; {
-	case encoderWidths[s.Encoder] == 0:
-		return fmt.Errorf("there is no encoder %q; choose %s or vit_tiny_patch16_224", s.Encoder, vitBase)
+	case !slices.Contains(Encoders, s.Encoder):
+		return fmt.Errorf("there is no encoder %q; choose one of %s", s.Encoder, strings.Join(Encoders, ", "))
 	case !known:
 		return fmt.Errorf("there is no decoder %q; choose small, distilgpt2 or gpt2", s.Decoder)
 	case s.Decoder == small && s.Layers != all:
@@ -153,7 +152,7 @@ const (
 
 // params lays out the state, which holds nothing frozen.
 func (s Spec) params() (params []nn.Param) {
-	size, width, findings := 0, encoderWidths[s.Encoder], len(s.Terms.Names())
+	size, features, findings := 0, encoder.Shapes[s.Encoder], len(s.Terms.Names())
 	add := func(name string, dims ...int) {
 		p := nn.Param{Name: name, Dims: dims, Offset: size, Len: dims[0], Statistic: strings.HasPrefix(name, "features.")}
 		if len(dims) == 2 {
@@ -165,11 +164,11 @@ func (s Spec) params() (params []nn.Param) {
 		add(name+".weight", out, in)
 		add(name+".bias", out)
 	}
-	add("features.running_mean", encoder.Tokens*width)
-	add("features.running_var", encoder.Tokens*width)
-	linear("head", len(s.Classes), width)
-	linear("findings", findings, encoder.Tokens*width)
-	linear("prefix.down", codeWidth, encoder.Tokens*width)
+	add("features.running_mean", features.Len())
+	add("features.running_var", features.Len())
+	linear("head", len(s.Classes), features.Width)
+	linear("findings", findings, features.Len())
+	linear("prefix.down", codeWidth, features.Len())
 	linear("prefix.up", s.Prefix*s.decoder().Width, codeWidth+findings+1)
 	for _, p := range s.decoder().Params() {
 		if !p.Frozen {

@@ -14,13 +14,9 @@ import (
 	"consilium/model/report/textmetrics"
 )
 
-// ErrPrivacy refuses training with differential privacy.
-var ErrPrivacy = errors.New(Name + " cannot train with differential privacy: its steps are not clipped by patient, and the scores of its drafts " +
-	"are not noised; turn privacy off, and take it that every member can read any site's reports, or train a classifier")
-
 // Training holds the settings of local training.
 type Training struct {
-	// Focal and Smoothing bear on the class loss. Augment is not used, as an image is encoded only once. Privacy must be nil.
+	// Focal and Smoothing bear on the class loss. Augment is not used, as an image is encoded only once.
 	model.Training
 	// Lambda weighs the report's loss against the heads'.
 	Lambda float64
@@ -52,6 +48,7 @@ type Trainer struct {
 	examples     []example
 	classWeights []float32
 	baseline     runningMean
+	private      *privateTraining
 }
 
 // NewTrainer returns a trainer for m. Round reports settings or a set that do not fit.
@@ -79,7 +76,7 @@ func (t *Trainer) Reseed(seed uint64) { t.settings.Seed = seed }
 // Correct tells SCAFFOLD the federation's mean update of the last round, less this site's.
 func (t *Trainer) Correct(drift []float32) { t.settings.Strategy.Learn(drift) }
 
-// Round is as model.Trainer's. The loss leaves out the reward. If the images are not yet encoded, progress first runs through that.
+// Round is as model.Trainer's. The loss leaves out the reward, and under privacy is zero. If the images are not yet encoded, progress first runs through that.
 func (t *Trainer) Round(ctx context.Context, round int, progress func(done float64)) (meanLoss float64, err error) {
 	if err := t.prepare(ctx, round, progress); err != nil {
 		return 0, err
@@ -87,14 +84,19 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	m, s, n := t.model, &t.settings, t.set.Len()
 	batches, rate := (n-1)/s.Batch+1, s.Rate(round, t.Cuts)
 	steps := s.Epochs * batches
+	if t.private != nil {
+		steps = t.private.Steps
+	}
 	s.Strategy.Begin(m.state, rate, steps)
-	var order []int
-	for step := range t.Pace.Steps(steps, n, false) {
-		b := step % batches
-		if b == 0 {
-			order = rand.New(t.random).Perm(n)
+	var order, batch []int
+	for step := range t.Pace.Steps(steps, n, t.private != nil) {
+		if b := step % batches; t.private == nil { // a private step draws its own
+			if b == 0 {
+				order = rand.New(t.random).Perm(n)
+			}
+			batch = t.Pace.Batch(order, b, batches)
 		}
-		batch, warm := t.Pace.Batch(order, b, batches), 1.0
+		warm := 1.0
 		if round == 1 { // a new decoder does not survive full steps
 			warm = min(1, float64(step+1)/float64(min(steps, warmUpSteps)))
 		}
@@ -125,8 +127,8 @@ func (t *Trainer) diverged(err error) error {
 
 func (t *Trainer) check(round int) error {
 	switch s := t.settings; {
-	case s.Privacy != nil:
-		return ErrPrivacy
+	case s.Privacy != nil && s.RewardFrom > 0:
+		return ErrPrivateReward
 	case t.set == nil || t.set.Len() == 0:
 		return errors.New("the training set is empty; add images to it")
 	case s.Epochs < 1 || s.Batch < 1 || s.Rounds < 1:
@@ -150,23 +152,30 @@ func (t *Trainer) prepare(ctx context.Context, round int, progress func(float64)
 	if err := t.model.Encode(ctx, t.set, progress); err != nil {
 		return err
 	}
-	t.model.measureOnce(t.model.features[t.set])
 	if round < t.round { // it was undone, and the moments may be those of a ruined model
 		t.optimiser.Reset()
 	}
-	t.round = round
+	if t.round = round; t.settings.Privacy != nil {
+		t.preparePrivately()
+		return nil
+	}
+	t.model.measureOnce(t.model.features[t.set])
 	t.random.Seed(t.settings.Seed, uint64(round))
 	return nil
 }
 
-func (t *Trainer) step(ctx context.Context, batch []int, rate float64) (float64, error) {
+func (t *Trainer) step(ctx context.Context, batch []int, rate float64) (loss float64, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
 	m, s := t.model, &t.settings
 	n, release := m.borrow()
 	defer release()
-	loss, err := t.gradient(ctx, n, batch)
+	if t.private != nil {
+		err = t.privateGradient(ctx, n)
+	} else {
+		loss, err = t.gradient(ctx, n, batch)
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -175,7 +175,7 @@ func TestTrainingRefusesWithTheCause(t *testing.T) {
 	other := data.NewSet(wide)
 	other.Add("a", 0, must(set.Picture(0)))
 	for want, change := range map[string]func(*Trainer){
-		"differential privacy": func(t *Trainer) { t.settings.Privacy = new(privacy.Plan) },
+		"report.reward_from":   func(t *Trainer) { t.settings.Privacy, t.settings.RewardFrom = new(privacy.Plan), 1 },
 		"set is empty":         func(t *Trainer) { t.set = cases(1, 0) },
 		"the model's settings": func(t *Trainer) { t.set = other.WithReports(func(int) string { return "a" }) },
 		"1 or more":            func(t *Trainer) { t.settings.Batch = 0 },

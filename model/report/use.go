@@ -11,6 +11,8 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/metrics"
+	"consilium/model/report/internal/encoder"
+	"consilium/model/report/mask"
 )
 
 // DraftPicture is Draft for one image of any size.
@@ -36,6 +38,12 @@ func (m *Model) Warnings(train *data.Set) (warnings []string) {
 	if counts.Garbled > 0 {
 		warnings = append(warnings, fmt.Sprintf("Garbled reports: %d of %d have lost letters such as é or °. Save the manifest as CSV UTF-8.", counts.Garbled, counts.Reports))
 	}
+	if m.Unmasked {
+		if s := mask.Summarise(train); s.Changed > 0 {
+			warnings = append(warnings, fmt.Sprintf("Unmasked reports: %d of %d hold dates, numbers, addresses or names, which the model can recite, and the charter does not mask them. "+
+				"'consilium data check' lists them. Take them out, or found a federation with report.mask=identifiers.", s.Changed, s.Reports))
+		}
+	}
 	return warnings
 }
 
@@ -45,13 +53,18 @@ func (e Evaluation) WithReports() metrics.Metrics {
 	return e.Metrics
 }
 
-// DefaultSpec suits grey X-rays and two cores. It has no classes yet.
-func DefaultSpec() Spec { return Spec{Size: 160, Channels: 1}.withDefaults() }
+// DefaultSpec suits grey X-rays and two cores, with an encoder that may be left empty. It has no classes yet.
+func DefaultSpec(name string) Spec {
+	if name == encoder.DINOv2 {
+		return Spec{Encoder: name, Size: 168, Channels: 1, Normalise: "imagenet"}.withDefaults()
+	}
+	return Spec{Encoder: name, Size: 160, Channels: 1}.withDefaults()
+}
 
 // Info is the model's entry in a catalogue.
 func Info() model.Info {
 	catalogue := model.Catalogue()
-	info := catalogue[slices.IndexFunc(catalogue, func(encoder model.Info) bool { return encoder.Name == vitBase })]
+	info := catalogue[slices.IndexFunc(catalogue, func(encoder model.Info) bool { return encoder.Name == Encoders[0] })]
 	info.Name, info.Description = Name, "a frozen ViT and a GPT-2 decoder, which draft reports"
 	return info
 }

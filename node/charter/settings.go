@@ -149,6 +149,7 @@ type Report struct {
 	Hallucination float64 `toml:"reward_hallucination" cbor:"13,keyasint,omitempty"`
 	// Terms is a path until its task has read it. A charter holds the list itself, even the built-in one, which a later release may change.
 	Terms string `toml:"terms" cbor:"14,keyasint,omitempty"`
+	Mask  string `toml:"mask,omitempty" cbor:"15,keyasint,omitempty"`
 }
 
 // Duration is written as 30s or 2h. It is a struct so that a bare number in a

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // A findingSet has one bit for each finding of a list of terms.
@@ -22,28 +23,37 @@ var (
 func (t *Terms) Names() []string { return slices.Clone(t.findings) }
 
 // Findings names the findings that a report mentions and does not deny, in alphabetical order.
-func (t *Terms) Findings(report string) []string {
-	var names []string
-	found := t.read(report)
+func (t *Terms) Findings(report string) []string { return t.namesOf(t.read(report)) }
+
+func (t *Terms) namesOf(set findingSet) (names []string) {
 	for i, name := range t.findings {
-		if found&(1<<i) != 0 {
+		if set&(1<<i) != 0 {
 			names = append(names, name)
 		}
 	}
 	return names
 }
 
-func (t *Terms) read(report string) (found findingSet) {
+// A statement is what a text says. It implies that a finding is absent by a phrase such as "lungs are clear".
+type statement struct{ asserts, denies, implies findingSet }
+
+func (t *Terms) read(report string) findingSet { return t.statement(report).asserts }
+
+func (t *Terms) statement(report string) (s statement) {
 	for _, sentence := range sentenceEnd.Split(decimalPoint.ReplaceAllString(fold(report), "$1 $2"), -1) {
-		text := t.withoutIgnored(wordOrComma.FindAllString(sentence, -1))
-		clauseStart := 0
+		all := wordOrComma.FindAllString(sentence, -1)
+		if i, named := slices.BinarySearch(t.findings, strings.Join(all, " ")); named { // a name need not be among its terms
+			s.asserts |= 1 << i
+			continue
+		}
+		text, clauseStart := t.withoutIgnored(all), 0
 		for start := range occurrences(t.phrases[endsNegation], text) {
-			found |= t.readClause(text[clauseStart:start])
+			t.readClause(&s, text[clauseStart:start])
 			clauseStart = start
 		}
-		found |= t.readClause(text[clauseStart:])
+		t.readClause(&s, text[clauseStart:])
 	}
-	return found
+	return s
 }
 
 // withoutIgnored blanks the phrases that only look like a finding or a cue.
@@ -55,7 +65,7 @@ func (t *Terms) withoutIgnored(text []string) []string {
 	return kept
 }
 
-func (t *Terms) readClause(clause []string) (found findingSet) {
+func (t *Terms) readClause(s *statement, clause []string) {
 	// A term stands if its last word lies within clause[from:to], so "heart is not enlarged" does not.
 	from, to := 0, len(clause)
 	for _, end := range occurrences(t.phrases[negatesNext], clause) {
@@ -65,11 +75,19 @@ func (t *Terms) readClause(clause []string) (found findingSet) {
 		from = start
 	}
 	for i, name := range t.findings {
-		for _, end := range occurrences(t.phrases[name], clause[:to]) {
-			if end > from {
-				found |= 1 << i
-			}
+		stands, mentioned := false, false
+		for _, end := range occurrences(t.phrases[name], clause) {
+			stands, mentioned = stands || from < end && end <= to, true
+		}
+		if stands {
+			s.asserts |= 1 << i
+			continue
+		}
+		if mentioned {
+			s.denies |= 1 << i
+		}
+		for range occurrences(t.phrases[denies+name], clause) {
+			s.implies |= 1 << i
 		}
 	}
-	return found
 }

@@ -30,6 +30,8 @@ const (
 	negatesPrevious = "negates previous"
 	endsNegation    = "ends negation"
 	ignored         = "ignored"
+	// denies starts the heading of the phrases that deny a finding without naming it.
+	denies = "denies "
 )
 
 // cueNames head the lines of a list that are not findings.
@@ -91,7 +93,7 @@ func parseList(text string) (*Terms, error) {
 	for _, name := range slices.Sorted(maps.Keys(t.phrases)) {
 		slices.SortFunc(t.phrases[name], slices.Compare)
 		t.phrases[name] = slices.CompactFunc(t.phrases[name], slices.Equal)
-		if !slices.Contains(cueNames, name) {
+		if finding, ok := strings.CutPrefix(name, denies); !slices.Contains(cueNames, name) && (!ok || t.phrases[finding] == nil) {
 			t.findings = append(t.findings, name)
 		}
 	}
@@ -142,7 +144,13 @@ func (t *Terms) addEntry(entry string) error {
 // String spells the list on one line. Order, case, spacing, repeats and comments leave no trace.
 func (t *Terms) String() string {
 	entries := []string{versionKey + ": " + version}
-	for _, name := range slices.Concat(t.findings, cueNames) {
+	headings := slices.Clone(t.findings)
+	for _, name := range t.findings {
+		if t.phrases[denies+name] != nil {
+			headings = append(headings, denies+name)
+		}
+	}
+	for _, name := range append(headings, cueNames...) {
 		var terms []string
 		for _, p := range t.phrases[name] {
 			terms = append(terms, strings.Join(p, " "))

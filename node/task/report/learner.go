@@ -7,6 +7,8 @@ import (
 	"consilium/aggregate"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/head"
+	"consilium/model/privacy"
 	"consilium/model/report"
 	"consilium/model/report/textmetrics"
 	"consilium/node/task"
@@ -18,7 +20,9 @@ type learner struct {
 	model   *report.Model
 	trainer *report.Trainer
 	images  *data.Source
+	plan    *privacy.Plan
 	seed    uint64
+	cases   map[*data.Set]head.Cases
 	// stale says that the cache may hold the features of images that have been withdrawn.
 	stale bool
 }
@@ -26,6 +30,7 @@ type learner struct {
 var _ interface {
 	task.Corrector
 	task.Heir
+	task.HeadLearner
 } = (*learner)(nil)
 
 func (g generator) newLearner(site task.Site) (*learner, error) {
@@ -39,9 +44,9 @@ func (g generator) newLearner(site task.Site) (*learner, error) {
 	}
 	m.Cache = site.Cache
 	r, t := g.rules.Report, report.DefaultTraining()
-	t.Training, t.Lambda, t.RewardFrom = task.Training(g.rules, site.Name, nil), r.Lambda, r.RewardFrom
+	t.Training, t.Lambda, t.RewardFrom = task.Training(g.rules, site.Name, site.Plan), r.Lambda, r.RewardFrom
 	t.Reward = textmetrics.Weights{BLEU: r.BLEU, RougeL: r.RougeL, FindingF1: r.FindingF1, Hallucination: r.Hallucination}
-	return &learner{g, m, report.NewTrainer(m, site.Images.Train, t), site.Images, t.Seed, site.OwnsCache}, nil
+	return &learner{g, m, report.NewTrainer(m, site.Images.Train, t), site.Images, site.Plan, t.Seed, map[*data.Set]head.Cases{}, site.OwnsCache}, nil
 }
 
 func (l *learner) TrainCount() int { return l.images.Train.Len() }
@@ -74,14 +79,18 @@ func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.
 }
 
 func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase) (e score.Evaluation, err error) {
-	if err := l.model.SetState(c.Weights); err != nil {
+	if err := l.become(c); err != nil {
 		return e, err
 	}
 	set := l.images.Validation
 	if phase == task.ClosingTest {
 		set = l.images.Test
 	}
-	scored, err := l.model.Evaluate(ctx, set, l.task.scoring(phase))
+	scoring := l.task.scoring(phase)
+	if l.plan != nil {
+		scoring.Most = -1
+	}
+	scored, err := l.model.Evaluate(ctx, set, scoring)
 	if err != nil {
 		return e, err
 	}
@@ -89,7 +98,12 @@ func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase)
 	if phase.Probes() && set.Len() > 0 {
 		err = l.probe(ctx, &e, set)
 	}
-	return e, err
+	if l.plan == nil || err != nil {
+		return e, err
+	}
+	noised, err := l.scorePrivately(ctx, set, scored.Predictions.Outcomes, phase)
+	noised.Local = e.Local
+	return noised, err
 }
 
 // probe gives each probed image a draft beside its heat map.

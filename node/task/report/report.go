@@ -21,6 +21,7 @@ var _ interface {
 	task.Explainer
 	task.Drafter
 	task.Limited
+	task.Finisher
 } = generator{}
 
 // New returns the task under a charter.
@@ -29,8 +30,6 @@ func New(rules *charter.Charter) task.Task { return generator{rules} }
 func (generator) Limits() string {
 	return "This model drafts reports. It can miss findings, invent them, and recite passages of the reports that it trained on."
 }
-
-func (generator) Steps() task.Steps { return task.TrainAndTest() }
 
 func (g generator) Tensors() ([]model.Tensor, error) {
 	spec, err := g.spec()
@@ -47,7 +46,15 @@ func (g generator) start(files []string) (*report.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return report.New(spec, uint64(g.rules.Seed), files...)
+	m, err := report.New(spec, uint64(g.rules.Seed), files...)
+	if err != nil {
+		return nil, err
+	}
+	if p := g.rules.Privacy; g.rules.Private() {
+		m.StatePrivacy(p.Epsilon, p.Delta, p.Protects())
+	}
+	m.Unmasked = g.rules.Report.Mask == ""
+	return m, nil
 }
 
 func (generator) Load(path string) (task.Model, error) { return report.Load(path) }
@@ -68,12 +75,18 @@ func (generator) CheckReports(m task.Model, train *data.Set) (count int, warning
 func (g generator) Open(site task.Site) (task.Learner, error) { return g.newLearner(site) }
 
 func (g generator) TrainLocally(ctx context.Context, site task.Site, progress task.Progress) (task.Model, error) {
-	site.OwnsCache = false // the node may be running beside this, on other images
+	site, err := task.LocalSite(g.rules, site)
+	if err != nil {
+		return nil, err
+	}
 	l, err := generator{g.rules.Local()}.newLearner(site)
 	if err != nil {
 		return nil, err
 	}
-	return l.model, task.RunRounds(ctx, g.rules, objective{}, l, l.model, progress)
+	if err := task.RunRounds(ctx, g.rules, g.Schema().Objective, l, l.model, progress); err != nil {
+		return nil, err
+	}
+	return l.model, task.FinishLocally(ctx, g, l, l.model, progress)
 }
 
 func (g generator) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Result, metrics.Tally, error) {
@@ -99,7 +112,11 @@ func (g generator) scoring(phase task.Phase) report.Scoring {
 
 // Time counts the encoding too, which the first round waits for.
 func (g generator) Time(ctx context.Context, site task.Site, sample *data.Set) (task.Timing, error) {
-	l, err := g.newLearner(task.Site{Name: site.Name, Images: &data.Source{Train: sample}, Pretrained: site.Pretrained})
+	plan := task.LocalPlan(g.rules, sample)
+	if plan != nil {
+		plan.Size = sample.Patients()
+	}
+	l, err := g.newLearner(task.Site{Name: site.Name, Images: &data.Source{Train: sample}, Plan: plan, Pretrained: site.Pretrained})
 	if err != nil {
 		return task.Timing{}, err
 	}

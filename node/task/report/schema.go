@@ -20,6 +20,9 @@ var textMetrics = score.Statistic{
 
 func (g generator) Schema() score.Schema {
 	schema := score.Schema{Classes: g.rules.Classes, Probe: g.rules.Explain.Probe, Statistics: []score.Statistic{textMetrics}, Objective: objective{}}
+	if g.rules.Private() { // the shuffled control pairs patients, so no noise on one patient's part would cover it
+		schema.Statistics, schema.Objective = nil, score.MacroF1(g.rules.Classes)
+	}
 	if g.rules.Trust.Floor <= -1 { // a floor needs every round's faithfulness
 		schema.ProbeEvery = probeEvery
 	}

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
+	"consilium/aggregate/codec"
 	"consilium/model"
 	"consilium/model/hub"
 	"consilium/model/report"
@@ -16,25 +18,31 @@ import (
 	"consilium/node/task/keys"
 )
 
-const maxTermsBytes = 1 << 20
+const (
+	maxTermsBytes = 1 << 20
+	encoderKey    = "report.encoder"
+	identifiers   = "identifiers"
+)
 
-var usualSpec, usual = report.DefaultSpec(), report.DefaultTraining()
+var usualSpec, usual = report.DefaultSpec(""), report.DefaultTraining()
 
 // Kind is this task's entry in the list.
 var Kind = task.Kind{
 	Models: []model.Info{report.Info()}, New: New,
-	Shares: []string{keys.Images, keys.Optimiser}, Keys: ownKeys,
+	Shares: []string{keys.Images, keys.Optimiser, keys.Privacy}, Keys: ownKeys,
 	WhyNot:        report.Name + ", which drafts reports from a frozen encoder that sees each image once; leave it out",
 	ApplyDefaults: applyDefaults, CheckSettings: checkSettings, Adapt: adapt, CheckCharter: checkCharter, ToFetch: toFetch,
 }
 
 var ownKeys = append([]charter.Setting{
-	charter.Choice("report.encoder", usualSpec.Encoder, []string{"vit_base_patch16_224", "vit_tiny_patch16_224"}, "vit_gpt2's frozen ViT"),
+	charter.Choice(encoderKey, usualSpec.Encoder, report.Encoders, "vit_gpt2's frozen ViT; unless set, the one in model.init"),
 	charter.Choice("report.decoder", usualSpec.Decoder, []string{"small", "distilgpt2", "gpt2"}, "its decoder; small starts from scratch"),
 	charter.Whole("report.layers", 0, 0, 13, "how many of a pretrained decoder's layers train, from the top, with the embeddings as the lowest; 0 means the top one"),
 	charter.Whole("report.prefix", int64(usualSpec.Prefix), 1, 32, "how many of the decoder's positions the image takes"),
 	charter.Whole("report.longest", int64(usualSpec.Longest), 2, 960, "the most tokens in a report; longer ones are cut"),
 	charter.Checked("report.terms", "", "a text file", nil, "the terms by which findings are read from a report; by default those for English chest X-rays"),
+	charter.Choice("report.mask", identifiers, []string{identifiers}, "masks dates, long numbers, addresses, signatures and titled names before the decoder learns a report").
+		Taking(identifiers + " or off").Or("off"),
 }, keys.Movable(
 	charter.Number("report.lambda", usual.Lambda, 1e-3, 100, "the weight of the report's loss, beside the class loss"),
 	charter.Whole("report.drafts", 32, 2, 100_000, "validation images whose drafts each site scores in a round"),
@@ -47,15 +55,33 @@ var ownKeys = append([]charter.Setting{
 )...)
 
 func applyDefaults(s *charter.Settings, chosen keys.Chosen) {
-	keys.Unless(chosen["model.size"], &s.Model.Size, usualSpec.Size)
-	keys.Unless(chosen["model.channels"], &s.Model.Channels, usualSpec.Channels)
-	keys.Unless(chosen[keys.Normalise], &s.Preprocess.Normalise, usualSpec.Normalise)
+	if !chosen[encoderKey] && chosen["model.size"] { // until adapt has seen the file, any encoder may be meant
+		for _, name := range slices.Backward(report.Encoders) {
+			if (report.Spec{Encoder: name, Size: s.Model.Size}).Check() == nil {
+				s.Report.Encoder = name
+			}
+		}
+	}
+	suitEncoder(s, chosen)
 	keys.Unless(chosen["rounds"], &s.Rounds, usual.Rounds)
 	keys.Unless(chosen["train.epochs"], &s.Train.Epochs, usual.Epochs)
 	keys.Unless(chosen["train.batch"], &s.Train.Batch, usual.Batch)
 	keys.Unless(chosen["train.lr"], &s.Train.LR, usual.LR)
 	keys.Unless(chosen["train.weight_decay"], &s.Train.WeightDecay, usual.WeightDecay)
 	keys.Unless(chosen["explain.probe"], &s.Explain.Probe, 2) // with one, a site of three could solve the sums for the others' images
+	if s.Private() {
+		keys.Unless(chosen["train.batch"], &s.Train.Batch, 128)
+		keys.Unless(chosen["privacy.scores"], &s.Privacy.Scores, 0.5) // which also pays for the findings' head
+		// Noise gives top-k nothing to choose by.
+		keys.Unless(chosen["exchange.density"] || s.Exchange.Codec != codec.Ballots, &s.Exchange.Density, 1)
+	}
+}
+
+func suitEncoder(s *charter.Settings, chosen keys.Chosen) {
+	spec := report.DefaultSpec(s.Report.Encoder)
+	keys.Unless(chosen["model.size"], &s.Model.Size, spec.Size)
+	keys.Unless(chosen["model.channels"], &s.Model.Channels, spec.Channels)
+	keys.Unless(chosen[keys.Normalise], &s.Preprocess.Normalise, spec.Normalise)
 }
 
 func specForSettings(s *charter.Settings) report.Spec {
@@ -76,8 +102,8 @@ func (g generator) spec() (spec report.Spec, err error) {
 }
 
 func checkSettings(s *charter.Settings) error {
-	if s.Private() {
-		return report.ErrPrivacy
+	if s.Private() && s.Report.RewardFrom > 0 {
+		return report.ErrPrivateReward
 	}
 	return specForSettings(s).Check()
 }
@@ -103,6 +129,10 @@ func adapt(s *charter.Settings, chosen keys.Chosen) error {
 		origin, err := model.ReadOrigin(path)
 		if err != nil || !origin.Transformer && origin.Exported == nil { // the vocabulary, or the decoder
 			continue
+		}
+		if !chosen[encoderKey] {
+			s.Report.Encoder = cmp.Or(report.EncoderIn(path), s.Report.Encoder)
+			suitEncoder(s, chosen)
 		}
 		if origin.Exported != nil {
 			chosen.KeepPreprocessing(s, *origin.Exported)

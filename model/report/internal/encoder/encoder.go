@@ -3,6 +3,7 @@ package encoder
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -16,18 +17,37 @@ import (
 	"consilium/model/internal/weights"
 )
 
+// The encoders, by their names in package model.
 const (
-	// grid is how many cells to a side the patches are pooled into.
-	grid = 2
-	// Tokens is how many an image has: the class token, then the cells row by row.
-	Tokens = 1 + grid*grid
+	ViTBase = "vit_base_patch16_224"
+	ViTTiny = "vit_tiny_patch16_224"
+	DINOv2  = "vit_small_patch14_dinov2"
 )
+
+// A Shape is that of an image's features: the class token, then the mean patch token of each cell of a grid, row by row.
+type Shape struct{ Width, Grid int }
+
+// Shapes are a stored format, and never change.
+var Shapes = map[string]Shape{ViTBase: {768, 2}, ViTTiny: {192, 2}, DINOv2: {384, 3}}
+
+// Len is the number of features.
+func (s Shape) Len() int { return (1 + s.Grid*s.Grid) * s.Width }
+
+// In names the encoder whose weights a file seems to hold, by their width. It is empty for any other.
+func In(file *weights.File) string {
+	for name, shape := range Shapes {
+		if file.TransformerWidth() == shape.Width {
+			return name
+		}
+	}
+	return ""
+}
 
 // An Encoder is a frozen ViT. It is safe for concurrent use.
 type Encoder struct {
 	// Params are the ViT's without its head, which follows them in its state.
 	Params []nn.Param
-	Width  int
+	Shape
 
 	mu  sync.Mutex
 	vit *model.Model
@@ -40,11 +60,11 @@ func New(spec model.Spec, file *weights.File, prefix string) (*Encoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, size := &Encoder{vit: vit}, 0
+	e, size := &Encoder{Shape: Shapes[spec.Name], vit: vit}, 0
 	for _, t := range vit.Tensors() {
 		if !strings.HasPrefix(t.Name, "head.") {
 			e.Params = append(e.Params, nn.Param{Name: t.Name, Dims: t.Shape, Offset: size, Len: t.Len})
-			size, e.Width = size+t.Len, t.Len // the last is the final norm's
+			size += t.Len
 		}
 	}
 	state := vit.State()
@@ -71,7 +91,7 @@ func (e *Encoder) Spec() model.Spec { return e.vit.Spec() }
 // State returns a copy of the ViT's state.
 func (e *Encoder) State() []float32 { return e.vit.State() }
 
-// Images gives the features of each image, as [Tokens][Width].
+// Images gives the features of each image.
 func (e *Encoder) Images(images *tensor.Dense) (features [][]float32, err error) {
 	e.mu.Lock()
 	tokens, err := e.vit.Tokens(images)
@@ -79,16 +99,16 @@ func (e *Encoder) Images(images *tensor.Dense) (features [][]float32, err error)
 	if err != nil {
 		return nil, err
 	}
-	spec := e.Spec()
+	side := int(math.Sqrt(float64(tokens.Shape()[1] - 1)))
 	for image := range slices.Chunk(tokens.Float32s(), tokens.Shape()[1]*e.Width) {
-		features = append(features, pool(image, spec.Size/spec.Patch, e.Width))
+		features = append(features, e.pool(image, side))
 	}
 	return features, nil
 }
 
-// pool averages the patches of each cell. With an odd side, the middle patches are in both cells.
-func pool(tokens []float32, side, width int) []float32 {
-	pooled := make([]float32, Tokens*width)
+// pool averages the patches of each cell. Where the grid does not divide the side, some patches are in two cells.
+func (s Shape) pool(tokens []float32, side int) []float32 {
+	pooled, width, grid := make([]float32, s.Len()), s.Width, s.Grid
 	copy(pooled, tokens[:width])
 	span := (side + grid - 1) / grid
 	for cell := range grid * grid {
@@ -113,5 +133,5 @@ func (e *Encoder) Prune(ctx context.Context, folder string, sets ...*data.Set) e
 }
 
 func (e *Encoder) cacheIn(folder string) featurecache.Cache {
-	return featurecache.Cache{Folder: folder, Key: e.key, Len: Tokens * e.Width}
+	return featurecache.Cache{Folder: folder, Key: e.key, Len: e.Len()}
 }

@@ -36,8 +36,16 @@ func greys(levels ...byte) *data.Set {
 }
 
 func TestCellsAverageTheirPatches(t *testing.T) {
-	if got := pool([]float32{-1, 1, 2, 3, 4, 5, 6, 7, 8, 9}, 3, 1); !slices.Equal(got, []float32{-1, 3, 4, 6, 7}) {
+	if got := (Shape{1, 2}).pool([]float32{-1, 1, 2, 3, 4, 5, 6, 7, 8, 9}, 3); !slices.Equal(got, []float32{-1, 3, 4, 6, 7}) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestAFileTellsItsEncoder(t *testing.T) {
+	var file bytes.Buffer
+	must(0, must(model.New(spec, 1)).Save(&file))
+	if got := In(must(weights.Decode(file.Bytes()))); got != ViTTiny {
+		t.Errorf("got %q", got)
 	}
 }
 
