@@ -2,6 +2,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,6 +91,7 @@ type live struct {
 type view struct {
 	aggregate.Status
 	live
+	at, stepped time.Time // when it was made, and when the height last moved
 }
 
 // Open starts listening, but takes no part in the rounds until Run. With nil
@@ -195,7 +197,8 @@ func (n *Node) resume() error {
 }
 
 func (n *Node) publish() *view {
-	v := &view{n.machine.Status(time.Now()), n.live}
+	now := time.Now()
+	v := &view{n.machine.Status(now), n.live, now, cmp.Or(n.stateSync.stepped, now)}
 	n.view.Store(v)
 	return v
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"consilium/node/admin"
 	"consilium/node/internal/query"
@@ -28,6 +29,7 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 		if n.describeTrainer(&status); status.Trainer != nil {
 			status.Why = "The node is waiting for its trainer to start."
 		}
+		status.Faults = faults(status, nil, time.Now())
 		return status, err
 	}
 	if status.Phase != "removed" && v.Phase != "ended" {
@@ -50,6 +52,9 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 		}
 	}
 	status.Dropped = addCounts(v.earlier.Dropped, traffic.Dropped)
+	if status.Faults = faults(status, v, time.Now()); len(status.Faults) > 0 && status.Faults[0].Cause == admin.Stuck {
+		status.Why = status.Faults[0].Text
+	}
 	return status, err
 }
 
@@ -77,6 +82,7 @@ func (n *Node) Peers(context.Context) ([]admin.Peer, error) {
 			p := query.DescribePeer(n.site, known.Member)
 			p.Round, p.Newcomer, p.TrainCount, p.Weight = known.Round, known.Guest, int(known.Size), int(known.Weight)
 			p.Direct, p.Problem = v.network.Link(known.Signing[:])
+			p.Proxied = v.network.Proxied(known.Signing[:])
 			if p.Connected = !known.Silent && (known.Heard || p.Direct); p.Direct && known.Silent {
 				p.Problem = "its connection is open, but it has fallen silent; its node may be frozen, or the network cut"
 			}

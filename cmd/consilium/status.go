@@ -36,8 +36,10 @@ func printStatus(w io.Writer, s admin.Status) {
 	for _, alert := range s.Alerts[max(0, len(s.Alerts)-alertsShown):] {
 		fmt.Fprintln(w, "Alert:", plain(alert.Text))
 	}
-	if s.Abstains != "" && !strings.Contains(s.Problem, s.Abstains) {
-		fmt.Fprintln(w, plain(s.Abstains))
+	for _, fault := range s.Faults {
+		if !strings.Contains(s.Why+s.Problem, fault.Text) {
+			fmt.Fprintln(w, plain(fault.Text))
+		}
 	}
 	for _, lapsed := range s.Lapsed {
 		fmt.Fprintf(w, "Note: %s.\n", plain(lapsed))
@@ -111,6 +113,8 @@ func peersCommand() *cobra.Command {
 				link = "through other members"
 			} else if p.Problem != "" {
 				link += ", but " + p.Problem
+			} else if p.Proxied {
+				link = "through the proxy"
 			}
 			size, weight := strconv.Itoa(p.TrainCount), strconv.Itoa(p.Weight)
 			if !p.Connected && p.TrainCount == 0 {

@@ -56,6 +56,11 @@ func measure(status Status, peers []Peer, history []Round) (s snapshot) {
 	s.add(gauge, "round", "Rounds finished.", float64(status.Round))
 	s.add(gauge, "rounds", "Rounds planned.", float64(status.Rounds))
 	s.add(gauge, "phase", "The node's phase, as in status.", 1, "phase", status.Phase)
+	s.add(gauge, "healthy", "Whether the site can train, as in /healthz.", oneIf(len(status.Faults) == 0))
+	for _, cause := range causes {
+		has := slices.ContainsFunc(status.Faults, func(f Fault) bool { return f.Cause == cause })
+		s.add(gauge, "fault", "Why the site cannot train.", oneIf(has), "cause", string(cause))
+	}
 	s.add(gauge, "site_notices", "Ways in which the shared model serves this site badly.", float64(len(status.Notices)))
 	s.add(counter, "records_total", "Records in the chain.", float64(status.Height))
 	s.add(counter, "alerts_total", "Alerts of the trust gate.", float64(len(status.Alerts)))

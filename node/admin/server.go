@@ -133,13 +133,7 @@ func routes(site Site, dashboardURL string) *http.ServeMux {
 	mux := http.NewServeMux()
 	dashboardRoutes(mux, site)
 	mux.Handle("GET /metrics", serveMetrics(site))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		if status, err := site.Status(r.Context()); err != nil || status.Abstains != "" { // anyone may ask, so it says no more
-			http.Error(w, "failing", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
+	mux.Handle("GET /healthz", serveHealth(site))
 	mux.Handle("GET /v1/status", answer(func(ctx context.Context) (Status, error) {
 		status, err := site.Status(ctx)
 		status.DashboardURL = dashboardURL

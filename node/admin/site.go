@@ -69,6 +69,8 @@ type Status struct {
 	Problem string `json:"problem"`
 	// Abstains says why this site's latest work failed, until some succeeds or the run is done.
 	Abstains string `json:"abstains"`
+	// Faults say why a running site cannot train. /healthz fails while there is one.
+	Faults []Fault `json:"faults"`
 	// Lapsed says which motions this site had signed when another passed.
 	Lapsed []string `json:"lapsed"`
 	// Trainer is there while the node runs one.
@@ -124,6 +126,7 @@ type Peer struct {
 	ID        string `json:"id"`
 	Connected bool   `json:"connected"` // directly, or through other members
 	Direct    bool   `json:"direct"`
+	Proxied   bool   `json:"proxied"` // the direct link goes through this site's proxy
 	Round     int    `json:"round"`
 	Newcomer  bool   `json:"newcomer"`
 	// TrainCount is the size of its training set, as it declares it, and Weight what that counts for in the mean.

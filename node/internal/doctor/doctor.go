@@ -23,10 +23,7 @@ import (
 	"consilium/store"
 )
 
-const (
-	reachPatience = 6 * time.Second
-	timedImages   = 128
-)
+const timedImages = 128
 
 // Check is one of the doctor's findings.
 type Check struct {
@@ -56,6 +53,8 @@ func Run(ctx context.Context, h *home.Home, round neighbours.RoundConfig, sendin
 	free, err := store.CheckRoom(h.Dir)
 	checks = append(checks, finding("disk", humanize.Bytes(free)+" free", err))
 
+	checks = append(checks, checkProxy()...)
+
 	var peers []admin.Peer
 	s, err := home.Open(ctx, h, false)
 	if running, ok := errors.AsType[*home.RunningError](err); ok {
@@ -74,6 +73,8 @@ func Run(ctx context.Context, h *home.Home, round neighbours.RoundConfig, sendin
 	for _, p := range peers {
 		check := Check{"member " + p.Name, p.Connected, p.Problem}
 		switch {
+		case p.Connected && p.Direct && p.Proxied:
+			check.Detail = "reached through the proxy"
 		case p.Connected && p.Direct:
 			check.Detail = "reached"
 		case p.Connected:
@@ -91,8 +92,12 @@ func Run(ctx context.Context, h *home.Home, round neighbours.RoundConfig, sendin
 // checkRounds asks how the rounds really go, since a node may fail in a way that a fresh look at its home does not show.
 func checkRounds(ctx context.Context, site admin.Site) (checks []Check) {
 	status, err := site.Status(ctx)
-	if err == nil && status.Abstains != "" {
-		err = errors.New(status.Abstains)
+	var faults []string
+	for _, fault := range status.Faults {
+		faults = append(faults, fault.Text)
+	}
+	if err == nil && faults != nil {
+		err = errors.New(strings.Join(faults, " "))
 	}
 	if err != nil {
 		checks = append(checks, finding("rounds", "", err))
@@ -200,11 +205,11 @@ func tryPeers(ctx context.Context, s neighbours.Site) (peers []admin.Peer, err e
 		}
 	}
 	unreached := func(p admin.Peer) bool { return !p.Direct }
-	for deadline := time.Now().Add(reachPatience); slices.ContainsFunc(peers, unreached) && time.Now().Before(deadline) && ctx.Err() == nil; {
+	for deadline := time.Now().Add(reachPatience()); slices.ContainsFunc(peers, unreached) && time.Now().Before(deadline) && ctx.Err() == nil; {
 		time.Sleep(100 * time.Millisecond)
 		for i, m := range members {
 			peers[i].Direct, peers[i].Problem = network.Link(m.Signing[:])
-			peers[i].Connected = peers[i].Direct
+			peers[i].Connected, peers[i].Proxied = peers[i].Direct, network.Proxied(m.Signing[:])
 		}
 	}
 	return peers, nil

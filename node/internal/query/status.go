@@ -32,7 +32,7 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 		Done: h.head.Stage == aggregate.Done, Paused: h.head.Resting(), Alerts: h.alerts, Notices: h.Notices(q.home), StateHash: hex.EncodeToString(h.head.State[:]),
 		ChosenRound: h.chosen(), Warnings: h.warnings(rules),
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
-		ChangedSettings: []string{}, WaitingFor: []string{}, Lapsed: []string{}, Dropped: map[string]int64{},
+		ChangedSettings: []string{}, WaitingFor: []string{}, Lapsed: []string{}, Faults: []admin.Fault{}, Dropped: map[string]int64{},
 	}
 	if !h.trains {
 		status.Round, status.Rounds = len(h.rounds)-1, 1
