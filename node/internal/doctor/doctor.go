@@ -94,7 +94,9 @@ func checkRounds(ctx context.Context, site admin.Site) (checks []Check) {
 	status, err := site.Status(ctx)
 	var faults []string
 	for _, fault := range status.Faults {
-		faults = append(faults, fault.Text)
+		if fault.Cause != admin.NoQuorum { // the members' own lines tell of that
+			faults = append(faults, fault.Text)
+		}
 	}
 	if err == nil && faults != nil {
 		err = errors.New(strings.Join(faults, " "))
