@@ -1,10 +1,14 @@
 package data
 
+import "cmp"
+
 // A Count is of images, and of the patients that they show.
 type Count struct {
 	Images   int `json:"images"`
 	Patients int `json:"patients"`
 }
+
+func (s *Set) count() Count { return Count{s.Len(), s.Patients()} }
 
 // A Flow counts what became of the files that were found. It names none.
 type Flow struct {
@@ -21,8 +25,7 @@ type Flow struct {
 
 // Flow follows the source from its files to its splits.
 func (s *Source) Flow() Flow {
-	count := func(set *Set) Count { return Count{set.Len(), set.Patients()} }
-	f := Flow{Read: count(s.All), Unidentified: s.Unidentified(), Train: count(s.Train), Validation: count(s.Validation), Test: count(s.Test)}
+	f := Flow{Read: cmp.Or(s.read, s.All.count()), Unidentified: s.Unidentified(), Train: s.Train.count(), Validation: s.Validation.count(), Test: s.Test.count()}
 	f.LeftOut = f.Read.Images - f.Train.Images - f.Validation.Images - f.Test.Images
 	read := map[string]bool{}
 	for _, name := range s.All.names() {

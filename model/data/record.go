@@ -104,6 +104,18 @@ func (r *Record) used(samples []sample, unit []int) part {
 	return sides.lowest()
 }
 
+func (r *Record) onlyTested() bool {
+	if r == nil {
+		return false
+	}
+	for _, sides := range r.Used {
+		if sides.lowest() != test {
+			return false
+		}
+	}
+	return true
+}
+
 // usedBefore is used for an image that is new to a side. One that the data itself has had there all along stays.
 func (r *Record) usedBefore(s sample, side part) part {
 	if r == nil || r.Used[r.mark(s.pixels())]&(1<<side) != 0 {
@@ -124,8 +136,12 @@ func usedBy(all *Set, units [][]int, window string, studies []Earlier) []part {
 	for _, e := range studies {
 		byRule, _ := e.parts(all.samples)
 		otherWindow := cmp.Or(e.Window, DefaultWindow) != cmp.Or(window, DefaultWindow)
+		onlyTested := e.Record.onlyTested()
 		for u, unit := range units {
 			side := e.Record.used(all.samples, unit)
+			if side == test && onlyTested { // as an external site, whose patients are free to train later
+				continue
+			}
 			if side == unnamed && (e.Record == nil || !e.Record.Whole) {
 				for _, i := range unit {
 					side = lower(side, byRule[i])

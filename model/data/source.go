@@ -21,6 +21,7 @@ type Source struct {
 
 	cache  *cache
 	window string
+	read   Count // before any patient was left out of All
 }
 
 // Close releases the decoded images. The sets cannot be read after it.
@@ -70,7 +71,7 @@ func newSource(records []record, o Options) (*Source, error) {
 			all.samples[i].marks = r.class
 		}
 	}
-	s := &Source{All: all, window: o.Window}
+	s := &Source{All: all, window: o.Window, read: all.count()}
 	split := newSplit(all, o)
 	parts, named := split.parts, split.named
 	copies := findCopies(records)

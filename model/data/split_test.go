@@ -123,3 +123,9 @@ func TestAMistakeThatWasNeverUsedIsForgotten(t *testing.T) {
 	h.Record.Place(splitOf(anonymous, 0, h))
 	equal(t, "the test", splitOf(cohort("p", 0, 100), 0, h).Test.names(), splitOf(cohort("p", 0, 100), 0, HeldOut{}).Test.names())
 }
+
+func TestASiteThatOnlyValidatedCanTrainLater(t *testing.T) {
+	external, plain := newRecord(), splitOf(cohort("p", 0, 100), 0, HeldOut{})
+	external.Use(splitOf(cohort("p", 0, 100), 0, HeldOut{}).AsTest())
+	equal(t, "the training images", splitOf(cohort("p", 0, 100), 0, HeldOut{Earlier: []Earlier{{Record: external}}}).Train.names(), plain.Train.names())
+}

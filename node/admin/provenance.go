@@ -10,6 +10,7 @@ import (
 	"consilium/model/head"
 	"consilium/model/lineage"
 	"consilium/model/metrics"
+	"consilium/node/charter"
 )
 
 // Provenance is how the chosen model came about.
@@ -39,23 +40,38 @@ func Version() string {
 	return "(devel)"
 }
 
+// Makes reports whether the study makes a model.
+func (r Report) Makes() bool { return r.Status.Kind != charter.Evaluate && !r.Counts() }
+
+// Counts reports whether the study is a census.
+func (r Report) Counts() bool { return r.Status.Kind == charter.Census }
+
 // readsImages is false where a trainer splits and prepares them.
 func (r Report) readsImages() bool { return r.Settings["preprocess.window"] != "" }
 
 // Methods says in words what the software did.
 func (r Report) Methods() Table {
 	t := Table{Name: "methods", Title: "Methods", Rows: [][]string{{"step", "what was done"}}}
-	for _, row := range [][]string{
-		{"software", "Consilium " + Version() + ", with secure aggregation among the members and no server."},
-		{"partitions", r.partitions()},
-		{"preprocessing", r.preprocessing()},
-		{"initialisation", r.initialisation()},
-		{"training", r.training()},
-		{"class imbalance", r.imbalance()},
-		{"calibration", r.calibration()},
-		{"decision rule", r.rule()},
-		{"uncertainty", r.uncertainty()},
-	} {
+	rows := [][]string{{"software", "Consilium " + Version() + ", with secure aggregation among the members and no server."}}
+	switch {
+	case r.Makes():
+		rows = append(rows, [][]string{
+			{"partitions", r.partitions()},
+			{"preprocessing", r.preprocessing()},
+			{"initialisation", r.initialisation()},
+			{"training", r.training()},
+			{"class imbalance", r.imbalance()},
+			{"calibration", r.calibration()},
+			{"decision rule", r.rule()},
+		}...)
+	case !r.Counts():
+		rows = append(rows, [][]string{
+			{"model", r.initialisation() + " They were scored unchanged, with the file's own calibration and decision rule."},
+			{"partitions", "None. Patients whom a site knows to have trained or validated the model were left out. A trainer scored its test cases."},
+			{"preprocessing", r.preprocessing()},
+		}...)
+	}
+	for _, row := range append(rows, []string{"uncertainty", r.uncertainty()}) {
 		if row[1] != "" {
 			t.Rows = append(t.Rows, row)
 		}
@@ -164,7 +180,7 @@ func (r Report) uncertainty() string {
 
 // Caveats are the limits of this study in particular.
 func (r Report) Caveats() (sentences []string) {
-	if r.Status.Test != nil {
+	if r.Status.Test != nil && r.Makes() && len(r.external()) == 0 {
 		sentences = append(sentences, "The test is internal: its patients are from sites that trained. It does not show how the model does at another hospital.")
 	}
 	if r.Flow != nil && r.Flow.Unidentified > 0 {

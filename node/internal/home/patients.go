@@ -123,7 +123,11 @@ func (h *Home) beginMemory(joining bool) error {
 	}
 	return h.rememberStudy(func(study *remembered) bool {
 		study.Lineage = studies
-		study.Record.Whole = study.Record.Whole || whole && study.Record.Used == nil
+		if r := &study.Record; whole && !r.Whole && r.Used == nil {
+			if r.Whole = true; !h.Founding.Private() { // a trial reading, before the study was accepted, could not stratify
+				r.Placed = nil
+			}
+		}
 		return true
 	})
 }
