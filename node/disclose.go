@@ -33,7 +33,7 @@ func (n *Node) tellHeldOut() {
 		n.machine.Mended()
 	}
 	n.heldOut.Lacks = [2]bool{n.lacks[0].Load(), n.lacks[1].Load()}
-	n.heldOut.Apart, n.heldOut.Publishes = n.home.Validates() && n.holdsCases(), n.home.Settings.PublishSiteResults
+	n.heldOut.Apart, n.heldOut.Publishes = n.validates && n.holdsCases(), n.home.Settings.PublishSiteResults
 	n.machine.SetHeldOut(n.heldOut)
 }
 

@@ -13,6 +13,7 @@ import (
 	"consilium/node/internal/home"
 	"consilium/node/internal/query"
 	"consilium/node/task"
+	"consilium/node/task/tasks"
 	"consilium/store"
 )
 
@@ -26,6 +27,8 @@ const (
 type Step struct {
 	Round, Rounds int  // finished so far, and planned
 	Done          bool // the federation has attested its final state
+	// Outcome is what the study then has to show, if that is no model.
+	Outcome string
 	// Scored is the round whose scores this step brought, if it brought any.
 	Scored *admin.Round
 	// Void says why a round changed nothing, and Voids counts such rounds in a row.
@@ -154,6 +157,9 @@ func (n *Node) stepped(ctx context.Context, s *aggregate.Step) error {
 	step := Step{
 		Round: s.After.Round, Rounds: n.live.rules.Rounds, Done: s.After.Stage == aggregate.Done && s.Before.Stage != aggregate.Done,
 		Void: s.Void, Voids: s.After.Voids, Halted: s.After.Halted && !s.Before.Halted,
+	}
+	if step.Done && task.Can[task.Observer](tasks.For(n.live.rules)) {
+		step.Outcome = query.ExplainPhase("done", nil, n.live.rules)
 	}
 	for _, a := range s.After.Alerts {
 		step.Alerts = append(step.Alerts, query.DescribeAlert(a, n.live.rules))

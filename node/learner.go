@@ -29,7 +29,8 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if err != nil {
 		return err
 	}
-	if n.setHeldOut(); n.home.Validates() { // its result is exact, and under privacy stays here
+	n.setHeldOut()
+	if n.validates = n.home.Validates(); n.validates { // its result is exact, and under privacy stays here
 		images, plan = n.images, nil
 	}
 	old, site := n.learner, n.home.TaskSite(images)
@@ -56,7 +57,7 @@ func (n *Node) weightOf(count int) uint32 {
 	switch {
 	case n.home.Trains():
 		return uint32(min(int64(count), math.MaxUint32))
-	case n.home.Validates() || !n.holdsCases():
+	case n.validates || !n.holdsCases():
 		return 0
 	}
 	return 1

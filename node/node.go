@@ -68,6 +68,7 @@ type Node struct {
 	retry           *aggregate.Work // waits for the rebuild
 	rebuiltAt       uint64          // the height of the last rebuild
 	weight          uint32
+	validates       bool // it stands apart from the sums
 	heldOut         aggregate.HeldOut
 	opened          uint64 // drawn anew each time
 	trainerStarts   int

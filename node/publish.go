@@ -15,10 +15,10 @@ import (
 // rules allow it. A site that only validates keeps that result either way.
 func (n *Node) statement(ctx context.Context, work aggregate.Work) ([]byte, error) {
 	publishes := work.MayPublish && n.home.Settings.PublishSiteResults
-	if !publishes && !n.home.Validates() {
+	if !publishes && !n.validates {
 		return nil, nil
 	}
-	if n.home.Validates() {
+	if n.validates {
 		_, entries, err := n.site.Entries(ctx)
 		if err != nil {
 			return nil, err

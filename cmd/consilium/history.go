@@ -97,7 +97,7 @@ func disclosureCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "disclosure", Short: "List what has left this site, to whom and when"}
 	return asking(cmd, "", admin.Site.Disclosure, func(w io.Writer, d admin.Disclosure) {
 		fmt.Fprintf(w, "These messages depend on the images of %s. An offer gives the number of training images, or with privacy a noised count.\n"+
-			"A contribution is a masked update with masked scores, which can be read only as part of a sum.\n"+
+			"A contribution is a masked update with masked scores, which can be read only as part of a sum. A statement is the site's own test result, unmasked.\n"+
 			"Differential privacy was %s.\n\n", plain(d.Name), describeSpending(d.Spending))
 		rows := [][]string{{"time", "round", "kind", "size", "sent to", "in the sum of"}}
 		for _, s := range d.Sent {

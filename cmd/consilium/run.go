@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -171,7 +172,7 @@ func logStep(logger *slog.Logger, step node.Step) {
 			"roster", r.Roster, "train_loss", r.TrainLoss, "validation", scores, "faithfulness", r.Faithfulness)
 	}
 	if step.Done {
-		logger.Info(fmt.Sprintf("Done after %s; 'consilium export' writes the model.", english.Plural(step.Round, "round", "")), "event", "done", "round", step.Round)
+		logger.Info(cmp.Or(step.Outcome, fmt.Sprintf("Done after %s; 'consilium export' writes the model.", english.Plural(step.Round, "round", ""))), "event", "done", "round", step.Round)
 	}
 	for _, a := range step.Alerts {
 		logger.Warn(a.Text, "event", "alert", "round", a.Round, "score", a.Score, "from", a.From, "to", a.To, "action", a.Action)

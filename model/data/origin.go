@@ -21,6 +21,19 @@ func (s *Set) Origin(i int) Origin {
 // ClassKey is the same for all spellings that are read as one class.
 func ClassKey(name string) string { return classKey(name) }
 
+// TrainedNoOne reports whether the record shows that its study has trained on no patient here.
+func (r *Record) TrainedNoOne() bool {
+	if r == nil || !r.Whole && len(r.Used) == 0 {
+		return false
+	}
+	for _, sides := range r.Used {
+		if sides.lowest() == train {
+			return false
+		}
+	}
+	return true
+}
+
 // Join returns the images of some parts of one set, in their order.
 func Join(first *Set, others ...*Set) *Set {
 	joined := *first
@@ -34,5 +47,7 @@ func Join(first *Set, others ...*Set) *Set {
 func (s *Source) AsTest() *Source {
 	tested := *s
 	tested.Train, tested.Validation, tested.Test = s.All.Subset(nil), s.All.Subset(nil), s.All
+	ofSides := survey{Source: s}.smallClasses()
+	tested.Warnings = slices.DeleteFunc(slices.Clone(s.Warnings), func(warning string) bool { return warning == ofSides })
 	return &tested
 }

@@ -94,7 +94,7 @@ func (h *Home) studies(a agenda.Agenda) []*charter.Charter {
 
 // backedUp names the study's files, from the home. Those of the study that was joined end with the site file, whose presence makes a folder a home.
 func (h *Home) backedUp() (names []string) {
-	for _, name := range []string{LedgerFile, answersFile, ClassesFile, partFile} {
+	for _, name := range []string{LedgerFile, answersFile, ownFile, ClassesFile, partFile} {
 		names = append(names, path.Join(h.folder, name))
 	}
 	if h.folder == "" {

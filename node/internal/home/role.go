@@ -16,9 +16,24 @@ import (
 	"consilium/node/task/tasks"
 )
 
-// Validates reports whether the site stands apart from a study that makes a model, to test that on all its images.
+// Validates reports whether the site stands apart from the study's sums, to test its model on all the site's images.
 func (h *Home) Validates() bool {
-	return h.Settings.Role == Validate && !task.Can[task.Observer](tasks.For(h.Founding))
+	if task.Can[task.Observer](tasks.For(h.Founding)) {
+		return h.missedEvaluatedTest()
+	}
+	return h.Settings.Role == Validate
+}
+
+// missedEvaluatedTest reports whether the site was a member of the study that made the evaluated model, and in none of its sums.
+// The others score the same patients again, so the evaluation's sum less that study's would be this site's result.
+func (h *Home) missedEvaluatedTest() bool {
+	hashes := h.Founding.Pretrained()
+	if len(hashes) == 0 || !task.Can[task.ImageReader](tasks.For(h.Founding)) { // a trainer's patients are on no record
+		return false
+	}
+	studies, _, _ := h.LineageOf(h.weightsPath(hashes[0])) // without the file, or the memory, the site cannot start
+	m, _ := h.readMemory()
+	return len(studies) > 0 && m.record(studies[len(studies)-1].ID).TrainedNoOne()
 }
 
 // Trains reports whether the site's images go into a model. Otherwise they are all in its Test set.
@@ -28,14 +43,15 @@ func (h *Home) Trains() bool {
 
 // forTesting leaves out the patients who made the study's starting model, once the site has that. The result replaces the source.
 func (h *Home) forTesting(source *data.Source) (*data.Source, error) {
+	tested := source.AsTest()
 	if files, err := h.pretrainedFiles(); err == nil && files != nil {
-		unseen, err := h.Unseen(source, files...)
+		unseen, err := h.Unseen(tested, files...)
 		if err != nil {
 			return source, err
 		}
-		source.All, source.Warnings = unseen.All, unseen.Warnings
+		tested.All, tested.Test, tested.Warnings = unseen.All, unseen.All, unseen.Warnings
 	}
-	return source.AsTest(), nil
+	return tested, nil
 }
 
 // CopyEvaluated writes the file that a study evaluates, as it came.

@@ -68,7 +68,8 @@ func (h *History) census(site *home.Home) *census.Report {
 // describeKind adds what a census or an evaluation has found, and what this site alone knows of the result.
 func (h *History) describeKind(status *admin.Status, site *home.Home) {
 	status.Kind, status.Role = h.founding.StudyKind(), home.Role("").String()
-	if site.Validates() {
+	validates := site.Validates()
+	if validates {
 		status.Role = home.Validate.String()
 	}
 	if h.head.Stage < aggregate.Attesting {
@@ -82,9 +83,9 @@ func (h *History) describeKind(status *admin.Status, site *home.Home) {
 	}
 	published := status.Test != nil && slices.ContainsFunc(status.Test.BySite, func(row metrics.SiteResult) bool { return row.Name == site.Self.Name })
 	switch {
-	case site.Validates() && h.summed[site.Self.Name]:
+	case validates && h.summed[site.Self.Name]:
 		status.Notices = append(status.Notices, "This site was in the study's sums before its role became validate, so its images are no external test.")
-	case site.Validates() && status.OwnTest == nil:
+	case validates && status.OwnTest == nil:
 		status.Notices = append(status.Notices, "This site has not tested the model: it was away when the study ended, or has no image that the model has not seen. "+
 			"'consilium export' and 'consilium evaluate --home' do so now.")
 	case site.Settings.PublishSiteResults && status.Test != nil && !published:

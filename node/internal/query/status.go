@@ -90,7 +90,7 @@ func ExplainPhase(phase string, awaited []string, rules *charter.Charter) string
 		return map[string]string{
 			charter.Train:    "The run is finished; 'consilium export' writes the model.",
 			charter.Census:   "The census is finished; 'consilium census' shows it.",
-			charter.Evaluate: "The evaluation is finished.",
+			charter.Evaluate: "The evaluation is finished; 'consilium status' shows its result.",
 		}[rules.StudyKind()]
 	case "ended":
 		return "A motion ended this study for the next, and its checkpoints can still be exported. A site that was not admitted by then needs a new invitation."
