@@ -46,13 +46,19 @@ func writeArchive(path string, source *data.Source) error {
 }
 
 func writeSplit(archive *zip.Writer, name string, set *data.Set) error {
-	labels, image := make([]int64, set.Len()), make([]float32, set.Size()*set.Size()*set.Channels())
+	var labels []int64
+	image := make([]float32, set.Size()*set.Size()*set.Channels())
 	pixels := make([]byte, 0, set.Len()*len(image))
-	for i := range labels {
+	for i := range set.Len() {
 		if err := set.Image(i, image); err != nil {
 			return err
 		}
-		labels[i] = int64(set.Label(i))
+		for _, mark := range set.Marks(i) {
+			labels = append(labels, int64(mark))
+		}
+		if !set.Multilabel() {
+			labels = append(labels, int64(set.Label(i)))
+		}
 		for _, level := range image {
 			pixels = append(pixels, byte(level*255+0.5))
 		}
@@ -61,7 +67,11 @@ func writeSplit(archive *zip.Writer, name string, set *data.Set) error {
 	if set.Channels() > 1 {
 		shape = fmt.Sprintf("(%d, %d, %[2]d, %d)", set.Len(), set.Size(), set.Channels())
 	}
-	return errors.Join(writeArray(archive, name+"_images", "|u1", shape, pixels), writeArray(archive, name+"_labels", "<i8", fmt.Sprintf("(%d, 1)", set.Len()), labels))
+	perImage := 1
+	if set.Multilabel() {
+		perImage = len(set.Classes())
+	}
+	return errors.Join(writeArray(archive, name+"_images", "|u1", shape, pixels), writeArray(archive, name+"_labels", "<i8", fmt.Sprintf("(%d, %d)", set.Len(), perImage), labels))
 }
 
 func writeArray(archive *zip.Writer, name, dtype, shape string, values any) error {

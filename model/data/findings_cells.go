@@ -28,6 +28,9 @@ func (r *findingReader) saysNone(name string) bool {
 func (r *findingReader) answer(cell string) (e evidence, known bool) {
 	for _, meaning := range []string{r.renames.apply(cell), cell} {
 		k := classKey(meaning)
+		if k == "1" && strings.HasPrefix(meaning, "(") { // as a spreadsheet's accounting format shows −1
+			k = "-1"
+		}
 		if set, isTick := ticks[k]; isTick && k != "" {
 			return map[bool]evidence{false: denied, true: asserted}[set], true
 		} else if e, known := answers[k]; known || isMissing(meaning) {

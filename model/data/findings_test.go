@@ -100,7 +100,7 @@ func TestFindingsThatAreUnknownOrAtFault(t *testing.T) {
 		o             Options
 		want, warning string
 	}{
-		{"path,A,B\na.png,1,\nb.png,-1,0\nc.png,0,1\nd.png,NA,", columns, "A/B 1? ?0 01", "4 of the 8 labels"},
+		{"path,A,B\na.png,1,\nb.png,(1),0\nc.png,0,1\nd.png,NA,", columns, "A/B 1? ?0 01", "4 of the 8 labels"},
 		{"path,label\na.png,A?|B\nb.png,A\nc.png,\nd.png,normal", Options{}, "A/B ?1 10 00", "Left out for no label"},
 		{"path,label\na.png,\"A, B\"\na.png,C\nb.png,A", Options{}, "A/A, B/C 011 100", ""},
 		{"path,label\na.png,0 2\nb.png,0\nc.png,2", Options{}, "0/2 11 10 01", "read as 2 findings"},

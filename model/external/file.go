@@ -84,7 +84,7 @@ func fromFile(file *weights.File) (m *Model, err error) {
 		return nil, fmt.Errorf("its table of tensors is damaged (%w); %s", cmp.Or(err, m.check()), copyAgain)
 	}
 	if finish := file.Metadata[finishKey]; finish != "" {
-		if json.Unmarshal([]byte(finish), &m.Finish) != nil || m.Finish == nil || len(m.Finish.Bias) != len(m.Classes) || m.Finish.Decision.Check(len(m.Classes)) != nil {
+		if json.Unmarshal([]byte(finish), &m.Finish) != nil || !m.Finish.fits(m.description) {
 			return nil, fmt.Errorf("its calibration is damaged; %s", copyAgain)
 		}
 	}

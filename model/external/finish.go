@@ -12,11 +12,14 @@ import (
 const finishKey = "calibration"
 
 // A Finish is a trainer's calibration and decision rule. The calibrated probabilities
-// are the softmax of Scale × the trainer's logits + Bias.
+// are the softmax of Scale × the trainer's logits + Bias. Each of several findings has the sigmoid of its own scale × its logit + its bias.
 type Finish struct {
-	Scale    float64       `json:"scale"`
+	Scale    float64       `json:"scale,omitzero"`
 	Bias     []float64     `json:"bias"`
-	Decision head.Decision `json:"decision"`
+	Decision head.Decision `json:"decision,omitzero"`
+
+	Scales    []float64       `json:"scales,omitzero"`
+	Detectors []head.Detector `json:"thresholds,omitzero"`
 }
 
 // NewFinish is nil for findings that did not get as far as a head.
@@ -24,13 +27,17 @@ func NewFinish(f *head.Findings) *Finish {
 	if !f.Usable() {
 		return nil
 	}
+	if f.Each != nil {
+		scales, bias := f.Calibrations()
+		return &Finish{Scales: scales, Bias: bias, Detectors: f.Detectors()}
+	}
 	scale, bias := f.Calibration()
-	return &Finish{scale, bias, f.Decision}
+	return &Finish{Scale: scale, Bias: bias, Decision: f.Decision}
 }
 
 // Decision is nil for a model that names the likeliest class.
 func (m *Model) Decision() *head.Decision {
-	if m.Finish == nil {
+	if m.Finish == nil || m.Multilabel {
 		return nil
 	}
 	return &m.Finish.Decision
@@ -75,8 +82,11 @@ func (s Evaluation) Patient(i int) string {
 
 // units lists the outcomes of each patient. One that has none is a unit by itself.
 func (s Evaluation) units() (units [][]int) {
-	places := map[string]int{}
-	for i := range s.Outcomes {
+	places, cases := map[string]int{}, len(s.Outcomes)
+	if s.Detections != nil {
+		cases = len(s.Detections.Marks)
+	}
+	for i := range cases {
 		patient := s.Patient(i)
 		place, known := places[patient]
 		if !known || patient == "" {
@@ -89,6 +99,9 @@ func (s Evaluation) units() (units [][]int) {
 
 // Cases is what the steps of package head need of the set.
 func (s Evaluation) Cases() head.Cases {
+	if s.Detections != nil {
+		return s.findingCases()
+	}
 	c := head.Cases{Units: s.units()}
 	for _, o := range s.Outcomes {
 		c.Labels, c.Logits = append(c.Labels, o.Label), append(c.Logits, logitsOf(o))
@@ -100,6 +113,9 @@ func (s Evaluation) Cases() head.Cases {
 func (s Evaluation) Finished(f *Finish, classes []string) Evaluation {
 	if f == nil {
 		return s
+	}
+	if s.Detections != nil {
+		return s.finishedFindings(f)
 	}
 	raw, means := s.Outcomes, s.Metrics.Means
 	s.Outcomes, s.decide = nil, f.Decision.Decide
@@ -118,7 +134,7 @@ func (s Evaluation) Predictions(classes []string) metrics.Predictions {
 
 // WithMeans gives a result of the predictions what the trainer scores besides.
 func (s Evaluation) WithMeans(r metrics.Result) metrics.Result {
-	if !r.Classifies() {
+	if !r.Classifies() && !r.Multilabel() {
 		r.Metrics = s.Metrics
 	}
 	r.Means = s.Metrics.Means

@@ -38,6 +38,9 @@ type Evaluation struct {
 	Tally   metrics.Tally
 	// Outcomes are the cases of a classifier, which stay at the site.
 	Outcomes []metrics.Outcome
+	// Detections and Tallies stand for Outcomes and Tally, with a multi-label trainer.
+	Detections *metrics.Detections
+	Tallies    metrics.Tallies
 	// Sums has one for each of the model's means.
 	Sums []Sum
 	Maps []Map
@@ -90,6 +93,7 @@ func (m Map) sound(classes int) bool {
 // scored is the JSON of a trainer's answer, whose payload is each case's class probabilities.
 type scored struct {
 	Labels   []int    `json:"labels"`
+	Marks    [][]int8 `json:"marks"`
 	Patients []string `json:"patients"`
 	Means    map[string]struct {
 		Mean  *float64 `json:"mean"`
@@ -112,19 +116,30 @@ func (s *Supervisor) Score(ctx context.Context, weights []float32, scoring Scori
 	return scores, nil
 }
 
-func (a scored) read(d description, raw []byte, probe int) (s Evaluation, err error) {
-	probabilities, err := readProbabilities(raw, len(a.Labels), len(d.Classes))
+func (a scored) readClasses(classes []string, raw []byte) (s Evaluation, err error) {
+	probabilities, err := readProbabilities(raw, len(a.Labels), len(classes))
 	if err != nil {
 		return s, err
 	}
 	if s.patients = a.Patients; len(a.Patients) > 0 && len(a.Patients) != len(a.Labels) {
 		return s, fmt.Errorf("it named %d patients for %d labels; name one for each case, or none", len(a.Patients), len(a.Labels))
 	}
-	if s.Metrics, s.Tally, err = metrics.MeasureProbabilities(d.Classes, a.Labels, probabilities); err != nil {
+	if s.Metrics, s.Tally, err = metrics.MeasureProbabilities(classes, a.Labels, probabilities); err != nil {
 		return s, err
 	}
-	for i := 0; i < len(a.Labels) && len(d.Classes) > 0; i++ {
-		s.Outcomes = append(s.Outcomes, metrics.NewOutcome(a.Labels[i], probabilities[i*len(d.Classes):][:len(d.Classes)]))
+	for i := 0; i < len(a.Labels) && len(classes) > 0; i++ {
+		s.Outcomes = append(s.Outcomes, metrics.NewOutcome(a.Labels[i], probabilities[i*len(classes):][:len(classes)]))
+	}
+	return s, nil
+}
+
+func (a scored) read(d description, raw []byte, probe int) (s Evaluation, err error) {
+	read := a.readClasses
+	if d.Multilabel {
+		read = a.readFindings
+	}
+	if s, err = read(d.Classes, raw); err != nil {
+		return s, err
 	}
 	for name := range a.Means {
 		if !slices.ContainsFunc(d.Means, func(m Mean) bool { return m.Name == name }) {

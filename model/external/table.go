@@ -172,11 +172,13 @@ type description struct {
 	Table   table    `json:"tensors"`
 	Classes []string `json:"classes"`
 	Means   []Mean   `json:"means"`
+	// Multilabel says that the classes are findings, of which a case may have any.
+	Multilabel bool `json:"multilabel,omitempty"`
 }
 
 func (d description) check() error {
 	switch {
-	case len(d.Classes) == 1 || len(d.Classes) > maxClasses:
+	case len(d.Classes) == 1 || d.Multilabel && len(d.Classes) == 0 || len(d.Classes) > maxClasses:
 		return fmt.Errorf("it names %d classes; name from 2 to %d, or none", len(d.Classes), maxClasses)
 	case len(d.Classes)+len(d.Means) == 0:
 		return errors.New("it names no classes and no means, so nothing could pick the best checkpoint; name either")
@@ -188,6 +190,8 @@ func (d description) difference(agreed description) error {
 	switch err := d.Table.difference(agreed.Table); {
 	case err != nil:
 		return err
+	case d.Multilabel != agreed.Multilabel:
+		return errors.New("one of the two names a class, and the other several findings")
 	case !slices.Equal(d.Classes, agreed.Classes):
 		return fmt.Errorf("its classes are %q, and the federation's are %q", d.Classes, agreed.Classes)
 	case FormatMeans(d.Means) != FormatMeans(agreed.Means):

@@ -43,7 +43,7 @@ func (m *Model) Evaluate(ctx context.Context, program Program, split string) (sc
 	return scores.Finished(m.Finish, m.Classes), err
 }
 
-// A Prediction is what the model makes of one file, unless the trainer has a Problem with that.
+// A Prediction is what the model makes of one file, unless the trainer has a Problem with that. Of several findings it has only the Scores.
 type Prediction struct {
 	metrics.Outcome
 	Problem string
@@ -76,6 +76,10 @@ func (m *Model) Predict(ctx context.Context, program Program, paths []string) (a
 				if math.IsNaN(float64(slices.Max(row))) {
 					problem = cmp.Or(problem, "the model's output for it is not a number")
 				}
+				if m.Multilabel {
+					all = append(all, Prediction{metrics.Outcome{Scores: m.Finish.calibrate(widen(row))}, problem})
+					continue
+				}
 				all = append(all, Prediction{m.Finish.apply(metrics.NewOutcome(0, row)), problem})
 			}
 		}
@@ -93,7 +97,7 @@ func readProbabilities(raw []byte, cases, classes int) ([]float32, error) {
 		return nil, err
 	}
 	if i := slices.IndexFunc(probabilities, func(p float32) bool { return p < 0 || p > 1 }); i >= 0 {
-		return nil, fmt.Errorf("it gave %g as a probability; apply softmax to the logits", probabilities[i])
+		return nil, fmt.Errorf("it gave %g as a probability; apply softmax to the logits, or for findings the sigmoid", probabilities[i])
 	}
 	return probabilities, nil
 }

@@ -63,10 +63,15 @@ func (t *Table) addScores(of string, m metrics.Metrics, intervals map[string]*me
 	}
 	for i, class := range m.Classes {
 		d := cmp.Or(class.Diagnostic, new(metrics.Diagnostic))
+		others := m.Count - m.Images(i)
+		if class.Finding != nil {
+			others = class.Absent
+			t.addFinding(of, class, d.Intervals["auc"])
+		}
 		if m.Images(i) > 0 {
 			t.addFigure(of, class.Name, "sensitivity", class.Sensitivity, d.Intervals["sensitivity"])
 		}
-		if m.Images(i) < m.Count {
+		if others > 0 {
 			t.addFigure(of, class.Name, "specificity", class.Specificity, d.Intervals["specificity"])
 		}
 		if d.PPV != nil {
@@ -75,6 +80,18 @@ func (t *Table) addScores(of string, m metrics.Metrics, intervals map[string]*me
 		if d.NPV != nil {
 			t.addFigure(of, class.Name, "NPV", d.NPV, d.Intervals["npv"])
 		}
+	}
+}
+
+func (t *Table) addFinding(of string, class metrics.ClassMetrics, interval *metrics.Interval) {
+	t.addFigure(of, class.Name, "present", class.Present, nil)
+	t.addFigure(of, class.Name, "absent", class.Absent, nil)
+	if class.AUC != nil {
+		t.addFigure(of, class.Name, "AUC", class.AUC, interval)
+		t.addFigure(of, class.Name, "average precision", class.AveragePrecision, nil)
+	}
+	if class.Threshold != nil {
+		t.addFigure(of, class.Name, "threshold", class.Threshold, nil)
 	}
 }
 

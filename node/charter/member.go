@@ -54,10 +54,11 @@ func (k *Key) UnmarshalText(text []byte) error {
 
 // A TrainersModel names the file with which a trainer starts. A site's card may hold one.
 type TrainersModel struct {
-	Hash    string   `toml:"sha256"`
-	Values  int      `toml:"values"`
-	Classes []string `toml:"classes"`
-	Means   string   `toml:"means"`
+	Hash       string   `toml:"sha256"`
+	Values     int      `toml:"values"`
+	Classes    []string `toml:"classes"`
+	Means      string   `toml:"means"`
+	Multilabel bool     `toml:"multilabel,omitempty"`
 }
 
 // card is the public file by which a site makes itself known.

@@ -77,5 +77,5 @@ func DescribeModel(path string) (charter.TrainersModel, error) {
 		return charter.TrainersModel{}, err
 	}
 	hash, err := charter.HashFile(path)
-	return charter.TrainersModel{Hash: hash, Values: len(m.State()), Classes: m.ClassNames(), Means: external.FormatMeans(m.NamedMeans())}, err
+	return charter.TrainersModel{Hash: hash, Values: len(m.State()), Classes: m.ClassNames(), Means: external.FormatMeans(m.NamedMeans()), Multilabel: m.Multilabel}, err
 }

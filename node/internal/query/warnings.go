@@ -98,6 +98,9 @@ func (s *heldOut) useless(rules *charter.Charter) string {
 	if ranged, ok := objective.(score.Ranged); ok && ranged.AtWorst(s.sum) {
 		return fmt.Sprintf("has about the worst %s that there can be, on the %s cases", objective.Name(), s.split)
 	}
+	if s.Multilabel() {
+		return s.uselessAtFindings()
+	}
 	if !s.guesses() || s.draftsByImage() {
 		return ""
 	}
@@ -180,6 +183,9 @@ func (h *History) warnings(rules *charter.Charter) []string {
 
 // blindSpots are what the overall scores hide.
 func (s *heldOut) blindSpots(number int) (found []string) {
+	if s != nil && s.Multilabel() {
+		return s.unscoredFindings()
+	}
 	if s == nil || !s.Classifies() {
 		return nil
 	}

@@ -33,7 +33,7 @@ func (d delegator) Start(files ...string) (task.Model, error) {
 		return nil, task.ErrOnlyHash
 	}
 	m, err := external.Load(files[0])
-	if c := d.rules; err == nil && (len(m.State()) != c.External.Values || len(m.ClassNames()) != len(c.Classes) || !slices.Equal(m.NamedMeans(), means(c.External))) {
+	if c := d.rules; err == nil && (len(m.State()) != c.External.Values || len(m.ClassNames()) != len(c.Classes) || m.Multilabel != d.multilabel() || !slices.Equal(m.NamedMeans(), means(c.External))) {
 		return nil, errors.New("the charter's classes or its [external] table do not describe the file in model.init; write it again with 'consilium charter new'")
 	}
 	return m, err
@@ -46,6 +46,9 @@ func (delegator) Supervise(program external.Program, start task.Model, printed f
 }
 
 func (d delegator) Open(site task.Site) (task.Learner, error) {
+	if d.multilabel() {
+		return findingsLearner{newLearner(d.rules, site)}, nil
+	}
 	return newLearner(d.rules, site), nil
 }
 
@@ -68,6 +71,9 @@ func (d delegator) TrainLocally(ctx context.Context, site task.Site, progress ta
 func (d delegator) Test(ctx context.Context, m task.Model, site task.Site) (metrics.Result, metrics.Tally, error) {
 	scores, err := site.Trainer.Score(ctx, m.State(), external.Scoring{Split: external.Test, Method: d.rules.Explain.Method})
 	scores = scores.Finished(m.(*external.Model).Finish, d.rules.Classes)
+	if scores.Detections != nil {
+		return scores.WithMeans(scores.Detections.Result()), scores.Tally, err
+	}
 	result, _ := scores.Predictions(d.rules.Classes).Result()
 	return scores.WithMeans(result), scores.Tally, err
 }

@@ -12,7 +12,7 @@ import (
 
 func (d delegator) Finishing() head.Settings {
 	rule, _ := head.ParseRule(d.rules.Decision.Rule) // the charter has been checked
-	return head.Settings{Classes: d.rules.Classes, Trained: true, Rule: rule}
+	return head.Settings{Classes: d.rules.Classes, Multilabel: d.multilabel(), Trained: true, Rule: rule}
 }
 
 // Steps calibrate only if asked to, since it is the trainer's own program that must then apply what they find.
@@ -23,6 +23,9 @@ func (d delegator) Steps() task.Steps {
 	steps := task.Finish(d.Finishing())
 	if d.rules.Decision.Rule == "" {
 		steps.Closing = slices.DeleteFunc(steps.Closing, task.Step.Fits)
+	}
+	if d.multilabel() {
+		return steps.WithFindingsResult(len(d.rules.Classes))
 	}
 	return steps.WithResult(len(d.rules.Classes))
 }

@@ -99,7 +99,9 @@ func (l *learner) Score(ctx context.Context, c task.Candidate, phase task.Phase)
 		return e, err
 	}
 	scores = scores.Finished(l.finish(findings), l.rules.Classes)
-	e.Tally = scores.Tally
+	if e.Tally = scores.Tally; scores.Detections != nil {
+		e.Extra = scores.Tallies.Lanes()
+	}
 	for _, sum := range scores.Sums {
 		e.Extra = append(e.Extra, sum.Shares, sum.Cases)
 	}

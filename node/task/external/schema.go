@@ -12,6 +12,11 @@ const meanLanes = 2
 
 func (d delegator) Schema() score.Schema {
 	schema := score.Schema{Classes: d.rules.Classes, Probe: d.rules.Explain.Probe, Objective: score.MacroF1(d.rules.Classes)}
+	var first int
+	if d.multilabel() {
+		schema = score.OfFindings(d.rules.Classes, d.rules.Explain.Probe)
+		first = schema.Statistics[0].Len
+	}
 	for i, mean := range means(d.rules.External) {
 		schema.Statistics = append(schema.Statistics, score.Statistic{
 			Len: meanLanes, CasesLane: 1,
@@ -19,7 +24,7 @@ func (d delegator) Schema() score.Schema {
 			AddTo:      func(m *metrics.Metrics, lanes []int64) { mean.AddTo(m, sumAt(lanes, 0)) },
 		})
 		if mean.Name == d.rules.External.Best {
-			schema.Objective = bestMean{mean, i * meanLanes}
+			schema.Objective = bestMean{mean, first + i*meanLanes}
 		}
 	}
 	return schema

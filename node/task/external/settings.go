@@ -21,9 +21,9 @@ import (
 var Kind = task.Kind{
 	Models: []model.Info{{Name: external.Name, Description: "your own PyTorch model, trained by the program that --trainer names"}},
 	New:    New, Noun: "external model",
-	Shares: []string{keys.Decision}, Blank: map[string]string{keys.DecisionRule: charter.None},
-	Keys: []charter.Setting{charter.Checked("external.best", "", "macro_f1, or the name of a mean that the trainer scores", nil,
-		"the score that picks the best checkpoint of an external model; by default macro_f1, or with no classes the first mean")},
+	Shares: []string{keys.Decision, keys.Labels}, Blank: map[string]string{keys.DecisionRule: charter.None},
+	Keys: []charter.Setting{charter.Checked("external.best", "", "macro_f1, auc for findings, or the name of a mean that the trainer scores", nil,
+		"the score that picks the best checkpoint of an external model; by default macro_f1, with findings auc, or with neither the first mean")},
 	WhyNot:        "an external model; set that in the trainer",
 	ApplyDefaults: applyDefaults, CheckSettings: checkSettings, CheckCharter: checkCharter,
 	Describe: func(*charter.Settings, string) ([]string, error) { return nil, nil }, // which is left to StartFrom
@@ -54,7 +54,7 @@ func checkCharter(c *charter.Charter) error {
 	if len(c.Pretrained()) != 1 || c.External.Values < 1 || c.External.Values > external.MaxValues {
 		return errors.New("it does not say which model the trainers start from; write it with 'consilium charter new', from a card of 'consilium init --trainer'")
 	}
-	if scores := scoreNames(c.Classes, c.External); !slices.Contains(scores, c.External.Best) {
+	if scores := scoreNames(c.Classes, &c.Settings); !slices.Contains(scores, c.External.Best) {
 		return fmt.Errorf("external.best is %q, which the trainer does not score; choose from: %s", c.External.Best, strings.Join(scores, ", "))
 	}
 	return nil
@@ -66,19 +66,26 @@ func means(table charter.External) []external.Mean {
 	return means
 }
 
-func scoreNames(classes []string, table charter.External) (names []string) {
-	if len(classes) > 0 {
+func scoreNames(classes []string, s *charter.Settings) (names []string) {
+	if s.Task == charter.Multilabel {
+		names = append(names, meanAUC)
+	} else if len(classes) > 0 {
 		names = append(names, external.MacroF1)
 	}
-	for _, mean := range means(table) {
+	for _, mean := range means(s.External) {
 		names = append(names, mean.Name)
 	}
 	return names
 }
 
 func (delegator) StartFrom(s *charter.Settings, t charter.TrainersModel, names []string) (classes []string, err error) {
+	if t.Multilabel {
+		s.Task = charter.Multilabel
+	} else if s.Task != "" {
+		return nil, errors.New("task is multilabel, and the trainer names no findings; give its site.serve findings in the place of classes")
+	}
 	s.Model.Init, s.External.Values, s.External.Means = charter.HashPrefix+t.Hash, t.Values, t.Means
-	if scores := scoreNames(t.Classes, s.External); len(scores) > 0 {
+	if scores := scoreNames(t.Classes, s); len(scores) > 0 {
 		s.External.Best = cmp.Or(s.External.Best, scores[0])
 	}
 	numbered := true

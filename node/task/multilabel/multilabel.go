@@ -13,12 +13,11 @@ import (
 	"consilium/node/task/score"
 )
 
-// Kind is this task's entry in the list. It has the classifier's models and keys.
-var Kind = func() task.Kind {
-	kind := classify.Kind
-	kind.Task, kind.New = charter.Multilabel, New
-	return kind
-}()
+// Of makes this task's entry in the list from the classifier's, whose models and keys it has.
+func Of(classifier task.Kind) task.Kind {
+	classifier.Task, classifier.New = charter.Multilabel, New
+	return classifier
+}
 
 type detector struct {
 	classify.Task

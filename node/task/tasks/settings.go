@@ -24,7 +24,9 @@ func Keys(s *charter.Settings) []charter.Setting {
 	var own []charter.Setting
 	for _, kind := range List {
 		for _, key := range kind.Keys {
-			own = append(own, key.Of(kind.Models[0].Name))
+			if kind.Task == "" { // or else an earlier kind has it
+				own = append(own, key.Of(kind.Models[0].Name))
+			}
 		}
 	}
 	all, blank := keys.All(names, own), kindFor(s).Blank

@@ -17,7 +17,7 @@ import (
 // List holds every task.
 var List = []task.Kind{
 	cases.Of(classify.Kind),
-	multilabel.Kind,
+	multilabel.Of(cases.Of(classify.Kind)),
 	report.Kind,
 	external.Kind,
 }

@@ -96,14 +96,14 @@ def _blurred(image: Tensor) -> Tensor:
     return image
 
 
-def examine(model: nn.Module, image: Tensor, layer: nn.Module | None, method: str, random: PCG) -> HeatMap | None:
+def examine(model: nn.Module, image: Tensor, layer: nn.Module | None, method: str, random: PCG, class_index: int | None = None) -> HeatMap | None:
     """None for an input that is no 2-D image, a model with no feature maps, or an output that is not a number."""
     if image.ndim != 3:
         return None
     image = image.detach().float().cpu()
     removed, (_, height, width) = _blurred(image), image.shape
     ends = predict(model, torch.stack([image, removed]))
-    class_index = int(ends[0].argmax())
+    class_index = int(ends[0].argmax()) if class_index is None else class_index
     cells = _cam(model, image, class_index, layer, method) if ends.isfinite().all() else None
     if cells is None:
         return None

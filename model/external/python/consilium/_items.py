@@ -26,7 +26,7 @@ def pair(item: Any) -> tuple[Tensor, int]:
     if len(values) == 1:
         return image_of(image), int(values[0])
     if values.count(1) != 1 or values.count(0) != len(values) - 1:
-        raise ValueError(f"a label is {values[:20]}; give each image one class, as its number or one-hot")
+        raise ValueError(f"a label is {values[:20]}; give each image one class, as its number or one-hot, or give serve findings in the place of classes")
     return image_of(image), values.index(1)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ._explain import HeatMap
+from ._findings import marks
 
 # The dashboard shows this many pictures, at no more than this side.
 MOST_PICTURES = 64
@@ -32,6 +33,7 @@ class Probed:
 class Scores:
     """Each case's label and class probabilities, and each case's value of the named means. Only sums of them leave the site.
 
+    With findings, a label is a row of 1, 0, and -1 or NaN for unknown.
     patients has each case's id, so that intervals go by patient. It stays at the site too.
     """
 
@@ -63,7 +65,7 @@ def _picture(image: Tensor) -> dict[str, Any]:
     return {"pixels": base64.b64encode(raw).decode(), "picture_width": pixels.shape[2]}
 
 
-def encode(scores: Scores, ranges: Mapping[str, tuple[float, float]]) -> tuple[dict[str, Any], bytes]:
+def encode(scores: Scores, ranges: Mapping[str, tuple[float, float]], findings: int = 0) -> tuple[dict[str, Any], bytes]:
     means = {}
     for name, cases in scores.means.items():
         if name not in ranges:
@@ -81,11 +83,11 @@ def encode(scores: Scores, ranges: Mapping[str, tuple[float, float]]) -> tuple[d
         }
         for i, p in enumerate(scores._probed)
     ]
-    labels = np.asarray(scores.labels, dtype=np.int64).ravel().tolist()
+    labels = (marks(scores.labels, findings) if findings else np.asarray(scores.labels, dtype=np.int64).ravel()).tolist()
     patients = [_patient(patient) for patient in scores.patients]
     if patients and len(patients) != len(labels):
         raise ValueError(f"score gave {len(patients)} patients for {len(labels)} labels; give one for each case, in the same order")
-    return {"labels": labels, "patients": patients, "means": means, "maps": maps}, np.asarray(scores.probabilities, dtype="<f4").tobytes()
+    return {"marks" if findings else "labels": labels, "patients": patients, "means": means, "maps": maps}, np.asarray(scores.probabilities, dtype="<f4").tobytes()
 
 
 def _auc(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> float:

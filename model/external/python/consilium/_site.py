@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ._deadline import Deadline, TimeUp
 from ._explain import examine, pick, predict
+from ._findings import collate_findings, detect, examine_finding, pick_findings
 from ._items import collate, image_of, pair
 from ._random import PCG
 from ._scores import Cases, Probed, Scores, encode, finite_or_none
@@ -48,6 +49,10 @@ def _seed(seed: int) -> None:
     torch.manual_seed(seed)
 
 
+def _names(named: int | Iterable[object]) -> list[str]:
+    return [str(name) for name in (named if isinstance(named, Iterable) else range(named))]
+
+
 class Site:
     """One site's node, as its trainer sees it. `connect` makes it."""
 
@@ -58,6 +63,7 @@ class Site:
         self._share, self._shares = hello.settings["share"], hello.settings["shares"]
         self._wire, self._request = wire, hello
         self._reported = -math.inf
+        self._findings = 0  # how many, if the model is multi-label
 
     def part(self, count: int) -> range:
         """This site's indices into `count` cases: all of them, unless a simulation gave every site the same data."""
@@ -78,7 +84,10 @@ class Site:
 
         The maps are of `layer`, which is by default the last that gives 2-D feature maps.
         `patients` has each item's id. By default that is a dictionary's "patient".
+        If `serve` was given findings, a label has 1, 0, or -1 for unknown, for each.
         """
+        if self._findings:
+            return self._detect(model, dataset, layer, batch, patients)
         loader, labels, ids, rows = DataLoader(dataset, batch, collate_fn=collate), [], [], []
         for images, truth, named in loader:
             labels += truth
@@ -99,6 +108,24 @@ class Site:
             self.progress(1)
         return scores
 
+    def _detect(self, model: nn.Module, dataset: Dataset[Any], layer: nn.Module | None, batch: int, patients: Iterable[object] | None) -> Scores:
+        loader, labels, ids, rows = DataLoader(dataset, batch, collate_fn=lambda items: collate_findings(items, self._findings)), [], [], []
+        for images, truth, named in loader:
+            labels.append(truth)
+            ids += named
+            rows.append(detect(model, images, self._findings))
+            self.progress(len(rows) / len(loader))
+        if not rows:
+            return Scores()
+        marks, asked = torch.cat(labels), self._request.settings
+        scores, seed = Scores(marks.numpy(), torch.cat(rows).numpy(), patients=ids if patients is None else patients), int(asked.get("seed", 0))
+        for i, finding in pick_findings(marks, asked.get("probe", 0), seed):
+            image = collate_findings([dataset[i]], self._findings)[0][0]
+            if heat_map := examine_finding(model, image, finding, layer, asked["method"], PCG(seed, i + 1)):
+                scores._probed.append(Probed(i, finding, image, heat_map))
+            self.progress(1)
+        return scores
+
     def serve(
         self,
         model: nn.Module,
@@ -107,6 +134,7 @@ class Site:
         score: Callable[[str], Scores | Cases],
         count: int,
         classes: int | Sequence[str] = (),
+        findings: int | Sequence[str] = (),
         means: Mapping[str, tuple[float, float]] | None = None,
         read: Callable[[str], Any] | None = None,
     ) -> None:
@@ -115,13 +143,17 @@ class Site:
         train gets a Round, trains in place, and returns its mean loss. score gets "validation" or "test", and
         returns Scores, or each case's value of each mean. count is the number of training cases, which weighs
         this site's update. classes is their number, or their names. means gives each mean's (worst, best).
+        findings stands in the place of classes, for a model that gives a logit for each of several.
         read gets a file's path, and returns its image as the model takes one. `consilium predict` needs it.
         """
         weights, ranges = Weights(model), dict(means or {})
-        names = [str(name) for name in (classes if isinstance(classes, Sequence) else range(classes))]
+        names, detected = _names(classes), _names(findings)
+        if names and detected:
+            raise ValueError("serve was given both classes and findings; give classes if a case has one, and findings if it may have several")
+        names, self._findings = names or detected, len(detected)
         self._wire.send(self._request, {
             "protocol": PROTOCOL, "tensors": weights.table, "count": int(count),
-            "classes": names, "predicts": read is not None,
+            "classes": names, "multilabel": bool(detected), "predicts": read is not None,
             "means": [{"name": name, "worst": float(worst), "best": float(best)} for name, (worst, best) in ranges.items()],
         })
         while request := self._wire.next():
@@ -144,7 +176,7 @@ class Site:
                     model.eval()
                     with torch.no_grad():
                         scores = score(request.settings["split"])
-                    body, payload = encode(scores if isinstance(scores, Scores) else Scores(means=scores), ranges)
+                    body, payload = encode(scores if isinstance(scores, Scores) else Scores(means=scores), ranges, self._findings)
                 elif request.ask == "predict" and read:
                     model.eval()
                     body, payload = self._predict(model, read, len(names))
@@ -164,7 +196,7 @@ class Site:
             except Exception as error:  # noqa: BLE001 - a folder may hold anything, and the node lists what was skipped
                 problems[i] = f"{type(error).__name__}: {error}"
             else:
-                rows[i] = predict(model, image[None])[0].numpy()
+                rows[i] = (detect(model, image[None], classes) if self._findings else predict(model, image[None]))[0].numpy()
             self.progress(i / len(paths))
         return {"problems": problems}, rows.tobytes()
 

@@ -14,7 +14,7 @@ if not site.data.lower().endswith(".npz"):
     raise SystemExit("This trainer reads a MedMNIST file; name one with --data FILE.npz")
 arrays = np.load(site.data)
 if arrays["train_labels"].size != len(arrays["train_labels"]):
-    raise SystemExit("This trainer takes one label for each image, and the file has several; give it a loss and a score for those")
+    raise SystemExit("This trainer takes one label for each image, and the file has several; use findings.py")
 device = "cuda" if torch.cuda.is_available() else "cpu"
 
 
