@@ -1,5 +1,5 @@
 // Package drills puts real consilium processes through what a hospital's network
-// can do to them: kills, freezes, partitions, a full disk, another CPU.
+// can do to them: kills, freezes, partitions, a proxy, a confined service, a full disk, another CPU.
 //
 // The drills take minutes and need Linux, root, iproute2 and qemu-user, so they sit behind a build tag:
 //
