@@ -30,13 +30,24 @@ var noteKeys = []string{thresholdKey, epsilonKey, deltaKey, unitKey}
 
 // Save writes the model as safetensors, with PyTorch's names and layouts. The same model gives the same bytes.
 func (m *Model) Save(w io.Writer) error {
-	if name, found := m.notFinite(); found {
-		return fmt.Errorf("%w: a value of %s is not finite; save an earlier checkpoint", ErrNotFinite, name)
+	if err := m.checkFinite(); err != nil {
+		return err
 	}
 	tensors := weights.Export{}
 	for _, p := range m.params {
 		tensors.Put(p, p.Of(m.state))
 	}
+	return tensors.Write(w, m.spec.Name, m.metadata())
+}
+
+func (m *Model) checkFinite() error {
+	if name, found := m.notFinite(); found {
+		return fmt.Errorf("%w: a value of %s is not finite; save an earlier checkpoint", ErrNotFinite, name)
+	}
+	return nil
+}
+
+func (m *Model) metadata() map[string]string {
 	metadata := map[string]string{
 		"size":       strconv.Itoa(m.spec.Size),
 		"channels":   strconv.Itoa(m.spec.Channels),
@@ -53,7 +64,7 @@ func (m *Model) Save(w io.Writer) error {
 	}
 	maps.Copy(metadata, m.notes)
 	m.writeFinish(metadata)
-	return tensors.Write(w, m.spec.Name, metadata)
+	return metadata
 }
 
 func (s Spec) classList() string {

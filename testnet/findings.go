@@ -87,7 +87,7 @@ func (s *simulation) drawFindings(ctx context.Context, dir string, m *model.Mode
 			if e.Probability > m.Thresholds()[finding] {
 				called = finding
 			}
-			if err := s.writeHeatmap(dir, i, finding, called, picture, e.Overlay()); err != nil {
+			if err := s.writeHeatmap(dir, i, finding, called, picture, e.Figure()); err != nil {
 				return err
 			}
 		}

@@ -73,7 +73,7 @@ func (s *simulation) drawHeatmaps(ctx context.Context, dir string, m *model.Mode
 		if err != nil {
 			return err
 		}
-		if err := s.writeHeatmap(dir, i, label, e.Class, picture, e.Overlay()); err != nil {
+		if err := s.writeHeatmap(dir, i, label, e.Class, picture, e.Figure()); err != nil {
 			return err
 		}
 	}

@@ -165,7 +165,8 @@ func (h *trainers) writeHeatmaps(ctx context.Context, dir string, m task.Model) 
 	})
 	for _, heat := range scores.Maps {
 		if picture := heat.Picture(); picture != nil {
-			err = errors.Join(err, h.writeHeatmap(dir, heat.Image, heat.Label, heat.Class, picture, xai.Map{Width: heat.Width, Cells: heat.Cells}.Over(picture)))
+			caption := xai.Caption{Title: xai.Title(h.classes, heat.Class, heat.Probability)}
+			err = errors.Join(err, h.writeHeatmap(dir, heat.Image, heat.Label, heat.Class, picture, xai.Map{Width: heat.Width, Cells: heat.Cells}.Figure(picture, caption)))
 		}
 	}
 	return err

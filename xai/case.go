@@ -28,7 +28,9 @@ func (c inCase) Predict(images *tensor.Dense) (*tensor.Dense, error) {
 // ExplainSlice maps for a class the slice that a pool has under this number. The probability and the scores are the case's.
 func ExplainSlice(m *model.Model, pool *model.Pool, slice int, img image.Image, class int, method string) (Explanation, error) {
 	e, err := explain(inCase{m, pool, slice}, img, class, method)
-	e.Unfamiliar = pool.Classify().Unfamiliar
+	if err == nil {
+		e.answering(m, pool.Classify(), method)
+	}
 	return e, err
 }
 

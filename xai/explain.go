@@ -26,6 +26,7 @@ type Explanation struct {
 	Peak image.Point
 	// Unfamiliar is as in model.Classification.
 	Unfamiliar *bool
+	Caption    Caption
 
 	image image.Image
 }
@@ -43,7 +44,9 @@ func Explain(m *model.Model, img image.Image, class int, method string) (Explana
 		class = c.Class
 	}
 	e, err := explain(m, img, class, method)
-	e.Unfamiliar = c.Unfamiliar
+	if err == nil {
+		e.answering(m, c, method)
+	}
 	return e, err
 }
 
@@ -63,9 +66,6 @@ func explain(net network, img image.Image, class int, method string) (Explanatio
 	return Explanation{Map: f, Peak: img.Bounds().Min.Add(peak), image: img}, nil
 }
 
-// Overlay returns the image at its own size, tinted by the map.
-func (e Explanation) Overlay() image.Image { return e.Over(e.image) }
-
 // Over stretches the map over an image, and leaves cold regions as they are.
 func (m Map) Over(img image.Image) image.Image {
 	bounds := img.Bounds()
@@ -78,12 +78,14 @@ func (m Map) Over(img image.Image) image.Image {
 	}
 	for y, row := range m.grid().enlarged(bounds.Size()) {
 		for x, heat := range row {
-			heat /= hottest
-			under := overlay.RGBAAt(bounds.Min.X+x, bounds.Min.Y+y)
-			overlay.SetRGBA(bounds.Min.X+x, bounds.Min.Y+y, blend(under, tint(heat), maxOpacity*min(1.5*heat, 1)))
+			overlay.SetRGBA(bounds.Min.X+x, bounds.Min.Y+y, tinted(overlay.RGBAAt(bounds.Min.X+x, bounds.Min.Y+y), heat/hottest))
 		}
 	}
 	return overlay
+}
+
+func tinted(under color.RGBA, heat float32) color.RGBA {
+	return blend(under, tint(heat), maxOpacity*min(1.5*heat, 1))
 }
 
 // tint runs from blue through orange to yellow. Its lightness rises all the way and it never sets

@@ -173,7 +173,7 @@ func TestExplanationIsInTheGivenImagesFrame(t *testing.T) {
 	if miss := e.Peak.Sub(image.Pt(340, 90)); !miss.In(image.Rect(-1, -1, 2, 2)) || e.Class != 1 || e.Width != cells {
 		t.Errorf("got class %d, peak %v and a map of %v", e.Class, e.Peak, e.Width)
 	}
-	overlay := e.Overlay()
+	overlay := e.Over(e.image)
 	rgba := func(x, y int) color.RGBA { return overlay.At(x, y).(color.RGBA) }
 	if overlay.Bounds() != bounds || rgba(110, 200) != (color.RGBA{A: 255}) {
 		t.Errorf("the overlay covers %v, and a cold pixel is %v", overlay.Bounds(), rgba(110, 200))
@@ -186,7 +186,7 @@ func TestExplanationIsInTheGivenImagesFrame(t *testing.T) {
 func TestExplainingAClassWithNoEvidence(t *testing.T) {
 	img := spotted(image.Rect(0, 0, 40, 20), image.Rect(0, 0, 9, 9))
 	e, err := explain(spotter{}, img, 0, GradCAM)
-	if err != nil || !e.Blank() || e.Class != 0 || e.Peak != image.Pt(20, 10) || e.Overlay().At(1, 1) != (color.RGBA{255, 255, 255, 255}) {
+	if err != nil || !e.Blank() || e.Class != 0 || e.Peak != image.Pt(20, 10) || e.Over(e.image).At(1, 1) != (color.RGBA{255, 255, 255, 255}) {
 		t.Errorf("got class %d, peak %v, blank %v, %v", e.Class, e.Peak, e.Blank(), err)
 	}
 	if _, err := explain(spotter{}, img, 2, GradCAM); err == nil {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"image"
-	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -44,15 +42,15 @@ type casePrediction struct {
 	pool *model.Pool
 }
 
-// eachCase answers for every case in the files, and returns skipped with what could not be used. It fails if there is no case at all.
-func eachCase(cmd *cobra.Command, m *model.Model, files []string, skipped []data.Skipped, class int, use func(data.Case, casePrediction) error) ([]data.Skipped, error) {
+// eachCase answers for every case, and adds what could not be used to what is skipped. It fails if there is no case at all.
+func eachCase(cmd *cobra.Command, m *model.Model, in *data.Inputs, class int, use func(data.Case, casePrediction) error) error {
 	spec := m.Spec()
-	cases, others, err := data.FindCases(cmd.Context(), files)
+	cases, err := in.Cases(cmd.Context())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	skipped = append(append([]data.Skipped{}, skipped...), others...)
-	used, review := 0, data.Review{Window: spec.Window}
+	used, review, meter := 0, data.Review{Window: spec.Window}, newMeter(cmd.ErrOrStderr(), "cases", len(cases))
+	defer meter.clear()
 	for _, c := range cases {
 		var last data.Frame
 		pool, places := m.NewPool(), map[int]place{}
@@ -60,28 +58,28 @@ func eachCase(cmd *cobra.Command, m *model.Model, files []string, skipped []data
 			pool.Add(s.Number, s.Image)
 			places[s.Number], last = place{cmp.Or(s.Path, c.Name), s.InFile}, s.Frame
 		})
+		meter.count()
 		if fault, is := errors.AsType[*data.FileError](err); is {
-			skipped = append(skipped, data.Skipped{Path: fault.Path, Reason: fault.Error()})
+			in.Skipped = append(in.Skipped, data.Skipped{Path: fault.Path, Reason: fault.Error()})
 			continue
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		p, err := newCasePrediction(m, c.Name, pool, places, class)
 		if err == nil {
 			err = use(c, p)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		used++
 		review.Add(c.Name, last)
 	}
-	printSkipped(cmd.ErrOrStderr(), skipped)
-	printWarnings(cmd.ErrOrStderr(), review.Warnings())
-	if used == 0 {
-		return nil, errors.New("there is no case to read; name a whole DICOM series, a NIfTI volume or a folder of patches")
+	meter.clear()
+	if printFaults(cmd, in, review); used == 0 {
+		return errors.New("there is no case to read; name a whole DICOM series, a NIfTI volume or a folder of patches")
 	}
-	return skipped, nil
+	return nil
 }
 
 // newCasePrediction gives the deciding slices of a class, or if that is -1, of the class or each finding that is named.
@@ -103,42 +101,16 @@ func newCasePrediction(m *model.Model, name string, pool *model.Pool, places map
 	return p, err
 }
 
-func predictCases(cmd *cobra.Command, m *model.Model, files []string, skipped []data.Skipped, asJSON bool) error {
-	var predictions []casePrediction
-	skipped, err := eachCase(cmd, m, files, skipped, -1, func(_ data.Case, p casePrediction) error {
-		p.pool = nil // or every case's would stay in memory
-		predictions = append(predictions, p)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	if asJSON {
-		return printJSON(cmd.OutOrStdout(), map[string]any{"predictions": predictions, "skipped": skipped})
-	}
-	printCases(cmd.OutOrStdout(), predictions)
-	printDecision(cmd.OutOrStdout(), m.Decision(), m.Spec().Classes)
-	return nil
-}
-
-// printCases has a row for each case's class, or for each of its findings.
-func printCases(w io.Writer, predictions []casePrediction) {
-	rows := [][]string{{"case", "class", "probability", "slices", "decided by"}}
-	var unfamiliar []*bool
-	for _, p := range predictions {
-		named := p.Findings
-		if len(named) == 0 {
-			named = []string{p.Class}
+// rows has one for the case's class, or for each of its findings.
+func (p casePrediction) rows() (rows [][]string) {
+	for _, class := range p.named() {
+		row := []string{p.Path, noFinding, "-", strconv.Itoa(p.Slices), "-"}
+		if class != "" {
+			row[1], row[2], row[4] = class, threePlaces(float64(p.Probabilities[class])), p.decidedBy(class)
 		}
-		for _, class := range named {
-			row := []string{p.Path, noFinding, "-", strconv.Itoa(p.Slices), "-"}
-			if class != "" {
-				row[1], row[2], row[4] = class, threePlaces(float64(p.Probabilities[class])), p.decidedBy(class)
-			}
-			rows, unfamiliar = append(rows, row), append(unfamiliar, p.Unfamiliar)
-		}
+		rows = append(rows, row)
 	}
-	printMarked(w, rows, unfamiliar)
+	return rows
 }
 
 func (p casePrediction) decidedBy(class string) string {
@@ -156,25 +128,34 @@ func (p casePrediction) decidedBy(class string) string {
 }
 
 // explainCases reads each case a second time for the slices that decided it, so that none is held meanwhile.
-func explainCases(cmd *cobra.Command, m *model.Model, files []string, skipped []data.Skipped, class int, method, out string) (all []explanation, _ []data.Skipped, _ error) {
-	skipped, err := eachCase(cmd, m, files, skipped, class, func(c data.Case, p casePrediction) error {
-		images := map[int]image.Image{}
+func explainCases(cmd *cobra.Command, m *model.Model, in *data.Inputs, class int, out *overlays) (all []explanation, _ error) {
+	err := eachCase(cmd, m, in, class, func(c data.Case, p casePrediction) error {
+		deciding := map[int]data.Slice{}
 		err := c.Slices(cmd.Context(), m.Spec().DataOptions(), func(s data.Slice) {
 			if slices.ContainsFunc(p.Deciding, func(d decidingSlice) bool { return d.Slice == s.Number }) {
-				images[s.Number] = s.Image
+				deciding[s.Number] = s
 			}
 		})
 		stem := strings.TrimSuffix(strings.TrimSuffix(filepath.Base(c.Name), ".gz"), ".nii")
 		stem = cmp.Or(strings.TrimLeft(strings.ToValidUTF8(stem[:min(len(stem), maxStem-20)], ""), "."), "case")
 		for _, d := range p.Deciding {
-			if err != nil || images[d.Slice] == nil {
+			s, found := deciding[d.Slice]
+			if err != nil || !found {
 				return cmp.Or(cmd.Context().Err(), fmt.Errorf("%s changed while it was read; try again", c.Name))
 			}
-			e, err := xai.ExplainSlice(m, p.pool, d.Slice, images[d.Slice], slices.Index(m.Spec().Classes, d.Class), method)
+			source := place{s.Path, s.InFile}
+			if s.Path == "" { // it is cut across the files
+				source = place{c.FirstFile(), -1}
+			}
+			if !out.follow(source, in) {
+				return nil
+			}
+			e, err := xai.ExplainSlice(m, p.pool, d.Slice, s.Image, slices.Index(m.Spec().Classes, d.Class), out.method)
 			if err != nil {
 				return err
 			}
-			overlay, err := writeOverlay(out, fmt.Sprintf("%s-slice-%d.png", stem, d.Slice), findingInName(m, e.Class)+method, e.Overlay())
+			e.Caption.Title += fmt.Sprintf(", slice %d", d.Slice)
+			overlay, err := out.write(fmt.Sprintf("%s-slice-%d", stem, d.Slice), findingInName(m, e.Class), e)
 			if err != nil {
 				return err
 			}
@@ -184,5 +165,5 @@ func explainCases(cmd *cobra.Command, m *model.Model, files []string, skipped []
 		}
 		return nil
 	})
-	return all, skipped, err
+	return all, err
 }

@@ -22,7 +22,7 @@ import (
 const dataHelp = "the `PATH` of a folder of class folders, a CSV or .xlsx manifest, or a MedMNIST .npz"
 
 func dataCommand() *cobra.Command {
-	return parent("data", "Check images, or have a site take in new ones", dataCheckCommand(), dataReloadCommand())
+	return parent("data", "Check or prepare images, or have a site take in new ones", dataCheckCommand(), dataPrepareCommand(), dataReloadCommand())
 }
 
 // arrangementFlags adds the flags that go wherever data is named.

@@ -45,7 +45,8 @@ func scriptSlices(ts *testscript.TestScript, _ bool, args []string) {
 			cells = binary.LittleEndian.AppendUint16(cells, uint16(stored))
 		}
 		ts.Check(os.WriteFile(filepath.Join(ts.MkAbs(args[0]), fmt.Sprintf("%d.dcm", n)), slices.Concat(
-			element(2, 0x10, syntax), element(8, 8, `ORIGINAL\PRIMARY\`+args[3]), element(8, 0x60, "CT"), element(0x28, 4, "MONOCHROME2"),
+			element(2, 0x10, syntax), element(8, 8, `ORIGINAL\PRIMARY\`+args[3]), element(8, 0x60, "CT"), element(0x20, 0xd, "1.22"),
+			element(0x28, 4, "MONOCHROME2"),
 			element(0x28, 0x10, "\x20\x00"), element(0x28, 0x11, "\x20\x00"), element(0x28, 0x100, "\x10\x00"),
 			element(0x28, 0x1050, args[4]), element(0x28, 0x1051, args[5]), element(0x28, 0x1052, "-1024"), element(0x7fe0, 0x10, string(cells)),
 		), 0o666))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"image"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -55,10 +56,14 @@ func explainCommand() *cobra.Command {
 	weights, asJSON := weightsFlag(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the folder, `DIR`, to write the heat maps to")
 	method := cmd.Flags().String("method", xai.GradCAM, "the `NAME` of the method: gradcam, gradcam++, or for a ViT rollout")
+	format := cmd.Flags().String("format", pngFormat, "the `NAME` of the files' format: png, or dicom for a new series in each source's study")
 	className := cmd.Flags().String("class", "", "the `NAME` of the class to explain (default: the predicted one, or each finding that is named)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *out == "" {
 			return usageError(errors.New("no folder is named for the heat maps; add --out DIR"))
+		}
+		if *format != pngFormat && *format != dicomFormat {
+			return usageError(fmt.Errorf("there is no format %q; choose %s or %s", *format, pngFormat, dicomFormat))
 		}
 		m, err := loadWeights(*weights)
 		if err != nil {
@@ -72,7 +77,7 @@ func explainCommand() *cobra.Command {
 		if class < 0 && *className != "" {
 			return usageError(fmt.Errorf("the model has no class %q; choose one of %s", *className, strings.Join(classes, ", ")))
 		}
-		files, skipped, err := data.Files(cmd.Context(), args, *out)
+		in, err := namedInputs(cmd, args, *out)
 		if err != nil {
 			return err
 		}
@@ -80,12 +85,16 @@ func explainCommand() *cobra.Command {
 		if m.Spec().OfCases() {
 			explain = explainCases
 		}
-		explanations, skipped, err := explain(cmd, m, withoutOverlays(files, *out), skipped, class, *method, *out)
+		in.Files = withoutOverlays(in.Files, *out)
+		explanations, err := explain(cmd, m, in, class, &overlays{dir: *out, method: *method, format: *format})
 		if err != nil {
 			return err
 		}
+		if explanations == nil && len(in.Skipped) > 0 && *format == dicomFormat {
+			return errors.New("no heat map was written; name DICOM files that belong to a study, or use --format png")
+		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), map[string]any{"explanations": explanations, "skipped": skipped})
+			return printJSON(cmd.OutOrStdout(), map[string]any{"explanations": explanations, "skipped": in.Skipped})
 		}
 		printExplanations(cmd.OutOrStdout(), explanations)
 		return nil
@@ -93,14 +102,20 @@ func explainCommand() *cobra.Command {
 	return cmd
 }
 
-func explainImages(cmd *cobra.Command, m *model.Model, files []string, skipped []data.Skipped, class int, method, out string) (all []explanation, _ []data.Skipped, _ error) {
-	skipped, err := eachImage(cmd, m.Spec(), files, skipped, func(from place, img image.Image) error {
+func explainImages(cmd *cobra.Command, m *model.Model, in *data.Inputs, class int, out *overlays) (all []explanation, _ error) {
+	err := eachImage(cmd, m.Spec(), in, func(from place, img image.Image) error {
+		if !out.follow(from, in) {
+			return nil
+		}
 		for _, class := range toExplain(m, img, class) {
-			e, err := xai.Explain(m, img, class, method)
+			e, err := xai.Explain(m, img, class, out.method)
 			if err != nil {
 				return err
 			}
-			overlay, err := writeOverlay(out, from.Path, findingInName(m, e.Class)+method, e.Overlay())
+			if from.Frame > 0 {
+				e.Caption.Title += fmt.Sprintf(", frame %d", from.Frame)
+			}
+			overlay, err := out.write(strings.TrimSuffix(filepath.Base(from.Path), filepath.Ext(from.Path)), findingInName(m, e.Class), e)
 			if err != nil {
 				return err
 			}
@@ -108,20 +123,23 @@ func explainImages(cmd *cobra.Command, m *model.Model, files []string, skipped [
 		}
 		return nil
 	})
-	return all, skipped, err
+	return all, err
 }
 
 func printExplanations(w io.Writer, explanations []explanation) {
 	rows := [][]string{{"image", "class", "probability", "peak x,y", "deletion AUC", "faithfulness", "increase in confidence", "heat map"}}
-	var unfamiliar []*bool
+	unfamiliar := 0
 	for _, e := range explanations {
-		unfamiliar = append(unfamiliar, e.Unfamiliar)
+		if e.Unfamiliar != nil && *e.Unfamiliar {
+			e.Class, unfamiliar = e.Class+unfamiliarMark, unfamiliar+1
+		}
 		peak := fmt.Sprintf("%d,%d", e.Peak.X, e.Peak.Y)
 		if e.Blank {
 			peak = "blank map"
 		}
 		rows = append(rows, []string{e.String(), e.Class, threePlaces(e.Probability), peak, threePlaces(e.DeletionAUC), threePlaces(e.Faithfulness), threePlaces(e.Increase), e.Overlay})
 	}
-	printMarked(w, rows, unfamiliar)
+	printTable(w, rows)
+	printUnfamiliar(w, unfamiliar, len(explanations))
 	fmt.Fprintln(w, "\nA lower deletion AUC is better. Faithfulness above zero beats a shuffled map.")
 }

@@ -41,18 +41,15 @@ func printFindingScores(w io.Writer, m metrics.Metrics) {
 	printTable(w, m.FindingsTable())
 }
 
-// printDetections gives each image's findings, and then the thresholds that they passed.
-func printDetections(w io.Writer, predictions []prediction, m *model.Model) {
-	rows := [][]string{{"image", "findings"}}
-	var unfamiliar []*bool
-	for _, p := range predictions {
-		var named []string
-		for _, finding := range p.Findings {
-			named = append(named, fmt.Sprintf("%s %.3f", finding, p.Probabilities[finding]))
-		}
-		rows, unfamiliar = append(rows, []string{p.String(), listOr(named, noFinding)}), append(unfamiliar, p.Unfamiliar)
+func findingsRow(p prediction) []string {
+	var named []string
+	for _, finding := range p.Findings {
+		named = append(named, fmt.Sprintf("%s %.3f", finding, p.Probabilities[finding]))
 	}
-	printMarked(w, rows, unfamiliar)
+	return []string{p.String(), listOr(named, noFinding)}
+}
+
+func printThresholds(w io.Writer, m *model.Model) {
 	var thresholds, never []string
 	for finding, threshold := range m.Thresholds() {
 		if name := plain(m.Spec().Classes[finding]); threshold < 1 {

@@ -17,7 +17,6 @@ import (
 	"consilium/model/data"
 	"consilium/model/head"
 	"consilium/model/metrics"
-	"consilium/node/admin"
 )
 
 // A findingsEvaluation is the command evaluate for a multi-label model, once its flags are read.
@@ -111,7 +110,7 @@ func printFindingsAgainst(w io.Writer, own metrics.Metrics, c metrics.Comparison
 func writeDetections(w io.Writer, set *data.Set, d metrics.Detections) error {
 	header := slices.Clone(predictionColumns)
 	for _, finding := range d.Findings {
-		header = append(header, "label_"+finding, "p_"+finding)
+		header = append(header, inert("label_"+finding), inert("p_"+finding))
 	}
 	rows := [][]string{header}
 	for i, probabilities := range d.Probabilities {
@@ -125,8 +124,8 @@ func writeDetections(w io.Writer, set *data.Set, d metrics.Detections) error {
 			}
 			cells = append(cells, map[int8]string{head.Absent: "0", head.Present: "1"}[d.Marks[i][finding]], strconv.FormatFloat(p, 'f', -1, 64))
 		}
-		list := func(findings []string) string { return admin.Inert(cmp.Or(strings.Join(findings, "|"), noFinding)) }
-		rows = append(rows, append([]string{admin.Inert(set.Name(i)), admin.Inert(set.Patient(i)), list(present), list(named)}, cells...))
+		list := func(findings []string) string { return inert(cmp.Or(strings.Join(findings, "|"), noFinding)) }
+		rows = append(rows, append([]string{inert(set.Name(i)), inert(set.Patient(i)), list(present), list(named)}, cells...))
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }

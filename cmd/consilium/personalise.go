@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func personaliseCommand() *cobra.Command {
 	weights := cmd.Flags().String("weights", "", "the model `FILE` to start from (default: the one that export writes)")
 	force := cmd.Flags().Bool("force", false, "start from the federation's model even if it failed its checks")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := need(*out, "no file is named for the model; add --out FILE"); err != nil {
+		if err := cmp.Or(need(*out, "no file is named for the model; add --out FILE"), refuseONNX(*out)); err != nil {
 			return err
 		}
 		var result model.Personalisation

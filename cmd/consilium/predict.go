@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"fmt"
 	"image"
 	"io"
 	"math"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -19,56 +22,84 @@ type prediction struct {
 	Findings      []string           `json:"findings,omitzero"` // in its place, of a multi-label model
 	Probabilities map[string]float32 `json:"probabilities"`
 	Unfamiliar    *bool              `json:"unfamiliar"`
+	ListedAs      string             `json:"listed_as,omitempty"` // in the manifest
+}
+
+// named is the class or the findings. With no finding it has one empty name.
+func (p prediction) named() []string {
+	if len(p.Findings) == 0 {
+		return []string{p.Class}
+	}
+	return p.Findings
 }
 
 func predictCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "predict --weights FILE IMAGE...",
+		Use:   "predict --weights FILE (IMAGE... | --data PATH)",
 		Short: "Name the class of each image, or its findings",
 		Long: "Name the class of each image. IMAGE is a " + imageKinds + " file, or a folder of them.\n" +
 			"A model of cases answers for each series, NIfTI volume or folder of patches, and names the slices that decided it.",
-		Example: "  consilium predict --weights run/model.safetensors scans/",
-		Args:    needImages,
+		Example: "  consilium predict --weights run/model.safetensors scans/\n" +
+			"  consilium predict --weights run/model.safetensors --data list.csv --csv answers.csv",
 	}
-	weights, asJSON := weightsFlag(cmd), jsonFlag(cmd)
+	weights, asJSON, listInputs := weightsFlag(cmd), jsonFlag(cmd), inputFlags(cmd)
+	csvPath := cmd.Flags().String("csv", "", "write a row for each image to a CSV `FILE`, in place of the table")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		m, err := loadWeights(*weights)
 		if err != nil {
 			return err
 		}
-		files, skipped, err := data.Files(cmd.Context(), args, "")
+		if manifest := cmd.Flag("data").Value.String(); sameFile(manifest, *csvPath) {
+			return fmt.Errorf("%s is the manifest too, and was left alone; choose another --csv", *csvPath)
+		}
+		in, err := listInputs(args, m.Spec())
 		if err != nil {
 			return err
 		}
-		if m.Spec().OfCases() {
-			return predictCases(cmd, m, files, skipped, *asJSON)
-		}
-		var predictions []prediction
-		skipped, err = eachImage(cmd, m.Spec(), files, skipped, func(from place, img image.Image) error {
-			p, err := newPrediction(m, from, m.Classify(img))
-			predictions = append(predictions, p)
-			return err
-		})
-		if err != nil {
-			return err
-		}
+		defer in.Close() //nolint:errcheck // only read
+		var shown predictionWriter = newTablePredictions(cmd.OutOrStdout(), m)
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), map[string]any{"predictions": predictions, "skipped": skipped})
+			shown = &jsonPredictions{w: bufio.NewWriterSize(cmd.OutOrStdout(), 1<<20), ofCases: m.Spec().OfCases()}
+		} else if *csvPath != "" {
+			shown = &tallyPredictions{w: cmd.OutOrStdout(), m: m, file: *csvPath, named: map[string]int{}}
 		}
-		if m.Spec().Multilabel {
-			printDetections(cmd.OutOrStdout(), predictions, m)
-			return nil
+		if *csvPath == "" {
+			err = predict(cmd, m, in, shown.add)
+		} else {
+			err = predictedFile(*csvPath).write(cmd.ErrOrStderr(), func(w io.Writer) error {
+				table := newCSVPredictions(w, m.Spec(), in.IsManifest())
+				return cmp.Or(predict(cmd, m, in, func(p casePrediction) error { return cmp.Or(table.add(p), shown.add(p)) }), table.flush())
+			})
 		}
-		rows := [][]string{{"image", "class", "probability"}}
-		var unfamiliar []*bool
-		for _, p := range predictions {
-			rows, unfamiliar = append(rows, []string{p.String(), p.Class, threePlaces(float64(p.Probabilities[p.Class]))}), append(unfamiliar, p.Unfamiliar)
+		if err != nil {
+			return err
 		}
-		printMarked(cmd.OutOrStdout(), rows, unfamiliar)
-		printDecision(cmd.OutOrStdout(), m.Decision(), m.Spec().Classes)
-		return nil
+		return shown.end(in.Skipped)
 	}
 	return cmd
+}
+
+func sameFile(a, b string) bool {
+	first, _ := os.Stat(a) // what does not exist is like no other
+	second, _ := os.Stat(b)
+	return os.SameFile(first, second)
+}
+
+func predict(cmd *cobra.Command, m *model.Model, in *data.Inputs, use func(casePrediction) error) error {
+	if m.Spec().OfCases() {
+		return eachCase(cmd, m, in, -1, func(c data.Case, p casePrediction) error {
+			p.ListedAs = in.ListedAs(c.FirstFile())
+			return use(p)
+		})
+	}
+	return eachImage(cmd, m.Spec(), in, func(from place, img image.Image) error {
+		p, err := newPrediction(m, from, m.Classify(img))
+		if err != nil {
+			return err
+		}
+		p.ListedAs = in.ListedAs(from.Path)
+		return use(casePrediction{prediction: p})
+	})
 }
 
 func newPrediction(m *model.Model, from place, c model.Classification) (prediction, error) {
@@ -89,15 +120,10 @@ func newPrediction(m *model.Model, from place, c model.Classification) (predicti
 	return p, nil
 }
 
-// printMarked prints a heading and a row for each image, and marks those that are unfamiliar.
-func printMarked(w io.Writer, rows [][]string, unfamiliar []*bool) {
-	marked := 0
-	for i, is := range unfamiliar {
-		if is != nil && *is {
-			rows[1+i][1], marked = rows[1+i][1]+" (unfamiliar)", marked+1
-		}
-	}
-	if printTable(w, rows); marked > 0 {
-		fmt.Fprintf(w, "\nUnfamiliar: %d of %d. Such an image is unlike those that the model learned from, so do not rely on its class or its probability.\n", marked, len(unfamiliar))
+const unfamiliarMark = " (unfamiliar)"
+
+func printUnfamiliar(w io.Writer, marked, all int) {
+	if marked > 0 {
+		fmt.Fprintf(w, "\nUnfamiliar: %d of %d. Such an image is unlike those that the model learned from, so do not rely on its class or its probability.\n", marked, all)
 	}
 }

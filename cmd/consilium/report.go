@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/model"
-	"consilium/model/data"
 	"consilium/model/report"
 )
 
@@ -52,12 +51,12 @@ func reportCommand() *cobra.Command {
 		if !m.Finished() {
 			printWarnings(cmd.ErrOrStderr(), []string{unfinishedNotice})
 		}
-		files, skipped, err := data.Files(cmd.Context(), args, "")
+		in, err := namedInputs(cmd, args, "")
 		if err != nil {
 			return err
 		}
 		var drafts []draft
-		skipped, err = eachImage(cmd, m.Spec().Image(), files, skipped, func(from place, img image.Image) error {
+		err = eachImage(cmd, m.Spec().Image(), in, func(from place, img image.Image) error {
 			d, err := m.DraftPicture(cmd.Context(), img, report.Search{Beams: *beams})
 			drafts = append(drafts, draft{from, d.Text, d.Cut, append([]report.Finding{}, d.Findings...), append([]string{}, d.NotAssessed...)})
 			return err
@@ -66,7 +65,7 @@ func reportCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), map[string]any{"reports": drafts, "notice": draftNotice, "skipped": skipped})
+			return printJSON(cmd.OutOrStdout(), map[string]any{"reports": drafts, "notice": draftNotice, "skipped": in.Skipped})
 		}
 		for _, d := range drafts {
 			if d.Cut {

@@ -13,7 +13,6 @@ import (
 
 	"consilium/model/head"
 	"consilium/model/metrics"
-	"consilium/node/admin"
 )
 
 // printResult is the brief form, which follows the scores by image.
@@ -136,11 +135,11 @@ type predicted interface {
 func writePredictions(w io.Writer, set predicted, outcomes []metrics.Outcome) error {
 	classes, header := set.Classes(), slices.Clone(predictionColumns)
 	for _, class := range classes {
-		header = append(header, "p_"+class)
+		header = append(header, inert("p_"+class))
 	}
 	rows := [][]string{header}
 	for i, o := range outcomes {
-		row := []string{admin.Inert(set.Name(i)), admin.Inert(set.Patient(i)), admin.Inert(classes[set.Label(i)]), admin.Inert(classes[o.Predicted])}
+		row := []string{inert(set.Name(i)), inert(set.Patient(i)), inert(classes[set.Label(i)]), inert(classes[o.Predicted])}
 		for _, v := range o.Scores {
 			row = append(row, strconv.FormatFloat(v, 'f', 6, 64))
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -22,7 +23,7 @@ func trainCommand() *cobra.Command {
 	home, asJSON := placeFlags(cmd), jsonFlag(cmd)
 	out := cmd.Flags().String("out", "", "the model `FILE` to write")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := need(*out, "no file is named for the model; add --out FILE"); err != nil {
+		if err := cmp.Or(need(*out, "no file is named for the model; add --out FILE"), refuseONNX(*out)); err != nil {
 			return err
 		}
 		var test *metrics.Metrics

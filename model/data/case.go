@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
-	"path/filepath"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
@@ -39,27 +37,6 @@ type member struct {
 	dicom.Summary
 	format format
 	err    error // why it belongs to none
-}
-
-// FindCases groups files by their headers, and pictures by their folders.
-func FindCases(ctx context.Context, files []string) (cases []Case, skipped []Skipped, err error) {
-	l := newListing()
-	for _, file := range files {
-		name := filepath.ToSlash(file)
-		l.originals = append(l.originals, original{path: file, tags: tags{name: name, bag: path.Dir(name)}})
-	}
-	l.sort()
-	members, err := readMembers(ctx, l.originals)
-	if err != nil {
-		return nil, nil, err
-	}
-	cases = groupCases(members, false)
-	for _, m := range members {
-		if m.err != nil {
-			skipped = append(skipped, Skipped{m.path, m.err.Error()})
-		}
-	}
-	return cases, skipped, nil
 }
 
 func readMembers(ctx context.Context, originals []original) ([]*member, error) {

@@ -9,8 +9,20 @@ import (
 
 // listManifest finds the files that each row of a CSV file or a workbook names, and gives them its class.
 func listManifest(ctx context.Context, manifest string, o Options) (*listing, error) {
+	m, found, err := locateManifest(ctx, manifest, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.label(found); err != nil {
+		return nil, fmt.Errorf("%s %w", manifest, err)
+	}
+	m.listing.sort()
+	return m.listing, nil
+}
+
+func locateManifest(ctx context.Context, manifest string, o Options) (m manifestListing, found []locatedRow, _ error) {
 	if o.Layout != "" {
-		return nil, fmt.Errorf("%s is a manifest, whose columns give the classes and patients; leave out --layout, or name a folder", manifest)
+		return m, nil, fmt.Errorf("%s is a manifest, whose columns give the classes and patients; leave out --layout, or name a folder", manifest)
 	}
 	read := readCSV
 	if isWorkbook(manifest) {
@@ -18,20 +30,15 @@ func listManifest(ctx context.Context, manifest string, o Options) (*listing, er
 	}
 	t, err := read(manifest, o)
 	if err != nil {
-		return nil, fmt.Errorf("%s %w", manifest, err)
+		return m, nil, fmt.Errorf("%s %w", manifest, err)
 	}
 	t.rows = slices.DeleteFunc(t.rows, func(r row) bool { return o.excludes(r.path) })
-	m := manifestListing{listing: newListing(), finder: newFinder(manifest, o.Cache), manifest: manifest, options: o}
+	m = manifestListing{listing: newListing(), finder: newFinder(manifest, o.Cache), manifest: manifest, headings: t.labels, options: o}
 	m.listing.warnings = t.warnings
-	found, err := m.locate(ctx, t.rows)
-	if err == nil {
-		err = m.label(t.labels, found)
+	if found, err = m.locate(ctx, t.rows); err != nil {
+		return m, nil, fmt.Errorf("%s %w", manifest, err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", manifest, err)
-	}
-	m.listing.sort()
-	return m.listing, nil
+	return m, found, nil
 }
 
 func isWorkbook(name string) bool { return hasExtension(name, ".xlsx", ".xlsm") }
@@ -41,6 +48,7 @@ type manifestListing struct {
 	listing  *listing
 	finder   *finder
 	manifest string
+	headings []string // of the label columns
 	options  Options
 }
 
@@ -95,12 +103,12 @@ func (m manifestListing) locate(ctx context.Context, rows []row) (found []locate
 }
 
 // label lists each file once, with the class of its rows, and sets aside those that have none.
-func (m manifestListing) label(headings []string, rows []locatedRow) error {
+func (m manifestListing) label(rows []locatedRow) error {
 	read := readLabels
 	if m.options.Multilabel {
 		read = m.listing.labelFindings
 	}
-	labels, err := read(headings, rows, m.options)
+	labels, err := read(m.headings, rows, m.options)
 	if err != nil {
 		return err
 	}
@@ -122,9 +130,10 @@ func (m manifestListing) label(headings []string, rows []locatedRow) error {
 			return fmt.Errorf("line %d has nothing in the column %q; fill it in, or choose another --split", r.line, m.options.SiteColumn)
 		}
 		t := tags{class: labels[i].name, patient: patientKey(r.patient), site: key(r.site), report: r.report, part: splitNamed(r.split)}
-		if t.bag = cmp.Or(key(r.caseID), r.folder); m.options.CaseColumn != "" && isBlank(key(r.caseID)) {
-			return fmt.Errorf("line %d has nothing in the column %q; give each row the id of its case", r.line, m.options.CaseColumn)
+		if err := r.checkCase(m.options); err != nil {
+			return err
 		}
+		t.bag = cmp.Or(key(r.caseID), r.folder)
 		// A folder is one patient's series, unless it holds its whole class.
 		if folders[group{labels[i].class, t.part}] > 1 || m.options.Multilabel {
 			t.series = r.folder

@@ -25,7 +25,7 @@ type npzSplit struct {
 	count, height, width, channels int
 }
 
-func listArchive(_ context.Context, path string, o Options) (*listing, error) {
+func openArchive(path string, o Options) (*zip.ReadCloser, error) {
 	if err := o.refuseColumns(path); err != nil {
 		return nil, err
 	}
@@ -38,6 +38,14 @@ func listArchive(_ context.Context, path string, o Options) (*listing, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is truncated or not an .npz (%w); download or save it again", path, err)
+	}
+	return archive, nil
+}
+
+func listArchive(_ context.Context, path string, o Options) (*listing, error) {
+	archive, err := openArchive(path, o)
+	if err != nil {
+		return nil, err
 	}
 	release := func() { _ = archive.Close() } // only read
 	l, err := listArrays(path, &archive.Reader, o)

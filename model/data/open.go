@@ -54,6 +54,8 @@ type Options struct {
 	// GroupColumn is in its place a column whose cells may be empty.
 	GroupColumn string
 	Arrangement
+
+	unlabelled bool // only a manifest's files and cases are wanted
 }
 
 // Check finds the mistakes in the options that need no look at the disk.

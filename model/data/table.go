@@ -62,13 +62,17 @@ func (o Options) columns() []column {
 		return usual
 	}
 	columns := []column{{or(o.PathColumn, "path"), "--path-column", true, func(r *row) *string { return &r.path }}}
+	cases := column{or(o.CaseColumn), "--case-column", o.CaseColumn != "", func(r *row) *string { return &r.caseID }}
+	if o.unlabelled { // the path stands in for the label, and there is no report
+		return append(columns, column{columns[0].names, columns[0].flag, true, func(r *row) *string { return &r.labels[0] }}, cases, column{})
+	}
 	for i, name := range o.labelColumns() {
 		columns = append(columns, column{[]string{name}, "--label-column", true, func(r *row) *string { return &r.labels[i] }})
 	}
 	return append(columns, []column{
 		{or(o.PatientColumn, "patient", "patient id"), "--patient-column", o.PatientColumn != "", func(r *row) *string { return &r.patient }},
 		{or(o.SplitColumn, "split"), "--split-column", o.SplitColumn != "", func(r *row) *string { return &r.split }},
-		{or(o.CaseColumn), "--case-column", o.CaseColumn != "", func(r *row) *string { return &r.caseID }},
+		cases,
 		{or(o.SiteColumn), "--split by:COLUMN", o.SiteColumn != "", func(r *row) *string { return &r.site }},
 		{or(o.GroupColumn), "--by", o.GroupColumn != "", func(r *row) *string { return &r.site }},
 		{[]string{"report"}, "", false, func(r *row) *string { return &r.report }},
@@ -124,6 +128,9 @@ func (o Options) findHeader(top []line) (line, error) {
 			likeliest = l
 			break
 		}
+	}
+	if o.unlabelled {
+		return line{}, pathColumn.missingFrom(likeliest)
 	}
 	return line{}, fmt.Errorf("has no header with the columns %q and %q in its first %d lines, and the likeliest, line %d, has %.40q; "+
 		"add one, or name yours with --path-column and --label-column",
@@ -226,6 +233,13 @@ func checkCells(line int, cells []string) error {
 func (r row) checkSplit() error {
 	if splitNamed(r.split) == unnamed && r.split != "" && !isBlank(key(r.split)) {
 		return fmt.Errorf("line %d has the split %.40q; write train, val or test, or leave the cell empty", r.line, r.split)
+	}
+	return nil
+}
+
+func (r row) checkCase(o Options) error {
+	if o.CaseColumn != "" && isBlank(key(r.caseID)) {
+		return fmt.Errorf("line %d has nothing in the column %q; give each row the id of its case", r.line, o.CaseColumn)
 	}
 	return nil
 }

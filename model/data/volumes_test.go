@@ -21,7 +21,7 @@ func casesIn(t *testing.T, paths ...string) []Case {
 	t.Helper()
 	files, _, err := Files(t.Context(), paths, "")
 	check(t, err)
-	cases, _, err := FindCases(t.Context(), files)
+	cases, err := (&Inputs{Files: files}).Cases(t.Context())
 	check(t, err)
 	return cases
 }

@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"consilium/model/data"
 	"consilium/model/metrics"
@@ -44,13 +43,11 @@ func (t Table) WriteCSV(w io.Writer) error {
 
 var decimal = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
 
+// Where the comma is the decimal mark, a spreadsheet starts a cell at each semicolon too.
+var formulaStart = regexp.MustCompile(`(^|;)([\s\p{Zs}"]*[-=+@＝＋－＠])`)
+
 // Inert keeps a spreadsheet from taking a name for a formula.
-func Inert(cell string) string {
-	if strings.IndexAny(strings.TrimLeft(cell, " "), "=+-@\t\r\n") == 0 {
-		return "'" + cell
-	}
-	return cell
-}
+func Inert(cell string) string { return formulaStart.ReplaceAllString(cell, "$1'$2") }
 
 func (t *Table) add(cells ...any) {
 	var row []string

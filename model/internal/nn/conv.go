@@ -7,6 +7,8 @@ type conv struct {
 	byImage *kernel.ImageGradients
 	x, y    *Value
 	weight  Param
+
+	stride, pad int
 }
 
 // Conv adds a square convolution without bias.
@@ -27,7 +29,7 @@ func (n *Network) Linear(name string, x *Value, channels int) *Value {
 func (n *Network) convolve(name string, x *Value, s kernel.ConvShape, dims ...int) *Value {
 	s.H, s.W, s.In = x.H, x.W, x.C
 	h, w := s.OutSize()
-	l := &conv{Conv: n.engine.NewConv(s), byImage: n.engine.NewImageGradients(s), x: x, y: &Value{Shape: Shape{h, w, s.Out}}}
+	l := &conv{Conv: n.engine.NewConv(s), byImage: n.engine.NewImageGradients(s), x: x, y: &Value{Shape: Shape{h, w, s.Out}}, stride: s.Stride, pad: s.Pad}
 	l.weight = n.declare(Param{Name: name + ".weight", Dims: dims, fanIn: s.Kernel * s.Kernel * dims[len(dims)-1]})
 	return n.add(step{layer: l, in: []*Value{x}, keeps: []*Value{x}, params: true}, l.y)
 }

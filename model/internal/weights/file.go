@@ -91,6 +91,8 @@ func checkFrame(file []byte) error {
 	case bytes.HasPrefix(file, []byte("PK\x03\x04")) || file[0] == 0x80:
 		return errors.New("it is a zip archive or a pickle, as torch.save writes, and loading a pickle can run code; " +
 			getAnother + ", which safetensors.torch.save_file writes")
+	case file[0] == 0x08 && file[2] == 0x12: // a version, and then a producer
+		return errors.New("it is an ONNX file, which is for other programs to run; " + getAnother)
 	}
 	return errors.New("it is not a safetensors file; " + getAnother)
 }

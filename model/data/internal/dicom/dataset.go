@@ -67,7 +67,7 @@ func (t tag) String() string { return fmt.Sprintf("(%04X,%04X)", t.group(), uint
 // wanted keeps a dataset small, however many elements its file has.
 func (t tag) wanted() bool {
 	switch t {
-	case mediaClass, transferSyntax, sopClass, patientID,
+	case mediaClass, transferSyntax, sopClass, sopInstance, patientID,
 		imageType, modality, manufacturer, seriesDescription, burnedIn, rescaleType,
 		seriesUID, instanceNumber, imagePosition, imageOrientation, pixelSpacing, planePosition, planeOrientation, pixelMeasures,
 		samplesPerPixel, photometric, planarConfiguration, numberOfFrames, rows, columns,
@@ -78,7 +78,8 @@ func (t tag) wanted() bool {
 		sharedGroups, perFrameGroups, floatPixelData, doublePixelData, pixelData:
 		return true
 	}
-	return false
+	_, forCapture := inherited[t]
+	return forCapture
 }
 
 // A dataset holds the attributes of one level of a file, so an icon's never mix with the image's.
