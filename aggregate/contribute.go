@@ -99,7 +99,7 @@ func (m *Machine) startWork(now time.Time) error {
 	m.effects.Work = &Work{
 		Height: m.head.Height, Attested: m.head.Attested, Weights: m.state.Weights, Findings: m.head.Findings, Closes: m.entered.Add(m.config.RoundTimeout),
 		Repeat: rolledBack || m.head.Undone || m.head.Voids > 0, Paired: m.config.paired() && m.ranks(),
-		Disclosure: Disclosure{m.cohort.precisions, lot * int64(m.cohort.mostLots(place))}, MayPublish: m.mayPublish(place),
+		Disclosure: Disclosure{m.cohort.precisions, lot * int64(m.cohort.mostLots(place)), m.head.summed() == noExactSum}, MayPublish: m.mayPublish(place),
 	}
 	return nil
 }

@@ -25,6 +25,9 @@ type HeldOut struct {
 	// Apart says that the site is in no sum, and tests the result on its own. Publishes says that it agrees to publish its part of the test's sum.
 	Apart     bool `cbor:"3,keyasint,omitempty"`
 	Publishes bool `cbor:"4,keyasint,omitempty"`
+	// Earlier lists the exact sums of earlier studies that the site was in. Published says that it made its part of one known.
+	Earlier   []EarlierSum `cbor:"5,keyasint,omitempty"`
+	Published bool         `cbor:"6,keyasint,omitempty"`
 }
 
 // Disclosure is how the sites of a cohort report their scores.
@@ -32,6 +35,8 @@ type Disclosure struct {
 	Precisions [3]Precision // by set
 	// MostCases is the most validation cases that this site may report. One with more scales its scores down.
 	MostCases int64
+	// NoneExact says that this study has read no exact sum.
+	NoneExact bool
 }
 
 const (
@@ -82,7 +87,7 @@ func (m *Machine) precisions(offers []*message) (of [3]Precision) {
 	if m.config.private() {
 		return [3]Precision{Noised, Noised, Noised}
 	}
-	if m.head.Stage == Closing && (summed == noExactSum || summed == heldOutHash(offers) && m.head.Voids < wholeTries) {
+	if m.head.Stage == Closing && (summed == noExactSum && m.mayBeFirstExact(offers) || summed == heldOutHash(offers) && m.head.Voids < wholeTries) {
 		precision = Exact
 	}
 	of[OnTraining] = precision // only a site that holds some offers

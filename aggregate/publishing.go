@@ -73,15 +73,20 @@ func (m *Machine) publishers(roster []*message) (names []string) {
 		return nil
 	}
 	summed := holders(roster, test)
+	heldOut := func(msg *message) HeldOut { return m.cohort.offers[m.cohort.place(msg.author)].body.(*offer).HeldOut }
+	all := !slices.ContainsFunc(summed, func(msg *message) bool { return !heldOut(msg).Publishes })
+	// A row of an earlier study may be of the same patients, so it counts as published here too.
+	hidden := len(slices.DeleteFunc(slices.Clone(summed), func(msg *message) bool { return heldOut(msg).Published }))
 	for _, msg := range summed {
-		if m.cohort.offers[m.cohort.place(msg.author)].body.(*offer).HeldOut.Publishes {
+		switch held := heldOut(msg); {
+		case !held.Publishes:
+		case all || held.Published && hidden >= m.config.MinSites:
 			names = append(names, m.nameOf(msg))
+		case !held.Published && hidden > m.config.MinSites:
+			names, hidden = append(names, m.nameOf(msg)), hidden-1
 		}
 	}
-	if len(names) == len(summed) {
-		return names
-	}
-	return names[:min(len(names), len(summed)-m.config.MinSites)]
+	return names
 }
 
 // goOnToPublish follows the sum of the last closing step, if anyone may have something to say.

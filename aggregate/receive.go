@@ -127,7 +127,7 @@ func (m *Machine) check(h header, id Hash, raw []byte) (*message, error) {
 	msg := &message{header: h, id: id, author: m.memberWith(h.Author), body: body, signature: sig}
 	switch body := body.(type) {
 	case *offer:
-		if body.Weight == 0 || len(body.Mask.Parts) != len(m.members) {
+		if body.Weight == 0 || len(body.Mask.Parts) != len(m.members) || len(body.HeldOut.Earlier) > MaxEarlier {
 			return nil, errors.New("malformed offer")
 		}
 	case *contribution, *piece, *sliceSum:

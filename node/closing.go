@@ -3,6 +3,8 @@ package node
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"consilium/aggregate"
@@ -31,6 +33,11 @@ func (n *Node) close(ctx context.Context, work aggregate.Work) ([]aggregate.Scor
 	if n.home.Founding.Private() {
 		return n.site.AnswerOnce(ctx, work, answer)
 	}
+	if slices.Contains(work.Precisions[:], aggregate.Exact) {
+		if err := n.home.NoteExact(n.patientsTag()); err != nil {
+			return nil, err
+		}
+	}
 	return answer()
 }
 
@@ -45,6 +52,11 @@ func (n *Node) summarise(ctx context.Context, work aggregate.Work, step task.Ste
 	chosen, err := n.chosen(ctx, work)
 	if err != nil {
 		return nil, err
+	}
+	if work.NoneExact && !n.home.Founding.Private() { // beside this study's own exact sum, even a sample would show who is new
+		chosen.Sample = func() *rand.Rand {
+			return rand.New(rand.NewChaCha8(n.home.SecretHash("sample", work.State, n.images.Test.Fingerprint())))
+		}
 	}
 	lanes, cases, err := step.Summarise(ctx, n.learner, chosen, precision == aggregate.Exact, func(done float64) {
 		if n.options.Training != nil && work.Round == 0 {

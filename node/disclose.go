@@ -25,11 +25,29 @@ func (n *Node) setHeldOut() {
 	n.lacks[aggregate.OnTest].Store(test.Len() == 0)
 }
 
+// patientsTag is the same in every study of the same patients. Of a trainer's, the node knows only the number.
+func (n *Node) patientsTag() [32]byte {
+	if trainer := n.trainer.Load(); trainer != nil {
+		return sha256.Sum256(fmt.Append(nil, trainer.Health().Count))
+	}
+	return n.images.PatientsTag()
+}
+
+// declareEarlier notes how the site's patients stand to the exact sums of earlier studies.
+func (n *Node) declareEarlier() error {
+	earlier, published, err := n.site.EarlierSums(n.patientsTag())
+	if err == nil {
+		n.heldOut.Earlier, n.heldOut.Published = earlier, published
+	}
+	return err
+}
+
 // tellHeldOut runs in the loop, before the machine may make an offer or a contribution.
 func (n *Node) tellHeldOut() {
 	if trainer := n.trainer.Load(); trainer != nil && trainer.Health().Starts != n.trainerStarts {
 		n.trainerStarts = trainer.Health().Starts
 		n.setHeldOut()
+		_ = n.declareEarlier() // it read the same files when the learner was made
 		n.machine.Mended()
 	}
 	n.heldOut.Lacks = [2]bool{n.lacks[0].Load(), n.lacks[1].Load()}

@@ -29,6 +29,9 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 	if err != nil {
 		return err
 	}
+	if err := n.declareEarlier(); err != nil {
+		return err
+	}
 	n.setHeldOut()
 	if n.validates = n.home.Validates(); n.validates { // its result is exact, and under privacy stays here
 		images, plan = n.images, nil

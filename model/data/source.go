@@ -7,6 +7,8 @@ import (
 
 // A Source is a data set with its splits. All four sets have the same classes and share pixels.
 type Source struct {
+	// Found is what All was before some patients were left out, or else nil.
+	Found                   *Set
 	Train, Validation, Test *Set
 	All                     *Set
 	// NamedTest and NamedValidation are true if the data itself says which images are for that.

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -39,11 +40,20 @@ func (s *Source) InUnits(byPatient bool) *Source {
 // Fingerprint changes with any image, label or report of the set, and with which images share a patient.
 // It does not change with the names of its files or patients, or their order.
 func (s *Set) Fingerprint() [32]byte {
+	return s.fingerprint(func(s sample) string { return fmt.Sprintf("%x %d%s %q", s.frame.Digest, s.label, s.marks, s.report) })
+}
+
+// PatientsTag is a Fingerprint of all the images that were found, whatever a study's classes and splits.
+func (s *Source) PatientsTag() [32]byte {
+	return cmp.Or(s.Found, s.All).fingerprint(func(s sample) string { return fmt.Sprintf("%x", s.frame.Digest) })
+}
+
+func (s *Set) fingerprint(describe func(sample) string) [32]byte {
 	var patients []string
 	for _, unit := range s.Units() {
 		var cases []string
 		for _, i := range unit {
-			cases = append(cases, fmt.Sprintf("%x %d%s %q", s.samples[i].frame.Digest, s.samples[i].label, s.samples[i].marks, s.samples[i].report))
+			cases = append(cases, describe(s.samples[i]))
 		}
 		slices.Sort(cases)
 		patients = append(patients, strings.Join(cases, " "))

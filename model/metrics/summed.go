@@ -161,7 +161,7 @@ func (p Predictions) SecondSum(first []int64) []int64 {
 	return append(append(lanes, tally.Loss), tally.Counts...)
 }
 
-// SummedResult adds to a federation's metrics what the two sums say, if all three are exact and of the same cases.
+// SummedResult adds to a federation's metrics what the two sums say, if they are of the same cases, or of a sample where the metrics are noised.
 // Its AUC is from their finer bins.
 func SummedResult(m Metrics, first, second []int64) Result {
 	if m.Multilabel() {
@@ -172,7 +172,7 @@ func SummedResult(m Metrics, first, second []int64) Result {
 	for i, class := range m.Classes {
 		classes[i], hits = class.Name, hits+m.Confusion[i][i]
 	}
-	if all := pooled.accuracy; !m.Classifies() || m.Noised || all.bottom != int64(m.Count) || all.top != int64(hits) ||
+	if all := pooled.accuracy; !m.Classifies() || !m.Noised && (all.bottom != int64(m.Count) || all.top != int64(hits)) ||
 		len(second) != SecondSumLen(len(classes)) || second[0] != all.patients || all.patients < 1 || all.patients > all.bottom {
 		return r
 	}
@@ -183,7 +183,9 @@ func SummedResult(m Metrics, first, second []int64) Result {
 	r.AUC = macroAUC(len(classes), func(class int) ([]int64, []int64) {
 		return pooled.classes[class].positive, pooled.classes[class].negative
 	})
-	r.setIntervals(pooled.counts, s)
+	if r.setIntervals(pooled.counts, s); m.Noised {
+		r.standFor(pooled.accuracy.bottom)
+	}
 	r.Calibration = new(pooled.calibration(classes))
 	if pooled.talliesPatients() {
 		r.ByPatient = new(Tally{Loss: rest[0], Counts: rest[1:]}.Metrics(classes))

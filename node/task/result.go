@@ -27,19 +27,25 @@ type summable interface {
 }
 
 // predictTest gives nil for a learner that cannot.
-func predictTest(ctx context.Context, l Learner, c Candidate) (_ summable, cases int, _ error) {
+func predictTest(ctx context.Context, l Learner, c Candidate, exact bool) (_ summable, cases int, _ error) {
 	if detector, can := l.(Detector); can {
 		d, err := detector.DetectTest(ctx, c)
+		if !exact {
+			d = d.Sample(c.Sample())
+		}
 		return d, len(d.Marks), err
 	}
 	if predictor, can := l.(Predictor); can {
 		p, err := predictor.PredictTest(ctx, c)
+		if !exact {
+			p = p.Sample(c.Sample())
+		}
 		return p, len(p.Outcomes), err
 	}
 	return nil, 0, nil
 }
 
-// WithResult puts the two sums of metrics.SummedResult before the last step of Finish. They are exact or empty, so no privacy budget covers them.
+// WithResult puts the two sums of metrics.SummedResult before the last step of Finish. They carry no noise, so no privacy budget covers them.
 func (s Steps) WithResult(classes int) Steps {
 	return s.withSums(metrics.FirstSumLen(classes), metrics.SecondSumLen(classes))
 }
@@ -67,17 +73,17 @@ func onTest(name string, lanes int, part func(summable, *head.Findings) []int64,
 	step.Sets, step.Lanes = []int{aggregate.OnTest}, lanes
 	step.Derive = func(encoded []byte, sum aggregate.Scores, _ bool) []byte {
 		findings, _ := head.Decode(encoded) // an earlier step encoded them
-		if !sum.Noised && len(sum.Sites) > 0 {
+		if len(sum.Sites) > 0 {
 			keep(findings, sum.Sums)
 		}
 		return findings.Encode()
 	}
 	step.Summarise = func(ctx context.Context, l Learner, c Candidate, exact bool, _ func(float64)) ([]int64, int, error) {
 		findings, err := head.Decode(c.Findings)
-		if err != nil || !exact {
+		if err != nil || !exact && c.Sample == nil {
 			return make([]int64, lanes), 0, err
 		}
-		p, cases, err := predictTest(ctx, l, c)
+		p, cases, err := predictTest(ctx, l, c, exact)
 		if err != nil || p == nil {
 			return make([]int64, lanes), 0, err
 		}

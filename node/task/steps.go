@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"math/rand/v2"
 
 	"consilium/aggregate"
 	"consilium/model/head"
@@ -37,6 +38,8 @@ type Candidate struct {
 	State    aggregate.Hash
 	Weights  []float32
 	Findings []byte
+	// Sample, if not nil, draws the patients whose results stand in for all where a sum may not be exact. It is secret, and repeats.
+	Sample func() *rand.Rand
 }
 
 // The places of the evaluations in a first step that tests, and in a later one.

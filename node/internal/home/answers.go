@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"consilium/aggregate"
+	"consilium/node/charter"
 	"consilium/node/internal/tomlfile"
 	"consilium/node/task/score"
 )
@@ -15,12 +16,31 @@ import (
 type answers struct {
 	Format int                         `toml:"format" comment:"The scores that this site has given exactly. Do not edit or share it."`
 	Exact  map[string]aggregate.Scores `toml:"exact"`
+	// Patients tags those of the exact sum. The rest is noted when the next study begins.
+	Patients  *charter.Key `toml:"patients"`
+	Sites     int          `toml:"sites,omitempty"`
+	Published bool         `toml:"published,omitempty"`
+}
+
+func (h *Home) readAnswers() (answers, error) {
+	kept := answers{Format: homeFormat, Exact: map[string]aggregate.Scores{}}
+	if err := tomlfile.Read(h.Path(answersFile), "record of scores", homeFormat, &kept); !errors.Is(err, fs.ErrNotExist) {
+		return kept, err
+	}
+	return kept, nil
+}
+
+func (h *Home) writeAnswers(kept answers) error {
+	if err := tomlfile.Replace(h.Path(answersFile), kept); err != nil {
+		return fmt.Errorf("keeping the closing scores: %w; check that the disk has room", err)
+	}
+	return nil
 }
 
 // FirstAnswer returns the site's exact answer about something, if it has given one, and otherwise e. It keeps an e that is exact.
 func (h *Home) FirstAnswer(about string, e score.Evaluation, precision aggregate.Precision) (score.Evaluation, error) {
-	kept := answers{Format: homeFormat, Exact: map[string]aggregate.Scores{}}
-	if err := tomlfile.Read(h.Path(answersFile), "record of scores", homeFormat, &kept); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	kept, err := h.readAnswers()
+	if err != nil {
 		return e, err
 	}
 	if precision != aggregate.Exact {
@@ -32,8 +52,5 @@ func (h *Home) FirstAnswer(about string, e score.Evaluation, precision aggregate
 		return e, nil
 	}
 	kept.Exact[about] = e.Lanes()
-	if err := tomlfile.Replace(h.Path(answersFile), kept); err != nil {
-		return e, fmt.Errorf("keeping the closing scores: %w; check that the disk has room", err)
-	}
-	return e, nil
+	return e, h.writeAnswers(kept)
 }

@@ -157,7 +157,7 @@ func (s *Site) Decline(e agenda.Entry) error {
 
 // MoveOn opens the study that this one's last motion names, and makes it the home's newest.
 func (s *Site) MoveOn(ctx context.Context, next agenda.Entry) (site *Site, err error) {
-	if err := s.closeLedger(ctx); err != nil {
+	if err := errors.Join(s.closeLedger(ctx), s.closeAnswers(ctx)); err != nil {
 		return nil, err
 	}
 	err = s.changeAgenda(func(a agenda.Agenda) (agenda.Agenda, error) {

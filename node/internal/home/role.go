@@ -49,7 +49,7 @@ func (h *Home) forTesting(source *data.Source) (*data.Source, error) {
 		if err != nil {
 			return source, err
 		}
-		tested.All, tested.Test, tested.Warnings = unseen.All, unseen.All, unseen.Warnings
+		tested.Found, tested.All, tested.Test, tested.Warnings = tested.All, unseen.All, unseen.All, unseen.Warnings
 	}
 	return tested, nil
 }

@@ -173,7 +173,7 @@ func (h *History) warnings(rules *charter.Charter) []string {
 		}
 	}
 	if tested && test.Noised && !rules.Private() {
-		found = append(found, "Each count of the test scores may be off by two for each site. An exact sum was read before, over other sites or images, and a second would give one site's away.")
+		found = append(found, "Each count of the test scores may be off by two for each site, and any intervals are from a secret sample of the patients. An exact sum was read before, over other sites or images, and a second would give one site's away.")
 	}
 	if untested != nil {
 		found = append(found, fmt.Sprintf("The test scores cover %s, and leave out %s.", strings.Join(test.Sites, ", "), strings.Join(untested, ", ")))
