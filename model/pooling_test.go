@@ -34,17 +34,18 @@ func spotted(spec Spec, count, length int) *data.Set {
 	return set
 }
 
-func caseGradient(t *testing.T, m *Model, set *data.Set, batch int) (loss float64, grad []float32) {
+func caseGradient(t *testing.T, m *Model, set *data.Set, batch int) []float32 {
 	trainer := NewTrainer(m, set, Training{Batch: batch})
 	trainer.caseGrad = make([]float32, len(m.state))
-	return must(trainer.addCaseGradient(t.Context(), 1, 1, nil)), trainer.caseGrad
+	must(trainer.addCaseGradient(t.Context(), 1, 1, nil))
+	return trainer.caseGrad
 }
 
 func TestACasesGradientIsExactWhateverTheBatch(t *testing.T) {
 	for _, spec := range []Spec{caseSpec("cnn", 28), caseSpec("cnn_small", 28), caseSpec("vit_tiny_patch16_224", 32)} {
 		m, set := must(New(spec, 1)), spotted(spec, 2, 6)
-		_, grad := caseGradient(t, m, set, 1)
-		if _, atOnce := caseGradient(t, m, set, 8); distance(grad, atOnce) > 1e-3 {
+		grad := caseGradient(t, m, set, 1)
+		if atOnce := caseGradient(t, m, set, 8); distance(grad, atOnce) > 1e-3 {
 			t.Errorf("%s: the gradient depends on the batch", spec.Name)
 		}
 		// Along the gradient, the loss must rise by its length.
@@ -74,7 +75,7 @@ func TestAPrivateUnitGivesOneGradientOfItsOwn(t *testing.T) {
 	trainer.random = rand.NewPCG(1, 1)
 	var given [][]float32
 	check(t, trainer.unitGradients(t.Context(), []int{0, 1}, func(g []float32) { given = append(given, trainer.unpacked(g)) }))
-	if _, alone := caseGradient(t, trainer.model, set, 4); len(given) != 2 || !slices.Equal(given[1], alone) {
+	if alone := caseGradient(t, trainer.model, set, 4); len(given) != 2 || !slices.Equal(given[1], alone) {
 		t.Errorf("%d gradients, and the second should be that of its case alone", len(given))
 	}
 }

@@ -102,7 +102,7 @@ func TestFilesAreGroupedIntoCases(t *testing.T) {
 }
 
 func TestAManifestNamesCases(t *testing.T) {
-	files := tree{"v.nii": niftiOf(1)}.with("p", 4).withSeries("s/", 2)
+	files := tree{"v.nii": niftiOf(3)}.with("p", 4).withSeries("s/", 2)
 	sheet := func(text string) string {
 		files["labels.csv"] = []byte(text)
 		return filepath.Join(files.write(t), "labels.csv")
