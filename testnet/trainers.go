@@ -14,6 +14,7 @@ import (
 	"consilium/model/data"
 	"consilium/model/external"
 	"consilium/node"
+	"consilium/node/charter"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
 	"consilium/testnet/partition"
@@ -85,6 +86,9 @@ func (s *simulation) prepareTrainers(ctx context.Context, delegator task.Delegat
 	}
 	if err == nil {
 		s.start, s.classes = start, append([]string{}, start.ClassNames()...)
+		if start.Multilabel {
+			s.Settings.Task = charter.Multilabel
+		}
 	}
 	return err
 }
@@ -92,12 +96,12 @@ func (s *simulation) prepareTrainers(ctx context.Context, delegator task.Delegat
 func (h *trainers) partitionArchive(ctx context.Context, rule partition.Rule) (err error) {
 	var why error
 	if isMedMNIST(h.Data) {
-		if h.source, why = data.Open(ctx, h.Data, h.reading); why == nil {
+		if h.source, why = data.OpenEither(ctx, h.Data, h.reading); why == nil {
 			return h.partition(rule)
 		}
 	}
 	if !rule.IID() || !reflect.ValueOf(h.Arrangement).IsZero() {
-		return errors.Join(why, errors.New("only a MedMNIST file of 2-D images with one label each can be dealt to trainers by a rule; "+
+		return errors.Join(why, errors.New("only a MedMNIST file of 2-D images can be dealt to trainers by a rule; "+
 			"leave out --split and the flags that describe the data, and let each trainer take its site.part"))
 	}
 	if _, err := os.Stat(h.Data); err != nil && h.Data != "" {

@@ -135,7 +135,7 @@ func (e evaluation) print(w io.Writer, weights string, classes []string, by stri
 
 func setThreshold(m *model.Model, text string) (*head.Decision, error) {
 	if m.Spec().Multilabel {
-		return nil, setFindingThreshold(m, text)
+		return nil, setFindingThreshold(m, m.Spec().Classes, text)
 	}
 	return applyThreshold(m, m.Spec().Classes, text)
 }

@@ -55,16 +55,26 @@ func (e findingsEvaluation) run(cmd *cobra.Command, set *data.Set) error {
 		return printJSON(w, r)
 	}
 	fmt.Fprint(w, e.images.heading())
-	if printStudy(w, r.Study, e.images.by); r.Against != nil {
-		fmt.Fprintln(w, "\nBoth models, on the same resamples of the same patients:")
-		printFindingsAgainst(w, r.Metrics, r.Against.Comparison, e.images.models[0], r.Against.Weights)
-	}
+	r.printFindings(w, e.images.models[0], e.images.by)
 	return nil
 }
 
+func (r evaluation) printFindings(w io.Writer, name, column string) {
+	if printStudy(w, r.Study, column); r.Against != nil {
+		fmt.Fprintln(w, "\nBoth models, on the same resamples of the same patients:")
+		printFindingsAgainst(w, r.Metrics, r.Against.Comparison, name, r.Against.Weights)
+	}
+}
+
+// A detector is a multi-label model, of the node's or of a trainer's.
+type detector interface {
+	Thresholds() []float64
+	SetDetectors([]head.Detector)
+}
+
 // setFindingThreshold reads P, which is for every finding, or P:FINDING.
-func setFindingThreshold(m *model.Model, text string) error {
-	findings, thresholds := m.Spec().Classes, m.Thresholds()
+func setFindingThreshold(m detector, findings []string, text string) error {
+	thresholds := m.Thresholds()
 	number, name, named := strings.Cut(text, ":")
 	p, _ := strconv.ParseFloat(number, 64) // what is no number is out of range
 	if !(p > 0 && p < 1) {
@@ -107,7 +117,7 @@ func printFindingsAgainst(w io.Writer, own metrics.Metrics, c metrics.Comparison
 }
 
 // writeDetections is writePredictions with each finding's label too, which is empty where it is unknown. Its probabilities lose no digit, so that they rank alike.
-func writeDetections(w io.Writer, set *data.Set, d metrics.Detections) error {
+func writeDetections(w io.Writer, set predicted, d metrics.Detections) error {
 	header := slices.Clone(predictionColumns)
 	for _, finding := range d.Findings {
 		header = append(header, inert("label_"+finding), inert("p_"+finding))

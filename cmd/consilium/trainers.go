@@ -95,6 +95,9 @@ func (e trainersEvaluation) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
+	if m.Multilabel {
+		return e.runFindings(cmd, m, program, result)
+	}
 	classes := m.ClassNames()
 	if len(classes) == 0 && slices.ContainsFunc([]string{"threshold", "against", "predictions"}, cmd.Flags().Changed) {
 		return usageError(errors.New("this model has no classes; drop --threshold, --against and --predictions"))

@@ -67,6 +67,26 @@ def test_the_classifier_example_learns_stripes_in_colour(tmp_path):
     assert len(list((tmp_path / "run/heatmaps").glob("*.png"))) == 8
 
 
+def test_the_findings_example_learns_two_bars(tmp_path):
+    random, arrays = np.random.default_rng(1), {}
+    for split, count in ("train", 300), ("val", 60), ("test", 40):
+        labels, images = np.stack([np.arange(count) % 2, np.arange(count) // 2 % 3 == 0], 1), random.integers(100, size=(count, 28, 28), dtype=np.uint8)
+        images[labels[:, 0] == 1, 4:8] += 150
+        images[labels[:, 1] == 1, 10:, 20:24] += 150
+        labels[::5, 1] = -1
+        arrays |= {f"{split}_images": images, f"{split}_labels": labels}
+    np.savez(tmp_path / "bars.npz", **arrays)
+    trainer, data = HERE.parent / "examples/findings.py", f"--data={tmp_path / 'bars.npz'}"
+    result, _ = simulate(tmp_path / "run", [trainer], "--rounds=3", "--set=train.batch=8", data, "--split=quantity:10", "--set=decision.rule=balanced")
+    first, second = result["test"]["classes"]
+    assert result["setup"]["task"] == "multilabel" and result["test"]["auc"] > 0.95 and result["warnings"] == []
+    assert (first["present"], second["present"] + second["absent"]) == (20, 32) and 0.25 < second["threshold"] < 0.4
+    assert len(list((tmp_path / "run/heatmaps").glob("*.png"))) >= 4
+    command = ["consilium", "evaluate", "--json", f"--weights={tmp_path / 'run/model.safetensors'}", data, "--trainer", shlex.join([sys.executable, str(trainer)])]
+    again = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+    assert [row["confusion"] for row in again["classes"]] == [first["confusion"], second["confusion"]]
+
+
 def test_the_segmentation_example_gains_dice(tmp_path):
     pytest.importorskip("monai")
     result, _ = simulate(tmp_path, [HERE.parent / "examples/segment.py"], "--rounds=5", "--set=train.batch=4", "--set=train.lr=0.01")
