@@ -45,7 +45,11 @@ func (s *Set) Fingerprint() [32]byte {
 
 // PatientsTag is a Fingerprint of all the images that were found, whatever a study's classes and splits.
 func (s *Source) PatientsTag() [32]byte {
-	return cmp.Or(s.Found, s.All).fingerprint(func(s sample) string { return fmt.Sprintf("%x", s.frame.Digest) })
+	all := cmp.Or(s.Found, s.All)
+	if all == nil { // a simulated site has only its splits
+		all = &Set{samples: slices.Concat(s.Train.samples, s.Validation.samples, s.Test.samples)}
+	}
+	return all.fingerprint(func(s sample) string { return fmt.Sprintf("%x", s.frame.Digest) })
 }
 
 func (s *Set) fingerprint(describe func(sample) string) [32]byte {
