@@ -92,7 +92,7 @@ func (e evaluation) open(site Site, start func(...string) (Model, error)) (Learn
 	if site.Plan != nil {
 		site.Plan = new(site.Plan.AllOnTest())
 	}
-	return e.Task.Open(site)
+	return e.Open(site)
 }
 
 type trainersEvaluation struct {
