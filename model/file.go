@@ -86,7 +86,7 @@ func fromFile(file *weights.File) (*Model, error) {
 		return nil, errors.New("it has no Consilium metadata, so its architecture and classes are unknown; " +
 			"give a model that Consilium exported, or train from this one with model.init")
 	case architecture == "external":
-		return nil, errors.New("it is a trainer's model, which only that program can run; load it there with load_state_dict")
+		return nil, errors.New("it is a trainer's model, which only that program can run; evaluate and predict take it with --trainer, and your own code with load_state_dict")
 	case architecture == "vit_gpt2":
 		return nil, ErrDrafts
 	}

@@ -49,7 +49,7 @@ func findingsRow(p prediction) []string {
 	return []string{p.String(), listOr(named, noFinding)}
 }
 
-func printThresholds(w io.Writer, m *model.Model) {
+func printThresholds(w io.Writer, m predictor) {
 	var thresholds, never []string
 	for finding, threshold := range m.Thresholds() {
 		if name := plain(m.Spec().Classes[finding]); threshold < 1 {

@@ -43,9 +43,10 @@ func predictCommand() *cobra.Command {
 			"  consilium predict --weights run/model.safetensors --data list.csv --csv answers.csv",
 	}
 	weights, asJSON, listInputs := weightsFlag(cmd), jsonFlag(cmd), inputFlags(cmd)
+	load := predictorFlags(cmd)
 	csvPath := cmd.Flags().String("csv", "", "write a row for each image to a CSV `FILE`, in place of the table")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		m, err := loadWeights(*weights)
+		m, predictAll, err := load(*weights)
 		if err != nil {
 			return err
 		}
@@ -64,11 +65,11 @@ func predictCommand() *cobra.Command {
 			shown = &tallyPredictions{w: cmd.OutOrStdout(), m: m, file: *csvPath, named: map[string]int{}}
 		}
 		if *csvPath == "" {
-			err = predict(cmd, m, in, shown.add)
+			err = predictAll(in, shown.add)
 		} else {
 			err = predictedFile(*csvPath).write(cmd.ErrOrStderr(), func(w io.Writer) error {
 				table := newCSVPredictions(w, m.Spec(), in.IsManifest())
-				return cmp.Or(predict(cmd, m, in, func(p casePrediction) error { return cmp.Or(table.add(p), shown.add(p)) }), table.flush())
+				return cmp.Or(predictAll(in, func(p casePrediction) error { return cmp.Or(table.add(p), shown.add(p)) }), table.flush())
 			})
 		}
 		if err != nil {

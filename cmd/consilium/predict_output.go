@@ -132,7 +132,7 @@ func (j *jsonPredictions) put(before, indent string, value any) error {
 // tablePredictions prints a page at a time, as aligning columns takes all their cells.
 type tablePredictions struct {
 	w                 io.Writer
-	m                 *model.Model
+	m                 predictor
 	rows              [][]string
 	count, unfamiliar int
 }
@@ -154,7 +154,7 @@ func (t *tablePredictions) add(p casePrediction) error {
 	return nil
 }
 
-func newTablePredictions(w io.Writer, m *model.Model) *tablePredictions {
+func newTablePredictions(w io.Writer, m predictor) *tablePredictions {
 	header := []string{"image", "class", "probability"}
 	if m.Spec().OfCases() {
 		header = []string{"case", "class", "probability", "slices", "decided by"}
@@ -184,7 +184,7 @@ func (t *tablePredictions) end([]data.Skipped) error {
 // tallyPredictions stands in for the table where that has gone to a file.
 type tallyPredictions struct {
 	w                 io.Writer
-	m                 *model.Model
+	m                 predictor
 	file              string
 	named             map[string]int
 	count, unfamiliar int
@@ -213,7 +213,7 @@ func (t *tallyPredictions) end(skipped []data.Skipped) error {
 	return nil
 }
 
-func printRule(w io.Writer, m *model.Model) {
+func printRule(w io.Writer, m predictor) {
 	if m.Spec().Multilabel {
 		printThresholds(w, m)
 	} else {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -23,7 +24,7 @@ type Table struct {
 // Tables lists all that have rows.
 func (r Report) Tables() []Table {
 	return slices.DeleteFunc([]Table{
-		r.FlowTable(), r.Prevalence(), r.Sites(), r.Methods(), r.performance(), r.confusion(), r.reliability(), r.roc(), r.rounds(), r.settings(), r.Checklist(),
+		r.FlowTable(), r.Prevalence(), r.Sites(), r.Methods(), r.CensusTable(), r.BySite(), r.performance(), r.confusion(), r.reliability(), r.roc(), r.rounds(), r.settings(), r.Checklist(),
 	}, func(t Table) bool { return len(t.Rows) < 2 })
 }
 
@@ -92,9 +93,18 @@ func (r Report) FlowTable() Table {
 	t.add("found", f.Read.Images+f.Excluded, "")
 	t.add("excluded: unreadable, unlabelled or no image", f.Excluded, "")
 	t.add("read", f.Read.Images, f.Read.Patients)
-	t.add("left out: a copy, or used before", f.LeftOut, "")
+	var external data.Count
+	for _, site := range r.external() {
+		if r.Simulated { // whose flow covers those sites too
+			external.Images, external.Patients = external.Images+site.Metrics.Count, external.Patients+*cmp.Or(site.Metrics.Patients, new(0))
+		}
+	}
+	t.add("left out: a copy, or used before", max(0, f.LeftOut-external.Images), "")
 	for i, side := range []data.Count{f.Train, f.Validation, f.Test} {
 		t.add([]string{"training", "validation", "test"}[i], side.Images, side.Patients)
+	}
+	if external.Images > 0 {
+		t.add("external test", external.Images, external.Patients)
 	}
 	return t
 }
@@ -151,7 +161,7 @@ func (r Report) Sites() Table {
 	t := Table{Name: "sites", Title: "Who contributed", Note: "The sites declare their sizes, which a stopped node does not know."}
 	sizes, names := map[string]string{}, slices.Clone(r.Members)
 	for _, p := range r.Peers {
-		if p.TrainCount > 0 {
+		if p.TrainCount > 0 && r.Makes() {
 			sizes[p.Name] = strconv.Itoa(p.TrainCount)
 		}
 	}
@@ -174,7 +184,17 @@ func (r Report) Sites() Table {
 	yes := map[bool]string{true: "yes", false: "no"}
 	t.add("site", "training cases", "rounds trained", "in the validation", "in the test")
 	for _, name := range names {
-		t.add(name, sizes[name], rounds[name], yes[slices.Contains(validated, name)], yes[slices.Contains(tested, name)])
+		test := yes[slices.Contains(tested, name)]
+		if slices.ContainsFunc(r.external(), func(site metrics.SiteResult) bool { return site.Name == name }) {
+			test = "external"
+		}
+		t.add(name, sizes[name], rounds[name], yes[slices.Contains(validated, name)], test)
+	}
+	for i := 0; i < len(t.Rows) && !r.Makes(); i++ { // nothing trained or validated
+		t.Rows[i], t.Note = slices.Delete(t.Rows[i], 1, 4), ""
+	}
+	if r.Counts() {
+		t.Rows = nil
 	}
 	if r.Simulated {
 		t.Note = ""

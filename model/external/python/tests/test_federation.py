@@ -66,6 +66,14 @@ def test_the_classifier_example_learns_stripes_in_colour(tmp_path):
     assert 0 <= result["history"][-1]["deletion_auc"] <= 1
     assert len(list((tmp_path / "run/heatmaps").glob("*.png"))) == 8
 
+    image = pytest.importorskip("PIL.Image")
+    for label in 0, 1:
+        image.fromarray(arrays["test_images"][label]).save(tmp_path / f"{label}.png")
+    command = ["consilium", "predict", "--json", "--weights=run/model.safetensors", "--home=run/sites/site-1", "0.png", "1.png", "stripes.npz"]
+    answer = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
+    first, second = (p["probabilities"]["1"] for p in answer["predictions"])
+    assert first < second and [file["path"] for file in answer["skipped"]] == ["stripes.npz"]
+
 
 def test_the_findings_example_learns_two_bars(tmp_path):
     random, arrays = np.random.default_rng(1), {}
