@@ -19,23 +19,20 @@ type EarlierSum struct {
 // overlapsEarlier reports whether an earlier sum has some of these sites' patients as they are,
 // and whether it then differs from theirs at too few sites.
 func (m *Machine) overlapsEarlier(offers []*message) (overlaps, tooLike bool) {
-	type tally struct{ inBoth, same int }
-	sums := map[EarlierSum]tally{}
+	unchanged := map[EarlierSum]int{}
 	for _, o := range offers {
 		for _, e := range o.body.(*offer).HeldOut.Earlier {
-			key := EarlierSum{Study: e.Study, Sites: e.Sites}
-			t := sums[key]
-			if t.inBoth++; e.Same {
-				t.same++
+			if e.Same {
+				unchanged[e]++
 			}
-			sums[key] = t
 		}
 	}
-	for sum, t := range sums {
-		differing := int(sum.Sites) + len(offers) - t.inBoth - t.same
-		overlaps, tooLike = overlaps || t.same > 0, tooLike || t.same > 0 && differing != 0 && differing < m.config.MinSites
+	for sum, same := range unchanged {
+		// One that has left and one that has joined may be the same site, with new keys or lying.
+		differing := max(int(sum.Sites), len(offers)) - same
+		tooLike = tooLike || differing != 0 && differing < m.config.MinSites
 	}
-	return overlaps, tooLike
+	return len(unchanged) > 0, tooLike
 }
 
 // mayBeFirstExact reports whether a study that has read no exact sum may read one now. Where one of an

@@ -8,8 +8,8 @@ import (
 func TestAnExactSumDiffersFromAnEarlierStudysAtNoSiteOrAtEnough(t *testing.T) {
 	// Each site has the same patients as in that sum (s), has others (o), was not in it (-), or is gone (x).
 	for sites, exact := range map[string]bool{
-		"----": true, "ssss": true, "oooo": true, "sooo": true, "ss---": true, "sso-x": true,
-		"ssso": false, "ssoo": false, "sss-": false, "sssx": false, "sssox": false,
+		"----": true, "ssss": true, "oooo": true, "sooo": true, "ss---": true,
+		"ssso": false, "ssoo": false, "sss-": false, "sssx": false, "sssox": false, "sso-x": false,
 	} {
 		t.Run(sites, func(t *testing.T) {
 			w := newWorld(t, len(sites), 1)

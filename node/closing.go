@@ -33,8 +33,8 @@ func (n *Node) close(ctx context.Context, work aggregate.Work) ([]aggregate.Scor
 	if n.home.Founding.Private() {
 		return n.site.AnswerOnce(ctx, work, answer)
 	}
-	if slices.Contains(work.Precisions[:], aggregate.Exact) {
-		if err := n.home.NoteExact(n.patientsTag()); err != nil {
+	if work.NoneExact && slices.Contains(work.Precisions[:], aggregate.Exact) {
+		if err := n.home.NoteExact(n.patients()); err != nil {
 			return nil, err
 		}
 	}
@@ -53,9 +53,9 @@ func (n *Node) summarise(ctx context.Context, work aggregate.Work, step task.Ste
 	if err != nil {
 		return nil, err
 	}
-	if work.NoneExact && !n.home.Founding.Private() { // beside this study's own exact sum, even a sample would show who is new
-		chosen.Sample = func() *rand.Rand {
-			return rand.New(rand.NewChaCha8(n.home.SecretHash("sample", work.State, n.images.Test.Fingerprint())))
+	if step.SumsTest() && precision != aggregate.Exact {
+		if chosen.Sample, err = n.testSample(ctx, work, step); err != nil {
+			return nil, err
 		}
 	}
 	lanes, cases, err := step.Summarise(ctx, n.learner, chosen, precision == aggregate.Exact, func(done float64) {
@@ -70,6 +70,31 @@ func (n *Node) summarise(ctx context.Context, work aggregate.Work, step task.Ste
 		_, err = n.evaluate(ctx, work, task.Evaluation{Phase: task.ClosingTest, Chosen: true})
 	}
 	return []aggregate.Scores{{Counts: []int64{int64(cases)}, Sums: lanes}}, err
+}
+
+// testSample draws the patients whose results stand in for all in the test's two sums. It is nil beside an
+// exact sum of the same model, where even a sample would show who is new.
+func (n *Node) testSample(ctx context.Context, work aggregate.Work, step task.Step) (func() *rand.Rand, error) {
+	// A sample is summed once, so a second try at the variances has none.
+	if !work.NoneExact || n.home.Founding.Private() || !step.ShowsTest && work.Voids > 0 {
+		return nil, nil
+	}
+	if tested, err := n.site.TestedBefore(); tested || err != nil {
+		return nil, err
+	}
+	drawnAt := work.Height
+	if !step.ShowsTest {
+		_, entries, err := n.site.Entries(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for height, e := range entries {
+			if len(e.Scores) > 0 {
+				drawnAt = uint64(height)
+			}
+		}
+	}
+	return func() *rand.Rand { return rand.New(rand.NewChaCha8(n.home.SecretHash("sample", drawnAt))) }, nil
 }
 
 // evaluate returns what the site may disclose of one evaluation.

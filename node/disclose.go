@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"math/rand/v2"
 
 	"consilium/aggregate"
+	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
 	"consilium/node/task/tasks"
@@ -25,17 +27,21 @@ func (n *Node) setHeldOut() {
 	n.lacks[aggregate.OnTest].Store(test.Len() == 0)
 }
 
-// patientsTag is the same in every study of the same patients. Of a trainer's, the node knows only the number.
-func (n *Node) patientsTag() [32]byte {
+// patients are those that the site holds now. Of a trainer's, the node knows only the training cases' number.
+func (n *Node) patients() home.Patients {
 	if trainer := n.trainer.Load(); trainer != nil {
-		return sha256.Sum256(fmt.Append(nil, trainer.Health().Count))
+		return home.Patients{Tag: sha256.Sum256(fmt.Append(nil, trainer.Health().Count)), ReadAs: "trainer"}
 	}
-	return n.images.PatientsTag()
+	found, rules := cmp.Or(n.images.Found, n.images.All), n.home.Founding
+	if found == nil { // a simulated site's share
+		return home.Patients{}
+	}
+	return home.Patients{Tag: found.PatientsTag(), Count: found.Patients(), ReadAs: rules.Preprocess.Window + " " + rules.Data.Unit}
 }
 
 // declareEarlier notes how the site's patients stand to the exact sums of earlier studies.
 func (n *Node) declareEarlier() error {
-	earlier, published, err := n.site.EarlierSums(n.patientsTag())
+	earlier, published, err := n.site.EarlierSums(n.patients())
 	if err == nil {
 		n.heldOut.Earlier, n.heldOut.Published = earlier, published
 	}

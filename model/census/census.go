@@ -1,4 +1,4 @@
-// Package census finds what a consortium holds from four secure sums: its classes, how many patients and images
+// Package census finds what a consortium holds from five secure sums: its classes, how many patients and images
 // each has, and what the images look like. No sum says which site holds what.
 //
 // Each Step has a half that a site runs on its own holdings, and a half that everyone runs on the sum.
@@ -26,13 +26,16 @@ const (
 
 // Findings are what the steps have derived so far. Their encoding is a stored format.
 type Findings struct {
-	// Shared lists the buckets of the classes that several sites hold.
-	Shared []int `cbor:"1,keyasint,omitempty"`
+	// Shared and Confirmed list the buckets of the classes that several sites hold.
+	Confirmed []int `cbor:"8,keyasint,omitempty"`
+	Shared    []int `cbor:"1,keyasint,omitempty"`
 	// Classes are the names that came out of the sum, besides the charter's.
 	Classes []string `cbor:"2,keyasint,omitempty"`
 	// Rare lists the classes that have some patients, but too few. Their images are in no count.
 	Rare []int `cbor:"3,keyasint,omitempty"`
-	// Screened says that Rare is known.
+	// Common lists those with enough. Only they are counted, since a sample or an absence can hide a rare one from the screen.
+	Common []int `cbor:"9,keyasint,omitempty"`
+	// Screened says that Rare and Common are known.
 	Screened bool `cbor:"4,keyasint,omitempty"`
 	// Tally is the last sum, Sites are those behind it, and Sampled says that it is not exact.
 	Tally   []int64  `cbor:"5,keyasint,omitempty"`
@@ -80,7 +83,8 @@ type Sum struct {
 // Steps lists the sums, in order. A site keeps its own part of the last, for Report.
 func (c Census) Steps() []Step {
 	return []Step{
-		{"shared classes", 2 * buckets, markBuckets, findShared},
+		{"shared classes", 2 * buckets, markFirst, func(f *Findings, sum Sum) { f.Shared = sharedBuckets(sum, 1) }},
+		{"confirmed classes", 2 * buckets, markConfirming, func(f *Findings, sum Sum) { f.Confirmed = sharedBuckets(sum, confirmations) }},
 		{"class names", tableLanes, spellClasses, c.readClasses},
 		{"rare classes", maxClasses + 1, c.countUpToLeast, findRare},
 		{"census", len(new(tally).lanes()), c.count, func(f *Findings, sum Sum) { f.Tally, f.Sites, f.Sampled = sum.Lanes, sum.Sites, !sum.Exact }},
@@ -130,9 +134,11 @@ func (c Census) countUpToLeast(f *Findings, h Holdings) []int64 {
 }
 
 func findRare(f *Findings, sum Sum) {
-	f.Rare, f.Screened = nil, true
+	f.Rare, f.Common, f.Screened = nil, nil, true
 	for class, patients := range sum.Lanes {
-		if patients > 0 && patients < LeastPatients {
+		if patients >= LeastPatients {
+			f.Common = append(f.Common, class)
+		} else if patients > 0 {
 			f.Rare = append(f.Rare, class)
 		}
 	}

@@ -86,6 +86,36 @@ func TestRareClassesAndPatientsIDsStayAtTheirSite(t *testing.T) {
 	}
 }
 
+func TestNamesWhoseShortHashesCollideAreNotSpelled(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	people := func() Holdings {
+		folders := map[string]int{}
+		for range 400 {
+			name := []byte("Smith_aaaaaa")
+			for i := range name[6:] {
+				name[6+i] += byte(random.IntN(26))
+			}
+			folders[string(name)] = 6
+		}
+		return holding(folders)
+	}
+	common := holding(map[string]int{"benign": 40, "malignant": 40})
+	if _, kept := take(Census{}, nil, people(), people(), common, common); strings.Contains(kept, "Smith") || !strings.Contains(kept, "benign") {
+		t.Errorf("the records have %q", kept)
+	}
+	if shared := sharedBuckets(Sum{Lanes: slices.Repeat([]int64{LeastPatients}, 2*buckets)}, 1); shared != nil {
+		t.Errorf("a member that marks every bucket makes %d shared", len(shared))
+	}
+}
+
+func TestAClassThatTheScreenMissedIsNotCounted(t *testing.T) {
+	c, f := Census{Given: []string{"benign", "sarcoma"}}, new(Findings)
+	findRare(f, Sum{Lanes: []int64{30, 0}})
+	if with, without := c.count(f, holding(map[string]int{"benign": 9, "sarcoma": 1})), c.count(f, holding(map[string]int{"benign": 9})); !slices.Equal(with, without) {
+		t.Error("its one patient shows")
+	}
+}
+
 func TestASumThatMayNotBeExactIsOfASample(t *testing.T) {
 	site := holding(map[string]int{"a": 500, "b": 500})
 	reports, _ := take(Census{}, rand.New(rand.NewPCG(1, 2)), site, site, site)

@@ -13,10 +13,12 @@ import (
 )
 
 // A folder's name may be a rare diagnosis or, where folders are misread as classes, a patient's id.
-// So the sites first learn which names they have in common, from hashes too short to spell one.
+// So the sites first learn which names they have in common, from hashes too short to spell one. Only the names
+// that seem shared are then confirmed, by hashes long enough to rule out chance.
 
 const (
-	buckets = 1 << 13
+	buckets       = 1 << 13
+	confirmations = 4
 	// mostNumbered names that differ only in a number may be grades. More are patients.
 	mostNumbered = 20
 )
@@ -26,9 +28,24 @@ var (
 	longNumber = regexp.MustCompile(`\p{Nd}{3}`)
 )
 
-func bucketOf(class string) int {
+// bucketsOf gives a name's first bucket, and those that confirm it.
+func bucketsOf(class string) (first int, confirming []int) {
 	hash := sha256.Sum256([]byte("consilium census bucket 1" + data.ClassKey(class)))
-	return int(binary.BigEndian.Uint32(hash[:]) % buckets)
+	bucket := func(i int) int { return int(binary.BigEndian.Uint32(hash[4*i:]) % buckets) }
+	for i := range confirmations {
+		confirming = append(confirming, bucket(1+i))
+	}
+	return bucket(0), confirming
+}
+
+func (f *Findings) seemsShared(class string) bool {
+	first, _ := bucketsOf(class)
+	return slices.Contains(f.Shared, first)
+}
+
+func (f *Findings) isShared(class string) bool {
+	_, confirming := bucketsOf(class)
+	return f.seemsShared(class) && !slices.ContainsFunc(confirming, func(bucket int) bool { return !slices.Contains(f.Confirmed, bucket) })
 }
 
 // nameable gives the patients of each of a site's classes, and zero for a name that looks like an id or does not fit the table.
@@ -47,24 +64,43 @@ func (h Holdings) nameable() []int64 {
 	return patients
 }
 
-// markBuckets counts the site once in the bucket of each of its classes, and their patients as far as LeastPatients.
-func markBuckets(_ *Findings, h Holdings) []int64 {
+// mark counts the site once in the buckets of each of its classes, and their patients as far as LeastPatients.
+func (h Holdings) mark(bucketsOf func(class string) []int) []int64 {
 	lanes := make([]int64, 2*buckets)
 	for class, patients := range h.nameable() {
-		if bucket := bucketOf(h.classes[class]); patients > 0 {
-			lanes[bucket], lanes[buckets+bucket] = 1, max(lanes[buckets+bucket], min(patients, LeastPatients))
+		for _, bucket := range bucketsOf(h.classes[class]) {
+			if patients > 0 {
+				lanes[bucket], lanes[buckets+bucket] = 1, max(lanes[buckets+bucket], min(patients, LeastPatients))
+			}
 		}
 	}
 	return lanes
 }
 
-func findShared(f *Findings, sum Sum) {
-	f.Shared = nil
+func markFirst(_ *Findings, h Holdings) []int64 {
+	return h.mark(func(class string) []int { first, _ := bucketsOf(class); return []int{first} })
+}
+
+func markConfirming(f *Findings, h Holdings) []int64 {
+	return h.mark(func(class string) (confirming []int) {
+		if f.seemsShared(class) {
+			_, confirming = bucketsOf(class)
+		}
+		return confirming
+	})
+}
+
+// sharedBuckets gives none if there are more than the most classes could fill: the names are then patients', or a member lies.
+func sharedBuckets(sum Sum, perClass int) (shared []int) {
 	for bucket := range buckets {
 		if sum.Lanes[bucket] > 1 && sum.Lanes[buckets+bucket] >= LeastPatients {
-			f.Shared = append(f.Shared, bucket)
+			shared = append(shared, bucket)
 		}
 	}
+	if len(shared) > perClass*maxClasses {
+		return nil
+	}
+	return shared
 }
 
 // spellClasses names the site's shared classes. It names its other large ones too, unless they outnumber
@@ -72,7 +108,7 @@ func findShared(f *Findings, sum Sum) {
 func spellClasses(f *Findings, h Holdings) []int64 {
 	var shared, own []string
 	for class, patients := range h.nameable() {
-		if name := h.classes[class]; patients > 0 && slices.Contains(f.Shared, bucketOf(name)) {
+		if name := h.classes[class]; patients > 0 && f.isShared(name) {
 			shared = append(shared, name)
 		} else if patients >= LeastPatients {
 			own = append(own, name)

@@ -84,7 +84,7 @@ func (c Census) count(f *Findings, h Holdings) (lanes []int64) {
 		for _, p := range pictures {
 			var classes []int
 			for _, class := range p.classes {
-				if place := places[class]; f.Screened && !slices.Contains(f.Rare, place) && !slices.Contains(classes, place) {
+				if place := places[class]; slices.Contains(f.Common, place) && !slices.Contains(classes, place) {
 					classes = append(classes, place)
 				}
 			}

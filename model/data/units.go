@@ -1,7 +1,6 @@
 package data
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -43,13 +42,9 @@ func (s *Set) Fingerprint() [32]byte {
 	return s.fingerprint(func(s sample) string { return fmt.Sprintf("%x %d%s %q", s.frame.Digest, s.label, s.marks, s.report) })
 }
 
-// PatientsTag is a Fingerprint of all the images that were found, whatever a study's classes and splits.
-func (s *Source) PatientsTag() [32]byte {
-	all := cmp.Or(s.Found, s.All)
-	if all == nil { // a simulated site has only its splits
-		all = &Set{samples: slices.Concat(s.Train.samples, s.Validation.samples, s.Test.samples)}
-	}
-	return all.fingerprint(func(s sample) string { return fmt.Sprintf("%x", s.frame.Digest) })
+// PatientsTag is a Fingerprint of the images alone, whatever a study's classes.
+func (s *Set) PatientsTag() [32]byte {
+	return s.fingerprint(func(s sample) string { return fmt.Sprintf("%x", s.frame.Digest) })
 }
 
 func (s *Set) fingerprint(describe func(sample) string) [32]byte {

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 
 	"consilium/aggregate"
-	"consilium/node/charter"
 	"consilium/node/internal/tomlfile"
 	"consilium/node/task/score"
 )
@@ -16,10 +15,10 @@ import (
 type answers struct {
 	Format int                         `toml:"format" comment:"The scores that this site has given exactly. Do not edit or share it."`
 	Exact  map[string]aggregate.Scores `toml:"exact"`
-	// Patients tags those of the exact sum. The rest is noted when the next study begins.
-	Patients  *charter.Key `toml:"patients"`
-	Sites     int          `toml:"sites,omitempty"`
-	Published bool         `toml:"published,omitempty"`
+	// Patients are those of the exact sum. The rest is noted when the next study begins.
+	Patients  *Patients `toml:"patients"`
+	Sites     int       `toml:"sites,omitempty"`
+	Published bool      `toml:"published,omitempty"`
 }
 
 func (h *Home) readAnswers() (answers, error) {

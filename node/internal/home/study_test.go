@@ -32,3 +32,15 @@ func TestUploadsAreDroppedInALaterStudy(t *testing.T) {
 		t.Error("it is still there")
 	}
 }
+
+func TestPatientsAreComparedAcrossWindowsByTheirNumber(t *testing.T) {
+	then := &Patients{Tag: [32]byte{1}, ReadAs: "auto", Count: 40}
+	for now, same := range map[Patients]bool{
+		*then: true, {[32]byte{2}, "auto", 40}: false,
+		{[32]byte{2}, "lung", 40}: true, {[32]byte{2}, "lung", 41}: false, {ReadAs: "trainer"}: true,
+	} {
+		if then.mayBe(now) != same {
+			t.Errorf("%+v: want %v", now, same)
+		}
+	}
+}
