@@ -31,8 +31,9 @@ const (
 	signing = `(?i:(?:electronically|digitally)` + blank + `|e-?)?`
 	// restOfSentence passes the full stops of titles and initials.
 	restOfSentence = `(?:\b(?:(?i:` + title + `)|\p{Lu})\.|\.[^\s.]|[^.\r\n])*`
-	// opening is where a sentence or a line starts. A pattern that has it masks only its group.
-	opening = `(?m:^|[.;!?])[\s*_-]*`
+	// opening is where a sentence, a line or a form's field starts. A pattern that has it masks only its group.
+	opening = `(?m:^|[.;!?|\t]|\p{Zs}{2})[\s*_-]*`
+	signer  = `(?:radiologist|physician|consultant|resident|attending|signature)`
 	reading = `(?:read|reported|reviewed|interpreted|verified|validated|approved|finali[sz]ed|authori[sz]ed|requested|referred)`
 
 	month = `(?:(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)|May|MAY)`
@@ -58,7 +59,7 @@ func newRule(kind string, patterns ...string) rule {
 var rules = []rule{
 	newRule(Signature, `\b`+signing+`(?i:signed|dictated|transcribed|authenticated)(?i:(?: off)?\s+(?:by|on)\b:?|:)\s*`+restOfSentence,
 		`\b(?i:`+reading+blank+`by):?\s*\p{Lu}[\p{Ll}.]`+restOfSentence),
-	newRule(Signature, opening+`(`+signing+`(?i:`+reading+blank+`by\b:?|(?:\pL+ )?(?:radiologist|physician|consultant|resident|attending|signature):)\s*`+restOfSentence+`)`),
+	newRule(Signature, opening+`(`+signing+`(?i:`+reading+blank+`by\b:?|(?:\pL+ )?`+signer+`:)\s*`+restOfSentence+`)`),
 	newRule(Name, opening+`((?i:(?:patient(?:['’]s)? )?name|patient):\s*`+person+`(?:,?`+blank+person+`){0,3})`),
 	newRule(Name, `\b(?:`+title+`\b\.?|DR\.|Doctor\b|Professor\b|Miss\b)[\t\p{Zs}]*`+person+`(?:`+blank+person+`){0,2}`,
 		`(?:`+person+blank+`){0,2}`+person+`,?`+blank+`(?:M\.D\b|D\.O\b|(?:MD|MBBS|FRCR|PhD)\b)`),
@@ -111,6 +112,7 @@ func spans(report string) (joined []span) {
 			}
 		}
 	}
+	all = append(all, ledNames(report)...)
 	slices.SortStableFunc(all, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	for _, s := range all {
 		if last := len(joined) - 1; last >= 0 && s.start < joined[last].end {

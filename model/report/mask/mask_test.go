@@ -26,8 +26,13 @@ var identifying = map[string][]string{
 	Signature: {
 		"Clear. [Electronically signed by Dr. A. B. Sample on 1/2/21 at 3:04]. No effusion.", "Clear.\r\n[Dictated by:\r\nSample, Ann]\r\nNo effusion.",
 		"CLEAR. [REPORTED BY ANN SAMPLE]", "It was [reviewed by Ann Sample].", "Clear.\n[Reporting radiologist: ann sample]\n", "[Signed: A. Sample]",
+		"Date: today  [Radiologist: Ann Sample]", "Date: today [Radiologist: Ann Sample]", "CLEAR  [REPORTED BY ANN SAMPLE]", "CLEAR [REPORTED BY ANN SAMPLE]",
 	},
-	Name: {"Told [Dr. Ångström] of it.", "Told [Dr A. van der Sample].", "Clear.\n[Ann B. Sample, MD]", "[Mrs O'Sample] has a cough.", "[Patient name: SAMPLE, Ann]\nClear."},
+	Name: {
+		"Told [Dr. Ångström] of it.", "Told [Dr A. van der Sample].", "Clear.\n[Ann B. Sample, MD]", "[Mrs O'Sample] has a cough.", "[Patient name: SAMPLE, Ann]\nClear.",
+		"Ward B  [Patient name: Ann Sample]", "Ward B, [patient: Ann Sample]", "[Patient name: ann sample]  Effusion.", "[Surname: sample]\nEffusion.",
+		"TOLD [DR SAMPLE] OF THE MASS.", "[MRS ANN SAMPLE] HAS A COUGH.", "Told [dr. Sample].", "told [dr sample] at once", "Told [Dr.\r\nSample] of it.",
+	},
 }
 
 func TestWhatIdentifiesIsMasked(t *testing.T) {
@@ -47,6 +52,7 @@ func TestClinicalTextStays(t *testing.T) {
 		"A 1.2 x 3.4 x 10.5 cm mass, once 10.5-12.5 cm or 12x15x20mm.", "Fractures of the 5th, 6th and 7th ribs, and at T10-T11-T12 and L4/5.",
 		"1. Clear lungs. 2. No effusion.", "These 2 may be nodules, as verified by CT.", "2 VIEW CHEST CT AND MR ANGIOGRAM. ST ELEVATION.",
 		"A 72-year-old with COVID-19.", "The ratio is 14.5/31.", "Drain in place. 2 tubes in place. Decreased 2 cm.", "The XXXX are clear.", "",
+		"DR CHEST PA. MRS SHOWS A PEAK. MS PLAQUES ON MR. EDEMA.", "NODULES, AS VERIFIED BY CT.", "PAIN REPORTED BY THE PATIENT.", "Told the physician: tension pneumothorax.",
 	} {
 		if got, _ := Apply(report); got != report {
 			t.Errorf("%q becomes %q", report, got)
