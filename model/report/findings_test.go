@@ -74,3 +74,17 @@ func TestTheSketchNeverChanges(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestTheMeanFeaturesSingleNoImageOut(t *testing.T) {
+	// Of six images, so many have a report and so many are in the mean.
+	for reported, measured := range map[int]int{5: 5, 1: 6, 0: 6} {
+		set := cases(1, 6).WithReports(func(i int) string { return map[bool]string{true: "Clear."}[i < reported] })
+		m := newTiny()
+		check(t, NewTrainer(m, set, DefaultTraining()).prepare(t.Context(), 1, nil))
+		want := newTiny()
+		want.measureOnce(m.features[set][:measured])
+		if !slices.Equal(m.State(), want.State()) {
+			t.Errorf("with %d reports, the statistics are not those of the first %d images", reported, measured)
+		}
+	}
+}

@@ -159,9 +159,24 @@ func (t *Trainer) prepare(ctx context.Context, round int, progress func(float64)
 		t.preparePrivately()
 		return nil
 	}
-	t.model.measureOnce(t.model.features[t.set])
+	t.model.measureOnce(pick(t.model.features[t.set], measurable(t.set)))
 	t.random.Seed(t.settings.Seed, uint64(round))
 	return nil
+}
+
+// measurable lists the images whose mean features are published. The closing steps sum those with a report, so the
+// two must not differ by a few images: this is those same ones, or all where most have none and so hide each other.
+func measurable(set *data.Set) []int {
+	var all, reported []int
+	for i := range set.Len() {
+		if all = append(all, i); hasReport(set, i) {
+			reported = append(reported, i)
+		}
+	}
+	if 2*len(reported) < len(all) {
+		return all
+	}
+	return reported
 }
 
 func (t *Trainer) step(ctx context.Context, batch []int, rate float64) (loss float64, err error) {
