@@ -79,7 +79,8 @@ func (c Cases) addOverlaps(lanes []int64) {
 
 // safeGroups chooses those whose sums of features single no one out. Groups that are each large may still do so together:
 // left effusions and right ones, less all effusions, leave the one patient with both. So a group must differ from any
-// weighted sum of those before it by several patients, or by none. That is its pivot in the overlaps' Cholesky factor.
+// weighted sum of those before it by several patients, or by none. Its pivot in the overlaps' Cholesky factor sums
+// their squared residuals, so over the largest that one can have, it is at most their number.
 func (f *Findings) safeGroups(overlaps triangle) (safe []bool) {
 	const leastApart, rounding = leastPatients / 2, 1e-7
 	var basis []int
@@ -89,18 +90,36 @@ func (f *Findings) safeGroups(overlaps triangle) (safe []bool) {
 		for i, earlier := range basis {
 			row[i] = overlaps.row(group)[earlier]
 		}
+		largest := largestResidual(basis, row, factor.solve(row))
 		factor.forward(row)
 		apart, enough := overlaps.row(group)[group]-dot(row, row), f.fits(0)
 		if group > 0 {
 			own := &f.Each[(group-1)%len(f.Each)]
 			enough = own.fits(0) && own.fits(1)
 		}
-		safe = append(safe, enough && (apart >= leastApart || math.Abs(apart) < rounding))
-		if enough && apart >= leastApart {
+		several := apart >= mul(leastApart, mul(largest, largest))
+		safe = append(safe, enough && (several || math.Abs(apart) < rounding))
+		if enough && several {
 			basis, factor = append(basis, group), append(append(factor, row...), math.Sqrt(apart))
 		}
 	}
 	return safe
+}
+
+// largestResidual bounds how far one image can lie from a group's regression on the basis, and is at least 1.
+// Every image is in group 0, and one of the group's own is in no other that the group does not overlap.
+func largestResidual(basis []int, overlaps, coefficients []float64) float64 {
+	var highest, lowest, lowestWithin float64 // that the regression can give an image
+	for i, c := range coefficients {
+		up, down := max(c, 0), min(c, 0)
+		if basis[i] == 0 {
+			up, down = c, c
+		}
+		if highest, lowest = highest+up, lowest+down; overlaps[i] > 0 {
+			lowestWithin += down
+		}
+	}
+	return max(1, highest, -lowest, 1-lowestWithin)
 }
 
 // ridges give each finding's candidates, as shares of the features' mean variance. The first stands if validation cannot choose:

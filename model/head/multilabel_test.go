@@ -35,7 +35,7 @@ func drawMarks(random *rand.Rand, images int, prevalences ...float64) (c Cases) 
 }
 
 func multilabel(findings int, rule Rule) Settings {
-	return Settings{Classes: []string{"a", "b", "c", "d"}[:findings], Multilabel: true, Width: testWidth, Rule: rule}
+	return Settings{Classes: []string{"a", "b", "c", "d", "e"}[:findings], Multilabel: true, Width: testWidth, Rule: rule}
 }
 
 // judgeFinding scores the exported layer on the images whose mark is known.
@@ -118,6 +118,22 @@ func TestNoSumOfFindingsSinglesAPatientOut(t *testing.T) {
 	}
 	if sampled := slices.Concat(sampleByMarks(c, seeded(4))...); slices.Contains(sampled, 0) || slices.Contains(sampled, 5) || len(sampled) < 150 {
 		t.Errorf("a sample of %d holds a rare combination, or too little", len(sampled))
+	}
+}
+
+func TestAPatientWhoIsCountedThriceIsNotSingledOut(t *testing.T) {
+	// One finding is the union of four, which exclude each other in all but one patient.
+	c, s := drawMarks(seeded(3), 200, 0, 0, 0, 0, 0), multilabel(5, Rule{Goal: Balanced})
+	for union := range 5 {
+		for image := range c.Marks {
+			if c.Marks[image] = make([]int8, 5); image%5 != union {
+				c.Marks[image][image%5], c.Marks[image][union] = Present, Present
+			}
+		}
+		c.Marks[0] = []int8{1, 1, 1, 1, 1}
+		if got := s.Local(c, c).Summed[1:6]; !slices.Equal(got, []bool{true, true, true, true, false}) {
+			t.Errorf("with the union at %d, the findings summed are %v", union, got)
+		}
 	}
 }
 
