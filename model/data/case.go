@@ -21,6 +21,8 @@ type Case struct {
 	Name  string
 	scans []scanFiles
 	fault error // that is known before it is decoded
+	// suspect is a damaged file that only its folder puts in the case.
+	suspect string
 }
 
 type format int

@@ -41,6 +41,9 @@ func (l *listing) gatherCases(ctx context.Context, o Options) error {
 		if err := c.checkTags(o.CaseColumn != ""); err != nil {
 			return err
 		}
+		if o.Private && c.suspect != "" { // another patient's series in the folder would clear it
+			return fmt.Errorf("has a damaged file of no known series, %s, and under privacy its case is not guessed; export it again, or leave it out with --exclude", c.suspect)
+		}
 		whole := c.scans[0][0].original
 		whole.name, whole.of = c.Name, &c
 		whole.frames = func(yield func(Frame, error) bool) {

@@ -12,7 +12,7 @@ import (
 // numberClasses returns the classes, which are the model's if it has any, and the label for each name found.
 func numberClasses(names []string, o Options) (classes []string, labels map[string]int, err error) {
 	if o.Multilabel {
-		return o.Classes, labelMarks(names, len(o.Classes)), nil
+		return o.Classes, labelMarks(names, len(o.Classes), o.Private), nil
 	}
 	renames, err := o.renames()
 	if err != nil {

@@ -114,12 +114,16 @@ func (s sample) marked(mark byte) (findings []int) {
 }
 
 // labelMarks gives each image the class that splits and probes spread it by: its rarest finding, or with none the commonest of all.
-func labelMarks(names []string, findings int) map[string]int {
+// Under privacy no one else's findings may count, so it is its first.
+func labelMarks(names []string, findings int, private bool) map[string]int {
 	labels, counts := map[string]int{}, make([]int, findings)
 	for _, marks := range names {
 		for _, finding := range (sample{marks: marks}).marked(markPresent) {
 			counts[finding]++
 		}
+	}
+	if private {
+		clear(counts)
 	}
 	for _, marks := range names {
 		if present := (sample{marks: marks}).marked(markPresent); present != nil {

@@ -2,6 +2,7 @@ package data
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -59,7 +60,9 @@ func (r *findingReader) hasColumns(headings []string, rows []findingRow) bool {
 		e, known := r.answer(cell.text)
 		some, all = some || e == asserted || classKey(cell.text) == "0", all && known
 	}
-	return findClass(r.findings, r.renames.apply(headings[0])) >= 0 || some && (all || len(headings) > 1)
+	// Under privacy the cells must not decide. Columns of which none is the model's give no label, and are refused for that.
+	isFinding := func(heading string) bool { return findClass(r.findings, r.renames.apply(heading)) >= 0 }
+	return isFinding(headings[0]) || r.private && slices.ContainsFunc(headings, isFinding) || some && (all || len(headings) > 1)
 }
 
 func (r *findingReader) readColumns(headings []string, rows []findingRow) ([]statement, error) {
@@ -73,6 +76,9 @@ func (r *findingReader) readColumns(headings []string, rows []findingRow) ([]sta
 		said[cell.text], onlyTicks = e, onlyTicks && (e == asserted || cell.text == "")
 	}
 	if e, blanks := said[""]; blanks && e == unsaid && onlyTicks && r.renames.find("") == "" {
+		if r.private {
+			return nil, errors.New("holds only ticks and blanks, and under privacy what a blank means is not guessed; add --class-map =0 if it means absent, or --class-map =unknown (in site.toml: class_map)")
+		}
 		said[""] = denied
 		r.warn("The findings' columns hold only ticks and blanks, so a blank is read as absent. If it means that no one looked, add --class-map =unknown (in site.toml: class_map).")
 	}
@@ -97,13 +103,20 @@ func (r *findingReader) readColumns(headings []string, rows []findingRow) ([]sta
 	return statements, nil
 }
 
-func (r *findingReader) readLists(rows []findingRow) []statement {
+func (r *findingReader) readLists(rows []findingRow) ([]statement, error) {
 	cells := distinctCells(rows)
-	split, said := r.splitter(rows, cells), map[string]statement{}
+	split, err := r.splitter(rows, cells)
+	if err != nil {
+		return nil, err
+	}
 	// 0 is a finding only among other numbers.
 	numbered := !slices.ContainsFunc(cells, func(cell distinctCell) bool {
 		return !r.saysNone(cell.text) && !isMissing(cell.text) && strings.ContainsFunc(cell.text, unicode.IsLetter)
 	})
+	if r.private && r.findings != nil {
+		numbered = findClass(r.findings, "0") >= 0
+	}
+	said := map[string]statement{}
 	for _, cell := range cells {
 		pieces := []string{cell.text}
 		if !r.isMeant(cell.text) {
@@ -136,7 +149,7 @@ func (r *findingReader) readLists(rows []findingRow) []statement {
 			statements[i] = statement{append(statements[i].claims, said[cell].claims...), max(statements[i].others, said[cell].others)}
 		}
 	}
-	return statements
+	return statements, nil
 }
 
 // isMeant reports whether the user has said that a whole cell is one finding.
@@ -153,9 +166,9 @@ var (
 )
 
 // splitter finds what parts the findings in a cell. Commas and spaces also stand within names, so the whole sheet decides.
-func (r *findingReader) splitter(rows []findingRow, cells []distinctCell) func(cell string) []string {
+func (r *findingReader) splitter(rows []findingRow, cells []distinctCell) (func(cell string) []string, error) {
 	if r.separator != "" {
-		return func(cell string) []string { return strings.Split(cell, r.separator) }
+		return func(cell string) []string { return strings.Split(cell, r.separator) }, nil
 	}
 	alone, images := map[string]bool{}, map[string]bool{}
 	for _, cell := range cells {
@@ -181,6 +194,9 @@ func (r *findingReader) splitter(rows []findingRow, cells []distinctCell) func(c
 	separator, spread := listSeparator, len(images) < len(rows) || len(rows) > 0 && len(rows[0].cells) > 1
 	for _, guess := range []*regexp.Regexp{commaSeparator, wordSeparator, spaceSeparator} {
 		if cell := parts(guess, spread || guess != commaSeparator); cell != nil && parts(listSeparator, false) == nil {
+			if r.private {
+				return nil, fmt.Errorf("line %d has %.80q, and under privacy what parts the findings is not guessed; name it with --label-separator (in site.toml: label_separator), or name | if this is one finding", cell.line, cell.text)
+			}
 			separator = guess
 			r.warn("Line %d has %.80q, which is read as %d findings. If that is wrong, name what parts them with --label-separator (in site.toml: label_separator).",
 				cell.line, cell.text, len(partsOf(guess.Split(cell.text, -1))))
@@ -199,5 +215,5 @@ func (r *findingReader) splitter(rows []findingRow, cells []distinctCell) func(c
 			return commaSeparator.Split(cmp.Or(strings.TrimSpace(list[1]), "none"), -1)
 		}
 		return pieces
-	}
+	}, nil
 }

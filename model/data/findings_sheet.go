@@ -45,6 +45,8 @@ type findingReader struct {
 	renames   classMap
 	separator string
 	findings  []string // the model's, or else those that the rows name
+	private   bool     // as in Options
+	lists     bool     // the cells name the findings
 	warnings  []string
 }
 
@@ -54,15 +56,15 @@ func (r *findingReader) warn(format string, args ...any) {
 
 // readFindings gives each row the marks of its image, and tells the listing what the findings are.
 func (l *listing) readFindings(headings []string, rows []findingRow, o Options) (marks []string, err error) {
-	r := findingReader{separator: o.LabelSeparator, findings: o.Classes}
+	r := findingReader{separator: o.LabelSeparator, findings: o.Classes, private: o.Private}
 	if r.renames, err = o.renames(); err != nil {
 		return nil, err
 	}
 	var statements []statement
-	if r.hasColumns(headings, rows) {
-		statements, err = r.readColumns(headings, rows)
+	if r.lists = !r.hasColumns(headings, rows); r.lists {
+		statements, err = r.readLists(rows)
 	} else {
-		statements = r.readLists(rows)
+		statements, err = r.readColumns(headings, rows)
 	}
 	if err == nil {
 		marks, err = r.merge(rows, statements)
@@ -155,6 +157,7 @@ func (r *findingReader) merge(rows []findingRow, statements []statement) ([]stri
 
 // unlabelled lists the model's findings that the rows say nothing of. Lists deny what they do not name, but
 // not if they name others that the model lacks: one of those may be the same finding in another spelling.
+// Under privacy they deny even then, or the first patient with a finding would make it absent on all others.
 func (r *findingReader) unlabelled(places map[string]int, statements []statement) (findings []int) {
 	var ignored, names []string
 	named := make([]bool, len(r.findings))
@@ -174,6 +177,10 @@ func (r *findingReader) unlabelled(places map[string]int, statements []statement
 		if !named[finding] && (ignored != nil || !denies) {
 			findings, names = append(findings, finding), append(names, name)
 		}
+	}
+	if names != nil && r.private && r.lists {
+		r.warn("Never named, and so under privacy absent on every image with a list: %q. Give its spelling with --class-map, or if no one looked for it, give the others a column each.", names)
+		return nil
 	}
 	if names != nil {
 		r.warn("Never named, and so unknown on every image: %q. Name its column with --label-column, or its spelling with --class-map (in site.toml: label_column and class_map).", names)

@@ -89,7 +89,9 @@ func (g *grouping) spoil(m *member) {
 	if beside := g.inFolder[path.Dir(m.name)]; !known && m.Series == "" && len(beside) == 1 {
 		for at.of = range beside {
 			first := g.cases[at.of].scans[0][0]
-			known = first.format == dicomFormat && first.Frames == 1
+			if known = first.format == dicomFormat && first.Frames == 1; known {
+				g.cases[at.of].suspect = m.name
+			}
 		}
 	}
 	if known {

@@ -78,6 +78,11 @@ func (m manifestListing) locate(ctx context.Context, rows []row) (found []locate
 		if isFolder {
 			names = matches[i].folders
 		}
+		if folders := kept(matches[i].folders); m.options.Private && len(folders) == 0 {
+			names, isFolder = matches[i].files, false
+		} else if m.options.Private && !byFolder { // one more row could make it a folder
+			names = append(folders, names...)
+		}
 		switch names = kept(names); {
 		case len(names) > 1:
 			return nil, fmt.Errorf("line %d: %q could be %s or %s; give its path, or leave one out with --exclude", r.line, r.path, names[0], names[1])

@@ -43,6 +43,8 @@ type Options struct {
 	Classes []string
 	// Multilabel reads the labels as findings, of which an image may have any. Those that Classes does not list are then ignored.
 	Multilabel bool
+	// Private reads each row alone, so that one patient changes no other's labels. Data that would need a guess from all rows is refused.
+	Private bool
 	// Seed keys the hash that makes the splits which the data does not name.
 	Seed    uint64
 	HeldOut HeldOut

@@ -42,5 +42,6 @@ func Split(s *charter.Settings, o *data.Options) (warnings []string, err error) 
 		}
 	}
 	ancestors.Then(lineage.Study{Rule: splitRule(s)}).Split(o, nil)
+	o.Private = s.Private()
 	return warnings, nil
 }

@@ -27,7 +27,7 @@ var ErrTrainersOwn = errors.New("this federation's model is external, so only th
 // readImages gives empty sets for a site that has none, or leaves them to its trainer. The caller closes the source.
 func (h *Home) readImages(ctx context.Context, spec model.Spec) (*data.Source, error) {
 	o := spec.DataOptions()
-	o.GroupColumn = h.GroupColumn
+	o.GroupColumn, o.Private = h.GroupColumn, h.Founding.Private()
 	if h.Settings.Data == "" || !task.Can[task.ImageReader](tasks.For(h.Founding)) {
 		none := data.NewSet(o)
 		return &data.Source{Train: none, Validation: none, Test: none, All: none}, nil
