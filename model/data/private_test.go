@@ -45,3 +45,9 @@ func TestUnderPrivacyFilesAreNotGuessedFromTheirNeighbours(t *testing.T) {
 		t.Errorf("an id of both a file and a folder gives %s", got)
 	}
 }
+
+func TestUnderPrivacyADamagedFileSpoilsNoNeighbour(t *testing.T) {
+	o := byCase
+	o.Private = true
+	refused(t, tree{"b/s/5.dcm": nil}.withSeries("a/s/", 1).withSeries("b/s/", 2).write(t), o, "b/s/5.dcm, and under privacy")
+}
