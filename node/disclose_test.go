@@ -4,6 +4,7 @@ import (
 	"context"
 	"image"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -143,8 +144,11 @@ func TestPeersShowTheirSizesAndACopiedKey(t *testing.T) {
 
 	d.stop()
 	copied := &testSite{t: t, dir: t.TempDir(), card: d.card, images: d.images}
+	check(t, os.Remove(filepath.Join(d.dir, home.ContactsFile)))
 	check(t, os.CopyFS(copied.dir, os.DirFS(d.dir)))
-	f.start(d, copied)
+	// Each has a neighbour of its own. Two that compete for one are heard in turn, and only as its link is reset.
+	(&federation{t: t, sites: f.sites[:1]}).start(d)
+	(&federation{t: t, sites: f.sites[1:2]}).start(copied)
 	defer copied.stop()
 	await(t, "the key to be named", f.sites[:1], func(s admin.Status) bool {
 		return strings.Contains(s.Problem, "At d, one key is in use at two machines")

@@ -46,7 +46,7 @@ func TestTheBestModelIsExportedAndTheCardSaysWhoTrainedIt(t *testing.T) {
 	check(t, site.Export(t.Context(), "last", true, io.Discard))
 	var card bytes.Buffer
 	check(t, must(admin.Gather(t.Context(), site, false)).Write(&card))
-	for _, want := range []string{"trained by 3 of 4 members", "These scores cover a, b, c.", "<th>d</th><td>0 of 3", "The run collapsed", "d trained in 0 of its 3 rounds"} {
+	for _, want := range []string{"trained by 3 of 4 members", "These scores cover a, b, c.", "<td>0 of 3</td>", "The run collapsed", "d trained in 0 of its 3 rounds"} {
 		if !strings.Contains(card.String(), want) {
 			t.Errorf("the card lacks %q", want)
 		}

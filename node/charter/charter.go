@@ -41,6 +41,8 @@ type Charter struct {
 	// Contacts makes the file an invitation: they are the members of today, who
 	// may not be the founders. They are no part of the hash.
 	Contacts []Member `toml:"contacts,omitempty" cbor:"-"`
+	// Vouched are those of the contacts' addresses that an admin gave. The rest are members' own word.
+	Vouched []string `toml:"vouched,omitempty" cbor:"-"`
 }
 
 // A Check finds what is wrong with the settings of a charter whose members and classes are sound.

@@ -81,7 +81,7 @@ func TestHashCoversEveryValue(t *testing.T) {
 		switch {
 		case v.Kind() == reflect.Struct:
 			for field, value := range v.Fields() {
-				if !slices.Contains([]string{"Format", "Contacts", "Addresses"}, field.Name) {
+				if !slices.Contains([]string{"Format", "Contacts", "Vouched", "Addresses"}, field.Name) {
 					change(path+"."+field.Name, value)
 				}
 			}

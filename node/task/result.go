@@ -73,7 +73,7 @@ func onTest(name string, lanes int, part func(summable, *head.Findings) []int64,
 	step.Sets, step.Lanes = []int{aggregate.OnTest}, lanes
 	step.Derive = func(encoded []byte, sum aggregate.Scores, _ bool) []byte {
 		findings, _ := head.Decode(encoded) // an earlier step encoded them
-		if len(sum.Sites) > 0 {
+		if len(sum.Sites) > 0 && slices.Max(sum.Sums) > 0 {
 			keep(findings, sum.Sums)
 		}
 		return findings.Encode()

@@ -67,7 +67,7 @@ func Parse(text []byte) (e Entry, err error) {
 		return e, err
 	case c.Proposal == nil:
 		return e, errors.New("the charter is no proposal; make one with 'consilium study propose'")
-	case len(c.Contacts) > 0 || slices.ContainsFunc(c.Members, func(m charter.Member) bool { return len(m.Addresses) > 0 }):
+	case len(c.Contacts)+len(c.Vouched) > 0 || slices.ContainsFunc(c.Members, func(m charter.Member) bool { return len(m.Addresses) > 0 }):
 		return e, errors.New("a proposal names no address, as its hash would not cover that")
 	}
 	return Entry{Text: text, Charter: c, Hash: c.Hash()}, nil

@@ -95,3 +95,18 @@ func (s *Site) Addresses(key charter.Key) []string {
 	slices.Sort(all)
 	return append([]string{}, slices.Compact(all)...)
 }
+
+// GivenAddresses are those of a site's that came from an admin.
+func (s *Site) GivenAddresses(key charter.Key) []string {
+	given := slices.Concat(s.Contacts.Given(), addressesIn(s.Home.Joined.Members, key))
+	return slices.DeleteFunc(s.Addresses(key), func(address string) bool { return !slices.Contains(given, address) })
+}
+
+// NoteCharter takes in a charter or an invitation, whose contacts may be where they only said they were.
+func (c *Contacts) NoteCharter(from *charter.Charter) error {
+	vouched := slices.Clone(from.Contacts)
+	for i, m := range vouched {
+		vouched[i].Addresses = slices.DeleteFunc(slices.Clone(m.Addresses), func(address string) bool { return !slices.Contains(from.Vouched, address) })
+	}
+	return errors.Join(c.Note(slices.Concat(from.Members, vouched)...), c.Hear(from.Contacts...))
+}

@@ -20,3 +20,12 @@ func TestAMembersOwnWordIsNotAnAdmins(t *testing.T) {
 		t.Errorf("the file holds %+v (%v)", c.file, err)
 	}
 }
+
+func TestAnInvitationVouchesOnlyForWhatAnAdminGave(t *testing.T) {
+	onCard, announced := "/dns4/north.example/tcp/4710", "/dns4/intranet.example/tcp/22"
+	c := &Contacts{path: filepath.Join(t.TempDir(), ContactsFile)}
+	err := c.NoteCharter(&charter.Charter{Contacts: []charter.Member{{Addresses: []string{onCard, announced}}}, Vouched: []string{onCard}})
+	if err != nil || !slices.Equal(c.Given(), []string{onCard}) || len(c.Addresses(charter.Key{})) != 2 {
+		t.Errorf("%v: %v are given, of %v", err, c.Given(), c.Addresses(charter.Key{}))
+	}
+}

@@ -141,7 +141,7 @@ func Join(ctx context.Context, dir string, c *charter.Charter, files ...string) 
 		first = true
 	}
 	founding := *c
-	founding.Contacts, h.Founding, h.Joined = nil, &founding, &founding
+	founding.Contacts, founding.Vouched, h.Founding, h.Joined = nil, nil, &founding, &founding
 	a, err := readAgenda(dir)
 	for _, study := range h.Begun(a) {
 		err = cmp.Or(err, h.of(study).takeWeights(files))
@@ -159,7 +159,7 @@ func Join(ctx context.Context, dir string, c *charter.Charter, files ...string) 
 			return err
 		}
 	}
-	if err := s.Contacts.Note(slices.Concat(c.Members, c.Contacts)...); err != nil || !first {
+	if err := s.Contacts.NoteCharter(c); err != nil || !first {
 		return err
 	}
 	return founding.Write(h.Path(CharterFile))

@@ -88,14 +88,16 @@ func (q *Reader) Invitation(_ context.Context, w io.Writer) error {
 	if invitation.Proposal != nil { // its addresses say which kinds of network the newcomer may dial
 		invitation.Members = nil
 		for _, m := range q.home.Founding.Keyring() {
-			invitation.Members = append(invitation.Members, charter.MemberOf(m, q.site.Contacts.Addresses(m.Signing)))
+			invitation.Members = append(invitation.Members, charter.MemberOf(m, q.site.GivenAddresses(m.Signing)))
 		}
 	}
 	for _, m := range members {
 		contact := charter.MemberOf(m, q.site.Contacts.Addresses(m.Signing))
+		vouched := q.site.GivenAddresses(m.Signing)
 		if m == q.home.Self.Keys() {
-			contact = q.home.Self
+			contact, vouched = q.home.Self, q.home.Self.Addresses
 		}
+		invitation.Vouched = append(invitation.Vouched, vouched...)
 		invitation.Contacts = append(invitation.Contacts, contact)
 	}
 	return toml.NewEncoder(w).Encode(invitation)
