@@ -64,6 +64,11 @@ func (m *Machine) quiet(now time.Time, p *peer) bool {
 	return now.Sub(p.heard) >= m.config.DropoutAfter
 }
 
+func (m *Machine) overdue(now time.Time, p *peer) bool {
+	const missed = 5
+	return now.Sub(p.heard) >= missed*m.heartbeat()
+}
+
 func (m *Machine) silent(now time.Time, member int) bool {
 	return member != m.self && m.quiet(now, &m.peers[member])
 }

@@ -32,6 +32,8 @@ type Peer struct {
 	Addresses []string
 	// Size is its training set's as it declares it, and Weight what that counts for.
 	Size, Weight uint32
+	// Overdue says that it has missed several heartbeats. The protocol waits on until it is Silent.
+	Overdue bool
 	// Doubled says that its key is in use at two machines.
 	Doubled bool
 }
@@ -47,7 +49,7 @@ func (m *Machine) Status(now time.Time) Status {
 	s := Status{Head: m.head, Incomplete: m.incomplete}
 	describe := func(member Member, p *peer) Peer {
 		return Peer{
-			Member: member, Heard: p.stamp != 0, Silent: m.quiet(now, p),
+			Member: member, Heard: p.stamp != 0, Silent: m.quiet(now, p), Overdue: m.overdue(now, p),
 			Height: p.height, Round: p.round, Trains: !p.idle, Addresses: p.addresses, Size: p.weight, Doubled: m.doubled(now, p),
 		}
 	}

@@ -101,14 +101,15 @@ func lapse(lapsed, passed aggregate.Motion) string {
 	return fmt.Sprintf("the motion '%s' has lapsed, because '%s' passed first; if it is still wanted, the admins must each type it again", words(lapsed), words(passed))
 }
 
-// settleSignatures notes what became of this site's signatures when a motion passed.
+// settleSignatures notes what became of the waiting motions when one passed.
 func (n *Node) settleSignatures(passed aggregate.Motion) {
 	n.missed, n.live.lapsed = &passed, nil
 	for _, p := range n.view.Load().Motions {
 		switch {
-		case !slices.Contains(p.Signers, n.home.Self.Name):
 		case p.Motion == passed:
-			n.missed = nil
+			if slices.Contains(p.Signers, n.home.Self.Name) {
+				n.missed = nil
+			}
 		case p.Motion.Kind == aggregate.Begin && n.view.Load().Head.Stage == aggregate.Done: // the node signs it again by itself
 		default:
 			n.live.lapsed = append(n.live.lapsed, lapse(p.Motion, passed))

@@ -46,7 +46,11 @@ func (n *Node) Status(ctx context.Context) (admin.Status, error) {
 	if n.describeTrainer(&status); status.Done {
 		status.Abstains = ""
 	}
+	status.Age = time.Since(v.at)
 	for _, p := range v.Peers {
+		if p.Member == n.home.Self.Keys() {
+			status.TrainCount = int(p.Size)
+		}
 		if p.Doubled {
 			status.Problem = strings.TrimSpace(fmt.Sprintf("%s At %s, %s.", status.Problem, p.Name, doubledText))
 		}
@@ -83,8 +87,10 @@ func (n *Node) Peers(context.Context) ([]admin.Peer, error) {
 			p.Round, p.Newcomer, p.TrainCount, p.Weight = known.Round, known.Guest, int(known.Size), int(known.Weight)
 			p.Direct, p.Problem = v.network.Link(known.Signing[:])
 			p.Proxied = v.network.Proxied(known.Signing[:])
-			if p.Connected = !known.Silent && (known.Heard || p.Direct); p.Direct && known.Silent {
+			if p.Connected = !known.Silent && (known.Heard && !known.Overdue || p.Direct); p.Direct && known.Silent {
 				p.Problem = "its connection is open, but it has fallen silent; its node may be frozen, or the network cut"
+			} else if p.Overdue = p.Direct && known.Overdue; p.Overdue {
+				p.Problem = "it has missed its last heartbeats; its node may be frozen or overloaded, or the network cut"
 			}
 			if known.Doubled {
 				p.Problem = doubledText

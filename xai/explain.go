@@ -84,6 +84,9 @@ func (m Map) Over(img image.Image) image.Image {
 	return overlay
 }
 
+// KeyColour is how a heat from 0 to 1 looks over a middle grey.
+func KeyColour(heat float32) color.RGBA { return tinted(color.RGBA{128, 128, 128, 255}, heat) }
+
 func tinted(under color.RGBA, heat float32) color.RGBA {
 	return blend(under, tint(heat), maxOpacity*min(1.5*heat, 1))
 }

@@ -108,12 +108,11 @@ func (f *figure) paragraph(text string, typeface *opentype.Font, ink color.Color
 	}
 }
 
-// key shows each heat as it looks over a middle grey.
 func (f *figure) key(left, width int) {
 	face, bar := f.face(regular()), image.NewRGBA(image.Rect(0, 0, width, f.line*2/3))
 	for x := range width {
 		for y := range bar.Rect.Dy() {
-			bar.SetRGBA(x, y, tinted(color.RGBA{128, 128, 128, 255}, float32(x)/float32(width-1)))
+			bar.SetRGBA(x, y, KeyColour(float32(x)/float32(width-1)))
 		}
 	}
 	f.write("Original", f.left, face, plainInk)

@@ -33,8 +33,8 @@ func summaryCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !*images { // notices are this site's exact scores, and a trainer may print patients' names
-				report.Status.Notices, report.Status.Trainer = nil, nil
+			if !*images {
+				report = report.ForSharing()
 			}
 			if err := report.Write(w); err != nil || *tables == "" {
 				return err

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -12,12 +13,24 @@ import (
 // A chart's plot lies within these edges of its 400×220 picture.
 const plotLeft, plotRight, plotTop, plotBottom = 44.0, 390.0, 10.0, 185.0
 
+const uncapped = math.MaxFloat64
+
 // A chart is laid out for the template to draw.
 type chart struct {
 	Title, Across  string
 	Lines          []line
 	XTicks, YTicks []tick
 	Marks          []float64 // where there were alerts
+
+	// These are of a chart of rounds.
+	Best      float64 // its place, or zero
+	Stops     []stop
+	Newest    stop
+	Live      bool // a script reads the stops
+	bestRound int
+
+	series []series
+	across axis
 }
 
 type line struct {
@@ -34,8 +47,8 @@ type series struct {
 
 type point struct{ x, y, spread float64 }
 
-// newChart is nil if there is nothing to draw.
-func newChart(title, across string, leastStep float64, marks []float64, all ...series) *chart {
+// newChart is nil if there is nothing to draw. Values over the ceiling are drawn at it.
+func newChart(title, across string, leastStep, ceiling float64, marks []float64, all ...series) *chart {
 	const styles = 6
 	all = slices.DeleteFunc(all, func(s series) bool { return len(s.points) == 0 })
 	if len(all) == 0 {
@@ -44,34 +57,34 @@ func newChart(title, across string, leastStep float64, marks []float64, all ...s
 	right, low, high := 0.0, 0.0, 0.0
 	for _, s := range all {
 		for _, p := range s.points {
-			right, low, high = max(right, p.x), min(low, p.y-p.spread), max(high, p.y+p.spread)
+			right, low, high = max(right, p.x), min(low, p.y-p.spread), max(high, min(p.y+p.spread, ceiling))
 		}
 	}
 	x, y := newAxis(0, right, leastStep, plotLeft, plotRight), newAxis(low, high, 0.01, plotBottom, plotTop)
-	c := &chart{Title: title, Across: across, XTicks: x.Ticks(), YTicks: y.Ticks()}
+	c := &chart{Title: title, Across: across, XTicks: x.Ticks(), YTicks: y.Ticks(), series: all, across: x}
 	for _, mark := range marks {
 		c.Marks = append(c.Marks, x.At(min(mark, x.High)))
 	}
 	for i, s := range all {
 		path := func(side float64) (places []string) {
 			for _, p := range s.points {
-				places = append(places, fmt.Sprintf("%g,%g", x.At(p.x), y.At(p.y+side*p.spread)))
+				places = append(places, fmt.Sprintf("%g,%g", x.At(p.x), y.At(min(p.y+side*p.spread, ceiling))))
 			}
 			return places
 		}
 		end, under := s.points[len(s.points)-1], path(-1)
 		slices.Reverse(under)
-		c.Lines = append(c.Lines, line{s.name, strings.Join(path(0), " "), strings.Join(append(path(1), under...), " "), i % styles, x.At(end.x), y.At(end.y)})
+		c.Lines = append(c.Lines, line{s.name, strings.Join(path(0), " "), strings.Join(append(path(1), under...), " "), i % styles, x.At(end.x), y.At(min(end.y, ceiling))})
 	}
 	return c
 }
 
-// curves draws the history. Validation loss is capped, so that one ruined round does not flatten the rest.
-func curves(history []Round, alerts []Alert) (charts []*chart) {
+// curves draws the history. Loss is drawn capped, so that one ruined round does not flatten the rest.
+func curves(r Report, live bool) (charts []*chart) {
 	const mostLoss = 5
 	const loss, scores, deletion, faithfulness = "Loss", "Validation scores", "Deletion AUC: low is good", "Faithfulness: 0 is chance"
-	titles, lines := []string{loss, scores, deletion, faithfulness}, map[string][]series{loss: {{name: "validation"}}}
-	for _, r := range history {
+	titles, lines := []string{scores, loss, deletion, faithfulness}, map[string][]series{loss: {{name: "validation"}}}
+	for _, r := range r.History {
 		add := func(title, name string, value, spread float64) {
 			if !slices.Contains(titles, title) {
 				titles = append(titles, title)
@@ -83,7 +96,7 @@ func curves(history []Round, alerts []Alert) (charts []*chart) {
 			lines[title][i].points = append(lines[title][i].points, point{float64(r.Round), value, spread})
 		}
 		if r.TrainLoss > 0 {
-			add(loss, "training", min(r.TrainLoss, mostLoss), 0)
+			add(loss, "training", r.TrainLoss, 0)
 		}
 		if r.Faithfulness != nil {
 			add(deletion, "mean ± deviation", *r.DeletionAUC, *r.DeletionAUCStd)
@@ -94,8 +107,11 @@ func curves(history []Round, alerts []Alert) (charts []*chart) {
 		if v.Legible() && v.Classifies() {
 			add(scores, "macro-F1", v.MacroF1, 0)
 			if add(scores, "accuracy", v.Accuracy, 0); v.Noise == 0 {
-				add(loss, "validation", min(v.Loss, mostLoss), 0)
+				add(loss, "validation", v.Loss, 0)
 			}
+		}
+		if !v.Legible() && v.Noise > 0 {
+			continue
 		}
 		for _, t := range v.AllTables() {
 			for _, i := range t.Ranked() {
@@ -111,11 +127,17 @@ func curves(history []Round, alerts []Alert) (charts []*chart) {
 		}
 	}
 	var marks []float64
-	for _, a := range alerts {
+	for _, a := range r.Status.Alerts {
 		marks = append(marks, float64(a.Round))
 	}
 	for _, title := range titles {
-		if c := newChart(title, "round", 1, marks, lines[title]...); c != nil {
+		ceiling := uncapped
+		if title == loss {
+			ceiling = mostLoss
+		}
+		if c := newChart(title, "round", 1, ceiling, marks, lines[title]...); c != nil {
+			c.readOut(r.BestRound)
+			c.Live = live
 			charts = append(charts, c)
 		}
 	}
@@ -134,5 +156,5 @@ func rocChart(roc []metrics.Curve) *chart {
 		}
 		all = append(all, s)
 	}
-	return newChart("ROC: sensitivity, each class against the rest", "1 − specificity", 0.1, nil, all...)
+	return newChart("ROC: sensitivity, each class against the rest", "1 − specificity", 0.1, uncapped, nil, all...)
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"embed"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
@@ -18,6 +19,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"consilium/model/metrics"
+	"consilium/xai"
 )
 
 const (
@@ -41,11 +43,40 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"png": func(file []byte) template.URL {
 		return template.URL("data:image/png;base64," + base64.StdEncoding.EncodeToString(file))
 	},
+	"json": func(value any) (string, error) {
+		text, err := json.Marshal(value)
+		return string(text), err
+	},
+	"style":       embedded[template.CSS],
+	"script":      embedded[template.JS],
+	"keyColours":  keyColours,
+	"maxUpload":   func() int { return maxUpload },
+	"comma":       humanize.Comma,
+	"figure":      figure,
+	"command":     Command,
+	"headlines":   headlines,
 	"curves":      curves,
 	"roc":         rocChart,
 	"lastScored":  lastScored,
 	"reliability": reliabilityChart,
-}).ParseFS(pageFiles, "pages/*"))
+}).ParseFS(pageFiles, "pages/*.html"))
+
+// embedded puts a style or a script into a page, since a report is one file and a browser sends no token for a link.
+func embedded[T ~string](name string) (T, error) {
+	text, err := pageFiles.ReadFile("pages/" + name)
+	return T(text), err
+}
+
+// keyColours are the heat maps' colours, from least to most.
+func keyColours() template.CSS {
+	const steps = 10
+	var colours []string
+	for i := range steps + 1 {
+		c := xai.KeyColour(float32(i) / steps)
+		colours = append(colours, fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B))
+	}
+	return template.CSS("background: linear-gradient(to right, " + strings.Join(colours, ", ") + ")")
+}
 
 func lastScored(history []Round) *Round {
 	for i, r := range slices.Backward(history) {
@@ -86,6 +117,12 @@ func Gather(ctx context.Context, site Site, images bool) (r Report, err error) {
 	return r, cmp.Or(errs[:]...)
 }
 
+// ForSharing drops the notices, which are this site's exact scores, and the trainer's lines, which may name patients.
+func (r Report) ForSharing() Report {
+	r.Status.Notices, r.Status.Trainer = nil, nil
+	return r
+}
+
 // Write gives the model card as one HTML file, which has no script and asks for nothing else.
 func (r Report) Write(w io.Writer) error { return pages.ExecuteTemplate(w, "report.html", r) }
 
@@ -115,9 +152,28 @@ func dashboardRoutes(mux *http.ServeMux, site Site) {
 			"default-src 'none'; img-src data:; style-src 'unsafe-inline'; connect-src 'self'; frame-ancestors 'none'; script-src 'nonce-"+nonce+"'")
 		part("dashboard.html", func(*http.Request) (string, error) { return nonce, nil })(w, r)
 	})
-	mux.Handle("GET /dashboard/live", part("live", func(r *http.Request) (Report, error) { return Gather(r.Context(), site, false) }))
+	mux.Handle("GET /dashboard/live", part("live", func(r *http.Request) (dashboard, error) { return gatherDashboard(r.Context(), site) }))
 	mux.Handle("GET /dashboard/evidence", part("evidence", func(r *http.Request) ([]Probed, error) { return site.Evidence(r.Context()) }))
-	mux.Handle("POST /dashboard/explain", part("explained", func(r *http.Request) (HeatMap, error) { return explainUpload(r, site) }))
+	mux.Handle("POST /dashboard/explain", part("explained", func(r *http.Request) (e explained, err error) {
+		if e.HeatMap, err = explainUpload(r, site); err == nil {
+			e.Card, err = site.ModelCard(r.Context())
+		}
+		return e, err
+	}))
+	mux.Handle("GET /dashboard/report", part("report.html", func(r *http.Request) (Report, error) {
+		report, err := Gather(r.Context(), site, false)
+		return report.ForSharing(), err
+	}))
+	mux.Handle("GET /dashboard/model", stream(func(ctx context.Context, w io.Writer) error {
+		report, err := Gather(ctx, site, false)
+		if err != nil {
+			return err
+		}
+		if !report.OffersModel() {
+			return errors.New("the dashboard gives only the model of a finished study, and only if that passed its checks; an admin can use 'consilium export'")
+		}
+		return site.Export(ctx, "best", false, w)
+	}))
 }
 
 func explainUpload(r *http.Request, site Site) (HeatMap, error) {

@@ -25,12 +25,16 @@ func (*namedSite) metrics() *metrics.Metrics {
 
 func (s *namedSite) Status(context.Context) (Status, error) {
 	return Status{
-		Name: hostile, Why: hostile, Phase: "collecting", WaitingFor: []string{hostile}, Notices: []string{hostile}, Test: new(metrics.NewResult(*s.metrics())),
+		Name: hostile, Running: true, Why: hostile, Phase: "collecting", WaitingFor: []string{hostile}, Notices: []string{hostile}, Test: new(metrics.NewResult(*s.metrics())),
 		Alerts: []Alert{{Round: 1, Text: hostile}}, Spending: Spending{new(1.5), &Budget{Epsilon: 2, Delta: 1e-5}},
 	}, nil
 }
 
-func (*namedSite) Peers(context.Context) ([]Peer, error) { return []Peer{{Name: hostile}}, nil }
+func (*namedSite) Studies(context.Context) ([]Study, error) {
+	return []Study{{Name: hostile, State: Running}, {Name: hostile, Proposer: hostile, About: hostile, Why: hostile, AwaitsThisSite: true}}, nil
+}
+
+func (*namedSite) Peers(context.Context) ([]Peer, error) { return []Peer{{Name: hostile, Connected: true}}, nil }
 
 func (s *namedSite) History(context.Context) ([]Round, error) {
 	v := new(0.25)
@@ -84,7 +88,7 @@ func TestNamesStayTextAndAllButHealthNeedsTheToken(t *testing.T) {
 	for route, want := range map[string]string{
 		"GET /": "Drop an image", "GET /dashboard/live": "awaited", "GET /dashboard/evidence": "&lt;img", "POST /dashboard/explain": "&lt;img",
 		"GET /metrics": `consilium_peer_awaited{site="<img src=x onerror=alert(1)>\"\\\n"} 1`, "GET /v1/status": "/?token=" + token,
-		"GET /v1/card": "roc", "GET /v1/evidence": "maps", "POST /v1/explain": "overlay",
+		"GET /dashboard/report": "Model card", "GET /v1/card": "roc", "GET /v1/evidence": "maps", "POST /v1/explain": "overlay",
 	} {
 		method, path, _ := strings.Cut(route, " ")
 		status, text := request(t, d, method, path, strings.NewReader("image"), "Authorization", "Bearer "+token)

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
@@ -78,16 +76,7 @@ const faults = `(() => {
 	return found.slice(0, 5)
 })()`
 
-func TestTheReportFitsA4AndATablet(t *testing.T) {
-	if _, err := exec.LookPath("chromium"); err != nil {
-		t.Skip("this test needs Chromium")
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-	defer cancel()
-	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.Flag("disable-component-update", true), chromedp.DisableGPU)...)
-	defer stopBrowser()
-	ctx, closeTab := chromedp.NewContext(ctx)
-	defer closeTab()
+func reportFitsA4AndATablet(ctx context.Context, t *testing.T) {
 	for _, count := range []int{2, 6, 20} {
 		var classes []string
 		for i := range count {

@@ -71,7 +71,7 @@ type Status struct {
 	Abstains string `json:"abstains"`
 	// Faults say why a running site cannot train. /healthz fails while there is one.
 	Faults []Fault `json:"faults"`
-	// Lapsed says which motions this site had signed when another passed.
+	// Lapsed says which motions were waiting when another passed.
 	Lapsed []string `json:"lapsed"`
 	// Trainer is there while the node runs one.
 	Trainer *external.Health `json:"trainer,omitempty"`
@@ -96,6 +96,10 @@ type Status struct {
 	Notices []string `json:"notices"`
 	// DashboardURL holds the token. It is empty unless the node runs.
 	DashboardURL string `json:"dashboard_url"`
+
+	// Age is the time since the node's loop last turned, and TrainCount the size that the site declares. Only the dashboard reads them.
+	Age        time.Duration `json:"-"`
+	TrainCount int           `json:"-"`
 
 	// These count from the node's start.
 	UpdateBytes   int              `json:"update_bytes"`
@@ -127,6 +131,7 @@ type Peer struct {
 	Connected bool   `json:"connected"` // directly, or through other members
 	Direct    bool   `json:"direct"`
 	Proxied   bool   `json:"proxied"` // the direct link goes through this site's proxy
+	Overdue   bool   `json:"overdue"` // the direct link is open, but its last heartbeats have not come
 	Round     int    `json:"round"`
 	Newcomer  bool   `json:"newcomer"`
 	// TrainCount is the size of its training set, as it declares it, and Weight what that counts for in the mean.
@@ -173,6 +178,10 @@ type ModelCard struct {
 	ROC        []metrics.Curve   `json:"roc"` // of the chosen model's test scores
 	Attendance []Attendance      `json:"attendance"`
 	Limits     string            `json:"limits,omitempty"` // of this kind of model
+	// FailedChecks say why the chosen model is exported only by force.
+	FailedChecks []string `json:"failed_checks"`
+	// Explains says that Site.Explain takes an image.
+	Explains bool `json:"explains"`
 	Provenance
 }
 
@@ -264,7 +273,8 @@ type Request struct {
 
 // Motion is a motion and its signatures.
 type Motion struct {
-	Motion     string   `json:"motion"` // in the words of the command that signs it
+	Motion     string   `json:"motion"`  // in the words of the command that signs it
+	Command    string   `json:"command"` // as a shell takes it, with CARD for a newcomer's card
 	Signers    []string `json:"signers"`
 	Needed     int      `json:"needed,omitempty"`
 	SignedHere bool     `json:"signed_here"`

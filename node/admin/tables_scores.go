@@ -131,7 +131,7 @@ func reliabilityChart(r Report) *chart {
 	if observed.points == nil {
 		return nil
 	}
-	return newChart("Calibration: how often the likeliest class is right", "its probability", 0.1, nil, observed, series{"if perfect", []point{{0, 0, 0}, {1, 1, 0}}})
+	return newChart("Calibration: how often the likeliest class is right", "its probability", 0.1, uncapped, nil, observed, series{"if perfect", []point{{0, 0, 0}, {1, 1, 0}}})
 }
 
 func (r Report) roc() Table {

@@ -38,7 +38,7 @@ func (t tokens) roleOf(authorization string) role {
 
 // viewed are the routes that give what the dashboard shows, and change nothing.
 var viewed = []string{
-	"GET /{$}", "GET /dashboard/live", "GET /dashboard/evidence", "POST /dashboard/explain",
+	"GET /{$}", "GET /dashboard/live", "GET /dashboard/evidence", "POST /dashboard/explain", "GET /dashboard/report", "GET /dashboard/model",
 	"GET /v1/status", "GET /v1/peers", "GET /v1/history", "GET /v1/checkpoints", "GET /v1/motions", "GET /v1/studies", "GET /v1/card", "GET /v1/evidence", "POST /v1/explain",
 }
 

@@ -30,7 +30,7 @@ func DescribeAlert(a aggregate.Alert, rules *charter.Charter) admin.Alert {
 		moved = "rose"
 	}
 	did := map[string]string{
-		aggregate.Warn: "The run goes on.", aggregate.Pause: "The gate paused the run.", aggregate.Rollback: "The gate undid that round.",
+		aggregate.Warn: "The gate only warned.", aggregate.Pause: "The gate paused the run.", aggregate.Rollback: "The gate undid that round.",
 	}[a.Action]
 	return admin.Alert{
 		Round: a.Round, Score: a.Score, From: a.From, To: a.To, Action: a.Action,

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"image"
 	"image/png"
@@ -15,6 +16,7 @@ import (
 	"consilium/aggregate"
 	"consilium/model/metrics"
 	"consilium/node/admin"
+	"consilium/node/charter"
 	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
@@ -47,6 +49,10 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	}
 	if _, test := h.rounds[h.chosen()].exported(); test != nil {
 		card.ROC = tasks.For(rules).Schema().ROC(test)
+	}
+	card.FailedChecks, card.Explains = []string{}, explains(rules) == nil
+	if h.chosen() > 0 && !h.observes() {
+		card.FailedChecks = append(card.FailedChecks, h.faults(h.chosen(), rules)...)
 	}
 	card.Provenance, err = q.provenance(h)
 	return card, err
@@ -98,6 +104,19 @@ func describeMap(m xai.Map, under image.Image, classes []string) admin.HeatMap {
 	}
 }
 
+// explains says why a study takes no image to map, if so.
+func explains(rules *charter.Charter) error {
+	switch t := tasks.For(rules); {
+	case task.Can[task.Delegator](t):
+		return home.ErrTrainersOwn
+	case task.Spec(rules).OfCases():
+		return errors.New("this model answers for a whole case, and not for one image; give the case to 'consilium explain'")
+	case !task.Can[task.Explainer](t):
+		return fmt.Errorf("%s has no heat maps", rules.Model.Name)
+	}
+	return nil
+}
+
 // Explain maps the first frame of an image file with the finished model, and until there is one with the newest.
 func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap, err error) {
 	h, err := ReadHistory(ctx, q.site)
@@ -108,12 +127,10 @@ func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatM
 	if err != nil {
 		return shown, err
 	}
-	explainer, ok := tasks.For(rules).(task.Explainer)
-	if task.Can[task.Delegator](tasks.For(rules)) {
-		return shown, home.ErrTrainersOwn
-	} else if !ok {
-		return shown, fmt.Errorf("%s has no heat maps", rules.Model.Name)
+	if err := explains(rules); err != nil {
+		return shown, err
 	}
+	explainer := tasks.For(rules).(task.Explainer)
 	picture, err := q.home.ReadUpload(file, task.Spec(rules).DataOptions())
 	if err != nil {
 		return shown, err

@@ -19,7 +19,7 @@ func (s *heldOut) uselessAtFindings() string {
 	case s.Ranked() == 0:
 		return fmt.Sprintf("is unscored, as no finding is both present and absent among the %s images", s.split)
 	case !sure && share <= 0.5:
-		return fmt.Sprintf("is no better than chance, as far as %d %s images can show: the mean AUC of its findings is %.3f", s.Count, s.split, s.AUC)
+		return fmt.Sprintf("is no better than chance, as far as %d %s %s can show: the mean AUC of its findings is %.3f", s.Count, s.split, s.unit, s.AUC)
 	}
 	return ""
 }

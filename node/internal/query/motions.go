@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -17,24 +18,28 @@ import (
 // DescribeMotion takes the number of members, or zero for a motion that has passed.
 func DescribeMotion(p aggregate.Pending, self string, members int) admin.Motion {
 	m := p.Motion
-	text := m.Kind
+	text, words := m.Kind, []string{m.Kind}
 	switch m.Kind {
 	case aggregate.Add, aggregate.Replace:
 		text = fmt.Sprintf("members %s %s (signing_key %.8x…, sealing_key %.8x…)", m.Kind, m.Member.Name, m.Member.Signing, m.Member.Sealing)
+		if words = []string{"members", m.Kind, "CARD"}; m.Kind == aggregate.Replace {
+			words = slices.Insert(words, 2, m.Member.Name)
+		}
 	case aggregate.Remove:
-		text = "members remove " + m.Member.Name
+		text, words = "members remove "+m.Member.Name, []string{"members", m.Kind, m.Member.Name}
 	case aggregate.Rollback, aggregate.Extend:
-		text = fmt.Sprintf("%s %d", m.Kind, m.Number)
+		text, words = fmt.Sprintf("%s %d", m.Kind, m.Number), append(words, strconv.Itoa(m.Number))
 	case aggregate.Begin:
-		text = fmt.Sprintf("study start %s (%.6x)", m.Setting, m.State)
+		text, words = fmt.Sprintf("study start %s (%.6x)", m.Setting, m.State), []string{"study", "start", m.Setting}
 	case aggregate.Set:
-		text = "set " + m.Setting
+		text, words = "set "+m.Setting, append(words, m.Setting)
 	}
 	if m.Pause {
-		text += " --pause"
+		text, words = text+" --pause", append(words, "--pause")
 	}
 	described := admin.Motion{
-		Motion: text, Signers: append([]string{}, p.Signers...), SignedHere: slices.Contains(p.Signers, self), Passed: members == 0,
+		Motion: text, Command: admin.Command(words...),
+		Signers: append([]string{}, p.Signers...), SignedHere: slices.Contains(p.Signers, self), Passed: members == 0,
 	}
 	if members > 0 {
 		described.Needed = aggregate.Quorum(members)

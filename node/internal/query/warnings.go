@@ -39,6 +39,7 @@ type heldOut struct {
 	metrics.Metrics
 	sum   *score.Evaluation
 	split string
+	unit  string // what Count is of, in the plural
 }
 
 // heldOut prefers the test scores. It is nil if no scores can be read.
@@ -47,14 +48,22 @@ func (h *History) heldOut(number int) *heldOut { return h.verdictFrom(h.rounds[n
 func (h *History) verdictFrom(validation, test *score.Evaluation) *heldOut {
 	const countNoise = 2 // about what the sites add to a round's validation counts
 	if m := h.metrics(test); m != nil && m.Legible() {
-		return &heldOut{*m, test, "test"}
+		return &heldOut{*m, test, "test", h.unit()}
 	}
 	m := h.metrics(validation)
 	if m == nil || !m.Legible() {
 		return nil
 	}
 	m.Noise = max(m.Noise, countNoise)
-	return &heldOut{*m, validation, "validation"}
+	return &heldOut{*m, validation, "validation", h.unit()}
+}
+
+// unit is what scores count: under privacy, whatever ε protects.
+func (h *History) unit() string {
+	if !h.founding.Private() {
+		return "images"
+	}
+	return cmp.Or(h.founding.Privacy.Unit, "patient") + "s"
 }
 
 // slack is the most that noise makes of an empty row or column of the confusion matrix.
@@ -104,8 +113,8 @@ func (s *heldOut) useless(rules *charter.Charter) string {
 	if !s.guesses() || s.draftsByImage() {
 		return ""
 	}
-	text := fmt.Sprintf("is no better than chance, or than always naming the commonest class, as far as %d %s images can show: its accuracy is %.3f against %.3f",
-		s.Count, s.split, s.Accuracy, s.MajorityAccuracy)
+	text := fmt.Sprintf("is no better than chance, or than always naming the commonest class, as far as %d %s %s can show: its accuracy is %.3f against %.3f",
+		s.Count, s.split, s.unit, s.Accuracy, s.MajorityAccuracy)
 	if s.AUC > 0 {
 		text += fmt.Sprintf(", and its AUC %.3f", s.AUC)
 	}
@@ -120,7 +129,7 @@ func (h *History) faults(number int, rules *charter.Charter) (found []string) {
 	r, scores := h.rounds[number], h.heldOut(number)
 	switch {
 	case scores == nil && (r.validation != nil || r.finish != nil) && rules.Private():
-		add("is unscored, as the privacy noise hides the scores of so few patients")
+		add("is unscored, as the privacy noise hides the scores of so few %s", h.unit())
 	case scores == nil:
 		add("is unscored: there are neither validation nor test scores of it")
 	case scores.useless(rules) != "":
@@ -158,7 +167,7 @@ func (h *History) warnings(rules *charter.Charter) []string {
 	test := h.test(chosen)
 	tested := test != nil && test.Legible()
 	if finished && !tested && test != nil {
-		found = append(found, "The privacy noise hides the test scores of so few patients. Each site can score the model exactly with 'consilium evaluate --home'.")
+		found = append(found, "The privacy noise hides the test scores of so few "+h.unit()+". Each site can score the model exactly with 'consilium evaluate --home'.")
 	} else if finished && !tested {
 		found = append(found, "The run has no test scores: their sum was void, or fewer than exchange.min_sites sites have test images. Nothing shows how the model does on new patients.")
 	}
@@ -208,7 +217,7 @@ func (s *heldOut) blindSpots(number int) (found []string) {
 		found = append(found, fmt.Sprintf("The model of round %d %s the class %s, though there are %s images of it.", number, never, strings.Join(unnamed, " or "), s.split))
 	}
 	if _, sure := s.informedness(); !sure && !s.guesses() {
-		found = append(found, fmt.Sprintf("The %d %s images are too few to tell the model of round %d from chance.", s.Count, s.split, number))
+		found = append(found, fmt.Sprintf("The %d %s %s are too few to tell the model of round %d from chance.", s.Count, s.split, s.unit, number))
 	}
 	if s.Reports != nil && s.Reports.Count > 0 && !s.draftsByImage() {
 		found = append(found, fmt.Sprintf("The drafts of round %d find no more than they do when shuffled among the images.", number))
