@@ -77,6 +77,7 @@ const faults = `(() => {
 })()`
 
 func reportFitsA4AndATablet(ctx context.Context, t *testing.T) {
+	defer func() { _, _ = chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{}) }() // the tab is shared
 	for _, count := range []int{2, 6, 20} {
 		var classes []string
 		for i := range count {

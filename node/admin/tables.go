@@ -126,7 +126,7 @@ func (r Report) Prevalence() Table {
 			return false
 		}
 		if m.Noise > 0 {
-			side += " patients, noised"
+			side += " " + r.Scored(*m).Counted
 		} else if m.Noised {
 			side += " images, noised"
 		} else {
@@ -136,7 +136,7 @@ func (r Report) Prevalence() Table {
 		return true
 	}
 	if len(r.Census) == len(r.Classes) && r.Status.Budget != nil {
-		column("training patients, noised", func(class int) any { return r.Census[class].Patients })
+		column("training "+r.Unit()+"s, noised", func(class int) any { return r.Census[class].Patients })
 	} else if len(r.Census) == len(r.Classes) {
 		column("training images", func(class int) any { return r.Census[class].Images })
 		column("training patients", func(class int) any { return r.Census[class].Patients })
