@@ -43,7 +43,7 @@ func scriptBrowse(ts *testscript.TestScript, _ bool, args []string) {
 		fmt.Fprintln(ts.Stdout(), await(`(e => (e.querySelector("img")?.naturalWidth || e.innerText.includes("⚠")) && e.innerText)(document.getElementById("explained"))`))
 	}
 	origin, _, _ := strings.Cut(args[0], "?")
-	if _, seen := requests.Load(origin + "dashboard/live"); !seen {
+	if _, seen := requests.Load(origin + "dashboard/live?study="); !seen {
 		ts.Fatalf("the page's requests went unseen")
 	}
 	for address := range requests.Range {

@@ -131,7 +131,7 @@ func TestTheDashboardSuitsEachStudy(t *testing.T) {
 			},
 			[]string{"that it has not seen", "At this site alone"}, []string{"alidation", "Download the model", "failed"},
 		},
-		"findings": {findings, []string{"average precision", "On 20 test images", "<th>PPV</th>"}, []string{"true \\ called"}},
+		"findings": {findings, []string{"average precision", "On 20 test images", "<th>calibration error</th>"}, []string{"true \\ called"}},
 		"cases":    {func(d *dashboard) { finish(d); d.Settings["data.unit"] = "case" }, []string{"On 240 test cases"}, nil},
 		"trainer": {
 			func(d *dashboard) {

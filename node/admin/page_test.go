@@ -34,7 +34,9 @@ func (*namedSite) Studies(context.Context) ([]Study, error) {
 	return []Study{{Name: hostile, State: Running}, {Name: hostile, Proposer: hostile, About: hostile, Why: hostile, AwaitsThisSite: true}}, nil
 }
 
-func (*namedSite) Peers(context.Context) ([]Peer, error) { return []Peer{{Name: hostile, Connected: true}}, nil }
+func (*namedSite) Peers(context.Context) ([]Peer, error) {
+	return []Peer{{Name: hostile, Connected: true}}, nil
+}
 
 func (s *namedSite) History(context.Context) ([]Round, error) {
 	v := new(0.25)
