@@ -114,7 +114,7 @@ func printMetrics(w io.Writer, m metrics.Metrics) {
 		return
 	}
 	if m.Noise > 0 {
-		fmt.Fprintf(w, "For privacy, a patient counts once, and each count of the matrix has noise of ±%.0f. There is no loss, and an AUC only for two classes.\n", m.Noise)
+		fmt.Fprintf(w, "For privacy, each protected patient or image counts once, and each count of the matrix has noise of ±%.0f. There is no loss, and an AUC only for two classes.\n", m.Noise)
 	} else if m.Noised {
 		fmt.Fprintln(w, "Each site has moved its counts by an image or two, so that no other sum gives them away.")
 	}

@@ -31,8 +31,8 @@ type runner struct {
 // needsRunner reports whether a file holds a trainer's model, and refuses the flags for one if it does not.
 func needsRunner(cmd *cobra.Command, weights string, flags ...string) (bool, error) {
 	file, err := lineage.Read(weights)
-	if err != nil || file.Architecture == external.Name { // whoever loads the file says what is wrong with it
-		return file.Architecture == external.Name, nil
+	if err != nil || file.Architecture == external.Name {
+		return file.Architecture == external.Name, nil //nolint:nilerr // whoever loads the file says what is wrong with it
 	}
 	if i := slices.IndexFunc(flags, cmd.Flags().Changed); i >= 0 {
 		return false, usageError(fmt.Errorf("--%s is for a trainer's model, and %s is none; drop it", flags[i], weights))
