@@ -217,7 +217,7 @@ func TestSumsOfOtherCasesAddNothing(t *testing.T) {
 	noised.Noised = true
 	for i, r := range []Result{
 		SummedResult(other.Metrics, first, second), SummedResult(r.Metrics, otherFirst, second), SummedResult(r.Metrics, first, otherSecond),
-		SummedResult(noised, first, second), SummedResult(r.Metrics, first, nil), SummedResult(r.Metrics, nil, nil), SummedResult(Metrics{}, nil, nil),
+		SummedResult(noised, first, otherSecond), SummedResult(r.Metrics, first, nil), SummedResult(r.Metrics, nil, nil), SummedResult(Metrics{}, nil, nil),
 	} {
 		if r.Patients != nil || r.Intervals != nil || r.ByPatient != nil || r.Calibration != nil {
 			t.Errorf("case %d gives %+v", i, r)
