@@ -40,7 +40,8 @@ func newPlan(vary []string, points []*point, out string) (plan, error) {
 			"--data": data, "--sites": strconv.Itoa(o.Sites), "--split": o.Split, "--trainer": o.Trainer,
 			"--compare": strings.Join(slices.Compact(slices.Sorted(slices.Values(o.Compare))), ","),
 			"--layout":  a.Layout, "--path-column": a.PathColumn, "--label-column": strings.Join(a.LabelColumn, "\n"), "--patient-column": a.PatientColumn,
-			"--split-column": a.SplitColumn, "--sheet": a.Sheet,
+			"--split-column": a.SplitColumn, "--sheet": a.Sheet, "--label-separator": a.LabelSeparator, "--case-column": a.CaseColumn,
+			"--classes": fmt.Sprintf("%q", o.Classes), "--validate-at": strconv.Itoa(o.ValidateAt), "task-chosen": strconv.FormatBool(o.TaskChosen),
 			"--class-map": fmt.Sprintf("%q", a.ClassMap), "--exclude": fmt.Sprintf("%q", a.Exclude), "--blocks": strconv.Itoa(a.Blocks),
 		}
 		for _, setting := range tasks.Keys(&o.Settings) {
