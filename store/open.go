@@ -165,10 +165,11 @@ func (s *Store) openBadger(o badger.Options) (err error) {
 	return nil
 }
 
-// checkHandles sees that Badger will get as far as listing its tables. If that fails, it ends the process.
+// checkHandles sees that Badger can open all its files. If it runs out while it lists its tables it
+// ends the process, and while it opens them it closes some that other goroutines are still adding to.
 func checkHandles(dir string) error {
-	const fixed = 8 // its locks, manifest, key registry and new log, and the listing
-	for range fixed + len(filesOf(dir, writeAheadLog)) {
+	const fixed = 16 // its locks, manifest, key registry and new logs, and the listings
+	for range fixed + len(slices.Concat(filesOf(dir, writeAheadLog), filesOf(dir, table), filesOf(dir, valueLog))) {
 		handle, err := os.Open(dir)
 		if err != nil {
 			return err

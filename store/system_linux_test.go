@@ -38,20 +38,26 @@ func TestLimitsOfTheSystemAreNoDamage(t *testing.T) {
 		s := openIn(t, dir)
 		check(t, errors.Join(s.Commit(finishing(height, 1000)), s.Close()))
 	}
-	refused := func(resource int, limit uint64, want string) {
+	opens := func(resource int, limit uint64, want string) bool {
 		var was syscall.Rlimit
 		check(t, syscall.Getrlimit(resource, &was))
 		check(t, syscall.Setrlimit(resource, &syscall.Rlimit{Cur: limit, Max: was.Max}))
-		_, err := Open(dir, federation)
+		s, err := Open(dir, federation)
 		check(t, syscall.Setrlimit(resource, &was))
-		if err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), want) {
-			t.Errorf("at a limit of %d: got %v, want %q", limit, err, want)
+		if err == nil {
+			check(t, s.Close())
+		} else if errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), want) {
+			t.Fatalf("at a limit of %d: got %v, want %q", limit, err, want)
 		}
+		return err == nil
 	}
-	for spare := range 12 { // each runs out at another step
-		refused(syscall.RLIMIT_NOFILE, uint64(len(must(os.ReadDir("/proc/self/fd")))+spare), "ulimit -n")
+	inUse, spare := len(must(os.ReadDir("/proc/self/fd"))), 0
+	for !opens(syscall.RLIMIT_NOFILE, uint64(inUse+spare), "ulimit -n") {
+		spare++
 	}
-	refused(syscall.RLIMIT_FSIZE, logFile, "ulimit -f")
+	if spare < 40 || opens(syscall.RLIMIT_FSIZE, logFile, "ulimit -f") {
+		t.Errorf("the store opened with %d spare handles, or with files smaller than its log", spare)
+	}
 	if state := must(openIn(t, dir).Checkpoint([32]byte{39})); len(state) != 1000 {
 		t.Errorf("afterwards the checkpoint has %d bytes", len(state))
 	}
