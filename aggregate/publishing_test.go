@@ -31,15 +31,32 @@ func (s *simulation) varyPublishing(seed int) {
 	}
 }
 
+// seated gives, for each height, the site behind each name. A site that replaces another takes its name in the chain.
+func (s *site) seated(entries []Entry) (byHeight []map[string]*site) {
+	members := s.config.Members
+	for _, e := range entries {
+		named := map[string]*site{}
+		for _, m := range members {
+			named[m.Name] = s.sites[slices.IndexFunc(s.sites, func(other *site) bool { return other.member.Signing == m.Signing })]
+		}
+		if byHeight = append(byHeight, named); e.Motion != nil {
+			members = e.Motion.Apply(members)
+		}
+	}
+	return byHeight
+}
+
 // spoken lists the sites that have published anything, and those that said they stand apart.
 func (s *site) spoken() (published, apart []string) {
-	for _, e := range s.chain().Entries {
-		for _, statement := range e.Statements() {
-			if string(statement.Body) == statement.Site && !slices.Contains(published, statement.Site) {
-				published = append(published, statement.Site)
+	entries := s.chain().Entries
+	for height, named := range s.seated(entries) {
+		for _, statement := range entries[height].Statements() {
+			speaker := named[statement.Site].member.Name
+			if string(statement.Body) == speaker && !slices.Contains(published, speaker) {
+				published = append(published, speaker)
 			}
 			if statement.Apart {
-				apart = append(apart, statement.Site)
+				apart = append(apart, speaker)
 			}
 		}
 	}
@@ -48,30 +65,29 @@ func (s *site) spoken() (published, apart []string) {
 
 // checkStatements finds a site apart in a sum, a statement without consent, and an exact test sum that the statements leave to too few.
 func (w *world) checkStatements() {
-	named := func(name string) *site {
-		return w.sites[slices.IndexFunc(w.sites, func(s *site) bool { return s.member.Name == name })]
-	}
 	for _, s := range w.sites {
 		published, apart := s.spoken()
 		w.seen["statements"], w.seen["sites apart"] = w.seen["statements"]+len(published), w.seen["sites apart"]+len(apart)
-		for _, name := range published {
-			if held := named(name).identity.HeldOut; !held.Apart && !held.Publishes || w.config.private() {
-				w.t.Fatalf("P2: %s published, and had not agreed to", name)
+		for _, other := range w.sites {
+			if held := other.identity.HeldOut; slices.Contains(published, other.member.Name) && (!held.Apart && !held.Publishes || w.config.private()) {
+				w.t.Fatalf("P2: %s published, and had not agreed to", other.member.Name)
 			}
 		}
-		for _, e := range s.chain().Entries {
+		entries := s.chain().Entries
+		for height, named := range s.seated(entries) {
+			e := entries[height]
 			if e.Start == nil || e.Start.Publishing {
 				continue
 			}
-			if slices.ContainsFunc(e.Roster, func(name string) bool { return slices.Contains(apart, name) }) {
+			if slices.ContainsFunc(e.Roster, func(name string) bool { return slices.Contains(apart, named[name].member.Name) }) {
 				w.t.Fatalf("P2: one of %v stands apart, and is in the sum of %v", apart, e.Roster)
 			}
 			for i, sum := range e.Scores {
 				if sets := w.config.Closing[e.Start.Step].Sets; e.Start.Stage != Closing || sum.Noised || i >= len(sets) || sets[i] != OnTest {
 					continue
 				}
-				rest := slices.DeleteFunc(slices.Clone(sum.Sites), func(name string) bool { return slices.Contains(published, name) })
-				if len(rest) < w.config.MinSites && slices.ContainsFunc(rest, func(name string) bool { return !named(name).identity.HeldOut.Publishes }) {
+				rest := slices.DeleteFunc(slices.Clone(sum.Sites), func(name string) bool { return slices.Contains(published, named[name].member.Name) })
+				if len(rest) < w.config.MinSites && slices.ContainsFunc(rest, func(name string) bool { return !named[name].identity.HeldOut.Publishes }) {
 					w.t.Fatalf("P2: %v published, which leaves a sum over %v", published, rest)
 				}
 			}
