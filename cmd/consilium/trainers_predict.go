@@ -88,7 +88,7 @@ func (t trainersPredictor) predict(in *data.Inputs, use func(casePrediction) err
 		}
 		used++
 	}
-	if printSkipped(t.cmd.ErrOrStderr(), in.Skipped); used == 0 {
+	if printFaults(t.cmd, in, data.Review{}); used == 0 {
 		return errors.New("there is no image that the trainer can read; name such files, or folders that hold some")
 	}
 	return nil
