@@ -210,7 +210,10 @@ func (m *Machine) send(now time.Time, k kind, view int, body any) (Hash, error) 
 	case kindContribution:
 		msg.Discloses, msg.Apart = "contribution", 8*m.cohort.words-len(body.(contribution).Vector)
 		if m.head.Publishing {
-			msg.Discloses = map[bool]string{true: "statement"}[len(body.(contribution).Statement) > 0]
+			msg.Discloses = "statement"
+			if len(body.(contribution).Statement) == 0 {
+				msg.Discloses = ""
+			}
 		}
 	}
 	checked, err := m.check(h, msg.ID, raw)

@@ -67,7 +67,7 @@ func (m *Model) Detections(ctx context.Context, set *data.Set) (metrics.Detectio
 	if !set.Multilabel() || !slices.Equal(set.Classes(), d.Findings) {
 		return d, fmt.Errorf("the images are not labelled with the model's findings, %q; open the data with the model's settings", d.Findings)
 	}
-	for part := range slices.Chunk(slices.Sorted(slices.Values(slices.Concat(d.Units...))), casesAtOnce) {
+	for part := range slices.Chunk(upTo(set.Len()), casesAtOnce) {
 		cases, err := m.Cases(ctx, set.Subset(part), nil)
 		if err != nil {
 			return d, err

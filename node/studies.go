@@ -67,8 +67,8 @@ func (n *Node) takeNews(news neighbours.News) error {
 			n.note("%v.", err)
 		}
 	}
-	for _, e := range n.site.Agenda().Among(agenda.Circle(n.live.rules.Keyring())) {
-		if _, declined, awaited := e.Tally(); !s.logged[e.Hash] && declined == nil && slices.Contains(awaited, n.home.Self.Name) {
+	for _, e := range n.site.Agenda().Awaiting(n.live.rules.Keyring(), n.home.Self.Name) {
+		if !s.logged[e.Hash] {
 			s.logged[e.Hash] = true
 			n.note("%s proposes the study %s. 'consilium study show' describes it, and it waits for this site's answer.", e.Charter.Proposal.By, e.Name())
 		}

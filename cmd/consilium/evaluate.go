@@ -140,6 +140,15 @@ func setThreshold(m *model.Model, text string) (*head.Decision, error) {
 	return applyThreshold(m, m.Spec().Classes, text)
 }
 
+// parseThreshold reads P or P:NAME. example is a name for its error.
+func parseThreshold(text, example string) (p float64, name string, named bool, err error) {
+	number, name, named := strings.Cut(text, ":")
+	if p, _ = strconv.ParseFloat(number, 64); !(p > 0 && p < 1) { // what is no number is out of range
+		err = fmt.Errorf("--threshold is %q; give a probability above 0 and below 1, such as 0.3 or 0.3:%s", text, example)
+	}
+	return p, name, named, err
+}
+
 type decider interface {
 	Decision() *head.Decision
 	SetDecision(*head.Decision)
@@ -153,11 +162,11 @@ func applyThreshold(m decider, classes []string, text string) (*head.Decision, e
 			d.Class = own.Class
 		}
 	}
-	number, class, named := strings.Cut(text, ":")
-	if d.Threshold, _ = strconv.ParseFloat(number, 64); !(d.Threshold > 0 && d.Threshold < 1) {
-		return nil, fmt.Errorf("--threshold is %q; give a probability above 0 and below 1, such as 0.3 or 0.3:%s", text, classes[d.Class])
+	p, class, named, err := parseThreshold(text, classes[d.Class])
+	if err != nil {
+		return nil, err
 	}
-	if named {
+	if d.Threshold = p; named {
 		if d.Class = slices.Index(classes, class); d.Class < 0 {
 			return nil, fmt.Errorf("the model has no class %q; choose one of %s", class, strings.Join(classes, ", "))
 		}

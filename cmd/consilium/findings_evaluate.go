@@ -75,10 +75,9 @@ type detector interface {
 // setFindingThreshold reads P, which is for every finding, or P:FINDING.
 func setFindingThreshold(m detector, findings []string, text string) error {
 	thresholds := m.Thresholds()
-	number, name, named := strings.Cut(text, ":")
-	p, _ := strconv.ParseFloat(number, 64) // what is no number is out of range
-	if !(p > 0 && p < 1) {
-		return fmt.Errorf("--threshold is %q; give a probability above 0 and below 1, such as 0.3 or 0.3:%s", text, findings[0])
+	p, name, named, err := parseThreshold(text, findings[0])
+	if err != nil {
+		return err
 	}
 	if named && !slices.Contains(findings, name) {
 		return fmt.Errorf("the model has no finding %q; choose one of %s", name, strings.Join(findings, ", "))

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -20,18 +20,15 @@ func (e trainersEvaluation) runFindings(cmd *cobra.Command, m *external.Model, p
 			return usageError(err)
 		}
 	}
-	scores, err := m.Evaluate(ctx, program, r.Split)
+	scores, err := scoreCases(ctx, m, program, r.Split)
 	if err != nil {
 		return err
-	}
-	if scores.Metrics.Count == 0 {
-		return fmt.Errorf("the trainer has no %s cases; check its data, or choose another --split", r.Split)
 	}
 	detections := *scores.Detections
 	r.Study, err = detections.Study(ctx, e.specificity, nil)
 	if r.Result = scores.WithMeans(r.Result); err == nil && cmd.Flags().Changed("against") {
 		r.Against = &against{Weights: e.other}
-		r.Against.Comparison, err = e.compareFindings(cmd, program, r.Split, detections)
+		r.Against.Comparison, err = e.compareFindings(ctx, program, r.Split, detections)
 	}
 	if cases := (trainersCases{scores, m.ClassNames(), r.Split}); err == nil && e.predictions != "" {
 		err = predictionsFile(e.predictions).write(cmd.ErrOrStderr(), func(w io.Writer) error { return writeDetections(w, cases, detections) })
@@ -47,17 +44,12 @@ func (e trainersEvaluation) runFindings(cmd *cobra.Command, m *external.Model, p
 	return nil
 }
 
-func (e trainersEvaluation) compareFindings(cmd *cobra.Command, program external.Program, split string, own metrics.Detections) (c metrics.Comparison, err error) {
-	other, err := external.Load(e.other)
+func (e trainersEvaluation) compareFindings(ctx context.Context, program external.Program, split string, own metrics.Detections) (metrics.Comparison, error) {
+	scores, err := e.scoreOther(ctx, program, split, func(other external.Evaluation) bool {
+		return slices.EqualFunc(own.Marks, other.Detections.Marks, slices.Equal)
+	})
 	if err != nil {
-		return c, err
+		return metrics.Comparison{}, err
 	}
-	scores, err := other.Evaluate(cmd.Context(), program, split) // which the trainer refuses unless it has the same findings
-	if err != nil {
-		return c, fmt.Errorf("model %s: %w", e.other, err)
-	}
-	if !slices.EqualFunc(own.Marks, scores.Detections.Marks, slices.Equal) {
-		return c, errors.New("the trainer gave other cases the second time; have it score them in one order, with no shuffling")
-	}
-	return own.Compare(cmd.Context(), *scores.Detections)
+	return own.Compare(ctx, *scores.Detections)
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -36,10 +35,8 @@ func printStatus(w io.Writer, s admin.Status) {
 	for _, alert := range s.Alerts[max(0, len(s.Alerts)-alertsShown):] {
 		fmt.Fprintln(w, "Alert:", plain(alert.Text))
 	}
-	for _, fault := range s.Faults {
-		if !strings.Contains(s.Why+s.Problem, fault.Text) {
-			fmt.Fprintln(w, plain(fault.Text))
-		}
+	for _, fault := range s.OtherFaults() {
+		fmt.Fprintln(w, plain(fault.Text))
 	}
 	for _, lapsed := range s.Lapsed {
 		fmt.Fprintf(w, "Note: %s.\n", plain(lapsed))

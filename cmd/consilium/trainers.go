@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -107,12 +108,9 @@ func (e trainersEvaluation) run(cmd *cobra.Command) (err error) {
 			return usageError(err)
 		}
 	}
-	scores, err := m.Evaluate(ctx, program, result.Split)
+	scores, err := scoreCases(ctx, m, program, result.Split)
 	if err != nil {
 		return err
-	}
-	if scores.Metrics.Count == 0 {
-		return fmt.Errorf("the trainer has no %s cases; check its data, or choose another --split", result.Split)
 	}
 	p := scores.Predictions(classes)
 	if result.Study, err = metrics.NewStudy(ctx, p, e.specificity); err != nil {
@@ -120,7 +118,7 @@ func (e trainersEvaluation) run(cmd *cobra.Command) (err error) {
 	}
 	if result.Result = scores.WithMeans(result.Result); cmd.Flags().Changed("against") {
 		result.Against = &against{Weights: e.other}
-		if result.Against.Comparison, err = e.compare(cmd, program, result.Split, p); err != nil {
+		if result.Against.Comparison, err = e.compare(ctx, program, result.Split, p); err != nil {
 			return err
 		}
 	}
@@ -138,20 +136,37 @@ func (e trainersEvaluation) run(cmd *cobra.Command) (err error) {
 	return nil
 }
 
-// compare runs the other model in the same trainer, which must give the same cases again.
-func (e trainersEvaluation) compare(cmd *cobra.Command, program external.Program, split string, p metrics.Predictions) (c metrics.Comparison, err error) {
+func scoreCases(ctx context.Context, m *external.Model, program external.Program, split string) (external.Evaluation, error) {
+	scores, err := m.Evaluate(ctx, program, split)
+	if err == nil && scores.Metrics.Count == 0 {
+		err = fmt.Errorf("the trainer has no %s cases; check its data, or choose another --split", split)
+	}
+	return scores, err
+}
+
+// scoreOther runs the other model in the same trainer, which must give the same cases again.
+func (e trainersEvaluation) scoreOther(ctx context.Context, program external.Program, split string, same func(external.Evaluation) bool) (scores external.Evaluation, _ error) {
 	other, err := external.Load(e.other)
 	if err != nil {
-		return c, err
+		return scores, err
 	}
-	scores, err := other.Evaluate(cmd.Context(), program, split)
+	if scores, err = other.Evaluate(ctx, program, split); err != nil { // as when it has other classes or findings
+		return scores, fmt.Errorf("model %s: %w", e.other, err)
+	}
+	if !same(scores) {
+		return scores, errors.New("the trainer gave other cases the second time; have it score them in one order, with no shuffling")
+	}
+	return scores, nil
+}
+
+func (e trainersEvaluation) compare(ctx context.Context, program external.Program, split string, p metrics.Predictions) (metrics.Comparison, error) {
+	scores, err := e.scoreOther(ctx, program, split, func(other external.Evaluation) bool {
+		return slices.EqualFunc(p.Outcomes, other.Outcomes, func(a, b metrics.Outcome) bool { return a.Label == b.Label })
+	})
 	if err != nil {
-		return c, fmt.Errorf("model %s: %w", e.other, err)
+		return metrics.Comparison{}, err
 	}
-	if !slices.EqualFunc(p.Outcomes, scores.Outcomes, func(a, b metrics.Outcome) bool { return a.Label == b.Label }) {
-		return c, errors.New("the trainer gave other cases the second time; have it score them in one order, with no shuffling")
-	}
-	return metrics.Compare(cmd.Context(), p, scores.Outcomes)
+	return metrics.Compare(ctx, p, scores.Outcomes)
 }
 
 // trainersCases are known by their places, since only the trainer knows their files.

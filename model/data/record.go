@@ -189,3 +189,16 @@ func (s *Source) KeepApart(studies []Earlier) (notes []string) {
 	}
 	return []string{fmt.Sprintf("Left out, as another study may have used them for this model: %d of the validation patients and %d of the test patients.", validating, testing)}
 }
+
+// TrainedNoOne reports whether the record shows that its study has trained on no patient here.
+func (r *Record) TrainedNoOne() bool {
+	if r == nil || !r.Whole && len(r.Used) == 0 {
+		return false
+	}
+	for _, sides := range r.Used {
+		if sides.lowest() == train {
+			return false
+		}
+	}
+	return true
+}

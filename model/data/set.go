@@ -168,3 +168,12 @@ func (s *Set) Units() (units [][]int) {
 
 // Patients counts the patients, and with them each image that has none.
 func (s *Set) Patients() int { return len(s.Units()) }
+
+// Join returns the images of some parts of one set, in their order.
+func Join(first *Set, others ...*Set) *Set {
+	joined := *first
+	for _, other := range others {
+		joined.samples = slices.Concat(joined.samples, other.samples)
+	}
+	return &joined
+}

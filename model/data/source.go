@@ -3,6 +3,7 @@ package data
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A Source is a data set with its splits. All four sets have the same classes and share pixels.
@@ -126,4 +127,13 @@ func keepCopiesOnOneSide(records []record, parts []part, copies [][]int) (left [
 		}
 	}
 	return left
+}
+
+// AsTest returns the source with all its images for testing, and none for training or validation. Closing either closes both.
+func (s *Source) AsTest() *Source {
+	tested := *s
+	tested.Train, tested.Validation, tested.Test = s.All.Subset(nil), s.All.Subset(nil), s.All
+	ofSides := survey{Source: s}.smallClasses()
+	tested.Warnings = slices.DeleteFunc(slices.Clone(s.Warnings), func(warning string) bool { return warning == ofSides })
+	return &tested
 }

@@ -29,6 +29,9 @@ var decimal = regexp.MustCompile(`^[-+]?\d{1,15}([.,]0+)?$|^[-+]?\d([.,]\d+)?e\+
 // idleMarks say nothing of a class, unless they part two numbers.
 const idleMarks = ` _.,;:!/\'"‘’“”()[]{}。、・`
 
+// ClassKey is the same for all spellings that are read as one class.
+func ClassKey(name string) string { return classKey(name) }
+
 // classKey is the same for the spellings of a class that differ only in case, width or punctuation.
 // Signs count, as in HER2- and -1, and so does whatever parts two numbers, as in 1.5 and 1-2.
 func classKey(name string) string {

@@ -59,11 +59,6 @@ func (d dashboard) Asked() int {
 	return len(d.Proposed()) + len(slices.DeleteFunc(slices.Clone(d.Motions), func(m Motion) bool { return m.SignedHere }))
 }
 
-// Faults are those that the heading does not give already.
-func (d dashboard) Faults() []Fault {
-	return slices.DeleteFunc(slices.Clone(d.Status.Faults), func(f Fault) bool { return strings.Contains(d.Status.Why+d.Status.Problem, f.Text) })
-}
-
 // Mood colours the phase.
 func (d dashboard) Mood() string {
 	switch s := d.Status; {

@@ -3,6 +3,8 @@ package admin
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -10,6 +12,11 @@ import (
 type Fault struct {
 	Cause Cause  `json:"cause"`
 	Text  string `json:"text"`
+}
+
+// OtherFaults are those that Why and Problem do not give already.
+func (s Status) OtherFaults() []Fault {
+	return slices.DeleteFunc(slices.Clone(s.Faults), func(f Fault) bool { return strings.Contains(s.Why+s.Problem, f.Text) })
 }
 
 // A Cause is a kind of fault, as monitoring knows it.

@@ -48,13 +48,8 @@ func (t *Table) addFigure(of, class, metric string, value any, interval *metrics
 // addScores leaves out the figures that the cases leave undefined.
 func (t *Table) addScores(of string, m metrics.Metrics, intervals map[string]*metrics.Interval) {
 	t.addFigure(of, "", "count", m.Count, nil)
-	for _, f := range m.Leading() {
-		if m.Classifies() && (f.Key != "auc" || f.Value > 0) {
-			t.addFigure(of, "", f.Name, f.Value, intervals[f.Key])
-		}
-	}
-	for _, score := range m.Others() {
-		t.addFigure(of, "", score.Name, score.Value, nil)
+	for _, h := range headlines(metrics.Result{Metrics: m, Intervals: intervals}) {
+		t.addFigure(of, "", h.Name, h.Value, h.Interval)
 	}
 	for _, table := range m.AllTables() {
 		for i, column := range table.Columns {

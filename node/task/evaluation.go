@@ -54,12 +54,7 @@ func (e evaluation) Purpose() string {
 
 // Steps are those of the model's own task that test it.
 func (e evaluation) Steps() (steps Steps) {
-	for _, step := range e.Task.Steps().Closing {
-		if step.SumsTest() {
-			steps.Closing = append(steps.Closing, step)
-		}
-	}
-	if steps.Closing == nil {
+	if steps.Closing = testSums(e.Task); len(steps.Closing) == 0 {
 		steps.Closing = []Step{rollCall()}
 	}
 	steps.Closing = append(steps.Closing, scoring("test", Evaluation{ClosingTest, true}))

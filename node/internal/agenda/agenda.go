@@ -87,6 +87,14 @@ func (a Agenda) Among(circle aggregate.Hash) []Entry {
 	return slices.DeleteFunc(slices.Clone(a.Entries), func(e Entry) bool { return Circle(e.Charter.Keyring()) != circle })
 }
 
+// Awaiting lists the studies among these members that no one has declined, and that one of them has yet to answer.
+func (a Agenda) Awaiting(members []aggregate.Member, name string) []Entry {
+	return slices.DeleteFunc(a.Among(Circle(members)), func(e Entry) bool {
+		_, declined, awaited := e.Tally()
+		return declined != nil || !slices.Contains(awaited, name)
+	})
+}
+
 // Queue lists the studies that all of today's members have accepted, and that have yet to begin.
 func (a Agenda) Queue(members []aggregate.Member) []Entry {
 	return slices.DeleteFunc(a.Among(Circle(members)), func(e Entry) bool {

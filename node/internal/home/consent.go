@@ -52,6 +52,8 @@ func (s *Site) Hear(encoded []byte, members []aggregate.Member) error {
 	return s.changeAgenda(func(a agenda.Agenda) (agenda.Agenda, error) { return a.Hear(encoded, s.judge(members)) })
 }
 
+var errNoMember = errors.New("this site is no member, so its answer does not count; see 'consilium status'")
+
 // mayAccept finds why the site cannot accept a study, which is its own proposal if the agenda lacks it.
 func (s *Site) mayAccept(a agenda.Agenda, e agenda.Entry) error {
 	_, rules, err := s.Today(a)
@@ -61,7 +63,7 @@ func (s *Site) mayAccept(a agenda.Agenda, e agenda.Entry) error {
 	held, known := a.Entry(e.Hash)
 	switch {
 	case !HasKey(rules.Keyring(), s.Home.Self.SigningKey):
-		return errors.New("this site is no member, so its answer does not count; see 'consilium status'")
+		return errNoMember
 	case !known:
 		return a.Admit(e.Signed(s.Home.Identity().Signing, true), s.judge(rules.Keyring()))
 	case a.HasBegun(e.Hash):
@@ -143,7 +145,7 @@ func (s *Site) Decline(e agenda.Entry) error {
 		case a.HasBegun(e.Hash):
 			return a, fmt.Errorf("%s has begun already; to leave it, set data = '' in %s and start the node again", e.Name(), h.Path(partFile))
 		case !HasKey(e.Charter.Keyring(), h.Self.SigningKey):
-			return a, errors.New("this site is no member, so its answer does not count; see 'consilium status'")
+			return a, errNoMember
 		}
 		err := os.Remove(h.Path(partFile))
 		if errors.Is(err, fs.ErrNotExist) {

@@ -5,14 +5,12 @@ import (
 	"crypto/ed25519"
 	"encoding/hex"
 	"fmt"
-	"slices"
 	"strings"
 
 	"consilium/aggregate"
 	"consilium/gossip"
 	"consilium/node/admin"
 	"consilium/node/charter"
-	"consilium/node/internal/agenda"
 	"consilium/node/internal/home"
 	"consilium/node/task/tasks"
 )
@@ -63,10 +61,8 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 		return status, err
 	}
 	status.Proposals = []string{}
-	for _, e := range q.site.Agenda().Among(agenda.Circle(rules.Keyring())) {
-		if _, declined, awaited := e.Tally(); declined == nil && slices.Contains(awaited, q.home.Self.Name) {
-			status.Proposals = append(status.Proposals, e.Name())
-		}
+	for _, e := range q.site.Agenda().Awaiting(rules.Keyring(), q.home.Self.Name) {
+		status.Proposals = append(status.Proposals, e.Name())
 	}
 	return status, err
 }
