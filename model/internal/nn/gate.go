@@ -1,6 +1,10 @@
 package nn
 
-import "consilium/model/internal/kernel"
+import (
+	"math/rand/v2"
+
+	"consilium/model/internal/kernel"
+)
 
 type gate struct {
 	unary
@@ -51,16 +55,19 @@ func (n *Network) Dropout(x *Value, rate float32) *Value {
 
 func (l *dropout) forward(p *Pass) {
 	for i := range kernel.Resize(&l.factors, len(l.y.data)) {
-		switch {
-		case !p.Training || p.Random == nil:
-			l.factors[i] = 1
-		case float32(p.Random.Uint64()>>40) < l.rate*(1<<24):
-			l.factors[i] = 0
-		default:
-			l.factors[i] = 1 / (1 - l.rate)
+		if l.factors[i] = 1; p.Training && p.Random != nil {
+			l.factors[i] = DropoutFactor(p.Random, l.rate)
 		}
 		l.y.data[i] = l.factors[i] * l.x.data[i]
 	}
+}
+
+// DropoutFactor draws what Dropout multiplies one value by.
+func DropoutFactor(random *rand.PCG, rate float32) float32 {
+	if float32(random.Uint64()>>40) < rate*(1<<24) {
+		return 0
+	}
+	return 1 / (1 - rate)
 }
 
 func (l *dropout) backward(p *Pass) {

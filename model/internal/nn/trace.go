@@ -6,7 +6,7 @@ import (
 	"consilium/model/internal/kernel"
 )
 
-// A Tracer builds a network's inference anew, from values of its own kind T.
+// A Tracer builds a network anew, from values of its own kind T.
 type Tracer[T any] interface {
 	// Conv is depthwise if the weight has fewer input channels than x.
 	Conv(x T, weight Param, stride, pad int) T
@@ -23,12 +23,13 @@ type Tracer[T any] interface {
 	// MaxPool and MeanPool have a stride of two.
 	MaxPool(x T, size, pad int) T
 	MeanPool(x T, size int) T
-	// Attention adds to its scores a bias [heads, query, key] and a mask [window, query, key], where they are not nil.
-	Attention(qkv T, heads int, bias, mask []float32) T
+	// Attention adds to its scores the table's entries [heads, query, key] and a mask [window, query, key], where they are not nil.
+	Attention(qkv T, heads int, table Param, entries []int, mask []float32) T
 	// Features is given the inputs of the last linear layer, and returns what that layer is to take.
 	Features(x T) T
 
 	// These are as a Network's.
+	Dropout(x T, rate float32) T
 	Gate(x, factors T) T
 	Concat(inputs ...T) T
 	AveragePool(x T) T
@@ -37,7 +38,7 @@ type Tracer[T any] interface {
 }
 
 // Trace takes the input through a classifier's layers, and returns its logits.
-func Trace[T any](n *Network, state []float32, t Tracer[T], input T) T {
+func Trace[T any](n *Network, t Tracer[T], input T) T {
 	values := []T{input}
 	for i, s := range n.steps[1:] {
 		var in []T
@@ -47,12 +48,12 @@ func Trace[T any](n *Network, state []float32, t Tracer[T], input T) T {
 		if 1+i == len(n.steps)-2 {
 			in[0] = t.Features(in[0])
 		}
-		values = append(values, traceLayer(s.layer, state, t, in))
+		values = append(values, traceLayer(s.layer, t, in))
 	}
 	return values[len(values)-1]
 }
 
-func traceLayer[T any](layer layer, state []float32, t Tracer[T], in []T) T {
+func traceLayer[T any](layer layer, t Tracer[T], in []T) T {
 	switch x := in[0]; l := layer.(type) {
 	case *conv:
 		if len(l.weight.Dims) == 2 {
@@ -74,7 +75,7 @@ func traceLayer[T any](layer layer, state []float32, t Tracer[T], in []T) T {
 	case *gate:
 		return t.Gate(x, in[1])
 	case *dropout:
-		return x
+		return t.Dropout(x, l.rate)
 	case *averagePool:
 		return t.AveragePool(x)
 	case *windowPool:
@@ -89,8 +90,9 @@ func traceLayer[T any](layer layer, state []float32, t Tracer[T], in []T) T {
 	case *tokens:
 		return t.Tokens(x, l.class, l.places)
 	case *attention:
-		l.pack(state)
-		return t.Attention(x, l.heads, l.byQuery(l.Bias), l.byQuery(l.Mask))
+		entries := make([]int, len(l.Bias))
+		l.entries(func(score, entry int) { entries[score] = entry })
+		return t.Attention(x, l.heads, l.table, byQuery(l, entries), byQuery(l, l.Mask))
 	}
 	panic(fmt.Sprintf("the layer %T cannot be traced", layer))
 }
@@ -123,7 +125,7 @@ func traceGroupNorm[T any](g *groupNorm, t Tracer[T], x T) T {
 }
 
 // byQuery turns the kernel's squares of scores, which are [key, padded query], into [query, key].
-func (l *attention) byQuery(squares []float32) (scores []float32) {
+func byQuery[V any](l *attention, squares []V) (scores []V) {
 	tokens := l.qkv.W
 	for ; len(squares) > 0; squares = squares[tokens*l.Padded:] {
 		for i := range tokens * tokens {

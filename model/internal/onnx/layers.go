@@ -129,7 +129,7 @@ func (g *graph) Tokens(x value, class, places nn.Param) value {
 	return value{sum, nn.Shape{H: 1, W: 1 + x.H*x.W, C: x.C}, tokens}
 }
 
-func (g *graph) Attention(qkv value, heads int, bias, mask []float32) value {
+func (g *graph) Attention(qkv value, heads int, table nn.Param, entries []int, mask []float32) value {
 	windows, count, width := qkv.H, qkv.W, qkv.C/3
 	all := g.reshape(g.as(tokens, qkv), 0, windows, count, 3*heads, width/heads)
 	part := func(i int, order ...int) string {
@@ -137,7 +137,11 @@ func (g *graph) Attention(qkv value, heads int, bias, mask []float32) value {
 	}
 	queries := g.op("Mul", part(0, 0, 1, 3, 2, 4), g.scalar(float32(1/math.Sqrt(float64(width/heads)))))
 	scores := g.op("MatMul", queries, part(1, 0, 1, 3, 4, 2)) // [N, window, head, query, key]
-	if bias != nil {
+	if entries != nil {
+		bias := make([]float32, len(entries))
+		for i, entry := range entries {
+			bias[i] = table.Of(g.state)[entry]
+		}
 		scores = g.op("Add", scores, g.floats(g.newName("position_bias"), bias, heads, count, count))
 	}
 	if mask != nil {
@@ -146,6 +150,8 @@ func (g *graph) Attention(qkv value, heads int, bias, mask []float32) value {
 	attended := g.transpose(g.op("MatMul", g.op("Softmax", scores), part(2, 0, 1, 3, 2, 4)), 0, 1, 3, 2, 4)
 	return value{g.reshape(attended, 0, windows*count, width), nn.Shape{H: windows, W: count, C: width}, tokens}
 }
+
+func (g *graph) Dropout(x value, _ float32) value { return x }
 
 func (g *graph) Features(x value) value {
 	if !g.pooled {

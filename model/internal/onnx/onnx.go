@@ -58,7 +58,7 @@ func (c Classifier) Write(w io.Writer) error {
 
 func (c Classifier) graph() message {
 	g := &graph{state: c.State, pooled: c.Pooled}
-	logits := nn.Trace[value](c.Network, c.State, g, value{c.normalise(g), c.Input, planes})
+	logits := nn.Trace[value](c.Network, g, value{c.normalise(g), c.Input, planes})
 	activation, answers := "Softmax", anyNumber
 	if c.Multilabel {
 		activation = "Sigmoid"
