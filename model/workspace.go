@@ -2,7 +2,9 @@ package model
 
 import (
 	"runtime"
+	"slices"
 	"sync"
+	"weak"
 
 	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"
@@ -33,8 +35,12 @@ type workspace struct {
 var (
 	// turns admits one batch per core. However many models share the process, only
 	// that many workspaces are in use, and they stay in the cache.
-	turns      = make(chan struct{}, runtime.GOMAXPROCS(0))
-	workspaces sync.Pool
+	turns = make(chan struct{}, runtime.GOMAXPROCS(0))
+	// idle holds the others until the collector wants their memory. A sync.Pool would make one for each core that a goroutine visits.
+	idle = struct {
+		sync.Mutex
+		byPlan map[plan][]weak.Pointer[workspace]
+	}{byPlan: map[plan][]weak.Pointer[workspace]{}}
 )
 
 func (p plan) newWorkspace() (*workspace, error) {
@@ -64,8 +70,8 @@ func (m *Model) borrow(n int) *workspace { return m.borrowFor(m.plan, n) }
 // borrowFor takes a plan whose tensors are the first of m's.
 func (m *Model) borrowFor(p plan, n int) *workspace {
 	turns <- struct{}{}
-	w, _ := workspaces.Get().(*workspace)
-	if w == nil || w.plan != p {
+	w := m.takeIdle(p)
+	if w == nil {
 		w, _ = p.newWorkspace() // it succeeded when m was made
 	}
 	w.engine.Threads = m.threads
@@ -81,8 +87,25 @@ func (m *Model) borrowFor(p plan, n int) *workspace {
 	return w
 }
 
+// takeIdle returns the last workspace of the plan that m used, or else any other, or nil.
+func (m *Model) takeIdle(p plan) (found *workspace) {
+	idle.Lock()
+	defer idle.Unlock()
+	for _, pointer := range slices.Backward(idle.byPlan[p]) {
+		if w := pointer.Value(); w != nil && (found == nil || w.packedFor == m) {
+			if found = w; w.packedFor == m {
+				break
+			}
+		}
+	}
+	idle.byPlan[p] = slices.DeleteFunc(idle.byPlan[p], func(pointer weak.Pointer[workspace]) bool { return found == nil || pointer == weak.Make(found) })
+	return found
+}
+
 func (w *workspace) release() {
-	workspaces.Put(w)
+	idle.Lock()
+	idle.byPlan[w.plan] = append(idle.byPlan[w.plan], weak.Make(w))
+	idle.Unlock()
 	<-turns
 }
 
