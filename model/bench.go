@@ -21,17 +21,20 @@ type BenchConfig struct {
 	Model                          string
 	Size, Channels, Batch, Threads int
 	Duration                       time.Duration
-	Kernel                         string // "portable", "avx2", "avx512" or "neon"; "" is the fastest that this CPU has
+	Kernel                         string // "portable", "avx2", "avx512", "amx" or "neon"; "" is the fastest that this CPU has
 }
 
 // BenchResult holds median speeds, and the kernel that reached them.
 type BenchResult struct {
 	TrainImagesPerSecond, InferMilliseconds float64
-	Kernel                                  string
+	EncodeImagesPerSecond                   float64
+	// PeakGFLOPS is the kernel's speed at best, and ImageGFLOP the arithmetic of one image's way forward.
+	PeakGFLOPS, ImageGFLOP float64
+	Kernel                 string
 }
 
 // Bench times whole training steps, optimiser included, on random images of three
-// classes for c.Duration, and then Predict on one image for a quarter of that.
+// classes for c.Duration, and then Predict on one image and on a batch, each for a quarter of that.
 func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	m, err := newModel(Spec{Name: c.Model, Size: c.Size, Channels: c.Channels, Classes: []string{"a", "b", "c"}}, 1, c.Kernel)
 	if err != nil {
@@ -58,17 +61,22 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	if err != nil {
 		return BenchResult{}, err
 	}
-	one := tensor.New(tensor.WithShape(1, c.Size, c.Size, c.Channels), tensor.WithBacking(t.original))
-	infer, err := medianTime(ctx, c.Duration/4, func() error {
-		_, err := m.Predict(one)
-		return err
-	})
-	if err != nil {
-		return BenchResult{}, err
+	var infer [2]float64
+	for i, n := range []int{1, c.Batch} {
+		images := tensor.New(tensor.WithShape(n, c.Size, c.Size, c.Channels), tensor.WithBacking(slices.Repeat(t.original, n)))
+		if infer[i], err = medianTime(ctx, c.Duration/4, func() error {
+			_, err := m.Predict(images)
+			return err
+		}); err != nil {
+			return BenchResult{}, err
+		}
 	}
 	w := m.borrow(1)
 	defer w.release()
-	return BenchResult{float64(c.Batch) / step, 1000 * infer, w.engine.Name()}, nil
+	return BenchResult{
+		TrainImagesPerSecond: float64(c.Batch) / step, InferMilliseconds: 1000 * infer[0], EncodeImagesPerSecond: float64(c.Batch) / infer[1],
+		PeakGFLOPS: w.engine.Peak(c.Duration/20) / 1e9, ImageGFLOP: 2 * float64(w.net.Products()) / 1e9, Kernel: w.engine.Name(),
+	}, nil
 }
 
 // noise is a set of n random images.

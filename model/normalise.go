@@ -86,8 +86,9 @@ func (n normalisation) of(image []float32) normalisation {
 func (n normalisation) apply(dst, image []float32, channels int) {
 	n = n.of(image)
 	for c := range channels {
+		mean, inverse := n.mean[c], 1/n.std[c]
 		for i := c; i < len(image); i += channels {
-			dst[i] = (image[i] - n.mean[c]) / n.std[c]
+			dst[i] = (image[i] - mean) * inverse
 		}
 	}
 }

@@ -182,7 +182,7 @@ func TestAugmentation(t *testing.T) {
 func TestBenchRunsEveryKernel(t *testing.T) {
 	c := BenchConfig{Model: "cnn", Size: 28, Channels: 3, Batch: 1, Threads: 2, Duration: time.Millisecond}
 	for _, c.Kernel = range kernel.Names() {
-		if r, err := Bench(t.Context(), c); err != nil || r.Kernel != c.Kernel || r.TrainImagesPerSecond <= 0 || r.InferMilliseconds <= 0 {
+		if r, err := Bench(t.Context(), c); err != nil || r.Kernel != c.Kernel || r.TrainImagesPerSecond <= 0 || r.InferMilliseconds <= 0 || r.PeakGFLOPS <= 0 {
 			t.Errorf("%s: got %+v, %v", c.Kernel, r, err)
 		}
 	}

@@ -43,13 +43,14 @@ func benchCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{
 				"model": config.Model, "train_images_per_s": result.TrainImagesPerSecond, "infer_ms": result.InferMilliseconds, "kernel": result.Kernel,
+				"infer_images_per_s": result.EncodeImagesPerSecond, "peak_gflops": result.PeakGFLOPS, "image_gflop": result.ImageGFLOP,
 			})
 		}
 		printTable(cmd.OutOrStdout(), [][]string{
 			{"model", fmt.Sprintf("%s on %[2]d×%[2]d×%d images", config.Model, config.Size, config.Channels)},
-			{"kernel", fmt.Sprintf("%s, threads: %d", result.Kernel, config.Threads)},
+			{"kernel", fmt.Sprintf("%s, threads: %d, with a peak of %.0f GFLOPS", result.Kernel, config.Threads, result.PeakGFLOPS)},
 			{"training", fmt.Sprintf("%.1f images a second, in batches of %d", result.TrainImagesPerSecond, config.Batch)},
-			{"inference", fmt.Sprintf("%.2f ms for one image", result.InferMilliseconds)},
+			{"inference", fmt.Sprintf("%.2f ms for one image, and %.1f images a second in a batch", result.InferMilliseconds, result.EncodeImagesPerSecond)},
 		})
 		return nil
 	}

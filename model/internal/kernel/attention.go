@@ -37,7 +37,7 @@ func (e *Engine) NewAttention(windows, tokens, heads, channels int) *Attention {
 // Forward sets y for n images.
 func (a *Attention) Forward(y, qkv []float32, n int) {
 	a.y, a.qkv, a.dQKV, a.dBias, a.n = y, qkv, nil, nil, n
-	Each(a.e, n*a.parts*a.heads, a, (*Attention).attend)
+	eachWith(a.e, n*a.parts*a.heads, a, (*Attention).attend)
 }
 
 // Backward sets dQKV for the input of the last Forward. With bias, BiasGradient may follow.
@@ -46,7 +46,7 @@ func (a *Attention) Backward(dQKV, dy []float32, bias bool) {
 	if bias {
 		a.dBias = Resize(&a.e.scratch[0], a.n*a.parts*len(a.Bias))
 	}
-	Each(a.e, a.n*a.parts*a.heads, a, (*Attention).attend)
+	eachWith(a.e, a.n*a.parts*a.heads, a, (*Attention).attend)
 }
 
 // BiasGradient sets dBias to that of some of the images.
@@ -60,7 +60,7 @@ func (a *Attention) MeanWeights() []float32 {
 	weights := make([]float32, a.tokens*a.tokens)
 	a.weights = weights
 	for head := range a.heads {
-		a.attend(head)
+		a.attend(a.e.pool.workers[0], head)
 	}
 	a.weights = nil
 	return weights
@@ -75,9 +75,8 @@ type head struct {
 	top, sum    Rows
 }
 
-func (a *Attention) attend(task int) {
-	memory := a.e.borrow(a.Padded * (5*a.width + 2*a.tokens + 2))
-	defer a.e.giveBack(memory)
+func (a *Attention) attend(w *worker, task int) {
+	memory := w.scratch(a.Padded * (5*a.width + 2*a.tokens + 2))
 	take := func(rows, cols int) (taken Rows) {
 		taken, memory = Rows{memory[:rows*cols], cols}, memory[rows*cols:]
 		return taken

@@ -23,9 +23,9 @@ func BenchmarkConv(b *testing.B) {
 		x, w := random(1, c.n*c.H*c.W*c.In), random(2, c.Out*c.Kernel*c.Kernel*c.In)
 		y, dx, dw := Allocate(c.n*outH*outW*c.Out), Allocate(len(x)), Allocate(len(w))
 		conv := engine(b, "", 2).NewConv(c.ConvShape)
-		conv.SetWeights(w)
+		conv.SetWeights(w, true)
 		for i, run := range []func(){
-			func() { conv.Forward(y, x, c.n) }, func() { conv.Backward(dx, nil, y, false) }, func() { conv.Backward(nil, dw, y, false) },
+			func() { conv.Forward(y, x, c.n, Finish{}) }, func() { conv.Backward(dx, nil, y, false) }, func() { conv.Backward(nil, dw, y, false) },
 		} {
 			b.Run(fmt.Sprint(c.ConvShape, []string{"y", "dx", "dw"}[i]), func(b *testing.B) {
 				run()

@@ -16,10 +16,10 @@ func (e *Engine) NewImageGradients(s ConvShape) *ImageGradients {
 // Set sets row i of dw, in OHWI order, from image i of x and of dy.
 func (g *ImageGradients) Set(dw Rows, x, dy []float32, n int) {
 	g.dw, g.x, g.dy = dw, x, dy
-	Each(g.e, n, g, (*ImageGradients).image)
+	eachWith(g.e, n, g, (*ImageGradients).image)
 }
 
-func (g *ImageGradients) image(i int) {
+func (g *ImageGradients) image(w *worker, i int) {
 	const narrowestTile = 8
 	outH, outW := g.OutSize()
 	row, span := (g.W+2*g.Pad)*g.In, g.Kernel*g.In
@@ -27,8 +27,7 @@ func (g *ImageGradients) image(i int) {
 	if g.Depthwise {
 		taps = g.Kernel * g.Kernel
 	}
-	memory := g.e.borrow(padded + taps*g.Out)
-	defer g.e.giveBack(memory)
+	memory := w.scratch(padded + taps*g.Out)
 	x, dy, dw, turned := g.x[i*g.H*g.W*g.In:], g.dy[i*outH*outW*g.Out:], g.dw.From(i, 0).Data, memory[padded:]
 	if g.Pad > 0 {
 		clear(memory[:padded])

@@ -43,8 +43,8 @@ func (c *Causal) run(y, qkv, dQKV []float32, lengths []int) {
 		}
 		c.sequences, at = append(c.sequences, a), at+tokens*a.heads*a.width
 	}
-	Each(c.longest.e, len(lengths)*c.longest.heads, c, func(c *Causal, task int) {
-		c.sequences[task/c.longest.heads].attend(task % c.longest.heads)
+	eachWith(c.longest.e, len(lengths)*c.longest.heads, c, func(c *Causal, w *worker, task int) {
+		c.sequences[task/c.longest.heads].attend(w, task%c.longest.heads)
 	})
 }
 
@@ -52,10 +52,11 @@ func (c *Causal) run(y, qkv, dQKV []float32, lengths []int) {
 type Past struct {
 	keys   []float32 // by blocks of lineFloats tokens, each [width][lineFloats]
 	values []float32 // [token][width]
+	scores []float32 // scratch
 }
 
 // Clone lets a sequence go on in two ways.
-func (p Past) Clone() Past { return Past{slices.Clone(p.keys), slices.Clone(p.values)} }
+func (p Past) Clone() Past { return Past{keys: slices.Clone(p.keys), values: slices.Clone(p.values)} }
 
 // Attend appends a token's key and value to the past, and sets y to what its query draws from it.
 // Calls for different pasts may run in parallel.
@@ -69,8 +70,7 @@ func (e *Engine) Attend(y, query, key, value []float32, p *Past) {
 		p.keys[(last/lineFloats*width+i)*lineFloats+last%lineFloats] = v
 	}
 	p.values = append(p.values, value[:width]...)
-	scores := e.borrow(len(p.keys) / width)
-	defer e.giveBack(scores)
+	scores := Resize(&p.scores, len(p.keys)/width)
 	for first := 0; first <= last; first += lineFloats {
 		e.isa.multiply(&product{a: query, b: p.keys[first*width:], c: scores[first:], m: 1, n: lineFloats, k: width, aCol: 1, bRow: lineFloats})
 	}

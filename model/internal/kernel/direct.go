@@ -12,7 +12,8 @@ type direct struct {
 	taps              int // Kernel × Kernel × In
 	n                 int
 	w, packed         []float32 // [Out][taps] and [taps][Out]
-	x, y, dx, dy      []float32
+	x, dx, dy         []float32
+	y                 output
 	padded            []float32
 	dPadded, partials []float32
 }
@@ -24,15 +25,15 @@ func newDirect(e *Engine, s ConvShape) *direct {
 	return c
 }
 
-func (c *direct) SetWeights(w []float32) {
+func (c *direct) SetWeights(w []float32, _ bool) {
 	c.w = w
 	c.e.Transpose(Resize(&c.packed, c.taps*c.Out), w, c.Out, c.taps)
 }
 
-func (c *direct) Forward(y, x []float32, n int) {
-	c.x, c.y, c.n = x, y, n
+func (c *direct) Forward(y, x []float32, n int, f Finish) {
+	c.x, c.y, c.n = x, output{Rows: Rows{y, c.Out}, finish: f}, n
 	Resize(&c.padded, n*c.padImage) // nothing writes to the border, so it stays zero
-	Each(c.e, n, c, (*direct).padImageIn)
+	Each(c.e, n*ceilDiv(c.H, bandRows), c, (*direct).padBand)
 	Each(c.e, n*ceilDiv(c.outH, bandRows), c, (*direct).forwardBand)
 }
 
@@ -46,8 +47,10 @@ func (c *direct) outRow(batch []float32, image, y int) []float32 {
 	return batch[(image*c.outH+y)*c.outW*c.Out:]
 }
 
-func (c *direct) padImageIn(image int) {
-	for y := range c.H {
+func (c *direct) padBand(task int) {
+	bands := ceilDiv(c.H, bandRows)
+	image, top := task/bands, task%bands*bandRows
+	for y := top; y < min(top+bandRows, c.H); y++ {
 		copy(c.interior(c.padded, image, y), c.x[(image*c.H+y)*c.W*c.In:][:c.W*c.In])
 	}
 }
@@ -60,8 +63,9 @@ func (c *direct) forwardBand(task int) {
 		runs: c.Kernel, aRun: c.padRow, bRun: span * c.Out,
 	}
 	for y := top; y < min(top+bandRows, c.outH); y++ {
-		p.a, p.c = c.padded[image*c.padImage+y*c.Stride*c.padRow:], c.outRow(c.y, image, y)
+		p.a, p.c = c.padded[image*c.padImage+y*c.Stride*c.padRow:], c.outRow(c.y.Data, image, y)
 		c.e.isa.multiply(&p)
+		c.e.emitInPlace(&c.y, (image*c.outH+y)*c.outW, 0, c.outW, c.Out)
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package kernel holds the arithmetic that training spends its time in. Every routine
-// exists in portable Go, which is the judge, and in AVX2, AVX-512 or NEON assembly.
+// exists in portable Go, which is the judge, and in AVX2, AVX-512 or NEON assembly. Large products may use AMX.
 // The assembly takes whole vectors of channels, and the portable code takes the rest.
 //
 // Images are channels-last. No result depends on the number of threads. A slice too
@@ -11,7 +11,6 @@ package kernel
 import (
 	"fmt"
 	"strings"
-	"sync"
 )
 
 const (
@@ -24,6 +23,7 @@ type isa struct {
 	name     string
 	tiles    []tileSet    // widest first
 	formulas []formulaSet // widest first
+	amx      *amxFuncs    // if set, it takes the large products
 
 	lanes                             int             // of the routines below; zero if they are absent
 	transforms                        []transformFunc // in the order of winogradMatrices
@@ -56,14 +56,17 @@ type Engine struct {
 	// Threads is the most goroutines that work at once. It may change between calls.
 	Threads int
 
-	isa      *isa
-	workers  workerPool
-	blocked  blocked // the large product in progress
-	clearing []float32
-	scratch  [4][]float32 // lent to one convolution call at a time
-
-	mu    sync.Mutex
-	spare [][]float32 // lent to one task at a time
+	isa       *isa
+	pool      workerPool
+	blocked   blocked // the large product in progress
+	clearing  []float32
+	slab      []float32
+	kept      int
+	splitting struct {
+		factor
+		dst []float32
+	}
+	scratch [4][]float32 // lent to one convolution call at a time
 }
 
 // New returns a single-threaded engine for the named kernel; "" is the fastest.
@@ -71,7 +74,7 @@ func New(name string) (*Engine, error) {
 	for _, s := range supported() {
 		if name == "" || name == s.name {
 			e := &Engine{Threads: 1, isa: s}
-			e.workers.helper = e.workers.help
+			e.pool.hire(1)
 			return e, nil
 		}
 	}
@@ -81,27 +84,23 @@ func New(name string) (*Engine, error) {
 // Name is the name of the engine's kernel.
 func (e *Engine) Name() string { return e.isa.name }
 
-// borrow returns memory for one task, to be handed to giveBack. The contents are unspecified.
-func (e *Engine) borrow(n int) (buffer []float32) {
-	e.mu.Lock()
-	if last := len(e.spare) - 1; last >= 0 {
-		buffer, e.spare = e.spare[last], e.spare[:last]
-	}
-	e.mu.Unlock()
-	return Resize(&buffer, n)
-}
-
-func (e *Engine) giveBack(buffer []float32) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.spare = append(e.spare, buffer)
-}
-
 // Allocate returns n zeros, for an array that kernels will go through often.
 func Allocate(n int) []float32 {
 	values := make([]float32, n)
 	askHugePages(values)
 	return values
+}
+
+// keep is Resize for packed weights. It puts those of small layers side by side, where huge pages can hold them.
+func (e *Engine) keep(buffer *[]float32, n int) []float32 {
+	const largestSlab = 2 << 20
+	if size := ceilDiv(n, lineFloats) * lineFloats; cap(*buffer) < n {
+		if e.kept += size; len(e.slab) < size {
+			e.slab = Allocate(max(size, min(e.kept, largestSlab)))
+		}
+		*buffer, e.slab = e.slab[:size:size], e.slab[size:]
+	}
+	return Resize(buffer, n)
 }
 
 // Resize sets the length of *buffer to n and returns it, allocating only to grow.

@@ -8,13 +8,13 @@ import (
 )
 
 func TestFormulasMatchPortable(t *testing.T) {
-	const rows, stride = 3, 61
+	const rows, stride = 3, 93
 	for f, about := range formulas {
-		for _, cols := range []int{1, 4, 8, 16, 29, 61} {
+		for _, cols := range []int{1, 4, 8, 16, 29, 64, 93} {
 			run := func(name string) (all []float32) {
 				matrices := make([]Rows, about.operands)
 				for i := range matrices {
-					matrices[i] = Rows{output(t, rows*stride), stride}
+					matrices[i] = Rows{guarded(t, rows*stride), stride}
 					copy(matrices[i].Data, random(i, rows*stride))
 				}
 				engine(t, name, 1).Run(Formula(f), rows, cols, matrices...)
@@ -45,7 +45,7 @@ func TestActivationsMatchTheirDefinitions(t *testing.T) {
 		TanhGELU: func(z float64) float64 { return z * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(z+0.044715*z*z*z))) / 2 },
 	} {
 		for _, name := range Names() {
-			e, y, dy, unused := engine(t, name, 1), output(t, len(x)), slices.Clone(ones[:len(x)]), Row(make([]float32, len(x)))
+			e, y, dy, unused := engine(t, name, 1), guarded(t, len(x)), slices.Clone(ones[:len(x)]), Row(make([]float32, len(x)))
 			e.Run(activation.Forward(), 1, len(x), Row(y), Row(x), Ones(), Zeros(), Zeros())
 			e.Run(activation.Backward(), 1, len(x), Row(dy), Row(x), Ones(), Zeros(), Zeros(), Zeros(), unused, unused)
 			for i, v := range x {
@@ -67,7 +67,7 @@ func TestAttentionMatchesTheDefinitionAndPortable(t *testing.T) {
 	run := func(name string, threads int) (*Attention, [3][]float32) {
 		a := engine(t, name, threads).NewAttention(windows, tokens, heads, channels)
 		a.Bias, a.Mask = random(3, heads*tokens*a.Padded), random(4, windows*tokens*a.Padded)
-		y, dQKV, dBias := output(t, len(dy)), output(t, len(qkv)), output(t, len(a.Bias))
+		y, dQKV, dBias := guarded(t, len(dy)), guarded(t, len(qkv)), guarded(t, len(a.Bias))
 		a.Forward(y, qkv, n)
 		a.Backward(dQKV, dy, true)
 		a.BiasGradient(dBias, 0, a.n)

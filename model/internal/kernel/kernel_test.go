@@ -31,8 +31,8 @@ func random(seed, n int) []float32 {
 
 const guard = 12345
 
-// output is a slice full of rubbish, with guards on both sides that must outlast the test.
-func output(t *testing.T, n int) []float32 {
+// guarded is a slice full of rubbish, with guards on both sides that must outlast the test.
+func guarded(t *testing.T, n int) []float32 {
 	const margin = 64
 	all := slices.Repeat([]float32{guard}, n+2*margin)
 	t.Cleanup(func() {
@@ -56,13 +56,39 @@ func near(t *testing.T, what string, got, want []float32, tolerance float64) {
 
 func TestLinearMatchesTheDefinition(t *testing.T) {
 	for _, rows := range []int{1, 2, 3, 4, 5, 6, 7, 14, 101} {
-		for _, s := range [][2]int{{1, 1}, {3, 7}, {8, 1}, {16, 9}, {125, 33}, {128, 5}} {
+		for _, s := range [][2]int{{1, 1}, {3, 7}, {8, 1}, {16, 9}, {17, 32}, {40, 49}, {125, 33}, {128, 5}} {
 			checkConv(t, ConvShape{1, 1, s[1], s[0], 1, 1, 0, false}, rows)
 		}
 	}
 	// Several blocks each way, and partial sums.
 	checkConv(t, ConvShape{1, 1, 401, 399, 1, 1, 0, false}, 9)
 	checkConv(t, ConvShape{1, 1, 21, 53, 1, 1, 0, false}, 1601)
+	checkConv(t, ConvShape{1, 1, 33, 530, 1, 1, 0, false}, 131)
+}
+
+// Every kernel must be about as exact as float32, whatever the magnitudes, and must not hide a value that is not finite.
+func TestProductsKeepTheirPrecision(t *testing.T) {
+	const rows, in, out = 40, 200, 50
+	x, weights := random(1, rows*in), random(2, out*in)
+	for i := range x {
+		x[i] = float32(math.Ldexp(float64(x[i]), 2*(i/in)-rows))
+	}
+	x[0], x[in] = float32(math.NaN()), float32(math.Inf(1))
+	for _, name := range Names() {
+		e, w, y := engine(t, name, 2), &Matrix{Weights: weights, Out: out, In: in}, make([]float32, rows*out)
+		e.Pack(w)
+		e.AddProduct(y, x, w)
+		for i, got := range y {
+			var want, squares float64
+			for k := range in {
+				term := float64(x[i/out*in+k]) * float64(weights[i%out*in+k])
+				want, squares = want+term, squares+term*term
+			}
+			if finite := got*0 == 0; finite != (i >= 2*out) || math.Abs(float64(got)-want) > 2e-5*math.Sqrt(squares) {
+				t.Fatalf("%s: y[%d] = %g, want %g", name, i, got, want)
+			}
+		}
+	}
 }
 
 // convolveByDefinition returns y, dx and dw.
@@ -109,10 +135,15 @@ func TestConvMatchesTheDefinition(t *testing.T) {
 		{ConvShape{7, 7, 32, 64, 3, 1, 1, false}, 3},
 		{ConvShape{5, 9, 17, 25, 3, 1, 1, false}, 35},
 		{ConvShape{39, 35, 19, 17, 3, 1, 1, false}, 3},
+		// Several panels, more channels than go at once, and several blocks of tiles.
+		{ConvShape{7, 7, 272, 256, 3, 1, 1, false}, 1},
+		{ConvShape{9, 6, 160, 70, 3, 1, 1, false}, 2},
+		{ConvShape{23, 30, 32, 17, 3, 1, 1, false}, 3},
 		// Depthwise, with even and odd sides.
 		{ConvShape{19, 21, 93, 93, 3, 1, 1, true}, 2},
 		{ConvShape{18, 15, 24, 24, 3, 2, 1, true}, 3},
 		{ConvShape{7, 8, 43, 43, 5, 2, 2, true}, 2},
+		{ConvShape{9, 6, 136, 136, 5, 1, 2, true}, 2},
 		{ConvShape{2, 2, 16, 16, 5, 1, 2, true}, 2},
 		{ConvShape{1, 1, 16, 16, 5, 2, 2, true}, 2},
 	} {
@@ -128,12 +159,22 @@ func checkConv(t *testing.T, s ConvShape, n int) {
 		w = w[:len(w)/s.In]
 	}
 	want := convolveByDefinition(s, n, x, w, dy)
-	run := func(name string, threads int) [3][]float32 {
-		y, dx, dw := output(t, len(dy)), output(t, len(x)), output(t, len(w))
+	scale, shift, residual, finished := random(4, s.Out), random(5, s.Out), random(6, len(dy)), make([]float32, len(dy))
+	for i, v := range want[0] {
+		finished[i] = max(v*scale[i%s.Out]+shift[i%s.Out]+residual[i], 0)
+	}
+	run := func(name string, threads int, training bool) [3][]float32 {
+		y, dx, dw := guarded(t, len(dy)), guarded(t, len(x)), guarded(t, len(w))
 		conv := engine(t, name, threads).NewConv(s)
-		conv.SetWeights(w)
-		conv.Forward(y, x, 1) // must leave nothing behind
-		conv.Forward(y, x, n)
+		conv.SetWeights(w, !training)
+		conv.SetWeights(w, training)
+		first, z := guarded(t, len(dy)/n), guarded(t, len(dy))
+		conv.Forward(first, x, 1, Finish{}) // must leave nothing behind
+		for _, unfinished := range [][]float32{z, y} {
+			conv.Forward(unfinished, x, n, Finish{ReLU, Rows{z, s.Out}, Row(scale), Row(shift), Rows{residual, s.Out}})
+			near(t, fmt.Sprintf("%s %v finished", name, s), z, finished, 5e-5)
+		}
+		near(t, fmt.Sprintf("%s %v the first image alone", name, s), first, y[:len(first)], 0)
 		if threads == 1 {
 			conv.Backward(dx, dw, dy, false)
 			return [3][]float32{y, dx, dw}
@@ -147,10 +188,11 @@ func checkConv(t *testing.T, s ConvShape, n int) {
 		return [3][]float32{y, dx, dw}
 	}
 	for _, name := range Names() {
-		alone, together := run(name, 1), run(name, 3)
+		alone, together, inferred := run(name, 1, true), run(name, 3, true), run(name, 2, false)
 		for i, part := range []string{"y", "dx", "dw"} {
 			what := fmt.Sprintf("%s %v ×%d %s", name, s, n, part)
 			near(t, what, alone[i], want[i], 5e-5)
+			near(t, what+" in inference", inferred[i], want[i], 5e-5)
 			near(t, what+" on three threads", together[i], alone[i], 0)
 		}
 	}
@@ -162,11 +204,11 @@ func TestNormMatchesPortable(t *testing.T) {
 		run := func(name string) [][]float32 {
 			n := engine(t, name, 1).NewNorm(h, w, c)
 			copy(n.coef, random(1, len(n.coef)))
-			x, dPooled := output(t, h*w*c), random(3, h/2*(w/2)*c)
+			x, dPooled := guarded(t, h*w*c), random(3, h/2*(w/2)*c)
 			for i, v := range random(2, len(x)) {
 				x[i] = float32(int(4 * v)) // few values, so that windows have ties
 			}
-			moments, pooled, sums := output(t, 2*c), output(t, len(dPooled)), output(t, 2*c)
+			moments, pooled, sums := guarded(t, 2*c), guarded(t, len(dPooled)), guarded(t, 2*c)
 			n.Moments(moments, x)
 			n.Pool(pooled, x)
 			n.GradientSums(sums, x, dPooled)
@@ -188,7 +230,7 @@ func TestAdamWMatchesPortableAndAvoidsDenormals(t *testing.T) {
 	want := random(1, n)
 	engine(t, "portable", 1).Step(step, want, random(2, n), random(3, n), make([]float32, n))
 	for _, name := range Names() {
-		e, w, m, v := engine(t, name, 1), output(t, n), random(3, n), make([]float32, n)
+		e, w, m, v := engine(t, name, 1), guarded(t, n), random(3, n), make([]float32, n)
 		copy(w, random(1, n))
 		e.Step(step, w, random(2, n), m, v)
 		near(t, name, w, want, 1e-6)
@@ -206,17 +248,22 @@ func TestShortSlicesNeverReachAssembly(t *testing.T) {
 		full, short := make([]float32, 9*16*16), make([]float32, 16*16-1)
 		conv := e.NewConv(ConvShape{4, 4, 16, 16, 3, 1, 1, false})
 		linear := e.NewConv(ConvShape{1, 1, 16, 16, 1, 1, 0, false})
-		conv.SetWeights(full)
-		linear.SetWeights(full)
+		wide := e.NewLinear(ConvShape{1, 1, 32, 32, 1, 1, 0, false})
+		wide.SetWeights(full, true)
+		conv.SetWeights(full, true)
+		linear.SetWeights(full, true)
 		for i, call := range []func(){
-			func() { linear.Forward(short, full, 16) },
-			func() { linear.Forward(full, short, 16) },
-			func() { linear.SetWeights(short) },
+			func() { linear.Forward(short, full, 16, Finish{}) },
+			func() { linear.Forward(full, short, 16, Finish{}) },
+			func() { linear.SetWeights(short, true) },
+			func() { wide.Forward(short, full, 8, Finish{}) },
+			func() { wide.Forward(full, short, 8, Finish{}) },
+			func() { wide.SetWeights(short, true) },
 			func() { e.Run(Copy, 16, 16, Rows{short, 16}, Rows{full, 16}) },
 			func() { e.Run(RowSum, 256, 16, Rows{short, 1}, Ones()) },
 			func() { e.Transpose(short, full, 16, 16) },
-			func() { conv.Forward(short, full, 1) },
-			func() { conv.Forward(full, short, 1) },
+			func() { conv.Forward(short, full, 1, Finish{}) },
+			func() { conv.Forward(full, short, 1, Finish{}) },
 			func() { e.NewNorm(4, 4, 16).Pool(full, short) },
 			func() { e.NewNorm(4, 4, 16).Moments(full, short) },
 			func() { e.Step(AdamW{}, full, full, full, short) },

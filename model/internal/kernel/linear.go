@@ -10,24 +10,21 @@ type Matrix struct {
 
 // Pack must be called before AddProduct whenever the weights have changed.
 func (e *Engine) Pack(w *Matrix) {
-	if w.panels == nil {
-		w.panels = Allocate(w.Out * w.In)
-	}
-	e.packTransposed(w.panels, w.Weights, w.Out, w.In)
+	e.packTransposed(&w.panels, w.Weights, w.Out, w.In, false)
 }
 
 // AddProduct adds x·wᵀ to y. A row's result does not depend on the other rows.
 func (e *Engine) AddProduct(y, x []float32, w *Matrix) {
-	e.multiplyBlocked(blocked{a: x, b: w.panels, c: y, m: len(x) / w.In, n: w.Out, k: w.In, bInPanels: true, add: true})
+	e.multiplyBlocked(blocked{a: x, b: w.panels, c: output{Rows: Rows{y, w.Out}, add: true}, m: len(x) / w.In, n: w.Out, k: w.In, bInPanels: true})
 }
 
 // ProductGradients sets dx and adds to dw, from the gradient of AddProduct's y. Either may be nil.
 func (e *Engine) ProductGradients(dx, dw, dy, x []float32, w *Matrix) {
 	rows := len(x) / w.In
 	if dw != nil {
-		e.multiplyBlocked(blocked{a: dy, b: x, c: dw, m: w.Out, n: w.In, k: rows, aTransposed: true, add: true})
+		e.multiplyBlocked(blocked{a: dy, b: x, c: output{Rows: Rows{dw, w.In}, add: true}, m: w.Out, n: w.In, k: rows, aTransposed: true})
 	}
 	if dx != nil {
-		e.multiplyBlocked(blocked{a: dy, b: w.Weights, c: dx, m: rows, n: w.In, k: w.Out})
+		e.multiplyBlocked(blocked{a: dy, b: w.Weights, c: output{Rows: Rows{dx, w.In}}, m: rows, n: w.In, k: w.Out})
 	}
 }

@@ -85,26 +85,29 @@ TEXT ·avx2_forwardIdentity(SB), $0-176
 
 loop2:
 	MOVQ $0x00000000, R8
+	JMP  test4
 
 column3:
-	VMOVUPS     (CX)(R8*1), Y0
-	VMOVUPS     (DX)(R8*1), Y1
-	VMOVUPS     (BX)(R8*1), Y2
-	VMOVAPS     Y2, Y2
-	VFMADD231PS Y0, Y1, Y2
-	VMOVUPS     (SI)(R8*1), Y0
-	VADDPS      Y0, Y2, Y0
-	VMOVUPS     Y0, (AX)(R8*1)
-	ADDQ        $0x20, R8
-	CMPQ        R8, bytes+8(FP)
-	JL          column3
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	ADDQ        strides_4+128(FP), SI
-	SUBQ        $0x01, DI
-	JG          loop2
+	VMOVUPS     -32(CX)(R8*1), Y0
+	VMOVUPS     -32(DX)(R8*1), Y1
+	VMOVUPS     -32(BX)(R8*1), Y2
+	VFMADD213PS Y2, Y1, Y0
+	VMOVUPS     -32(SI)(R8*1), Y1
+	VADDPS      Y1, Y0, Y0
+	VMOVUPS     Y0, -32(AX)(R8*1)
+
+test4:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column3
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop2
 	VZEROUPPER
 	RET
 
@@ -121,37 +124,41 @@ TEXT ·avx2_backwardIdentity(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop4:
+loop5:
 	MOVQ $0x00000000, R11
+	JMP  test7
 
-column5:
+column6:
 	VBROADCASTSS ·constants+0(SB), Y0
-	VMOVUPS      (AX)(R11*1), Y1
+	VMOVUPS      -32(AX)(R11*1), Y1
 	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Y1
+	VMOVUPS      Y0, -32(AX)(R11*1)
+	VMOVUPS      -32(R8)(R11*1), Y1
 	VADDPS       Y1, Y0, Y1
-	VMOVUPS      Y1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Y1
-	VMOVUPS      (DI)(R11*1), Y2
+	VMOVUPS      Y1, -32(R8)(R11*1)
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -32(DI)(R11*1), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (R9)(R11*1), Y1
+	VMOVUPS      -32(R9)(R11*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (R9)(R11*1)
-	ADDQ         $0x20, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column5
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop4
+	VMOVUPS      Y0, -32(R9)(R11*1)
+
+test7:
+	ADDQ $0x00000020, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column6
+	SUBQ $0x00000020, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop5
 	VZEROUPPER
 	RET
 
@@ -165,30 +172,33 @@ TEXT ·avx2_forwardReLU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop6:
+loop8:
 	MOVQ $0x00000000, R8
+	JMP  test10
 
-column7:
-	VMOVUPS      (CX)(R8*1), Y0
-	VMOVUPS      (DX)(R8*1), Y1
-	VMOVUPS      (BX)(R8*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R8*1), Y0
-	VADDPS       Y0, Y2, Y0
+column9:
+	VMOVUPS      -32(CX)(R8*1), Y0
+	VMOVUPS      -32(DX)(R8*1), Y1
+	VMOVUPS      -32(BX)(R8*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R8*1), Y1
+	VADDPS       Y1, Y0, Y0
 	VBROADCASTSS ·constants+4(SB), Y1
 	VMAXPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(R8*1)
-	ADDQ         $0x20, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column7
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop6
+	VMOVUPS      Y0, -32(AX)(R8*1)
+
+test10:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column9
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop8
 	VZEROUPPER
 	RET
 
@@ -205,47 +215,50 @@ TEXT ·avx2_backwardReLU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop8:
+loop11:
 	MOVQ $0x00000000, R11
+	JMP  test13
 
-column9:
-	VMOVUPS      (CX)(R11*1), Y0
-	VMOVUPS      (DX)(R11*1), Y1
-	VMOVUPS      (BX)(R11*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R11*1), Y0
-	VADDPS       Y0, Y2, Y0
+column12:
+	VMOVUPS      -32(CX)(R11*1), Y0
+	VMOVUPS      -32(DX)(R11*1), Y1
+	VMOVUPS      -32(BX)(R11*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
 	VBROADCASTSS ·constants+0(SB), Y1
 	VXORPS       Y2, Y2, Y2
 	VCMPPS       $0x1e, Y2, Y0, Y0
 	VANDPS       Y1, Y0, Y0
-	VMOVUPS      (AX)(R11*1), Y1
+	VMOVUPS      -32(AX)(R11*1), Y1
 	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Y1
+	VMOVUPS      Y0, -32(AX)(R11*1)
+	VMOVUPS      -32(R8)(R11*1), Y1
 	VADDPS       Y1, Y0, Y1
-	VMOVUPS      Y1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Y1
-	VMOVUPS      (DI)(R11*1), Y2
+	VMOVUPS      Y1, -32(R8)(R11*1)
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -32(DI)(R11*1), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (R9)(R11*1), Y1
+	VMOVUPS      -32(R9)(R11*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (R9)(R11*1)
-	ADDQ         $0x20, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column9
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop8
+	VMOVUPS      Y0, -32(R9)(R11*1)
+
+test13:
+	ADDQ $0x00000020, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column12
+	SUBQ $0x00000020, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop11
 	VZEROUPPER
 	RET
 
@@ -259,71 +272,128 @@ TEXT ·avx2_forwardSigmoid(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop10:
+loop14:
 	MOVQ $0x00000000, R8
+	JMP  test16
 
-column11:
-	VMOVUPS      (CX)(R8*1), Y0
-	VMOVUPS      (DX)(R8*1), Y1
-	VMOVUPS      (BX)(R8*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R8*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VBROADCASTSS ·constants+4(SB), Y1
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS ·constants+8(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS ·constants+12(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS ·constants+16(SB), Y1
+column15:
+	VMOVUPS      -64(CX)(R8*1), Y0
+	VMOVUPS      -32(CX)(R8*1), Y1
+	VMOVUPS      -64(DX)(R8*1), Y2
+	VMOVUPS      -32(DX)(R8*1), Y3
+	VMOVUPS      -64(BX)(R8*1), Y4
+	VMOVUPS      -32(BX)(R8*1), Y5
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(SI)(R8*1), Y2
+	VMOVUPS      -32(SI)(R8*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS ·constants+20(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
+	VADDPS       Y2, Y0, Y3
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y4
+	VSUBPS       Y4, Y3, Y5
+	VSUBPS       Y4, Y2, Y4
+	VSUBPS       Y5, Y0, Y0
+	VSUBPS       Y4, Y1, Y1
+	VBROADCASTSS ·constants+24(SB), Y4
+	VBROADCASTSS ·constants+28(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+32(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+36(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+40(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+44(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VPSLLD       $0x17, Y3, Y0
+	VPSLLD       $0x17, Y2, Y1
+	VMULPS       Y0, Y6, Y0
+	VMULPS       Y1, Y5, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VDIVPS       Y0, Y2, Y0
+	VDIVPS       Y1, Y2, Y1
+	VMOVUPS      Y0, -64(AX)(R8*1)
+	VMOVUPS      Y1, -32(AX)(R8*1)
+
+test16:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column15
+	SUBQ $0x00000040, R8
+	JMP  test18
+
+column17:
+	VMOVUPS      -32(CX)(R8*1), Y0
+	VMOVUPS      -32(DX)(R8*1), Y1
+	VMOVUPS      -32(BX)(R8*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R8*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+8(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+12(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+16(SB), Y1
+	VMINPS       Y0, Y1, Y0
 	VBROADCASTSS ·constants+20(SB), Y1
-	VSUBPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+24(SB), Y3
-	VMOVAPS      Y0, Y0
-	VFMADD231PS  Y1, Y3, Y0
+	VADDPS       Y1, Y0, Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS ·constants+24(SB), Y2
 	VBROADCASTSS ·constants+28(SB), Y3
-	VMOVAPS      Y0, Y0
-	VFMADD231PS  Y1, Y3, Y0
-	VBROADCASTSS ·constants+32(SB), Y1
-	VBROADCASTSS ·constants+36(SB), Y3
 	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+40(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VBROADCASTSS ·constants+44(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+48(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VBROADCASTSS ·constants+0(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+0(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VPSLLD       $0x17, Y2, Y0
-	VMULPS       Y0, Y1, Y0
+	VFMADD231PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+32(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+36(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+40(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+44(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VPSLLD       $0x17, Y1, Y0
+	VMULPS       Y0, Y3, Y0
 	VBROADCASTSS ·constants+0(SB), Y1
 	VADDPS       Y1, Y0, Y0
 	VBROADCASTSS ·constants+0(SB), Y1
 	VDIVPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(R8*1)
-	ADDQ         $0x20, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column11
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop10
+	VMOVUPS      Y0, -32(AX)(R8*1)
+
+test18:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column17
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop14
 	VZEROUPPER
 	RET
 
@@ -340,56 +410,139 @@ TEXT ·avx2_backwardSigmoid(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop12:
+loop19:
 	MOVQ $0x00000000, R11
+	JMP  test21
 
-column13:
-	VMOVUPS      (CX)(R11*1), Y0
-	VMOVUPS      (DX)(R11*1), Y1
-	VMOVUPS      (BX)(R11*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R11*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VBROADCASTSS ·constants+4(SB), Y1
-	VSUBPS       Y0, Y1, Y0
-	VBROADCASTSS ·constants+8(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS ·constants+12(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS ·constants+16(SB), Y1
+column20:
+	VMOVUPS      -64(CX)(R11*1), Y0
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -64(DX)(R11*1), Y2
+	VMOVUPS      -32(DX)(R11*1), Y3
+	VMOVUPS      -64(BX)(R11*1), Y4
+	VMOVUPS      -32(BX)(R11*1), Y5
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(SI)(R11*1), Y2
+	VMOVUPS      -32(SI)(R11*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS ·constants+20(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
+	VADDPS       Y2, Y0, Y3
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y4
+	VSUBPS       Y4, Y3, Y5
+	VSUBPS       Y4, Y2, Y4
+	VSUBPS       Y5, Y0, Y0
+	VSUBPS       Y4, Y1, Y1
+	VBROADCASTSS ·constants+24(SB), Y4
+	VBROADCASTSS ·constants+28(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+32(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+36(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+40(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+44(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VPSLLD       $0x17, Y3, Y0
+	VPSLLD       $0x17, Y2, Y1
+	VMULPS       Y0, Y6, Y0
+	VMULPS       Y1, Y5, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VDIVPS       Y0, Y2, Y0
+	VDIVPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+0(SB), Y2
+	VSUBPS       Y0, Y2, Y3
+	VSUBPS       Y1, Y2, Y2
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      -64(AX)(R11*1), Y2
+	VMOVUPS      -32(AX)(R11*1), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      Y0, -64(AX)(R11*1)
+	VMOVUPS      Y1, -32(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Y2
+	VMOVUPS      -32(R8)(R11*1), Y3
+	VADDPS       Y2, Y0, Y2
+	VADDPS       Y3, Y1, Y3
+	VMOVUPS      Y2, -64(R8)(R11*1)
+	VMOVUPS      Y3, -32(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Y2
+	VMOVUPS      -32(CX)(R11*1), Y3
+	VMOVUPS      -64(DI)(R11*1), Y4
+	VMOVUPS      -32(DI)(R11*1), Y5
+	VSUBPS       Y4, Y2, Y2
+	VSUBPS       Y5, Y3, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      -64(R9)(R11*1), Y2
+	VMOVUPS      -32(R9)(R11*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      Y0, -64(R9)(R11*1)
+	VMOVUPS      Y1, -32(R9)(R11*1)
+
+test21:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column20
+	SUBQ $0x00000040, R11
+	JMP  test23
+
+column22:
+	VMOVUPS      -32(CX)(R11*1), Y0
+	VMOVUPS      -32(DX)(R11*1), Y1
+	VMOVUPS      -32(BX)(R11*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+8(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+12(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+16(SB), Y1
+	VMINPS       Y0, Y1, Y0
 	VBROADCASTSS ·constants+20(SB), Y1
-	VSUBPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+24(SB), Y3
-	VMOVAPS      Y0, Y0
-	VFMADD231PS  Y1, Y3, Y0
+	VADDPS       Y1, Y0, Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS ·constants+24(SB), Y2
 	VBROADCASTSS ·constants+28(SB), Y3
-	VMOVAPS      Y0, Y0
-	VFMADD231PS  Y1, Y3, Y0
-	VBROADCASTSS ·constants+32(SB), Y1
-	VBROADCASTSS ·constants+36(SB), Y3
 	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+40(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VBROADCASTSS ·constants+44(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+48(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VBROADCASTSS ·constants+0(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+0(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VPSLLD       $0x17, Y2, Y0
-	VMULPS       Y0, Y1, Y0
+	VFMADD231PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+32(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+36(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+40(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+44(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VPSLLD       $0x17, Y1, Y0
+	VMULPS       Y0, Y3, Y0
 	VBROADCASTSS ·constants+0(SB), Y1
 	VADDPS       Y1, Y0, Y0
 	VBROADCASTSS ·constants+0(SB), Y1
@@ -397,32 +550,35 @@ column13:
 	VBROADCASTSS ·constants+0(SB), Y1
 	VSUBPS       Y0, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (AX)(R11*1), Y1
+	VMOVUPS      -32(AX)(R11*1), Y1
 	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Y1
+	VMOVUPS      Y0, -32(AX)(R11*1)
+	VMOVUPS      -32(R8)(R11*1), Y1
 	VADDPS       Y1, Y0, Y1
-	VMOVUPS      Y1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Y1
-	VMOVUPS      (DI)(R11*1), Y2
+	VMOVUPS      Y1, -32(R8)(R11*1)
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -32(DI)(R11*1), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (R9)(R11*1), Y1
+	VMOVUPS      -32(R9)(R11*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (R9)(R11*1)
-	ADDQ         $0x20, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column13
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop12
+	VMOVUPS      Y0, -32(R9)(R11*1)
+
+test23:
+	ADDQ $0x00000020, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column22
+	SUBQ $0x00000020, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop19
 	VZEROUPPER
 	RET
 
@@ -436,72 +592,131 @@ TEXT ·avx2_forwardSiLU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop14:
+loop24:
 	MOVQ $0x00000000, R8
+	JMP  test26
 
-column15:
-	VMOVUPS      (CX)(R8*1), Y0
-	VMOVUPS      (DX)(R8*1), Y1
-	VMOVUPS      (BX)(R8*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R8*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VBROADCASTSS ·constants+4(SB), Y1
-	VSUBPS       Y0, Y1, Y1
+column25:
+	VMOVUPS      -64(CX)(R8*1), Y0
+	VMOVUPS      -32(CX)(R8*1), Y1
+	VMOVUPS      -64(DX)(R8*1), Y2
+	VMOVUPS      -32(DX)(R8*1), Y3
+	VMOVUPS      -64(BX)(R8*1), Y4
+	VMOVUPS      -32(BX)(R8*1), Y5
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(SI)(R8*1), Y2
+	VMOVUPS      -32(SI)(R8*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
 	VBROADCASTSS ·constants+8(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+12(SB), Y2
-	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+16(SB), Y2
-	VBROADCASTSS ·constants+20(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS ·constants+20(SB), Y2
-	VSUBPS       Y2, Y3, Y2
-	VBROADCASTSS ·constants+24(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+28(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+32(SB), Y2
-	VBROADCASTSS ·constants+36(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+40(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VBROADCASTSS ·constants+44(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+48(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
+	VMULPS       Y2, Y0, Y3
+	VMULPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+12(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VMAXPS       Y2, Y4, Y2
+	VBROADCASTSS ·constants+16(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y2, Y4, Y2
+	VBROADCASTSS ·constants+20(SB), Y4
+	VADDPS       Y4, Y3, Y5
+	VADDPS       Y4, Y2, Y4
+	VBROADCASTSS ·constants+20(SB), Y6
+	VSUBPS       Y6, Y5, Y7
+	VSUBPS       Y6, Y4, Y6
+	VSUBPS       Y7, Y3, Y3
+	VSUBPS       Y6, Y2, Y2
+	VBROADCASTSS ·constants+24(SB), Y6
+	VBROADCASTSS ·constants+28(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y6, Y3, Y8
+	VMOVAPS      Y7, Y7
+	VFMADD231PS  Y6, Y2, Y7
+	VBROADCASTSS ·constants+32(SB), Y6
+	VFMADD213PS  Y6, Y3, Y8
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS ·constants+36(SB), Y6
+	VFMADD213PS  Y6, Y3, Y8
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS ·constants+40(SB), Y6
+	VFMADD213PS  Y6, Y3, Y8
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS ·constants+44(SB), Y6
+	VFMADD213PS  Y6, Y3, Y8
+	VFMADD213PS  Y6, Y2, Y7
+	VPSLLD       $0x17, Y5, Y2
+	VPSLLD       $0x17, Y4, Y3
+	VMULPS       Y2, Y8, Y2
+	VMULPS       Y3, Y7, Y3
 	VBROADCASTSS ·constants+0(SB), Y4
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS ·constants+0(SB), Y4
+	VDIVPS       Y2, Y4, Y2
+	VDIVPS       Y3, Y4, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y0, -64(AX)(R8*1)
+	VMOVUPS      Y1, -32(AX)(R8*1)
+
+test26:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column25
+	SUBQ $0x00000040, R8
+	JMP  test28
+
+column27:
+	VMOVUPS      -32(CX)(R8*1), Y0
+	VMOVUPS      -32(DX)(R8*1), Y1
+	VMOVUPS      -32(BX)(R8*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R8*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+8(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y1
+	VBROADCASTSS ·constants+24(SB), Y3
+	VBROADCASTSS ·constants+28(SB), Y4
 	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+0(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VPSLLD       $0x17, Y3, Y1
-	VMULPS       Y1, Y2, Y1
+	VFMADD231PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+32(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+36(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+44(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VPSLLD       $0x17, Y2, Y1
+	VMULPS       Y1, Y4, Y1
 	VBROADCASTSS ·constants+0(SB), Y2
 	VADDPS       Y2, Y1, Y1
 	VBROADCASTSS ·constants+0(SB), Y2
 	VDIVPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(R8*1)
-	ADDQ         $0x20, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column15
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop14
+	VMOVUPS      Y0, -32(AX)(R8*1)
+
+test28:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column27
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop24
 	VZEROUPPER
 	RET
 
@@ -518,56 +733,141 @@ TEXT ·avx2_backwardSiLU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop16:
+loop29:
 	MOVQ $0x00000000, R11
+	JMP  test31
 
-column17:
-	VMOVUPS      (CX)(R11*1), Y0
-	VMOVUPS      (DX)(R11*1), Y1
-	VMOVUPS      (BX)(R11*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R11*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VBROADCASTSS ·constants+4(SB), Y1
-	VSUBPS       Y0, Y1, Y1
+column30:
+	VMOVUPS      -64(CX)(R11*1), Y0
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -64(DX)(R11*1), Y2
+	VMOVUPS      -32(DX)(R11*1), Y3
+	VMOVUPS      -64(BX)(R11*1), Y4
+	VMOVUPS      -32(BX)(R11*1), Y5
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(SI)(R11*1), Y2
+	VMOVUPS      -32(SI)(R11*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
 	VBROADCASTSS ·constants+8(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+12(SB), Y2
-	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+16(SB), Y2
-	VBROADCASTSS ·constants+20(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS ·constants+20(SB), Y2
-	VSUBPS       Y2, Y3, Y2
-	VBROADCASTSS ·constants+24(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+28(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+32(SB), Y2
-	VBROADCASTSS ·constants+36(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+40(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VBROADCASTSS ·constants+44(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+48(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
+	VMULPS       Y2, Y0, Y3
+	VMULPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+12(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VMAXPS       Y2, Y4, Y2
+	VBROADCASTSS ·constants+16(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y2, Y4, Y2
+	VBROADCASTSS ·constants+20(SB), Y4
+	VADDPS       Y4, Y3, Y5
+	VADDPS       Y4, Y2, Y4
+	VBROADCASTSS ·constants+20(SB), Y6
+	VSUBPS       Y6, Y5, Y7
+	VSUBPS       Y6, Y4, Y6
+	VSUBPS       Y7, Y3, Y3
+	VSUBPS       Y6, Y2, Y2
+	VBROADCASTSS ·constants+24(SB), Y6
+	VBROADCASTSS ·constants+28(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y6, Y3, Y8
+	VMOVAPS      Y7, Y7
+	VFMADD231PS  Y6, Y2, Y7
+	VBROADCASTSS ·constants+32(SB), Y6
+	VFMADD213PS  Y6, Y3, Y8
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS ·constants+36(SB), Y6
+	VFMADD213PS  Y6, Y3, Y8
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS ·constants+40(SB), Y6
+	VFMADD213PS  Y6, Y3, Y8
+	VFMADD213PS  Y6, Y2, Y7
+	VBROADCASTSS ·constants+44(SB), Y6
+	VFMADD213PS  Y6, Y3, Y8
+	VFMADD213PS  Y6, Y2, Y7
+	VPSLLD       $0x17, Y5, Y2
+	VPSLLD       $0x17, Y4, Y3
+	VMULPS       Y2, Y8, Y2
+	VMULPS       Y3, Y7, Y3
 	VBROADCASTSS ·constants+0(SB), Y4
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS ·constants+0(SB), Y4
+	VDIVPS       Y2, Y4, Y2
+	VDIVPS       Y3, Y4, Y3
+	VBROADCASTSS ·constants+0(SB), Y4
+	VSUBPS       Y2, Y4, Y5
+	VSUBPS       Y3, Y4, Y4
+	VMULPS       Y5, Y2, Y5
+	VMULPS       Y4, Y3, Y4
+	VFMADD213PS  Y2, Y5, Y0
+	VFMADD213PS  Y3, Y4, Y1
+	VMOVUPS      -64(AX)(R11*1), Y2
+	VMOVUPS      -32(AX)(R11*1), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      Y0, -64(AX)(R11*1)
+	VMOVUPS      Y1, -32(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Y2
+	VMOVUPS      -32(R8)(R11*1), Y3
+	VADDPS       Y2, Y0, Y2
+	VADDPS       Y3, Y1, Y3
+	VMOVUPS      Y2, -64(R8)(R11*1)
+	VMOVUPS      Y3, -32(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Y2
+	VMOVUPS      -32(CX)(R11*1), Y3
+	VMOVUPS      -64(DI)(R11*1), Y4
+	VMOVUPS      -32(DI)(R11*1), Y5
+	VSUBPS       Y4, Y2, Y2
+	VSUBPS       Y5, Y3, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      -64(R9)(R11*1), Y2
+	VMOVUPS      -32(R9)(R11*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      Y0, -64(R9)(R11*1)
+	VMOVUPS      Y1, -32(R9)(R11*1)
+
+test31:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column30
+	SUBQ $0x00000040, R11
+	JMP  test33
+
+column32:
+	VMOVUPS      -32(CX)(R11*1), Y0
+	VMOVUPS      -32(DX)(R11*1), Y1
+	VMOVUPS      -32(BX)(R11*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+8(SB), Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y1
+	VBROADCASTSS ·constants+24(SB), Y3
+	VBROADCASTSS ·constants+28(SB), Y4
 	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+0(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VPSLLD       $0x17, Y3, Y1
-	VMULPS       Y1, Y2, Y1
+	VFMADD231PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+32(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+36(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+44(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VPSLLD       $0x17, Y2, Y1
+	VMULPS       Y1, Y4, Y1
 	VBROADCASTSS ·constants+0(SB), Y2
 	VADDPS       Y2, Y1, Y1
 	VBROADCASTSS ·constants+0(SB), Y2
@@ -575,34 +875,36 @@ column17:
 	VBROADCASTSS ·constants+0(SB), Y2
 	VSUBPS       Y1, Y2, Y2
 	VMULPS       Y2, Y1, Y2
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y0, Y2, Y1
-	VMOVUPS      (AX)(R11*1), Y0
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Y1
+	VFMADD213PS  Y1, Y2, Y0
+	VMOVUPS      -32(AX)(R11*1), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, -32(AX)(R11*1)
+	VMOVUPS      -32(R8)(R11*1), Y1
 	VADDPS       Y1, Y0, Y1
-	VMOVUPS      Y1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Y1
-	VMOVUPS      (DI)(R11*1), Y2
+	VMOVUPS      Y1, -32(R8)(R11*1)
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -32(DI)(R11*1), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (R9)(R11*1), Y1
+	VMOVUPS      -32(R9)(R11*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (R9)(R11*1)
-	ADDQ         $0x20, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column17
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop16
+	VMOVUPS      Y0, -32(R9)(R11*1)
+
+test33:
+	ADDQ $0x00000020, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column32
+	SUBQ $0x00000020, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop29
 	VZEROUPPER
 	RET
 
@@ -616,36 +918,38 @@ TEXT ·avx2_forwardHardSigmoid(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop18:
+loop34:
 	MOVQ $0x00000000, R8
+	JMP  test36
 
-column19:
-	VMOVUPS      (CX)(R8*1), Y0
-	VMOVUPS      (DX)(R8*1), Y1
-	VMOVUPS      (BX)(R8*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R8*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VBROADCASTSS ·constants+44(SB), Y1
-	VBROADCASTSS ·constants+48(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VBROADCASTSS ·constants+4(SB), Y0
-	VMAXPS       Y2, Y0, Y0
+column35:
+	VMOVUPS      -32(CX)(R8*1), Y0
+	VMOVUPS      -32(DX)(R8*1), Y1
+	VMOVUPS      -32(BX)(R8*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R8*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+48(SB), Y1
+	VBROADCASTSS ·constants+52(SB), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VBROADCASTSS ·constants+4(SB), Y1
+	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS ·constants+0(SB), Y1
 	VMINPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(R8*1)
-	ADDQ         $0x20, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column19
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop18
+	VMOVUPS      Y0, -32(AX)(R8*1)
+
+test36:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column35
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop34
 	VZEROUPPER
 	RET
 
@@ -662,50 +966,53 @@ TEXT ·avx2_backwardHardSigmoid(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop20:
+loop37:
 	MOVQ $0x00000000, R11
+	JMP  test39
 
-column21:
-	VMOVUPS      (CX)(R11*1), Y0
-	VMOVUPS      (DX)(R11*1), Y1
-	VMOVUPS      (BX)(R11*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R11*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VBROADCASTSS ·constants+44(SB), Y1
+column38:
+	VMOVUPS      -32(CX)(R11*1), Y0
+	VMOVUPS      -32(DX)(R11*1), Y1
+	VMOVUPS      -32(BX)(R11*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+48(SB), Y1
 	VMULPS       Y0, Y0, Y0
-	VBROADCASTSS ·constants+52(SB), Y2
+	VBROADCASTSS ·constants+56(SB), Y2
 	VSUBPS       Y0, Y2, Y0
 	VXORPS       Y2, Y2, Y2
 	VCMPPS       $0x1e, Y2, Y0, Y0
 	VANDPS       Y1, Y0, Y0
-	VMOVUPS      (AX)(R11*1), Y1
+	VMOVUPS      -32(AX)(R11*1), Y1
 	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Y1
+	VMOVUPS      Y0, -32(AX)(R11*1)
+	VMOVUPS      -32(R8)(R11*1), Y1
 	VADDPS       Y1, Y0, Y1
-	VMOVUPS      Y1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Y1
-	VMOVUPS      (DI)(R11*1), Y2
+	VMOVUPS      Y1, -32(R8)(R11*1)
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -32(DI)(R11*1), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (R9)(R11*1), Y1
+	VMOVUPS      -32(R9)(R11*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (R9)(R11*1)
-	ADDQ         $0x20, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column21
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop20
+	VMOVUPS      Y0, -32(R9)(R11*1)
+
+test39:
+	ADDQ $0x00000020, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column38
+	SUBQ $0x00000020, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop37
 	VZEROUPPER
 	RET
 
@@ -719,19 +1026,19 @@ TEXT ·avx2_forwardHardSwish(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop22:
+loop40:
 	MOVQ $0x00000000, R8
+	JMP  test42
 
-column23:
-	VMOVUPS      (CX)(R8*1), Y0
-	VMOVUPS      (DX)(R8*1), Y1
-	VMOVUPS      (BX)(R8*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R8*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VBROADCASTSS ·constants+44(SB), Y1
-	VBROADCASTSS ·constants+48(SB), Y2
+column41:
+	VMOVUPS      -32(CX)(R8*1), Y0
+	VMOVUPS      -32(DX)(R8*1), Y1
+	VMOVUPS      -32(BX)(R8*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R8*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+48(SB), Y1
+	VBROADCASTSS ·constants+52(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD231PS  Y0, Y1, Y2
 	VBROADCASTSS ·constants+4(SB), Y1
@@ -739,17 +1046,20 @@ column23:
 	VBROADCASTSS ·constants+0(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(R8*1)
-	ADDQ         $0x20, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column23
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop22
+	VMOVUPS      Y0, -32(AX)(R8*1)
+
+test42:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column41
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop40
 	VZEROUPPER
 	RET
 
@@ -766,60 +1076,62 @@ TEXT ·avx2_backwardHardSwish(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop24:
+loop43:
 	MOVQ $0x00000000, R11
+	JMP  test45
 
-column25:
-	VMOVUPS      (CX)(R11*1), Y0
-	VMOVUPS      (DX)(R11*1), Y1
-	VMOVUPS      (BX)(R11*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R11*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VBROADCASTSS ·constants+44(SB), Y1
-	VBROADCASTSS ·constants+48(SB), Y2
+column44:
+	VMOVUPS      -32(CX)(R11*1), Y0
+	VMOVUPS      -32(DX)(R11*1), Y1
+	VMOVUPS      -32(BX)(R11*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+48(SB), Y1
+	VBROADCASTSS ·constants+52(SB), Y2
 	VMOVAPS      Y2, Y2
 	VFMADD231PS  Y0, Y1, Y2
 	VBROADCASTSS ·constants+4(SB), Y1
 	VMAXPS       Y2, Y1, Y1
 	VBROADCASTSS ·constants+0(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+44(SB), Y2
+	VBROADCASTSS ·constants+48(SB), Y2
 	VMULPS       Y0, Y0, Y3
-	VBROADCASTSS ·constants+52(SB), Y4
+	VBROADCASTSS ·constants+56(SB), Y4
 	VSUBPS       Y3, Y4, Y3
 	VXORPS       Y4, Y4, Y4
 	VCMPPS       $0x1e, Y4, Y3, Y3
 	VANDPS       Y2, Y3, Y3
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y0, Y3, Y1
-	VMOVUPS      (AX)(R11*1), Y0
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Y1
+	VFMADD213PS  Y1, Y3, Y0
+	VMOVUPS      -32(AX)(R11*1), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, -32(AX)(R11*1)
+	VMOVUPS      -32(R8)(R11*1), Y1
 	VADDPS       Y1, Y0, Y1
-	VMOVUPS      Y1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Y1
-	VMOVUPS      (DI)(R11*1), Y2
+	VMOVUPS      Y1, -32(R8)(R11*1)
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -32(DI)(R11*1), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (R9)(R11*1), Y1
+	VMOVUPS      -32(R9)(R11*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (R9)(R11*1)
-	ADDQ         $0x20, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column25
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop24
+	VMOVUPS      Y0, -32(R9)(R11*1)
+
+test45:
+	ADDQ $0x00000020, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column44
+	SUBQ $0x00000020, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop43
 	VZEROUPPER
 	RET
 
@@ -833,101 +1145,162 @@ TEXT ·avx2_forwardGELU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop26:
+loop46:
 	MOVQ $0x00000000, R8
+	JMP  test48
 
-column27:
-	VMOVUPS      (CX)(R8*1), Y0
-	VMOVUPS      (DX)(R8*1), Y1
-	VMOVUPS      (BX)(R8*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R8*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS ·constants+56(SB), Y2
-	VMULPS       Y2, Y1, Y1
-	VBROADCASTSS ·constants+8(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+12(SB), Y2
-	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+16(SB), Y2
-	VBROADCASTSS ·constants+20(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS ·constants+20(SB), Y2
-	VSUBPS       Y2, Y3, Y2
-	VBROADCASTSS ·constants+24(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+28(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+32(SB), Y2
-	VBROADCASTSS ·constants+36(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+40(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VBROADCASTSS ·constants+44(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+48(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VBROADCASTSS ·constants+0(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+0(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VPSLLD       $0x17, Y3, Y1
-	VMULPS       Y1, Y2, Y1
+column47:
+	VMOVUPS      -64(CX)(R8*1), Y0
+	VMOVUPS      -32(CX)(R8*1), Y1
+	VMOVUPS      -64(DX)(R8*1), Y2
+	VMOVUPS      -32(DX)(R8*1), Y3
+	VMOVUPS      -64(BX)(R8*1), Y4
+	VMOVUPS      -32(BX)(R8*1), Y5
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(SI)(R8*1), Y2
+	VMOVUPS      -32(SI)(R8*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
 	VBROADCASTSS ·constants+4(SB), Y2
-	VSUBPS       Y0, Y2, Y2
-	VMAXPS       Y0, Y2, Y2
-	VBROADCASTSS ·constants+60(SB), Y3
-	VBROADCASTSS ·constants+0(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS ·constants+0(SB), Y2
-	VDIVPS       Y4, Y2, Y2
-	VBROADCASTSS ·constants+64(SB), Y3
-	VBROADCASTSS ·constants+68(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS ·constants+72(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y4, Y2, Y3
+	VSUBPS       Y0, Y2, Y3
+	VSUBPS       Y1, Y2, Y2
+	VMAXPS       Y0, Y3, Y3
+	VMAXPS       Y1, Y2, Y2
+	VBROADCASTSS ·constants+60(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y2, Y4, Y2
+	VBROADCASTSS ·constants+64(SB), Y4
+	VBROADCASTSS ·constants+68(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y3, Y6
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+72(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
 	VBROADCASTSS ·constants+76(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS ·constants+80(SB), Y3
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+80(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+84(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+88(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+20(SB), Y4
+	VADDPS       Y4, Y6, Y7
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS ·constants+20(SB), Y8
+	VSUBPS       Y8, Y7, Y9
+	VSUBPS       Y8, Y4, Y8
+	VSUBPS       Y9, Y6, Y6
+	VSUBPS       Y8, Y5, Y5
+	VBROADCASTSS ·constants+24(SB), Y8
+	VBROADCASTSS ·constants+28(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y8, Y6, Y10
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+32(SB), Y8
+	VFMADD213PS  Y8, Y6, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+36(SB), Y8
+	VFMADD213PS  Y8, Y6, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+40(SB), Y8
+	VFMADD213PS  Y8, Y6, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+44(SB), Y8
+	VFMADD213PS  Y8, Y6, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VPSLLD       $0x17, Y7, Y5
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y5, Y10, Y5
+	VMULPS       Y4, Y9, Y4
+	VBROADCASTSS ·constants+4(SB), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y4, Y2, Y2
+	VSUBPS       Y3, Y0, Y0
+	VSUBPS       Y2, Y1, Y1
+	VMOVUPS      Y0, -64(AX)(R8*1)
+	VMOVUPS      Y1, -32(AX)(R8*1)
+
+test48:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column47
+	SUBQ $0x00000040, R8
+	JMP  test50
+
+column49:
+	VMOVUPS      -32(CX)(R8*1), Y0
+	VMOVUPS      -32(DX)(R8*1), Y1
+	VMOVUPS      -32(BX)(R8*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R8*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+4(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VMAXPS       Y0, Y1, Y1
+	VBROADCASTSS ·constants+60(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+64(SB), Y2
+	VBROADCASTSS ·constants+68(SB), Y3
 	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VMULPS       Y2, Y3, Y2
-	VMULPS       Y1, Y2, Y1
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+72(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+76(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+80(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
 	VBROADCASTSS ·constants+84(SB), Y2
-	VBROADCASTSS ·constants+0(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y2, Y3
-	VXORPS       Y2, Y2, Y2
-	VCMPPS       $0x1e, Y2, Y0, Y2
-	VANDPS       Y3, Y2, Y2
-	VADDPS       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(R8*1)
-	ADDQ         $0x20, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column27
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop26
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+88(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+20(SB), Y2
+	VADDPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+20(SB), Y4
+	VSUBPS       Y4, Y2, Y4
+	VSUBPS       Y4, Y3, Y3
+	VBROADCASTSS ·constants+24(SB), Y4
+	VBROADCASTSS ·constants+28(SB), Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y4, Y3, Y5
+	VBROADCASTSS ·constants+32(SB), Y4
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS ·constants+36(SB), Y4
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS ·constants+40(SB), Y4
+	VFMADD213PS  Y4, Y3, Y5
+	VBROADCASTSS ·constants+44(SB), Y4
+	VFMADD213PS  Y4, Y3, Y5
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y5, Y2
+	VBROADCASTSS ·constants+4(SB), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMULPS       Y2, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VMOVUPS      Y0, -32(AX)(R8*1)
+
+test50:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column49
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop46
 	VZEROUPPER
 	RET
 
@@ -944,119 +1317,287 @@ TEXT ·avx2_backwardGELU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop28:
+loop51:
 	MOVQ $0x00000000, R11
+	JMP  test53
 
-column29:
-	VMOVUPS      (CX)(R11*1), Y0
-	VMOVUPS      (DX)(R11*1), Y1
-	VMOVUPS      (BX)(R11*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R11*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS ·constants+56(SB), Y2
-	VMULPS       Y2, Y1, Y1
-	VBROADCASTSS ·constants+8(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+12(SB), Y2
+column52:
+	VMOVUPS      -64(CX)(R11*1), Y0
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -64(DX)(R11*1), Y2
+	VMOVUPS      -32(DX)(R11*1), Y3
+	VMOVUPS      -64(BX)(R11*1), Y4
+	VMOVUPS      -32(BX)(R11*1), Y5
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(SI)(R11*1), Y2
+	VMOVUPS      -32(SI)(R11*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VBROADCASTSS ·constants+4(SB), Y2
+	VSUBPS       Y0, Y2, Y3
+	VSUBPS       Y1, Y2, Y2
+	VMAXPS       Y0, Y3, Y3
+	VMAXPS       Y1, Y2, Y2
+	VBROADCASTSS ·constants+60(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMINPS       Y2, Y4, Y2
+	VBROADCASTSS ·constants+64(SB), Y4
+	VBROADCASTSS ·constants+68(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y3, Y6
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+72(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+76(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+80(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+84(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+88(SB), Y4
+	VFMADD213PS  Y4, Y3, Y6
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+20(SB), Y2
+	VADDPS       Y2, Y6, Y3
+	VADDPS       Y2, Y5, Y2
+	VBROADCASTSS ·constants+20(SB), Y4
+	VSUBPS       Y4, Y3, Y7
+	VSUBPS       Y4, Y2, Y4
+	VSUBPS       Y7, Y6, Y6
+	VSUBPS       Y4, Y5, Y4
+	VBROADCASTSS ·constants+24(SB), Y5
+	VBROADCASTSS ·constants+28(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y5, Y6, Y8
+	VMOVAPS      Y7, Y7
+	VFMADD231PS  Y5, Y4, Y7
+	VBROADCASTSS ·constants+32(SB), Y5
+	VFMADD213PS  Y5, Y6, Y8
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS ·constants+36(SB), Y5
+	VFMADD213PS  Y5, Y6, Y8
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS ·constants+40(SB), Y5
+	VFMADD213PS  Y5, Y6, Y8
+	VFMADD213PS  Y5, Y4, Y7
+	VBROADCASTSS ·constants+44(SB), Y5
+	VFMADD213PS  Y5, Y6, Y8
+	VFMADD213PS  Y5, Y4, Y7
+	VPSLLD       $0x17, Y3, Y3
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y3, Y8, Y3
+	VMULPS       Y2, Y7, Y2
+	VBROADCASTSS ·constants+92(SB), Y4
+	VBROADCASTSS ·constants+0(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y3, Y4, Y6
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x1e, Y4, Y0, Y4
+	VANDPS       Y6, Y4, Y4
+	VXORPS       Y6, Y6, Y6
+	VCMPPS       $0x1e, Y6, Y1, Y6
+	VANDPS       Y5, Y6, Y6
+	VADDPS       Y4, Y3, Y3
+	VADDPS       Y6, Y2, Y2
+	VMULPS       Y0, Y0, Y4
+	VMULPS       Y1, Y1, Y5
+	VBROADCASTSS ·constants+96(SB), Y6
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS ·constants+12(SB), Y6
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS ·constants+16(SB), Y6
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+	VBROADCASTSS ·constants+20(SB), Y6
+	VADDPS       Y6, Y4, Y7
+	VADDPS       Y6, Y5, Y6
+	VBROADCASTSS ·constants+20(SB), Y8
+	VSUBPS       Y8, Y7, Y9
+	VSUBPS       Y8, Y6, Y8
+	VSUBPS       Y9, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VBROADCASTSS ·constants+24(SB), Y8
+	VBROADCASTSS ·constants+28(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y8, Y4, Y10
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+32(SB), Y8
+	VFMADD213PS  Y8, Y4, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+36(SB), Y8
+	VFMADD213PS  Y8, Y4, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+40(SB), Y8
+	VFMADD213PS  Y8, Y4, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+44(SB), Y8
+	VFMADD213PS  Y8, Y4, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VPSLLD       $0x17, Y7, Y4
+	VPSLLD       $0x17, Y6, Y5
+	VMULPS       Y4, Y10, Y4
+	VMULPS       Y5, Y9, Y5
+	VBROADCASTSS ·constants+100(SB), Y6
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y6, Y5, Y5
+	VFMADD213PS  Y3, Y0, Y4
+	VFMADD213PS  Y2, Y1, Y5
+	VMOVUPS      -64(AX)(R11*1), Y0
+	VMOVUPS      -32(AX)(R11*1), Y1
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y5, Y1, Y1
+	VMOVUPS      Y0, -64(AX)(R11*1)
+	VMOVUPS      Y1, -32(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Y2
+	VMOVUPS      -32(R8)(R11*1), Y3
+	VADDPS       Y2, Y0, Y2
+	VADDPS       Y3, Y1, Y3
+	VMOVUPS      Y2, -64(R8)(R11*1)
+	VMOVUPS      Y3, -32(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Y2
+	VMOVUPS      -32(CX)(R11*1), Y3
+	VMOVUPS      -64(DI)(R11*1), Y4
+	VMOVUPS      -32(DI)(R11*1), Y5
+	VSUBPS       Y4, Y2, Y2
+	VSUBPS       Y5, Y3, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      -64(R9)(R11*1), Y2
+	VMOVUPS      -32(R9)(R11*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      Y0, -64(R9)(R11*1)
+	VMOVUPS      Y1, -32(R9)(R11*1)
+
+test53:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column52
+	SUBQ $0x00000040, R11
+	JMP  test55
+
+column54:
+	VMOVUPS      -32(CX)(R11*1), Y0
+	VMOVUPS      -32(DX)(R11*1), Y1
+	VMOVUPS      -32(BX)(R11*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+4(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VMAXPS       Y0, Y1, Y1
+	VBROADCASTSS ·constants+60(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+16(SB), Y2
-	VBROADCASTSS ·constants+20(SB), Y3
+	VBROADCASTSS ·constants+64(SB), Y2
+	VBROADCASTSS ·constants+68(SB), Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+72(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+76(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+80(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+84(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+88(SB), Y2
+	VFMADD213PS  Y2, Y1, Y3
+	VBROADCASTSS ·constants+20(SB), Y1
+	VADDPS       Y1, Y3, Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+24(SB), Y3
+	VBROADCASTSS ·constants+28(SB), Y4
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS ·constants+32(SB), Y3
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS ·constants+36(SB), Y3
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS ·constants+40(SB), Y3
+	VFMADD213PS  Y3, Y2, Y4
+	VBROADCASTSS ·constants+44(SB), Y3
+	VFMADD213PS  Y3, Y2, Y4
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y4, Y1
+	VBROADCASTSS ·constants+92(SB), Y2
+	VBROADCASTSS ·constants+0(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS ·constants+20(SB), Y2
-	VSUBPS       Y2, Y3, Y2
+	VXORPS       Y2, Y2, Y2
+	VCMPPS       $0x1e, Y2, Y0, Y2
+	VANDPS       Y3, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	VMULPS       Y0, Y0, Y2
+	VBROADCASTSS ·constants+96(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS ·constants+12(SB), Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+16(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VADDPS       Y3, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VSUBPS       Y4, Y2, Y2
 	VBROADCASTSS ·constants+24(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+28(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+32(SB), Y2
+	VBROADCASTSS ·constants+28(SB), Y5
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+32(SB), Y4
+	VFMADD213PS  Y4, Y2, Y5
 	VBROADCASTSS ·constants+36(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+40(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+40(SB), Y4
+	VFMADD213PS  Y4, Y2, Y5
 	VBROADCASTSS ·constants+44(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+48(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VBROADCASTSS ·constants+0(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+0(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VPSLLD       $0x17, Y3, Y1
-	VMULPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+4(SB), Y2
-	VSUBPS       Y0, Y2, Y2
-	VMAXPS       Y0, Y2, Y2
-	VBROADCASTSS ·constants+60(SB), Y3
-	VBROADCASTSS ·constants+0(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS ·constants+0(SB), Y2
-	VDIVPS       Y4, Y2, Y2
-	VBROADCASTSS ·constants+64(SB), Y3
-	VBROADCASTSS ·constants+68(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS ·constants+72(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS ·constants+76(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y3, Y2, Y4
-	VBROADCASTSS ·constants+80(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VMULPS       Y2, Y3, Y2
-	VMULPS       Y1, Y2, Y2
-	VBROADCASTSS ·constants+84(SB), Y3
-	VBROADCASTSS ·constants+0(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x1e, Y3, Y0, Y3
-	VANDPS       Y4, Y3, Y3
-	VADDPS       Y3, Y2, Y2
-	VBROADCASTSS ·constants+88(SB), Y3
-	VMULPS       Y3, Y1, Y1
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (AX)(R11*1), Y0
+	VFMADD213PS  Y4, Y2, Y5
+	VPSLLD       $0x17, Y3, Y2
+	VMULPS       Y2, Y5, Y2
+	VBROADCASTSS ·constants+100(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VFMADD213PS  Y1, Y0, Y2
+	VMOVUPS      -32(AX)(R11*1), Y0
 	VMULPS       Y2, Y0, Y0
-	VMOVUPS      Y0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Y1
+	VMOVUPS      Y0, -32(AX)(R11*1)
+	VMOVUPS      -32(R8)(R11*1), Y1
 	VADDPS       Y1, Y0, Y1
-	VMOVUPS      Y1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Y1
-	VMOVUPS      (DI)(R11*1), Y2
+	VMOVUPS      Y1, -32(R8)(R11*1)
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -32(DI)(R11*1), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (R9)(R11*1), Y1
+	VMOVUPS      -32(R9)(R11*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (R9)(R11*1)
-	ADDQ         $0x20, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column29
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop28
+	VMOVUPS      Y0, -32(R9)(R11*1)
+
+test55:
+	ADDQ $0x00000020, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column54
+	SUBQ $0x00000020, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop51
 	VZEROUPPER
 	RET
 
@@ -1070,80 +1611,149 @@ TEXT ·avx2_forwardTanhGELU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop30:
+loop56:
 	MOVQ $0x00000000, R8
+	JMP  test58
 
-column31:
-	VMOVUPS      (CX)(R8*1), Y0
-	VMOVUPS      (DX)(R8*1), Y1
-	VMOVUPS      (BX)(R8*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R8*1), Y0
-	VADDPS       Y0, Y2, Y0
-	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS ·constants+92(SB), Y2
-	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+96(SB), Y2
-	VBROADCASTSS ·constants+100(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y2, Y3
-	VMULPS       Y3, Y0, Y1
-	VBROADCASTSS ·constants+4(SB), Y2
-	VSUBPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+8(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+12(SB), Y2
-	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+16(SB), Y2
-	VBROADCASTSS ·constants+20(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS ·constants+20(SB), Y2
-	VSUBPS       Y2, Y3, Y2
-	VBROADCASTSS ·constants+24(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+28(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+32(SB), Y2
-	VBROADCASTSS ·constants+36(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+40(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VBROADCASTSS ·constants+44(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+48(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
+column57:
+	VMOVUPS      -64(CX)(R8*1), Y0
+	VMOVUPS      -32(CX)(R8*1), Y1
+	VMOVUPS      -64(DX)(R8*1), Y2
+	VMOVUPS      -32(DX)(R8*1), Y3
+	VMOVUPS      -64(BX)(R8*1), Y4
+	VMOVUPS      -32(BX)(R8*1), Y5
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(SI)(R8*1), Y2
+	VMOVUPS      -32(SI)(R8*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS ·constants+104(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS ·constants+108(SB), Y4
+	VBROADCASTSS ·constants+112(SB), Y5
+	VFMADD213PS  Y5, Y4, Y2
+	VFMADD213PS  Y5, Y4, Y3
+	VMULPS       Y2, Y0, Y2
+	VMULPS       Y3, Y1, Y3
+	VBROADCASTSS ·constants+8(SB), Y4
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS ·constants+12(SB), Y4
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS ·constants+16(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS ·constants+20(SB), Y4
+	VADDPS       Y4, Y2, Y5
+	VADDPS       Y4, Y3, Y4
+	VBROADCASTSS ·constants+20(SB), Y6
+	VSUBPS       Y6, Y5, Y7
+	VSUBPS       Y6, Y4, Y6
+	VSUBPS       Y7, Y2, Y2
+	VSUBPS       Y6, Y3, Y3
+	VBROADCASTSS ·constants+24(SB), Y6
+	VBROADCASTSS ·constants+28(SB), Y7
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  Y6, Y2, Y8
+	VMOVAPS      Y7, Y7
+	VFMADD231PS  Y6, Y3, Y7
+	VBROADCASTSS ·constants+32(SB), Y6
+	VFMADD213PS  Y6, Y2, Y8
+	VFMADD213PS  Y6, Y3, Y7
+	VBROADCASTSS ·constants+36(SB), Y6
+	VFMADD213PS  Y6, Y2, Y8
+	VFMADD213PS  Y6, Y3, Y7
+	VBROADCASTSS ·constants+40(SB), Y6
+	VFMADD213PS  Y6, Y2, Y8
+	VFMADD213PS  Y6, Y3, Y7
+	VBROADCASTSS ·constants+44(SB), Y6
+	VFMADD213PS  Y6, Y2, Y8
+	VFMADD213PS  Y6, Y3, Y7
+	VPSLLD       $0x17, Y5, Y2
+	VPSLLD       $0x17, Y4, Y3
+	VMULPS       Y2, Y8, Y2
+	VMULPS       Y3, Y7, Y3
 	VBROADCASTSS ·constants+0(SB), Y4
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y4, Y3, Y3
+	VBROADCASTSS ·constants+0(SB), Y4
+	VDIVPS       Y2, Y4, Y2
+	VDIVPS       Y3, Y4, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y0, -64(AX)(R8*1)
+	VMOVUPS      Y1, -32(AX)(R8*1)
+
+test58:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column57
+	SUBQ $0x00000040, R8
+	JMP  test60
+
+column59:
+	VMOVUPS      -32(CX)(R8*1), Y0
+	VMOVUPS      -32(DX)(R8*1), Y1
+	VMOVUPS      -32(BX)(R8*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R8*1), Y1
+	VADDPS       Y1, Y0, Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS ·constants+104(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+108(SB), Y2
+	VBROADCASTSS ·constants+112(SB), Y3
+	VFMADD213PS  Y3, Y2, Y1
+	VMULPS       Y1, Y0, Y1
+	VBROADCASTSS ·constants+8(SB), Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y1
+	VBROADCASTSS ·constants+24(SB), Y3
+	VBROADCASTSS ·constants+28(SB), Y4
 	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+0(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VPSLLD       $0x17, Y3, Y1
-	VMULPS       Y1, Y2, Y1
+	VFMADD231PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+32(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+36(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+44(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VPSLLD       $0x17, Y2, Y1
+	VMULPS       Y1, Y4, Y1
 	VBROADCASTSS ·constants+0(SB), Y2
 	VADDPS       Y2, Y1, Y1
 	VBROADCASTSS ·constants+0(SB), Y2
 	VDIVPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(R8*1)
-	ADDQ         $0x20, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column31
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop30
+	VMOVUPS      Y0, -32(AX)(R8*1)
+
+test60:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column59
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop56
 	VZEROUPPER
 	RET
 
@@ -1160,64 +1770,168 @@ TEXT ·avx2_backwardTanhGELU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop32:
+loop61:
 	MOVQ $0x00000000, R11
+	JMP  test63
 
-column33:
-	VMOVUPS      (CX)(R11*1), Y0
-	VMOVUPS      (DX)(R11*1), Y1
-	VMOVUPS      (BX)(R11*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (SI)(R11*1), Y0
-	VADDPS       Y0, Y2, Y0
+column62:
+	VMOVUPS      -64(CX)(R11*1), Y0
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -64(DX)(R11*1), Y2
+	VMOVUPS      -32(DX)(R11*1), Y3
+	VMOVUPS      -64(BX)(R11*1), Y4
+	VMOVUPS      -32(BX)(R11*1), Y5
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(SI)(R11*1), Y2
+	VMOVUPS      -32(SI)(R11*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS ·constants+104(SB), Y4
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS ·constants+108(SB), Y4
+	VBROADCASTSS ·constants+112(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y2, Y4, Y6
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y3, Y4, Y5
+	VMULPS       Y6, Y0, Y4
+	VMULPS       Y5, Y1, Y5
+	VBROADCASTSS ·constants+8(SB), Y6
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS ·constants+12(SB), Y6
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	VBROADCASTSS ·constants+16(SB), Y6
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+	VBROADCASTSS ·constants+20(SB), Y6
+	VADDPS       Y6, Y4, Y7
+	VADDPS       Y6, Y5, Y6
+	VBROADCASTSS ·constants+20(SB), Y8
+	VSUBPS       Y8, Y7, Y9
+	VSUBPS       Y8, Y6, Y8
+	VSUBPS       Y9, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VBROADCASTSS ·constants+24(SB), Y8
+	VBROADCASTSS ·constants+28(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y8, Y4, Y10
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+32(SB), Y8
+	VFMADD213PS  Y8, Y4, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+36(SB), Y8
+	VFMADD213PS  Y8, Y4, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+40(SB), Y8
+	VFMADD213PS  Y8, Y4, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VBROADCASTSS ·constants+44(SB), Y8
+	VFMADD213PS  Y8, Y4, Y10
+	VFMADD213PS  Y8, Y5, Y9
+	VPSLLD       $0x17, Y7, Y4
+	VPSLLD       $0x17, Y6, Y5
+	VMULPS       Y4, Y10, Y4
+	VMULPS       Y5, Y9, Y5
+	VBROADCASTSS ·constants+0(SB), Y6
+	VADDPS       Y6, Y4, Y4
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS ·constants+0(SB), Y6
+	VDIVPS       Y4, Y6, Y4
+	VDIVPS       Y5, Y6, Y5
+	VBROADCASTSS ·constants+0(SB), Y6
+	VSUBPS       Y4, Y6, Y7
+	VSUBPS       Y5, Y6, Y6
+	VMULPS       Y7, Y4, Y7
+	VMULPS       Y6, Y5, Y6
+	VBROADCASTSS ·constants+116(SB), Y8
+	VBROADCASTSS ·constants+112(SB), Y9
+	VFMADD213PS  Y9, Y8, Y2
+	VFMADD213PS  Y9, Y8, Y3
+	VMULPS       Y2, Y7, Y2
+	VMULPS       Y3, Y6, Y3
+	VFMADD213PS  Y4, Y2, Y0
+	VFMADD213PS  Y5, Y3, Y1
+	VMOVUPS      -64(AX)(R11*1), Y2
+	VMOVUPS      -32(AX)(R11*1), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      Y0, -64(AX)(R11*1)
+	VMOVUPS      Y1, -32(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Y2
+	VMOVUPS      -32(R8)(R11*1), Y3
+	VADDPS       Y2, Y0, Y2
+	VADDPS       Y3, Y1, Y3
+	VMOVUPS      Y2, -64(R8)(R11*1)
+	VMOVUPS      Y3, -32(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Y2
+	VMOVUPS      -32(CX)(R11*1), Y3
+	VMOVUPS      -64(DI)(R11*1), Y4
+	VMOVUPS      -32(DI)(R11*1), Y5
+	VSUBPS       Y4, Y2, Y2
+	VSUBPS       Y5, Y3, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      -64(R9)(R11*1), Y2
+	VMOVUPS      -32(R9)(R11*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      Y0, -64(R9)(R11*1)
+	VMOVUPS      Y1, -32(R9)(R11*1)
+
+test63:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column62
+	SUBQ $0x00000040, R11
+	JMP  test65
+
+column64:
+	VMOVUPS      -32(CX)(R11*1), Y0
+	VMOVUPS      -32(DX)(R11*1), Y1
+	VMOVUPS      -32(BX)(R11*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(SI)(R11*1), Y1
+	VADDPS       Y1, Y0, Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS ·constants+92(SB), Y2
+	VBROADCASTSS ·constants+104(SB), Y2
 	VMINPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+96(SB), Y2
-	VBROADCASTSS ·constants+100(SB), Y3
+	VBROADCASTSS ·constants+108(SB), Y2
+	VBROADCASTSS ·constants+112(SB), Y3
 	VMOVAPS      Y3, Y3
 	VFMADD231PS  Y1, Y2, Y3
 	VMULPS       Y3, Y0, Y2
-	VBROADCASTSS ·constants+4(SB), Y3
-	VSUBPS       Y2, Y3, Y2
 	VBROADCASTSS ·constants+8(SB), Y3
-	VMAXPS       Y2, Y3, Y2
+	VMULPS       Y3, Y2, Y2
 	VBROADCASTSS ·constants+12(SB), Y3
-	VMINPS       Y2, Y3, Y2
+	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS ·constants+16(SB), Y3
-	VBROADCASTSS ·constants+20(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y3, Y4
+	VMINPS       Y2, Y3, Y2
 	VBROADCASTSS ·constants+20(SB), Y3
-	VSUBPS       Y3, Y4, Y3
-	VBROADCASTSS ·constants+24(SB), Y5
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y3, Y5, Y2
+	VADDPS       Y3, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VSUBPS       Y4, Y2, Y2
+	VBROADCASTSS ·constants+24(SB), Y4
 	VBROADCASTSS ·constants+28(SB), Y5
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y3, Y5, Y2
-	VBROADCASTSS ·constants+32(SB), Y3
-	VBROADCASTSS ·constants+36(SB), Y5
 	VMOVAPS      Y5, Y5
-	VFMADD231PS  Y3, Y2, Y5
-	VBROADCASTSS ·constants+40(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS ·constants+44(SB), Y5
-	VMOVAPS      Y5, Y5
-	VFMADD231PS  Y3, Y2, Y5
-	VBROADCASTSS ·constants+48(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y5, Y2, Y3
-	VBROADCASTSS ·constants+0(SB), Y5
-	VMOVAPS      Y5, Y5
-	VFMADD231PS  Y3, Y2, Y5
-	VBROADCASTSS ·constants+0(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y5, Y2, Y3
-	VPSLLD       $0x17, Y4, Y2
-	VMULPS       Y2, Y3, Y2
+	VFMADD231PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+32(SB), Y4
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+36(SB), Y4
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+40(SB), Y4
+	VFMADD213PS  Y4, Y2, Y5
+	VBROADCASTSS ·constants+44(SB), Y4
+	VFMADD213PS  Y4, Y2, Y5
+	VPSLLD       $0x17, Y3, Y2
+	VMULPS       Y2, Y5, Y2
 	VBROADCASTSS ·constants+0(SB), Y3
 	VADDPS       Y3, Y2, Y2
 	VBROADCASTSS ·constants+0(SB), Y3
@@ -1225,39 +1939,40 @@ column33:
 	VBROADCASTSS ·constants+0(SB), Y3
 	VSUBPS       Y2, Y3, Y3
 	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS ·constants+104(SB), Y4
-	VBROADCASTSS ·constants+100(SB), Y5
-	VMOVAPS      Y5, Y5
-	VFMADD231PS  Y1, Y4, Y5
-	VMULPS       Y5, Y3, Y1
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      (AX)(R11*1), Y0
-	VMULPS       Y2, Y0, Y0
-	VMOVUPS      Y0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Y1
+	VBROADCASTSS ·constants+116(SB), Y4
+	VBROADCASTSS ·constants+112(SB), Y5
+	VFMADD213PS  Y5, Y4, Y1
+	VMULPS       Y1, Y3, Y1
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      -32(AX)(R11*1), Y1
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, -32(AX)(R11*1)
+	VMOVUPS      -32(R8)(R11*1), Y1
 	VADDPS       Y1, Y0, Y1
-	VMOVUPS      Y1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Y1
-	VMOVUPS      (DI)(R11*1), Y2
+	VMOVUPS      Y1, -32(R8)(R11*1)
+	VMOVUPS      -32(CX)(R11*1), Y1
+	VMOVUPS      -32(DI)(R11*1), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (R9)(R11*1), Y1
+	VMOVUPS      -32(R9)(R11*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (R9)(R11*1)
-	ADDQ         $0x20, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column33
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop32
+	VMOVUPS      Y0, -32(R9)(R11*1)
+
+test65:
+	ADDQ $0x00000020, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column64
+	SUBQ $0x00000020, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop61
 	VZEROUPPER
 	RET
 
@@ -1268,19 +1983,23 @@ TEXT ·avx2_Copy(SB), $0-176
 	MOVQ at_1+24(FP), CX
 	MOVQ rows+0(FP), DX
 
-loop34:
+loop66:
 	MOVQ $0x00000000, BX
+	JMP  test68
 
-column35:
-	VMOVUPS (CX)(BX*1), Y0
-	VMOVUPS Y0, (AX)(BX*1)
-	ADDQ    $0x20, BX
-	CMPQ    BX, bytes+8(FP)
-	JL      column35
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	SUBQ    $0x01, DX
-	JG      loop34
+column67:
+	VMOVUPS -32(CX)(BX*1), Y0
+	VMOVUPS Y0, -32(AX)(BX*1)
+
+test68:
+	ADDQ $0x00000020, BX
+	CMPQ BX, bytes+8(FP)
+	JLE  column67
+	SUBQ $0x00000020, BX
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	SUBQ $0x01, DX
+	JG   loop66
 	VZEROUPPER
 	RET
 
@@ -1292,22 +2011,26 @@ TEXT ·avx2_Add(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop36:
+loop69:
 	MOVQ $0x00000000, SI
+	JMP  test71
 
-column37:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
+column70:
+	VMOVUPS -32(CX)(SI*1), Y0
+	VMOVUPS -32(DX)(SI*1), Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(SI*1)
-	ADDQ    $0x20, SI
-	CMPQ    SI, bytes+8(FP)
-	JL      column37
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	SUBQ    $0x01, BX
-	JG      loop36
+	VMOVUPS Y0, -32(AX)(SI*1)
+
+test71:
+	ADDQ $0x00000020, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column70
+	SUBQ $0x00000020, SI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	SUBQ $0x01, BX
+	JG   loop69
 	VZEROUPPER
 	RET
 
@@ -1320,25 +2043,28 @@ TEXT ·avx2_MultiplyAdd(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop38:
+loop72:
 	MOVQ $0x00000000, DI
+	JMP  test74
 
-column39:
-	VMOVUPS     (CX)(DI*1), Y0
-	VMOVUPS     (DX)(DI*1), Y1
-	VMOVUPS     (BX)(DI*1), Y2
-	VMOVAPS     Y2, Y2
-	VFMADD231PS Y0, Y1, Y2
-	VMOVUPS     Y2, (AX)(DI*1)
-	ADDQ        $0x20, DI
-	CMPQ        DI, bytes+8(FP)
-	JL          column39
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	SUBQ        $0x01, SI
-	JG          loop38
+column73:
+	VMOVUPS     -32(CX)(DI*1), Y0
+	VMOVUPS     -32(DX)(DI*1), Y1
+	VMOVUPS     -32(BX)(DI*1), Y2
+	VFMADD213PS Y2, Y1, Y0
+	VMOVUPS     Y0, -32(AX)(DI*1)
+
+test74:
+	ADDQ $0x00000020, DI
+	CMPQ DI, bytes+8(FP)
+	JLE  column73
+	SUBQ $0x00000020, DI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	SUBQ $0x01, SI
+	JG   loop72
 	VZEROUPPER
 	RET
 
@@ -1350,22 +2076,26 @@ TEXT ·avx2_Max(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop40:
+loop75:
 	MOVQ $0x00000000, SI
+	JMP  test77
 
-column41:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
+column76:
+	VMOVUPS -32(CX)(SI*1), Y0
+	VMOVUPS -32(DX)(SI*1), Y1
 	VMAXPS  Y0, Y1, Y0
-	VMOVUPS Y0, (AX)(SI*1)
-	ADDQ    $0x20, SI
-	CMPQ    SI, bytes+8(FP)
-	JL      column41
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	SUBQ    $0x01, BX
-	JG      loop40
+	VMOVUPS Y0, -32(AX)(SI*1)
+
+test77:
+	ADDQ $0x00000020, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column76
+	SUBQ $0x00000020, SI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	SUBQ $0x01, BX
+	JG   loop75
 	VZEROUPPER
 	RET
 
@@ -1378,31 +2108,35 @@ TEXT ·avx2_MaxGradient(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop42:
+loop78:
 	MOVQ $0x00000000, DI
+	JMP  test80
 
-column43:
-	VMOVUPS (CX)(DI*1), Y0
-	VMOVUPS (BX)(DI*1), Y1
-	VMOVUPS (DX)(DI*1), Y2
+column79:
+	VMOVUPS -32(CX)(DI*1), Y0
+	VMOVUPS -32(BX)(DI*1), Y1
+	VMOVUPS -32(DX)(DI*1), Y2
 	VSUBPS  Y2, Y1, Y1
 	VXORPS  Y2, Y2, Y2
 	VCMPPS  $0x1e, Y2, Y1, Y1
 	VANDPS  Y0, Y1, Y1
 	VSUBPS  Y1, Y0, Y0
-	VMOVUPS (AX)(DI*1), Y2
+	VMOVUPS -32(AX)(DI*1), Y2
 	VADDPS  Y2, Y0, Y0
-	VMOVUPS Y0, (AX)(DI*1)
-	VMOVUPS Y1, (CX)(DI*1)
-	ADDQ    $0x20, DI
-	CMPQ    DI, bytes+8(FP)
-	JL      column43
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	ADDQ    strides_3+120(FP), BX
-	SUBQ    $0x01, SI
-	JG      loop42
+	VMOVUPS Y0, -32(AX)(DI*1)
+	VMOVUPS Y1, -32(CX)(DI*1)
+
+test80:
+	ADDQ $0x00000020, DI
+	CMPQ DI, bytes+8(FP)
+	JLE  column79
+	SUBQ $0x00000020, DI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	SUBQ $0x01, SI
+	JG   loop78
 	VZEROUPPER
 	RET
 
@@ -1415,29 +2149,33 @@ TEXT ·avx2_Moments(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop44:
+loop81:
 	MOVQ $0x00000000, DI
+	JMP  test83
 
-column45:
-	VMOVUPS (DX)(DI*1), Y0
-	VMOVUPS (BX)(DI*1), Y1
+column82:
+	VMOVUPS -32(DX)(DI*1), Y0
+	VMOVUPS -32(BX)(DI*1), Y1
 	VSUBPS  Y1, Y0, Y0
-	VMOVUPS (AX)(DI*1), Y1
+	VMOVUPS -32(AX)(DI*1), Y1
 	VADDPS  Y1, Y0, Y1
-	VMOVUPS Y1, (AX)(DI*1)
+	VMOVUPS Y1, -32(AX)(DI*1)
 	VMULPS  Y0, Y0, Y0
-	VMOVUPS (CX)(DI*1), Y1
+	VMOVUPS -32(CX)(DI*1), Y1
 	VADDPS  Y1, Y0, Y0
-	VMOVUPS Y0, (CX)(DI*1)
-	ADDQ    $0x20, DI
-	CMPQ    DI, bytes+8(FP)
-	JL      column45
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	ADDQ    strides_3+120(FP), BX
-	SUBQ    $0x01, SI
-	JG      loop44
+	VMOVUPS Y0, -32(CX)(DI*1)
+
+test83:
+	ADDQ $0x00000020, DI
+	CMPQ DI, bytes+8(FP)
+	JLE  column82
+	SUBQ $0x00000020, DI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	SUBQ $0x01, SI
+	JG   loop81
 	VZEROUPPER
 	RET
 
@@ -1453,34 +2191,36 @@ TEXT ·avx2_NormGradient(SB), $0-176
 	MOVQ at_6+64(FP), R8
 	MOVQ rows+0(FP), R9
 
-loop46:
+loop84:
 	MOVQ $0x00000000, R10
+	JMP  test86
 
-column47:
-	VMOVUPS     (DX)(R10*1), Y0
-	VMOVUPS     (SI)(R10*1), Y1
-	VMOVUPS     (BX)(R10*1), Y2
-	VMOVUPS     (DI)(R10*1), Y3
-	VMOVUPS     (R8)(R10*1), Y4
-	VMOVAPS     Y4, Y4
-	VFMADD231PS Y2, Y3, Y4
-	VMOVAPS     Y4, Y2
-	VFMADD231PS Y0, Y1, Y2
-	VMOVUPS     (CX)(R10*1), Y0
-	VADDPS      Y0, Y2, Y0
-	VMOVUPS     Y0, (AX)(R10*1)
-	ADDQ        $0x20, R10
-	CMPQ        R10, bytes+8(FP)
-	JL          column47
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	ADDQ        strides_4+128(FP), SI
-	ADDQ        strides_5+136(FP), DI
-	ADDQ        strides_6+144(FP), R8
-	SUBQ        $0x01, R9
-	JG          loop46
+column85:
+	VMOVUPS     -32(DX)(R10*1), Y0
+	VMOVUPS     -32(SI)(R10*1), Y1
+	VMOVUPS     -32(BX)(R10*1), Y2
+	VMOVUPS     -32(DI)(R10*1), Y3
+	VMOVUPS     -32(R8)(R10*1), Y4
+	VFMADD213PS Y4, Y3, Y2
+	VFMADD213PS Y2, Y1, Y0
+	VMOVUPS     -32(CX)(R10*1), Y1
+	VADDPS      Y1, Y0, Y0
+	VMOVUPS     Y0, -32(AX)(R10*1)
+
+test86:
+	ADDQ $0x00000020, R10
+	CMPQ R10, bytes+8(FP)
+	JLE  column85
+	SUBQ $0x00000020, R10
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	SUBQ $0x01, R9
+	JG   loop84
 	VZEROUPPER
 	RET
 
@@ -1491,16 +2231,20 @@ TEXT ·avx2_RowSum(SB), $0-176
 	MOVQ at_1+24(FP), CX
 	MOVQ rows+0(FP), DX
 
-loop48:
+loop87:
 	VXORPS Y0, Y0, Y0
 	MOVQ   $0x00000000, BX
+	JMP    test89
 
-column49:
-	VMOVUPS      (CX)(BX*1), Y1
-	VADDPS       Y1, Y0, Y0
-	ADDQ         $0x20, BX
+column88:
+	VMOVUPS -32(CX)(BX*1), Y1
+	VADDPS  Y1, Y0, Y0
+
+test89:
+	ADDQ         $0x00000020, BX
 	CMPQ         BX, bytes+8(FP)
-	JL           column49
+	JLE          column88
+	SUBQ         $0x00000020, BX
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
 	VHADDPS      X0, X0, X0
@@ -1510,7 +2254,7 @@ column49:
 	ADDQ         strides_0+96(FP), AX
 	ADDQ         strides_1+104(FP), CX
 	SUBQ         $0x01, DX
-	JG           loop48
+	JG           loop87
 	VZEROUPPER
 	RET
 
@@ -1522,19 +2266,23 @@ TEXT ·avx2_RowSquares(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop50:
+loop90:
 	VXORPS Y0, Y0, Y0
 	MOVQ   $0x00000000, SI
+	JMP    test92
 
-column51:
-	VMOVUPS      (CX)(SI*1), Y1
+column91:
+	VMOVUPS      -32(CX)(SI*1), Y1
 	VBROADCASTSS (DX), Y2
 	VSUBPS       Y2, Y1, Y1
 	VMULPS       Y1, Y1, Y1
 	VADDPS       Y1, Y0, Y0
-	ADDQ         $0x20, SI
+
+test92:
+	ADDQ         $0x00000020, SI
 	CMPQ         SI, bytes+8(FP)
-	JL           column51
+	JLE          column91
+	SUBQ         $0x00000020, SI
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
 	VHADDPS      X0, X0, X0
@@ -1545,7 +2293,7 @@ column51:
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	SUBQ         $0x01, BX
-	JG           loop50
+	JG           loop90
 	VZEROUPPER
 	RET
 
@@ -1560,31 +2308,34 @@ TEXT ·avx2_Standardise(SB), $0-176
 	MOVQ at_5+56(FP), DI
 	MOVQ rows+0(FP), R8
 
-loop52:
+loop93:
 	MOVQ $0x00000000, R9
+	JMP  test95
 
-column53:
-	VMOVUPS      (CX)(R9*1), Y0
+column94:
+	VMOVUPS      -32(CX)(R9*1), Y0
 	VBROADCASTSS (DX), Y1
 	VSUBPS       Y1, Y0, Y0
 	VBROADCASTSS (BX), Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (SI)(R9*1), Y1
-	VMOVUPS      (DI)(R9*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      Y2, (AX)(R9*1)
-	ADDQ         $0x20, R9
-	CMPQ         R9, bytes+8(FP)
-	JL           column53
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	SUBQ         $0x01, R8
-	JG           loop52
+	VMOVUPS      -32(SI)(R9*1), Y1
+	VMOVUPS      -32(DI)(R9*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      Y0, -32(AX)(R9*1)
+
+test95:
+	ADDQ $0x00000020, R9
+	CMPQ R9, bytes+8(FP)
+	JLE  column94
+	SUBQ $0x00000020, R9
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	SUBQ $0x01, R8
+	JG   loop93
 	VZEROUPPER
 	RET
 
@@ -1602,33 +2353,37 @@ TEXT ·avx2_StandardSums(SB), $0-176
 	MOVQ at_8+80(FP), R10
 	MOVQ rows+0(FP), R11
 
-loop54:
+loop96:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   $0x00000000, R12
+	JMP    test98
 
-column55:
-	VMOVUPS      (AX)(R12*1), Y2
-	VMOVUPS      (CX)(R12*1), Y3
+column97:
+	VMOVUPS      -32(AX)(R12*1), Y2
+	VMOVUPS      -32(CX)(R12*1), Y3
 	VBROADCASTSS (DX), Y4
 	VSUBPS       Y4, Y3, Y3
 	VBROADCASTSS (BX), Y4
 	VMULPS       Y4, Y3, Y3
 	VMULPS       Y3, Y2, Y4
-	VMOVUPS      (DI)(R12*1), Y5
+	VMOVUPS      -32(DI)(R12*1), Y5
 	VADDPS       Y5, Y4, Y4
-	VMOVUPS      Y4, (DI)(R12*1)
-	VMOVUPS      (R8)(R12*1), Y4
+	VMOVUPS      Y4, -32(DI)(R12*1)
+	VMOVUPS      -32(R8)(R12*1), Y4
 	VADDPS       Y4, Y2, Y4
-	VMOVUPS      Y4, (R8)(R12*1)
-	VMOVUPS      (SI)(R12*1), Y4
+	VMOVUPS      Y4, -32(R8)(R12*1)
+	VMOVUPS      -32(SI)(R12*1), Y4
 	VMULPS       Y4, Y2, Y2
 	VADDPS       Y2, Y0, Y0
 	VMULPS       Y3, Y2, Y2
 	VADDPS       Y2, Y1, Y1
-	ADDQ         $0x20, R12
+
+test98:
+	ADDQ         $0x00000020, R12
 	CMPQ         R12, bytes+8(FP)
-	JL           column55
+	JLE          column97
+	SUBQ         $0x00000020, R12
 	VEXTRACTF128 $0x01, Y0, X2
 	VADDPS       X2, X0, X0
 	VHADDPS      X0, X0, X0
@@ -1651,7 +2406,7 @@ column55:
 	ADDQ         strides_7+152(FP), R9
 	ADDQ         strides_8+160(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop54
+	JG           loop96
 	VZEROUPPER
 	RET
 
@@ -1669,42 +2424,44 @@ TEXT ·avx2_StandardGradient(SB), $0-176
 	MOVQ at_8+80(FP), R10
 	MOVQ rows+0(FP), R11
 
-loop56:
+loop99:
 	MOVQ $0x00000000, R12
+	JMP  test101
 
-column57:
-	VMOVUPS      (DX)(R12*1), Y0
-	VMOVUPS      (R8)(R12*1), Y1
+column100:
+	VMOVUPS      -32(DX)(R12*1), Y0
+	VMOVUPS      -32(R8)(R12*1), Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      (BX)(R12*1), Y1
+	VMOVUPS      -32(BX)(R12*1), Y1
 	VBROADCASTSS (SI), Y2
 	VSUBPS       Y2, Y1, Y1
 	VBROADCASTSS (DI), Y2
 	VMULPS       Y2, Y1, Y1
 	VBROADCASTSS (R10), Y2
 	VBROADCASTSS (R9), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y2, Y3
-	VSUBPS       Y3, Y0, Y0
+	VFMADD213PS  Y3, Y2, Y1
+	VSUBPS       Y1, Y0, Y0
 	VBROADCASTSS (DI), Y1
-	VMOVUPS      (CX)(R12*1), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
-	VMOVUPS      Y2, (AX)(R12*1)
-	ADDQ         $0x20, R12
-	CMPQ         R12, bytes+8(FP)
-	JL           column57
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	ADDQ         strides_8+160(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop56
+	VMOVUPS      -32(CX)(R12*1), Y2
+	VFMADD213PS  Y2, Y1, Y0
+	VMOVUPS      Y0, -32(AX)(R12*1)
+
+test101:
+	ADDQ $0x00000020, R12
+	CMPQ R12, bytes+8(FP)
+	JLE  column100
+	SUBQ $0x00000020, R12
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	ADDQ strides_8+160(FP), R10
+	SUBQ $0x01, R11
+	JG   loop99
 	VZEROUPPER
 	RET
 
@@ -1718,31 +2475,34 @@ TEXT ·avx2_scores(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop58:
+loop102:
 	MOVQ $0x00000000, R8
+	JMP  test104
 
-column59:
-	VMOVUPS     (AX)(R8*1), Y0
-	VMOVUPS     (DX)(R8*1), Y1
-	VMOVUPS     (BX)(R8*1), Y2
-	VMOVAPS     Y2, Y2
-	VFMADD231PS Y0, Y1, Y2
-	VMOVUPS     (SI)(R8*1), Y0
-	VADDPS      Y0, Y2, Y0
-	VMOVUPS     Y0, (AX)(R8*1)
-	VMOVUPS     (CX)(R8*1), Y1
+column103:
+	VMOVUPS     -32(AX)(R8*1), Y0
+	VMOVUPS     -32(DX)(R8*1), Y1
+	VMOVUPS     -32(BX)(R8*1), Y2
+	VFMADD213PS Y2, Y1, Y0
+	VMOVUPS     -32(SI)(R8*1), Y1
+	VADDPS      Y1, Y0, Y0
+	VMOVUPS     Y0, -32(AX)(R8*1)
+	VMOVUPS     -32(CX)(R8*1), Y1
 	VMAXPS      Y0, Y1, Y0
-	VMOVUPS     Y0, (CX)(R8*1)
-	ADDQ        $0x20, R8
-	CMPQ        R8, bytes+8(FP)
-	JL          column59
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	ADDQ        strides_4+128(FP), SI
-	SUBQ        $0x01, DI
-	JG          loop58
+	VMOVUPS     Y0, -32(CX)(R8*1)
+
+test104:
+	ADDQ $0x00000020, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column103
+	SUBQ $0x00000020, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop102
 	VZEROUPPER
 	RET
 
@@ -1754,62 +2514,116 @@ TEXT ·avx2_exponentials(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop60:
+loop105:
 	MOVQ $0x00000000, SI
+	JMP  test107
 
-column61:
-	VMOVUPS      (AX)(SI*1), Y0
-	VMOVUPS      (CX)(SI*1), Y1
-	VSUBPS       Y1, Y0, Y0
-	VBROADCASTSS ·constants+8(SB), Y1
-	VMAXPS       Y0, Y1, Y0
-	VBROADCASTSS ·constants+12(SB), Y1
-	VMINPS       Y0, Y1, Y0
-	VBROADCASTSS ·constants+16(SB), Y1
+column106:
+	VMOVUPS      -64(AX)(SI*1), Y0
+	VMOVUPS      -32(AX)(SI*1), Y1
+	VMOVUPS      -64(CX)(SI*1), Y2
+	VMOVUPS      -32(CX)(SI*1), Y3
+	VSUBPS       Y2, Y0, Y0
+	VSUBPS       Y3, Y1, Y1
+	VBROADCASTSS ·constants+120(SB), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS ·constants+12(SB), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+16(SB), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS ·constants+20(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y0, Y1, Y2
+	VADDPS       Y2, Y0, Y3
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y4
+	VSUBPS       Y4, Y3, Y5
+	VSUBPS       Y4, Y2, Y4
+	VSUBPS       Y5, Y0, Y0
+	VSUBPS       Y4, Y1, Y1
+	VBROADCASTSS ·constants+24(SB), Y4
+	VBROADCASTSS ·constants+28(SB), Y5
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y0, Y6
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+32(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+36(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+40(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VBROADCASTSS ·constants+44(SB), Y4
+	VFMADD213PS  Y4, Y0, Y6
+	VFMADD213PS  Y4, Y1, Y5
+	VPSLLD       $0x17, Y3, Y0
+	VPSLLD       $0x17, Y2, Y1
+	VMULPS       Y0, Y6, Y0
+	VMULPS       Y1, Y5, Y1
+	VMOVUPS      Y0, -64(AX)(SI*1)
+	VMOVUPS      Y1, -32(AX)(SI*1)
+	VMOVUPS      -64(DX)(SI*1), Y2
+	VMOVUPS      -32(DX)(SI*1), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      Y0, -64(DX)(SI*1)
+	VMOVUPS      Y1, -32(DX)(SI*1)
+
+test107:
+	ADDQ $0x00000040, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column106
+	SUBQ $0x00000040, SI
+	JMP  test109
+
+column108:
+	VMOVUPS      -32(AX)(SI*1), Y0
+	VMOVUPS      -32(CX)(SI*1), Y1
+	VSUBPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+120(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS ·constants+12(SB), Y1
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS ·constants+16(SB), Y1
+	VMINPS       Y0, Y1, Y0
 	VBROADCASTSS ·constants+20(SB), Y1
-	VSUBPS       Y1, Y2, Y1
-	VBROADCASTSS ·constants+24(SB), Y3
-	VMOVAPS      Y0, Y0
-	VFMADD231PS  Y1, Y3, Y0
+	VADDPS       Y1, Y0, Y1
+	VBROADCASTSS ·constants+20(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS ·constants+24(SB), Y2
 	VBROADCASTSS ·constants+28(SB), Y3
-	VMOVAPS      Y0, Y0
-	VFMADD231PS  Y1, Y3, Y0
-	VBROADCASTSS ·constants+32(SB), Y1
-	VBROADCASTSS ·constants+36(SB), Y3
 	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+40(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VBROADCASTSS ·constants+44(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+48(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VBROADCASTSS ·constants+0(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y0, Y3
-	VBROADCASTSS ·constants+0(SB), Y1
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y3, Y0, Y1
-	VPSLLD       $0x17, Y2, Y0
-	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)(SI*1)
-	VMOVUPS      (DX)(SI*1), Y1
+	VFMADD231PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+32(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+36(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+40(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VBROADCASTSS ·constants+44(SB), Y2
+	VFMADD213PS  Y2, Y0, Y3
+	VPSLLD       $0x17, Y1, Y0
+	VMULPS       Y0, Y3, Y0
+	VMOVUPS      Y0, -32(AX)(SI*1)
+	VMOVUPS      -32(DX)(SI*1), Y1
 	VADDPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (DX)(SI*1)
-	ADDQ         $0x20, SI
-	CMPQ         SI, bytes+8(FP)
-	JL           column61
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	SUBQ         $0x01, BX
-	JG           loop60
+	VMOVUPS      Y0, -32(DX)(SI*1)
+
+test109:
+	ADDQ $0x00000020, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column108
+	SUBQ $0x00000020, SI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	SUBQ $0x01, BX
+	JG   loop105
 	VZEROUPPER
 	RET
 
@@ -1821,56 +2635,105 @@ TEXT ·avx2_rowExponentials(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop62:
+loop110:
 	VXORPS Y0, Y0, Y0
 	MOVQ   $0x00000000, SI
+	JMP    test112
 
-column63:
-	VMOVUPS      (AX)(SI*1), Y1
+column111:
+	VMOVUPS      -64(AX)(SI*1), Y1
+	VMOVUPS      -32(AX)(SI*1), Y2
+	VBROADCASTSS (CX), Y3
+	VSUBPS       Y3, Y1, Y1
+	VSUBPS       Y3, Y2, Y2
+	VBROADCASTSS ·constants+120(SB), Y3
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS ·constants+12(SB), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+16(SB), Y3
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VADDPS       Y3, Y1, Y4
+	VADDPS       Y3, Y2, Y3
+	VBROADCASTSS ·constants+20(SB), Y5
+	VSUBPS       Y5, Y4, Y6
+	VSUBPS       Y5, Y3, Y5
+	VSUBPS       Y6, Y1, Y1
+	VSUBPS       Y5, Y2, Y2
+	VBROADCASTSS ·constants+24(SB), Y5
+	VBROADCASTSS ·constants+28(SB), Y6
+	VMOVAPS      Y6, Y7
+	VFMADD231PS  Y5, Y1, Y7
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  Y5, Y2, Y6
+	VBROADCASTSS ·constants+32(SB), Y5
+	VFMADD213PS  Y5, Y1, Y7
+	VFMADD213PS  Y5, Y2, Y6
+	VBROADCASTSS ·constants+36(SB), Y5
+	VFMADD213PS  Y5, Y1, Y7
+	VFMADD213PS  Y5, Y2, Y6
+	VBROADCASTSS ·constants+40(SB), Y5
+	VFMADD213PS  Y5, Y1, Y7
+	VFMADD213PS  Y5, Y2, Y6
+	VBROADCASTSS ·constants+44(SB), Y5
+	VFMADD213PS  Y5, Y1, Y7
+	VFMADD213PS  Y5, Y2, Y6
+	VPSLLD       $0x17, Y4, Y1
+	VPSLLD       $0x17, Y3, Y2
+	VMULPS       Y1, Y7, Y1
+	VMULPS       Y2, Y6, Y2
+	VMOVUPS      Y1, -64(AX)(SI*1)
+	VMOVUPS      Y2, -32(AX)(SI*1)
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y2, Y0, Y0
+
+test112:
+	ADDQ $0x00000040, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column111
+	SUBQ $0x00000040, SI
+	JMP  test114
+
+column113:
+	VMOVUPS      -32(AX)(SI*1), Y1
 	VBROADCASTSS (CX), Y2
 	VSUBPS       Y2, Y1, Y1
-	VBROADCASTSS ·constants+8(SB), Y2
-	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS ·constants+120(SB), Y2
+	VMULPS       Y2, Y1, Y1
 	VBROADCASTSS ·constants+12(SB), Y2
-	VMINPS       Y1, Y2, Y1
+	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS ·constants+16(SB), Y2
-	VBROADCASTSS ·constants+20(SB), Y3
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y1, Y2, Y3
+	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS ·constants+20(SB), Y2
-	VSUBPS       Y2, Y3, Y2
-	VBROADCASTSS ·constants+24(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
+	VADDPS       Y2, Y1, Y2
+	VBROADCASTSS ·constants+20(SB), Y3
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y1
+	VBROADCASTSS ·constants+24(SB), Y3
 	VBROADCASTSS ·constants+28(SB), Y4
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y2, Y4, Y1
-	VBROADCASTSS ·constants+32(SB), Y2
-	VBROADCASTSS ·constants+36(SB), Y4
 	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+40(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VBROADCASTSS ·constants+44(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+48(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VBROADCASTSS ·constants+0(SB), Y4
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y2, Y1, Y4
-	VBROADCASTSS ·constants+0(SB), Y2
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y4, Y1, Y2
-	VPSLLD       $0x17, Y3, Y1
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, (AX)(SI*1)
+	VFMADD231PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+32(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+36(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+40(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VBROADCASTSS ·constants+44(SB), Y3
+	VFMADD213PS  Y3, Y1, Y4
+	VPSLLD       $0x17, Y2, Y1
+	VMULPS       Y1, Y4, Y1
+	VMOVUPS      Y1, -32(AX)(SI*1)
 	VADDPS       Y1, Y0, Y0
-	ADDQ         $0x20, SI
+
+test114:
+	ADDQ         $0x00000020, SI
 	CMPQ         SI, bytes+8(FP)
-	JL           column63
+	JLE          column113
+	SUBQ         $0x00000020, SI
 	VEXTRACTF128 $0x01, Y0, X1
 	VADDPS       X1, X0, X0
 	VHADDPS      X0, X0, X0
@@ -1881,7 +2744,7 @@ column63:
 	ADDQ         strides_1+104(FP), CX
 	ADDQ         strides_2+112(FP), DX
 	SUBQ         $0x01, BX
-	JG           loop62
+	JG           loop110
 	VZEROUPPER
 	RET
 
@@ -1893,22 +2756,26 @@ TEXT ·avx2_Scale(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop64:
+loop115:
 	MOVQ $0x00000000, SI
+	JMP  test117
 
-column65:
-	VMOVUPS      (CX)(SI*1), Y0
+column116:
+	VMOVUPS      -32(CX)(SI*1), Y0
 	VBROADCASTSS (DX), Y1
 	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)(SI*1)
-	ADDQ         $0x20, SI
-	CMPQ         SI, bytes+8(FP)
-	JL           column65
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	SUBQ         $0x01, BX
-	JG           loop64
+	VMOVUPS      Y0, -32(AX)(SI*1)
+
+test117:
+	ADDQ $0x00000020, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column116
+	SUBQ $0x00000020, SI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	SUBQ $0x01, BX
+	JG   loop115
 	VZEROUPPER
 	RET
 
@@ -1921,27 +2788,31 @@ TEXT ·avx2_softmaxGradient(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop66:
+loop118:
 	MOVQ $0x00000000, DI
+	JMP  test120
 
-column67:
-	VMOVUPS (AX)(DI*1), Y0
-	VMOVUPS (DX)(DI*1), Y1
+column119:
+	VMOVUPS -32(AX)(DI*1), Y0
+	VMOVUPS -32(DX)(DI*1), Y1
 	VSUBPS  Y1, Y0, Y0
-	VMOVUPS (CX)(DI*1), Y1
+	VMOVUPS -32(CX)(DI*1), Y1
 	VMULPS  Y1, Y0, Y0
-	VMOVUPS (BX)(DI*1), Y1
+	VMOVUPS -32(BX)(DI*1), Y1
 	VMULPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)(DI*1)
-	ADDQ    $0x20, DI
-	CMPQ    DI, bytes+8(FP)
-	JL      column67
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	ADDQ    strides_3+120(FP), BX
-	SUBQ    $0x01, SI
-	JG      loop66
+	VMOVUPS Y0, -32(AX)(DI*1)
+
+test120:
+	ADDQ $0x00000020, DI
+	CMPQ DI, bytes+8(FP)
+	JLE  column119
+	SUBQ $0x00000020, DI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	SUBQ $0x01, SI
+	JG   loop118
 	VZEROUPPER
 	RET
 
@@ -1956,7 +2827,7 @@ TEXT ·avx2Tile1x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop68:
+loop121:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	MOVQ       CX, R9
@@ -1967,10 +2838,10 @@ loop68:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop69:
+loop122:
 	MOVQ k+40(FP), R12
 
-loop70:
+loop123:
 	VMOVUPS      (R10), Y2
 	VMOVUPS      32(R10), Y3
 	PREFETCHT1   (DX)
@@ -1981,25 +2852,25 @@ loop70:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop70
+	JG           loop123
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop69
+	JG           loop122
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip71
+	JCC          skip124
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
 	ADDQ         cRow+96(FP), R9
 
-skip71:
+skip124:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop68
+	JG      loop121
 	VZEROUPPER
 	RET
 
@@ -2014,7 +2885,7 @@ TEXT ·avx2Tile2x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop72:
+loop125:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2030,10 +2901,10 @@ loop72:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop73:
+loop126:
 	MOVQ k+40(FP), R12
 
-loop74:
+loop127:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	PREFETCHT1   (DX)
@@ -2047,14 +2918,14 @@ loop74:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop74
+	JG           loop127
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop73
+	JG           loop126
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip75
+	JCC          skip128
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -2063,7 +2934,7 @@ loop74:
 	VADDPS       32(R9), Y3, Y3
 	ADDQ         cRow+96(FP), R9
 
-skip75:
+skip128:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2071,7 +2942,7 @@ skip75:
 	VMOVUPS Y3, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop72
+	JG      loop125
 	VZEROUPPER
 	RET
 
@@ -2086,7 +2957,7 @@ TEXT ·avx2Tile3x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop76:
+loop129:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2107,10 +2978,10 @@ loop76:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop77:
+loop130:
 	MOVQ k+40(FP), R12
 
-loop78:
+loop131:
 	VMOVUPS      (R10), Y6
 	VMOVUPS      32(R10), Y7
 	PREFETCHT1   (DX)
@@ -2127,14 +2998,14 @@ loop78:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop78
+	JG           loop131
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop77
+	JG           loop130
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip79
+	JCC          skip132
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -2146,7 +3017,7 @@ loop78:
 	VADDPS       32(R9), Y5, Y5
 	ADDQ         cRow+96(FP), R9
 
-skip79:
+skip132:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2157,7 +3028,7 @@ skip79:
 	VMOVUPS Y5, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop76
+	JG      loop129
 	VZEROUPPER
 	RET
 
@@ -2172,7 +3043,7 @@ TEXT ·avx2Tile4x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop80:
+loop133:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2199,10 +3070,10 @@ loop80:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop81:
+loop134:
 	MOVQ k+40(FP), R13
 
-loop82:
+loop135:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	PREFETCHT1   (DX)
@@ -2223,15 +3094,15 @@ loop82:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop82
+	JG           loop135
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop81
+	JG           loop134
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip83
+	JCC          skip136
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -2246,7 +3117,7 @@ loop82:
 	VADDPS       32(R9), Y7, Y7
 	ADDQ         cRow+96(FP), R9
 
-skip83:
+skip136:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2260,7 +3131,7 @@ skip83:
 	VMOVUPS Y7, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop80
+	JG      loop133
 	VZEROUPPER
 	RET
 
@@ -2275,7 +3146,7 @@ TEXT ·avx2Tile5x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop84:
+loop137:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2307,10 +3178,10 @@ loop84:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop85:
+loop138:
 	MOVQ k+40(FP), R13
 
-loop86:
+loop139:
 	VMOVUPS      (R11), Y10
 	VMOVUPS      32(R11), Y11
 	PREFETCHT1   (DX)
@@ -2334,15 +3205,15 @@ loop86:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop86
+	JG           loop139
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop85
+	JG           loop138
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip87
+	JCC          skip140
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -2360,7 +3231,7 @@ loop86:
 	VADDPS       32(R9), Y9, Y9
 	ADDQ         cRow+96(FP), R9
 
-skip87:
+skip140:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2377,7 +3248,7 @@ skip87:
 	VMOVUPS Y9, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop84
+	JG      loop137
 	VZEROUPPER
 	RET
 
@@ -2392,7 +3263,7 @@ TEXT ·avx2Tile6x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop88:
+loop141:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -2429,10 +3300,10 @@ loop88:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop89:
+loop142:
 	MOVQ k+40(FP), R13
 
-loop90:
+loop143:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	PREFETCHT1   (DX)
@@ -2459,15 +3330,15 @@ loop90:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop90
+	JG           loop143
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop89
+	JG           loop142
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip91
+	JCC          skip144
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	VADDPS       32(R9), Y1, Y1
@@ -2488,7 +3359,7 @@ loop90:
 	VADDPS       32(R9), Y11, Y11
 	ADDQ         cRow+96(FP), R9
 
-skip91:
+skip144:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2508,7 +3379,7 @@ skip91:
 	VMOVUPS Y11, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop88
+	JG      loop141
 	VZEROUPPER
 	RET
 
@@ -2523,7 +3394,7 @@ TEXT ·avx2Lanes1x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop92:
+loop145:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   AX, R9
@@ -2531,10 +3402,10 @@ loop92:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop93:
+loop146:
 	MOVQ k+40(FP), R12
 
-loop94:
+loop147:
 	VMOVUPS     (R10), Y2
 	VMOVUPS     32(R10), Y3
 	PREFETCHT1  (DX)
@@ -2544,25 +3415,25 @@ loop94:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop94
+	JG          loop147
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop93
+	JG          loop146
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip95
+	JCC         skip148
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	VADDPS      32(R9), Y1, Y1
 	ADDQ        cRow+96(FP), R9
 
-skip95:
+skip148:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop92
+	JG      loop145
 	VZEROUPPER
 	RET
 
@@ -2577,7 +3448,7 @@ TEXT ·avx2Lanes2x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop96:
+loop149:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2588,10 +3459,10 @@ loop96:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop97:
+loop150:
 	MOVQ k+40(FP), R12
 
-loop98:
+loop151:
 	VMOVUPS     (R10), Y4
 	VMOVUPS     32(R10), Y5
 	PREFETCHT1  (DX)
@@ -2603,14 +3474,14 @@ loop98:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop98
+	JG          loop151
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop97
+	JG          loop150
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip99
+	JCC         skip152
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	VADDPS      32(R9), Y1, Y1
@@ -2619,7 +3490,7 @@ loop98:
 	VADDPS      32(R9), Y3, Y3
 	ADDQ        cRow+96(FP), R9
 
-skip99:
+skip152:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2627,7 +3498,7 @@ skip99:
 	VMOVUPS Y3, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop96
+	JG      loop149
 	VZEROUPPER
 	RET
 
@@ -2642,7 +3513,7 @@ TEXT ·avx2Lanes3x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop100:
+loop153:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2656,10 +3527,10 @@ loop100:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop101:
+loop154:
 	MOVQ k+40(FP), R12
 
-loop102:
+loop155:
 	VMOVUPS     (R10), Y6
 	VMOVUPS     32(R10), Y7
 	PREFETCHT1  (DX)
@@ -2673,14 +3544,14 @@ loop102:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop102
+	JG          loop155
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop101
+	JG          loop154
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip103
+	JCC         skip156
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	VADDPS      32(R9), Y1, Y1
@@ -2692,7 +3563,7 @@ loop102:
 	VADDPS      32(R9), Y5, Y5
 	ADDQ        cRow+96(FP), R9
 
-skip103:
+skip156:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2703,7 +3574,7 @@ skip103:
 	VMOVUPS Y5, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop100
+	JG      loop153
 	VZEROUPPER
 	RET
 
@@ -2718,7 +3589,7 @@ TEXT ·avx2Lanes4x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop104:
+loop157:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2736,10 +3607,10 @@ loop104:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop105:
+loop158:
 	MOVQ k+40(FP), R13
 
-loop106:
+loop159:
 	VMOVUPS     (R11), Y8
 	VMOVUPS     32(R11), Y9
 	PREFETCHT1  (DX)
@@ -2756,15 +3627,15 @@ loop106:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop106
+	JG          loop159
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop105
+	JG          loop158
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip107
+	JCC         skip160
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	VADDPS      32(R9), Y1, Y1
@@ -2779,7 +3650,7 @@ loop106:
 	VADDPS      32(R9), Y7, Y7
 	ADDQ        cRow+96(FP), R9
 
-skip107:
+skip160:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2793,7 +3664,7 @@ skip107:
 	VMOVUPS Y7, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop104
+	JG      loop157
 	VZEROUPPER
 	RET
 
@@ -2808,7 +3679,7 @@ TEXT ·avx2Lanes5x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop108:
+loop161:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2829,10 +3700,10 @@ loop108:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop109:
+loop162:
 	MOVQ k+40(FP), R13
 
-loop110:
+loop163:
 	VMOVUPS     (R11), Y10
 	VMOVUPS     32(R11), Y11
 	PREFETCHT1  (DX)
@@ -2851,15 +3722,15 @@ loop110:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop110
+	JG          loop163
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop109
+	JG          loop162
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip111
+	JCC         skip164
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	VADDPS      32(R9), Y1, Y1
@@ -2877,7 +3748,7 @@ loop110:
 	VADDPS      32(R9), Y9, Y9
 	ADDQ        cRow+96(FP), R9
 
-skip111:
+skip164:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -2894,7 +3765,7 @@ skip111:
 	VMOVUPS Y9, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop108
+	JG      loop161
 	VZEROUPPER
 	RET
 
@@ -2909,7 +3780,7 @@ TEXT ·avx2Lanes6x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop112:
+loop165:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2933,10 +3804,10 @@ loop112:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop113:
+loop166:
 	MOVQ k+40(FP), R13
 
-loop114:
+loop167:
 	VMOVUPS     (R11), Y12
 	VMOVUPS     32(R11), Y13
 	PREFETCHT1  (DX)
@@ -2957,15 +3828,15 @@ loop114:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop114
+	JG          loop167
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop113
+	JG          loop166
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip115
+	JCC         skip168
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	VADDPS      32(R9), Y1, Y1
@@ -2986,7 +3857,7 @@ loop114:
 	VADDPS      32(R9), Y11, Y11
 	ADDQ        cRow+96(FP), R9
 
-skip115:
+skip168:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    cRow+96(FP), CX
@@ -3006,7 +3877,7 @@ skip115:
 	VMOVUPS Y11, 32(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop112
+	JG      loop165
 	VZEROUPPER
 	RET
 
@@ -3021,7 +3892,7 @@ TEXT ·avx2Tile1x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop116:
+loop169:
 	VXORPS     Y0, Y0, Y0
 	MOVQ       CX, R9
 	PREFETCHT0 (R9)
@@ -3031,10 +3902,10 @@ loop116:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop117:
+loop170:
 	MOVQ k+40(FP), R12
 
-loop118:
+loop171:
 	VMOVUPS      (R10), Y1
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y2
@@ -3043,23 +3914,23 @@ loop118:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop118
+	JG           loop171
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop117
+	JG           loop170
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip119
+	JCC          skip172
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
 
-skip119:
+skip172:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop116
+	JG      loop169
 	VZEROUPPER
 	RET
 
@@ -3074,7 +3945,7 @@ TEXT ·avx2Tile2x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop120:
+loop173:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	MOVQ       CX, R9
@@ -3088,10 +3959,10 @@ loop120:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop121:
+loop174:
 	MOVQ k+40(FP), R12
 
-loop122:
+loop175:
 	VMOVUPS      (R10), Y2
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y3
@@ -3102,27 +3973,27 @@ loop122:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop122
+	JG           loop175
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop121
+	JG           loop174
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip123
+	JCC          skip176
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
 	VADDPS       (R9), Y1, Y1
 	ADDQ         cRow+96(FP), R9
 
-skip123:
+skip176:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop120
+	JG      loop173
 	VZEROUPPER
 	RET
 
@@ -3137,7 +4008,7 @@ TEXT ·avx2Tile3x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop124:
+loop177:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -3155,10 +4026,10 @@ loop124:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop125:
+loop178:
 	MOVQ k+40(FP), R12
 
-loop126:
+loop179:
 	VMOVUPS      (R10), Y3
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y4
@@ -3171,14 +4042,14 @@ loop126:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop126
+	JG           loop179
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop125
+	JG           loop178
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip127
+	JCC          skip180
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
@@ -3187,7 +4058,7 @@ loop126:
 	VADDPS       (R9), Y2, Y2
 	ADDQ         cRow+96(FP), R9
 
-skip127:
+skip180:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3195,7 +4066,7 @@ skip127:
 	VMOVUPS Y2, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop124
+	JG      loop177
 	VZEROUPPER
 	RET
 
@@ -3210,7 +4081,7 @@ TEXT ·avx2Tile4x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop128:
+loop181:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -3233,10 +4104,10 @@ loop128:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop129:
+loop182:
 	MOVQ k+40(FP), R13
 
-loop130:
+loop183:
 	VMOVUPS      (R11), Y4
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y5
@@ -3252,15 +4123,15 @@ loop130:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop130
+	JG           loop183
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop129
+	JG           loop182
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip131
+	JCC          skip184
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
@@ -3271,7 +4142,7 @@ loop130:
 	VADDPS       (R9), Y3, Y3
 	ADDQ         cRow+96(FP), R9
 
-skip131:
+skip184:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3281,7 +4152,7 @@ skip131:
 	VMOVUPS Y3, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop128
+	JG      loop181
 	VZEROUPPER
 	RET
 
@@ -3296,7 +4167,7 @@ TEXT ·avx2Tile5x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop132:
+loop185:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -3323,10 +4194,10 @@ loop132:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop133:
+loop186:
 	MOVQ k+40(FP), R13
 
-loop134:
+loop187:
 	VMOVUPS      (R11), Y5
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y6
@@ -3344,15 +4215,15 @@ loop134:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop134
+	JG           loop187
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop133
+	JG           loop186
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip135
+	JCC          skip188
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
@@ -3365,7 +4236,7 @@ loop134:
 	VADDPS       (R9), Y4, Y4
 	ADDQ         cRow+96(FP), R9
 
-skip135:
+skip188:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3377,7 +4248,7 @@ skip135:
 	VMOVUPS Y4, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop132
+	JG      loop185
 	VZEROUPPER
 	RET
 
@@ -3392,7 +4263,7 @@ TEXT ·avx2Tile6x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop136:
+loop189:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -3423,10 +4294,10 @@ loop136:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop137:
+loop190:
 	MOVQ k+40(FP), R13
 
-loop138:
+loop191:
 	VMOVUPS      (R11), Y6
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Y7
@@ -3446,15 +4317,15 @@ loop138:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop138
+	JG           loop191
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop137
+	JG           loop190
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip139
+	JCC          skip192
 	MOVQ         CX, R9
 	VADDPS       (R9), Y0, Y0
 	ADDQ         cRow+96(FP), R9
@@ -3469,7 +4340,7 @@ loop138:
 	VADDPS       (R9), Y5, Y5
 	ADDQ         cRow+96(FP), R9
 
-skip139:
+skip192:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3483,7 +4354,7 @@ skip139:
 	VMOVUPS Y5, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop136
+	JG      loop189
 	VZEROUPPER
 	RET
 
@@ -3498,17 +4369,17 @@ TEXT ·avx2Lanes1x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop140:
+loop193:
 	VXORPS Y0, Y0, Y0
 	MOVQ   AX, R9
 	ADDQ   BX, AX
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop141:
+loop194:
 	MOVQ k+40(FP), R12
 
-loop142:
+loop195:
 	VMOVUPS     (R10), Y1
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Y1, Y0
@@ -3516,23 +4387,23 @@ loop142:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop142
+	JG          loop195
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop141
+	JG          loop194
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip143
+	JCC         skip196
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	ADDQ        cRow+96(FP), R9
 
-skip143:
+skip196:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop140
+	JG      loop193
 	VZEROUPPER
 	RET
 
@@ -3547,7 +4418,7 @@ TEXT ·avx2Lanes2x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop144:
+loop197:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   AX, R9
@@ -3556,10 +4427,10 @@ loop144:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop145:
+loop198:
 	MOVQ k+40(FP), R12
 
-loop146:
+loop199:
 	VMOVUPS     (R10), Y2
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Y2, Y0
@@ -3568,27 +4439,27 @@ loop146:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop146
+	JG          loop199
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop145
+	JG          loop198
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip147
+	JCC         skip200
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Y1, Y1
 	ADDQ        cRow+96(FP), R9
 
-skip147:
+skip200:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop144
+	JG      loop197
 	VZEROUPPER
 	RET
 
@@ -3603,7 +4474,7 @@ TEXT ·avx2Lanes3x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop148:
+loop201:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3614,10 +4485,10 @@ loop148:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop149:
+loop202:
 	MOVQ k+40(FP), R12
 
-loop150:
+loop203:
 	VMOVUPS     (R10), Y3
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Y3, Y0
@@ -3627,14 +4498,14 @@ loop150:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop150
+	JG          loop203
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop149
+	JG          loop202
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip151
+	JCC         skip204
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	ADDQ        cRow+96(FP), R9
@@ -3643,7 +4514,7 @@ loop150:
 	VADDPS      (R9), Y2, Y2
 	ADDQ        cRow+96(FP), R9
 
-skip151:
+skip204:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3651,7 +4522,7 @@ skip151:
 	VMOVUPS Y2, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop148
+	JG      loop201
 	VZEROUPPER
 	RET
 
@@ -3666,7 +4537,7 @@ TEXT ·avx2Lanes4x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop152:
+loop205:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3680,10 +4551,10 @@ loop152:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop153:
+loop206:
 	MOVQ k+40(FP), R13
 
-loop154:
+loop207:
 	VMOVUPS     (R11), Y4
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Y4, Y0
@@ -3695,15 +4566,15 @@ loop154:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop154
+	JG          loop207
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop153
+	JG          loop206
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip155
+	JCC         skip208
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	ADDQ        cRow+96(FP), R9
@@ -3714,7 +4585,7 @@ loop154:
 	VADDPS      (R9), Y3, Y3
 	ADDQ        cRow+96(FP), R9
 
-skip155:
+skip208:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3724,7 +4595,7 @@ skip155:
 	VMOVUPS Y3, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop152
+	JG      loop205
 	VZEROUPPER
 	RET
 
@@ -3739,7 +4610,7 @@ TEXT ·avx2Lanes5x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop156:
+loop209:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3755,10 +4626,10 @@ loop156:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop157:
+loop210:
 	MOVQ k+40(FP), R13
 
-loop158:
+loop211:
 	VMOVUPS     (R11), Y5
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Y5, Y0
@@ -3771,15 +4642,15 @@ loop158:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop158
+	JG          loop211
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop157
+	JG          loop210
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip159
+	JCC         skip212
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	ADDQ        cRow+96(FP), R9
@@ -3792,7 +4663,7 @@ loop158:
 	VADDPS      (R9), Y4, Y4
 	ADDQ        cRow+96(FP), R9
 
-skip159:
+skip212:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3804,7 +4675,7 @@ skip159:
 	VMOVUPS Y4, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop156
+	JG      loop209
 	VZEROUPPER
 	RET
 
@@ -3819,7 +4690,7 @@ TEXT ·avx2Lanes6x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop160:
+loop213:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3837,10 +4708,10 @@ loop160:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop161:
+loop214:
 	MOVQ k+40(FP), R13
 
-loop162:
+loop215:
 	VMOVUPS     (R11), Y6
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Y6, Y0
@@ -3854,15 +4725,15 @@ loop162:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop162
+	JG          loop215
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop161
+	JG          loop214
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip163
+	JCC         skip216
 	MOVQ        CX, R9
 	VADDPS      (R9), Y0, Y0
 	ADDQ        cRow+96(FP), R9
@@ -3877,7 +4748,7 @@ loop162:
 	VADDPS      (R9), Y5, Y5
 	ADDQ        cRow+96(FP), R9
 
-skip163:
+skip216:
 	VMOVUPS Y0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Y1, (CX)
@@ -3891,7 +4762,7 @@ skip163:
 	VMOVUPS Y5, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop160
+	JG      loop213
 	VZEROUPPER
 	RET
 
@@ -3917,61 +4788,61 @@ TEXT ·avx2ToInput4(SB), $1184-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop164:
+loop217:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop165:
+loop218:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip166
+	JCC        skip219
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip166:
+skip219:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip167
+	JCC        skip220
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip167:
+skip220:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip168
+	JCC        skip221
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip168:
+skip221:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip169
+	JCC        skip222
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip169:
+skip222:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip170
+	JCC        skip223
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip170:
+skip223:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip171
+	JCC        skip224
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip171:
+skip224:
 	ADDQ         SI, R12
 	VMOVUPS      Y7, Y9
 	VFMADD231PS  Y3, Y0, Y9
@@ -4005,13 +4876,13 @@ skip171:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop165
+	JG           loop218
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop172:
+loop225:
 	VMOVUPS      (R9), Y3
 	VMOVUPS      32(R9), Y4
 	VMOVUPS      64(R9), Y5
@@ -4020,17 +4891,17 @@ loop172:
 	VMOVUPS      160(R9), Y8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip173
+	JCC          skip226
 	VMOVUPS      Y7, Y9
 	VFMADD231PS  Y3, Y0, Y9
 	VFNMADD231PS Y5, Y1, Y9
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip173:
+skip226:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip174
+	JCC          skip227
 	VMOVUPS      Y6, Y3
 	VFNMADD231PS Y4, Y0, Y3
 	VFNMADD231PS Y5, Y0, Y3
@@ -4038,10 +4909,10 @@ skip173:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip174:
+skip227:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip175
+	JCC          skip228
 	VMOVUPS      Y7, Y3
 	VFMADD231PS  Y4, Y0, Y3
 	VFNMADD231PS Y5, Y0, Y3
@@ -4049,10 +4920,10 @@ skip174:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip175:
+skip228:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip176
+	JCC          skip229
 	VMOVUPS      Y7, Y3
 	VFNMADD231PS Y4, Y2, Y3
 	VSUBPS       Y5, Y3, Y3
@@ -4060,10 +4931,10 @@ skip175:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip176:
+skip229:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip177
+	JCC          skip230
 	VMOVUPS      Y7, Y3
 	VFMADD231PS  Y4, Y2, Y3
 	VSUBPS       Y5, Y3, Y3
@@ -4071,27 +4942,27 @@ skip176:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip177:
+skip230:
 	ADDQ         BX, R12
 	BTQ          $0x05, R10
-	JCC          skip178
+	JCC          skip231
 	VMOVUPS      Y8, Y3
 	VFMADD231PS  Y4, Y0, Y3
 	VFNMADD231PS Y6, Y1, Y3
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip178:
+skip231:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop172
+	JG   loop225
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop164
+	JG   loop217
 	VZEROUPPER
 	RET
 
@@ -4120,37 +4991,37 @@ TEXT ·avx2ToWeights4(SB), $608-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop179:
+loop232:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop180:
+loop233:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip181
+	JCC        skip234
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip181:
+skip234:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip182
+	JCC        skip235
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip182:
+skip235:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip183
+	JCC        skip236
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip183:
+skip236:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y0, Y7
@@ -4181,28 +5052,28 @@ skip183:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop180
+	JG           loop233
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop184:
+loop237:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     32(R9), Y5
 	VMOVUPS     64(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip185
+	JCC         skip238
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip185:
+skip238:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip186
+	JCC          skip239
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFNMADD231PS Y5, Y1, Y7
@@ -4210,10 +5081,10 @@ skip185:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip186:
+skip239:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip187
+	JCC          skip240
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFMADD231PS  Y5, Y1, Y7
@@ -4221,10 +5092,10 @@ skip186:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip187:
+skip240:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip188
+	JCC         skip241
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y2, Y7
 	VFMADD231PS Y5, Y3, Y7
@@ -4232,10 +5103,10 @@ skip187:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip188:
+skip241:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip189
+	JCC          skip242
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y2, Y7
 	VFNMADD231PS Y5, Y3, Y7
@@ -4243,25 +5114,25 @@ skip188:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip189:
+skip242:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip190
+	JCC        skip243
 	VMOVUPS    Y6, Y4
 	VMOVUPS    Y4, (R12)
 	PREFETCHT1 256(R12)
 
-skip190:
+skip243:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop184
+	JG   loop237
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop179
+	JG   loop232
 	VZEROUPPER
 	RET
 
@@ -4287,61 +5158,61 @@ TEXT ·avx2ToOutput4(SB), $800-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop191:
+loop244:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop192:
+loop245:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip193
+	JCC        skip246
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip193:
+skip246:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip194
+	JCC        skip247
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip194:
+skip247:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip195
+	JCC        skip248
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip195:
+skip248:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip196
+	JCC        skip249
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip196:
+skip249:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip197
+	JCC        skip250
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip197:
+skip250:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip198
+	JCC        skip251
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip198:
+skip251:
 	ADDQ         SI, R12
 	VMOVUPS      Y3, Y3
 	VADDPS       Y4, Y3, Y3
@@ -4369,13 +5240,13 @@ skip198:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop192
+	JG           loop245
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000004, R11
 
-loop199:
+loop252:
 	VMOVUPS    (R9), Y3
 	VMOVUPS    32(R9), Y4
 	VMOVUPS    64(R9), Y5
@@ -4384,7 +5255,7 @@ loop199:
 	VMOVUPS    160(R9), Y8
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip200
+	JCC        skip253
 	VMOVUPS    Y3, Y3
 	VADDPS     Y4, Y3, Y3
 	VADDPS     Y5, Y3, Y3
@@ -4393,10 +5264,10 @@ loop199:
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip200:
+skip253:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip201
+	JCC          skip254
 	VMOVUPS      Y4, Y3
 	VSUBPS       Y5, Y3, Y3
 	VFMADD231PS  Y6, Y0, Y3
@@ -4404,10 +5275,10 @@ skip200:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip201:
+skip254:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip202
+	JCC         skip255
 	VMOVUPS     Y4, Y3
 	VADDPS      Y5, Y3, Y3
 	VFMADD231PS Y6, Y1, Y3
@@ -4415,10 +5286,10 @@ skip201:
 	VMOVUPS     Y3, (R12)
 	PREFETCHT1  256(R12)
 
-skip202:
+skip255:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip203
+	JCC          skip256
 	VMOVUPS      Y4, Y3
 	VSUBPS       Y5, Y3, Y3
 	VFMADD231PS  Y6, Y2, Y3
@@ -4427,17 +5298,17 @@ skip202:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip203:
+skip256:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop199
+	JG   loop252
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop191
+	JG   loop244
 	VZEROUPPER
 	RET
 
@@ -4463,61 +5334,61 @@ TEXT ·avx2FromInput4(SB), $1184-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop204:
+loop257:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop205:
+loop258:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip206
+	JCC        skip259
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip206:
+skip259:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip207
+	JCC        skip260
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip207:
+skip260:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip208
+	JCC        skip261
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip208:
+skip261:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip209
+	JCC        skip262
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip209:
+skip262:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x20, R10
-	JCC        skip210
+	JCC        skip263
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip210:
+skip263:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x28, R10
-	JCC        skip211
+	JCC        skip264
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip211:
+skip264:
 	ADDQ         SI, R12
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y3, Y0, Y9
@@ -4554,13 +5425,13 @@ skip211:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop205
+	JG           loop258
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop212:
+loop265:
 	VMOVUPS     (R9), Y3
 	VMOVUPS     32(R9), Y4
 	VMOVUPS     64(R9), Y5
@@ -4569,17 +5440,17 @@ loop212:
 	VMOVUPS     160(R9), Y8
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip213
+	JCC         skip266
 	VXORPS      Y9, Y9, Y9
 	VFMADD231PS Y3, Y0, Y9
 	VADDPS      (R12), Y9, Y9
 	VMOVUPS     Y9, (R12)
 	PREFETCHT1  256(R12)
 
-skip213:
+skip266:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip214
+	JCC          skip267
 	VXORPS       Y9, Y9, Y9
 	VFNMADD231PS Y4, Y0, Y9
 	VFMADD231PS  Y5, Y0, Y9
@@ -4590,10 +5461,10 @@ skip213:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip214:
+skip267:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip215
+	JCC          skip268
 	VXORPS       Y9, Y9, Y9
 	VFNMADD231PS Y3, Y2, Y9
 	VFNMADD231PS Y4, Y0, Y9
@@ -4604,10 +5475,10 @@ skip214:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip215:
+skip268:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip216
+	JCC          skip269
 	VMOVUPS      Y4, Y9
 	VSUBPS       Y5, Y9, Y9
 	VFMADD231PS  Y6, Y1, Y9
@@ -4617,10 +5488,10 @@ skip215:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip216:
+skip269:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip217
+	JCC        skip270
 	VMOVUPS    Y3, Y3
 	VADDPS     Y4, Y3, Y3
 	VADDPS     Y5, Y3, Y3
@@ -4630,26 +5501,26 @@ skip216:
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip217:
+skip270:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip218
+	JCC        skip271
 	VMOVUPS    Y8, Y3
 	VADDPS     (R12), Y3, Y3
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip218:
+skip271:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop212
+	JG   loop265
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop204
+	JG   loop257
 	VZEROUPPER
 	RET
 
@@ -4678,61 +5549,61 @@ TEXT ·avx2FromWeights4(SB), $608-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop219:
+loop272:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop220:
+loop273:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip221
+	JCC        skip274
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip221:
+skip274:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip222
+	JCC        skip275
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip222:
+skip275:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip223
+	JCC        skip276
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip223:
+skip276:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x18, R10
-	JCC        skip224
+	JCC        skip277
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip224:
+skip277:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x20, R10
-	JCC        skip225
+	JCC        skip278
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip225:
+skip278:
 	ADDQ       SI, R12
 	VXORPS     Y9, Y9, Y9
 	BTQ        $0x28, R10
-	JCC        skip226
+	JCC        skip279
 	VMOVUPS    (R12), Y9
 	PREFETCHT1 256(R12)
 
-skip226:
+skip279:
 	ADDQ         SI, R12
 	VXORPS       Y10, Y10, Y10
 	VFMADD231PS  Y4, Y0, Y10
@@ -4757,13 +5628,13 @@ skip226:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop220
+	JG           loop273
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop227:
+loop280:
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
 	VMOVUPS      64(R9), Y6
@@ -4772,7 +5643,7 @@ loop227:
 	VMOVUPS      160(R9), Y9
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip228
+	JCC          skip281
 	VXORPS       Y10, Y10, Y10
 	VFMADD231PS  Y4, Y0, Y10
 	VFNMADD231PS Y5, Y1, Y10
@@ -4782,10 +5653,10 @@ loop227:
 	VMOVUPS      Y10, (R12)
 	PREFETCHT1   256(R12)
 
-skip228:
+skip281:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip229
+	JCC          skip282
 	VXORPS       Y4, Y4, Y4
 	VFNMADD231PS Y5, Y1, Y4
 	VFMADD231PS  Y6, Y1, Y4
@@ -4794,10 +5665,10 @@ skip228:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip229:
+skip282:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip230
+	JCC          skip283
 	VMOVUPS      Y9, Y4
 	VFNMADD231PS Y5, Y1, Y4
 	VFNMADD231PS Y6, Y1, Y4
@@ -4806,17 +5677,17 @@ skip229:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip230:
+skip283:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop227
+	JG   loop280
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop219
+	JG   loop272
 	VZEROUPPER
 	RET
 
@@ -4842,45 +5713,45 @@ TEXT ·avx2FromOutput4(SB), $800-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop231:
+loop284:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000004, R11
 
-loop232:
+loop285:
 	MOVQ       R8, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x00, R10
-	JCC        skip233
+	JCC        skip286
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip233:
+skip286:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x08, R10
-	JCC        skip234
+	JCC        skip287
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip234:
+skip287:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x10, R10
-	JCC        skip235
+	JCC        skip288
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip235:
+skip288:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x18, R10
-	JCC        skip236
+	JCC        skip289
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip236:
+skip289:
 	ADDQ         SI, R12
 	VMOVUPS      Y3, Y7
 	VMOVUPS      Y7, (R9)
@@ -4910,28 +5781,28 @@ skip236:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop232
+	JG           loop285
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop237:
+loop290:
 	VMOVUPS    (R9), Y3
 	VMOVUPS    32(R9), Y4
 	VMOVUPS    64(R9), Y5
 	VMOVUPS    96(R9), Y6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip238
+	JCC        skip291
 	VMOVUPS    Y3, Y7
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip238:
+skip291:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip239
+	JCC        skip292
 	VMOVUPS    Y3, Y7
 	VADDPS     Y4, Y7, Y7
 	VADDPS     Y5, Y7, Y7
@@ -4939,10 +5810,10 @@ skip238:
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip239:
+skip292:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip240
+	JCC        skip293
 	VMOVUPS    Y3, Y7
 	VSUBPS     Y4, Y7, Y7
 	VADDPS     Y5, Y7, Y7
@@ -4950,10 +5821,10 @@ skip239:
 	VMOVUPS    Y7, (R12)
 	PREFETCHT1 256(R12)
 
-skip240:
+skip293:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip241
+	JCC         skip294
 	VMOVUPS     Y3, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VFMADD231PS Y5, Y1, Y7
@@ -4961,10 +5832,10 @@ skip240:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip241:
+skip294:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip242
+	JCC          skip295
 	VMOVUPS      Y3, Y3
 	VFNMADD231PS Y4, Y0, Y3
 	VFMADD231PS  Y5, Y1, Y3
@@ -4972,25 +5843,25 @@ skip241:
 	VMOVUPS      Y3, (R12)
 	PREFETCHT1   256(R12)
 
-skip242:
+skip295:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip243
+	JCC        skip296
 	VMOVUPS    Y6, Y3
 	VMOVUPS    Y3, (R12)
 	PREFETCHT1 256(R12)
 
-skip243:
+skip296:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000080, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop237
+	JG   loop290
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop231
+	JG   loop284
 	VZEROUPPER
 	RET
 
@@ -5013,53 +5884,53 @@ TEXT ·avx2ToInput3(SB), $832-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop244:
+loop297:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop245:
+loop298:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip246
+	JCC        skip299
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip246:
+skip299:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip247
+	JCC        skip300
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip247:
+skip300:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip248
+	JCC        skip301
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip248:
+skip301:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip249
+	JCC        skip302
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip249:
+skip302:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip250
+	JCC        skip303
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip250:
+skip303:
 	ADDQ         SI, R12
 	VMOVUPS      Y5, Y7
 	VFMADD231PS  Y2, Y0, Y7
@@ -5086,13 +5957,13 @@ skip250:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop245
+	JG           loop298
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop251:
+loop304:
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VMOVUPS      64(R9), Y4
@@ -5100,7 +5971,7 @@ loop251:
 	VMOVUPS      128(R9), Y6
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip252
+	JCC          skip305
 	VMOVUPS      Y5, Y7
 	VFMADD231PS  Y2, Y0, Y7
 	VSUBPS       Y3, Y7, Y7
@@ -5108,39 +5979,39 @@ loop251:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip252:
+skip305:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip253
+	JCC          skip306
 	VMOVUPS      Y5, Y2
 	VFNMADD231PS Y3, Y0, Y2
 	VSUBPS       Y4, Y2, Y2
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip253:
+skip306:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip254
+	JCC          skip307
 	VMOVUPS      Y5, Y2
 	VFMADD231PS  Y3, Y0, Y2
 	VFNMADD231PS Y4, Y1, Y2
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip254:
+skip307:
 	ADDQ       BX, R12
 	BTQ        $0x03, R10
-	JCC        skip255
+	JCC        skip308
 	VMOVUPS    Y5, Y2
 	VSUBPS     Y3, Y2, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip255:
+skip308:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip256
+	JCC          skip309
 	VMOVUPS      Y6, Y2
 	VFMADD231PS  Y3, Y0, Y2
 	VSUBPS       Y4, Y2, Y2
@@ -5148,17 +6019,17 @@ skip255:
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip256:
+skip309:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop251
+	JG   loop304
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop244
+	JG   loop297
 	VZEROUPPER
 	RET
 
@@ -5187,37 +6058,37 @@ TEXT ·avx2ToWeights3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop257:
+loop310:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop258:
+loop311:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip259
+	JCC        skip312
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip259:
+skip312:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip260
+	JCC        skip313
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip260:
+skip313:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip261
+	JCC        skip314
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip261:
+skip314:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y4, Y0, Y7
@@ -5243,28 +6114,28 @@ skip261:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop258
+	JG           loop311
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop262:
+loop315:
 	VMOVUPS     (R9), Y4
 	VMOVUPS     32(R9), Y5
 	VMOVUPS     64(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip263
+	JCC         skip316
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip263:
+skip316:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip264
+	JCC          skip317
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y0, Y7
 	VFNMADD231PS Y5, Y0, Y7
@@ -5272,10 +6143,10 @@ skip263:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip264:
+skip317:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip265
+	JCC          skip318
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y4, Y1, Y7
 	VFMADD231PS  Y5, Y1, Y7
@@ -5283,10 +6154,10 @@ skip264:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip265:
+skip318:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip266
+	JCC         skip319
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y4, Y1, Y7
 	VFMADD231PS Y5, Y2, Y7
@@ -5294,25 +6165,25 @@ skip265:
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip266:
+skip319:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip267
+	JCC        skip320
 	VMOVUPS    Y6, Y4
 	VMOVUPS    Y4, (R12)
 	PREFETCHT1 256(R12)
 
-skip267:
+skip320:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop262
+	JG   loop315
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop257
+	JG   loop310
 	VZEROUPPER
 	RET
 
@@ -5335,53 +6206,53 @@ TEXT ·avx2ToOutput3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop268:
+loop321:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop269:
+loop322:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip270
+	JCC        skip323
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip270:
+skip323:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip271
+	JCC        skip324
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip271:
+skip324:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip272
+	JCC        skip325
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip272:
+skip325:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip273
+	JCC        skip326
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip273:
+skip326:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip274
+	JCC        skip327
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip274:
+skip327:
 	ADDQ        SI, R12
 	VMOVUPS     Y2, Y2
 	VADDPS      Y3, Y2, Y2
@@ -5401,13 +6272,13 @@ skip274:
 	ADDQ        $0x20, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop269
+	JG          loop322
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000003, R11
 
-loop275:
+loop328:
 	VMOVUPS    (R9), Y2
 	VMOVUPS    32(R9), Y3
 	VMOVUPS    64(R9), Y4
@@ -5415,7 +6286,7 @@ loop275:
 	VMOVUPS    128(R9), Y6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip276
+	JCC        skip329
 	VMOVUPS    Y2, Y2
 	VADDPS     Y3, Y2, Y2
 	VADDPS     Y4, Y2, Y2
@@ -5423,20 +6294,20 @@ loop275:
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip276:
+skip329:
 	ADDQ        BX, R12
 	BTQ         $0x01, R10
-	JCC         skip277
+	JCC         skip330
 	VMOVUPS     Y3, Y2
 	VSUBPS      Y4, Y2, Y2
 	VFMADD231PS Y5, Y0, Y2
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip277:
+skip330:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip278
+	JCC         skip331
 	VMOVUPS     Y3, Y2
 	VADDPS      Y4, Y2, Y2
 	VFMADD231PS Y5, Y1, Y2
@@ -5444,17 +6315,17 @@ skip277:
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip278:
+skip331:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop275
+	JG   loop328
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop268
+	JG   loop321
 	VZEROUPPER
 	RET
 
@@ -5477,53 +6348,53 @@ TEXT ·avx2FromInput3(SB), $832-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop279:
+loop332:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop280:
+loop333:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip281
+	JCC        skip334
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip281:
+skip334:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip282
+	JCC        skip335
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip282:
+skip335:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip283
+	JCC        skip336
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip283:
+skip336:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x18, R10
-	JCC        skip284
+	JCC        skip337
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip284:
+skip337:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x20, R10
-	JCC        skip285
+	JCC        skip338
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip285:
+skip338:
 	ADDQ         SI, R12
 	VXORPS       Y7, Y7, Y7
 	VFMADD231PS  Y2, Y0, Y7
@@ -5553,13 +6424,13 @@ skip285:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop280
+	JG           loop333
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop286:
+loop339:
 	VMOVUPS     (R9), Y2
 	VMOVUPS     32(R9), Y3
 	VMOVUPS     64(R9), Y4
@@ -5567,17 +6438,17 @@ loop286:
 	VMOVUPS     128(R9), Y6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip287
+	JCC         skip340
 	VXORPS      Y7, Y7, Y7
 	VFMADD231PS Y2, Y0, Y7
 	VADDPS      (R12), Y7, Y7
 	VMOVUPS     Y7, (R12)
 	PREFETCHT1  256(R12)
 
-skip287:
+skip340:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip288
+	JCC          skip341
 	VXORPS       Y7, Y7, Y7
 	VSUBPS       Y2, Y7, Y7
 	VFNMADD231PS Y3, Y0, Y7
@@ -5588,10 +6459,10 @@ skip287:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip288:
+skip341:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip289
+	JCC          skip342
 	VXORPS       Y7, Y7, Y7
 	VFNMADD231PS Y2, Y0, Y7
 	VSUBPS       Y3, Y7, Y7
@@ -5601,10 +6472,10 @@ skip288:
 	VMOVUPS      Y7, (R12)
 	PREFETCHT1   256(R12)
 
-skip289:
+skip342:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip290
+	JCC          skip343
 	VMOVUPS      Y2, Y2
 	VADDPS       Y3, Y2, Y2
 	VADDPS       Y4, Y2, Y2
@@ -5614,26 +6485,26 @@ skip289:
 	VMOVUPS      Y2, (R12)
 	PREFETCHT1   256(R12)
 
-skip290:
+skip343:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip291
+	JCC        skip344
 	VMOVUPS    Y6, Y2
 	VADDPS     (R12), Y2, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip291:
+skip344:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop286
+	JG   loop339
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop279
+	JG   loop332
 	VZEROUPPER
 	RET
 
@@ -5662,53 +6533,53 @@ TEXT ·avx2FromWeights3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop292:
+loop345:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop293:
+loop346:
 	MOVQ       R8, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x00, R10
-	JCC        skip294
+	JCC        skip347
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip294:
+skip347:
 	ADDQ       SI, R12
 	VXORPS     Y5, Y5, Y5
 	BTQ        $0x08, R10
-	JCC        skip295
+	JCC        skip348
 	VMOVUPS    (R12), Y5
 	PREFETCHT1 256(R12)
 
-skip295:
+skip348:
 	ADDQ       SI, R12
 	VXORPS     Y6, Y6, Y6
 	BTQ        $0x10, R10
-	JCC        skip296
+	JCC        skip349
 	VMOVUPS    (R12), Y6
 	PREFETCHT1 256(R12)
 
-skip296:
+skip349:
 	ADDQ       SI, R12
 	VXORPS     Y7, Y7, Y7
 	BTQ        $0x18, R10
-	JCC        skip297
+	JCC        skip350
 	VMOVUPS    (R12), Y7
 	PREFETCHT1 256(R12)
 
-skip297:
+skip350:
 	ADDQ       SI, R12
 	VXORPS     Y8, Y8, Y8
 	BTQ        $0x20, R10
-	JCC        skip298
+	JCC        skip351
 	VMOVUPS    (R12), Y8
 	PREFETCHT1 256(R12)
 
-skip298:
+skip351:
 	ADDQ         SI, R12
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y4, Y0, Y9
@@ -5730,13 +6601,13 @@ skip298:
 	ADDQ         $0x20, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop293
+	JG           loop346
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop299:
+loop352:
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
 	VMOVUPS      64(R9), Y6
@@ -5744,7 +6615,7 @@ loop299:
 	VMOVUPS      128(R9), Y8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip300
+	JCC          skip353
 	VXORPS       Y9, Y9, Y9
 	VFMADD231PS  Y4, Y0, Y9
 	VFNMADD231PS Y5, Y0, Y9
@@ -5753,10 +6624,10 @@ loop299:
 	VMOVUPS      Y9, (R12)
 	PREFETCHT1   256(R12)
 
-skip300:
+skip353:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip301
+	JCC          skip354
 	VXORPS       Y4, Y4, Y4
 	VFNMADD231PS Y5, Y0, Y4
 	VFMADD231PS  Y6, Y1, Y4
@@ -5764,10 +6635,10 @@ skip300:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip301:
+skip354:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip302
+	JCC          skip355
 	VMOVUPS      Y8, Y4
 	VFNMADD231PS Y5, Y0, Y4
 	VFNMADD231PS Y6, Y1, Y4
@@ -5775,17 +6646,17 @@ skip301:
 	VMOVUPS      Y4, (R12)
 	PREFETCHT1   256(R12)
 
-skip302:
+skip355:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000a0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop299
+	JG   loop352
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop292
+	JG   loop345
 	VZEROUPPER
 	RET
 
@@ -5808,37 +6679,37 @@ TEXT ·avx2FromOutput3(SB), $512-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop303:
+loop356:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop304:
+loop357:
 	MOVQ       R8, R12
 	VXORPS     Y2, Y2, Y2
 	BTQ        $0x00, R10
-	JCC        skip305
+	JCC        skip358
 	VMOVUPS    (R12), Y2
 	PREFETCHT1 256(R12)
 
-skip305:
+skip358:
 	ADDQ       SI, R12
 	VXORPS     Y3, Y3, Y3
 	BTQ        $0x08, R10
-	JCC        skip306
+	JCC        skip359
 	VMOVUPS    (R12), Y3
 	PREFETCHT1 256(R12)
 
-skip306:
+skip359:
 	ADDQ       SI, R12
 	VXORPS     Y4, Y4, Y4
 	BTQ        $0x10, R10
-	JCC        skip307
+	JCC        skip360
 	VMOVUPS    (R12), Y4
 	PREFETCHT1 256(R12)
 
-skip307:
+skip360:
 	ADDQ        SI, R12
 	VMOVUPS     Y2, Y5
 	VMOVUPS     Y5, (R9)
@@ -5860,72 +6731,72 @@ skip307:
 	ADDQ        $0x20, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop304
+	JG          loop357
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000005, R11
 
-loop308:
+loop361:
 	VMOVUPS    (R9), Y2
 	VMOVUPS    32(R9), Y3
 	VMOVUPS    64(R9), Y4
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip309
+	JCC        skip362
 	VMOVUPS    Y2, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip309:
+skip362:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip310
+	JCC        skip363
 	VMOVUPS    Y2, Y5
 	VADDPS     Y3, Y5, Y5
 	VADDPS     Y4, Y5, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip310:
+skip363:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip311
+	JCC        skip364
 	VMOVUPS    Y2, Y5
 	VSUBPS     Y3, Y5, Y5
 	VADDPS     Y4, Y5, Y5
 	VMOVUPS    Y5, (R12)
 	PREFETCHT1 256(R12)
 
-skip311:
+skip364:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip312
+	JCC         skip365
 	VMOVUPS     Y2, Y2
 	VFMADD231PS Y3, Y0, Y2
 	VFMADD231PS Y4, Y1, Y2
 	VMOVUPS     Y2, (R12)
 	PREFETCHT1  256(R12)
 
-skip312:
+skip365:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip313
+	JCC        skip366
 	VMOVUPS    Y4, Y2
 	VMOVUPS    Y2, (R12)
 	PREFETCHT1 256(R12)
 
-skip313:
+skip366:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000060, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop308
+	JG   loop361
 	ADDQ $0x20, CX
 	ADDQ $0x20, DX
 	SUBQ $0x08, DI
-	JG   loop303
+	JG   loop356
 	VZEROUPPER
 	RET
 
@@ -5936,7 +6807,7 @@ TEXT ·avx2Moments(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop314:
+loop367:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -5953,7 +6824,7 @@ loop314:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop315:
+loop368:
 	VMOVUPS     (BX), Y3
 	VSUBPS      Y0, Y3, Y3
 	VADDPS      Y3, Y1, Y1
@@ -5963,7 +6834,7 @@ loop315:
 	LEAQ        (SI)(AX*1), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop315
+	JG          loop368
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Y1, Y1
@@ -5974,7 +6845,7 @@ loop315:
 	ADDQ        AX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop314
+	JG          loop367
 	VZEROUPPER
 	RET
 
@@ -5985,7 +6856,7 @@ TEXT ·avx2Pool(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop316:
+loop369:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -6002,7 +6873,7 @@ loop316:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop317:
+loop370:
 	VMOVUPS     Y0, Y3
 	VMOVUPS     (BX), Y4
 	VFMADD213PS Y2, Y1, Y4
@@ -6025,12 +6896,12 @@ loop317:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop317
+	JG          loop370
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop316
+	JG          loop369
 	VZEROUPPER
 	RET
 
@@ -6041,7 +6912,7 @@ TEXT ·avx2PoolSums(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop318:
+loop371:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -6062,7 +6933,7 @@ loop318:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop319:
+loop372:
 	VMOVUPS     Y0, Y6
 	VMOVUPS     (BX), Y7
 	VFMADD213PS Y2, Y1, Y7
@@ -6115,7 +6986,7 @@ loop319:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop319
+	JG          loop372
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Y4, Y4
@@ -6126,7 +6997,7 @@ loop319:
 	ADDQ        AX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop318
+	JG          loop371
 	VZEROUPPER
 	RET
 
@@ -6137,7 +7008,7 @@ TEXT ·avx2PoolBack(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop320:
+loop373:
 	VXORPS  Y0, Y0, Y0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -6158,7 +7029,7 @@ loop320:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop321:
+loop374:
 	VMOVUPS     Y0, Y5
 	VMOVUPS     (BX), Y6
 	VFMADD213PS Y2, Y1, Y6
@@ -6211,12 +7082,12 @@ loop321:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop321
+	JG          loop374
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x20, CX
 	SUBQ        $0x08, DX
-	JG          loop320
+	JG          loop373
 	VZEROUPPER
 	RET
 
@@ -6238,7 +7109,7 @@ TEXT ·avx2AdamW(SB), $0-72
 	MOVQ         v+24(FP), SI
 	MOVQ         n+32(FP), DI
 
-loop322:
+loop375:
 	VMOVUPS      (DX)(AX*1), Y8
 	VMULPS       (BX)(AX*1), Y0, Y9
 	VFMADD231PS  Y8, Y1, Y9
@@ -6261,7 +7132,7 @@ loop322:
 	VMOVUPS      Y8, (CX)(AX*1)
 	ADDQ         $0x20, AX
 	SUBQ         $0x08, DI
-	JG           loop322
+	JG           loop375
 	VZEROUPPER
 	RET
 
@@ -6275,28 +7146,31 @@ TEXT ·avx512_forwardIdentity(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop323:
+loop376:
 	MOVQ $0x00000000, R8
+	JMP  test378
 
-column324:
-	VMOVUPS     (CX)(R8*1), Z0
-	VMOVUPS     (DX)(R8*1), Z1
-	VMOVUPS     (BX)(R8*1), Z2
-	VMOVAPS     Z2, Z2
-	VFMADD231PS Z0, Z1, Z2
-	VMOVUPS     (SI)(R8*1), Z0
-	VADDPS      Z0, Z2, Z0
-	VMOVUPS     Z0, (AX)(R8*1)
-	ADDQ        $0x40, R8
-	CMPQ        R8, bytes+8(FP)
-	JL          column324
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	ADDQ        strides_4+128(FP), SI
-	SUBQ        $0x01, DI
-	JG          loop323
+column377:
+	VMOVUPS     -64(CX)(R8*1), Z0
+	VMOVUPS     -64(DX)(R8*1), Z1
+	VMOVUPS     -64(BX)(R8*1), Z2
+	VFMADD213PS Z2, Z1, Z0
+	VMOVUPS     -64(SI)(R8*1), Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVUPS     Z0, -64(AX)(R8*1)
+
+test378:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column377
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop376
 	VZEROUPPER
 	RET
 
@@ -6313,37 +7187,41 @@ TEXT ·avx512_backwardIdentity(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop325:
+loop379:
 	MOVQ $0x00000000, R11
+	JMP  test381
 
-column326:
+column380:
 	VBROADCASTSS ·constants+0(SB), Z0
-	VMOVUPS      (AX)(R11*1), Z1
+	VMOVUPS      -64(AX)(R11*1), Z1
 	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Z1
+	VMOVUPS      Z0, -64(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Z1
 	VADDPS       Z1, Z0, Z1
-	VMOVUPS      Z1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Z1
-	VMOVUPS      (DI)(R11*1), Z2
+	VMOVUPS      Z1, -64(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Z1
+	VMOVUPS      -64(DI)(R11*1), Z2
 	VSUBPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (R9)(R11*1), Z1
+	VMOVUPS      -64(R9)(R11*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R9)(R11*1)
-	ADDQ         $0x40, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column326
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop325
+	VMOVUPS      Z0, -64(R9)(R11*1)
+
+test381:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column380
+	SUBQ $0x00000040, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop379
 	VZEROUPPER
 	RET
 
@@ -6357,30 +7235,33 @@ TEXT ·avx512_forwardReLU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop327:
+loop382:
 	MOVQ $0x00000000, R8
+	JMP  test384
 
-column328:
-	VMOVUPS      (CX)(R8*1), Z0
-	VMOVUPS      (DX)(R8*1), Z1
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R8*1), Z0
-	VADDPS       Z0, Z2, Z0
+column383:
+	VMOVUPS      -64(CX)(R8*1), Z0
+	VMOVUPS      -64(DX)(R8*1), Z1
+	VMOVUPS      -64(BX)(R8*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R8*1), Z1
+	VADDPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+4(SB), Z1
 	VMAXPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(R8*1)
-	ADDQ         $0x40, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column328
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop327
+	VMOVUPS      Z0, -64(AX)(R8*1)
+
+test384:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column383
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop382
 	VZEROUPPER
 	RET
 
@@ -6397,47 +7278,50 @@ TEXT ·avx512_backwardReLU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop329:
+loop385:
 	MOVQ $0x00000000, R11
+	JMP  test387
 
-column330:
-	VMOVUPS      (CX)(R11*1), Z0
-	VMOVUPS      (DX)(R11*1), Z1
-	VMOVUPS      (BX)(R11*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R11*1), Z0
-	VADDPS       Z0, Z2, Z0
+column386:
+	VMOVUPS      -64(CX)(R11*1), Z0
+	VMOVUPS      -64(DX)(R11*1), Z1
+	VMOVUPS      -64(BX)(R11*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+0(SB), Z1
 	VXORPS       Z2, Z2, Z2
 	VCMPPS       $0x1e, Z2, Z0, K1
 	VMOVAPS.Z    Z1, K1, Z0
-	VMOVUPS      (AX)(R11*1), Z1
+	VMOVUPS      -64(AX)(R11*1), Z1
 	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Z1
+	VMOVUPS      Z0, -64(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Z1
 	VADDPS       Z1, Z0, Z1
-	VMOVUPS      Z1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Z1
-	VMOVUPS      (DI)(R11*1), Z2
+	VMOVUPS      Z1, -64(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Z1
+	VMOVUPS      -64(DI)(R11*1), Z2
 	VSUBPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (R9)(R11*1), Z1
+	VMOVUPS      -64(R9)(R11*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R9)(R11*1)
-	ADDQ         $0x40, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column330
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop329
+	VMOVUPS      Z0, -64(R9)(R11*1)
+
+test387:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column386
+	SUBQ $0x00000040, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop385
 	VZEROUPPER
 	RET
 
@@ -6451,71 +7335,174 @@ TEXT ·avx512_forwardSigmoid(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop331:
+loop388:
 	MOVQ $0x00000000, R8
+	JMP  test390
 
-column332:
-	VMOVUPS      (CX)(R8*1), Z0
-	VMOVUPS      (DX)(R8*1), Z1
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R8*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VBROADCASTSS ·constants+4(SB), Z1
-	VSUBPS       Z0, Z1, Z0
+column389:
+	VMOVUPS      -256(CX)(R8*1), Z0
+	VMOVUPS      -192(CX)(R8*1), Z1
+	VMOVUPS      -128(CX)(R8*1), Z2
+	VMOVUPS      -64(CX)(R8*1), Z3
+	VMOVUPS      -256(DX)(R8*1), Z4
+	VMOVUPS      -192(DX)(R8*1), Z5
+	VMOVUPS      -128(DX)(R8*1), Z6
+	VMOVUPS      -64(DX)(R8*1), Z7
+	VMOVUPS      -256(BX)(R8*1), Z8
+	VMOVUPS      -192(BX)(R8*1), Z9
+	VMOVUPS      -128(BX)(R8*1), Z10
+	VMOVUPS      -64(BX)(R8*1), Z11
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(SI)(R8*1), Z4
+	VMOVUPS      -192(SI)(R8*1), Z5
+	VMOVUPS      -128(SI)(R8*1), Z6
+	VMOVUPS      -64(SI)(R8*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VBROADCASTSS ·constants+8(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS ·constants+12(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS ·constants+16(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS ·constants+20(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z4
+	VBROADCASTSS ·constants+20(SB), Z8
+	VSUBPS       Z8, Z5, Z9
+	VSUBPS       Z8, Z6, Z10
+	VSUBPS       Z8, Z7, Z11
+	VSUBPS       Z8, Z4, Z8
+	VSUBPS       Z9, Z0, Z0
+	VSUBPS       Z10, Z1, Z1
+	VSUBPS       Z11, Z2, Z2
+	VSUBPS       Z8, Z3, Z3
+	VBROADCASTSS ·constants+24(SB), Z8
+	VBROADCASTSS ·constants+28(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z8, Z0, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z8, Z1, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z8, Z2, Z12
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+32(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+36(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+40(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+44(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VPSLLD       $0x17, Z5, Z0
+	VPSLLD       $0x17, Z6, Z1
+	VPSLLD       $0x17, Z7, Z2
+	VPSLLD       $0x17, Z4, Z3
+	VMULPS       Z0, Z10, Z0
+	VMULPS       Z1, Z11, Z1
+	VMULPS       Z2, Z12, Z2
+	VMULPS       Z3, Z9, Z3
+	VBROADCASTSS ·constants+0(SB), Z4
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z4, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z4, Z3, Z3
+	VBROADCASTSS ·constants+0(SB), Z4
+	VDIVPS       Z0, Z4, Z0
+	VDIVPS       Z1, Z4, Z1
+	VDIVPS       Z2, Z4, Z2
+	VDIVPS       Z3, Z4, Z3
+	VMOVUPS      Z0, -256(AX)(R8*1)
+	VMOVUPS      Z1, -192(AX)(R8*1)
+	VMOVUPS      Z2, -128(AX)(R8*1)
+	VMOVUPS      Z3, -64(AX)(R8*1)
+
+test390:
+	ADDQ $0x00000100, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column389
+	SUBQ $0x00000100, R8
+	JMP  test392
+
+column391:
+	VMOVUPS      -64(CX)(R8*1), Z0
+	VMOVUPS      -64(DX)(R8*1), Z1
+	VMOVUPS      -64(BX)(R8*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R8*1), Z1
+	VADDPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+8(SB), Z1
-	VMAXPS       Z0, Z1, Z0
+	VMULPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+12(SB), Z1
-	VMINPS       Z0, Z1, Z0
+	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS ·constants+16(SB), Z1
-	VBROADCASTSS ·constants+20(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
+	VMINPS       Z0, Z1, Z0
 	VBROADCASTSS ·constants+20(SB), Z1
-	VSUBPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+24(SB), Z3
-	VMOVAPS      Z0, Z0
-	VFMADD231PS  Z1, Z3, Z0
+	VADDPS       Z1, Z0, Z1
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS ·constants+24(SB), Z2
 	VBROADCASTSS ·constants+28(SB), Z3
-	VMOVAPS      Z0, Z0
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS ·constants+32(SB), Z1
-	VBROADCASTSS ·constants+36(SB), Z3
 	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+40(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VBROADCASTSS ·constants+44(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+48(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VBROADCASTSS ·constants+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+0(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VPSLLD       $0x17, Z2, Z0
-	VMULPS       Z0, Z1, Z0
+	VFMADD231PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+32(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+36(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+40(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+44(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VPSLLD       $0x17, Z1, Z0
+	VMULPS       Z0, Z3, Z0
 	VBROADCASTSS ·constants+0(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+0(SB), Z1
 	VDIVPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(R8*1)
-	ADDQ         $0x40, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column332
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop331
+	VMOVUPS      Z0, -64(AX)(R8*1)
+
+test392:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column391
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop388
 	VZEROUPPER
 	RET
 
@@ -6532,56 +7519,213 @@ TEXT ·avx512_backwardSigmoid(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop333:
+loop393:
 	MOVQ $0x00000000, R11
+	JMP  test395
 
-column334:
-	VMOVUPS      (CX)(R11*1), Z0
-	VMOVUPS      (DX)(R11*1), Z1
-	VMOVUPS      (BX)(R11*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R11*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VBROADCASTSS ·constants+4(SB), Z1
-	VSUBPS       Z0, Z1, Z0
+column394:
+	VMOVUPS      -256(CX)(R11*1), Z0
+	VMOVUPS      -192(CX)(R11*1), Z1
+	VMOVUPS      -128(CX)(R11*1), Z2
+	VMOVUPS      -64(CX)(R11*1), Z3
+	VMOVUPS      -256(DX)(R11*1), Z4
+	VMOVUPS      -192(DX)(R11*1), Z5
+	VMOVUPS      -128(DX)(R11*1), Z6
+	VMOVUPS      -64(DX)(R11*1), Z7
+	VMOVUPS      -256(BX)(R11*1), Z8
+	VMOVUPS      -192(BX)(R11*1), Z9
+	VMOVUPS      -128(BX)(R11*1), Z10
+	VMOVUPS      -64(BX)(R11*1), Z11
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(SI)(R11*1), Z4
+	VMOVUPS      -192(SI)(R11*1), Z5
+	VMOVUPS      -128(SI)(R11*1), Z6
+	VMOVUPS      -64(SI)(R11*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VBROADCASTSS ·constants+8(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS ·constants+12(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS ·constants+16(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS ·constants+20(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z4
+	VBROADCASTSS ·constants+20(SB), Z8
+	VSUBPS       Z8, Z5, Z9
+	VSUBPS       Z8, Z6, Z10
+	VSUBPS       Z8, Z7, Z11
+	VSUBPS       Z8, Z4, Z8
+	VSUBPS       Z9, Z0, Z0
+	VSUBPS       Z10, Z1, Z1
+	VSUBPS       Z11, Z2, Z2
+	VSUBPS       Z8, Z3, Z3
+	VBROADCASTSS ·constants+24(SB), Z8
+	VBROADCASTSS ·constants+28(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z8, Z0, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z8, Z1, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z8, Z2, Z12
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+32(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+36(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+40(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+44(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VPSLLD       $0x17, Z5, Z0
+	VPSLLD       $0x17, Z6, Z1
+	VPSLLD       $0x17, Z7, Z2
+	VPSLLD       $0x17, Z4, Z3
+	VMULPS       Z0, Z10, Z0
+	VMULPS       Z1, Z11, Z1
+	VMULPS       Z2, Z12, Z2
+	VMULPS       Z3, Z9, Z3
+	VBROADCASTSS ·constants+0(SB), Z4
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z4, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z4, Z3, Z3
+	VBROADCASTSS ·constants+0(SB), Z4
+	VDIVPS       Z0, Z4, Z0
+	VDIVPS       Z1, Z4, Z1
+	VDIVPS       Z2, Z4, Z2
+	VDIVPS       Z3, Z4, Z3
+	VBROADCASTSS ·constants+0(SB), Z4
+	VSUBPS       Z0, Z4, Z5
+	VSUBPS       Z1, Z4, Z6
+	VSUBPS       Z2, Z4, Z7
+	VSUBPS       Z3, Z4, Z4
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z6, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      -256(AX)(R11*1), Z4
+	VMOVUPS      -192(AX)(R11*1), Z5
+	VMOVUPS      -128(AX)(R11*1), Z6
+	VMOVUPS      -64(AX)(R11*1), Z7
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, -256(AX)(R11*1)
+	VMOVUPS      Z1, -192(AX)(R11*1)
+	VMOVUPS      Z2, -128(AX)(R11*1)
+	VMOVUPS      Z3, -64(AX)(R11*1)
+	VMOVUPS      -256(R8)(R11*1), Z4
+	VMOVUPS      -192(R8)(R11*1), Z5
+	VMOVUPS      -128(R8)(R11*1), Z6
+	VMOVUPS      -64(R8)(R11*1), Z7
+	VADDPS       Z4, Z0, Z4
+	VADDPS       Z5, Z1, Z5
+	VADDPS       Z6, Z2, Z6
+	VADDPS       Z7, Z3, Z7
+	VMOVUPS      Z4, -256(R8)(R11*1)
+	VMOVUPS      Z5, -192(R8)(R11*1)
+	VMOVUPS      Z6, -128(R8)(R11*1)
+	VMOVUPS      Z7, -64(R8)(R11*1)
+	VMOVUPS      -256(CX)(R11*1), Z4
+	VMOVUPS      -192(CX)(R11*1), Z5
+	VMOVUPS      -128(CX)(R11*1), Z6
+	VMOVUPS      -64(CX)(R11*1), Z7
+	VMOVUPS      -256(DI)(R11*1), Z8
+	VMOVUPS      -192(DI)(R11*1), Z9
+	VMOVUPS      -128(DI)(R11*1), Z10
+	VMOVUPS      -64(DI)(R11*1), Z11
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      -256(R9)(R11*1), Z4
+	VMOVUPS      -192(R9)(R11*1), Z5
+	VMOVUPS      -128(R9)(R11*1), Z6
+	VMOVUPS      -64(R9)(R11*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      Z0, -256(R9)(R11*1)
+	VMOVUPS      Z1, -192(R9)(R11*1)
+	VMOVUPS      Z2, -128(R9)(R11*1)
+	VMOVUPS      Z3, -64(R9)(R11*1)
+
+test395:
+	ADDQ $0x00000100, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column394
+	SUBQ $0x00000100, R11
+	JMP  test397
+
+column396:
+	VMOVUPS      -64(CX)(R11*1), Z0
+	VMOVUPS      -64(DX)(R11*1), Z1
+	VMOVUPS      -64(BX)(R11*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+8(SB), Z1
-	VMAXPS       Z0, Z1, Z0
+	VMULPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+12(SB), Z1
-	VMINPS       Z0, Z1, Z0
+	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS ·constants+16(SB), Z1
-	VBROADCASTSS ·constants+20(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
+	VMINPS       Z0, Z1, Z0
 	VBROADCASTSS ·constants+20(SB), Z1
-	VSUBPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+24(SB), Z3
-	VMOVAPS      Z0, Z0
-	VFMADD231PS  Z1, Z3, Z0
+	VADDPS       Z1, Z0, Z1
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS ·constants+24(SB), Z2
 	VBROADCASTSS ·constants+28(SB), Z3
-	VMOVAPS      Z0, Z0
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS ·constants+32(SB), Z1
-	VBROADCASTSS ·constants+36(SB), Z3
 	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+40(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VBROADCASTSS ·constants+44(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+48(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VBROADCASTSS ·constants+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+0(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VPSLLD       $0x17, Z2, Z0
-	VMULPS       Z0, Z1, Z0
+	VFMADD231PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+32(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+36(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+40(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+44(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VPSLLD       $0x17, Z1, Z0
+	VMULPS       Z0, Z3, Z0
 	VBROADCASTSS ·constants+0(SB), Z1
 	VADDPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+0(SB), Z1
@@ -6589,32 +7733,35 @@ column334:
 	VBROADCASTSS ·constants+0(SB), Z1
 	VSUBPS       Z0, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (AX)(R11*1), Z1
+	VMOVUPS      -64(AX)(R11*1), Z1
 	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Z1
+	VMOVUPS      Z0, -64(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Z1
 	VADDPS       Z1, Z0, Z1
-	VMOVUPS      Z1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Z1
-	VMOVUPS      (DI)(R11*1), Z2
+	VMOVUPS      Z1, -64(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Z1
+	VMOVUPS      -64(DI)(R11*1), Z2
 	VSUBPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (R9)(R11*1), Z1
+	VMOVUPS      -64(R9)(R11*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R9)(R11*1)
-	ADDQ         $0x40, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column334
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop333
+	VMOVUPS      Z0, -64(R9)(R11*1)
+
+test397:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column396
+	SUBQ $0x00000040, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop393
 	VZEROUPPER
 	RET
 
@@ -6628,72 +7775,179 @@ TEXT ·avx512_forwardSiLU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop335:
+loop398:
 	MOVQ $0x00000000, R8
+	JMP  test400
 
-column336:
-	VMOVUPS      (CX)(R8*1), Z0
-	VMOVUPS      (DX)(R8*1), Z1
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R8*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VBROADCASTSS ·constants+4(SB), Z1
-	VSUBPS       Z0, Z1, Z1
-	VBROADCASTSS ·constants+8(SB), Z2
-	VMAXPS       Z1, Z2, Z1
+column399:
+	VMOVUPS      -256(CX)(R8*1), Z0
+	VMOVUPS      -192(CX)(R8*1), Z1
+	VMOVUPS      -128(CX)(R8*1), Z2
+	VMOVUPS      -64(CX)(R8*1), Z3
+	VMOVUPS      -256(DX)(R8*1), Z4
+	VMOVUPS      -192(DX)(R8*1), Z5
+	VMOVUPS      -128(DX)(R8*1), Z6
+	VMOVUPS      -64(DX)(R8*1), Z7
+	VMOVUPS      -256(BX)(R8*1), Z8
+	VMOVUPS      -192(BX)(R8*1), Z9
+	VMOVUPS      -128(BX)(R8*1), Z10
+	VMOVUPS      -64(BX)(R8*1), Z11
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(SI)(R8*1), Z4
+	VMOVUPS      -192(SI)(R8*1), Z5
+	VMOVUPS      -128(SI)(R8*1), Z6
+	VMOVUPS      -64(SI)(R8*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VBROADCASTSS ·constants+8(SB), Z4
+	VMULPS       Z4, Z0, Z5
+	VMULPS       Z4, Z1, Z6
+	VMULPS       Z4, Z2, Z7
+	VMULPS       Z4, Z3, Z4
+	VBROADCASTSS ·constants+12(SB), Z8
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z4, Z8, Z4
+	VBROADCASTSS ·constants+16(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VBROADCASTSS ·constants+20(SB), Z8
+	VADDPS       Z8, Z5, Z9
+	VADDPS       Z8, Z6, Z10
+	VADDPS       Z8, Z7, Z11
+	VADDPS       Z8, Z4, Z8
+	VBROADCASTSS ·constants+20(SB), Z12
+	VSUBPS       Z12, Z9, Z13
+	VSUBPS       Z12, Z10, Z14
+	VSUBPS       Z12, Z11, Z15
+	VSUBPS       Z12, Z8, Z12
+	VSUBPS       Z13, Z5, Z5
+	VSUBPS       Z14, Z6, Z6
+	VSUBPS       Z15, Z7, Z7
+	VSUBPS       Z12, Z4, Z4
+	VBROADCASTSS ·constants+24(SB), Z12
+	VBROADCASTSS ·constants+28(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z12, Z5, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z12, Z6, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z12, Z7, Z16
+	VMOVAPS      Z13, Z13
+	VFMADD231PS  Z12, Z4, Z13
+	VBROADCASTSS ·constants+32(SB), Z12
+	VFMADD213PS  Z12, Z5, Z14
+	VFMADD213PS  Z12, Z6, Z15
+	VFMADD213PS  Z12, Z7, Z16
+	VFMADD213PS  Z12, Z4, Z13
+	VBROADCASTSS ·constants+36(SB), Z12
+	VFMADD213PS  Z12, Z5, Z14
+	VFMADD213PS  Z12, Z6, Z15
+	VFMADD213PS  Z12, Z7, Z16
+	VFMADD213PS  Z12, Z4, Z13
+	VBROADCASTSS ·constants+40(SB), Z12
+	VFMADD213PS  Z12, Z5, Z14
+	VFMADD213PS  Z12, Z6, Z15
+	VFMADD213PS  Z12, Z7, Z16
+	VFMADD213PS  Z12, Z4, Z13
+	VBROADCASTSS ·constants+44(SB), Z12
+	VFMADD213PS  Z12, Z5, Z14
+	VFMADD213PS  Z12, Z6, Z15
+	VFMADD213PS  Z12, Z7, Z16
+	VFMADD213PS  Z12, Z4, Z13
+	VPSLLD       $0x17, Z9, Z4
+	VPSLLD       $0x17, Z10, Z5
+	VPSLLD       $0x17, Z11, Z6
+	VPSLLD       $0x17, Z8, Z7
+	VMULPS       Z4, Z14, Z4
+	VMULPS       Z5, Z15, Z5
+	VMULPS       Z6, Z16, Z6
+	VMULPS       Z7, Z13, Z7
+	VBROADCASTSS ·constants+0(SB), Z8
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	VBROADCASTSS ·constants+0(SB), Z8
+	VDIVPS       Z4, Z8, Z4
+	VDIVPS       Z5, Z8, Z5
+	VDIVPS       Z6, Z8, Z6
+	VDIVPS       Z7, Z8, Z7
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      Z0, -256(AX)(R8*1)
+	VMOVUPS      Z1, -192(AX)(R8*1)
+	VMOVUPS      Z2, -128(AX)(R8*1)
+	VMOVUPS      Z3, -64(AX)(R8*1)
+
+test400:
+	ADDQ $0x00000100, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column399
+	SUBQ $0x00000100, R8
+	JMP  test402
+
+column401:
+	VMOVUPS      -64(CX)(R8*1), Z0
+	VMOVUPS      -64(DX)(R8*1), Z1
+	VMOVUPS      -64(BX)(R8*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R8*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+8(SB), Z1
+	VMULPS       Z1, Z0, Z1
 	VBROADCASTSS ·constants+12(SB), Z2
-	VMINPS       Z1, Z2, Z1
+	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS ·constants+16(SB), Z2
-	VBROADCASTSS ·constants+20(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VMINPS       Z1, Z2, Z1
 	VBROADCASTSS ·constants+20(SB), Z2
-	VSUBPS       Z2, Z3, Z2
-	VBROADCASTSS ·constants+24(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
+	VADDPS       Z2, Z1, Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VSUBPS       Z3, Z2, Z3
+	VSUBPS       Z3, Z1, Z1
+	VBROADCASTSS ·constants+24(SB), Z3
 	VBROADCASTSS ·constants+28(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
-	VBROADCASTSS ·constants+32(SB), Z2
-	VBROADCASTSS ·constants+36(SB), Z4
 	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+40(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+44(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+48(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+0(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VPSLLD       $0x17, Z3, Z1
-	VMULPS       Z1, Z2, Z1
+	VFMADD231PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+32(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+36(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+44(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VPSLLD       $0x17, Z2, Z1
+	VMULPS       Z1, Z4, Z1
 	VBROADCASTSS ·constants+0(SB), Z2
 	VADDPS       Z2, Z1, Z1
 	VBROADCASTSS ·constants+0(SB), Z2
 	VDIVPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(R8*1)
-	ADDQ         $0x40, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column336
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop335
+	VMOVUPS      Z0, -64(AX)(R8*1)
+
+test402:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column401
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop398
 	VZEROUPPER
 	RET
 
@@ -6710,56 +7964,217 @@ TEXT ·avx512_backwardSiLU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop337:
+loop403:
 	MOVQ $0x00000000, R11
+	JMP  test405
 
-column338:
-	VMOVUPS      (CX)(R11*1), Z0
-	VMOVUPS      (DX)(R11*1), Z1
-	VMOVUPS      (BX)(R11*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R11*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VBROADCASTSS ·constants+4(SB), Z1
-	VSUBPS       Z0, Z1, Z1
-	VBROADCASTSS ·constants+8(SB), Z2
-	VMAXPS       Z1, Z2, Z1
+column404:
+	VMOVUPS      -256(CX)(R11*1), Z0
+	VMOVUPS      -192(CX)(R11*1), Z1
+	VMOVUPS      -128(CX)(R11*1), Z2
+	VMOVUPS      -64(CX)(R11*1), Z3
+	VMOVUPS      -256(DX)(R11*1), Z4
+	VMOVUPS      -192(DX)(R11*1), Z5
+	VMOVUPS      -128(DX)(R11*1), Z6
+	VMOVUPS      -64(DX)(R11*1), Z7
+	VMOVUPS      -256(BX)(R11*1), Z8
+	VMOVUPS      -192(BX)(R11*1), Z9
+	VMOVUPS      -128(BX)(R11*1), Z10
+	VMOVUPS      -64(BX)(R11*1), Z11
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(SI)(R11*1), Z4
+	VMOVUPS      -192(SI)(R11*1), Z5
+	VMOVUPS      -128(SI)(R11*1), Z6
+	VMOVUPS      -64(SI)(R11*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VBROADCASTSS ·constants+8(SB), Z4
+	VMULPS       Z4, Z0, Z5
+	VMULPS       Z4, Z1, Z6
+	VMULPS       Z4, Z2, Z7
+	VMULPS       Z4, Z3, Z4
+	VBROADCASTSS ·constants+12(SB), Z8
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z4, Z8, Z4
+	VBROADCASTSS ·constants+16(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VBROADCASTSS ·constants+20(SB), Z8
+	VADDPS       Z8, Z5, Z9
+	VADDPS       Z8, Z6, Z10
+	VADDPS       Z8, Z7, Z11
+	VADDPS       Z8, Z4, Z8
+	VBROADCASTSS ·constants+20(SB), Z12
+	VSUBPS       Z12, Z9, Z13
+	VSUBPS       Z12, Z10, Z14
+	VSUBPS       Z12, Z11, Z15
+	VSUBPS       Z12, Z8, Z12
+	VSUBPS       Z13, Z5, Z5
+	VSUBPS       Z14, Z6, Z6
+	VSUBPS       Z15, Z7, Z7
+	VSUBPS       Z12, Z4, Z4
+	VBROADCASTSS ·constants+24(SB), Z12
+	VBROADCASTSS ·constants+28(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z12, Z5, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z12, Z6, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z12, Z7, Z16
+	VMOVAPS      Z13, Z13
+	VFMADD231PS  Z12, Z4, Z13
+	VBROADCASTSS ·constants+32(SB), Z12
+	VFMADD213PS  Z12, Z5, Z14
+	VFMADD213PS  Z12, Z6, Z15
+	VFMADD213PS  Z12, Z7, Z16
+	VFMADD213PS  Z12, Z4, Z13
+	VBROADCASTSS ·constants+36(SB), Z12
+	VFMADD213PS  Z12, Z5, Z14
+	VFMADD213PS  Z12, Z6, Z15
+	VFMADD213PS  Z12, Z7, Z16
+	VFMADD213PS  Z12, Z4, Z13
+	VBROADCASTSS ·constants+40(SB), Z12
+	VFMADD213PS  Z12, Z5, Z14
+	VFMADD213PS  Z12, Z6, Z15
+	VFMADD213PS  Z12, Z7, Z16
+	VFMADD213PS  Z12, Z4, Z13
+	VBROADCASTSS ·constants+44(SB), Z12
+	VFMADD213PS  Z12, Z5, Z14
+	VFMADD213PS  Z12, Z6, Z15
+	VFMADD213PS  Z12, Z7, Z16
+	VFMADD213PS  Z12, Z4, Z13
+	VPSLLD       $0x17, Z9, Z4
+	VPSLLD       $0x17, Z10, Z5
+	VPSLLD       $0x17, Z11, Z6
+	VPSLLD       $0x17, Z8, Z7
+	VMULPS       Z4, Z14, Z4
+	VMULPS       Z5, Z15, Z5
+	VMULPS       Z6, Z16, Z6
+	VMULPS       Z7, Z13, Z7
+	VBROADCASTSS ·constants+0(SB), Z8
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	VBROADCASTSS ·constants+0(SB), Z8
+	VDIVPS       Z4, Z8, Z4
+	VDIVPS       Z5, Z8, Z5
+	VDIVPS       Z6, Z8, Z6
+	VDIVPS       Z7, Z8, Z7
+	VBROADCASTSS ·constants+0(SB), Z8
+	VSUBPS       Z4, Z8, Z9
+	VSUBPS       Z5, Z8, Z10
+	VSUBPS       Z6, Z8, Z11
+	VSUBPS       Z7, Z8, Z8
+	VMULPS       Z9, Z4, Z9
+	VMULPS       Z10, Z5, Z10
+	VMULPS       Z11, Z6, Z11
+	VMULPS       Z8, Z7, Z8
+	VFMADD213PS  Z4, Z9, Z0
+	VFMADD213PS  Z5, Z10, Z1
+	VFMADD213PS  Z6, Z11, Z2
+	VFMADD213PS  Z7, Z8, Z3
+	VMOVUPS      -256(AX)(R11*1), Z4
+	VMOVUPS      -192(AX)(R11*1), Z5
+	VMOVUPS      -128(AX)(R11*1), Z6
+	VMOVUPS      -64(AX)(R11*1), Z7
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, -256(AX)(R11*1)
+	VMOVUPS      Z1, -192(AX)(R11*1)
+	VMOVUPS      Z2, -128(AX)(R11*1)
+	VMOVUPS      Z3, -64(AX)(R11*1)
+	VMOVUPS      -256(R8)(R11*1), Z4
+	VMOVUPS      -192(R8)(R11*1), Z5
+	VMOVUPS      -128(R8)(R11*1), Z6
+	VMOVUPS      -64(R8)(R11*1), Z7
+	VADDPS       Z4, Z0, Z4
+	VADDPS       Z5, Z1, Z5
+	VADDPS       Z6, Z2, Z6
+	VADDPS       Z7, Z3, Z7
+	VMOVUPS      Z4, -256(R8)(R11*1)
+	VMOVUPS      Z5, -192(R8)(R11*1)
+	VMOVUPS      Z6, -128(R8)(R11*1)
+	VMOVUPS      Z7, -64(R8)(R11*1)
+	VMOVUPS      -256(CX)(R11*1), Z4
+	VMOVUPS      -192(CX)(R11*1), Z5
+	VMOVUPS      -128(CX)(R11*1), Z6
+	VMOVUPS      -64(CX)(R11*1), Z7
+	VMOVUPS      -256(DI)(R11*1), Z8
+	VMOVUPS      -192(DI)(R11*1), Z9
+	VMOVUPS      -128(DI)(R11*1), Z10
+	VMOVUPS      -64(DI)(R11*1), Z11
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      -256(R9)(R11*1), Z4
+	VMOVUPS      -192(R9)(R11*1), Z5
+	VMOVUPS      -128(R9)(R11*1), Z6
+	VMOVUPS      -64(R9)(R11*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      Z0, -256(R9)(R11*1)
+	VMOVUPS      Z1, -192(R9)(R11*1)
+	VMOVUPS      Z2, -128(R9)(R11*1)
+	VMOVUPS      Z3, -64(R9)(R11*1)
+
+test405:
+	ADDQ $0x00000100, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column404
+	SUBQ $0x00000100, R11
+	JMP  test407
+
+column406:
+	VMOVUPS      -64(CX)(R11*1), Z0
+	VMOVUPS      -64(DX)(R11*1), Z1
+	VMOVUPS      -64(BX)(R11*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+8(SB), Z1
+	VMULPS       Z1, Z0, Z1
 	VBROADCASTSS ·constants+12(SB), Z2
-	VMINPS       Z1, Z2, Z1
+	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS ·constants+16(SB), Z2
-	VBROADCASTSS ·constants+20(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VMINPS       Z1, Z2, Z1
 	VBROADCASTSS ·constants+20(SB), Z2
-	VSUBPS       Z2, Z3, Z2
-	VBROADCASTSS ·constants+24(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
+	VADDPS       Z2, Z1, Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VSUBPS       Z3, Z2, Z3
+	VSUBPS       Z3, Z1, Z1
+	VBROADCASTSS ·constants+24(SB), Z3
 	VBROADCASTSS ·constants+28(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
-	VBROADCASTSS ·constants+32(SB), Z2
-	VBROADCASTSS ·constants+36(SB), Z4
 	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+40(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+44(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+48(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+0(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VPSLLD       $0x17, Z3, Z1
-	VMULPS       Z1, Z2, Z1
+	VFMADD231PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+32(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+36(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+44(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VPSLLD       $0x17, Z2, Z1
+	VMULPS       Z1, Z4, Z1
 	VBROADCASTSS ·constants+0(SB), Z2
 	VADDPS       Z2, Z1, Z1
 	VBROADCASTSS ·constants+0(SB), Z2
@@ -6767,34 +8182,36 @@ column338:
 	VBROADCASTSS ·constants+0(SB), Z2
 	VSUBPS       Z1, Z2, Z2
 	VMULPS       Z2, Z1, Z2
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      (AX)(R11*1), Z0
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Z1
+	VFMADD213PS  Z1, Z2, Z0
+	VMOVUPS      -64(AX)(R11*1), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, -64(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Z1
 	VADDPS       Z1, Z0, Z1
-	VMOVUPS      Z1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Z1
-	VMOVUPS      (DI)(R11*1), Z2
+	VMOVUPS      Z1, -64(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Z1
+	VMOVUPS      -64(DI)(R11*1), Z2
 	VSUBPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (R9)(R11*1), Z1
+	VMOVUPS      -64(R9)(R11*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R9)(R11*1)
-	ADDQ         $0x40, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column338
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop337
+	VMOVUPS      Z0, -64(R9)(R11*1)
+
+test407:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column406
+	SUBQ $0x00000040, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop403
 	VZEROUPPER
 	RET
 
@@ -6808,36 +8225,38 @@ TEXT ·avx512_forwardHardSigmoid(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop339:
+loop408:
 	MOVQ $0x00000000, R8
+	JMP  test410
 
-column340:
-	VMOVUPS      (CX)(R8*1), Z0
-	VMOVUPS      (DX)(R8*1), Z1
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R8*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VBROADCASTSS ·constants+44(SB), Z1
-	VBROADCASTSS ·constants+48(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VBROADCASTSS ·constants+4(SB), Z0
-	VMAXPS       Z2, Z0, Z0
+column409:
+	VMOVUPS      -64(CX)(R8*1), Z0
+	VMOVUPS      -64(DX)(R8*1), Z1
+	VMOVUPS      -64(BX)(R8*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R8*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+48(SB), Z1
+	VBROADCASTSS ·constants+52(SB), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VBROADCASTSS ·constants+4(SB), Z1
+	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS ·constants+0(SB), Z1
 	VMINPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(R8*1)
-	ADDQ         $0x40, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column340
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop339
+	VMOVUPS      Z0, -64(AX)(R8*1)
+
+test410:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column409
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop408
 	VZEROUPPER
 	RET
 
@@ -6854,50 +8273,53 @@ TEXT ·avx512_backwardHardSigmoid(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop341:
+loop411:
 	MOVQ $0x00000000, R11
+	JMP  test413
 
-column342:
-	VMOVUPS      (CX)(R11*1), Z0
-	VMOVUPS      (DX)(R11*1), Z1
-	VMOVUPS      (BX)(R11*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R11*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VBROADCASTSS ·constants+44(SB), Z1
+column412:
+	VMOVUPS      -64(CX)(R11*1), Z0
+	VMOVUPS      -64(DX)(R11*1), Z1
+	VMOVUPS      -64(BX)(R11*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+48(SB), Z1
 	VMULPS       Z0, Z0, Z0
-	VBROADCASTSS ·constants+52(SB), Z2
+	VBROADCASTSS ·constants+56(SB), Z2
 	VSUBPS       Z0, Z2, Z0
 	VXORPS       Z2, Z2, Z2
 	VCMPPS       $0x1e, Z2, Z0, K1
 	VMOVAPS.Z    Z1, K1, Z0
-	VMOVUPS      (AX)(R11*1), Z1
+	VMOVUPS      -64(AX)(R11*1), Z1
 	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Z1
+	VMOVUPS      Z0, -64(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Z1
 	VADDPS       Z1, Z0, Z1
-	VMOVUPS      Z1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Z1
-	VMOVUPS      (DI)(R11*1), Z2
+	VMOVUPS      Z1, -64(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Z1
+	VMOVUPS      -64(DI)(R11*1), Z2
 	VSUBPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (R9)(R11*1), Z1
+	VMOVUPS      -64(R9)(R11*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R9)(R11*1)
-	ADDQ         $0x40, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column342
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop341
+	VMOVUPS      Z0, -64(R9)(R11*1)
+
+test413:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column412
+	SUBQ $0x00000040, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop411
 	VZEROUPPER
 	RET
 
@@ -6911,19 +8333,19 @@ TEXT ·avx512_forwardHardSwish(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop343:
+loop414:
 	MOVQ $0x00000000, R8
+	JMP  test416
 
-column344:
-	VMOVUPS      (CX)(R8*1), Z0
-	VMOVUPS      (DX)(R8*1), Z1
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R8*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VBROADCASTSS ·constants+44(SB), Z1
-	VBROADCASTSS ·constants+48(SB), Z2
+column415:
+	VMOVUPS      -64(CX)(R8*1), Z0
+	VMOVUPS      -64(DX)(R8*1), Z1
+	VMOVUPS      -64(BX)(R8*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R8*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+48(SB), Z1
+	VBROADCASTSS ·constants+52(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD231PS  Z0, Z1, Z2
 	VBROADCASTSS ·constants+4(SB), Z1
@@ -6931,17 +8353,20 @@ column344:
 	VBROADCASTSS ·constants+0(SB), Z2
 	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(R8*1)
-	ADDQ         $0x40, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column344
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop343
+	VMOVUPS      Z0, -64(AX)(R8*1)
+
+test416:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column415
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop414
 	VZEROUPPER
 	RET
 
@@ -6958,65 +8383,67 @@ TEXT ·avx512_backwardHardSwish(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop345:
+loop417:
 	MOVQ $0x00000000, R11
+	JMP  test419
 
-column346:
-	VMOVUPS      (CX)(R11*1), Z0
-	VMOVUPS      (DX)(R11*1), Z1
-	VMOVUPS      (BX)(R11*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R11*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VBROADCASTSS ·constants+44(SB), Z1
-	VBROADCASTSS ·constants+48(SB), Z2
+column418:
+	VMOVUPS      -64(CX)(R11*1), Z0
+	VMOVUPS      -64(DX)(R11*1), Z1
+	VMOVUPS      -64(BX)(R11*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+48(SB), Z1
+	VBROADCASTSS ·constants+52(SB), Z2
 	VMOVAPS      Z2, Z2
 	VFMADD231PS  Z0, Z1, Z2
 	VBROADCASTSS ·constants+4(SB), Z1
 	VMAXPS       Z2, Z1, Z1
 	VBROADCASTSS ·constants+0(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+44(SB), Z2
+	VBROADCASTSS ·constants+48(SB), Z2
 	VMULPS       Z0, Z0, Z3
-	VBROADCASTSS ·constants+52(SB), Z4
+	VBROADCASTSS ·constants+56(SB), Z4
 	VSUBPS       Z3, Z4, Z3
 	VXORPS       Z4, Z4, Z4
 	VCMPPS       $0x1e, Z4, Z3, K1
 	VMOVAPS.Z    Z2, K1, Z2
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      (AX)(R11*1), Z0
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Z1
+	VFMADD213PS  Z1, Z2, Z0
+	VMOVUPS      -64(AX)(R11*1), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, -64(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Z1
 	VADDPS       Z1, Z0, Z1
-	VMOVUPS      Z1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Z1
-	VMOVUPS      (DI)(R11*1), Z2
+	VMOVUPS      Z1, -64(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Z1
+	VMOVUPS      -64(DI)(R11*1), Z2
 	VSUBPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (R9)(R11*1), Z1
+	VMOVUPS      -64(R9)(R11*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R9)(R11*1)
-	ADDQ         $0x40, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column346
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop345
+	VMOVUPS      Z0, -64(R9)(R11*1)
+
+test419:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column418
+	SUBQ $0x00000040, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop417
 	VZEROUPPER
 	RET
 
 // func avx512_forwardGELU(rows int, bytes int, at [10]*float32, strides [10]int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512F
 TEXT ·avx512_forwardGELU(SB), $0-176
 	MOVQ at_0+16(FP), AX
 	MOVQ at_1+24(FP), CX
@@ -7025,101 +8452,224 @@ TEXT ·avx512_forwardGELU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop347:
+loop420:
 	MOVQ $0x00000000, R8
+	JMP  test422
 
-column348:
-	VMOVUPS      (CX)(R8*1), Z0
-	VMOVUPS      (DX)(R8*1), Z1
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R8*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS ·constants+56(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VBROADCASTSS ·constants+8(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+12(SB), Z2
+column421:
+	VMOVUPS      -256(CX)(R8*1), Z0
+	VMOVUPS      -192(CX)(R8*1), Z1
+	VMOVUPS      -128(CX)(R8*1), Z2
+	VMOVUPS      -64(CX)(R8*1), Z3
+	VMOVUPS      -256(DX)(R8*1), Z4
+	VMOVUPS      -192(DX)(R8*1), Z5
+	VMOVUPS      -128(DX)(R8*1), Z6
+	VMOVUPS      -64(DX)(R8*1), Z7
+	VMOVUPS      -256(BX)(R8*1), Z8
+	VMOVUPS      -192(BX)(R8*1), Z9
+	VMOVUPS      -128(BX)(R8*1), Z10
+	VMOVUPS      -64(BX)(R8*1), Z11
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(SI)(R8*1), Z4
+	VMOVUPS      -192(SI)(R8*1), Z5
+	VMOVUPS      -128(SI)(R8*1), Z6
+	VMOVUPS      -64(SI)(R8*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VBROADCASTSS ·constants+4(SB), Z4
+	VSUBPS       Z0, Z4, Z5
+	VSUBPS       Z1, Z4, Z6
+	VSUBPS       Z2, Z4, Z7
+	VSUBPS       Z3, Z4, Z4
+	VMAXPS       Z0, Z5, Z5
+	VMAXPS       Z1, Z6, Z6
+	VMAXPS       Z2, Z7, Z7
+	VMAXPS       Z3, Z4, Z4
+	VBROADCASTSS ·constants+60(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VBROADCASTSS ·constants+64(SB), Z8
+	VBROADCASTSS ·constants+68(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z8, Z5, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z8, Z6, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z8, Z7, Z12
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+72(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+76(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+80(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+84(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+88(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+20(SB), Z8
+	VADDPS       Z8, Z10, Z13
+	VADDPS       Z8, Z11, Z14
+	VADDPS       Z8, Z12, Z15
+	VADDPS       Z8, Z9, Z8
+	VBROADCASTSS ·constants+20(SB), Z16
+	VSUBPS       Z16, Z13, Z17
+	VSUBPS       Z16, Z14, Z18
+	VSUBPS       Z16, Z15, Z19
+	VSUBPS       Z16, Z8, Z16
+	VSUBPS       Z17, Z10, Z10
+	VSUBPS       Z18, Z11, Z11
+	VSUBPS       Z19, Z12, Z12
+	VSUBPS       Z16, Z9, Z9
+	VBROADCASTSS ·constants+24(SB), Z16
+	VBROADCASTSS ·constants+28(SB), Z17
+	VMOVAPS      Z17, Z18
+	VFMADD231PS  Z16, Z10, Z18
+	VMOVAPS      Z17, Z19
+	VFMADD231PS  Z16, Z11, Z19
+	VMOVAPS      Z17, Z20
+	VFMADD231PS  Z16, Z12, Z20
+	VMOVAPS      Z17, Z17
+	VFMADD231PS  Z16, Z9, Z17
+	VBROADCASTSS ·constants+32(SB), Z16
+	VFMADD213PS  Z16, Z10, Z18
+	VFMADD213PS  Z16, Z11, Z19
+	VFMADD213PS  Z16, Z12, Z20
+	VFMADD213PS  Z16, Z9, Z17
+	VBROADCASTSS ·constants+36(SB), Z16
+	VFMADD213PS  Z16, Z10, Z18
+	VFMADD213PS  Z16, Z11, Z19
+	VFMADD213PS  Z16, Z12, Z20
+	VFMADD213PS  Z16, Z9, Z17
+	VBROADCASTSS ·constants+40(SB), Z16
+	VFMADD213PS  Z16, Z10, Z18
+	VFMADD213PS  Z16, Z11, Z19
+	VFMADD213PS  Z16, Z12, Z20
+	VFMADD213PS  Z16, Z9, Z17
+	VBROADCASTSS ·constants+44(SB), Z16
+	VFMADD213PS  Z16, Z10, Z18
+	VFMADD213PS  Z16, Z11, Z19
+	VFMADD213PS  Z16, Z12, Z20
+	VFMADD213PS  Z16, Z9, Z17
+	VPSLLD       $0x17, Z13, Z9
+	VPSLLD       $0x17, Z14, Z10
+	VPSLLD       $0x17, Z15, Z11
+	VPSLLD       $0x17, Z8, Z8
+	VMULPS       Z9, Z18, Z9
+	VMULPS       Z10, Z19, Z10
+	VMULPS       Z11, Z20, Z11
+	VMULPS       Z8, Z17, Z8
+	VBROADCASTSS ·constants+4(SB), Z12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z10, Z6, Z6
+	VMULPS       Z11, Z7, Z7
+	VMULPS       Z8, Z4, Z4
+	VSUBPS       Z5, Z0, Z0
+	VSUBPS       Z6, Z1, Z1
+	VSUBPS       Z7, Z2, Z2
+	VSUBPS       Z4, Z3, Z3
+	VMOVUPS      Z0, -256(AX)(R8*1)
+	VMOVUPS      Z1, -192(AX)(R8*1)
+	VMOVUPS      Z2, -128(AX)(R8*1)
+	VMOVUPS      Z3, -64(AX)(R8*1)
+
+test422:
+	ADDQ $0x00000100, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column421
+	SUBQ $0x00000100, R8
+	JMP  test424
+
+column423:
+	VMOVUPS      -64(CX)(R8*1), Z0
+	VMOVUPS      -64(DX)(R8*1), Z1
+	VMOVUPS      -64(BX)(R8*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R8*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+4(SB), Z1
+	VSUBPS       Z0, Z1, Z1
+	VMAXPS       Z0, Z1, Z1
+	VBROADCASTSS ·constants+60(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+16(SB), Z2
-	VBROADCASTSS ·constants+20(SB), Z3
+	VBROADCASTSS ·constants+64(SB), Z2
+	VBROADCASTSS ·constants+68(SB), Z3
 	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS ·constants+20(SB), Z2
-	VSUBPS       Z2, Z3, Z2
-	VBROADCASTSS ·constants+24(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
-	VBROADCASTSS ·constants+28(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
-	VBROADCASTSS ·constants+32(SB), Z2
-	VBROADCASTSS ·constants+36(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+40(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+44(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+48(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+0(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VPSLLD       $0x17, Z3, Z1
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+4(SB), Z2
-	VSUBPS       Z0, Z2, Z2
-	VMAXPS       Z0, Z2, Z2
-	VBROADCASTSS ·constants+60(SB), Z3
-	VBROADCASTSS ·constants+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS ·constants+0(SB), Z2
-	VDIVPS       Z4, Z2, Z2
-	VBROADCASTSS ·constants+64(SB), Z3
-	VBROADCASTSS ·constants+68(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z3, Z2, Z4
-	VBROADCASTSS ·constants+72(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z4, Z2, Z3
-	VBROADCASTSS ·constants+76(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z3, Z2, Z4
-	VBROADCASTSS ·constants+80(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z4, Z2, Z3
-	VMULPS       Z2, Z3, Z2
-	VMULPS       Z1, Z2, Z1
+	VFMADD231PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+72(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+76(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+80(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
 	VBROADCASTSS ·constants+84(SB), Z2
-	VBROADCASTSS ·constants+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x1e, Z2, Z0, K1
-	VMOVAPS.Z    Z3, K1, Z2
-	VADDPS       Z2, Z1, Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(R8*1)
-	ADDQ         $0x40, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column348
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop347
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+88(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+20(SB), Z2
+	VADDPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+20(SB), Z4
+	VSUBPS       Z4, Z2, Z4
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS ·constants+24(SB), Z4
+	VBROADCASTSS ·constants+28(SB), Z5
+	VMOVAPS      Z5, Z5
+	VFMADD231PS  Z4, Z3, Z5
+	VBROADCASTSS ·constants+32(SB), Z4
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS ·constants+36(SB), Z4
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS ·constants+40(SB), Z4
+	VFMADD213PS  Z4, Z3, Z5
+	VBROADCASTSS ·constants+44(SB), Z4
+	VFMADD213PS  Z4, Z3, Z5
+	VPSLLD       $0x17, Z2, Z2
+	VMULPS       Z2, Z5, Z2
+	VBROADCASTSS ·constants+4(SB), Z3
+	VMAXPS       Z0, Z3, Z0
+	VMULPS       Z2, Z1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VMOVUPS      Z0, -64(AX)(R8*1)
+
+test424:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column423
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop420
 	VZEROUPPER
 	RET
 
@@ -7136,119 +8686,413 @@ TEXT ·avx512_backwardGELU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop349:
+loop425:
 	MOVQ $0x00000000, R11
+	JMP  test427
 
-column350:
-	VMOVUPS      (CX)(R11*1), Z0
-	VMOVUPS      (DX)(R11*1), Z1
-	VMOVUPS      (BX)(R11*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R11*1), Z0
-	VADDPS       Z0, Z2, Z0
-	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS ·constants+56(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VBROADCASTSS ·constants+8(SB), Z2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+12(SB), Z2
+column426:
+	VMOVUPS      -256(CX)(R11*1), Z0
+	VMOVUPS      -192(CX)(R11*1), Z1
+	VMOVUPS      -128(CX)(R11*1), Z2
+	VMOVUPS      -64(CX)(R11*1), Z3
+	VMOVUPS      -256(DX)(R11*1), Z4
+	VMOVUPS      -192(DX)(R11*1), Z5
+	VMOVUPS      -128(DX)(R11*1), Z6
+	VMOVUPS      -64(DX)(R11*1), Z7
+	VMOVUPS      -256(BX)(R11*1), Z8
+	VMOVUPS      -192(BX)(R11*1), Z9
+	VMOVUPS      -128(BX)(R11*1), Z10
+	VMOVUPS      -64(BX)(R11*1), Z11
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(SI)(R11*1), Z4
+	VMOVUPS      -192(SI)(R11*1), Z5
+	VMOVUPS      -128(SI)(R11*1), Z6
+	VMOVUPS      -64(SI)(R11*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VBROADCASTSS ·constants+4(SB), Z4
+	VSUBPS       Z0, Z4, Z5
+	VSUBPS       Z1, Z4, Z6
+	VSUBPS       Z2, Z4, Z7
+	VSUBPS       Z3, Z4, Z4
+	VMAXPS       Z0, Z5, Z5
+	VMAXPS       Z1, Z6, Z6
+	VMAXPS       Z2, Z7, Z7
+	VMAXPS       Z3, Z4, Z4
+	VBROADCASTSS ·constants+60(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VBROADCASTSS ·constants+64(SB), Z8
+	VBROADCASTSS ·constants+68(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z8, Z5, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z8, Z6, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z8, Z7, Z12
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+72(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+76(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+80(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+84(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+88(SB), Z8
+	VFMADD213PS  Z8, Z5, Z10
+	VFMADD213PS  Z8, Z6, Z11
+	VFMADD213PS  Z8, Z7, Z12
+	VFMADD213PS  Z8, Z4, Z9
+	VBROADCASTSS ·constants+20(SB), Z4
+	VADDPS       Z4, Z10, Z5
+	VADDPS       Z4, Z11, Z6
+	VADDPS       Z4, Z12, Z7
+	VADDPS       Z4, Z9, Z4
+	VBROADCASTSS ·constants+20(SB), Z8
+	VSUBPS       Z8, Z5, Z13
+	VSUBPS       Z8, Z6, Z14
+	VSUBPS       Z8, Z7, Z15
+	VSUBPS       Z8, Z4, Z8
+	VSUBPS       Z13, Z10, Z10
+	VSUBPS       Z14, Z11, Z11
+	VSUBPS       Z15, Z12, Z12
+	VSUBPS       Z8, Z9, Z8
+	VBROADCASTSS ·constants+24(SB), Z9
+	VBROADCASTSS ·constants+28(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z9, Z10, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z9, Z11, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z9, Z12, Z16
+	VMOVAPS      Z13, Z13
+	VFMADD231PS  Z9, Z8, Z13
+	VBROADCASTSS ·constants+32(SB), Z9
+	VFMADD213PS  Z9, Z10, Z14
+	VFMADD213PS  Z9, Z11, Z15
+	VFMADD213PS  Z9, Z12, Z16
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS ·constants+36(SB), Z9
+	VFMADD213PS  Z9, Z10, Z14
+	VFMADD213PS  Z9, Z11, Z15
+	VFMADD213PS  Z9, Z12, Z16
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS ·constants+40(SB), Z9
+	VFMADD213PS  Z9, Z10, Z14
+	VFMADD213PS  Z9, Z11, Z15
+	VFMADD213PS  Z9, Z12, Z16
+	VFMADD213PS  Z9, Z8, Z13
+	VBROADCASTSS ·constants+44(SB), Z9
+	VFMADD213PS  Z9, Z10, Z14
+	VFMADD213PS  Z9, Z11, Z15
+	VFMADD213PS  Z9, Z12, Z16
+	VFMADD213PS  Z9, Z8, Z13
+	VPSLLD       $0x17, Z5, Z5
+	VPSLLD       $0x17, Z6, Z6
+	VPSLLD       $0x17, Z7, Z7
+	VPSLLD       $0x17, Z4, Z4
+	VMULPS       Z5, Z14, Z5
+	VMULPS       Z6, Z15, Z6
+	VMULPS       Z7, Z16, Z7
+	VMULPS       Z4, Z13, Z4
+	VBROADCASTSS ·constants+92(SB), Z8
+	VBROADCASTSS ·constants+0(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z5, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z6, Z8, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z7, Z8, Z12
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z4, Z8, Z9
+	VXORPS       Z8, Z8, Z8
+	VCMPPS       $0x1e, Z8, Z0, K1
+	VMOVAPS.Z    Z10, K1, Z8
+	VXORPS       Z10, Z10, Z10
+	VCMPPS       $0x1e, Z10, Z1, K1
+	VMOVAPS.Z    Z11, K1, Z10
+	VXORPS       Z11, Z11, Z11
+	VCMPPS       $0x1e, Z11, Z2, K1
+	VMOVAPS.Z    Z12, K1, Z11
+	VXORPS       Z12, Z12, Z12
+	VCMPPS       $0x1e, Z12, Z3, K1
+	VMOVAPS.Z    Z9, K1, Z9
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+	VADDPS       Z9, Z4, Z4
+	VMULPS       Z0, Z0, Z8
+	VMULPS       Z1, Z1, Z9
+	VMULPS       Z2, Z2, Z10
+	VMULPS       Z3, Z3, Z11
+	VBROADCASTSS ·constants+96(SB), Z12
+	VMULPS       Z12, Z8, Z8
+	VMULPS       Z12, Z9, Z9
+	VMULPS       Z12, Z10, Z10
+	VMULPS       Z12, Z11, Z11
+	VBROADCASTSS ·constants+12(SB), Z12
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	VBROADCASTSS ·constants+16(SB), Z12
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+	VBROADCASTSS ·constants+20(SB), Z12
+	VADDPS       Z12, Z8, Z13
+	VADDPS       Z12, Z9, Z14
+	VADDPS       Z12, Z10, Z15
+	VADDPS       Z12, Z11, Z12
+	VBROADCASTSS ·constants+20(SB), Z16
+	VSUBPS       Z16, Z13, Z17
+	VSUBPS       Z16, Z14, Z18
+	VSUBPS       Z16, Z15, Z19
+	VSUBPS       Z16, Z12, Z16
+	VSUBPS       Z17, Z8, Z8
+	VSUBPS       Z18, Z9, Z9
+	VSUBPS       Z19, Z10, Z10
+	VSUBPS       Z16, Z11, Z11
+	VBROADCASTSS ·constants+24(SB), Z16
+	VBROADCASTSS ·constants+28(SB), Z17
+	VMOVAPS      Z17, Z18
+	VFMADD231PS  Z16, Z8, Z18
+	VMOVAPS      Z17, Z19
+	VFMADD231PS  Z16, Z9, Z19
+	VMOVAPS      Z17, Z20
+	VFMADD231PS  Z16, Z10, Z20
+	VMOVAPS      Z17, Z17
+	VFMADD231PS  Z16, Z11, Z17
+	VBROADCASTSS ·constants+32(SB), Z16
+	VFMADD213PS  Z16, Z8, Z18
+	VFMADD213PS  Z16, Z9, Z19
+	VFMADD213PS  Z16, Z10, Z20
+	VFMADD213PS  Z16, Z11, Z17
+	VBROADCASTSS ·constants+36(SB), Z16
+	VFMADD213PS  Z16, Z8, Z18
+	VFMADD213PS  Z16, Z9, Z19
+	VFMADD213PS  Z16, Z10, Z20
+	VFMADD213PS  Z16, Z11, Z17
+	VBROADCASTSS ·constants+40(SB), Z16
+	VFMADD213PS  Z16, Z8, Z18
+	VFMADD213PS  Z16, Z9, Z19
+	VFMADD213PS  Z16, Z10, Z20
+	VFMADD213PS  Z16, Z11, Z17
+	VBROADCASTSS ·constants+44(SB), Z16
+	VFMADD213PS  Z16, Z8, Z18
+	VFMADD213PS  Z16, Z9, Z19
+	VFMADD213PS  Z16, Z10, Z20
+	VFMADD213PS  Z16, Z11, Z17
+	VPSLLD       $0x17, Z13, Z8
+	VPSLLD       $0x17, Z14, Z9
+	VPSLLD       $0x17, Z15, Z10
+	VPSLLD       $0x17, Z12, Z11
+	VMULPS       Z8, Z18, Z8
+	VMULPS       Z9, Z19, Z9
+	VMULPS       Z10, Z20, Z10
+	VMULPS       Z11, Z17, Z11
+	VBROADCASTSS ·constants+100(SB), Z12
+	VMULPS       Z12, Z8, Z8
+	VMULPS       Z12, Z9, Z9
+	VMULPS       Z12, Z10, Z10
+	VMULPS       Z12, Z11, Z11
+	VFMADD213PS  Z5, Z0, Z8
+	VFMADD213PS  Z6, Z1, Z9
+	VFMADD213PS  Z7, Z2, Z10
+	VFMADD213PS  Z4, Z3, Z11
+	VMOVUPS      -256(AX)(R11*1), Z0
+	VMOVUPS      -192(AX)(R11*1), Z1
+	VMOVUPS      -128(AX)(R11*1), Z2
+	VMOVUPS      -64(AX)(R11*1), Z3
+	VMULPS       Z8, Z0, Z0
+	VMULPS       Z9, Z1, Z1
+	VMULPS       Z10, Z2, Z2
+	VMULPS       Z11, Z3, Z3
+	VMOVUPS      Z0, -256(AX)(R11*1)
+	VMOVUPS      Z1, -192(AX)(R11*1)
+	VMOVUPS      Z2, -128(AX)(R11*1)
+	VMOVUPS      Z3, -64(AX)(R11*1)
+	VMOVUPS      -256(R8)(R11*1), Z4
+	VMOVUPS      -192(R8)(R11*1), Z5
+	VMOVUPS      -128(R8)(R11*1), Z6
+	VMOVUPS      -64(R8)(R11*1), Z7
+	VADDPS       Z4, Z0, Z4
+	VADDPS       Z5, Z1, Z5
+	VADDPS       Z6, Z2, Z6
+	VADDPS       Z7, Z3, Z7
+	VMOVUPS      Z4, -256(R8)(R11*1)
+	VMOVUPS      Z5, -192(R8)(R11*1)
+	VMOVUPS      Z6, -128(R8)(R11*1)
+	VMOVUPS      Z7, -64(R8)(R11*1)
+	VMOVUPS      -256(CX)(R11*1), Z4
+	VMOVUPS      -192(CX)(R11*1), Z5
+	VMOVUPS      -128(CX)(R11*1), Z6
+	VMOVUPS      -64(CX)(R11*1), Z7
+	VMOVUPS      -256(DI)(R11*1), Z8
+	VMOVUPS      -192(DI)(R11*1), Z9
+	VMOVUPS      -128(DI)(R11*1), Z10
+	VMOVUPS      -64(DI)(R11*1), Z11
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      -256(R9)(R11*1), Z4
+	VMOVUPS      -192(R9)(R11*1), Z5
+	VMOVUPS      -128(R9)(R11*1), Z6
+	VMOVUPS      -64(R9)(R11*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      Z0, -256(R9)(R11*1)
+	VMOVUPS      Z1, -192(R9)(R11*1)
+	VMOVUPS      Z2, -128(R9)(R11*1)
+	VMOVUPS      Z3, -64(R9)(R11*1)
+
+test427:
+	ADDQ $0x00000100, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column426
+	SUBQ $0x00000100, R11
+	JMP  test429
+
+column428:
+	VMOVUPS      -64(CX)(R11*1), Z0
+	VMOVUPS      -64(DX)(R11*1), Z1
+	VMOVUPS      -64(BX)(R11*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS ·constants+4(SB), Z1
+	VSUBPS       Z0, Z1, Z1
+	VMAXPS       Z0, Z1, Z1
+	VBROADCASTSS ·constants+60(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+16(SB), Z2
-	VBROADCASTSS ·constants+20(SB), Z3
+	VBROADCASTSS ·constants+64(SB), Z2
+	VBROADCASTSS ·constants+68(SB), Z3
+	VMOVAPS      Z3, Z3
+	VFMADD231PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+72(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+76(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+80(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+84(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+88(SB), Z2
+	VFMADD213PS  Z2, Z1, Z3
+	VBROADCASTSS ·constants+20(SB), Z1
+	VADDPS       Z1, Z3, Z1
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+24(SB), Z3
+	VBROADCASTSS ·constants+28(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z3, Z2, Z4
+	VBROADCASTSS ·constants+32(SB), Z3
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS ·constants+36(SB), Z3
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS ·constants+40(SB), Z3
+	VFMADD213PS  Z3, Z2, Z4
+	VBROADCASTSS ·constants+44(SB), Z3
+	VFMADD213PS  Z3, Z2, Z4
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z4, Z1
+	VBROADCASTSS ·constants+92(SB), Z2
+	VBROADCASTSS ·constants+0(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS ·constants+20(SB), Z2
-	VSUBPS       Z2, Z3, Z2
+	VXORPS       Z2, Z2, Z2
+	VCMPPS       $0x1e, Z2, Z0, K1
+	VMOVAPS.Z    Z3, K1, Z2
+	VADDPS       Z2, Z1, Z1
+	VMULPS       Z0, Z0, Z2
+	VBROADCASTSS ·constants+96(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VBROADCASTSS ·constants+12(SB), Z3
+	VMAXPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+16(SB), Z3
+	VMINPS       Z2, Z3, Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VADDPS       Z3, Z2, Z3
+	VBROADCASTSS ·constants+20(SB), Z4
+	VSUBPS       Z4, Z3, Z4
+	VSUBPS       Z4, Z2, Z2
 	VBROADCASTSS ·constants+24(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
-	VBROADCASTSS ·constants+28(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
-	VBROADCASTSS ·constants+32(SB), Z2
+	VBROADCASTSS ·constants+28(SB), Z5
+	VMOVAPS      Z5, Z5
+	VFMADD231PS  Z4, Z2, Z5
+	VBROADCASTSS ·constants+32(SB), Z4
+	VFMADD213PS  Z4, Z2, Z5
 	VBROADCASTSS ·constants+36(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+40(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
+	VFMADD213PS  Z4, Z2, Z5
+	VBROADCASTSS ·constants+40(SB), Z4
+	VFMADD213PS  Z4, Z2, Z5
 	VBROADCASTSS ·constants+44(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+48(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+0(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VPSLLD       $0x17, Z3, Z1
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+4(SB), Z2
-	VSUBPS       Z0, Z2, Z2
-	VMAXPS       Z0, Z2, Z2
-	VBROADCASTSS ·constants+60(SB), Z3
-	VBROADCASTSS ·constants+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS ·constants+0(SB), Z2
-	VDIVPS       Z4, Z2, Z2
-	VBROADCASTSS ·constants+64(SB), Z3
-	VBROADCASTSS ·constants+68(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z3, Z2, Z4
-	VBROADCASTSS ·constants+72(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z4, Z2, Z3
-	VBROADCASTSS ·constants+76(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z3, Z2, Z4
-	VBROADCASTSS ·constants+80(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z4, Z2, Z3
-	VMULPS       Z2, Z3, Z2
-	VMULPS       Z1, Z2, Z2
-	VBROADCASTSS ·constants+84(SB), Z3
-	VBROADCASTSS ·constants+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x1e, Z3, Z0, K1
-	VMOVAPS.Z    Z4, K1, Z3
-	VADDPS       Z3, Z2, Z2
-	VBROADCASTSS ·constants+88(SB), Z3
-	VMULPS       Z3, Z1, Z1
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (AX)(R11*1), Z0
+	VFMADD213PS  Z4, Z2, Z5
+	VPSLLD       $0x17, Z3, Z2
+	VMULPS       Z2, Z5, Z2
+	VBROADCASTSS ·constants+100(SB), Z3
+	VMULPS       Z3, Z2, Z2
+	VFMADD213PS  Z1, Z0, Z2
+	VMOVUPS      -64(AX)(R11*1), Z0
 	VMULPS       Z2, Z0, Z0
-	VMOVUPS      Z0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Z1
+	VMOVUPS      Z0, -64(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Z1
 	VADDPS       Z1, Z0, Z1
-	VMOVUPS      Z1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Z1
-	VMOVUPS      (DI)(R11*1), Z2
+	VMOVUPS      Z1, -64(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Z1
+	VMOVUPS      -64(DI)(R11*1), Z2
 	VSUBPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (R9)(R11*1), Z1
+	VMOVUPS      -64(R9)(R11*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R9)(R11*1)
-	ADDQ         $0x40, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column350
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop349
+	VMOVUPS      Z0, -64(R9)(R11*1)
+
+test429:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column428
+	SUBQ $0x00000040, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop425
 	VZEROUPPER
 	RET
 
@@ -7262,80 +9106,205 @@ TEXT ·avx512_forwardTanhGELU(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop351:
+loop430:
 	MOVQ $0x00000000, R8
+	JMP  test432
 
-column352:
-	VMOVUPS      (CX)(R8*1), Z0
-	VMOVUPS      (DX)(R8*1), Z1
-	VMOVUPS      (BX)(R8*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R8*1), Z0
-	VADDPS       Z0, Z2, Z0
+column431:
+	VMOVUPS      -256(CX)(R8*1), Z0
+	VMOVUPS      -192(CX)(R8*1), Z1
+	VMOVUPS      -128(CX)(R8*1), Z2
+	VMOVUPS      -64(CX)(R8*1), Z3
+	VMOVUPS      -256(DX)(R8*1), Z4
+	VMOVUPS      -192(DX)(R8*1), Z5
+	VMOVUPS      -128(DX)(R8*1), Z6
+	VMOVUPS      -64(DX)(R8*1), Z7
+	VMOVUPS      -256(BX)(R8*1), Z8
+	VMOVUPS      -192(BX)(R8*1), Z9
+	VMOVUPS      -128(BX)(R8*1), Z10
+	VMOVUPS      -64(BX)(R8*1), Z11
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(SI)(R8*1), Z4
+	VMOVUPS      -192(SI)(R8*1), Z5
+	VMOVUPS      -128(SI)(R8*1), Z6
+	VMOVUPS      -64(SI)(R8*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS ·constants+104(SB), Z8
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VBROADCASTSS ·constants+108(SB), Z8
+	VBROADCASTSS ·constants+112(SB), Z9
+	VFMADD213PS  Z9, Z8, Z4
+	VFMADD213PS  Z9, Z8, Z5
+	VFMADD213PS  Z9, Z8, Z6
+	VFMADD213PS  Z9, Z8, Z7
+	VMULPS       Z4, Z0, Z4
+	VMULPS       Z5, Z1, Z5
+	VMULPS       Z6, Z2, Z6
+	VMULPS       Z7, Z3, Z7
+	VBROADCASTSS ·constants+8(SB), Z8
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS ·constants+12(SB), Z8
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS ·constants+16(SB), Z8
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VBROADCASTSS ·constants+20(SB), Z8
+	VADDPS       Z8, Z4, Z9
+	VADDPS       Z8, Z5, Z10
+	VADDPS       Z8, Z6, Z11
+	VADDPS       Z8, Z7, Z8
+	VBROADCASTSS ·constants+20(SB), Z12
+	VSUBPS       Z12, Z9, Z13
+	VSUBPS       Z12, Z10, Z14
+	VSUBPS       Z12, Z11, Z15
+	VSUBPS       Z12, Z8, Z12
+	VSUBPS       Z13, Z4, Z4
+	VSUBPS       Z14, Z5, Z5
+	VSUBPS       Z15, Z6, Z6
+	VSUBPS       Z12, Z7, Z7
+	VBROADCASTSS ·constants+24(SB), Z12
+	VBROADCASTSS ·constants+28(SB), Z13
+	VMOVAPS      Z13, Z14
+	VFMADD231PS  Z12, Z4, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z12, Z5, Z15
+	VMOVAPS      Z13, Z16
+	VFMADD231PS  Z12, Z6, Z16
+	VMOVAPS      Z13, Z13
+	VFMADD231PS  Z12, Z7, Z13
+	VBROADCASTSS ·constants+32(SB), Z12
+	VFMADD213PS  Z12, Z4, Z14
+	VFMADD213PS  Z12, Z5, Z15
+	VFMADD213PS  Z12, Z6, Z16
+	VFMADD213PS  Z12, Z7, Z13
+	VBROADCASTSS ·constants+36(SB), Z12
+	VFMADD213PS  Z12, Z4, Z14
+	VFMADD213PS  Z12, Z5, Z15
+	VFMADD213PS  Z12, Z6, Z16
+	VFMADD213PS  Z12, Z7, Z13
+	VBROADCASTSS ·constants+40(SB), Z12
+	VFMADD213PS  Z12, Z4, Z14
+	VFMADD213PS  Z12, Z5, Z15
+	VFMADD213PS  Z12, Z6, Z16
+	VFMADD213PS  Z12, Z7, Z13
+	VBROADCASTSS ·constants+44(SB), Z12
+	VFMADD213PS  Z12, Z4, Z14
+	VFMADD213PS  Z12, Z5, Z15
+	VFMADD213PS  Z12, Z6, Z16
+	VFMADD213PS  Z12, Z7, Z13
+	VPSLLD       $0x17, Z9, Z4
+	VPSLLD       $0x17, Z10, Z5
+	VPSLLD       $0x17, Z11, Z6
+	VPSLLD       $0x17, Z8, Z7
+	VMULPS       Z4, Z14, Z4
+	VMULPS       Z5, Z15, Z5
+	VMULPS       Z6, Z16, Z6
+	VMULPS       Z7, Z13, Z7
+	VBROADCASTSS ·constants+0(SB), Z8
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z8, Z7, Z7
+	VBROADCASTSS ·constants+0(SB), Z8
+	VDIVPS       Z4, Z8, Z4
+	VDIVPS       Z5, Z8, Z5
+	VDIVPS       Z6, Z8, Z6
+	VDIVPS       Z7, Z8, Z7
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      Z0, -256(AX)(R8*1)
+	VMOVUPS      Z1, -192(AX)(R8*1)
+	VMOVUPS      Z2, -128(AX)(R8*1)
+	VMOVUPS      Z3, -64(AX)(R8*1)
+
+test432:
+	ADDQ $0x00000100, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column431
+	SUBQ $0x00000100, R8
+	JMP  test434
+
+column433:
+	VMOVUPS      -64(CX)(R8*1), Z0
+	VMOVUPS      -64(DX)(R8*1), Z1
+	VMOVUPS      -64(BX)(R8*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R8*1), Z1
+	VADDPS       Z1, Z0, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS ·constants+92(SB), Z2
+	VBROADCASTSS ·constants+104(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+96(SB), Z2
-	VBROADCASTSS ·constants+100(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VMULPS       Z3, Z0, Z1
-	VBROADCASTSS ·constants+4(SB), Z2
-	VSUBPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+108(SB), Z2
+	VBROADCASTSS ·constants+112(SB), Z3
+	VFMADD213PS  Z3, Z2, Z1
+	VMULPS       Z1, Z0, Z1
 	VBROADCASTSS ·constants+8(SB), Z2
-	VMAXPS       Z1, Z2, Z1
+	VMULPS       Z2, Z1, Z1
 	VBROADCASTSS ·constants+12(SB), Z2
-	VMINPS       Z1, Z2, Z1
+	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS ·constants+16(SB), Z2
-	VBROADCASTSS ·constants+20(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VMINPS       Z1, Z2, Z1
 	VBROADCASTSS ·constants+20(SB), Z2
-	VSUBPS       Z2, Z3, Z2
-	VBROADCASTSS ·constants+24(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
+	VADDPS       Z2, Z1, Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VSUBPS       Z3, Z2, Z3
+	VSUBPS       Z3, Z1, Z1
+	VBROADCASTSS ·constants+24(SB), Z3
 	VBROADCASTSS ·constants+28(SB), Z4
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z2, Z4, Z1
-	VBROADCASTSS ·constants+32(SB), Z2
-	VBROADCASTSS ·constants+36(SB), Z4
 	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+40(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+44(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+48(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VBROADCASTSS ·constants+0(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VBROADCASTSS ·constants+0(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z4, Z1, Z2
-	VPSLLD       $0x17, Z3, Z1
-	VMULPS       Z1, Z2, Z1
+	VFMADD231PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+32(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+36(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+44(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VPSLLD       $0x17, Z2, Z1
+	VMULPS       Z1, Z4, Z1
 	VBROADCASTSS ·constants+0(SB), Z2
 	VADDPS       Z2, Z1, Z1
 	VBROADCASTSS ·constants+0(SB), Z2
 	VDIVPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(R8*1)
-	ADDQ         $0x40, R8
-	CMPQ         R8, bytes+8(FP)
-	JL           column352
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	SUBQ         $0x01, DI
-	JG           loop351
+	VMOVUPS      Z0, -64(AX)(R8*1)
+
+test434:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column433
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop430
 	VZEROUPPER
 	RET
 
@@ -7352,64 +9321,258 @@ TEXT ·avx512_backwardTanhGELU(SB), $0-176
 	MOVQ at_7+72(FP), R9
 	MOVQ rows+0(FP), R10
 
-loop353:
+loop435:
 	MOVQ $0x00000000, R11
+	JMP  test437
 
-column354:
-	VMOVUPS      (CX)(R11*1), Z0
-	VMOVUPS      (DX)(R11*1), Z1
-	VMOVUPS      (BX)(R11*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (SI)(R11*1), Z0
-	VADDPS       Z0, Z2, Z0
+column436:
+	VMOVUPS      -256(CX)(R11*1), Z0
+	VMOVUPS      -192(CX)(R11*1), Z1
+	VMOVUPS      -128(CX)(R11*1), Z2
+	VMOVUPS      -64(CX)(R11*1), Z3
+	VMOVUPS      -256(DX)(R11*1), Z4
+	VMOVUPS      -192(DX)(R11*1), Z5
+	VMOVUPS      -128(DX)(R11*1), Z6
+	VMOVUPS      -64(DX)(R11*1), Z7
+	VMOVUPS      -256(BX)(R11*1), Z8
+	VMOVUPS      -192(BX)(R11*1), Z9
+	VMOVUPS      -128(BX)(R11*1), Z10
+	VMOVUPS      -64(BX)(R11*1), Z11
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(SI)(R11*1), Z4
+	VMOVUPS      -192(SI)(R11*1), Z5
+	VMOVUPS      -128(SI)(R11*1), Z6
+	VMOVUPS      -64(SI)(R11*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMULPS       Z0, Z0, Z4
+	VMULPS       Z1, Z1, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS ·constants+104(SB), Z8
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VBROADCASTSS ·constants+108(SB), Z8
+	VBROADCASTSS ·constants+112(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z4, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z5, Z8, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z6, Z8, Z12
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z7, Z8, Z9
+	VMULPS       Z10, Z0, Z8
+	VMULPS       Z11, Z1, Z10
+	VMULPS       Z12, Z2, Z11
+	VMULPS       Z9, Z3, Z9
+	VBROADCASTSS ·constants+8(SB), Z12
+	VMULPS       Z12, Z8, Z8
+	VMULPS       Z12, Z10, Z10
+	VMULPS       Z12, Z11, Z11
+	VMULPS       Z12, Z9, Z9
+	VBROADCASTSS ·constants+12(SB), Z12
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMAXPS       Z9, Z12, Z9
+	VBROADCASTSS ·constants+16(SB), Z12
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+	VMINPS       Z9, Z12, Z9
+	VBROADCASTSS ·constants+20(SB), Z12
+	VADDPS       Z12, Z8, Z13
+	VADDPS       Z12, Z10, Z14
+	VADDPS       Z12, Z11, Z15
+	VADDPS       Z12, Z9, Z12
+	VBROADCASTSS ·constants+20(SB), Z16
+	VSUBPS       Z16, Z13, Z17
+	VSUBPS       Z16, Z14, Z18
+	VSUBPS       Z16, Z15, Z19
+	VSUBPS       Z16, Z12, Z16
+	VSUBPS       Z17, Z8, Z8
+	VSUBPS       Z18, Z10, Z10
+	VSUBPS       Z19, Z11, Z11
+	VSUBPS       Z16, Z9, Z9
+	VBROADCASTSS ·constants+24(SB), Z16
+	VBROADCASTSS ·constants+28(SB), Z17
+	VMOVAPS      Z17, Z18
+	VFMADD231PS  Z16, Z8, Z18
+	VMOVAPS      Z17, Z19
+	VFMADD231PS  Z16, Z10, Z19
+	VMOVAPS      Z17, Z20
+	VFMADD231PS  Z16, Z11, Z20
+	VMOVAPS      Z17, Z17
+	VFMADD231PS  Z16, Z9, Z17
+	VBROADCASTSS ·constants+32(SB), Z16
+	VFMADD213PS  Z16, Z8, Z18
+	VFMADD213PS  Z16, Z10, Z19
+	VFMADD213PS  Z16, Z11, Z20
+	VFMADD213PS  Z16, Z9, Z17
+	VBROADCASTSS ·constants+36(SB), Z16
+	VFMADD213PS  Z16, Z8, Z18
+	VFMADD213PS  Z16, Z10, Z19
+	VFMADD213PS  Z16, Z11, Z20
+	VFMADD213PS  Z16, Z9, Z17
+	VBROADCASTSS ·constants+40(SB), Z16
+	VFMADD213PS  Z16, Z8, Z18
+	VFMADD213PS  Z16, Z10, Z19
+	VFMADD213PS  Z16, Z11, Z20
+	VFMADD213PS  Z16, Z9, Z17
+	VBROADCASTSS ·constants+44(SB), Z16
+	VFMADD213PS  Z16, Z8, Z18
+	VFMADD213PS  Z16, Z10, Z19
+	VFMADD213PS  Z16, Z11, Z20
+	VFMADD213PS  Z16, Z9, Z17
+	VPSLLD       $0x17, Z13, Z8
+	VPSLLD       $0x17, Z14, Z9
+	VPSLLD       $0x17, Z15, Z10
+	VPSLLD       $0x17, Z12, Z11
+	VMULPS       Z8, Z18, Z8
+	VMULPS       Z9, Z19, Z9
+	VMULPS       Z10, Z20, Z10
+	VMULPS       Z11, Z17, Z11
+	VBROADCASTSS ·constants+0(SB), Z12
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z12, Z9, Z9
+	VADDPS       Z12, Z10, Z10
+	VADDPS       Z12, Z11, Z11
+	VBROADCASTSS ·constants+0(SB), Z12
+	VDIVPS       Z8, Z12, Z8
+	VDIVPS       Z9, Z12, Z9
+	VDIVPS       Z10, Z12, Z10
+	VDIVPS       Z11, Z12, Z11
+	VBROADCASTSS ·constants+0(SB), Z12
+	VSUBPS       Z8, Z12, Z13
+	VSUBPS       Z9, Z12, Z14
+	VSUBPS       Z10, Z12, Z15
+	VSUBPS       Z11, Z12, Z12
+	VMULPS       Z13, Z8, Z13
+	VMULPS       Z14, Z9, Z14
+	VMULPS       Z15, Z10, Z15
+	VMULPS       Z12, Z11, Z12
+	VBROADCASTSS ·constants+116(SB), Z16
+	VBROADCASTSS ·constants+112(SB), Z17
+	VFMADD213PS  Z17, Z16, Z4
+	VFMADD213PS  Z17, Z16, Z5
+	VFMADD213PS  Z17, Z16, Z6
+	VFMADD213PS  Z17, Z16, Z7
+	VMULPS       Z4, Z13, Z4
+	VMULPS       Z5, Z14, Z5
+	VMULPS       Z6, Z15, Z6
+	VMULPS       Z7, Z12, Z7
+	VFMADD213PS  Z8, Z4, Z0
+	VFMADD213PS  Z9, Z5, Z1
+	VFMADD213PS  Z10, Z6, Z2
+	VFMADD213PS  Z11, Z7, Z3
+	VMOVUPS      -256(AX)(R11*1), Z4
+	VMOVUPS      -192(AX)(R11*1), Z5
+	VMOVUPS      -128(AX)(R11*1), Z6
+	VMOVUPS      -64(AX)(R11*1), Z7
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VMOVUPS      Z0, -256(AX)(R11*1)
+	VMOVUPS      Z1, -192(AX)(R11*1)
+	VMOVUPS      Z2, -128(AX)(R11*1)
+	VMOVUPS      Z3, -64(AX)(R11*1)
+	VMOVUPS      -256(R8)(R11*1), Z4
+	VMOVUPS      -192(R8)(R11*1), Z5
+	VMOVUPS      -128(R8)(R11*1), Z6
+	VMOVUPS      -64(R8)(R11*1), Z7
+	VADDPS       Z4, Z0, Z4
+	VADDPS       Z5, Z1, Z5
+	VADDPS       Z6, Z2, Z6
+	VADDPS       Z7, Z3, Z7
+	VMOVUPS      Z4, -256(R8)(R11*1)
+	VMOVUPS      Z5, -192(R8)(R11*1)
+	VMOVUPS      Z6, -128(R8)(R11*1)
+	VMOVUPS      Z7, -64(R8)(R11*1)
+	VMOVUPS      -256(CX)(R11*1), Z4
+	VMOVUPS      -192(CX)(R11*1), Z5
+	VMOVUPS      -128(CX)(R11*1), Z6
+	VMOVUPS      -64(CX)(R11*1), Z7
+	VMOVUPS      -256(DI)(R11*1), Z8
+	VMOVUPS      -192(DI)(R11*1), Z9
+	VMOVUPS      -128(DI)(R11*1), Z10
+	VMOVUPS      -64(DI)(R11*1), Z11
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      -256(R9)(R11*1), Z4
+	VMOVUPS      -192(R9)(R11*1), Z5
+	VMOVUPS      -128(R9)(R11*1), Z6
+	VMOVUPS      -64(R9)(R11*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      Z0, -256(R9)(R11*1)
+	VMOVUPS      Z1, -192(R9)(R11*1)
+	VMOVUPS      Z2, -128(R9)(R11*1)
+	VMOVUPS      Z3, -64(R9)(R11*1)
+
+test437:
+	ADDQ $0x00000100, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column436
+	SUBQ $0x00000100, R11
+	JMP  test439
+
+column438:
+	VMOVUPS      -64(CX)(R11*1), Z0
+	VMOVUPS      -64(DX)(R11*1), Z1
+	VMOVUPS      -64(BX)(R11*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(SI)(R11*1), Z1
+	VADDPS       Z1, Z0, Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS ·constants+92(SB), Z2
+	VBROADCASTSS ·constants+104(SB), Z2
 	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+96(SB), Z2
-	VBROADCASTSS ·constants+100(SB), Z3
+	VBROADCASTSS ·constants+108(SB), Z2
+	VBROADCASTSS ·constants+112(SB), Z3
 	VMOVAPS      Z3, Z3
 	VFMADD231PS  Z1, Z2, Z3
 	VMULPS       Z3, Z0, Z2
-	VBROADCASTSS ·constants+4(SB), Z3
-	VSUBPS       Z2, Z3, Z2
 	VBROADCASTSS ·constants+8(SB), Z3
-	VMAXPS       Z2, Z3, Z2
+	VMULPS       Z3, Z2, Z2
 	VBROADCASTSS ·constants+12(SB), Z3
-	VMINPS       Z2, Z3, Z2
+	VMAXPS       Z2, Z3, Z2
 	VBROADCASTSS ·constants+16(SB), Z3
-	VBROADCASTSS ·constants+20(SB), Z4
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z2, Z3, Z4
+	VMINPS       Z2, Z3, Z2
 	VBROADCASTSS ·constants+20(SB), Z3
-	VSUBPS       Z3, Z4, Z3
-	VBROADCASTSS ·constants+24(SB), Z5
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z3, Z5, Z2
+	VADDPS       Z3, Z2, Z3
+	VBROADCASTSS ·constants+20(SB), Z4
+	VSUBPS       Z4, Z3, Z4
+	VSUBPS       Z4, Z2, Z2
+	VBROADCASTSS ·constants+24(SB), Z4
 	VBROADCASTSS ·constants+28(SB), Z5
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z3, Z5, Z2
-	VBROADCASTSS ·constants+32(SB), Z3
-	VBROADCASTSS ·constants+36(SB), Z5
 	VMOVAPS      Z5, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VBROADCASTSS ·constants+40(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z5, Z2, Z3
-	VBROADCASTSS ·constants+44(SB), Z5
-	VMOVAPS      Z5, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VBROADCASTSS ·constants+48(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z5, Z2, Z3
-	VBROADCASTSS ·constants+0(SB), Z5
-	VMOVAPS      Z5, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VBROADCASTSS ·constants+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z5, Z2, Z3
-	VPSLLD       $0x17, Z4, Z2
-	VMULPS       Z2, Z3, Z2
+	VFMADD231PS  Z4, Z2, Z5
+	VBROADCASTSS ·constants+32(SB), Z4
+	VFMADD213PS  Z4, Z2, Z5
+	VBROADCASTSS ·constants+36(SB), Z4
+	VFMADD213PS  Z4, Z2, Z5
+	VBROADCASTSS ·constants+40(SB), Z4
+	VFMADD213PS  Z4, Z2, Z5
+	VBROADCASTSS ·constants+44(SB), Z4
+	VFMADD213PS  Z4, Z2, Z5
+	VPSLLD       $0x17, Z3, Z2
+	VMULPS       Z2, Z5, Z2
 	VBROADCASTSS ·constants+0(SB), Z3
 	VADDPS       Z3, Z2, Z2
 	VBROADCASTSS ·constants+0(SB), Z3
@@ -7417,39 +9580,40 @@ column354:
 	VBROADCASTSS ·constants+0(SB), Z3
 	VSUBPS       Z2, Z3, Z3
 	VMULPS       Z3, Z2, Z3
-	VBROADCASTSS ·constants+104(SB), Z4
-	VBROADCASTSS ·constants+100(SB), Z5
-	VMOVAPS      Z5, Z5
-	VFMADD231PS  Z1, Z4, Z5
-	VMULPS       Z5, Z3, Z1
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      (AX)(R11*1), Z0
-	VMULPS       Z2, Z0, Z0
-	VMOVUPS      Z0, (AX)(R11*1)
-	VMOVUPS      (R8)(R11*1), Z1
+	VBROADCASTSS ·constants+116(SB), Z4
+	VBROADCASTSS ·constants+112(SB), Z5
+	VFMADD213PS  Z5, Z4, Z1
+	VMULPS       Z1, Z3, Z1
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      -64(AX)(R11*1), Z1
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, -64(AX)(R11*1)
+	VMOVUPS      -64(R8)(R11*1), Z1
 	VADDPS       Z1, Z0, Z1
-	VMOVUPS      Z1, (R8)(R11*1)
-	VMOVUPS      (CX)(R11*1), Z1
-	VMOVUPS      (DI)(R11*1), Z2
+	VMOVUPS      Z1, -64(R8)(R11*1)
+	VMOVUPS      -64(CX)(R11*1), Z1
+	VMOVUPS      -64(DI)(R11*1), Z2
 	VSUBPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (R9)(R11*1), Z1
+	VMOVUPS      -64(R9)(R11*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (R9)(R11*1)
-	ADDQ         $0x40, R11
-	CMPQ         R11, bytes+8(FP)
-	JL           column354
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	SUBQ         $0x01, R10
-	JG           loop353
+	VMOVUPS      Z0, -64(R9)(R11*1)
+
+test439:
+	ADDQ $0x00000040, R11
+	CMPQ R11, bytes+8(FP)
+	JLE  column438
+	SUBQ $0x00000040, R11
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	SUBQ $0x01, R10
+	JG   loop435
 	VZEROUPPER
 	RET
 
@@ -7460,19 +9624,23 @@ TEXT ·avx512_Copy(SB), $0-176
 	MOVQ at_1+24(FP), CX
 	MOVQ rows+0(FP), DX
 
-loop355:
+loop440:
 	MOVQ $0x00000000, BX
+	JMP  test442
 
-column356:
-	VMOVUPS (CX)(BX*1), Z0
-	VMOVUPS Z0, (AX)(BX*1)
-	ADDQ    $0x40, BX
-	CMPQ    BX, bytes+8(FP)
-	JL      column356
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	SUBQ    $0x01, DX
-	JG      loop355
+column441:
+	VMOVUPS -64(CX)(BX*1), Z0
+	VMOVUPS Z0, -64(AX)(BX*1)
+
+test442:
+	ADDQ $0x00000040, BX
+	CMPQ BX, bytes+8(FP)
+	JLE  column441
+	SUBQ $0x00000040, BX
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	SUBQ $0x01, DX
+	JG   loop440
 	VZEROUPPER
 	RET
 
@@ -7484,22 +9652,26 @@ TEXT ·avx512_Add(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop357:
+loop443:
 	MOVQ $0x00000000, SI
+	JMP  test445
 
-column358:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
+column444:
+	VMOVUPS -64(CX)(SI*1), Z0
+	VMOVUPS -64(DX)(SI*1), Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(SI*1)
-	ADDQ    $0x40, SI
-	CMPQ    SI, bytes+8(FP)
-	JL      column358
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	SUBQ    $0x01, BX
-	JG      loop357
+	VMOVUPS Z0, -64(AX)(SI*1)
+
+test445:
+	ADDQ $0x00000040, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column444
+	SUBQ $0x00000040, SI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	SUBQ $0x01, BX
+	JG   loop443
 	VZEROUPPER
 	RET
 
@@ -7512,25 +9684,28 @@ TEXT ·avx512_MultiplyAdd(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop359:
+loop446:
 	MOVQ $0x00000000, DI
+	JMP  test448
 
-column360:
-	VMOVUPS     (CX)(DI*1), Z0
-	VMOVUPS     (DX)(DI*1), Z1
-	VMOVUPS     (BX)(DI*1), Z2
-	VMOVAPS     Z2, Z2
-	VFMADD231PS Z0, Z1, Z2
-	VMOVUPS     Z2, (AX)(DI*1)
-	ADDQ        $0x40, DI
-	CMPQ        DI, bytes+8(FP)
-	JL          column360
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	SUBQ        $0x01, SI
-	JG          loop359
+column447:
+	VMOVUPS     -64(CX)(DI*1), Z0
+	VMOVUPS     -64(DX)(DI*1), Z1
+	VMOVUPS     -64(BX)(DI*1), Z2
+	VFMADD213PS Z2, Z1, Z0
+	VMOVUPS     Z0, -64(AX)(DI*1)
+
+test448:
+	ADDQ $0x00000040, DI
+	CMPQ DI, bytes+8(FP)
+	JLE  column447
+	SUBQ $0x00000040, DI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	SUBQ $0x01, SI
+	JG   loop446
 	VZEROUPPER
 	RET
 
@@ -7542,22 +9717,26 @@ TEXT ·avx512_Max(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop361:
+loop449:
 	MOVQ $0x00000000, SI
+	JMP  test451
 
-column362:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
+column450:
+	VMOVUPS -64(CX)(SI*1), Z0
+	VMOVUPS -64(DX)(SI*1), Z1
 	VMAXPS  Z0, Z1, Z0
-	VMOVUPS Z0, (AX)(SI*1)
-	ADDQ    $0x40, SI
-	CMPQ    SI, bytes+8(FP)
-	JL      column362
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	SUBQ    $0x01, BX
-	JG      loop361
+	VMOVUPS Z0, -64(AX)(SI*1)
+
+test451:
+	ADDQ $0x00000040, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column450
+	SUBQ $0x00000040, SI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	SUBQ $0x01, BX
+	JG   loop449
 	VZEROUPPER
 	RET
 
@@ -7570,31 +9749,35 @@ TEXT ·avx512_MaxGradient(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop363:
+loop452:
 	MOVQ $0x00000000, DI
+	JMP  test454
 
-column364:
-	VMOVUPS   (CX)(DI*1), Z0
-	VMOVUPS   (BX)(DI*1), Z1
-	VMOVUPS   (DX)(DI*1), Z2
+column453:
+	VMOVUPS   -64(CX)(DI*1), Z0
+	VMOVUPS   -64(BX)(DI*1), Z1
+	VMOVUPS   -64(DX)(DI*1), Z2
 	VSUBPS    Z2, Z1, Z1
 	VXORPS    Z2, Z2, Z2
 	VCMPPS    $0x1e, Z2, Z1, K1
 	VMOVAPS.Z Z0, K1, Z1
 	VSUBPS    Z1, Z0, Z0
-	VMOVUPS   (AX)(DI*1), Z2
+	VMOVUPS   -64(AX)(DI*1), Z2
 	VADDPS    Z2, Z0, Z0
-	VMOVUPS   Z0, (AX)(DI*1)
-	VMOVUPS   Z1, (CX)(DI*1)
-	ADDQ      $0x40, DI
-	CMPQ      DI, bytes+8(FP)
-	JL        column364
-	ADDQ      strides_0+96(FP), AX
-	ADDQ      strides_1+104(FP), CX
-	ADDQ      strides_2+112(FP), DX
-	ADDQ      strides_3+120(FP), BX
-	SUBQ      $0x01, SI
-	JG        loop363
+	VMOVUPS   Z0, -64(AX)(DI*1)
+	VMOVUPS   Z1, -64(CX)(DI*1)
+
+test454:
+	ADDQ $0x00000040, DI
+	CMPQ DI, bytes+8(FP)
+	JLE  column453
+	SUBQ $0x00000040, DI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	SUBQ $0x01, SI
+	JG   loop452
 	VZEROUPPER
 	RET
 
@@ -7607,29 +9790,33 @@ TEXT ·avx512_Moments(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop365:
+loop455:
 	MOVQ $0x00000000, DI
+	JMP  test457
 
-column366:
-	VMOVUPS (DX)(DI*1), Z0
-	VMOVUPS (BX)(DI*1), Z1
+column456:
+	VMOVUPS -64(DX)(DI*1), Z0
+	VMOVUPS -64(BX)(DI*1), Z1
 	VSUBPS  Z1, Z0, Z0
-	VMOVUPS (AX)(DI*1), Z1
+	VMOVUPS -64(AX)(DI*1), Z1
 	VADDPS  Z1, Z0, Z1
-	VMOVUPS Z1, (AX)(DI*1)
+	VMOVUPS Z1, -64(AX)(DI*1)
 	VMULPS  Z0, Z0, Z0
-	VMOVUPS (CX)(DI*1), Z1
+	VMOVUPS -64(CX)(DI*1), Z1
 	VADDPS  Z1, Z0, Z0
-	VMOVUPS Z0, (CX)(DI*1)
-	ADDQ    $0x40, DI
-	CMPQ    DI, bytes+8(FP)
-	JL      column366
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	ADDQ    strides_3+120(FP), BX
-	SUBQ    $0x01, SI
-	JG      loop365
+	VMOVUPS Z0, -64(CX)(DI*1)
+
+test457:
+	ADDQ $0x00000040, DI
+	CMPQ DI, bytes+8(FP)
+	JLE  column456
+	SUBQ $0x00000040, DI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	SUBQ $0x01, SI
+	JG   loop455
 	VZEROUPPER
 	RET
 
@@ -7645,34 +9832,36 @@ TEXT ·avx512_NormGradient(SB), $0-176
 	MOVQ at_6+64(FP), R8
 	MOVQ rows+0(FP), R9
 
-loop367:
+loop458:
 	MOVQ $0x00000000, R10
+	JMP  test460
 
-column368:
-	VMOVUPS     (DX)(R10*1), Z0
-	VMOVUPS     (SI)(R10*1), Z1
-	VMOVUPS     (BX)(R10*1), Z2
-	VMOVUPS     (DI)(R10*1), Z3
-	VMOVUPS     (R8)(R10*1), Z4
-	VMOVAPS     Z4, Z4
-	VFMADD231PS Z2, Z3, Z4
-	VMOVAPS     Z4, Z2
-	VFMADD231PS Z0, Z1, Z2
-	VMOVUPS     (CX)(R10*1), Z0
-	VADDPS      Z0, Z2, Z0
-	VMOVUPS     Z0, (AX)(R10*1)
-	ADDQ        $0x40, R10
-	CMPQ        R10, bytes+8(FP)
-	JL          column368
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	ADDQ        strides_4+128(FP), SI
-	ADDQ        strides_5+136(FP), DI
-	ADDQ        strides_6+144(FP), R8
-	SUBQ        $0x01, R9
-	JG          loop367
+column459:
+	VMOVUPS     -64(DX)(R10*1), Z0
+	VMOVUPS     -64(SI)(R10*1), Z1
+	VMOVUPS     -64(BX)(R10*1), Z2
+	VMOVUPS     -64(DI)(R10*1), Z3
+	VMOVUPS     -64(R8)(R10*1), Z4
+	VFMADD213PS Z4, Z3, Z2
+	VFMADD213PS Z2, Z1, Z0
+	VMOVUPS     -64(CX)(R10*1), Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVUPS     Z0, -64(AX)(R10*1)
+
+test460:
+	ADDQ $0x00000040, R10
+	CMPQ R10, bytes+8(FP)
+	JLE  column459
+	SUBQ $0x00000040, R10
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	SUBQ $0x01, R9
+	JG   loop458
 	VZEROUPPER
 	RET
 
@@ -7683,16 +9872,20 @@ TEXT ·avx512_RowSum(SB), $0-176
 	MOVQ at_1+24(FP), CX
 	MOVQ rows+0(FP), DX
 
-loop369:
+loop461:
 	VXORPS Z0, Z0, Z0
 	MOVQ   $0x00000000, BX
+	JMP    test463
 
-column370:
-	VMOVUPS       (CX)(BX*1), Z1
-	VADDPS        Z1, Z0, Z0
-	ADDQ          $0x40, BX
+column462:
+	VMOVUPS -64(CX)(BX*1), Z1
+	VADDPS  Z1, Z0, Z0
+
+test463:
+	ADDQ          $0x00000040, BX
 	CMPQ          BX, bytes+8(FP)
-	JL            column370
+	JLE           column462
+	SUBQ          $0x00000040, BX
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
 	VEXTRACTF128  $0x01, Y0, X1
@@ -7704,7 +9897,7 @@ column370:
 	ADDQ          strides_0+96(FP), AX
 	ADDQ          strides_1+104(FP), CX
 	SUBQ          $0x01, DX
-	JG            loop369
+	JG            loop461
 	VZEROUPPER
 	RET
 
@@ -7716,19 +9909,23 @@ TEXT ·avx512_RowSquares(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop371:
+loop464:
 	VXORPS Z0, Z0, Z0
 	MOVQ   $0x00000000, SI
+	JMP    test466
 
-column372:
-	VMOVUPS       (CX)(SI*1), Z1
-	VBROADCASTSS  (DX), Z2
-	VSUBPS        Z2, Z1, Z1
-	VMULPS        Z1, Z1, Z1
-	VADDPS        Z1, Z0, Z0
-	ADDQ          $0x40, SI
+column465:
+	VMOVUPS      -64(CX)(SI*1), Z1
+	VBROADCASTSS (DX), Z2
+	VSUBPS       Z2, Z1, Z1
+	VMULPS       Z1, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+
+test466:
+	ADDQ          $0x00000040, SI
 	CMPQ          SI, bytes+8(FP)
-	JL            column372
+	JLE           column465
+	SUBQ          $0x00000040, SI
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
 	VEXTRACTF128  $0x01, Y0, X1
@@ -7741,7 +9938,7 @@ column372:
 	ADDQ          strides_1+104(FP), CX
 	ADDQ          strides_2+112(FP), DX
 	SUBQ          $0x01, BX
-	JG            loop371
+	JG            loop464
 	VZEROUPPER
 	RET
 
@@ -7756,31 +9953,34 @@ TEXT ·avx512_Standardise(SB), $0-176
 	MOVQ at_5+56(FP), DI
 	MOVQ rows+0(FP), R8
 
-loop373:
+loop467:
 	MOVQ $0x00000000, R9
+	JMP  test469
 
-column374:
-	VMOVUPS      (CX)(R9*1), Z0
+column468:
+	VMOVUPS      -64(CX)(R9*1), Z0
 	VBROADCASTSS (DX), Z1
 	VSUBPS       Z1, Z0, Z0
 	VBROADCASTSS (BX), Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (SI)(R9*1), Z1
-	VMOVUPS      (DI)(R9*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      Z2, (AX)(R9*1)
-	ADDQ         $0x40, R9
-	CMPQ         R9, bytes+8(FP)
-	JL           column374
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	SUBQ         $0x01, R8
-	JG           loop373
+	VMOVUPS      -64(SI)(R9*1), Z1
+	VMOVUPS      -64(DI)(R9*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      Z0, -64(AX)(R9*1)
+
+test469:
+	ADDQ $0x00000040, R9
+	CMPQ R9, bytes+8(FP)
+	JLE  column468
+	SUBQ $0x00000040, R9
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	SUBQ $0x01, R8
+	JG   loop467
 	VZEROUPPER
 	RET
 
@@ -7798,33 +9998,37 @@ TEXT ·avx512_StandardSums(SB), $0-176
 	MOVQ at_8+80(FP), R10
 	MOVQ rows+0(FP), R11
 
-loop375:
+loop470:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   $0x00000000, R12
+	JMP    test472
 
-column376:
-	VMOVUPS       (AX)(R12*1), Z2
-	VMOVUPS       (CX)(R12*1), Z3
-	VBROADCASTSS  (DX), Z4
-	VSUBPS        Z4, Z3, Z3
-	VBROADCASTSS  (BX), Z4
-	VMULPS        Z4, Z3, Z3
-	VMULPS        Z3, Z2, Z4
-	VMOVUPS       (DI)(R12*1), Z5
-	VADDPS        Z5, Z4, Z4
-	VMOVUPS       Z4, (DI)(R12*1)
-	VMOVUPS       (R8)(R12*1), Z4
-	VADDPS        Z4, Z2, Z4
-	VMOVUPS       Z4, (R8)(R12*1)
-	VMOVUPS       (SI)(R12*1), Z4
-	VMULPS        Z4, Z2, Z2
-	VADDPS        Z2, Z0, Z0
-	VMULPS        Z3, Z2, Z2
-	VADDPS        Z2, Z1, Z1
-	ADDQ          $0x40, R12
+column471:
+	VMOVUPS      -64(AX)(R12*1), Z2
+	VMOVUPS      -64(CX)(R12*1), Z3
+	VBROADCASTSS (DX), Z4
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS (BX), Z4
+	VMULPS       Z4, Z3, Z3
+	VMULPS       Z3, Z2, Z4
+	VMOVUPS      -64(DI)(R12*1), Z5
+	VADDPS       Z5, Z4, Z4
+	VMOVUPS      Z4, -64(DI)(R12*1)
+	VMOVUPS      -64(R8)(R12*1), Z4
+	VADDPS       Z4, Z2, Z4
+	VMOVUPS      Z4, -64(R8)(R12*1)
+	VMOVUPS      -64(SI)(R12*1), Z4
+	VMULPS       Z4, Z2, Z2
+	VADDPS       Z2, Z0, Z0
+	VMULPS       Z3, Z2, Z2
+	VADDPS       Z2, Z1, Z1
+
+test472:
+	ADDQ          $0x00000040, R12
 	CMPQ          R12, bytes+8(FP)
-	JL            column376
+	JLE           column471
+	SUBQ          $0x00000040, R12
 	VEXTRACTF64X4 $0x01, Z0, Y2
 	VADDPS        Y2, Y0, Y0
 	VEXTRACTF128  $0x01, Y0, X2
@@ -7851,7 +10055,7 @@ column376:
 	ADDQ          strides_7+152(FP), R9
 	ADDQ          strides_8+160(FP), R10
 	SUBQ          $0x01, R11
-	JG            loop375
+	JG            loop470
 	VZEROUPPER
 	RET
 
@@ -7869,42 +10073,44 @@ TEXT ·avx512_StandardGradient(SB), $0-176
 	MOVQ at_8+80(FP), R10
 	MOVQ rows+0(FP), R11
 
-loop377:
+loop473:
 	MOVQ $0x00000000, R12
+	JMP  test475
 
-column378:
-	VMOVUPS      (DX)(R12*1), Z0
-	VMOVUPS      (R8)(R12*1), Z1
+column474:
+	VMOVUPS      -64(DX)(R12*1), Z0
+	VMOVUPS      -64(R8)(R12*1), Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      (BX)(R12*1), Z1
+	VMOVUPS      -64(BX)(R12*1), Z1
 	VBROADCASTSS (SI), Z2
 	VSUBPS       Z2, Z1, Z1
 	VBROADCASTSS (DI), Z2
 	VMULPS       Z2, Z1, Z1
 	VBROADCASTSS (R10), Z2
 	VBROADCASTSS (R9), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VSUBPS       Z3, Z0, Z0
+	VFMADD213PS  Z3, Z2, Z1
+	VSUBPS       Z1, Z0, Z0
 	VBROADCASTSS (DI), Z1
-	VMOVUPS      (CX)(R12*1), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
-	VMOVUPS      Z2, (AX)(R12*1)
-	ADDQ         $0x40, R12
-	CMPQ         R12, bytes+8(FP)
-	JL           column378
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	ADDQ         strides_3+120(FP), BX
-	ADDQ         strides_4+128(FP), SI
-	ADDQ         strides_5+136(FP), DI
-	ADDQ         strides_6+144(FP), R8
-	ADDQ         strides_7+152(FP), R9
-	ADDQ         strides_8+160(FP), R10
-	SUBQ         $0x01, R11
-	JG           loop377
+	VMOVUPS      -64(CX)(R12*1), Z2
+	VFMADD213PS  Z2, Z1, Z0
+	VMOVUPS      Z0, -64(AX)(R12*1)
+
+test475:
+	ADDQ $0x00000040, R12
+	CMPQ R12, bytes+8(FP)
+	JLE  column474
+	SUBQ $0x00000040, R12
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	ADDQ strides_5+136(FP), DI
+	ADDQ strides_6+144(FP), R8
+	ADDQ strides_7+152(FP), R9
+	ADDQ strides_8+160(FP), R10
+	SUBQ $0x01, R11
+	JG   loop473
 	VZEROUPPER
 	RET
 
@@ -7918,31 +10124,34 @@ TEXT ·avx512_scores(SB), $0-176
 	MOVQ at_4+48(FP), SI
 	MOVQ rows+0(FP), DI
 
-loop379:
+loop476:
 	MOVQ $0x00000000, R8
+	JMP  test478
 
-column380:
-	VMOVUPS     (AX)(R8*1), Z0
-	VMOVUPS     (DX)(R8*1), Z1
-	VMOVUPS     (BX)(R8*1), Z2
-	VMOVAPS     Z2, Z2
-	VFMADD231PS Z0, Z1, Z2
-	VMOVUPS     (SI)(R8*1), Z0
-	VADDPS      Z0, Z2, Z0
-	VMOVUPS     Z0, (AX)(R8*1)
-	VMOVUPS     (CX)(R8*1), Z1
+column477:
+	VMOVUPS     -64(AX)(R8*1), Z0
+	VMOVUPS     -64(DX)(R8*1), Z1
+	VMOVUPS     -64(BX)(R8*1), Z2
+	VFMADD213PS Z2, Z1, Z0
+	VMOVUPS     -64(SI)(R8*1), Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVUPS     Z0, -64(AX)(R8*1)
+	VMOVUPS     -64(CX)(R8*1), Z1
 	VMAXPS      Z0, Z1, Z0
-	VMOVUPS     Z0, (CX)(R8*1)
-	ADDQ        $0x40, R8
-	CMPQ        R8, bytes+8(FP)
-	JL          column380
-	ADDQ        strides_0+96(FP), AX
-	ADDQ        strides_1+104(FP), CX
-	ADDQ        strides_2+112(FP), DX
-	ADDQ        strides_3+120(FP), BX
-	ADDQ        strides_4+128(FP), SI
-	SUBQ        $0x01, DI
-	JG          loop379
+	VMOVUPS     Z0, -64(CX)(R8*1)
+
+test478:
+	ADDQ $0x00000040, R8
+	CMPQ R8, bytes+8(FP)
+	JLE  column477
+	SUBQ $0x00000040, R8
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	ADDQ strides_4+128(FP), SI
+	SUBQ $0x01, DI
+	JG   loop476
 	VZEROUPPER
 	RET
 
@@ -7954,62 +10163,158 @@ TEXT ·avx512_exponentials(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop381:
+loop479:
 	MOVQ $0x00000000, SI
+	JMP  test481
 
-column382:
-	VMOVUPS      (AX)(SI*1), Z0
-	VMOVUPS      (CX)(SI*1), Z1
+column480:
+	VMOVUPS      -256(AX)(SI*1), Z0
+	VMOVUPS      -192(AX)(SI*1), Z1
+	VMOVUPS      -128(AX)(SI*1), Z2
+	VMOVUPS      -64(AX)(SI*1), Z3
+	VMOVUPS      -256(CX)(SI*1), Z4
+	VMOVUPS      -192(CX)(SI*1), Z5
+	VMOVUPS      -128(CX)(SI*1), Z6
+	VMOVUPS      -64(CX)(SI*1), Z7
+	VSUBPS       Z4, Z0, Z0
+	VSUBPS       Z5, Z1, Z1
+	VSUBPS       Z6, Z2, Z2
+	VSUBPS       Z7, Z3, Z3
+	VBROADCASTSS ·constants+120(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS ·constants+12(SB), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS ·constants+16(SB), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VBROADCASTSS ·constants+20(SB), Z4
+	VADDPS       Z4, Z0, Z5
+	VADDPS       Z4, Z1, Z6
+	VADDPS       Z4, Z2, Z7
+	VADDPS       Z4, Z3, Z4
+	VBROADCASTSS ·constants+20(SB), Z8
+	VSUBPS       Z8, Z5, Z9
+	VSUBPS       Z8, Z6, Z10
+	VSUBPS       Z8, Z7, Z11
+	VSUBPS       Z8, Z4, Z8
+	VSUBPS       Z9, Z0, Z0
+	VSUBPS       Z10, Z1, Z1
+	VSUBPS       Z11, Z2, Z2
+	VSUBPS       Z8, Z3, Z3
+	VBROADCASTSS ·constants+24(SB), Z8
+	VBROADCASTSS ·constants+28(SB), Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z8, Z0, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z8, Z1, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z8, Z2, Z12
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+32(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+36(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+40(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VBROADCASTSS ·constants+44(SB), Z8
+	VFMADD213PS  Z8, Z0, Z10
+	VFMADD213PS  Z8, Z1, Z11
+	VFMADD213PS  Z8, Z2, Z12
+	VFMADD213PS  Z8, Z3, Z9
+	VPSLLD       $0x17, Z5, Z0
+	VPSLLD       $0x17, Z6, Z1
+	VPSLLD       $0x17, Z7, Z2
+	VPSLLD       $0x17, Z4, Z3
+	VMULPS       Z0, Z10, Z0
+	VMULPS       Z1, Z11, Z1
+	VMULPS       Z2, Z12, Z2
+	VMULPS       Z3, Z9, Z3
+	VMOVUPS      Z0, -256(AX)(SI*1)
+	VMOVUPS      Z1, -192(AX)(SI*1)
+	VMOVUPS      Z2, -128(AX)(SI*1)
+	VMOVUPS      Z3, -64(AX)(SI*1)
+	VMOVUPS      -256(DX)(SI*1), Z4
+	VMOVUPS      -192(DX)(SI*1), Z5
+	VMOVUPS      -128(DX)(SI*1), Z6
+	VMOVUPS      -64(DX)(SI*1), Z7
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VMOVUPS      Z0, -256(DX)(SI*1)
+	VMOVUPS      Z1, -192(DX)(SI*1)
+	VMOVUPS      Z2, -128(DX)(SI*1)
+	VMOVUPS      Z3, -64(DX)(SI*1)
+
+test481:
+	ADDQ $0x00000100, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column480
+	SUBQ $0x00000100, SI
+	JMP  test483
+
+column482:
+	VMOVUPS      -64(AX)(SI*1), Z0
+	VMOVUPS      -64(CX)(SI*1), Z1
 	VSUBPS       Z1, Z0, Z0
-	VBROADCASTSS ·constants+8(SB), Z1
-	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS ·constants+120(SB), Z1
+	VMULPS       Z1, Z0, Z0
 	VBROADCASTSS ·constants+12(SB), Z1
-	VMINPS       Z0, Z1, Z0
+	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS ·constants+16(SB), Z1
-	VBROADCASTSS ·constants+20(SB), Z2
-	VMOVAPS      Z2, Z2
-	VFMADD231PS  Z0, Z1, Z2
+	VMINPS       Z0, Z1, Z0
 	VBROADCASTSS ·constants+20(SB), Z1
-	VSUBPS       Z1, Z2, Z1
-	VBROADCASTSS ·constants+24(SB), Z3
-	VMOVAPS      Z0, Z0
-	VFMADD231PS  Z1, Z3, Z0
+	VADDPS       Z1, Z0, Z1
+	VBROADCASTSS ·constants+20(SB), Z2
+	VSUBPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS ·constants+24(SB), Z2
 	VBROADCASTSS ·constants+28(SB), Z3
-	VMOVAPS      Z0, Z0
-	VFMADD231PS  Z1, Z3, Z0
-	VBROADCASTSS ·constants+32(SB), Z1
-	VBROADCASTSS ·constants+36(SB), Z3
 	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+40(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VBROADCASTSS ·constants+44(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+48(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VBROADCASTSS ·constants+0(SB), Z3
-	VMOVAPS      Z3, Z3
-	VFMADD231PS  Z1, Z0, Z3
-	VBROADCASTSS ·constants+0(SB), Z1
-	VMOVAPS      Z1, Z1
-	VFMADD231PS  Z3, Z0, Z1
-	VPSLLD       $0x17, Z2, Z0
-	VMULPS       Z0, Z1, Z0
-	VMOVUPS      Z0, (AX)(SI*1)
-	VMOVUPS      (DX)(SI*1), Z1
+	VFMADD231PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+32(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+36(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+40(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VBROADCASTSS ·constants+44(SB), Z2
+	VFMADD213PS  Z2, Z0, Z3
+	VPSLLD       $0x17, Z1, Z0
+	VMULPS       Z0, Z3, Z0
+	VMOVUPS      Z0, -64(AX)(SI*1)
+	VMOVUPS      -64(DX)(SI*1), Z1
 	VADDPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (DX)(SI*1)
-	ADDQ         $0x40, SI
-	CMPQ         SI, bytes+8(FP)
-	JL           column382
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	SUBQ         $0x01, BX
-	JG           loop381
+	VMOVUPS      Z0, -64(DX)(SI*1)
+
+test483:
+	ADDQ $0x00000040, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column482
+	SUBQ $0x00000040, SI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	SUBQ $0x01, BX
+	JG   loop479
 	VZEROUPPER
 	RET
 
@@ -8021,56 +10326,141 @@ TEXT ·avx512_rowExponentials(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop383:
+loop484:
 	VXORPS Z0, Z0, Z0
 	MOVQ   $0x00000000, SI
+	JMP    test486
 
-column384:
-	VMOVUPS       (AX)(SI*1), Z1
-	VBROADCASTSS  (CX), Z2
-	VSUBPS        Z2, Z1, Z1
-	VBROADCASTSS  ·constants+8(SB), Z2
-	VMAXPS        Z1, Z2, Z1
-	VBROADCASTSS  ·constants+12(SB), Z2
-	VMINPS        Z1, Z2, Z1
-	VBROADCASTSS  ·constants+16(SB), Z2
-	VBROADCASTSS  ·constants+20(SB), Z3
-	VMOVAPS       Z3, Z3
-	VFMADD231PS   Z1, Z2, Z3
-	VBROADCASTSS  ·constants+20(SB), Z2
-	VSUBPS        Z2, Z3, Z2
-	VBROADCASTSS  ·constants+24(SB), Z4
-	VMOVAPS       Z1, Z1
-	VFMADD231PS   Z2, Z4, Z1
-	VBROADCASTSS  ·constants+28(SB), Z4
-	VMOVAPS       Z1, Z1
-	VFMADD231PS   Z2, Z4, Z1
-	VBROADCASTSS  ·constants+32(SB), Z2
-	VBROADCASTSS  ·constants+36(SB), Z4
-	VMOVAPS       Z4, Z4
-	VFMADD231PS   Z2, Z1, Z4
-	VBROADCASTSS  ·constants+40(SB), Z2
-	VMOVAPS       Z2, Z2
-	VFMADD231PS   Z4, Z1, Z2
-	VBROADCASTSS  ·constants+44(SB), Z4
-	VMOVAPS       Z4, Z4
-	VFMADD231PS   Z2, Z1, Z4
-	VBROADCASTSS  ·constants+48(SB), Z2
-	VMOVAPS       Z2, Z2
-	VFMADD231PS   Z4, Z1, Z2
-	VBROADCASTSS  ·constants+0(SB), Z4
-	VMOVAPS       Z4, Z4
-	VFMADD231PS   Z2, Z1, Z4
-	VBROADCASTSS  ·constants+0(SB), Z2
-	VMOVAPS       Z2, Z2
-	VFMADD231PS   Z4, Z1, Z2
-	VPSLLD        $0x17, Z3, Z1
-	VMULPS        Z1, Z2, Z1
-	VMOVUPS       Z1, (AX)(SI*1)
-	VADDPS        Z1, Z0, Z0
-	ADDQ          $0x40, SI
+column485:
+	VMOVUPS      -256(AX)(SI*1), Z1
+	VMOVUPS      -192(AX)(SI*1), Z2
+	VMOVUPS      -128(AX)(SI*1), Z3
+	VMOVUPS      -64(AX)(SI*1), Z4
+	VBROADCASTSS (CX), Z5
+	VSUBPS       Z5, Z1, Z1
+	VSUBPS       Z5, Z2, Z2
+	VSUBPS       Z5, Z3, Z3
+	VSUBPS       Z5, Z4, Z4
+	VBROADCASTSS ·constants+120(SB), Z5
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z5, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VMULPS       Z5, Z4, Z4
+	VBROADCASTSS ·constants+12(SB), Z5
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	VBROADCASTSS ·constants+16(SB), Z5
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+	VBROADCASTSS ·constants+20(SB), Z5
+	VADDPS       Z5, Z1, Z6
+	VADDPS       Z5, Z2, Z7
+	VADDPS       Z5, Z3, Z8
+	VADDPS       Z5, Z4, Z5
+	VBROADCASTSS ·constants+20(SB), Z9
+	VSUBPS       Z9, Z6, Z10
+	VSUBPS       Z9, Z7, Z11
+	VSUBPS       Z9, Z8, Z12
+	VSUBPS       Z9, Z5, Z9
+	VSUBPS       Z10, Z1, Z1
+	VSUBPS       Z11, Z2, Z2
+	VSUBPS       Z12, Z3, Z3
+	VSUBPS       Z9, Z4, Z4
+	VBROADCASTSS ·constants+24(SB), Z9
+	VBROADCASTSS ·constants+28(SB), Z10
+	VMOVAPS      Z10, Z11
+	VFMADD231PS  Z9, Z1, Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z9, Z2, Z12
+	VMOVAPS      Z10, Z13
+	VFMADD231PS  Z9, Z3, Z13
+	VMOVAPS      Z10, Z10
+	VFMADD231PS  Z9, Z4, Z10
+	VBROADCASTSS ·constants+32(SB), Z9
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z13
+	VFMADD213PS  Z9, Z4, Z10
+	VBROADCASTSS ·constants+36(SB), Z9
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z13
+	VFMADD213PS  Z9, Z4, Z10
+	VBROADCASTSS ·constants+40(SB), Z9
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z13
+	VFMADD213PS  Z9, Z4, Z10
+	VBROADCASTSS ·constants+44(SB), Z9
+	VFMADD213PS  Z9, Z1, Z11
+	VFMADD213PS  Z9, Z2, Z12
+	VFMADD213PS  Z9, Z3, Z13
+	VFMADD213PS  Z9, Z4, Z10
+	VPSLLD       $0x17, Z6, Z1
+	VPSLLD       $0x17, Z7, Z2
+	VPSLLD       $0x17, Z8, Z3
+	VPSLLD       $0x17, Z5, Z4
+	VMULPS       Z1, Z11, Z1
+	VMULPS       Z2, Z12, Z2
+	VMULPS       Z3, Z13, Z3
+	VMULPS       Z4, Z10, Z4
+	VMOVUPS      Z1, -256(AX)(SI*1)
+	VMOVUPS      Z2, -192(AX)(SI*1)
+	VMOVUPS      Z3, -128(AX)(SI*1)
+	VMOVUPS      Z4, -64(AX)(SI*1)
+	VADDPS       Z1, Z0, Z0
+	VADDPS       Z2, Z0, Z0
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z4, Z0, Z0
+
+test486:
+	ADDQ $0x00000100, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column485
+	SUBQ $0x00000100, SI
+	JMP  test488
+
+column487:
+	VMOVUPS      -64(AX)(SI*1), Z1
+	VBROADCASTSS (CX), Z2
+	VSUBPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+120(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS ·constants+12(SB), Z2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+16(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS ·constants+20(SB), Z2
+	VADDPS       Z2, Z1, Z2
+	VBROADCASTSS ·constants+20(SB), Z3
+	VSUBPS       Z3, Z2, Z3
+	VSUBPS       Z3, Z1, Z1
+	VBROADCASTSS ·constants+24(SB), Z3
+	VBROADCASTSS ·constants+28(SB), Z4
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+32(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+36(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+40(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VBROADCASTSS ·constants+44(SB), Z3
+	VFMADD213PS  Z3, Z1, Z4
+	VPSLLD       $0x17, Z2, Z1
+	VMULPS       Z1, Z4, Z1
+	VMOVUPS      Z1, -64(AX)(SI*1)
+	VADDPS       Z1, Z0, Z0
+
+test488:
+	ADDQ          $0x00000040, SI
 	CMPQ          SI, bytes+8(FP)
-	JL            column384
+	JLE           column487
+	SUBQ          $0x00000040, SI
 	VEXTRACTF64X4 $0x01, Z0, Y1
 	VADDPS        Y1, Y0, Y0
 	VEXTRACTF128  $0x01, Y0, X1
@@ -8083,7 +10473,7 @@ column384:
 	ADDQ          strides_1+104(FP), CX
 	ADDQ          strides_2+112(FP), DX
 	SUBQ          $0x01, BX
-	JG            loop383
+	JG            loop484
 	VZEROUPPER
 	RET
 
@@ -8095,22 +10485,26 @@ TEXT ·avx512_Scale(SB), $0-176
 	MOVQ at_2+32(FP), DX
 	MOVQ rows+0(FP), BX
 
-loop385:
+loop489:
 	MOVQ $0x00000000, SI
+	JMP  test491
 
-column386:
-	VMOVUPS      (CX)(SI*1), Z0
+column490:
+	VMOVUPS      -64(CX)(SI*1), Z0
 	VBROADCASTSS (DX), Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(SI*1)
-	ADDQ         $0x40, SI
-	CMPQ         SI, bytes+8(FP)
-	JL           column386
-	ADDQ         strides_0+96(FP), AX
-	ADDQ         strides_1+104(FP), CX
-	ADDQ         strides_2+112(FP), DX
-	SUBQ         $0x01, BX
-	JG           loop385
+	VMOVUPS      Z0, -64(AX)(SI*1)
+
+test491:
+	ADDQ $0x00000040, SI
+	CMPQ SI, bytes+8(FP)
+	JLE  column490
+	SUBQ $0x00000040, SI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	SUBQ $0x01, BX
+	JG   loop489
 	VZEROUPPER
 	RET
 
@@ -8123,27 +10517,31 @@ TEXT ·avx512_softmaxGradient(SB), $0-176
 	MOVQ at_3+40(FP), BX
 	MOVQ rows+0(FP), SI
 
-loop387:
+loop492:
 	MOVQ $0x00000000, DI
+	JMP  test494
 
-column388:
-	VMOVUPS (AX)(DI*1), Z0
-	VMOVUPS (DX)(DI*1), Z1
+column493:
+	VMOVUPS -64(AX)(DI*1), Z0
+	VMOVUPS -64(DX)(DI*1), Z1
 	VSUBPS  Z1, Z0, Z0
-	VMOVUPS (CX)(DI*1), Z1
+	VMOVUPS -64(CX)(DI*1), Z1
 	VMULPS  Z1, Z0, Z0
-	VMOVUPS (BX)(DI*1), Z1
+	VMOVUPS -64(BX)(DI*1), Z1
 	VMULPS  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)(DI*1)
-	ADDQ    $0x40, DI
-	CMPQ    DI, bytes+8(FP)
-	JL      column388
-	ADDQ    strides_0+96(FP), AX
-	ADDQ    strides_1+104(FP), CX
-	ADDQ    strides_2+112(FP), DX
-	ADDQ    strides_3+120(FP), BX
-	SUBQ    $0x01, SI
-	JG      loop387
+	VMOVUPS Z0, -64(AX)(DI*1)
+
+test494:
+	ADDQ $0x00000040, DI
+	CMPQ DI, bytes+8(FP)
+	JLE  column493
+	SUBQ $0x00000040, DI
+	ADDQ strides_0+96(FP), AX
+	ADDQ strides_1+104(FP), CX
+	ADDQ strides_2+112(FP), DX
+	ADDQ strides_3+120(FP), BX
+	SUBQ $0x01, SI
+	JG   loop492
 	VZEROUPPER
 	RET
 
@@ -8158,7 +10556,7 @@ TEXT ·avx512Tile1x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop389:
+loop495:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8174,10 +10572,10 @@ loop389:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop390:
+loop496:
 	MOVQ k+40(FP), R12
 
-loop391:
+loop497:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VMOVUPS      128(R10), Z6
@@ -8192,14 +10590,14 @@ loop391:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop391
+	JG           loop497
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop390
+	JG           loop496
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip392
+	JCC          skip498
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -8207,14 +10605,14 @@ loop391:
 	VADDPS       192(R9), Z3, Z3
 	ADDQ         cRow+96(FP), R9
 
-skip392:
+skip498:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop389
+	JG      loop495
 	VZEROUPPER
 	RET
 
@@ -8229,7 +10627,7 @@ TEXT ·avx512Tile2x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop393:
+loop499:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8255,10 +10653,10 @@ loop393:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop394:
+loop500:
 	MOVQ k+40(FP), R12
 
-loop395:
+loop501:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -8278,14 +10676,14 @@ loop395:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop395
+	JG           loop501
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop394
+	JG           loop500
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip396
+	JCC          skip502
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -8298,7 +10696,7 @@ loop395:
 	VADDPS       192(R9), Z7, Z7
 	ADDQ         cRow+96(FP), R9
 
-skip396:
+skip502:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8310,7 +10708,7 @@ skip396:
 	VMOVUPS Z7, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop393
+	JG      loop499
 	VZEROUPPER
 	RET
 
@@ -8325,7 +10723,7 @@ TEXT ·avx512Tile3x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop397:
+loop503:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8361,10 +10759,10 @@ loop397:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop398:
+loop504:
 	MOVQ k+40(FP), R12
 
-loop399:
+loop505:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
@@ -8389,14 +10787,14 @@ loop399:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop399
+	JG           loop505
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop398
+	JG           loop504
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip400
+	JCC          skip506
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -8414,7 +10812,7 @@ loop399:
 	VADDPS       192(R9), Z11, Z11
 	ADDQ         cRow+96(FP), R9
 
-skip400:
+skip506:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8431,7 +10829,7 @@ skip400:
 	VMOVUPS Z11, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop397
+	JG      loop503
 	VZEROUPPER
 	RET
 
@@ -8446,7 +10844,7 @@ TEXT ·avx512Tile4x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop401:
+loop507:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8493,10 +10891,10 @@ loop401:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop402:
+loop508:
 	MOVQ k+40(FP), R13
 
-loop403:
+loop509:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -8527,15 +10925,15 @@ loop403:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop403
+	JG           loop509
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop402
+	JG           loop508
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip404
+	JCC          skip510
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -8558,7 +10956,7 @@ loop403:
 	VADDPS       192(R9), Z15, Z15
 	ADDQ         cRow+96(FP), R9
 
-skip404:
+skip510:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8580,7 +10978,7 @@ skip404:
 	VMOVUPS Z15, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop401
+	JG      loop507
 	VZEROUPPER
 	RET
 
@@ -8595,7 +10993,7 @@ TEXT ·avx512Tile5x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop405:
+loop511:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8652,10 +11050,10 @@ loop405:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop406:
+loop512:
 	MOVQ k+40(FP), R13
 
-loop407:
+loop513:
 	VMOVUPS      (R11), Z20
 	VMOVUPS      64(R11), Z21
 	VMOVUPS      128(R11), Z22
@@ -8691,15 +11089,15 @@ loop407:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop407
+	JG           loop513
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop406
+	JG           loop512
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip408
+	JCC          skip514
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -8727,7 +11125,7 @@ loop407:
 	VADDPS       192(R9), Z19, Z19
 	ADDQ         cRow+96(FP), R9
 
-skip408:
+skip514:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8754,7 +11152,7 @@ skip408:
 	VMOVUPS Z19, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop405
+	JG      loop511
 	VZEROUPPER
 	RET
 
@@ -8769,7 +11167,7 @@ TEXT ·avx512Tile6x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop409:
+loop515:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8836,10 +11234,10 @@ loop409:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop410:
+loop516:
 	MOVQ k+40(FP), R13
 
-loop411:
+loop517:
 	VMOVUPS      (R11), Z24
 	VMOVUPS      64(R11), Z25
 	VMOVUPS      128(R11), Z26
@@ -8880,15 +11278,15 @@ loop411:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop411
+	JG           loop517
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop410
+	JG           loop516
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip412
+	JCC          skip518
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -8921,7 +11319,7 @@ loop411:
 	VADDPS       192(R9), Z23, Z23
 	ADDQ         cRow+96(FP), R9
 
-skip412:
+skip518:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -8953,7 +11351,7 @@ skip412:
 	VMOVUPS Z23, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop409
+	JG      loop515
 	VZEROUPPER
 	RET
 
@@ -8968,7 +11366,7 @@ TEXT ·avx512Lanes1x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop413:
+loop519:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8978,10 +11376,10 @@ loop413:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop414:
+loop520:
 	MOVQ k+40(FP), R12
 
-loop415:
+loop521:
 	VMOVUPS     (R10), Z4
 	VMOVUPS     64(R10), Z5
 	VMOVUPS     128(R10), Z6
@@ -8995,14 +11393,14 @@ loop415:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop415
+	JG          loop521
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop414
+	JG          loop520
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip416
+	JCC         skip522
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9010,14 +11408,14 @@ loop415:
 	VADDPS      192(R9), Z3, Z3
 	ADDQ        cRow+96(FP), R9
 
-skip416:
+skip522:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop413
+	JG      loop519
 	VZEROUPPER
 	RET
 
@@ -9032,7 +11430,7 @@ TEXT ·avx512Lanes2x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop417:
+loop523:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9047,10 +11445,10 @@ loop417:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop418:
+loop524:
 	MOVQ k+40(FP), R12
 
-loop419:
+loop525:
 	VMOVUPS     (R10), Z8
 	VMOVUPS     64(R10), Z9
 	VMOVUPS     128(R10), Z10
@@ -9068,14 +11466,14 @@ loop419:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop419
+	JG          loop525
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop418
+	JG          loop524
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip420
+	JCC         skip526
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9088,7 +11486,7 @@ loop419:
 	VADDPS      192(R9), Z7, Z7
 	ADDQ        cRow+96(FP), R9
 
-skip420:
+skip526:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -9100,7 +11498,7 @@ skip420:
 	VMOVUPS Z7, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop417
+	JG      loop523
 	VZEROUPPER
 	RET
 
@@ -9115,7 +11513,7 @@ TEXT ·avx512Lanes3x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop421:
+loop527:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9135,10 +11533,10 @@ loop421:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop422:
+loop528:
 	MOVQ k+40(FP), R12
 
-loop423:
+loop529:
 	VMOVUPS     (R10), Z12
 	VMOVUPS     64(R10), Z13
 	VMOVUPS     128(R10), Z14
@@ -9160,14 +11558,14 @@ loop423:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop423
+	JG          loop529
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop422
+	JG          loop528
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip424
+	JCC         skip530
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9185,7 +11583,7 @@ loop423:
 	VADDPS      192(R9), Z11, Z11
 	ADDQ        cRow+96(FP), R9
 
-skip424:
+skip530:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -9202,7 +11600,7 @@ skip424:
 	VMOVUPS Z11, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop421
+	JG      loop527
 	VZEROUPPER
 	RET
 
@@ -9217,7 +11615,7 @@ TEXT ·avx512Lanes4x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop425:
+loop531:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9243,10 +11641,10 @@ loop425:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop426:
+loop532:
 	MOVQ k+40(FP), R13
 
-loop427:
+loop533:
 	VMOVUPS     (R11), Z16
 	VMOVUPS     64(R11), Z17
 	VMOVUPS     128(R11), Z18
@@ -9273,15 +11671,15 @@ loop427:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop427
+	JG          loop533
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop426
+	JG          loop532
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip428
+	JCC         skip534
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9304,7 +11702,7 @@ loop427:
 	VADDPS      192(R9), Z15, Z15
 	ADDQ        cRow+96(FP), R9
 
-skip428:
+skip534:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -9326,7 +11724,7 @@ skip428:
 	VMOVUPS Z15, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop425
+	JG      loop531
 	VZEROUPPER
 	RET
 
@@ -9341,7 +11739,7 @@ TEXT ·avx512Lanes5x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop429:
+loop535:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9372,10 +11770,10 @@ loop429:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop430:
+loop536:
 	MOVQ k+40(FP), R13
 
-loop431:
+loop537:
 	VMOVUPS     (R11), Z20
 	VMOVUPS     64(R11), Z21
 	VMOVUPS     128(R11), Z22
@@ -9406,15 +11804,15 @@ loop431:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop431
+	JG          loop537
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop430
+	JG          loop536
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip432
+	JCC         skip538
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9442,7 +11840,7 @@ loop431:
 	VADDPS      192(R9), Z19, Z19
 	ADDQ        cRow+96(FP), R9
 
-skip432:
+skip538:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -9469,7 +11867,7 @@ skip432:
 	VMOVUPS Z19, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop429
+	JG      loop535
 	VZEROUPPER
 	RET
 
@@ -9484,7 +11882,7 @@ TEXT ·avx512Lanes6x4(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop433:
+loop539:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9520,10 +11918,10 @@ loop433:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop434:
+loop540:
 	MOVQ k+40(FP), R13
 
-loop435:
+loop541:
 	VMOVUPS     (R11), Z24
 	VMOVUPS     64(R11), Z25
 	VMOVUPS     128(R11), Z26
@@ -9558,15 +11956,15 @@ loop435:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop435
+	JG          loop541
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop434
+	JG          loop540
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip436
+	JCC         skip542
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -9599,7 +11997,7 @@ loop435:
 	VADDPS      192(R9), Z23, Z23
 	ADDQ        cRow+96(FP), R9
 
-skip436:
+skip542:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
@@ -9631,7 +12029,7 @@ skip436:
 	VMOVUPS Z23, 192(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop433
+	JG      loop539
 	VZEROUPPER
 	RET
 
@@ -9646,7 +12044,7 @@ TEXT ·avx512Tile1x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop437:
+loop543:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	MOVQ       CX, R9
@@ -9658,10 +12056,10 @@ loop437:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop438:
+loop544:
 	MOVQ k+40(FP), R12
 
-loop439:
+loop545:
 	VMOVUPS      (R10), Z2
 	VMOVUPS      64(R10), Z3
 	PREFETCHT1   (DX)
@@ -9672,25 +12070,25 @@ loop439:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop439
+	JG           loop545
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop438
+	JG           loop544
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip440
+	JCC          skip546
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
 	ADDQ         cRow+96(FP), R9
 
-skip440:
+skip546:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop437
+	JG      loop543
 	VZEROUPPER
 	RET
 
@@ -9705,7 +12103,7 @@ TEXT ·avx512Tile2x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop441:
+loop547:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9723,10 +12121,10 @@ loop441:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop442:
+loop548:
 	MOVQ k+40(FP), R12
 
-loop443:
+loop549:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	PREFETCHT1   (DX)
@@ -9740,14 +12138,14 @@ loop443:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop443
+	JG           loop549
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop442
+	JG           loop548
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip444
+	JCC          skip550
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -9756,7 +12154,7 @@ loop443:
 	VADDPS       64(R9), Z3, Z3
 	ADDQ         cRow+96(FP), R9
 
-skip444:
+skip550:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9764,7 +12162,7 @@ skip444:
 	VMOVUPS Z3, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop441
+	JG      loop547
 	VZEROUPPER
 	RET
 
@@ -9779,7 +12177,7 @@ TEXT ·avx512Tile3x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop445:
+loop551:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9803,10 +12201,10 @@ loop445:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop446:
+loop552:
 	MOVQ k+40(FP), R12
 
-loop447:
+loop553:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	PREFETCHT1   (DX)
@@ -9823,14 +12221,14 @@ loop447:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop447
+	JG           loop553
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop446
+	JG           loop552
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip448
+	JCC          skip554
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -9842,7 +12240,7 @@ loop447:
 	VADDPS       64(R9), Z5, Z5
 	ADDQ         cRow+96(FP), R9
 
-skip448:
+skip554:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9853,7 +12251,7 @@ skip448:
 	VMOVUPS Z5, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop445
+	JG      loop551
 	VZEROUPPER
 	RET
 
@@ -9868,7 +12266,7 @@ TEXT ·avx512Tile4x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop449:
+loop555:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9899,10 +12297,10 @@ loop449:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop450:
+loop556:
 	MOVQ k+40(FP), R13
 
-loop451:
+loop557:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	PREFETCHT1   (DX)
@@ -9923,15 +12321,15 @@ loop451:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop451
+	JG           loop557
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop450
+	JG           loop556
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip452
+	JCC          skip558
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -9946,7 +12344,7 @@ loop451:
 	VADDPS       64(R9), Z7, Z7
 	ADDQ         cRow+96(FP), R9
 
-skip452:
+skip558:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -9960,7 +12358,7 @@ skip452:
 	VMOVUPS Z7, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop449
+	JG      loop555
 	VZEROUPPER
 	RET
 
@@ -9975,7 +12373,7 @@ TEXT ·avx512Tile5x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop453:
+loop559:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10012,10 +12410,10 @@ loop453:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop454:
+loop560:
 	MOVQ k+40(FP), R13
 
-loop455:
+loop561:
 	VMOVUPS      (R11), Z10
 	VMOVUPS      64(R11), Z11
 	PREFETCHT1   (DX)
@@ -10039,15 +12437,15 @@ loop455:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop455
+	JG           loop561
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop454
+	JG           loop560
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip456
+	JCC          skip562
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -10065,7 +12463,7 @@ loop455:
 	VADDPS       64(R9), Z9, Z9
 	ADDQ         cRow+96(FP), R9
 
-skip456:
+skip562:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10082,7 +12480,7 @@ skip456:
 	VMOVUPS Z9, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop453
+	JG      loop559
 	VZEROUPPER
 	RET
 
@@ -10097,7 +12495,7 @@ TEXT ·avx512Tile6x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop457:
+loop563:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10140,10 +12538,10 @@ loop457:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop458:
+loop564:
 	MOVQ k+40(FP), R13
 
-loop459:
+loop565:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	PREFETCHT1   (DX)
@@ -10170,15 +12568,15 @@ loop459:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop459
+	JG           loop565
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop458
+	JG           loop564
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip460
+	JCC          skip566
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	VADDPS       64(R9), Z1, Z1
@@ -10199,7 +12597,7 @@ loop459:
 	VADDPS       64(R9), Z11, Z11
 	ADDQ         cRow+96(FP), R9
 
-skip460:
+skip566:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10219,7 +12617,7 @@ skip460:
 	VMOVUPS Z11, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop457
+	JG      loop563
 	VZEROUPPER
 	RET
 
@@ -10234,7 +12632,7 @@ TEXT ·avx512Lanes1x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop461:
+loop567:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   AX, R9
@@ -10242,10 +12640,10 @@ loop461:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop462:
+loop568:
 	MOVQ k+40(FP), R12
 
-loop463:
+loop569:
 	VMOVUPS     (R10), Z2
 	VMOVUPS     64(R10), Z3
 	PREFETCHT1  (DX)
@@ -10255,25 +12653,25 @@ loop463:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop463
+	JG          loop569
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop462
+	JG          loop568
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip464
+	JCC         skip570
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
 	ADDQ        cRow+96(FP), R9
 
-skip464:
+skip570:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop461
+	JG      loop567
 	VZEROUPPER
 	RET
 
@@ -10288,7 +12686,7 @@ TEXT ·avx512Lanes2x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop465:
+loop571:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10299,10 +12697,10 @@ loop465:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop466:
+loop572:
 	MOVQ k+40(FP), R12
 
-loop467:
+loop573:
 	VMOVUPS     (R10), Z4
 	VMOVUPS     64(R10), Z5
 	PREFETCHT1  (DX)
@@ -10314,14 +12712,14 @@ loop467:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop467
+	JG          loop573
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop466
+	JG          loop572
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip468
+	JCC         skip574
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -10330,7 +12728,7 @@ loop467:
 	VADDPS      64(R9), Z3, Z3
 	ADDQ        cRow+96(FP), R9
 
-skip468:
+skip574:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10338,7 +12736,7 @@ skip468:
 	VMOVUPS Z3, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop465
+	JG      loop571
 	VZEROUPPER
 	RET
 
@@ -10353,7 +12751,7 @@ TEXT ·avx512Lanes3x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop469:
+loop575:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10367,10 +12765,10 @@ loop469:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop470:
+loop576:
 	MOVQ k+40(FP), R12
 
-loop471:
+loop577:
 	VMOVUPS     (R10), Z6
 	VMOVUPS     64(R10), Z7
 	PREFETCHT1  (DX)
@@ -10384,14 +12782,14 @@ loop471:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop471
+	JG          loop577
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop470
+	JG          loop576
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip472
+	JCC         skip578
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -10403,7 +12801,7 @@ loop471:
 	VADDPS      64(R9), Z5, Z5
 	ADDQ        cRow+96(FP), R9
 
-skip472:
+skip578:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10414,7 +12812,7 @@ skip472:
 	VMOVUPS Z5, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop469
+	JG      loop575
 	VZEROUPPER
 	RET
 
@@ -10429,7 +12827,7 @@ TEXT ·avx512Lanes4x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop473:
+loop579:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10447,10 +12845,10 @@ loop473:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop474:
+loop580:
 	MOVQ k+40(FP), R13
 
-loop475:
+loop581:
 	VMOVUPS     (R11), Z8
 	VMOVUPS     64(R11), Z9
 	PREFETCHT1  (DX)
@@ -10467,15 +12865,15 @@ loop475:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop475
+	JG          loop581
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop474
+	JG          loop580
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip476
+	JCC         skip582
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -10490,7 +12888,7 @@ loop475:
 	VADDPS      64(R9), Z7, Z7
 	ADDQ        cRow+96(FP), R9
 
-skip476:
+skip582:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10504,7 +12902,7 @@ skip476:
 	VMOVUPS Z7, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop473
+	JG      loop579
 	VZEROUPPER
 	RET
 
@@ -10519,7 +12917,7 @@ TEXT ·avx512Lanes5x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop477:
+loop583:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10540,10 +12938,10 @@ loop477:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop478:
+loop584:
 	MOVQ k+40(FP), R13
 
-loop479:
+loop585:
 	VMOVUPS     (R11), Z10
 	VMOVUPS     64(R11), Z11
 	PREFETCHT1  (DX)
@@ -10562,15 +12960,15 @@ loop479:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop479
+	JG          loop585
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop478
+	JG          loop584
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip480
+	JCC         skip586
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -10588,7 +12986,7 @@ loop479:
 	VADDPS      64(R9), Z9, Z9
 	ADDQ        cRow+96(FP), R9
 
-skip480:
+skip586:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10605,7 +13003,7 @@ skip480:
 	VMOVUPS Z9, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop477
+	JG      loop583
 	VZEROUPPER
 	RET
 
@@ -10620,7 +13018,7 @@ TEXT ·avx512Lanes6x2(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop481:
+loop587:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10644,10 +13042,10 @@ loop481:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop482:
+loop588:
 	MOVQ k+40(FP), R13
 
-loop483:
+loop589:
 	VMOVUPS     (R11), Z12
 	VMOVUPS     64(R11), Z13
 	PREFETCHT1  (DX)
@@ -10668,15 +13066,15 @@ loop483:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop483
+	JG          loop589
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop482
+	JG          loop588
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip484
+	JCC         skip590
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	VADDPS      64(R9), Z1, Z1
@@ -10697,7 +13095,7 @@ loop483:
 	VADDPS      64(R9), Z11, Z11
 	ADDQ        cRow+96(FP), R9
 
-skip484:
+skip590:
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ    cRow+96(FP), CX
@@ -10717,7 +13115,7 @@ skip484:
 	VMOVUPS Z11, 64(CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop481
+	JG      loop587
 	VZEROUPPER
 	RET
 
@@ -10732,7 +13130,7 @@ TEXT ·avx512Tile1x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop485:
+loop591:
 	VXORPS     Z0, Z0, Z0
 	MOVQ       CX, R9
 	PREFETCHT0 (R9)
@@ -10742,10 +13140,10 @@ loop485:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop486:
+loop592:
 	MOVQ k+40(FP), R12
 
-loop487:
+loop593:
 	VMOVUPS      (R10), Z1
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z2
@@ -10754,23 +13152,23 @@ loop487:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop487
+	JG           loop593
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop486
+	JG           loop592
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip488
+	JCC          skip594
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
 
-skip488:
+skip594:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop485
+	JG      loop591
 	VZEROUPPER
 	RET
 
@@ -10785,7 +13183,7 @@ TEXT ·avx512Tile2x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop489:
+loop595:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	MOVQ       CX, R9
@@ -10799,10 +13197,10 @@ loop489:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop490:
+loop596:
 	MOVQ k+40(FP), R12
 
-loop491:
+loop597:
 	VMOVUPS      (R10), Z2
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z3
@@ -10813,27 +13211,27 @@ loop491:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop491
+	JG           loop597
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop490
+	JG           loop596
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip492
+	JCC          skip598
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
 	VADDPS       (R9), Z1, Z1
 	ADDQ         cRow+96(FP), R9
 
-skip492:
+skip598:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop489
+	JG      loop595
 	VZEROUPPER
 	RET
 
@@ -10848,7 +13246,7 @@ TEXT ·avx512Tile3x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop493:
+loop599:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10866,10 +13264,10 @@ loop493:
 	MOVQ       b+8(FP), R10
 	MOVQ       runs+48(FP), R11
 
-loop494:
+loop600:
 	MOVQ k+40(FP), R12
 
-loop495:
+loop601:
 	VMOVUPS      (R10), Z3
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z4
@@ -10882,14 +13280,14 @@ loop495:
 	ADDQ         DI, R10
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R12
-	JG           loop495
+	JG           loop601
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         bSkip+88(FP), R10
 	SUBQ         $0x01, R11
-	JG           loop494
+	JG           loop600
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip496
+	JCC          skip602
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
@@ -10898,7 +13296,7 @@ loop495:
 	VADDPS       (R9), Z2, Z2
 	ADDQ         cRow+96(FP), R9
 
-skip496:
+skip602:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10906,7 +13304,7 @@ skip496:
 	VMOVUPS Z2, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop493
+	JG      loop599
 	VZEROUPPER
 	RET
 
@@ -10921,7 +13319,7 @@ TEXT ·avx512Tile4x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop497:
+loop603:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10944,10 +13342,10 @@ loop497:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop498:
+loop604:
 	MOVQ k+40(FP), R13
 
-loop499:
+loop605:
 	VMOVUPS      (R11), Z4
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z5
@@ -10963,15 +13361,15 @@ loop499:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop499
+	JG           loop605
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop498
+	JG           loop604
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip500
+	JCC          skip606
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
@@ -10982,7 +13380,7 @@ loop499:
 	VADDPS       (R9), Z3, Z3
 	ADDQ         cRow+96(FP), R9
 
-skip500:
+skip606:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -10992,7 +13390,7 @@ skip500:
 	VMOVUPS Z3, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop497
+	JG      loop603
 	VZEROUPPER
 	RET
 
@@ -11007,7 +13405,7 @@ TEXT ·avx512Tile5x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop501:
+loop607:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -11034,10 +13432,10 @@ loop501:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop502:
+loop608:
 	MOVQ k+40(FP), R13
 
-loop503:
+loop609:
 	VMOVUPS      (R11), Z5
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z6
@@ -11055,15 +13453,15 @@ loop503:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop503
+	JG           loop609
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop502
+	JG           loop608
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip504
+	JCC          skip610
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
@@ -11076,7 +13474,7 @@ loop503:
 	VADDPS       (R9), Z4, Z4
 	ADDQ         cRow+96(FP), R9
 
-skip504:
+skip610:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -11088,7 +13486,7 @@ skip504:
 	VMOVUPS Z4, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop501
+	JG      loop607
 	VZEROUPPER
 	RET
 
@@ -11103,7 +13501,7 @@ TEXT ·avx512Tile6x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop505:
+loop611:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -11134,10 +13532,10 @@ loop505:
 	MOVQ       b+8(FP), R11
 	MOVQ       runs+48(FP), R12
 
-loop506:
+loop612:
 	MOVQ k+40(FP), R13
 
-loop507:
+loop613:
 	VMOVUPS      (R11), Z6
 	PREFETCHT1   (DX)
 	VBROADCASTSS (R9), Z7
@@ -11157,15 +13555,15 @@ loop507:
 	ADDQ         DI, R11
 	ADDQ         aheadStep+104(FP), DX
 	SUBQ         $0x01, R13
-	JG           loop507
+	JG           loop613
 	ADDQ         aSkip+72(FP), R9
 	ADDQ         aSkip+72(FP), R10
 	ADDQ         bSkip+88(FP), R11
 	SUBQ         $0x01, R12
-	JG           loop506
+	JG           loop612
 	MOVQ         add+112(FP), R9
 	BTQ          $0x00, R9
-	JCC          skip508
+	JCC          skip614
 	MOVQ         CX, R9
 	VADDPS       (R9), Z0, Z0
 	ADDQ         cRow+96(FP), R9
@@ -11180,7 +13578,7 @@ loop507:
 	VADDPS       (R9), Z5, Z5
 	ADDQ         cRow+96(FP), R9
 
-skip508:
+skip614:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -11194,7 +13592,7 @@ skip508:
 	VMOVUPS Z5, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop505
+	JG      loop611
 	VZEROUPPER
 	RET
 
@@ -11209,17 +13607,17 @@ TEXT ·avx512Lanes1x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop509:
+loop615:
 	VXORPS Z0, Z0, Z0
 	MOVQ   AX, R9
 	ADDQ   BX, AX
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop510:
+loop616:
 	MOVQ k+40(FP), R12
 
-loop511:
+loop617:
 	VMOVUPS     (R10), Z1
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z1, Z0
@@ -11227,23 +13625,23 @@ loop511:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop511
+	JG          loop617
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop510
+	JG          loop616
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip512
+	JCC         skip618
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
 
-skip512:
+skip618:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop509
+	JG      loop615
 	VZEROUPPER
 	RET
 
@@ -11258,7 +13656,7 @@ TEXT ·avx512Lanes2x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop513:
+loop619:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   AX, R9
@@ -11267,10 +13665,10 @@ loop513:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop514:
+loop620:
 	MOVQ k+40(FP), R12
 
-loop515:
+loop621:
 	VMOVUPS     (R10), Z2
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z2, Z0
@@ -11279,27 +13677,27 @@ loop515:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop515
+	JG          loop621
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop514
+	JG          loop620
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip516
+	JCC         skip622
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
 	VADDPS      (R9), Z1, Z1
 	ADDQ        cRow+96(FP), R9
 
-skip516:
+skip622:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop513
+	JG      loop619
 	VZEROUPPER
 	RET
 
@@ -11314,7 +13712,7 @@ TEXT ·avx512Lanes3x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop517:
+loop623:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11325,10 +13723,10 @@ loop517:
 	MOVQ   b+8(FP), R10
 	MOVQ   runs+48(FP), R11
 
-loop518:
+loop624:
 	MOVQ k+40(FP), R12
 
-loop519:
+loop625:
 	VMOVUPS     (R10), Z3
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z3, Z0
@@ -11338,14 +13736,14 @@ loop519:
 	ADDQ        DI, R10
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R12
-	JG          loop519
+	JG          loop625
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        bSkip+88(FP), R10
 	SUBQ        $0x01, R11
-	JG          loop518
+	JG          loop624
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip520
+	JCC         skip626
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
@@ -11354,7 +13752,7 @@ loop519:
 	VADDPS      (R9), Z2, Z2
 	ADDQ        cRow+96(FP), R9
 
-skip520:
+skip626:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -11362,7 +13760,7 @@ skip520:
 	VMOVUPS Z2, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop517
+	JG      loop623
 	VZEROUPPER
 	RET
 
@@ -11377,7 +13775,7 @@ TEXT ·avx512Lanes4x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop521:
+loop627:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11391,10 +13789,10 @@ loop521:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop522:
+loop628:
 	MOVQ k+40(FP), R13
 
-loop523:
+loop629:
 	VMOVUPS     (R11), Z4
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z4, Z0
@@ -11406,15 +13804,15 @@ loop523:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop523
+	JG          loop629
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop522
+	JG          loop628
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip524
+	JCC         skip630
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
@@ -11425,7 +13823,7 @@ loop523:
 	VADDPS      (R9), Z3, Z3
 	ADDQ        cRow+96(FP), R9
 
-skip524:
+skip630:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -11435,7 +13833,7 @@ skip524:
 	VMOVUPS Z3, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop521
+	JG      loop627
 	VZEROUPPER
 	RET
 
@@ -11450,7 +13848,7 @@ TEXT ·avx512Lanes5x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop525:
+loop631:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11466,10 +13864,10 @@ loop525:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop526:
+loop632:
 	MOVQ k+40(FP), R13
 
-loop527:
+loop633:
 	VMOVUPS     (R11), Z5
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z5, Z0
@@ -11482,15 +13880,15 @@ loop527:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop527
+	JG          loop633
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop526
+	JG          loop632
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip528
+	JCC         skip634
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
@@ -11503,7 +13901,7 @@ loop527:
 	VADDPS      (R9), Z4, Z4
 	ADDQ        cRow+96(FP), R9
 
-skip528:
+skip634:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -11515,7 +13913,7 @@ skip528:
 	VMOVUPS Z4, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop525
+	JG      loop631
 	VZEROUPPER
 	RET
 
@@ -11530,7 +13928,7 @@ TEXT ·avx512Lanes6x1(SB), $0-120
 	MOVQ bRow+80(FP), DI
 	MOVQ tiles+32(FP), R8
 
-loop529:
+loop635:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11548,10 +13946,10 @@ loop529:
 	MOVQ   b+8(FP), R11
 	MOVQ   runs+48(FP), R12
 
-loop530:
+loop636:
 	MOVQ k+40(FP), R13
 
-loop531:
+loop637:
 	VMOVUPS     (R11), Z6
 	PREFETCHT1  (DX)
 	VFMADD231PS (R9), Z6, Z0
@@ -11565,15 +13963,15 @@ loop531:
 	ADDQ        DI, R11
 	ADDQ        aheadStep+104(FP), DX
 	SUBQ        $0x01, R13
-	JG          loop531
+	JG          loop637
 	ADDQ        aSkip+72(FP), R9
 	ADDQ        aSkip+72(FP), R10
 	ADDQ        bSkip+88(FP), R11
 	SUBQ        $0x01, R12
-	JG          loop530
+	JG          loop636
 	MOVQ        add+112(FP), R9
 	BTQ         $0x00, R9
-	JCC         skip532
+	JCC         skip638
 	MOVQ        CX, R9
 	VADDPS      (R9), Z0, Z0
 	ADDQ        cRow+96(FP), R9
@@ -11588,7 +13986,7 @@ loop531:
 	VADDPS      (R9), Z5, Z5
 	ADDQ        cRow+96(FP), R9
 
-skip532:
+skip638:
 	VMOVUPS Z0, (CX)
 	ADDQ    cRow+96(FP), CX
 	VMOVUPS Z1, (CX)
@@ -11602,7 +14000,7 @@ skip532:
 	VMOVUPS Z5, (CX)
 	ADDQ    cRow+96(FP), CX
 	SUBQ    $0x01, R8
-	JG      loop529
+	JG      loop635
 	VZEROUPPER
 	RET
 
@@ -11628,61 +14026,61 @@ TEXT ·avx512ToInput4(SB), $2368-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop533:
+loop639:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop534:
+loop640:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip535
+	JCC        skip641
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip535:
+skip641:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip536
+	JCC        skip642
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip536:
+skip642:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip537
+	JCC        skip643
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip537:
+skip643:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip538
+	JCC        skip644
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip538:
+skip644:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip539
+	JCC        skip645
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip539:
+skip645:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip540
+	JCC        skip646
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip540:
+skip646:
 	ADDQ         SI, R12
 	VMOVUPS      Z7, Z9
 	VFMADD231PS  Z3, Z0, Z9
@@ -11716,13 +14114,13 @@ skip540:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop534
+	JG           loop640
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop541:
+loop647:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS      128(R9), Z5
@@ -11731,17 +14129,17 @@ loop541:
 	VMOVUPS      320(R9), Z8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip542
+	JCC          skip648
 	VMOVUPS      Z7, Z9
 	VFMADD231PS  Z3, Z0, Z9
 	VFNMADD231PS Z5, Z1, Z9
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip542:
+skip648:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip543
+	JCC          skip649
 	VMOVUPS      Z6, Z3
 	VFNMADD231PS Z4, Z0, Z3
 	VFNMADD231PS Z5, Z0, Z3
@@ -11749,10 +14147,10 @@ skip542:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip543:
+skip649:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip544
+	JCC          skip650
 	VMOVUPS      Z7, Z3
 	VFMADD231PS  Z4, Z0, Z3
 	VFNMADD231PS Z5, Z0, Z3
@@ -11760,10 +14158,10 @@ skip543:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip544:
+skip650:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip545
+	JCC          skip651
 	VMOVUPS      Z7, Z3
 	VFNMADD231PS Z4, Z2, Z3
 	VSUBPS       Z5, Z3, Z3
@@ -11771,10 +14169,10 @@ skip544:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip545:
+skip651:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip546
+	JCC          skip652
 	VMOVUPS      Z7, Z3
 	VFMADD231PS  Z4, Z2, Z3
 	VSUBPS       Z5, Z3, Z3
@@ -11782,27 +14180,27 @@ skip545:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip546:
+skip652:
 	ADDQ         BX, R12
 	BTQ          $0x05, R10
-	JCC          skip547
+	JCC          skip653
 	VMOVUPS      Z8, Z3
 	VFMADD231PS  Z4, Z0, Z3
 	VFNMADD231PS Z6, Z1, Z3
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip547:
+skip653:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop541
+	JG   loop647
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop533
+	JG   loop639
 	VZEROUPPER
 	RET
 
@@ -11831,37 +14229,37 @@ TEXT ·avx512ToWeights4(SB), $1216-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop548:
+loop654:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop549:
+loop655:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip550
+	JCC        skip656
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip550:
+skip656:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip551
+	JCC        skip657
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip551:
+skip657:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip552
+	JCC        skip658
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip552:
+skip658:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z0, Z7
@@ -11892,28 +14290,28 @@ skip552:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop549
+	JG           loop655
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop553:
+loop659:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     64(R9), Z5
 	VMOVUPS     128(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip554
+	JCC         skip660
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip554:
+skip660:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip555
+	JCC          skip661
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFNMADD231PS Z5, Z1, Z7
@@ -11921,10 +14319,10 @@ skip554:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip555:
+skip661:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip556
+	JCC          skip662
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFMADD231PS  Z5, Z1, Z7
@@ -11932,10 +14330,10 @@ skip555:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip556:
+skip662:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip557
+	JCC         skip663
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z2, Z7
 	VFMADD231PS Z5, Z3, Z7
@@ -11943,10 +14341,10 @@ skip556:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip557:
+skip663:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip558
+	JCC          skip664
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z2, Z7
 	VFNMADD231PS Z5, Z3, Z7
@@ -11954,25 +14352,25 @@ skip557:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip558:
+skip664:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip559
+	JCC        skip665
 	VMOVUPS    Z6, Z4
 	VMOVUPS    Z4, (R12)
 	PREFETCHT1 256(R12)
 
-skip559:
+skip665:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop553
+	JG   loop659
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop548
+	JG   loop654
 	VZEROUPPER
 	RET
 
@@ -11998,61 +14396,61 @@ TEXT ·avx512ToOutput4(SB), $1600-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop560:
+loop666:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop561:
+loop667:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip562
+	JCC        skip668
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip562:
+skip668:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip563
+	JCC        skip669
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip563:
+skip669:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip564
+	JCC        skip670
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip564:
+skip670:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip565
+	JCC        skip671
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip565:
+skip671:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip566
+	JCC        skip672
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip566:
+skip672:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip567
+	JCC        skip673
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip567:
+skip673:
 	ADDQ         SI, R12
 	VMOVUPS      Z3, Z3
 	VADDPS       Z4, Z3, Z3
@@ -12080,13 +14478,13 @@ skip567:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop561
+	JG           loop667
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000004, R11
 
-loop568:
+loop674:
 	VMOVUPS    (R9), Z3
 	VMOVUPS    64(R9), Z4
 	VMOVUPS    128(R9), Z5
@@ -12095,7 +14493,7 @@ loop568:
 	VMOVUPS    320(R9), Z8
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip569
+	JCC        skip675
 	VMOVUPS    Z3, Z3
 	VADDPS     Z4, Z3, Z3
 	VADDPS     Z5, Z3, Z3
@@ -12104,10 +14502,10 @@ loop568:
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip569:
+skip675:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip570
+	JCC          skip676
 	VMOVUPS      Z4, Z3
 	VSUBPS       Z5, Z3, Z3
 	VFMADD231PS  Z6, Z0, Z3
@@ -12115,10 +14513,10 @@ skip569:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip570:
+skip676:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip571
+	JCC         skip677
 	VMOVUPS     Z4, Z3
 	VADDPS      Z5, Z3, Z3
 	VFMADD231PS Z6, Z1, Z3
@@ -12126,10 +14524,10 @@ skip570:
 	VMOVUPS     Z3, (R12)
 	PREFETCHT1  256(R12)
 
-skip571:
+skip677:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip572
+	JCC          skip678
 	VMOVUPS      Z4, Z3
 	VSUBPS       Z5, Z3, Z3
 	VFMADD231PS  Z6, Z2, Z3
@@ -12138,17 +14536,17 @@ skip571:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip572:
+skip678:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop568
+	JG   loop674
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop560
+	JG   loop666
 	VZEROUPPER
 	RET
 
@@ -12174,61 +14572,61 @@ TEXT ·avx512FromInput4(SB), $2368-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop573:
+loop679:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop574:
+loop680:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip575
+	JCC        skip681
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip575:
+skip681:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip576
+	JCC        skip682
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip576:
+skip682:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip577
+	JCC        skip683
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip577:
+skip683:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip578
+	JCC        skip684
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip578:
+skip684:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x20, R10
-	JCC        skip579
+	JCC        skip685
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip579:
+skip685:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x28, R10
-	JCC        skip580
+	JCC        skip686
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip580:
+skip686:
 	ADDQ         SI, R12
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z3, Z0, Z9
@@ -12265,13 +14663,13 @@ skip580:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop574
+	JG           loop680
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop581:
+loop687:
 	VMOVUPS     (R9), Z3
 	VMOVUPS     64(R9), Z4
 	VMOVUPS     128(R9), Z5
@@ -12280,17 +14678,17 @@ loop581:
 	VMOVUPS     320(R9), Z8
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip582
+	JCC         skip688
 	VXORPS      Z9, Z9, Z9
 	VFMADD231PS Z3, Z0, Z9
 	VADDPS      (R12), Z9, Z9
 	VMOVUPS     Z9, (R12)
 	PREFETCHT1  256(R12)
 
-skip582:
+skip688:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip583
+	JCC          skip689
 	VXORPS       Z9, Z9, Z9
 	VFNMADD231PS Z4, Z0, Z9
 	VFMADD231PS  Z5, Z0, Z9
@@ -12301,10 +14699,10 @@ skip582:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip583:
+skip689:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip584
+	JCC          skip690
 	VXORPS       Z9, Z9, Z9
 	VFNMADD231PS Z3, Z2, Z9
 	VFNMADD231PS Z4, Z0, Z9
@@ -12315,10 +14713,10 @@ skip583:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip584:
+skip690:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip585
+	JCC          skip691
 	VMOVUPS      Z4, Z9
 	VSUBPS       Z5, Z9, Z9
 	VFMADD231PS  Z6, Z1, Z9
@@ -12328,10 +14726,10 @@ skip584:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip585:
+skip691:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip586
+	JCC        skip692
 	VMOVUPS    Z3, Z3
 	VADDPS     Z4, Z3, Z3
 	VADDPS     Z5, Z3, Z3
@@ -12341,26 +14739,26 @@ skip585:
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip586:
+skip692:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip587
+	JCC        skip693
 	VMOVUPS    Z8, Z3
 	VADDPS     (R12), Z3, Z3
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip587:
+skip693:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop581
+	JG   loop687
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop573
+	JG   loop679
 	VZEROUPPER
 	RET
 
@@ -12389,61 +14787,61 @@ TEXT ·avx512FromWeights4(SB), $1216-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop588:
+loop694:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000006, R11
 
-loop589:
+loop695:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip590
+	JCC        skip696
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip590:
+skip696:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip591
+	JCC        skip697
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip591:
+skip697:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip592
+	JCC        skip698
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip592:
+skip698:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x18, R10
-	JCC        skip593
+	JCC        skip699
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip593:
+skip699:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x20, R10
-	JCC        skip594
+	JCC        skip700
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip594:
+skip700:
 	ADDQ       SI, R12
 	VXORPS     Z9, Z9, Z9
 	BTQ        $0x28, R10
-	JCC        skip595
+	JCC        skip701
 	VMOVUPS    (R12), Z9
 	PREFETCHT1 256(R12)
 
-skip595:
+skip701:
 	ADDQ         SI, R12
 	VXORPS       Z10, Z10, Z10
 	VFMADD231PS  Z4, Z0, Z10
@@ -12468,13 +14866,13 @@ skip595:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop589
+	JG           loop695
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop596:
+loop702:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -12483,7 +14881,7 @@ loop596:
 	VMOVUPS      320(R9), Z9
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip597
+	JCC          skip703
 	VXORPS       Z10, Z10, Z10
 	VFMADD231PS  Z4, Z0, Z10
 	VFNMADD231PS Z5, Z1, Z10
@@ -12493,10 +14891,10 @@ loop596:
 	VMOVUPS      Z10, (R12)
 	PREFETCHT1   256(R12)
 
-skip597:
+skip703:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip598
+	JCC          skip704
 	VXORPS       Z4, Z4, Z4
 	VFNMADD231PS Z5, Z1, Z4
 	VFMADD231PS  Z6, Z1, Z4
@@ -12505,10 +14903,10 @@ skip597:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip598:
+skip704:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip599
+	JCC          skip705
 	VMOVUPS      Z9, Z4
 	VFNMADD231PS Z5, Z1, Z4
 	VFNMADD231PS Z6, Z1, Z4
@@ -12517,17 +14915,17 @@ skip598:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip599:
+skip705:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000180, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop596
+	JG   loop702
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop588
+	JG   loop694
 	VZEROUPPER
 	RET
 
@@ -12553,45 +14951,45 @@ TEXT ·avx512FromOutput4(SB), $1600-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop600:
+loop706:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000004, R11
 
-loop601:
+loop707:
 	MOVQ       R8, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x00, R10
-	JCC        skip602
+	JCC        skip708
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip602:
+skip708:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x08, R10
-	JCC        skip603
+	JCC        skip709
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip603:
+skip709:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x10, R10
-	JCC        skip604
+	JCC        skip710
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip604:
+skip710:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x18, R10
-	JCC        skip605
+	JCC        skip711
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip605:
+skip711:
 	ADDQ         SI, R12
 	VMOVUPS      Z3, Z7
 	VMOVUPS      Z7, (R9)
@@ -12621,28 +15019,28 @@ skip605:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop601
+	JG           loop707
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000006, R11
 
-loop606:
+loop712:
 	VMOVUPS    (R9), Z3
 	VMOVUPS    64(R9), Z4
 	VMOVUPS    128(R9), Z5
 	VMOVUPS    192(R9), Z6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip607
+	JCC        skip713
 	VMOVUPS    Z3, Z7
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip607:
+skip713:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip608
+	JCC        skip714
 	VMOVUPS    Z3, Z7
 	VADDPS     Z4, Z7, Z7
 	VADDPS     Z5, Z7, Z7
@@ -12650,10 +15048,10 @@ skip607:
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip608:
+skip714:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip609
+	JCC        skip715
 	VMOVUPS    Z3, Z7
 	VSUBPS     Z4, Z7, Z7
 	VADDPS     Z5, Z7, Z7
@@ -12661,10 +15059,10 @@ skip608:
 	VMOVUPS    Z7, (R12)
 	PREFETCHT1 256(R12)
 
-skip609:
+skip715:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip610
+	JCC         skip716
 	VMOVUPS     Z3, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VFMADD231PS Z5, Z1, Z7
@@ -12672,10 +15070,10 @@ skip609:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip610:
+skip716:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip611
+	JCC          skip717
 	VMOVUPS      Z3, Z3
 	VFNMADD231PS Z4, Z0, Z3
 	VFMADD231PS  Z5, Z1, Z3
@@ -12683,25 +15081,25 @@ skip610:
 	VMOVUPS      Z3, (R12)
 	PREFETCHT1   256(R12)
 
-skip611:
+skip717:
 	ADDQ       BX, R12
 	BTQ        $0x05, R10
-	JCC        skip612
+	JCC        skip718
 	VMOVUPS    Z6, Z3
 	VMOVUPS    Z3, (R12)
 	PREFETCHT1 256(R12)
 
-skip612:
+skip718:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000100, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop606
+	JG   loop712
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop600
+	JG   loop706
 	VZEROUPPER
 	RET
 
@@ -12724,53 +15122,53 @@ TEXT ·avx512ToInput3(SB), $1664-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop613:
+loop719:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop614:
+loop720:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip615
+	JCC        skip721
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip615:
+skip721:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip616
+	JCC        skip722
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip616:
+skip722:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip617
+	JCC        skip723
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip617:
+skip723:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip618
+	JCC        skip724
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip618:
+skip724:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip619
+	JCC        skip725
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip619:
+skip725:
 	ADDQ         SI, R12
 	VMOVUPS      Z5, Z7
 	VFMADD231PS  Z2, Z0, Z7
@@ -12797,13 +15195,13 @@ skip619:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop614
+	JG           loop720
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop620:
+loop726:
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VMOVUPS      128(R9), Z4
@@ -12811,7 +15209,7 @@ loop620:
 	VMOVUPS      256(R9), Z6
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip621
+	JCC          skip727
 	VMOVUPS      Z5, Z7
 	VFMADD231PS  Z2, Z0, Z7
 	VSUBPS       Z3, Z7, Z7
@@ -12819,39 +15217,39 @@ loop620:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip621:
+skip727:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip622
+	JCC          skip728
 	VMOVUPS      Z5, Z2
 	VFNMADD231PS Z3, Z0, Z2
 	VSUBPS       Z4, Z2, Z2
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip622:
+skip728:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip623
+	JCC          skip729
 	VMOVUPS      Z5, Z2
 	VFMADD231PS  Z3, Z0, Z2
 	VFNMADD231PS Z4, Z1, Z2
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip623:
+skip729:
 	ADDQ       BX, R12
 	BTQ        $0x03, R10
-	JCC        skip624
+	JCC        skip730
 	VMOVUPS    Z5, Z2
 	VSUBPS     Z3, Z2, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip624:
+skip730:
 	ADDQ         BX, R12
 	BTQ          $0x04, R10
-	JCC          skip625
+	JCC          skip731
 	VMOVUPS      Z6, Z2
 	VFMADD231PS  Z3, Z0, Z2
 	VSUBPS       Z4, Z2, Z2
@@ -12859,17 +15257,17 @@ skip624:
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip625:
+skip731:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop620
+	JG   loop726
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop613
+	JG   loop719
 	VZEROUPPER
 	RET
 
@@ -12898,37 +15296,37 @@ TEXT ·avx512ToWeights3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop626:
+loop732:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop627:
+loop733:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip628
+	JCC        skip734
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip628:
+skip734:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip629
+	JCC        skip735
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip629:
+skip735:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip630
+	JCC        skip736
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip630:
+skip736:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z4, Z0, Z7
@@ -12954,28 +15352,28 @@ skip630:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop627
+	JG           loop733
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop631:
+loop737:
 	VMOVUPS     (R9), Z4
 	VMOVUPS     64(R9), Z5
 	VMOVUPS     128(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip632
+	JCC         skip738
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip632:
+skip738:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip633
+	JCC          skip739
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z0, Z7
 	VFNMADD231PS Z5, Z0, Z7
@@ -12983,10 +15381,10 @@ skip632:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip633:
+skip739:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip634
+	JCC          skip740
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z4, Z1, Z7
 	VFMADD231PS  Z5, Z1, Z7
@@ -12994,10 +15392,10 @@ skip633:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip634:
+skip740:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip635
+	JCC         skip741
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z4, Z1, Z7
 	VFMADD231PS Z5, Z2, Z7
@@ -13005,25 +15403,25 @@ skip634:
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip635:
+skip741:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip636
+	JCC        skip742
 	VMOVUPS    Z6, Z4
 	VMOVUPS    Z4, (R12)
 	PREFETCHT1 256(R12)
 
-skip636:
+skip742:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop631
+	JG   loop737
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop626
+	JG   loop732
 	VZEROUPPER
 	RET
 
@@ -13046,53 +15444,53 @@ TEXT ·avx512ToOutput3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop637:
+loop743:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop638:
+loop744:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip639
+	JCC        skip745
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip639:
+skip745:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip640
+	JCC        skip746
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip640:
+skip746:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip641
+	JCC        skip747
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip641:
+skip747:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip642
+	JCC        skip748
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip642:
+skip748:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip643
+	JCC        skip749
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip643:
+skip749:
 	ADDQ        SI, R12
 	VMOVUPS     Z2, Z2
 	VADDPS      Z3, Z2, Z2
@@ -13112,13 +15510,13 @@ skip643:
 	ADDQ        $0x40, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop638
+	JG          loop744
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000003, R11
 
-loop644:
+loop750:
 	VMOVUPS    (R9), Z2
 	VMOVUPS    64(R9), Z3
 	VMOVUPS    128(R9), Z4
@@ -13126,7 +15524,7 @@ loop644:
 	VMOVUPS    256(R9), Z6
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip645
+	JCC        skip751
 	VMOVUPS    Z2, Z2
 	VADDPS     Z3, Z2, Z2
 	VADDPS     Z4, Z2, Z2
@@ -13134,20 +15532,20 @@ loop644:
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip645:
+skip751:
 	ADDQ        BX, R12
 	BTQ         $0x01, R10
-	JCC         skip646
+	JCC         skip752
 	VMOVUPS     Z3, Z2
 	VSUBPS      Z4, Z2, Z2
 	VFMADD231PS Z5, Z0, Z2
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip646:
+skip752:
 	ADDQ        BX, R12
 	BTQ         $0x02, R10
-	JCC         skip647
+	JCC         skip753
 	VMOVUPS     Z3, Z2
 	VADDPS      Z4, Z2, Z2
 	VFMADD231PS Z5, Z1, Z2
@@ -13155,17 +15553,17 @@ skip646:
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip647:
+skip753:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop644
+	JG   loop750
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop637
+	JG   loop743
 	VZEROUPPER
 	RET
 
@@ -13188,53 +15586,53 @@ TEXT ·avx512FromInput3(SB), $1664-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop648:
+loop754:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop649:
+loop755:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip650
+	JCC        skip756
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip650:
+skip756:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip651
+	JCC        skip757
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip651:
+skip757:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip652
+	JCC        skip758
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip652:
+skip758:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x18, R10
-	JCC        skip653
+	JCC        skip759
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip653:
+skip759:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x20, R10
-	JCC        skip654
+	JCC        skip760
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip654:
+skip760:
 	ADDQ         SI, R12
 	VXORPS       Z7, Z7, Z7
 	VFMADD231PS  Z2, Z0, Z7
@@ -13264,13 +15662,13 @@ skip654:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop649
+	JG           loop755
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000005, R11
 
-loop655:
+loop761:
 	VMOVUPS     (R9), Z2
 	VMOVUPS     64(R9), Z3
 	VMOVUPS     128(R9), Z4
@@ -13278,17 +15676,17 @@ loop655:
 	VMOVUPS     256(R9), Z6
 	MOVQ        R8, R12
 	BTQ         $0x00, R10
-	JCC         skip656
+	JCC         skip762
 	VXORPS      Z7, Z7, Z7
 	VFMADD231PS Z2, Z0, Z7
 	VADDPS      (R12), Z7, Z7
 	VMOVUPS     Z7, (R12)
 	PREFETCHT1  256(R12)
 
-skip656:
+skip762:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip657
+	JCC          skip763
 	VXORPS       Z7, Z7, Z7
 	VSUBPS       Z2, Z7, Z7
 	VFNMADD231PS Z3, Z0, Z7
@@ -13299,10 +15697,10 @@ skip656:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip657:
+skip763:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip658
+	JCC          skip764
 	VXORPS       Z7, Z7, Z7
 	VFNMADD231PS Z2, Z0, Z7
 	VSUBPS       Z3, Z7, Z7
@@ -13312,10 +15710,10 @@ skip657:
 	VMOVUPS      Z7, (R12)
 	PREFETCHT1   256(R12)
 
-skip658:
+skip764:
 	ADDQ         BX, R12
 	BTQ          $0x03, R10
-	JCC          skip659
+	JCC          skip765
 	VMOVUPS      Z2, Z2
 	VADDPS       Z3, Z2, Z2
 	VADDPS       Z4, Z2, Z2
@@ -13325,26 +15723,26 @@ skip658:
 	VMOVUPS      Z2, (R12)
 	PREFETCHT1   256(R12)
 
-skip659:
+skip765:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip660
+	JCC        skip766
 	VMOVUPS    Z6, Z2
 	VADDPS     (R12), Z2, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip660:
+skip766:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop655
+	JG   loop761
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop648
+	JG   loop754
 	VZEROUPPER
 	RET
 
@@ -13373,53 +15771,53 @@ TEXT ·avx512FromWeights3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop661:
+loop767:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000005, R11
 
-loop662:
+loop768:
 	MOVQ       R8, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x00, R10
-	JCC        skip663
+	JCC        skip769
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip663:
+skip769:
 	ADDQ       SI, R12
 	VXORPS     Z5, Z5, Z5
 	BTQ        $0x08, R10
-	JCC        skip664
+	JCC        skip770
 	VMOVUPS    (R12), Z5
 	PREFETCHT1 256(R12)
 
-skip664:
+skip770:
 	ADDQ       SI, R12
 	VXORPS     Z6, Z6, Z6
 	BTQ        $0x10, R10
-	JCC        skip665
+	JCC        skip771
 	VMOVUPS    (R12), Z6
 	PREFETCHT1 256(R12)
 
-skip665:
+skip771:
 	ADDQ       SI, R12
 	VXORPS     Z7, Z7, Z7
 	BTQ        $0x18, R10
-	JCC        skip666
+	JCC        skip772
 	VMOVUPS    (R12), Z7
 	PREFETCHT1 256(R12)
 
-skip666:
+skip772:
 	ADDQ       SI, R12
 	VXORPS     Z8, Z8, Z8
 	BTQ        $0x20, R10
-	JCC        skip667
+	JCC        skip773
 	VMOVUPS    (R12), Z8
 	PREFETCHT1 256(R12)
 
-skip667:
+skip773:
 	ADDQ         SI, R12
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z4, Z0, Z9
@@ -13441,13 +15839,13 @@ skip667:
 	ADDQ         $0x40, R9
 	SHRQ         $0x01, R10
 	SUBQ         $0x01, R11
-	JG           loop662
+	JG           loop768
 	MOVQ         CX, R8
 	MOVQ         AX, R9
 	MOVQ         dstMask+72(FP), R10
 	MOVQ         $0x00000003, R11
 
-loop668:
+loop774:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -13455,7 +15853,7 @@ loop668:
 	VMOVUPS      256(R9), Z8
 	MOVQ         R8, R12
 	BTQ          $0x00, R10
-	JCC          skip669
+	JCC          skip775
 	VXORPS       Z9, Z9, Z9
 	VFMADD231PS  Z4, Z0, Z9
 	VFNMADD231PS Z5, Z0, Z9
@@ -13464,10 +15862,10 @@ loop668:
 	VMOVUPS      Z9, (R12)
 	PREFETCHT1   256(R12)
 
-skip669:
+skip775:
 	ADDQ         BX, R12
 	BTQ          $0x01, R10
-	JCC          skip670
+	JCC          skip776
 	VXORPS       Z4, Z4, Z4
 	VFNMADD231PS Z5, Z0, Z4
 	VFMADD231PS  Z6, Z1, Z4
@@ -13475,10 +15873,10 @@ skip669:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip670:
+skip776:
 	ADDQ         BX, R12
 	BTQ          $0x02, R10
-	JCC          skip671
+	JCC          skip777
 	VMOVUPS      Z8, Z4
 	VFNMADD231PS Z5, Z0, Z4
 	VFNMADD231PS Z6, Z1, Z4
@@ -13486,17 +15884,17 @@ skip670:
 	VMOVUPS      Z4, (R12)
 	PREFETCHT1   256(R12)
 
-skip671:
+skip777:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x00000140, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop668
+	JG   loop774
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop661
+	JG   loop767
 	VZEROUPPER
 	RET
 
@@ -13519,37 +15917,37 @@ TEXT ·avx512FromOutput3(SB), $1024-88
 	ADDQ         srcAt+48(FP), DX
 	MOVQ         n+16(FP), DI
 
-loop672:
+loop778:
 	MOVQ DX, R8
 	MOVQ AX, R9
 	MOVQ srcMask+80(FP), R10
 	MOVQ $0x00000003, R11
 
-loop673:
+loop779:
 	MOVQ       R8, R12
 	VXORPS     Z2, Z2, Z2
 	BTQ        $0x00, R10
-	JCC        skip674
+	JCC        skip780
 	VMOVUPS    (R12), Z2
 	PREFETCHT1 256(R12)
 
-skip674:
+skip780:
 	ADDQ       SI, R12
 	VXORPS     Z3, Z3, Z3
 	BTQ        $0x08, R10
-	JCC        skip675
+	JCC        skip781
 	VMOVUPS    (R12), Z3
 	PREFETCHT1 256(R12)
 
-skip675:
+skip781:
 	ADDQ       SI, R12
 	VXORPS     Z4, Z4, Z4
 	BTQ        $0x10, R10
-	JCC        skip676
+	JCC        skip782
 	VMOVUPS    (R12), Z4
 	PREFETCHT1 256(R12)
 
-skip676:
+skip782:
 	ADDQ        SI, R12
 	VMOVUPS     Z2, Z5
 	VMOVUPS     Z5, (R9)
@@ -13571,72 +15969,72 @@ skip676:
 	ADDQ        $0x40, R9
 	SHRQ        $0x01, R10
 	SUBQ        $0x01, R11
-	JG          loop673
+	JG          loop779
 	MOVQ        CX, R8
 	MOVQ        AX, R9
 	MOVQ        dstMask+72(FP), R10
 	MOVQ        $0x00000005, R11
 
-loop677:
+loop783:
 	VMOVUPS    (R9), Z2
 	VMOVUPS    64(R9), Z3
 	VMOVUPS    128(R9), Z4
 	MOVQ       R8, R12
 	BTQ        $0x00, R10
-	JCC        skip678
+	JCC        skip784
 	VMOVUPS    Z2, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip678:
+skip784:
 	ADDQ       BX, R12
 	BTQ        $0x01, R10
-	JCC        skip679
+	JCC        skip785
 	VMOVUPS    Z2, Z5
 	VADDPS     Z3, Z5, Z5
 	VADDPS     Z4, Z5, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip679:
+skip785:
 	ADDQ       BX, R12
 	BTQ        $0x02, R10
-	JCC        skip680
+	JCC        skip786
 	VMOVUPS    Z2, Z5
 	VSUBPS     Z3, Z5, Z5
 	VADDPS     Z4, Z5, Z5
 	VMOVUPS    Z5, (R12)
 	PREFETCHT1 256(R12)
 
-skip680:
+skip786:
 	ADDQ        BX, R12
 	BTQ         $0x03, R10
-	JCC         skip681
+	JCC         skip787
 	VMOVUPS     Z2, Z2
 	VFMADD231PS Z3, Z0, Z2
 	VFMADD231PS Z4, Z1, Z2
 	VMOVUPS     Z2, (R12)
 	PREFETCHT1  256(R12)
 
-skip681:
+skip787:
 	ADDQ       BX, R12
 	BTQ        $0x04, R10
-	JCC        skip682
+	JCC        skip788
 	VMOVUPS    Z4, Z2
 	VMOVUPS    Z2, (R12)
 	PREFETCHT1 256(R12)
 
-skip682:
+skip788:
 	ADDQ BX, R12
 	ADDQ dstRow+32(FP), R8
 	ADDQ $0x000000c0, R9
 	SHRQ $0x08, R10
 	SUBQ $0x01, R11
-	JG   loop677
+	JG   loop783
 	ADDQ $0x40, CX
 	ADDQ $0x40, DX
 	SUBQ $0x10, DI
-	JG   loop672
+	JG   loop778
 	VZEROUPPER
 	RET
 
@@ -13647,7 +16045,7 @@ TEXT ·avx512Moments(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop683:
+loop789:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -13664,7 +16062,7 @@ loop683:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop684:
+loop790:
 	VMOVUPS     (BX), Z3
 	VSUBPS      Z0, Z3, Z3
 	VADDPS      Z3, Z1, Z1
@@ -13674,7 +16072,7 @@ loop684:
 	LEAQ        (SI)(AX*1), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop684
+	JG          loop790
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Z1, Z1
@@ -13685,7 +16083,7 @@ loop684:
 	ADDQ        AX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop683
+	JG          loop789
 	VZEROUPPER
 	RET
 
@@ -13696,7 +16094,7 @@ TEXT ·avx512Pool(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop685:
+loop791:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -13713,7 +16111,7 @@ loop685:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop686:
+loop792:
 	VMOVUPS     Z0, Z3
 	VMOVUPS     (BX), Z4
 	VFMADD213PS Z2, Z1, Z4
@@ -13736,12 +16134,12 @@ loop686:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop686
+	JG          loop792
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop685
+	JG          loop791
 	VZEROUPPER
 	RET
 
@@ -13752,7 +16150,7 @@ TEXT ·avx512PoolSums(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop687:
+loop793:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -13773,7 +16171,7 @@ loop687:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop688:
+loop794:
 	VMOVUPS     Z0, Z6
 	VMOVUPS     (BX), Z7
 	VFMADD213PS Z2, Z1, Z7
@@ -13826,7 +16224,7 @@ loop688:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop688
+	JG          loop794
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	VADDPS      (BX), Z4, Z4
@@ -13837,7 +16235,7 @@ loop688:
 	ADDQ        AX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop687
+	JG          loop793
 	VZEROUPPER
 	RET
 
@@ -13848,7 +16246,7 @@ TEXT ·avx512PoolBack(SB), $0-64
 	MOVQ $0x00000000, CX
 	MOVQ n+40(FP), DX
 
-loop689:
+loop795:
 	VXORPS  Z0, Z0, Z0
 	MOVQ    coef+16(FP), BX
 	ADDQ    CX, BX
@@ -13869,7 +16267,7 @@ loop689:
 	ADDQ    below+56(FP), SI
 	MOVQ    count+32(FP), R8
 
-loop690:
+loop796:
 	VMOVUPS     Z0, Z5
 	VMOVUPS     (BX), Z6
 	VFMADD213PS Z2, Z1, Z6
@@ -13922,12 +16320,12 @@ loop690:
 	LEAQ        (SI)(AX*2), SI
 	ADDQ        AX, DI
 	SUBQ        $0x01, R8
-	JG          loop690
+	JG          loop796
 	MOVQ        sums+24(FP), BX
 	ADDQ        CX, BX
 	ADDQ        $0x40, CX
 	SUBQ        $0x10, DX
-	JG          loop689
+	JG          loop795
 	VZEROUPPER
 	RET
 
@@ -13949,7 +16347,7 @@ TEXT ·avx512AdamW(SB), $0-72
 	MOVQ         v+24(FP), SI
 	MOVQ         n+32(FP), DI
 
-loop691:
+loop797:
 	VMOVUPS      (DX)(AX*1), Z8
 	VMULPS       (BX)(AX*1), Z0, Z9
 	VFMADD231PS  Z8, Z1, Z9
@@ -13972,6 +16370,6 @@ loop691:
 	VMOVUPS      Z8, (CX)(AX*1)
 	ADDQ         $0x40, AX
 	SUBQ         $0x10, DI
-	JG           loop691
+	JG           loop797
 	VZEROUPPER
 	RET

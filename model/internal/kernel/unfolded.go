@@ -6,13 +6,14 @@ type unfolded struct {
 	ConvShape
 	e                *Engine
 	outH, outW, taps int
+	linear, exact    bool
 	n                int
 	w, panels        []float32
 	x, dx, windows   []float32
 }
 
-func newUnfolded(e *Engine, s ConvShape) *unfolded {
-	c := &unfolded{ConvShape: s, e: e, taps: s.Kernel * s.Kernel * s.In}
+func newUnfolded(e *Engine, s ConvShape, linear bool) *unfolded {
+	c := &unfolded{ConvShape: s, e: e, linear: linear, taps: s.Kernel * s.Kernel * s.In}
 	c.outH, c.outW = s.OutSize()
 	return c
 }
@@ -20,28 +21,29 @@ func newUnfolded(e *Engine, s ConvShape) *unfolded {
 func (c *unfolded) pointwise() bool { return c.Kernel == 1 && c.Stride == 1 && c.Pad == 0 }
 func (c *unfolded) pixels() int     { return c.n * c.outH * c.outW }
 
-func (c *unfolded) SetWeights(w []float32) {
-	c.w = w
-	c.e.packTransposed(Resize(&c.panels, c.Out*c.taps), w, c.Out, c.taps)
+// SetWeights keeps AMX from a convolution's inference: through many BatchNorms its error would grow, and part a model from its export.
+func (c *unfolded) SetWeights(w []float32, training bool) {
+	c.w, c.exact = w, !training && !c.linear
+	c.e.packTransposed(&c.panels, w, c.Out, c.taps, c.exact)
 }
 
-func (c *unfolded) Forward(y, x []float32, n int) {
+func (c *unfolded) Forward(y, x []float32, n int, f Finish) {
 	c.x, c.n = x, n
-	c.e.multiplyBlocked(blocked{a: c.unfold(), b: c.panels, c: y, m: c.pixels(), n: c.Out, k: c.taps, bInPanels: true})
+	c.e.multiplyBlocked(blocked{a: c.unfold(), b: c.panels, c: output{Rows: Rows{y, c.Out}, finish: f}, m: c.pixels(), n: c.Out, k: c.taps, bInPanels: true, exact: c.exact})
 }
 
 func (c *unfolded) Backward(dx, dw, dy []float32, add bool) {
 	if dw != nil {
-		c.e.multiplyBlocked(blocked{a: dy, b: c.unfold(), c: dw, m: c.Out, n: c.taps, k: c.pixels(), aTransposed: true})
+		c.e.multiplyBlocked(blocked{a: dy, b: c.unfold(), c: output{Rows: Rows{dw, c.taps}}, m: c.Out, n: c.taps, k: c.pixels(), aTransposed: true})
 	}
-	p := blocked{a: dy, b: c.w, c: dx, m: c.pixels(), n: c.taps, k: c.Out, add: add}
+	p := blocked{a: dy, b: c.w, c: output{Rows: Rows{dx, c.taps}, add: add}, m: c.pixels(), n: c.taps, k: c.Out}
 	switch {
 	case dx == nil:
 	case c.pointwise():
 		c.e.multiplyBlocked(p)
 	default:
 		c.dx, c.windows = dx, Resize(&c.e.scratch[0], c.pixels()*c.taps)
-		p.c, p.add = c.windows, false
+		p.c.Data, p.c.add = c.windows, false
 		c.e.multiplyBlocked(p)
 		if !add {
 			c.e.Clear(dx[:c.n*c.H*c.W*c.In])
@@ -73,8 +75,10 @@ func (c *unfolded) spans(row int, images []float32, visit func(c *unfolded, wind
 }
 
 func (c *unfolded) unfoldRow(row int) {
-	if c.Pad > 0 {
-		clear(c.windows[row*c.outW*c.taps:][:c.outW*c.taps])
+	for x := range c.outW {
+		if top, left := row%c.outH*c.Stride-c.Pad, x*c.Stride-c.Pad; min(top, left) < 0 || top+c.Kernel > c.H || left+c.Kernel > c.W {
+			clear(c.windows[(row*c.outW+x)*c.taps:][:c.taps])
+		}
 	}
 	c.spans(row, c.x, func(_ *unfolded, window, image []float32) { copy(window, image) })
 }

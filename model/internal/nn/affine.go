@@ -16,6 +16,7 @@ type affine struct {
 	norm        *batchNorm
 	group       *groupNorm
 	bias        Param
+	fused       bool // the convolution before it goes forward through both, unless it measures
 
 	biases    kernel.Rows
 	split     split
@@ -67,6 +68,9 @@ func (n *Network) addAffine(l *affine) *Value {
 	if l.residual != nil {
 		s.in, s.shares = append(slices.Clip(s.in), l.residual), []*Value{l.residual}
 	}
+	if before, ok := n.steps[len(n.steps)-1].layer.(*conv); ok && l.group == nil && len(l.inputs) == 1 && l.inputs[0] == before.y {
+		before.next, l.fused, s.early = l, true, true
+	}
 	if len(l.inputs) == 1 {
 		s.overwrites = l.inputs[0]
 		if l.isBias() || l.residual == nil { // a norm's dx is not the residual's
@@ -98,11 +102,21 @@ func (l *affine) coefficients(s stripe) (scale, shift, centre kernel.Rows) {
 	return kernel.Row(n.Scale[s.col:]), kernel.Row(n.Shift[s.col:]), kernel.Row(n.Centre[s.col:])
 }
 
-func (l *affine) forward(p *Pass) {
+func (l *affine) residualRows() kernel.Rows {
+	if l.residual == nil {
+		return kernel.Zeros()
+	}
+	return l.residual.rows()
+}
+
+func (l *affine) measures(p *Pass) bool { return !l.isBias() && l.norm.measures(p, l.y.Shape) }
+
+// finish sets the coefficients of a pass.
+func (l *affine) finish(p *Pass) kernel.Finish {
 	switch {
 	case l.isBias():
 		l.biases = kernel.Row(l.bias.Of(p.State))
-	case l.norm.measures(p, l.y.Shape):
+	case l.measures(p):
 		l.measure(p)
 		l.norm.setScale(p)
 	default:
@@ -110,7 +124,15 @@ func (l *affine) forward(p *Pass) {
 		l.norm.setScale(p)
 	}
 	l.split = p.split(l.y.Shape)
-	kernel.Each(l.engine, l.split.tasks, l, func(l *affine, task int) { l.stripes(task, (*affine).activate) })
+	scale, shift, _ := l.coefficients(stripe{})
+	return kernel.Finish{Activation: l.activation, Y: l.y.rows(), Scale: scale, Shift: shift, Residual: l.residualRows()}
+}
+
+func (l *affine) forward(p *Pass) {
+	if !l.fused || l.measures(p) {
+		l.finish(p)
+		kernel.Each(l.engine, l.split.tasks, l, func(l *affine, task int) { l.stripes(task, (*affine).activate) })
+	}
 }
 
 func (l *affine) measure(p *Pass) {
@@ -159,12 +181,8 @@ func (l *affine) stripes(task int, do func(*affine, stripe)) {
 }
 
 func (l *affine) activate(s stripe) {
-	residual := kernel.Zeros()
-	if l.residual != nil {
-		residual = s.of(l.residual.rows())
-	}
 	scale, shift, _ := l.coefficients(s)
-	l.engine.Run(l.activation.Forward(), s.rows, s.x.C, s.of(l.y.rows()), s.x.rows().From(s.row, 0), scale, shift, residual)
+	l.engine.Run(l.activation.Forward(), s.rows, s.x.C, s.of(l.y.rows()), s.x.rows().From(s.row, 0), scale, shift, s.of(l.residualRows()))
 }
 
 func (l *affine) backward(p *Pass) {

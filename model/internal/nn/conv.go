@@ -8,7 +8,9 @@ type conv struct {
 	x, y    *Value
 	weight  Param
 
-	stride, pad int
+	stride, pad      int
+	packed, training bool
+	next             *affine // the layer after it, if that can be done as its result is made
 }
 
 // Conv adds a square convolution without bias.
@@ -29,13 +31,29 @@ func (n *Network) Linear(name string, x *Value, channels int) *Value {
 func (n *Network) convolve(name string, x *Value, s kernel.ConvShape, dims ...int) *Value {
 	s.H, s.W, s.In = x.H, x.W, x.C
 	h, w := s.OutSize()
-	l := &conv{Conv: n.engine.NewConv(s), byImage: n.engine.NewImageGradients(s), x: x, y: &Value{Shape: Shape{h, w, s.Out}}, stride: s.Stride, pad: s.Pad}
+	newConv := n.engine.NewConv
+	if len(dims) == 2 {
+		newConv = n.engine.NewLinear
+	}
+	l := &conv{Conv: newConv(s), byImage: n.engine.NewImageGradients(s), x: x, y: &Value{Shape: Shape{h, w, s.Out}}, stride: s.Stride, pad: s.Pad}
 	l.weight = n.declare(Param{Name: name + ".weight", Dims: dims, fanIn: s.Kernel * s.Kernel * dims[len(dims)-1]})
 	return n.add(step{layer: l, in: []*Value{x}, keeps: []*Value{x}, params: true}, l.y)
 }
 
-func (l *conv) pack(state []float32) { l.SetWeights(l.weight.Of(state)) }
-func (l *conv) forward(p *Pass)      { l.Forward(l.y.data, l.x.data, p.N) }
+// pack leaves the work to forward, which then finds the weights in the cache.
+func (l *conv) pack([]float32) { l.packed = false }
+
+func (l *conv) forward(p *Pass) {
+	if training := p.Training && !l.weight.Frozen; !l.packed || l.training != training {
+		l.SetWeights(l.weight.Of(p.State), training)
+		l.packed, l.training = true, training
+	}
+	var finish kernel.Finish
+	if l.next != nil && !l.next.measures(p) {
+		finish = l.next.finish(p)
+	}
+	l.Forward(l.y.data, l.x.data, p.N, finish)
+}
 
 func (l *conv) backward(p *Pass) {
 	if dw := p.imageGradients(l.weight); dw.Data != nil {

@@ -9,18 +9,20 @@ import (
 type gate struct {
 	unary
 	factors *Value
+	split   split // of one image
 }
 
 // Gate adds the product of each channel of x with its image's factor for that channel.
 func (n *Network) Gate(x, factors *Value) *Value {
-	l, both := &gate{n.unary(x, x.Shape), factors}, []*Value{x, factors}
+	l, both := &gate{n.unary(x, x.Shape), factors, splitRows(x.pixels(), x.C)}, []*Value{x, factors}
 	return n.add(step{layer: l, in: both, keeps: both, shares: both[:1], overwrites: x}, l.y)
 }
 
 func (l *gate) forward(p *Pass) {
-	kernel.Each(l.engine, p.N, l, func(l *gate, i int) {
-		row, c := i*l.x.pixels(), l.x.C
-		l.engine.Run(kernel.MultiplyAdd, l.x.pixels(), c, l.y.rows().From(row, 0), l.x.rows().From(row, 0), kernel.Row(l.factors.data[i*c:]), kernel.Zeros())
+	kernel.Each(l.engine, p.N*l.split.tasks, l, func(l *gate, task int) {
+		row, end := l.split.of(task)
+		factors := kernel.Row(l.factors.data[task/l.split.tasks*l.x.C:])
+		l.engine.Run(kernel.MultiplyAdd, end-row, l.x.C, l.y.rows().From(row, 0), l.x.rows().From(row, 0), factors, kernel.Zeros())
 	})
 }
 

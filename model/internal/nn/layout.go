@@ -75,7 +75,11 @@ func (n *Network) layoutFor(p purpose) *layout {
 		if x := n.steps[i].overwrites; x != nil && needed[x.number] == i {
 			l.data[i] = l.data[x.number]
 		}
-		l.data[i] = occupy(l.data[i], n.steps[i].out, i, needed[i])
+		from := i
+		if n.steps[i].early {
+			from--
+		}
+		l.data[i] = occupy(l.data[i], n.steps[i].out, from, needed[i])
 	}
 	lastReader[count-1] = count
 	for i := count - 1; i > 0; i-- {

@@ -99,6 +99,7 @@ type step struct {
 	shares []*Value // whose gradient may lie where the output's does
 	// overwrites may be replaced by the output, and recycles by its own gradient.
 	overwrites, recycles *Value
+	early                bool // the step before may write its output
 
 	out             *Value
 	params, trained bool
@@ -159,6 +160,19 @@ func (n *Network) Forward(p *Pass, x []float32) []float32 {
 		s.forward(p)
 	}
 	return n.steps[len(n.steps)-1].out.data
+}
+
+// Products is the number of multiplications for one image, if convolutions and attention are done by their definitions.
+func (n *Network) Products() (count int) {
+	for _, s := range n.steps {
+		switch l := s.layer.(type) {
+		case *conv:
+			count += l.y.pixels() * l.weight.Len
+		case *attention:
+			count += 2 * l.y.Len() * l.y.W
+		}
+	}
+	return count
 }
 
 // Features returns what the last Forward gave to the Linear and Bias that end the network. They hold until the next call.

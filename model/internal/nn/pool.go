@@ -14,20 +14,32 @@ type unary struct {
 
 func (n *Network) unary(x *Value, out Shape) unary { return unary{n.engine, x, &Value{Shape: out}} }
 
-type averagePool struct{ unary }
+type averagePool struct {
+	unary
+	split split // of one image
+	parts []float32
+}
 
 // AveragePool adds the mean of each channel over the whole map.
 func (n *Network) AveragePool(x *Value) *Value {
-	l := &averagePool{n.unary(x, Shape{1, 1, x.C})}
+	l := &averagePool{unary: n.unary(x, Shape{1, 1, x.C}), split: splitRows(x.pixels(), x.C)}
 	return n.add(step{layer: l, in: []*Value{x}}, l.y)
 }
 
 func (l *averagePool) forward(p *Pass) {
-	clear(l.y.data)
-	kernel.Each(l.engine, p.N, l, func(l *averagePool, i int) {
-		sum := kernel.Row(l.y.data[i*l.x.C:])
-		l.engine.Run(kernel.Add, l.x.pixels(), l.x.C, sum, sum, l.x.rows().From(i*l.x.pixels(), 0))
+	c := l.x.C
+	kernel.Resize(&l.parts, p.N*l.split.tasks*c)
+	kernel.Each(l.engine, p.N*l.split.tasks, l, func(l *averagePool, task int) {
+		first, end := l.split.of(task)
+		sum := kernel.Row(l.parts[task*l.x.C:][:l.x.C])
+		clear(sum.Data)
+		l.engine.Run(kernel.Add, end-first, l.x.C, sum, sum, l.x.rows().From(first, 0))
 	})
+	clear(l.y.data)
+	for i := range p.N {
+		sum := kernel.Row(l.y.data[i*c:])
+		l.engine.Run(kernel.Add, l.split.tasks, c, sum, sum, kernel.Rows{Data: l.parts, Stride: c}.From(i*l.split.tasks, 0))
+	}
 	scale(l.y.data, 1/float32(l.x.pixels()))
 }
 

@@ -23,6 +23,7 @@ func (p *Pass) split(s Shape) split {
 	return splitRows(p.N*s.pixels(), s.C)
 }
 
+// of goes on through the batch, if the split is that of one image.
 func (s split) of(task int) (first, end int) {
 	return task * s.rows / s.tasks, (task + 1) * s.rows / s.tasks
 }

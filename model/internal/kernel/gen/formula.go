@@ -109,17 +109,17 @@ func (t *term) polynomial(coefficients ...float64) *term {
 	return sum
 }
 
-// exp is 2ⁿ·eʳ with |r| ≤ ln 2 / 2. It stops at e^±40, so that no product of it is denormal or infinite.
-func (t *term) exp() *term {
-	const (
-		rounder = 3<<22 + 127. // leaves a whole number, and the exponent's bias, in the low bits
-		ln2High = 355. / 512   // so that n times it is exact
-	)
-	x := t.atLeast(-40.).atMost(40.)
-	rounded := x.timesPlus(math.Log2E, rounder)
-	n := rounded.minus(rounder)
-	r := n.timesPlus(ln2High-math.Ln2, n.timesPlus(-ln2High, x))
-	return r.polynomial(1./720, 1./120, 1./24, 1./6, 1./2, 1, 1).times(t.emit(toExponent, 0, rounded))
+// exp is e^(rate·t). It stops at 2^±58, so that no product of it is denormal or infinite.
+func (t *term) exp(rate float64) *term {
+	return t.times(rate * math.Log2E).atLeast(-58.).atMost(58.).exp2()
+}
+
+// exp2 is 2ⁿ·2ʳ with |r| ≤ 1/2, where the minimax polynomial is within 8e-8.
+func (t *term) exp2() *term {
+	const rounder = 3<<22 + 127. // leaves a whole number, and the exponent's bias, in the low bits
+	rounded := t.plus(rounder)
+	r := t.minus(rounded.minus(rounder))
+	return r.polynomial(0.00132764872, 0.00967554668, 0.0555071328, 0.240221196, 0.693146967, 1.00000007).times(t.emit(toExponent, 0, rounded))
 }
 
 // define keeps only the terms that reach an operand.

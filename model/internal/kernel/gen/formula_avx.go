@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -12,27 +14,21 @@ func (t target) formula(f *formula) string {
 		pointers[i] = asm.Load(asm.Param("at").Index(i), asm.GP64())
 	}
 	repeat(arg("rows"), 1, func() {
-		values := map[*term]reg.VecVirtual{}
+		totals := map[*term]reg.VecVirtual{}
 		for _, step := range f.terms {
 			if step.op == total {
-				values[step] = t.zero()
+				totals[step] = t.zero()
 			}
 		}
-		column, top := clone(U32(0)), newLabel("column")
-		asm.Label(top)
-		for _, step := range f.terms {
-			var element Mem
-			if step.op <= store {
-				element = at(pointers[step.index], 0).Idx(column, 1)
-			}
-			t.step(step, element, values)
+		column := clone(U32(0))
+		// The chain through an exponential is too long for the CPU to overlap with the next vector's by itself.
+		if slices.ContainsFunc(f.terms, func(step *term) bool { return step.op == toExponent }) {
+			t.columns(f, pointers, column, totals, t.lanes/4)
 		}
-		asm.ADDQ(U8(t.bytes()), column)
-		asm.CMPQ(column, slot("bytes"))
-		asm.JL(LabelRef(top))
+		t.columns(f, pointers, column, totals, 1)
 		for _, step := range f.terms {
 			if step.op == total {
-				t.addLanes(values[step], at(pointers[step.index], 0))
+				t.addLanes(totals[step], at(pointers[step.index], 0))
 			}
 		}
 		for i, pointer := range pointers {
@@ -45,11 +41,52 @@ func (t target) formula(f *formula) string {
 	return name
 }
 
-func (t target) step(step *term, element Mem, values map[*term]reg.VecVirtual) {
-	var args [3]reg.VecVirtual
-	for i, arg := range step.args {
-		args[i] = values[arg]
+// columns goes along a row for as long as this many vectors are left, and takes them through each step together.
+func (t target) columns(f *formula, pointers []reg.Register, column reg.Register, totals map[*term]reg.VecVirtual, vectors int) {
+	top, test, width := newLabel("column"), newLabel("test"), vectors*t.bytes()
+	asm.JMP(LabelRef(test))
+	asm.Label(top)
+	values := map[*term][]reg.VecVirtual{}
+	for i, step := range f.terms {
+		for vector := range vectors {
+			var args [3]reg.VecVirtual
+			for j, arg := range step.args {
+				args[j] = values[arg][vector]
+			}
+			var element Mem
+			if step.op <= store {
+				element = at(pointers[step.index], vector*t.bytes()-width).Idx(column, 1)
+			}
+			var v reg.VecVirtual
+			switch {
+			case vector > 0 && step.uniform():
+				v = values[step][0]
+			case step.op == total:
+				asm.VADDPS(args[0], totals[step], totals[step])
+			case step.op == multiplyAdd && !step.args[0].uniform() && !step.args[0].readBy(f.terms[i+1:]):
+				v = args[0]
+				asm.VFMADD213PS(args[2], args[1], v)
+			default:
+				v = t.step(step, element, args)
+			}
+			values[step] = append(values[step], v)
+		}
 	}
+	asm.Label(test)
+	asm.ADDQ(U32(width), column)
+	asm.CMPQ(column, slot("bytes"))
+	asm.JLE(LabelRef(top))
+	asm.SUBQ(U32(width), column)
+}
+
+// uniform reports whether the term is the same along a row.
+func (t *term) uniform() bool { return t.op == constant || t.op == load && t.perRow(t.index) }
+
+func (t *term) readBy(steps []*term) bool {
+	return slices.ContainsFunc(steps, func(step *term) bool { return slices.Contains(step.args, t) })
+}
+
+func (t target) step(step *term, element Mem, args [3]reg.VecVirtual) reg.VecVirtual {
 	v := t.vector()
 	switch a, b := args[0], args[1]; step.op {
 	case load:
@@ -60,9 +97,6 @@ func (t target) step(step *term, element Mem, values map[*term]reg.VecVirtual) {
 		}
 	case store:
 		asm.VMOVUPS(a, element)
-	case total:
-		v = values[step]
-		asm.VADDPS(a, v, v)
 	case constant:
 		asm.VBROADCASTSS(NewDataAddr(Symbol{Name: "·constants"}, 4*step.index), v)
 	case multiplyAdd:
@@ -79,7 +113,7 @@ func (t target) step(step *term, element Mem, values map[*term]reg.VecVirtual) {
 	default:
 		map[operation]func(...Op){add: asm.VADDPS, subtract: asm.VSUBPS, multiply: asm.VMULPS, divide: asm.VDIVPS}[step.op](b, a, v)
 	}
-	values[step] = v
+	return v
 }
 
 func (t target) addLanes(v reg.VecVirtual, sum Mem) {

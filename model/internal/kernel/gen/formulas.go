@@ -16,7 +16,7 @@ var activations = []activation{
 	{"SiLU", gated(sigmoid)},
 	{"HardSigmoid", hardSigmoid},
 	{"HardSwish", gated(hardSigmoid)},
-	{"GELU", gated(normalCDF)},
+	{"GELU", gelu},
 	{"TanhGELU", gated(tanhCDF)},
 }
 
@@ -28,7 +28,7 @@ func gated(gate func(z *term) (value, slope *term)) func(z *term) (value, slope 
 }
 
 func sigmoid(z *term) (value, slope *term) {
-	value = z.from(0.).exp().plus(1.).inverse()
+	value = z.exp(-1).plus(1.).inverse()
 	return value, value.times(value.from(1.))
 }
 
@@ -36,12 +36,12 @@ func hardSigmoid(z *term) (value, slope *term) {
 	return z.timesPlus(1./6, 0.5).atLeast(0.).atMost(1.), z.number(1. / 6).where(z.times(z).from(9.))
 }
 
-// normalCDF follows Abramowitz and Stegun's 7.1.26, which is within 1.5e-7 of erf.
-func normalCDF(z *term) (value, slope *term) {
-	bell := z.times(z).times(-0.5).exp()
-	t := z.atLeast(z.from(0.)).timesPlus(0.3275911/math.Sqrt2, 1.).inverse()
-	tail := t.polynomial(1.061405429/2, -1.453152027/2, 1.421413741/2, -0.284496736/2, 0.254829592/2).times(t).times(bell)
-	return tail.plus(tail.timesPlus(-2., 1.).where(z)), bell.times(1 / math.Sqrt(2*math.Pi))
+// gelu takes the normal distribution's tail as a power of two, whose minimax exponent puts it within 1.6e-7.
+func gelu(z *term) (value, slope *term) {
+	distance := z.atLeast(z.from(0.)).atMost(6.)
+	tail := distance.polynomial(2.50333744e-05, -0.000699159761, 0.00785379478, -0.0530703159, -0.459014054, -1.15112885, -0.999999547).exp2()
+	below, bell := tail.plus(tail.timesPlus(-2., 1.).where(z)), z.times(z).exp(-0.5)
+	return z.atLeast(0.).minus(distance.times(tail)), bell.times(1/math.Sqrt(2*math.Pi)).timesPlus(z, below)
 }
 
 // tanhCDF is (1 + tanh u)/2, which is the sigmoid of 2u, with u = √(2/π)·(z + 0.044715·z³).
@@ -119,12 +119,12 @@ func formulas() (all []*formula) {
 			f.set("top", s.atLeast(f.in("top")))
 		}),
 		define("exponentials", "s top sum", "sets s = exp(s − top), and adds it to sum", func(f *formula) {
-			e := f.in("s").minus(f.in("top")).exp()
+			e := f.in("s").minus(f.in("top")).exp(1)
 			f.set("s", e)
 			f.accumulate("sum", e)
 		}),
 		define("rowExponentials", "s @top @sum", "sets s = exp(s − top), and adds it to sum", func(f *formula) {
-			e := f.in("s").minus(f.in("@top")).exp()
+			e := f.in("s").minus(f.in("@top")).exp(1)
 			f.set("s", e)
 			f.accumulate("@sum", e)
 		}),
