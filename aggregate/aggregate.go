@@ -189,9 +189,12 @@ type Step struct {
 
 // Saved is what a site stored.
 type Saved struct {
-	Head              Head
-	State             []byte
-	Residual, Pending []float32
+	Head  Head
+	State []byte
+	// Residual reads the one that is stored at the time of the call.
+	Residual codec.Residual
+	// Pending says that a pending residual is stored too.
+	Pending bool
 	// Messages is all that were kept for the heights from one before the head's on.
 	Messages [][]byte
 	// Signed is what this site's admin has signed since the last motion passed.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"consilium/aggregate/internal/mask"
+	"consilium/internal/floats"
 )
 
 // apply finishes the height, if all that the decided record needs has arrived.
@@ -60,10 +61,7 @@ func (m *Machine) apply(now time.Time) error {
 	if !unapplied && !after.Ended() && after.Stage == Training && (m.config.Rounds == 0 || m.outOfBudget(after.Participations, members)) {
 		after.Stage, after.Voids = Closing, 0
 	}
-	if step.TakePending {
-		m.residual = m.pending
-	}
-	m.head, m.pending = *after, nil
+	m.head, m.pending = *after, false
 	m.effects.Step, m.effects.Work, m.effects.Needs, m.effects.Wake = step, nil, nil, now
 	return m.enterHeight(now)
 }
@@ -138,11 +136,11 @@ func (m *Machine) applySum(step *Step, sum []uint64, scores []Scores, roster []i
 		after.Stage = Closing
 	}
 	weights, plan := m.cohort.update.Decode(sum, roster, m.state.Weights, uint64(after.Round))
-	if step.TakePending = m.pending != nil && slices.Contains(roster, m.cohort.place(m.self)); step.TakePending && m.sent != nil {
+	if step.TakePending = m.pending && slices.Contains(roster, m.cohort.place(m.self)); step.TakePending && m.sent != nil {
 		step.Drift = m.drift(weights)
 	}
 	velocity := m.withMomentum(weights)
-	m.state = State{Round: after.Round, Weights: weights, Plan: plan, Velocity: velocity}
+	m.state = State{Round: after.Round, Weights: floats.Share(weights), Plan: plan, Velocity: floats.Share(velocity)}
 	step.State, after.State = m.state.Encode()
 	return nil
 }

@@ -120,6 +120,7 @@ func (m *Machine) Abstain(now time.Time, height uint64, reason Reason) error {
 
 // Contribute answers Work with the trained weights (none in a closing step)
 // and the scores of the shared model. Weights that are not finite abstain.
+// It overwrites trained, unless those are the Work's own weights.
 func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, scores []Scores) error {
 	return m.contribute(now, height, trained, scores, nil)
 }
@@ -139,11 +140,10 @@ func (m *Machine) contribute(now time.Time, height uint64, trained []float32, sc
 	var left []float32
 	if c.update != nil {
 		var err error
-		if words, left, err = c.update.Encode(place, m.state.Weights, trained, m.residual); err != nil {
+		if words, left, err = m.encodeUpdate(place, trained); errors.Is(err, codec.ErrNotFinite) {
 			return m.Abstain(now, height, NotFinite)
-		}
-		if m.config.Drift {
-			m.sent = codec.Sent(m.state.Weights, trained, m.residual, left)
+		} else if err != nil {
+			return err
 		}
 	}
 	counts, sums := m.lanes()
@@ -168,11 +168,34 @@ func (m *Machine) contribute(now time.Time, height uint64, trained []float32, sc
 	if err != nil {
 		return fmt.Errorf("packing a contribution: %w", err)
 	}
-	m.pending, m.effects.Pending = left, left
+	m.pending, m.effects.Pending = left != nil, left
 	own := contribution{Context: context, Lots: lots, Statement: statement}
 	m.summing.attach(now, &own, vector)
 	_, err = m.send(now, kindContribution, 0, own)
 	return err
+}
+
+// encodeUpdate makes the pending residual in trained's memory.
+func (m *Machine) encodeUpdate(place int, trained []float32) (words []uint64, left []float32, err error) {
+	shared := m.state.Weights
+	if left = trained; len(shared) > 0 && &trained[0] == &shared[0] {
+		left = slices.Clone(shared)
+	}
+	var sent []float32
+	if m.config.Drift {
+		sent = slices.Clone(trained)
+		if err := codec.Owe(shared, sent, m.residual); err != nil {
+			return nil, nil, err
+		}
+	}
+	if words, err = m.cohort.update.Encode(place, shared, left, m.residual); err != nil {
+		return nil, nil, err
+	}
+	for i := range sent {
+		sent[i] -= left[i]
+	}
+	m.sent = sent
+	return words, left, nil
 }
 
 // appendClamped keeps each value to one site's share of its lane.

@@ -73,6 +73,17 @@ func (b *messageLog) add(msg *message) {
 	}
 }
 
+// offers is all that the next height needs of this one.
+func (b *messageLog) offers() *messageLog {
+	kept := newMessageLog()
+	for _, msg := range b.messages {
+		if msg.Kind == kindOffer {
+			kept.add(msg)
+		}
+	}
+	return kept
+}
+
 func (b *messageLog) from(k kind, author int) []*message {
 	return b.slots[slot{kind: k, author: author}]
 }

@@ -24,11 +24,12 @@ type Machine struct {
 	codec    codec.Codec
 	summing  summing
 
-	head              Head
-	state             State
-	residual, pending []float32
-	logs              map[uint64]*messageLog
-	effects           Effects
+	head     Head
+	state    State
+	residual codec.Residual
+	pending  bool // it has given the owner a residual at this height
+	logs     map[uint64]*messageLog
+	effects  Effects
 
 	peers      []peer
 	visitors   map[Key]*peer
@@ -143,6 +144,9 @@ func (m *Machine) enterHeight(now time.Time) (err error) {
 		if old+1 < height {
 			delete(m.logs, old)
 		}
+	}
+	if before := m.logs[height-1]; before != nil {
+		m.logs[height-1] = before.offers()
 	}
 	m.entered, m.decision, m.supplied, m.working, m.sent = now, nil, nil, false, nil
 	m.needs, m.seated, m.offered = nil, m.offered, ownOffer{}

@@ -166,7 +166,7 @@ func TestContributionOnTheWireLooksUniform(t *testing.T) {
 	}
 
 	update, _ := countSelf(w.sites[0], &Work{Weights: make([]float32, weights)})
-	plain, _, err := codec.NewRound(codec.Ballots.Codec(w.config.Tensors, 1, 0), nil, []uint32{10, 20, 30}).Encode(0, make([]float32, weights), update, nil)
+	plain, err := codec.NewRound(codec.Ballots.Codec(w.config.Tensors, 1, 0), nil, []uint32{10, 20, 30}).Encode(0, make([]float32, weights), slices.Clone(update), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

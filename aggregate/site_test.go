@@ -95,6 +95,11 @@ func (d *disk) store(e Effects) {
 	d.head, d.pending, d.links = step.After, nil, append(d.links, step.Link)
 }
 
+func (d *disk) readResidual(add func([]float32)) error {
+	add(d.residual)
+	return nil
+}
+
 // served is what others can fetch of a height.
 func (d *disk) served(height uint64) []Message {
 	if height+heightsKept < d.head.Height {
@@ -115,7 +120,7 @@ func (s *site) reaches(other *site) bool {
 func (s *site) boot() {
 	d := &s.disk
 	head, err := DecodeHead(d.head.Encode())
-	saved := Saved{Head: head, State: d.checkpoints[head.State], Residual: d.residual, Pending: d.pending, Signed: d.signed, Incomplete: d.incomplete}
+	saved := Saved{Head: head, State: d.checkpoints[head.State], Residual: d.readResidual, Pending: d.pending != nil, Signed: d.signed, Incomplete: d.incomplete}
 	for height := max(head.Height, 1) - 1; height <= head.Height+heightsAhead; height++ {
 		for _, msg := range d.messages[height] {
 			saved.Messages = append(saved.Messages, msg.Bytes)

@@ -3,14 +3,14 @@ package aggregate
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"hash"
 
 	"consilium/aggregate/codec"
+	"consilium/internal/floats"
 )
 
-// State is what every site holds, bit for bit, after a round.
+// State is what every site holds, bit for bit, after a round. Its arrays are read-only.
 type State struct {
 	Round    int
 	Weights  []float32
@@ -29,15 +29,14 @@ type storedState struct {
 
 // Encode returns the state's one encoding, and the hash of that.
 func (s State) Encode() ([]byte, Hash) {
-	weights, _ := binary.Append(nil, binary.LittleEndian, s.Weights) // float32 has a fixed size
-	velocity, _ := binary.Append(nil, binary.LittleEndian, s.Velocity)
+	weights, velocity := floats.Bytes(s.Weights), floats.Bytes(s.Velocity)
 	// A buffer left to grow would copy a large model several times over.
 	room := len(weights) + len(velocity) + 64
 	directions := map[int][]byte{}
 	for place, support := range s.Plan {
 		room += 64 + 5*len(support.Blocks) + 4*len(support.Directions)
 		if len(support.Directions) > 0 {
-			directions[place], _ = binary.Append(nil, binary.LittleEndian, support.Directions)
+			directions[place] = floats.Bytes(support.Directions)
 		}
 	}
 	encoded := bytes.NewBuffer(make([]byte, 0, room))
@@ -64,17 +63,9 @@ func DecodeState(encoded []byte) (State, error) {
 		return State{}, fmt.Errorf("decoding a checkpoint: %w", err)
 	}
 	for place := range stored.Plan {
-		stored.Plan[place].Directions = floats(stored.Directions[place])
+		stored.Plan[place].Directions = floats.From(stored.Directions[place])
 	}
-	return State{stored.Round, floats(stored.Weights), stored.Plan, floats(stored.Velocity)}, nil
-}
-
-func floats(encoded []byte) (values []float32) {
-	if len(encoded) > 0 {
-		values = make([]float32, len(encoded)/4)
-		_, _ = binary.Decode(encoded, binary.LittleEndian, values) // it has the bytes
-	}
-	return values
+	return State{stored.Round, floats.Share(floats.From(stored.Weights)), stored.Plan, floats.Share(floats.From(stored.Velocity))}, nil
 }
 
 // Stage is what a federation does at a height.

@@ -173,7 +173,7 @@ func (m *Machine) undo(step *Step) error {
 	if err != nil {
 		return err
 	}
-	m.state, m.residual = State{Round: state.Round, Weights: state.Weights}, nil
+	m.state = State{Round: state.Round, Weights: state.Weights}
 	step.State, after.State = m.state.Encode()
 	step.ClearResidual = true
 	after.Round, after.Stage, after.Undone = state.Round, stageAfter(state.Round, m.config.Rounds), true

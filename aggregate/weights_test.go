@@ -60,7 +60,8 @@ func TestTheSmallestSitesLanesCarryItsUpdate(t *testing.T) {
 			trained[i] += float32(w.rand.NormFloat64() * []float64{0.01, 0.01, 0.002}[s.number])
 		}
 		if s.number == 2 && work.Stage == Training {
-			update = codec.Sent(work.Weights, trained, s.disk.residual, make([]float32, length))
+			update = slices.Clone(trained)
+			_ = codec.Owe(work.Weights, update, s.disk.readResidual)
 		}
 		return trained, scores
 	}

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"consilium/internal/floats"
 	"consilium/model/data"
 	"consilium/model/head"
+	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"
 )
 
@@ -35,6 +37,7 @@ type Model struct {
 	plan          plan
 	params        []nn.Param
 	state         []float32
+	shared        bool              // other models may hold the same array, so own must come before any change
 	loads, steps  uint64            // count changes to all of the state, and to what trains
 	notes         map[string]string // for the file, under noteKeys
 	key           *featureKey       // nil until features are cached
@@ -110,13 +113,33 @@ func (m *Model) SetState(state []float32) error {
 		return fmt.Errorf("the state has %d values and this %s has %d; use a state from a model with the same channels and classes",
 			len(state), m.spec.Name, len(m.state))
 	}
-	keyHolds := m.keyIsCurrent() && slices.Equal(m.belowHead(state), m.belowHead(m.state)) // comparing costs far less than hashing
-	copy(m.state, state)
+	m.setState(floats.Snapshot(state), true)
 	m.decision, m.detectors, m.typicality = nil, nil, nil
+	return nil
+}
+
+// SwapState is State and then SetState, without a copy of either.
+func (m *Model) SwapState(state []float32) (old []float32, err error) {
+	m.own()
+	old = m.state
+	return old, m.SetState(state)
+}
+
+// own gives the model a state that it may change.
+func (m *Model) own() {
+	if m.shared {
+		state := kernel.Allocate(len(m.state))
+		copy(state, m.state)
+		m.setState(state, false)
+	}
+}
+
+func (m *Model) setState(state []float32, shared bool) {
+	keyHolds := m.keyIsCurrent() && slices.Equal(m.belowHead(state), m.belowHead(m.state)) // comparing costs far less than hashing
+	m.state, m.shared = state, shared
 	if m.loads++; keyHolds {
 		m.key.loads = m.loads
 	}
-	return nil
 }
 
 // notFinite names the first tensor that holds a NaN or an infinity, if any does.

@@ -37,6 +37,7 @@ func (m *Model) StatePrivacy(epsilon, delta float64, unit string) {
 // SetThreshold finishes a private model of protocol 1: it takes log-odds off the second of two classes, and notes them as a probability.
 func (m *Model) SetThreshold(logOdds float64) {
 	if len(m.spec.Classes) == 2 {
+		m.own()
 		m.state[len(m.state)-1] -= float32(logOdds)
 		m.loads++
 		m.notes[thresholdKey] = strconv.FormatFloat(1/(1+math.Exp(-logOdds)), 'f', 5, 64)

@@ -127,6 +127,7 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 		t.optimiser.Reset()
 	}
 	t.round = round
+	t.model.own()
 	var steps int
 	var step func(number int) error
 	rate := t.settings.Rate(round, t.Cuts)

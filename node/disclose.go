@@ -3,12 +3,12 @@ package node
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
 
 	"consilium/aggregate"
+	"consilium/internal/floats"
 	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"
@@ -76,7 +76,7 @@ func (n *Node) disclose(e score.Evaluation, work aggregate.Work, set int, c task
 		return schema.Empty(), nil
 	}
 	digest := sha256.New()
-	_ = binary.Write(digest, binary.LittleEndian, c.Weights) // a hash takes any bytes
+	digest.Write(floats.Bytes(c.Weights))
 	digest.Write(c.ModelFindings())
 	e, err := n.home.FirstAnswer(fmt.Sprintf("%d-%x", set, digest.Sum(nil)), e, precision)
 	if err != nil || precision == aggregate.Exact && schema.Cases(&e) <= most {

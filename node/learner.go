@@ -1,9 +1,11 @@
 package node
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"hash/crc32"
+	"io"
 	"math"
 	"os"
 	"slices"
@@ -107,9 +109,14 @@ func (n *Node) keepMoments(round int) error {
 	if !ok || n.home.Settings.Data == "" { // a simulated site is not started again
 		return nil
 	}
-	file, _ := binary.Append(nil, binary.LittleEndian, momentsHeader{momentsFormat, uint32(n.rollbacks), uint32(round)}) // its size is fixed
-	file = h.Optimiser().Append(file)
-	return os.WriteFile(n.home.Path(momentsFile), binary.LittleEndian.AppendUint32(file, crc32.ChecksumIEEE(file)), 0o600)
+	file, err := os.OpenFile(n.home.Path(momentsFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	checksum := crc32.NewIEEE()
+	w := io.MultiWriter(file, checksum)
+	return cmp.Or(binary.Write(w, binary.LittleEndian, momentsHeader{momentsFormat, uint32(n.rollbacks), uint32(round)}),
+		h.Optimiser().Save(w), binary.Write(file, binary.LittleEndian, checksum.Sum32()), file.Close())
 }
 
 // recallMoments leaves out those of a round that has been undone since.

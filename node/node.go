@@ -176,7 +176,7 @@ func (n *Node) resume() error {
 	if err != nil {
 		return err
 	}
-	saved := aggregate.Saved{Head: head, Residual: stored.Residual, Pending: stored.Pending, Messages: stored.Messages, Incomplete: !stored.Complete}
+	saved := aggregate.Saved{Head: head, Residual: n.site.Store.Residual, Pending: stored.Pending, Messages: stored.Messages, Incomplete: !stored.Complete}
 	if saved.Incomplete {
 		if err := n.site.NoteRestored(head); err != nil {
 			return err

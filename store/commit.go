@@ -12,6 +12,8 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/fxamacker/cbor/v2"
+
+	"consilium/internal/floats"
 )
 
 const (
@@ -217,9 +219,7 @@ func (w *writer) residuals(pending []float32, step *Step) {
 	slot, err := w.store.residualSlot(w.txn)
 	w.check(err)
 	if pending != nil {
-		encoded, err := binary.Append(nil, binary.LittleEndian, pending)
-		w.check(err)
-		w.set(key(keyResidual, 1-slot), encoded)
+		w.set(key(keyResidual, 1-slot), floats.Bytes(pending))
 	}
 	if step == nil {
 		return

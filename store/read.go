@@ -9,13 +9,15 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/fxamacker/cbor/v2"
+
+	"consilium/internal/floats"
 )
 
 // Saved is what a site resumes from, beside its head and that head's checkpoint.
 type Saved struct {
-	Residual, Pending []float32
-	Messages          [][]byte // from the last finished height on
-	Complete          bool
+	Pending  bool     // a pending residual is held
+	Messages [][]byte // from the last finished height on
+	Complete bool
 }
 
 // Head returns the count of links, and the head that follows them: nil in a new store.
@@ -27,7 +29,7 @@ func (s *Store) Head() (height uint64, head []byte, err error) {
 	return binary.BigEndian.Uint64(value), value[8:], nil
 }
 
-// Load reads what a site resumes from.
+// Load reads what a site resumes from, and checks the residuals that it leaves on disk.
 func (s *Store) Load() (saved Saved, err error) {
 	height, _, err := s.Head()
 	if err != nil {
@@ -40,23 +42,46 @@ func (s *Store) Load() (saved Saved, err error) {
 			failed = cmp.Or(failed, err)
 			return value
 		}
-		floats := func(key []byte) (values []float32) {
-			if encoded := read(key); encoded != nil {
-				values = make([]float32, len(encoded)/4)
-				_, _ = binary.Decode(encoded, binary.LittleEndian, values) // values is sized to fit
-			}
-			return values
+		holds := func(slot uint64) bool {
+			held, err := s.copyKey(txn, key(keyResidual, slot), io.Discard)
+			failed = cmp.Or(failed, err)
+			return held
 		}
 		for _, key := range keys(txn, []byte{keyMessage}) {
 			if numberIn(key)+1 >= height {
 				saved.Messages = append(saved.Messages, read(key))
 			}
 		}
-		saved.Residual, saved.Pending = floats(key(keyResidual, slot)), floats(key(keyResidual, 1-slot))
+		_, saved.Pending = holds(slot), holds(1-slot)
 		saved.Complete = read([]byte{keyComplete}) != nil
 		return failed
 	})
 	return saved, err
+}
+
+// Residual hands the residual to add, a stretch at a time and in order. After an error those are of no use.
+func (s *Store) Residual(add func(stretch []float32)) error {
+	return s.view(func(txn *badger.Txn) error {
+		slot, err := s.residualSlot(txn)
+		if err == nil {
+			_, err = s.copyKey(txn, key(keyResidual, slot), &stretches{add: add})
+		}
+		return err
+	})
+}
+
+// stretches decodes what is written to it, which may end within a value.
+type stretches struct {
+	add     func([]float32)
+	encoded []byte
+}
+
+func (w *stretches) Write(p []byte) (int, error) {
+	w.encoded = append(w.encoded, p...)
+	stretch := floats.From(w.encoded)
+	w.add(stretch)
+	w.encoded = append(w.encoded[:0], w.encoded[4*len(stretch):]...)
+	return len(p), nil
 }
 
 func (s *Store) residualSlot(txn *badger.Txn) (uint64, error) {
@@ -99,11 +124,8 @@ func (s *Store) Checkpoint(hash [32]byte) ([]byte, error) { return s.get(checkpo
 // CopyCheckpoint is Checkpoint for a caller that need not hold the state in memory.
 func (s *Store) CopyCheckpoint(hash [32]byte, w io.Writer) (held bool, err error) {
 	err = s.view(func(txn *badger.Txn) error {
-		item, err := find(txn, checkpointKey(hash))
-		if held = item != nil; !held {
-			return err
-		}
-		return s.copyValue(item, func(int64) io.Writer { return w })
+		held, err = s.copyKey(txn, checkpointKey(hash), w)
+		return err
 	})
 	return held, err
 }

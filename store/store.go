@@ -103,6 +103,14 @@ func (s *Store) read(txn *badger.Txn, key []byte) ([]byte, error) {
 	return value.Bytes(), nil
 }
 
+func (s *Store) copyKey(txn *badger.Txn, key []byte, w io.Writer) (held bool, err error) {
+	item, err := find(txn, key)
+	if item == nil {
+		return false, err
+	}
+	return true, s.copyValue(item, func(int64) io.Writer { return w })
+}
+
 // copyValue writes an item's value to the writer that is made for its size.
 func (s *Store) copyValue(item *badger.Item, to func(size int64) io.Writer) error {
 	value, err := valueOf(item)

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -91,12 +92,16 @@ func TestStoreHoldsWhatWasCommitted(t *testing.T) {
 
 	for _, at := range []string{dir, restored} {
 		s := openIn(t, at)
-		want := Saved{Residual: []float32{1, 2}, Pending: []float32{3, 4}, Messages: [][]byte{messageAt(1).Bytes, messageAt(2).Bytes}, Complete: at == dir}
+		want := Saved{Pending: true, Messages: [][]byte{messageAt(1).Bytes, messageAt(2).Bytes}, Complete: at == dir}
 		height, head, err := s.Head()
 		check(t, err)
-		got := []any{must(s.Load()), height, head, must(s.Link(1)), must(s.Checkpoint([32]byte{1})), must(s.Signed()), must(s.Disclosures())}
-		if want := []any{want, uint64(2), []byte{1}, linkAt(1), []byte{1, 1, 1}, []byte("pause"), []Disclosure{sent}}; !reflect.DeepEqual(got, want) {
+		got := []any{must(s.Load()), residualOf(t, s), height, head, must(s.Link(1)), must(s.Checkpoint([32]byte{1})), must(s.Signed()), must(s.Disclosures())}
+		if want := []any{want, []float32{1, 2}, uint64(2), []byte{1}, linkAt(1), []byte{1, 1, 1}, []byte("pause"), []Disclosure{sent}}; !reflect.DeepEqual(got, want) {
 			t.Errorf("read %+v\nwant %+v", got, want)
+		}
+		check(t, s.Commit(Change{Step: &Step{Height: 3, TakePending: true}}))
+		if got := residualOf(t, s); !slices.Equal(got, []float32{3, 4}) {
+			t.Errorf("the pending residual was %v", got)
 		}
 	}
 }
@@ -114,9 +119,29 @@ func TestResidualFollowsTheSteps(t *testing.T) {
 	} {
 		check(t, s.Commit(Change{Pending: []float32{float32(c.step.Height)}}))
 		check(t, s.Commit(Change{Step: &c.step}))
-		if saved := must(s.Load()); !slices.Equal(saved.Residual, c.want) || saved.Pending != nil {
-			t.Errorf("after %+v the residual is %v, and %v is pending", c.step, saved.Residual, saved.Pending)
+		if got, pending := residualOf(t, s), must(s.Load()).Pending; !slices.Equal(got, c.want) || pending {
+			t.Errorf("after %+v the residual is %v, and one is pending: %v", c.step, got, pending)
 		}
+	}
+}
+
+func residualOf(t *testing.T, s *Store) (residual []float32) {
+	check(t, s.Residual(func(stretch []float32) { residual = append(residual, stretch...) }))
+	return residual
+}
+
+func TestLargeResidualIsReadInStretchesAndChecked(t *testing.T) {
+	s, want := openIn(t, t.TempDir()), make([]float32, leastBlob/4+1)
+	for i := range want {
+		want[i] = float32(i)
+	}
+	check(t, s.Commit(Change{Pending: want, Step: &Step{Height: 1, TakePending: true}}))
+	if !slices.Equal(residualOf(t, s), want) {
+		t.Error("another residual was read")
+	}
+	check(t, os.WriteFile(filepath.Join(s.dir, filesOf(s.dir, blobExtension)[0].Name()), make([]byte, 4*len(want)), 0o600))
+	if _, err := s.Load(); !errors.Is(err, ErrDamaged) || !errors.Is(s.Residual(func([]float32) {}), ErrDamaged) {
+		t.Errorf("loading a damaged one gave %v, or reading it did not fail", err)
 	}
 }
 

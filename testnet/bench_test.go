@@ -17,11 +17,10 @@ import (
 	"consilium/xai"
 )
 
-// BenchmarkLargeRound gives the CPU time that one more round of ResNet-50 costs one of five sites.
-// It takes off what training and scoring cost by themselves, which leaves the protocol, the network and the store.
-func BenchmarkLargeRound(b *testing.B) {
+// fewImages returns a folder of so few that a round is nearly all protocol.
+func fewImages(b *testing.B, count int) string {
 	dir := b.TempDir()
-	for i := range 40 {
+	for i := range count {
 		folder := filepath.Join(dir, []string{"train", "train", "train", "val", "test"}[i%5], fmt.Sprint(i%2))
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			b.Fatal(err)
@@ -30,6 +29,13 @@ func BenchmarkLargeRound(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+	return dir
+}
+
+// BenchmarkLargeRound gives the CPU time that one more round of ResNet-50 costs one of five sites.
+// It takes off what training and scoring cost by themselves, which leaves the protocol, the network and the store.
+func BenchmarkLargeRound(b *testing.B) {
+	dir := fewImages(b, 40)
 	spent := func() float64 {
 		var usage syscall.Rusage
 		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -57,6 +58,9 @@ func (s *simulation) federate(ctx context.Context, name, dir string, settings ch
 		}
 	}()
 	var opening errgroup.Group // since a trainer takes seconds to start
+	if s.Trainer == "" {       // a site that starts holds more copies of the model than one that runs
+		opening.SetLimit(runtime.GOMAXPROCS(0))
+	}
 	for i := range nodes {
 		opening.Go(func() (err error) {
 			if nodes[i], err = node.Open(ctx, filepath.Join(dir, siteName(i)), s.imagesFor(i)); err != nil {

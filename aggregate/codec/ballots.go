@@ -71,7 +71,16 @@ func (c *ballots) words(r *Round) (words int) {
 	return words
 }
 
-func (c *ballots) encode(r *Round, place int, trained, left []float32) (words []uint64) {
+func (c *ballots) encodeMeans(r *Round, place int, words []uint64, trained []float32) []uint64 {
+	for _, p := range c.statistics {
+		lanes := wideLanes(p.length)
+		q, values := r.quantiser(place, lanes, statisticSpan), p.of(trained)
+		words = lanes.Append(words, func(i int) int64 { return q.count(float64(values[i])) })
+	}
+	return words
+}
+
+func (c *ballots) encode(r *Round, place int, words []uint64, left []float32) []uint64 {
 	quantise := func(l Lanes, span float64) quantiser { return r.quantiser(place, l, span) }
 	// take moves as much of a value into a lane as fits, and leaves the rest.
 	take := func(q quantiser, value *float32) int64 {
@@ -80,11 +89,7 @@ func (c *ballots) encode(r *Round, place int, trained, left []float32) (words []
 		return count
 	}
 
-	words = make([]uint64, 0, r.Words())
 	for _, p := range c.statistics {
-		lanes := wideLanes(p.length)
-		q, values := quantise(lanes, statisticSpan), p.of(trained)
-		words = lanes.Append(words, func(i int) int64 { return q.count(float64(values[i])) })
 		clear(p.of(left))
 	}
 	for _, p := range c.whole {

@@ -54,8 +54,10 @@ type Codec interface {
 	// supports is the length of its plans.
 	supports() int
 	words(r *Round) int
-	// encode moves what travels from left to the vector of the site at a place.
-	encode(r *Round, place int, trained, left []float32) []uint64
+	// encodeMeans begins the vector of the site at a place, with any values that travel as they are and not as a change.
+	encodeMeans(r *Round, place int, words []uint64, trained []float32) []uint64
+	// encode moves what travels from left to the rest of that vector.
+	encode(r *Round, place int, words []uint64, left []float32) []uint64
 	// decode moves next by the sum of so many sites' vectors, and returns the plan for the next round.
 	decode(r *Round, sum []uint64, sites int, mean meanOf, next []float32, round uint64) Plan
 }
@@ -104,35 +106,44 @@ func (r *Round) quantiser(place int, l Lanes, span float64) quantiser {
 // Words is the length of the vector.
 func (r *Round) Words() int { return r.codec.words(r) }
 
-// Encode returns the vector of the site at this place in the cohort, and the
-// residual that the site takes if the vector is counted. A nil residual is zero.
-func (r *Round) Encode(place int, shared, trained, residual []float32) (words []uint64, left []float32, err error) {
-	left = make([]float32, len(shared))
-	copy(left, residual)
-	for i := range left {
-		left[i] = float32(residualKept*left[i]) + (trained[i] - shared[i])
+// A Residual hands a site's residual to add, a stretch at a time and in order, so that it need not lie in memory.
+// What it leaves out is zero, as all of a nil one is.
+type Residual func(add func(stretch []float32)) error
+
+// Owe turns trained weights into all that their site has yet to send: its update, and what is kept of its residual.
+func Owe(shared, trained []float32, residual Residual) error {
+	for i, start := range shared {
+		trained[i] -= start
 	}
+	if residual == nil {
+		return nil
+	}
+	return residual(func(stretch []float32) {
+		stretch = stretch[:min(len(stretch), len(trained))]
+		addScaled(trained[:len(stretch)], residualKept, stretch)
+		trained = trained[len(stretch):]
+	})
+}
+
+// Encode returns the vector of the site at this place in the cohort. It turns
+// trained into the residual that the site takes if the vector is counted.
+func (r *Round) Encode(place int, shared, trained []float32, residual Residual) ([]uint64, error) {
+	words := r.codec.encodeMeans(r, place, make([]uint64, 0, r.Words()), trained)
+	if err := Owe(shared, trained, residual); err != nil {
+		return nil, err
+	}
+	left := trained
 	if !finite(left) {
-		return nil, nil, ErrNotFinite
+		return nil, ErrNotFinite
 	}
-	if words = r.codec.encode(r, place, trained, left); !finite(left) { // a product overflowed
-		return nil, nil, ErrNotFinite
+	if words = r.codec.encode(r, place, words, left); !finite(left) { // a product overflowed
+		return nil, ErrNotFinite
 	}
-	return words, left, nil
+	return words, nil
 }
 
 func finite(values []float32) bool {
 	return !slices.ContainsFunc(values, func(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) })
-}
-
-// Sent is the update that Encode put in the vector.
-func Sent(shared, trained, residual, left []float32) []float32 {
-	sent := make([]float32, len(shared))
-	copy(sent, residual)
-	for i := range sent {
-		sent[i] = residualKept*sent[i] + (trained[i] - shared[i]) - left[i]
-	}
-	return sent
 }
 
 // Decode takes the sum of the vectors of the sites at the roster's places. It

@@ -45,6 +45,15 @@ func newFederation(density float64, weights ...uint32) *federation {
 	return &federation{codec: newBallots(tensors, density, 1), weights: weights, shared: make([]float32, stateLen), residuals: make([][]float32, len(weights))}
 }
 
+func inStretches(residual []float32) Residual {
+	return func(add func([]float32)) error {
+		for stretch := range slices.Chunk(residual, 1000) {
+			add(stretch)
+		}
+		return nil
+	}
+}
+
 func (f *federation) round(t *testing.T, roster []int, delta func(place int) []float32) {
 	t.Helper()
 	r := NewRound(f.codec, f.plan, f.weights)
@@ -54,14 +63,14 @@ func (f *federation) round(t *testing.T, roster []int, delta func(place int) []f
 		for i, d := range delta(place) {
 			trained[i] += d
 		}
-		words, left, err := r.Encode(place, f.shared, trained, f.residuals[place])
+		words, err := r.Encode(place, f.shared, trained, inStretches(f.residuals[place]))
 		if err != nil || len(words) != len(sum) {
 			t.Fatalf("got %d words and %v, want %d", len(words), err, len(sum))
 		}
 		for i, word := range words {
 			sum[i] += word
 		}
-		f.residuals[place] = left
+		f.residuals[place] = trained
 	}
 	f.rounds++
 	f.shared, f.plan = r.Decode(sum, roster, f.shared, f.rounds)
@@ -210,7 +219,7 @@ func TestUpdateThatIsNotFiniteIsRefused(t *testing.T) {
 		for _, i := range []int{0, statistics, stateLen - 1} {
 			trained := slices.Clone(shared)
 			trained[i] = float32(bad)
-			if _, _, err := r.Encode(0, shared, trained, nil); !errors.Is(err, ErrNotFinite) {
+			if _, err := r.Encode(0, shared, trained, nil); !errors.Is(err, ErrNotFinite) {
 				t.Errorf("%v at %d gave %v", bad, i, err)
 			}
 		}
@@ -273,7 +282,7 @@ func TestFrozenTensorsCostNothingAndStay(t *testing.T) {
 			t.Errorf("the vector has %d words, and %d without those tensors", got, want)
 		}
 		shared := normal(random, stateLen, 1)
-		words, _, err := round.Encode(0, shared, normal(random, stateLen, 1), nil)
+		words, err := round.Encode(0, shared, normal(random, stateLen, 1), nil)
 		if next, _ := round.Decode(words, places(1), shared, 1); err != nil || !slices.Equal(next[:still], shared[:still]) {
 			t.Errorf("a frozen tensor moved, or %v", err)
 		}

@@ -108,7 +108,7 @@ func TestAJumpInTheUpdatesIsClippedAndWrapsNoLane(t *testing.T) {
 				r := NewRound(f.codec, f.plan, f.weights)
 				sum, separately := make([]uint64, r.Words()), make([]float32, stateLen)
 				for place, weight := range f.weights {
-					words, _, err := r.Encode(place, f.shared, slices.Repeat([]float32{huge}, stateLen), nil)
+					words, err := r.Encode(place, f.shared, slices.Repeat([]float32{huge}, stateLen), nil)
 					if err != nil {
 						t.Fatal(err)
 					}
@@ -168,11 +168,12 @@ func TestAnUpdateWhoseProductsOverflowIsRefused(t *testing.T) {
 	f.round(t, places(3), func(int) []float32 { return normal(random, stateLen, 0.01) })
 	r := NewRound(f.codec, f.plan, f.weights)
 	trained := slices.Repeat([]float32{math.MaxFloat32}, stateLen)
-	words, left, err := r.Encode(0, f.shared, trained, nil)
+	left := slices.Clone(trained)
+	words, err := r.Encode(0, f.shared, left, nil)
 	if err != nil || len(words) != r.Words() || !finite(left) {
 		t.Errorf("the largest update gave %v", err)
 	}
-	if _, _, err := r.Encode(0, f.shared, trained, left); !errors.Is(err, ErrNotFinite) {
+	if _, err := r.Encode(0, f.shared, trained, inStretches(left)); !errors.Is(err, ErrNotFinite) {
 		t.Errorf("a second on top of it gave %v", err)
 	}
 }
@@ -232,7 +233,7 @@ func BenchmarkRound(b *testing.B) {
 			codec := k.Codec(layer, 0.08, 1)
 			play := func(plan Plan) Plan {
 				r := NewRound(codec, plan, []uint32{1, 1, 1})
-				words, _, err := r.Encode(0, shared, trained, nil)
+				words, err := r.Encode(0, shared, slices.Clone(trained), nil)
 				if err != nil {
 					b.Fatal(err)
 				}

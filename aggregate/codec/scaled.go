@@ -78,8 +78,9 @@ func (c *scaled) words(r *Round) (words int) {
 	return words
 }
 
-func (c *scaled) encode(r *Round, place int, _, left []float32) []uint64 {
-	words := make([]uint64, 0, r.Words())
+func (*scaled) encodeMeans(_ *Round, _ int, words []uint64, _ []float32) []uint64 { return words }
+
+func (c *scaled) encode(r *Round, place int, words []uint64, left []float32) []uint64 {
 	for t, p := range c.parts {
 		support := r.plan[t]
 		p.send(support, p.of(left), func(run int, values []float32) {

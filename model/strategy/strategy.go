@@ -2,6 +2,8 @@
 // towards its own images. With neither, that is FedAvg.
 package strategy
 
+import "consilium/internal/floats"
+
 // Local changes one site's steps. Its methods take the model's flat state.
 type Local struct {
 	// Mu is FedProx's pull towards the shared model.
@@ -29,7 +31,7 @@ func (l *Local) Inherit(old *Local) {
 func (l *Local) Begin(state []float32, rate float64, steps int) {
 	l.rate, l.steps, l.taken = float32(rate), steps, 0
 	if l.Mu > 0 {
-		l.shared = append(l.shared[:0], state...)
+		l.shared = floats.Snapshot(state)
 	}
 }
 

@@ -21,9 +21,9 @@ type Learner interface {
 
 // Trained is the shared model after a site's training.
 type Trained struct {
-	Weights []float32
-	Loss    *float64 // a trainer that was cut short may give none
-	Cut     bool     // by the deadline
+	Weights []float32 // the caller's to overwrite, unless they are the work's own
+	Loss    *float64  // a trainer that was cut short may give none
+	Cut     bool      // by the deadline
 }
 
 // A Phase is why a model is evaluated.

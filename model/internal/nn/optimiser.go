@@ -2,8 +2,10 @@ package nn
 
 import (
 	"encoding/binary"
+	"io"
 	"math"
 
+	"consilium/internal/floats"
 	"consilium/model/internal/kernel"
 )
 
@@ -71,15 +73,18 @@ func (a *Optimiser) Reset() {
 
 type savedOptimiser struct{ Rule, Steps float64 }
 
-// Append encodes what the earlier steps have left.
-func (a *Optimiser) Append(b []byte) []byte {
-	for _, part := range []any{savedOptimiser{float64(a.rule), a.steps}, a.m, a.v} {
-		b, _ = binary.Append(b, binary.LittleEndian, part) // their sizes are fixed
+// Save writes what the earlier steps have left.
+func (a *Optimiser) Save(w io.Writer) error {
+	head, _ := binary.Append(nil, binary.LittleEndian, savedOptimiser{float64(a.rule), a.steps}) // its size is fixed
+	for _, part := range [][]byte{head, floats.Bytes(a.m), floats.Bytes(a.v)} {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
 	}
-	return b
+	return nil
 }
 
-// Restore reverses Append. It ignores an optimiser of another rule or size.
+// Restore reverses Save. It ignores an optimiser of another rule or size.
 func (a *Optimiser) Restore(b []byte) {
 	var saved savedOptimiser
 	at, err := binary.Decode(b, binary.LittleEndian, &saved)
@@ -87,8 +92,8 @@ func (a *Optimiser) Restore(b []byte) {
 		return
 	}
 	a.steps = saved.Steps
-	_, _ = binary.Decode(b[at:], binary.LittleEndian, a.m) // the length is right
-	_, _ = binary.Decode(b[at+4*len(a.m):], binary.LittleEndian, a.v)
+	moments := floats.From(b[at:])
+	copy(a.v, moments[copy(a.m, moments):])
 }
 
 // Step moves state against grad, which it may change.

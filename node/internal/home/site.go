@@ -9,6 +9,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/aggregate/codec"
+	"consilium/internal/floats"
 	"consilium/model"
 	"consilium/node/charter"
 	"consilium/node/task/tasks"
@@ -109,7 +110,7 @@ func missesHash(hash aggregate.Hash) error {
 	return Damaged(fmt.Errorf("checkpoint %.6x misses its hash", hash))
 }
 
-// Weights returns those of a checkpoint that the site holds.
+// Weights returns those of a checkpoint that the site holds. They are read-only.
 func (s *Site) Weights(hash aggregate.Hash) ([]float32, error) {
 	encoded, err := s.Checkpoint(hash)
 	if err != nil {
@@ -118,7 +119,7 @@ func (s *Site) Weights(hash aggregate.Hash) ([]float32, error) {
 	if encoded == nil {
 		return nil, errors.New("this site does not hold that checkpoint; 'consilium checkpoints' lists those that it does")
 	}
-	state, err := aggregate.DecodeState(encoded)
+	state, err := aggregate.DecodeState(floats.Share(encoded)) // all the sites of a simulation may be here at once
 	return state.Weights, err
 }
 

@@ -69,7 +69,8 @@ func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.
 	}
 	l.trainer.Cuts, l.trainer.Pace.Deadline = work.Cuts, deadline
 	loss, err := l.trainer.Round(ctx, work.Round+1, progress)
-	return task.Trained{Weights: l.model.State(), Loss: &loss, Cut: l.trainer.Pace.Done() < 1}, err
+	trained, _ := l.model.SwapState(work.Weights) // it took them above
+	return task.Trained{Weights: trained, Loss: &loss, Cut: l.trainer.Pace.Done() < 1}, err
 }
 
 // become makes the learner's model the candidate, as finished so far.
