@@ -35,9 +35,10 @@ func (e Entry) Findings() []byte {
 
 // Chain follows a federation's records from its charter on.
 type Chain struct {
-	Entries []Entry // by height
+	Entries []Entry // by height, after any that were drained
 
 	validatorSet
+	drained  int
 	previous Hash
 	scores   Hash
 	cohort   []entry
@@ -53,6 +54,25 @@ func NewChain(federation Hash, founders []Member) *Chain {
 	return c
 }
 
+// Height is the number of links that have been added.
+func (c *Chain) Height() uint64 { return uint64(c.drained + len(c.Entries)) }
+
+// Drain hands on and forgets all entries but the newest, which the next link may yet change.
+func (c *Chain) Drain(take func(Entry)) {
+	final := max(0, len(c.Entries)-1)
+	for _, e := range c.Entries[:final] {
+		take(e)
+	}
+	c.Entries, c.drained = slices.Delete(c.Entries, 0, final), c.drained+final
+}
+
+// Clone returns a chain that grows apart from this one.
+func (c *Chain) Clone() *Chain {
+	clone := *c
+	clone.Entries, clone.motions = slices.Clone(c.Entries), slices.Clip(c.motions)
+	return &clone
+}
+
 // Verify adds the next link, having checked its signatures.
 func (c *Chain) Verify(link Link) error { return c.add(link, true) }
 
@@ -60,7 +80,7 @@ func (c *Chain) Verify(link Link) error { return c.add(link, true) }
 func (c *Chain) Trust(link Link) error { return c.add(link, false) }
 
 func (c *Chain) add(link Link, verify bool) error {
-	height := uint64(len(c.Entries))
+	height := c.Height()
 	r, e, err := c.read(link, height, verify)
 	if err != nil {
 		return fmt.Errorf("record %d: %w", height, err)
@@ -71,7 +91,7 @@ func (c *Chain) add(link Link, verify bool) error {
 		}
 		c.start = Head{Height: height, Attested: *r.Start, Motions: slices.Clip(c.motions), Previous: c.previous, Cohort: c.cohort, Findings: c.findings}
 	} else if height > 0 {
-		c.Entries[height-1].Scores = nil // no record attests them
+		c.Entries[len(c.Entries)-1].Scores = nil // no record attests them
 	}
 	if c.Entries = append(c.Entries, e); e.Findings() != nil {
 		c.findings = e.Findings()
@@ -141,7 +161,7 @@ func (c *Chain) certifiedSinceUpgrade(cert certificate, height uint64, record Ha
 // Leads reports whether a stored head is the one that follows the chain.
 func (c *Chain) Leads(h Head) bool {
 	attested := h.Scores == c.scores && (h.Step == 0 || bytes.Equal(h.Findings, c.findings))
-	return h.Height == uint64(len(c.Entries)) && h.Previous == c.previous && (h.Unapplied || attested) && slices.Equal(h.Motions, c.motions)
+	return h.Height == c.Height() && h.Previous == c.previous && (h.Unapplied || attested) && slices.Equal(h.Motions, c.motions)
 }
 
 // Landing is the newest head that the chain attests: where a member that is far

@@ -116,21 +116,15 @@ func (n *Node) storedStep(s *aggregate.Step) *store.Step {
 }
 
 // bestBeforeRollbacks returns the best checkpoints that the head has forgotten, though they lead to its state.
-// A rollback past a height that could not be applied attests none.
 func (n *Node) bestBeforeRollbacks(ctx context.Context, step *aggregate.Step) (states [][32]byte, err error) {
 	if !slices.ContainsFunc(step.After.Motions, func(m aggregate.Motion) bool { return m.Kind == aggregate.Rollback }) {
 		return nil, nil
 	}
-	_, entries, err := n.site.Entries(ctx)
-	var last aggregate.Attested
-	for _, e := range entries {
-		if e.Start != nil {
-			last = *e.Start
-		} else if last.BestRound <= e.Motion.Number {
-			states = append(states, last.BestState)
-		}
+	h, err := n.Recent(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return append(states, step.Before.BestState), err
+	return append(h.FormerBest(), step.Before.BestState), nil
 }
 
 func (n *Node) stepped(ctx context.Context, s *aggregate.Step) error {
@@ -188,7 +182,7 @@ func (n *Node) stepped(ctx context.Context, s *aggregate.Step) error {
 		return nil
 	}
 	if len(s.Link.Scores) > 0 && s.Before.Step == 0 && s.Before.Round > 0 && s.After.Round >= s.Before.Round {
-		h, err := query.ReadHistory(context.WithoutCancel(ctx), n.site)
+		h, err := n.Recent(context.WithoutCancel(ctx))
 		if err != nil {
 			return err
 		}

@@ -39,19 +39,18 @@ func oneIf(condition bool) float64 {
 func serveMetrics(site Site) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		status, statusErr := site.Status(r.Context())
-		peers, peersErr := site.Peers(r.Context())
-		history, err := site.History(r.Context())
-		if err := cmp.Or(statusErr, peersErr, err); err != nil {
+		peers, err := site.Peers(r.Context())
+		if err := cmp.Or(statusErr, err); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(measure(status, peers, history), collectors.NewGoCollector())
+		registry.MustRegister(measure(status, peers), collectors.NewGoCollector())
 		promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
 	}
 }
 
-func measure(status Status, peers []Peer, history []Round) (s snapshot) {
+func measure(status Status, peers []Peer) (s snapshot) {
 	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 	s.add(gauge, "round", "Rounds finished.", float64(status.Round))
 	s.add(gauge, "rounds", "Rounds planned.", float64(status.Rounds))
@@ -82,7 +81,7 @@ func measure(status Status, peers []Peer, history []Round) (s snapshot) {
 		s.add(gauge, "epsilon_spent", "Privacy spent.", *status.Epsilon)
 		s.add(gauge, "epsilon_accepted", "The privacy budget.", status.Budget.Epsilon)
 	}
-	if r := lastScored(history); r != nil {
+	if r := status.LastScored; r != nil {
 		if r.Validation.Classifies() {
 			s.add(gauge, "validation_macro_f1", "The federation's, in the last round scored.", r.Validation.MacroF1)
 			s.add(gauge, "validation_loss", "The federation's, in the last round scored.", r.Validation.Loss)

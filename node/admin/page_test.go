@@ -23,11 +23,13 @@ func (*namedSite) metrics() *metrics.Metrics {
 	return new(metrics.Tally{Counts: counts}.Metrics([]string{hostile, "b"}))
 }
 
-func (s *namedSite) Status(context.Context) (Status, error) {
+func (s *namedSite) Status(ctx context.Context) (Status, error) {
+	history, err := s.History(ctx)
 	return Status{
-		Name: hostile, Running: true, Why: hostile, Phase: "collecting", WaitingFor: []string{hostile}, Notices: []string{hostile}, Test: new(metrics.NewResult(*s.metrics())),
+		LastScored: lastScored(history),
+		Name:       hostile, Running: true, Why: hostile, Phase: "collecting", WaitingFor: []string{hostile}, Notices: []string{hostile}, Test: new(metrics.NewResult(*s.metrics())),
 		Alerts: []Alert{{Round: 1, Text: hostile}}, Spending: Spending{new(1.5), &Budget{Epsilon: 2, Delta: 1e-5}},
-	}, nil
+	}, err
 }
 
 func (*namedSite) Studies(context.Context) ([]Study, error) {

@@ -100,6 +100,8 @@ type Status struct {
 	// Age is the time since the node's loop last turned, and TrainCount the size that the site declares. Only the dashboard reads them.
 	Age        time.Duration `json:"-"`
 	TrainCount int           `json:"-"`
+	// LastScored spares the metrics a reading of the whole history. It is nil until validation scores can be read.
+	LastScored *Round `json:"-"`
 
 	// These count from the node's start.
 	UpdateBytes   int              `json:"update_bytes"`

@@ -106,32 +106,63 @@ func (s *Site) charges(ctx context.Context) (l ledger, c privacy.Charges, err er
 	if l, err = s.Home.readLedger(); err != nil {
 		return l, c, err
 	}
-	head, entries, err := s.Entries(ctx)
-	sat, offered := head.Participations[s.Home.Self.Name]
+	head, offered, err := s.offeredClosings(ctx)
+	sat, seated := head.Participations[s.Home.Self.Name]
 	c = privacy.Charges{Rounds: max(l.Rounds, sat), Closed: l.Closed}
 	if l.Closed && l.Steps == 0 { // protocol 1 spent all on one step
 		l.Steps = allSteps
 	}
-	for height := len(entries) - 1; height > 0 && err == nil; height-- {
-		before, e := entries[height-1], entries[height]
-		if e.Publishing() || !slices.Contains(before.Offered, s.Home.Self.Name) || !s.mayHaveClosed(before.Start, e.Start) || stepsUpTo(e.Start) <= l.Steps {
+	for _, step := range slices.Backward(offered) {
+		if err != nil || step.upTo <= l.Steps {
 			continue
 		}
-		answered := uint64(height) <= l.Restored || slices.Contains(e.Roster, s.Home.Self.Name)
+		answered := step.height <= l.Restored || step.counted
 		if !answered {
-			answered, err = s.mayHaveContributed(uint64(height))
+			answered, err = s.mayHaveContributed(step.height)
 		}
 		if answered {
-			l.Steps = stepsUpTo(e.Start)
+			l.Steps = step.upTo
 		}
 	}
 	if l.Steps > 0 {
 		s.close(&c)
 	}
-	if l.Size > 0 || offered && !s.Home.Validates() {
+	if l.Size > 0 || seated && !s.Home.Validates() {
 		c.Sizes = max(privacy.Sizes, TimesKeyed(head, s.Home.Self.Name))
 	}
 	return l, c, err
+}
+
+// A closing is a height that may have been a closing step, with an offer of this site's.
+type closing struct {
+	height  uint64
+	upTo    int // as stepsUpTo gives
+	counted bool
+}
+
+// closings picks those from the records.
+type closings struct {
+	found  []closing
+	height uint64
+	before aggregate.Entry
+}
+
+func (c *closings) add(s *Site, e aggregate.Entry) {
+	if self := s.Home.Self.Name; !e.Publishing() && slices.Contains(c.before.Offered, self) && s.mayHaveClosed(c.before.Start, e.Start) {
+		c.found = append(slices.Clip(c.found), closing{c.height, stepsUpTo(e.Start), slices.Contains(e.Roster, self)})
+	}
+	c.height, c.before = c.height+1, e
+}
+
+func (s *Site) offeredClosings(ctx context.Context) (aggregate.Head, []closing, error) {
+	s.charging.Lock()
+	defer s.charging.Unlock()
+	head, newest, err := s.cursor.Advance(ctx, s, func(e aggregate.Entry) { s.closings.add(s, e) })
+	all := s.closings
+	for _, e := range newest {
+		all.add(s, e)
+	}
+	return head, all.found, err
 }
 
 const allSteps = math.MaxInt32

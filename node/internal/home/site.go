@@ -1,10 +1,8 @@
 package home
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"consilium/aggregate"
@@ -27,8 +25,9 @@ type Site struct {
 	held  *holding
 	users int // guarded by held.opening
 
-	chainMu sync.Mutex
-	chain   *aggregate.Chain // read so far
+	charging sync.Mutex
+	cursor   Cursor
+	closings closings // up to the cursor
 }
 
 // SetTensors tells the codec how the state is laid out.
@@ -56,46 +55,6 @@ func (s *Site) Position() (head aggregate.Head, rules *charter.Charter, err erro
 
 // Damaged marks an error as damage to the store.
 func Damaged(cause error) error { return fmt.Errorf("%w (%w)", store.ErrDamaged, cause) }
-
-// Follow adds the stored links to a chain, until it has height of them.
-func (s *Site) Follow(ctx context.Context, chain *aggregate.Chain, height uint64, add func(aggregate.Link) error) error {
-	for next := uint64(len(chain.Entries)); next < height; next++ {
-		link, err := s.Store.Link(next)
-		if err != nil || ctx.Err() != nil {
-			return errors.Join(err, ctx.Err())
-		}
-		if err := add(aggregate.Link(link)); err != nil {
-			return Damaged(err)
-		}
-	}
-	return nil
-}
-
-// NewChain returns the federation's chain before its first record.
-func (s *Site) NewChain() *aggregate.Chain {
-	return aggregate.NewChain(s.Federation, s.Home.Founding.Keyring())
-}
-
-// Entries returns the stored head and every record before it.
-func (s *Site) Entries(ctx context.Context) (aggregate.Head, []aggregate.Entry, error) {
-	s.chainMu.Lock()
-	defer s.chainMu.Unlock()
-	head, _, err := s.Position()
-	if err != nil {
-		return head, nil, err
-	}
-	if s.chain == nil {
-		s.chain = s.NewChain()
-	}
-	chain := s.chain
-	if err := s.Follow(ctx, chain, head.Height, chain.Trust); err != nil {
-		return head, nil, err
-	}
-	if head.Unapplied {
-		s.chain = nil // its last link may yet be replaced by one with scores
-	}
-	return head, slices.Clone(chain.Entries), nil
-}
 
 // Checkpoint returns nil for a state that is not held.
 func (s *Site) Checkpoint(hash aggregate.Hash) ([]byte, error) {

@@ -129,7 +129,7 @@ func (ask asker) page(height uint64) (page []store.Link, err error) {
 // links verifies a neighbour's links onto the chain, and returns them.
 func (ask asker) links(chain *aggregate.Chain) (links []store.Link, err error) {
 	for {
-		page, err := ask.page(uint64(len(chain.Entries)))
+		page, err := ask.page(chain.Height())
 		if err != nil {
 			return nil, err
 		}

@@ -65,7 +65,7 @@ func notices(round int, own *score.Local, all *score.Evaluation, classes []strin
 func (h *History) Notices(site *home.Home) []string {
 	found := h.scoreNotices(site)
 	// Sums over samples of the patients cannot be told apart into this site's and the others'.
-	if r := h.rounds[h.chosen()]; r.finish != nil && !r.finish.found().Sampled {
+	if r := h.at(h.chosen()); r.finish != nil && !r.finish.found().Sampled {
 		if own := site.LocalEvaluationOf(r.restored, r.state); own != nil && own.Shift >= head.FarShift {
 			found = append(found, fmt.Sprintf("This site's images are unlike the other sites' of the same classes, by %.1f standard deviations. "+
 				"Look at them with 'consilium data check PATH --preview FILE.png', for another modality, window or crop. If they are right, try 'consilium personalise'.", own.Shift))
@@ -76,9 +76,8 @@ func (h *History) Notices(site *home.Home) []string {
 
 // scoreNotices are those of the newest round that both this site and the federation have scored.
 func (h *History) scoreNotices(site *home.Home) []string {
-	const lookBack = 8 // as far as checkpoints go
-	for number := len(h.rounds) - 1; number >= max(1, len(h.rounds)-lookBack); number-- {
-		if r := h.rounds[number]; r.validation != nil {
+	for number := h.count() - 1; number >= max(1, h.count()-lookBack); number-- {
+		if r := h.at(number); r.validation != nil {
 			if own := site.LocalEvaluationOf(r.restored, r.state); own != nil && len(own.Validation.Classes) == len(h.founding.Classes) {
 				return append([]string{}, notices(number, own, r.validation, h.founding.Classes)...)
 			}

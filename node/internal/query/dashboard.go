@@ -29,7 +29,7 @@ const probeSide, uploadSide = 112, 768
 
 // ModelCard describes the model for a report or the dashboard.
 func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error) {
-	h, err := ReadHistory(ctx, q.site)
+	h, err := q.Recent(ctx)
 	if err != nil {
 		return card, err
 	}
@@ -47,7 +47,7 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	for _, key := range tasks.Used(rules.Settled()) {
 		card.Settings[key.Key] = key.Value
 	}
-	if _, test := h.rounds[h.chosen()].exported(); test != nil {
+	if _, test := h.at(h.chosen()).exported(); test != nil {
 		card.ROC = tasks.For(rules).Schema().ROC(test)
 	}
 	card.FailedChecks, card.Explains = []string{}, explains(rules) == nil
@@ -83,15 +83,15 @@ func (q *Reader) Evidence(ctx context.Context) ([]admin.Probed, error) {
 			all[at].Maps = append(all[at].Maps, shown)
 		}
 	}
-	for number := 1; number <= len(h.rounds); number++ {
+	for number := 1; number <= h.count(); number++ {
 		for _, u := range h.undone {
 			if u.number == number && slices.Contains(stored, u.state) {
 				add(number, true, q.home.LocalEvaluationOf(u.state))
 			}
 		}
-		if number < len(h.rounds) {
+		if number < h.count() {
 			if _, held := h.held(number, stored); held {
-				add(number, false, q.home.LocalEvaluationOf(h.rounds[number].restored, h.rounds[number].state))
+				add(number, false, q.home.LocalEvaluationOf(h.at(number).restored, h.at(number).state))
 			}
 		}
 	}
@@ -119,7 +119,7 @@ func explains(rules *charter.Charter) error {
 
 // Explain maps the first frame of an image file with the finished model, and until there is one with the newest.
 func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatMap, err error) {
-	h, err := ReadHistory(ctx, q.site)
+	h, err := q.Recent(ctx)
 	if err != nil {
 		return shown, err
 	}

@@ -53,7 +53,8 @@ func (f *finish) found() *head.Findings {
 // behind has the same one as those that were there.
 type History struct {
 	head     aggregate.Head
-	rounds   []round // by number; a rollback forgets those after its target
+	rounds   []round // by number, after those that are gone; a rollback drops those after its target
+	gone     forgotten
 	founding *charter.Charter
 	alerts   []admin.Alert
 	undone   []undone
@@ -63,6 +64,14 @@ type History struct {
 	last     lastSum
 	// By name: the sites that have been in a sum, and those that have stood apart.
 	summed, apart map[string]bool
+	formerBest    []aggregate.Hash
+
+	// Of the records added so far.
+	cursor   home.Cursor
+	height   uint64
+	previous aggregate.Entry
+	attested aggregate.Attested // by the last that attests anything
+	members  []aggregate.Member
 }
 
 // undone is a state that the gate found bad.
@@ -71,55 +80,73 @@ type undone struct {
 	state  aggregate.Hash
 }
 
-// ReadHistory derives a site's history from its store.
+// ReadHistory derives a site's whole history from its store. Work that recurs takes Reader.Recent instead.
 func ReadHistory(ctx context.Context, s *home.Site) (*History, error) {
-	head, entries, err := s.Entries(ctx)
+	return newHistory(s.Home.Founding).catchUp(ctx, s)
+}
+
+func newHistory(founding *charter.Charter) *History {
+	steps := tasks.For(founding).Steps()
+	return &History{
+		alerts: []admin.Alert{}, founding: founding, trains: steps.Trains, steps: steps.Closing, members: founding.Keyring(),
+		summed: map[string]bool{}, apart: map[string]bool{}, gone: forgotten{spared: map[int]*round{}},
+	}
+}
+
+// catchUp adds the records that are final, and returns a copy that goes on to the stored head.
+func (h *History) catchUp(ctx context.Context, s *home.Site) (*History, error) {
+	head, newest, err := h.cursor.Advance(ctx, s, h.add)
 	if err != nil {
 		return nil, err
 	}
-	steps := tasks.For(s.Home.Founding).Steps()
-	h := &History{head: head, alerts: []admin.Alert{}, founding: s.Home.Founding, trains: steps.Trains, steps: steps.Closing}
-	h.summed, h.apart = map[string]bool{}, map[string]bool{}
-	var previous aggregate.Entry
-	members := s.Home.Founding.Keyring()
-	for height, e := range append(entries, aggregate.Entry{Start: &head.Attested}) {
-		if h.follow(height, e); e.Start != nil {
-			h.alert(e.Start)
-			h.reach(e.Start.Round, e.Start.State, previous, members)
-			h.score(e)
-			h.close(e, members)
-		}
-		if e.Motion != nil && e.Motion.Kind == aggregate.Rollback {
-			h.reach(e.Motion.Number, e.Motion.State, previous, members)
-			h.rounds = h.rounds[:min(len(h.rounds), max(0, e.Motion.Number)+1)]
-			h.rounds[len(h.rounds)-1].threshold = nil // a site that left the height before unapplied never had it
-		}
-		if previous = e; e.Motion != nil {
-			members = e.Motion.Apply(members)
-		}
+	now := h.fork()
+	now.head = head
+	for _, e := range append(newest, aggregate.Entry{Start: &head.Attested}) {
+		now.add(e)
 	}
-	return h, nil
+	return now, nil
+}
+
+func (h *History) add(e aggregate.Entry) {
+	if h.follow(e); e.Start != nil {
+		h.attested = *e.Start
+		h.alert(e.Start)
+		h.reach(e.Start.Round, e.Start.State, h.previous, h.members)
+		h.score(e)
+		h.close(e, h.members)
+	} else if h.attested.BestRound <= e.Motion.Number {
+		h.formerBest = append(h.formerBest, h.attested.BestState)
+	}
+	if e.Motion != nil && e.Motion.Kind == aggregate.Rollback {
+		h.reach(e.Motion.Number, e.Motion.State, h.previous, h.members)
+		h.cutAfter(e.Motion.Number)
+		h.at(h.count() - 1).threshold = nil // a site that left the height before unapplied never had it
+	}
+	if h.height, h.previous = h.height+1, e; e.Motion != nil {
+		h.members = e.Motion.Apply(h.members)
+	}
 }
 
 // alert notes what the gate did at the height before, and forgets the rounds that it undid.
 func (h *History) alert(start *aggregate.Attested) {
 	for _, a := range start.Alerts {
 		described := DescribeAlert(a, h.founding)
-		if h.alerts = append(h.alerts, described); a.Round >= 0 && a.Round < len(h.rounds) {
-			h.rounds[a.Round].alerts = append(h.rounds[a.Round].alerts, described)
+		if h.alerts = append(h.alerts, described); a.Round >= 0 && a.Round < h.count() {
+			h.at(a.Round).alerts = append(slices.Clip(h.at(a.Round).alerts), described)
 		}
-		if last := len(h.rounds) - 1; a.Action == aggregate.Rollback && last > max(0, start.Round) {
-			h.undone, h.rounds = append(h.undone, undone{last, h.rounds[last].state}), h.rounds[:max(0, start.Round)+1]
+		if last := h.count() - 1; a.Action == aggregate.Rollback && last > max(0, start.Round) {
+			h.undone = append(h.undone, undone{last, h.at(last).state})
+			h.cutAfter(start.Round)
 		}
 	}
 }
 
 // reach notes a round when a record first names its state.
 func (h *History) reach(number int, state aggregate.Hash, madeBy aggregate.Entry, members []aggregate.Member) {
-	if number >= 0 && number < len(h.rounds) && h.rounds[number].state != state {
-		h.rounds[number].restored = state
+	if number >= 0 && number < h.count() && h.at(number).state != state {
+		h.at(number).restored = state
 	}
-	if number != len(h.rounds) {
+	if number != h.count() {
 		return
 	}
 	r := round{state: state, members: members, roster: madeBy.Roster}
@@ -131,18 +158,19 @@ func (h *History) reach(number int, state aggregate.Hash, madeBy aggregate.Entry
 
 // score files a height's scores under the state that it started from.
 func (h *History) score(e aggregate.Entry) {
-	if len(e.Scores) == 0 || e.Start.Round >= len(h.rounds) || e.Start.Step > 0 || e.Findings() != nil {
+	if len(e.Scores) == 0 || e.Start.Round >= h.count() || e.Start.Step > 0 || e.Findings() != nil {
 		return
 	}
-	r := &h.rounds[e.Start.Round]
+	r := h.at(e.Start.Round)
 	if r.validation = latest(r.validation, e, task.LastOnValidation); len(e.Scores) <= task.BestOnTest {
 		return
 	}
 	if r.test = latest(r.test, e, task.LastOnTest); h.founding.Private() {
 		r.threshold = new(r.validation.Tally.Threshold())
+		r.test = new(*r.test) // a fork may hold it too
 		r.test.Tally = r.test.Tally.At(*r.threshold)
-	} else if best := e.Start.BestRound; best > 0 && best < len(h.rounds) {
-		h.rounds[best].test = latest(h.rounds[best].test, e, task.BestOnTest)
+	} else if best := e.Start.BestRound; best > 0 && best < h.count() {
+		h.at(best).test = latest(h.at(best).test, e, task.BestOnTest)
 	}
 }
 
@@ -166,14 +194,14 @@ func (h *History) close(e aggregate.Entry, members []aggregate.Member) {
 		h.closing.findings, h.closing.sites = e.Findings(), e.Roster
 	case start.Step > 0 && len(e.Scores) > 0:
 		h.closing.test, h.closing.validation = latest(nil, e, task.FinishedOnTest), latest(nil, e, task.FinishedOnValidation)
-		if start.Round < len(h.rounds) {
-			h.rounds[start.Round].test = latest(h.rounds[start.Round].test, e, task.UnchosenOnTest)
+		if start.Round < h.count() {
+			h.at(start.Round).test = latest(h.at(start.Round).test, e, task.UnchosenOnTest)
 		}
 	case start.Stage == aggregate.Attesting && f != nil && (e.Motion == nil || e.Motion.Kind != aggregate.Rollback):
 		if !h.trains { // the fit stands as the one round
-			h.rounds = append(h.rounds[:1], round{state: start.State, members: members, roster: f.sites, finish: h.rounds[len(h.rounds)-1].finish})
+			h.rounds = append(h.rounds[:1], round{state: start.State, members: members, roster: f.sites, finish: h.at(h.count() - 1).finish})
 		}
-		r := &h.rounds[h.chosenBy(start)]
+		r := h.at(h.chosenBy(start))
 		if r.finish == nil && r.threshold == nil || f.found().Usable() {
 			r.finish = f
 		}
@@ -203,7 +231,7 @@ func (h *History) metrics(e *score.Evaluation) *metrics.Metrics {
 }
 
 // exported gives the scores of the model that export writes for a round.
-func (r round) exported() (validation, test *score.Evaluation) {
+func (r *round) exported() (validation, test *score.Evaluation) {
 	if r.finish == nil {
 		return r.validation, r.test
 	}
@@ -215,9 +243,14 @@ func (r round) exported() (validation, test *score.Evaluation) {
 
 // Describe is a round as an admin sees it.
 func (h *History) Describe(number int) admin.Round {
-	r := h.rounds[number]
+	r := h.at(number)
 	described := admin.Round{Round: number, Roster: r.roster, StateHash: hex.EncodeToString(r.state[:]), Validation: h.metrics(r.validation)}
-	described.Alerts = slices.DeleteFunc(slices.Clone(h.alerts), func(a admin.Alert) bool { return a.Round != number })
+	described.Alerts = []admin.Alert{}
+	for _, a := range h.alerts {
+		if a.Round == number {
+			described.Alerts = append(described.Alerts, a)
+		}
+	}
 	if r.training != nil {
 		described.TrainLoss = r.training.TrainLoss()
 	}
@@ -232,12 +265,12 @@ func (h *History) Describe(number int) admin.Round {
 
 // names reports whether a state holds the weights of a round.
 func (h *History) names(number int, state aggregate.Hash) bool {
-	return state == h.rounds[number].state || state == h.rounds[number].restored
+	return state == h.at(number).state || state == h.at(number).restored
 }
 
 // held returns the hash under which a round's weights are stored, if they are.
 func (h *History) held(number int, stored [][32]byte) (aggregate.Hash, bool) {
-	r := h.rounds[number]
+	r := h.at(number)
 	if !slices.Contains(stored, r.state) && slices.Contains(stored, r.restored) {
 		return r.restored, true
 	}
@@ -246,7 +279,7 @@ func (h *History) held(number int, stored [][32]byte) (aggregate.Hash, bool) {
 
 // RollbackTarget is the hash of a round's weights: the one that a pending rollback names, or else the one under which they are stored.
 func (h *History) RollbackTarget(number int, stored [][32]byte, pending []aggregate.Pending) (aggregate.Hash, error) {
-	if number < 0 || number >= len(h.rounds) {
+	if number < 0 || number >= h.count() {
 		return aggregate.Hash{}, fmt.Errorf("there is no round %d to go back to; choose one that 'consilium checkpoints' lists", number)
 	}
 	target, _ := h.held(number, stored)
@@ -265,7 +298,7 @@ func (q *Reader) History(ctx context.Context) ([]admin.Round, error) {
 		return nil, err
 	}
 	rounds := []admin.Round{}
-	for number := 1; number < len(h.rounds); number++ {
+	for number := 1; number < h.count(); number++ {
 		rounds = append(rounds, h.Describe(number))
 	}
 	return rounds, nil
@@ -279,9 +312,9 @@ func (q *Reader) Checkpoints(ctx context.Context) ([]admin.Checkpoint, error) {
 	}
 	stored, err := q.site.Store.Checkpoints()
 	checkpoints := []admin.Checkpoint{}
-	for number := 1; number < len(h.rounds); number++ {
+	for number := 1; number < h.count(); number++ {
 		if _, ok := h.held(number, stored); ok {
-			r := h.rounds[number]
+			r := h.at(number)
 			checkpoints = append(checkpoints, admin.Checkpoint{
 				Round: number, StateHash: hex.EncodeToString(r.state[:]), Best: number == h.best(), Test: h.test(number),
 			})
@@ -318,7 +351,7 @@ func (q *Reader) Export(ctx context.Context, which string, force bool, w io.Writ
 }
 
 func (h *History) find(which string) (int, error) {
-	last := len(h.rounds) - 1
+	last := h.count() - 1
 	number, err := strconv.Atoi(which)
 	switch {
 	case last < 1:
@@ -347,7 +380,7 @@ func (q *Reader) model(h *History, number int) (task.Model, error) {
 		return nil, fmt.Errorf("round %d: %w", number, err)
 	}
 	var m task.Model
-	t, r := tasks.For(q.home.Founding), h.rounds[number]
+	t, r := tasks.For(q.home.Founding), h.at(number)
 	if restorer, ok := t.(task.Restorer); ok {
 		m, err = restorer.Restore(weights, r.threshold)
 	} else if m, err = q.home.StartingModel(); err == nil {

@@ -21,7 +21,7 @@ type lastSum struct {
 }
 
 // follow notes a height's sum or statements, and who has been in a sum or has stood apart.
-func (h *History) follow(height int, e aggregate.Entry) {
+func (h *History) follow(e aggregate.Entry) {
 	switch {
 	case e.Publishing():
 		h.last.statements = append(h.last.statements, e.Statements()...)
@@ -29,7 +29,7 @@ func (h *History) follow(height int, e aggregate.Entry) {
 			h.apart[s.Site] = h.apart[s.Site] || s.Apart
 		}
 	case len(e.Scores) > 0 || e.Motion != nil && e.Motion.Kind == aggregate.Rollback:
-		h.last = lastSum{height: uint64(height), findings: e.Findings()}
+		h.last = lastSum{height: h.height, findings: e.Findings()}
 		for _, name := range e.Roster {
 			h.summed[name] = true
 		}

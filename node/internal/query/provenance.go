@@ -15,7 +15,7 @@ func (q *Reader) provenance(h *History) (p admin.Provenance, err error) {
 	if p.Studies, p.Flow, err = q.home.Provenance(); err != nil && !errors.Is(err, home.ErrNoStart) {
 		return p, err
 	}
-	r := h.rounds[h.chosen()]
+	r := h.at(h.chosen())
 	validation, _ := r.exported()
 	f := r.finish.found()
 	p.Validation, p.Trains, p.Refitted, p.Calibrated, p.Detectors = h.metrics(validation), h.trains, f.Fitted(), f.Calibrated, f.Detectors()

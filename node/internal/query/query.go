@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 
 	"consilium/node/admin"
 	"consilium/node/internal/home"
@@ -14,12 +15,17 @@ import (
 type Reader struct {
 	home *home.Home
 	site *home.Site
+
+	reading sync.Mutex
+	recent  *History
 }
 
 var _ admin.Site = (*Reader)(nil)
 
 // New returns a reader, whose Close closes the site.
-func New(site *home.Site) *Reader { return &Reader{site.Home, site} }
+func New(site *home.Site) *Reader {
+	return &Reader{home: site.Home, site: site, recent: newHistory(site.Home.Founding)}
+}
 
 // Connect reaches the node that runs on a home or, if none does, opens the home itself, if need be only to read.
 func Connect(ctx context.Context, h *home.Home) (admin.Site, error) {

@@ -4,11 +4,11 @@ import "consilium/model/metrics"
 
 // result is of the model that export writes for a round, and nil if that was not tested.
 func (h *History) result(number int) *metrics.Result {
-	_, test := h.rounds[number].exported()
+	_, test := h.at(number).exported()
 	if test == nil {
 		return nil
 	}
-	findings := h.rounds[number].finish.found()
+	findings := h.at(number).finish.found()
 	r := metrics.SummedResult(*h.metrics(test), findings.TestCounts, findings.TestVariances)
 	if r.BySite = []metrics.SiteResult{}; number == h.chosen() {
 		r.BySite = h.bySite()

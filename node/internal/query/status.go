@@ -17,7 +17,7 @@ import (
 
 // Status is where the stored site stands.
 func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
-	h, err := ReadHistory(ctx, q.site)
+	h, err := q.Recent(ctx)
 	if err != nil {
 		return admin.Status{}, err
 	}
@@ -28,12 +28,12 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 	status := admin.Status{
 		Name: q.home.Self.Name, Study: q.home.Founding.StudyName(), Federation: hex.EncodeToString(q.site.Federation[:]), Round: h.head.Round, Rounds: rules.Rounds, Height: h.head.Height,
 		Done: h.head.Stage == aggregate.Done, Paused: h.head.Resting(), Alerts: h.alerts, Notices: h.Notices(q.home), StateHash: hex.EncodeToString(h.head.State[:]),
-		ChosenRound: h.chosen(), Warnings: h.warnings(rules),
+		ChosenRound: h.chosen(), Warnings: h.warnings(rules), LastScored: h.lastScored(),
 		Phase: "stopped", Why: "The node is not running; start it with 'consilium run'.",
 		ChangedSettings: []string{}, WaitingFor: []string{}, Lapsed: []string{}, Faults: []admin.Fault{}, Dropped: map[string]int64{},
 	}
 	if !h.trains {
-		status.Round, status.Rounds = len(h.rounds)-1, 1
+		status.Round, status.Rounds = h.count()-1, 1
 	}
 	for _, motion := range h.head.Motions {
 		if motion.Kind == aggregate.Set {

@@ -20,16 +20,16 @@ import (
 func (h *History) chosen() int { return h.chosenBy(&h.head.Attested) }
 
 func (h *History) chosenBy(at *aggregate.Attested) int {
-	if best := at.BestRound; best > 0 && best < len(h.rounds) {
+	if best := at.BestRound; best > 0 && best < h.count() {
 		return best
 	}
-	return len(h.rounds) - 1
+	return h.count() - 1
 }
 
 // best is zero until a round has been scored.
 func (h *History) best() int {
 	if !h.trains {
-		return len(h.rounds) - 1
+		return h.count() - 1
 	}
 	return h.head.BestRound
 }
@@ -43,7 +43,7 @@ type heldOut struct {
 }
 
 // heldOut prefers the test scores. It is nil if no scores can be read.
-func (h *History) heldOut(number int) *heldOut { return h.verdictFrom(h.rounds[number].exported()) }
+func (h *History) heldOut(number int) *heldOut { return h.verdictFrom(h.at(number).exported()) }
 
 func (h *History) verdictFrom(validation, test *score.Evaluation) *heldOut {
 	const countNoise = 2 // about what the sites add to a round's validation counts
@@ -126,7 +126,7 @@ func (h *History) faults(number int, rules *charter.Charter) (found []string) {
 	add := func(format string, args ...any) {
 		found = append(found, fmt.Sprintf("The model of round %d %s.", number, fmt.Sprintf(format, args...)))
 	}
-	r, scores := h.rounds[number], h.heldOut(number)
+	r, scores := h.at(number), h.heldOut(number)
 	switch {
 	case scores == nil && (r.validation != nil || r.finish != nil) && rules.Private():
 		add("is unscored, as the privacy noise hides the scores of so few %s", h.unit())
@@ -161,8 +161,8 @@ func (h *History) warnings(rules *charter.Charter) []string {
 	if chosen > 0 && (finished || h.head.Resting()) {
 		found = append(found, slices.Concat(h.faults(chosen, rules), h.heldOut(chosen).blindSpots(chosen), h.collapse(rules))...)
 	}
-	if finisher, ok := tasks.For(h.founding).(task.Finisher); ok && finished && h.rounds[chosen].finish != nil && slices.ContainsFunc(h.steps, task.Step.Fits) {
-		found = append(found, finisher.Finishing().Warnings(h.rounds[chosen].finish.found())...)
+	if finisher, ok := tasks.For(h.founding).(task.Finisher); ok && finished && h.at(chosen).finish != nil && slices.ContainsFunc(h.steps, task.Step.Fits) {
+		found = append(found, finisher.Finishing().Warnings(h.at(chosen).finish.found())...)
 	}
 	test := h.test(chosen)
 	tested := test != nil && test.Legible()
@@ -228,10 +228,10 @@ func (s *heldOut) blindSpots(number int) (found []string) {
 // collapse tells of a last round that is far worse than the chosen one.
 func (h *History) collapse(rules *charter.Charter) []string {
 	const deviations, leastFall = 3, 0.1
-	chosen, last := h.chosen(), len(h.rounds)-1
+	chosen, last := h.chosen(), h.count()-1
 	good, bad := h.heldOut(chosen), h.heldOut(last)
-	if h.rounds[chosen].finish.found().Usable() { // which would flatter it beside a round as trained
-		good, bad = h.verdictFrom(h.rounds[chosen].validation, nil), h.verdictFrom(h.rounds[last].validation, nil)
+	if h.at(chosen).finish.found().Usable() { // which would flatter it beside a round as trained
+		good, bad = h.verdictFrom(h.at(chosen).validation, nil), h.verdictFrom(h.at(last).validation, nil)
 	}
 	if good == nil || bad == nil || good.useless(rules) != "" {
 		return nil
@@ -248,16 +248,21 @@ func (h *History) collapse(rules *charter.Charter) []string {
 
 // attendance counts the rounds of everyone who is or was a member.
 func (h *History) attendance() []admin.Attendance {
-	all := []admin.Attendance{}
-	for _, r := range h.rounds[1:] {
-		for _, m := range r.members {
-			at := slices.IndexFunc(all, func(a admin.Attendance) bool { return a.Name == m.Name })
-			if at < 0 {
-				at, all = len(all), append(all, admin.Attendance{Name: m.Name})
-			}
-			if all[at].Rounds++; slices.Contains(r.roster, m.Name) {
-				all[at].Trained++
-			}
+	all := append([]admin.Attendance{}, h.gone.attendance...)
+	for number := max(1, h.gone.rounds); number < h.count(); number++ {
+		all = h.at(number).attend(all)
+	}
+	return all
+}
+
+func (r *round) attend(all []admin.Attendance) []admin.Attendance {
+	for _, m := range r.members {
+		at := slices.IndexFunc(all, func(a admin.Attendance) bool { return a.Name == m.Name })
+		if at < 0 {
+			at, all = len(all), append(all, admin.Attendance{Name: m.Name})
+		}
+		if all[at].Rounds++; slices.Contains(r.roster, m.Name) {
+			all[at].Trained++
 		}
 	}
 	return all
