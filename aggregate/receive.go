@@ -8,6 +8,7 @@ import (
 
 	"consilium/aggregate/internal/agree"
 	"consilium/aggregate/internal/mask"
+	"consilium/internal/floats"
 )
 
 const (
@@ -154,6 +155,12 @@ func (m *Machine) check(h header, id Hash, raw []byte) (*message, error) {
 
 func (m *Machine) file(now time.Time, msg *message) {
 	msg.arrived = now
+	switch body := msg.body.(type) { // every site of a simulation holds these
+	case *contribution:
+		body.Vector = floats.Share(body.Vector)
+	case *sliceSum:
+		body.Vector = floats.Share(body.Vector)
+	}
 	// An offer that cheats this member is kept all the same: a quorum may still name it.
 	if o, ok := msg.body.(*offer); ok && m.self >= 0 {
 		if shares, err := m.unseal(o.Mask, m.offerLabel(msg.Height, msg.Author), m.self, m.identity.Sealing); err == nil {

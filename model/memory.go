@@ -9,34 +9,66 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Copies of the weights, by measurement: a site also holds the shared model, its residuals, and what it encodes and stores.
-const trainerCopies, siteCopies = 3, 11
+// Copies of the weights, as BenchmarkSiteCopies in testnet measures them.
+const (
+	// momentCopies are an optimiser's, of the weights that train.
+	momentCopies = 2
+	// siteCopies are besides those: the model in training, and what the site encodes and stores.
+	siteCopies = 1.5
+	// sharedCopies are for all of a process's sites: the shared model, the next, and the best or the one that is exported.
+	sharedCopies = 3
+)
 
 // CheckMemory refuses a batch whose training would not fit in this machine, or in its container.
 // sites is how many nodes share the process, and zero for training with no federation.
 func (s Spec) CheckMemory(batch, sites int) error {
-	have, _ := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)() // zero if it is unknown
-	return s.fitsIn(have, batch, sites)
+	return s.fitsIn(memoryLimit(), batch, sites, false)
 }
 
-func (s Spec) fitsIn(have uint64, batch, sites int) error {
+// CheckPrivateMemory is CheckMemory for DP-SGD.
+func (s Spec) CheckPrivateMemory(batch, sites int) error {
+	return s.fitsIn(memoryLimit(), batch, sites, true)
+}
+
+// memoryLimit is zero if it is unknown.
+func memoryLimit() uint64 {
+	have, _ := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
+	return have
+}
+
+func (s Spec) fitsIn(have uint64, batch, sites int, private bool) error {
 	w, err := s.workspace()
 	if err != nil {
 		return err
 	}
-	var weights, working float64
+	var weights, trained, working float64
 	for _, p := range w.net.Params() {
-		weights += 4 * float64(p.Len)
+		if weights += 4 * float64(p.Len); p.Trained() {
+			trained += 4 * float64(p.Len)
+		}
 		working += 8 * float64(p.Len) // the gradient, and a packed copy
 		if len(p.Dims) == 4 && p.Dims[1] == 3 {
 			working += 12 * float64(p.Len) // Winograd's transform is four times as large
 		}
 	}
+	own, atOnce := momentCopies*trained, batch
+	if s.OfCases() {
+		own += weights // the gradient of a step's cases
+	} else if private {
+		atOnce = privatePass(batch, int(trained/4))
+	}
+	if private {
+		working += trained * float64(2+privatePass(batch, int(trained/4))) // the two sums, and each image's gradient
+	}
+	held := own + weights
+	if sites > 0 {
+		held = float64(sites)*(own+siteCopies*weights) + sharedCopies*weights
+	}
 	const scratch = 1.2 // the kernels' own memory
 	workspaces := float64(min(max(sites, 1), runtime.GOMAXPROCS(0)))
-	fixed := weights*float64(max(trainerCopies, siteCopies*sites)) + workspaces*working
+	fixed := held + workspaces*working
 	perImage := workspaces * scratch * 4 * float64(w.net.Floats(true)+2*s.Size*s.Size*s.Channels)
-	need := fixed + perImage*float64(batch)
+	need := fixed + perImage*float64(atOnce)
 	if have == 0 || need <= float64(have) {
 		return nil
 	}

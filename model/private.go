@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync"
 
 	"consilium/model/internal/kernel"
 	"consilium/model/privacy"
@@ -28,10 +30,29 @@ func (s Spec) CheckPrivate() error {
 // privateTraining is DP-SGD's part of a Trainer.
 type privateTraining struct {
 	privacy.Mechanism
-	secret    *rand.Rand
-	units     [][]int
-	sum, unit []float32 // of the trained parameters alone
+	secret        *rand.Rand
+	units         [][]int
+	trained       int // the number of values that gradients move
+	*gradientSums     // borrowed for a step
 }
+
+// gradientSums are of the trained parameters alone.
+type gradientSums struct{ sum, unit []float32 }
+
+var (
+	// privateTurns admits one private step per core, as turns does for batches.
+	privateTurns = make(chan struct{}, runtime.GOMAXPROCS(0))
+	spareSums    = sync.Pool{New: func() any { return new(gradientSums) }}
+)
+
+func (p *privateTraining) borrowSums() {
+	p.gradientSums = spareSums.Get().(*gradientSums)
+	kernel.Resize(&p.sum, p.trained)
+	kernel.Resize(&p.unit, p.trained)
+}
+
+// privatePass is how many images a private pass takes, of a batch that may have so many.
+func privatePass(images, trained int) int { return max(1, min(images, byImageFloats/trained)) }
 
 // A member is an image of a drawn unit.
 type member struct {
@@ -52,7 +73,7 @@ func (t *Trainer) privateSteps(ctx context.Context, rate float64) (steps int, st
 		}
 		t.private = &privateTraining{
 			Mechanism: t.settings.Privacy.Training(t.settings.Batch, t.settings.Epochs),
-			secret:    privacy.Random(), units: t.set.Units(), sum: make([]float32, trained), unit: make([]float32, trained),
+			secret:    privacy.Random(), units: t.set.Units(), trained: trained,
 		}
 	}
 	// With a known seed, one more patient would change the augmentation of all that follow.
@@ -62,6 +83,13 @@ func (t *Trainer) privateSteps(ctx context.Context, rate float64) (steps int, st
 
 func (t *Trainer) privateStep(ctx context.Context, rate float64) error {
 	p, plan := t.private, t.settings.Privacy
+	privateTurns <- struct{}{}
+	p.borrowSums()
+	defer func() {
+		spareSums.Put(p.gradientSums)
+		p.gradientSums = nil
+		<-privateTurns
+	}()
 	err := p.Step(p.secret, p.sum, plan.Clip, len(p.units), func(drawn []int, add func([]float32)) error {
 		return t.unitGradients(ctx, drawn, add)
 	})
@@ -93,7 +121,7 @@ func (t *Trainer) unitGradients(ctx context.Context, drawn []int, add func([]flo
 		}
 	}
 	clear(p.unit)
-	for batch := range slices.Chunk(members, max(1, min(t.settings.ImagesAtOnce(t.set), byImageFloats/len(p.sum)))) {
+	for batch := range slices.Chunk(members, privatePass(t.settings.ImagesAtOnce(t.set), p.trained)) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -34,6 +34,7 @@ func privateTrainer(t testing.TB, spec Spec, set *data.Set) *Trainer {
 	if _, _, err := trainer.privateSteps(t.Context(), 0); err != nil {
 		t.Fatal(err)
 	}
+	trainer.private.borrowSums()
 	trainer.random = nil
 	return trainer
 }

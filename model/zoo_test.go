@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,13 +54,23 @@ func TestSpecNamesTheSizesThatWork(t *testing.T) {
 func TestMemoryRefusalNamesABatchThatFits(t *testing.T) {
 	const have = 4 << 30
 	spec := named("resnet50", 224, 3)
-	err := spec.fitsIn(have, 512, 1)
+	err := spec.fitsIn(have, 512, 1, false)
 	expectError(t, err, "with a batch of 512 needs about")
 	most := must(strconv.Atoi(regexp.MustCompile(`a batch of (\d+) would fit`).FindStringSubmatch(err.Error())[1]))
-	if spec.fitsIn(have, most, 1) != nil || spec.fitsIn(have, most+1, 1) == nil {
+	if spec.fitsIn(have, most, 1, false) != nil || spec.fitsIn(have, most+1, 1, false) == nil {
 		t.Errorf("%d is not the largest batch that fits", most)
 	}
-	expectError(t, spec.fitsIn(have, 1, 10), "no batch would fit")
+	expectError(t, spec.fitsIn(have, 1, 20, false), "no batch would fit")
+}
+
+func TestThePresetsFitIn24GB(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	for name, c := range map[string]struct {
+		batch, sites int
+		private      bool
+	}{"resnet50": {32, 5, false}, "hvr18": {16, 4, false}, "hsd121": {16, 4, false}, "vit_base_patch16_224": {32, 12, true}} {
+		check(t, named(name, 224, 3).fitsIn(24e9, c.batch, c.sites, c.private))
+	}
 }
 
 func TestFrozenStagesStayAndTheRestMove(t *testing.T) {

@@ -10,7 +10,6 @@ import torch
 from shares import Arrays, first_weights, read_charter, read_share
 from torch import Tensor, nn
 
-MAX_CLASS_WEIGHT = 10
 SCORING_BATCH = 64
 
 
@@ -31,10 +30,9 @@ def shared_state(model: nn.Module) -> list[Tensor]:
     return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
 
 
-def class_weights(labels: Tensor, classes: int) -> Tensor:
-    counts = labels.bincount(minlength=classes)
-    weights = (counts.max() / counts).clamp(max=MAX_CLASS_WEIGHT)
-    return weights / weights[labels].mean()
+def log_priors(labels: Tensor, classes: int) -> Tensor:
+    """For logit adjustment: a site's own class shares are given, so that the shared model does not learn them."""
+    return ((labels.bincount(minlength=classes) + 1) / (len(labels) + 1)).log()
 
 
 class Site:
@@ -78,13 +76,13 @@ class Site:
 
         torch.manual_seed(hash((self.charter["seed"], self.number, round_number)))
         images, labels = self.images("train")
-        weights = class_weights(labels, len(self.charter["classes"]))
+        priors = log_priors(labels, len(self.charter["classes"]))
         self.model.train()
         for _ in range(settings["epochs"]):
             for batch in torch.randperm(len(labels)).tensor_split(math.ceil(len(labels) / settings["batch"])):
                 optimiser.zero_grad()
                 logits = self.model(images[batch].contiguous(memory_format=torch.channels_last))
-                nn.functional.cross_entropy(logits, labels[batch], weights, reduction="none").mean().backward()
+                nn.functional.cross_entropy(logits + priors, labels[batch]).backward()
                 optimiser.step()
         return len(labels), [tensor.contiguous().numpy() for tensor in state]
 

@@ -94,11 +94,11 @@ func (c classifier) Test(ctx context.Context, m task.Model, site task.Site) (met
 }
 
 func (c classifier) CheckMemory(train *data.Set, most, sites int) error {
-	training := model.Training{Batch: c.rules.Train.Batch}
+	training, check := model.Training{Batch: c.rules.Train.Batch}, task.Spec(c.rules).CheckMemory
 	if c.rules.Private() {
-		training.Privacy = new(privacy.Plan)
+		training.Privacy, check = new(privacy.Plan), task.Spec(c.rules).CheckPrivateMemory
 	}
-	return task.Spec(c.rules).CheckMemory(min(training.ImagesAtOnce(train), most), sites)
+	return check(min(training.ImagesAtOnce(train), most), sites)
 }
 
 func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) (task.Timing, error) {
