@@ -52,11 +52,12 @@ func convert[To, From float32 | float64](values []From) []To {
 
 func dot(a, b []float64) float64 {
 	var s0, s1, s2, s3 float64
-	for ; len(a) >= 4 && len(b) >= 4; a, b = a[4:], b[4:] {
-		s0, s1, s2, s3 = s0+mul(a[0], b[0]), s1+mul(a[1], b[1]), s2+mul(a[2], b[2]), s3+mul(a[3], b[3])
+	i, b := 0, b[:len(a)]
+	for ; i < len(a)-3; i += 4 {
+		s0, s1, s2, s3 = s0+mul(a[i], b[i]), s1+mul(a[i+1], b[i+1]), s2+mul(a[i+2], b[i+2]), s3+mul(a[i+3], b[i+3])
 	}
-	for i, value := range a {
-		s0 += mul(value, b[i])
+	for ; i < len(a); i++ {
+		s0 += mul(a[i], b[i])
 	}
 	return s0 + s1 + s2 + s3
 }
@@ -79,15 +80,24 @@ func (t triangle) meanDiagonal() (mean float64) {
 
 // cholesky factorises a symmetric matrix with ridge added to its diagonal. It is nil unless that is positive definite.
 func (t triangle) cholesky(ridge float64) triangle {
+	const band = 32 // rows that advance together, so that each earlier row comes from memory once for them all
 	factor := slices.Clone(t)
-	for i := range t.side() {
-		row := factor.row(i)
-		factor.forward(row[:i])
-		square := row[i] + ridge - dot(row[:i], row[:i])
-		if !(square > 0 && finite(square)) {
-			return nil
+	for first := 0; first < t.side(); first += band {
+		end := min(first+band, t.side())
+		for j := range end {
+			pivot := factor.row(j)
+			if j >= first {
+				square := pivot[j] + ridge - dot(pivot[:j], pivot[:j])
+				if !(square > 0 && finite(square)) {
+					return nil
+				}
+				pivot[j] = math.Sqrt(square)
+			}
+			for i := max(first, j+1); i < end; i++ {
+				row := factor.row(i)
+				row[j] = (row[j] - dot(pivot[:j], row[:j])) / pivot[j]
+			}
 		}
-		row[i] = math.Sqrt(square)
 	}
 	return factor
 }
