@@ -89,11 +89,7 @@ func (g *graph) scalar(value float32) string { return g.floats(g.newName("scalar
 
 // param adds a parameter under its own name, in PyTorch's layout.
 func (g *graph) param(p nn.Param) string {
-	values := make([]float32, p.Len)
-	for i, value := range p.Of(g.state) {
-		values[weights.Index(p, i)] = value
-	}
-	return g.floats(p.Name, values, weights.Shape(p)...)
+	return g.floats(p.Name, weights.InFileOrder(p, p.Of(g.state)), weights.Shape(p)...)
 }
 
 // byChannel adds a parameter in the shape that broadcasts over x.

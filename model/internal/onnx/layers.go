@@ -7,6 +7,7 @@ import (
 
 	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"
+	"consilium/model/internal/weights"
 )
 
 // This file has the methods of nn.Tracer.
@@ -41,10 +42,8 @@ func (g *graph) AveragePool(x value) value {
 }
 
 func (g *graph) Linear(x value, weight nn.Param) value {
-	out, in, transposed := weight.Dims[0], weight.Dims[1], make([]float32, weight.Len)
-	for i, w := range weight.Of(g.state) {
-		transposed[i%in*out+i/in] = w
-	}
+	out, in := weight.Dims[0], weight.Dims[1]
+	transposed := weights.Transposed(weight.Of(g.state), out, in)
 	return value{g.op("MatMul", g.as(tokens, x), g.floats(weight.Name+".T", transposed, in, out)), nn.Shape{H: x.H, W: x.W, C: out}, tokens}
 }
 

@@ -48,8 +48,8 @@ func (e Export) PutRaw(name string, dtype safetensors.DType, shape []int, raw []
 // Put adds a parameter's values in PyTorch's layout.
 func (e Export) Put(p nn.Param, values []float32) {
 	raw := make([]byte, 4*p.Len)
-	for i, v := range values {
-		binary.LittleEndian.PutUint32(raw[4*Index(p, i):], math.Float32bits(v))
+	for i, v := range InFileOrder(p, values) {
+		binary.LittleEndian.PutUint32(raw[4*i:], math.Float32bits(v))
 	}
 	e.PutRaw(p.Name, safetensors.F32, Shape(p), raw)
 }

@@ -150,22 +150,42 @@ func Shape(p nn.Param) []int {
 	return p.Dims
 }
 
-// Index is where a parameter's value i lies in a file.
-func Index(p nn.Param, i int) int {
-	if len(p.Dims) != 4 {
-		return i
+// InFileOrder returns a parameter's values as a file has them, which may be the slice that it was given.
+func InFileOrder(p nn.Param, values []float32) []float32 {
+	if d := p.Dims; len(d) == 4 {
+		return Transposed(values, d[1]*d[2], d[3])
 	}
-	taps, in := p.Dims[1]*p.Dims[2], p.Dims[3]
-	return (i/(taps*in)*in+i%in)*taps + i/in%taps
+	return values
+}
+
+// Transposed takes the values as matrices of this shape, one after another. It may return the slice that it was given.
+func Transposed(values []float32, rows, columns int) []float32 {
+	if rows == 1 || columns == 1 {
+		return values
+	}
+	const band = 16 // rows, which fill a cache line of the result
+	result := make([]float32, len(values))
+	for start := 0; start < len(values); start += rows * columns {
+		for first := 0; first < rows; first += band {
+			for column := range columns {
+				line := result[start+column*rows+first:][:min(band, rows-first)]
+				for i := range line {
+					line[i] = values[start+(first+i)*columns+column]
+				}
+			}
+		}
+	}
+	return result
 }
 
 func (t tensor) put(name string, p nn.Param, state []float32) error {
 	if !slices.Equal(t.shape, Shape(p)) {
 		return fmt.Errorf("the tensor %s has the shape %v and should have %v", name, t.shape, Shape(p))
 	}
-	for i := range p.Len {
-		state[p.Offset+i] = t.values[Index(p, i)]
+	if s := t.shape; len(s) == 4 {
+		t.values = Transposed(t.values, s[1], s[2]*s[3])
 	}
+	copy(p.Of(state), t.values)
 	return nil
 }
 
