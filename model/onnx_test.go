@@ -8,7 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -107,9 +106,7 @@ func enliven(m *Model, images []image.Image, random *rand.Rand) {
 }
 
 func TestONNXRuntimeGivesTheSameProbabilities(t *testing.T) {
-	if exec.Command("python3", "-c", "import onnx, onnxruntime").Run() != nil {
-		t.Skip("this test needs python3 with onnx and onnxruntime")
-	}
+	needPython(t, "onnx", "onnxruntime")
 	for i, spec := range onnxSpecs() {
 		t.Run(spec.Name, func(t *testing.T) {
 			spec.Classes = []string{"a", "b", "é"}
@@ -130,13 +127,11 @@ func TestONNXRuntimeGivesTheSameProbabilities(t *testing.T) {
 			graph, arrays := must(os.Create(filepath.Join(dir, "model.onnx"))), must(os.Create(filepath.Join(dir, "images.npz")))
 			check(t, errors.Join(m.SaveONNX(graph), prepared.Save(arrays), prepared.Close(), graph.Close(), arrays.Close()))
 
-			run := exec.CommandContext(t.Context(), "python3", "testdata/run_onnx.py", graph.Name(), arrays.Name())
-			run.Stderr = t.Output()
 			var got struct {
 				Probabilities [][]float32
 				Metadata      map[string]string
 			}
-			check(t, json.Unmarshal(must(run.Output()), &got))
+			check(t, json.Unmarshal(askPython(t, "run_onnx.run", graph.Name(), arrays.Name()), &got))
 			var worst float64
 			for i, p := range slices.Concat(want...) {
 				worst = max(worst, math.Abs(float64(slices.Concat(got.Probabilities...)[i]-p)))

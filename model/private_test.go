@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -81,17 +80,8 @@ func TestEachUnitGetsItsOwnGradientFromOnePass(t *testing.T) {
 	}
 }
 
-func askOpacus(t testing.TB, job, dir string) {
-	t.Helper()
-	if exec.Command("python3", "-c", "import importlib.util as u; assert u.find_spec('opacus') and u.find_spec('timm')").Run() != nil {
-		t.Skip("this test needs python3 with opacus and timm")
-	}
-	if out, err := exec.CommandContext(t.Context(), "python3", "testdata/private.py", job, dir).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-}
-
 func TestClippedGradientsMatchOpacus(t *testing.T) {
+	needPython(t, "opacus", "timm")
 	dir, sums := t.TempDir(), map[*Trainer][]float32{}
 	for _, spec := range []Spec{named("cnn_small", 40, 3), named("cnn", 28, 1), named(vitTiny, 32, 1)} {
 		spec.Norm = "group"
@@ -109,7 +99,7 @@ func TestClippedGradientsMatchOpacus(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(dir, spec.Name+".json"), must(json.Marshal(batch)), 0o600))
 		check(t, os.WriteFile(filepath.Join(dir, spec.Name+".model"), savedBytes(t, trainer.model), 0o600))
 	}
-	askOpacus(t, "clipped", dir)
+	askPython(t, "private.clipped", dir)
 	for trainer, got := range sums {
 		name, want := trainer.model.spec.Name, slices.Clone(got)
 		check(t, must(weights.Read(filepath.Join(dir, name+".expected"))).Fill(trainer.model.params, want))
@@ -123,6 +113,7 @@ func TestClippedGradientsMatchOpacus(t *testing.T) {
 
 // BenchmarkPrivateTraining times whole steps here and then in Opacus, at a batch of 128.
 func BenchmarkPrivateTraining(b *testing.B) {
+	needPython(b, "opacus", "timm")
 	for _, spec := range []Spec{named("cnn_small", 28, 1), named("cnn", 28, 1), named("cnn", 64, 3)} {
 		b.Run(fmt.Sprint(spec.Name, "-", spec.Size), func(b *testing.B) {
 			const images = 512
@@ -135,7 +126,7 @@ func BenchmarkPrivateTraining(b *testing.B) {
 			if err := os.WriteFile(filepath.Join(dir, "m.model"), savedBytes(b, m), 0o600); err != nil {
 				b.Fatal(err)
 			}
-			askOpacus(b, "speed", dir)
+			askPython(b, "private.speed", dir)
 			b.ReportMetric(ours, "images/s")
 			b.ReportMetric(must(strconv.ParseFloat(string(must(os.ReadFile(filepath.Join(dir, "m.speed")))), 64)), "opacus-images/s")
 		})

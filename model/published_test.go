@@ -26,7 +26,7 @@ func topFive(scores []float32) []int {
 }
 
 func TestPublishedModelsGivePyTorchsTopFive(t *testing.T) {
-	needPyTorch(t)
+	needPython(t, "timm", "torchvision")
 	fetched, dir := os.Getenv("CONSILIUM_WEIGHTS"), t.TempDir()
 	if fetched == "" {
 		t.Skip("this drill needs Python's transformers, and CONSILIUM_WEIGHTS to name a folder that 'consilium models fetch' has filled")
@@ -51,7 +51,7 @@ func TestPublishedModelsGivePyTorchsTopFive(t *testing.T) {
 		check(t, os.Symlink(filepath.Join(fetched, name+".safetensors"), filepath.Join(dir, name+".safetensors")))
 		writeBatch(t, filepath.Join(dir, name+".json"), spec, images, nil)
 	}
-	askPyTorch(t, "published", dir)
+	askPython(t, "reference.published", dir)
 	for _, spec.Name = range names {
 		path := filepath.Join(dir, spec.Name+".safetensors")
 		spec.Normalise = must(must(ReadOrigin(path)).Normalise())

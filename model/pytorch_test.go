@@ -2,11 +2,11 @@ package model
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -25,24 +25,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func needPyTorch(t *testing.T) {
-	const find = "import importlib.util as u; assert u.find_spec('timm') and u.find_spec('torchvision')"
-	if exec.Command("python3", "-c", find).Run() != nil {
-		t.Skip("this test needs python3 with timm and torchvision")
-	}
-}
-
-func askPyTorch(t *testing.T, job, dir string) {
-	t.Helper()
-	if out, err := exec.CommandContext(t.Context(), "python3", "testdata/reference.py", job, dir).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
 	}
 }
 
@@ -65,11 +51,11 @@ func norm(values []float32) (sum float64) {
 }
 
 func distance(a, b []float32) float64 {
-	difference := slices.Clone(a)
-	for i, v := range b {
-		difference[i] -= v
+	var sum float64
+	for i, v := range a {
+		sum += float64(v-b[i]) * float64(v-b[i])
 	}
-	return norm(difference)
+	return math.Sqrt(sum)
 }
 
 // forward gives the logits for images that are normalised already, and with labels the gradient too.
@@ -93,7 +79,7 @@ func writeBatch(t *testing.T, path string, spec Spec, images []float32, labels [
 
 // The exported files must also load with strict=True, or the script fails.
 func TestEveryModelMatchesTimm(t *testing.T) {
-	needPyTorch(t)
+	needPython(t, "timm", "torchvision")
 	const tolerance = 1e-3
 	specs := []Spec{
 		{Name: "resnet18", Size: 61, Channels: 1}, {Name: "resnet50", Size: 64, Channels: 3}, {Name: "densenet121", Size: 66, Channels: 3},
@@ -103,7 +89,7 @@ func TestEveryModelMatchesTimm(t *testing.T) {
 		{Name: "hvr18", Size: 64, Channels: 1, Patch: 32}, {Name: "hsd121", Size: 64, Channels: 1}, {Name: "hybrid_vit", Size: 48, Channels: 3},
 	}
 	dir, labels := t.TempDir(), []int{0, 2, 1}
-	prepare := func(spec Spec) (*Model, []float32) {
+	for _, spec := range specs {
 		spec.Classes = testSpec(0, 0).Classes
 		m, random := must(New(spec, 1)), rand.New(rand.NewPCG(1, 1))
 		for _, p := range m.params {
@@ -115,17 +101,13 @@ func TestEveryModelMatchesTimm(t *testing.T) {
 		for i := range images {
 			images[i] = float32(random.NormFloat64())
 		}
-		return m, images
-	}
-	for _, spec := range specs {
-		m, images := prepare(spec)
-		check(t, os.WriteFile(filepath.Join(dir, spec.Name+".model"), savedBytes(t, m), 0o600))
-		writeBatch(t, filepath.Join(dir, spec.Name+".json"), spec, images, labels)
-	}
-	askPyTorch(t, "gradients", dir)
-	for _, spec := range specs {
-		m, images := prepare(spec)
-		file := must(weights.Read(filepath.Join(dir, spec.Name+".expected")))
+		stem := filepath.Join(dir, spec.Name)
+		exported := must(os.Create(stem + ".model"))
+		check(t, errors.Join(m.Save(exported), exported.Close()))
+		writeBatch(t, stem+".json", spec, images, labels)
+		askPython(t, "reference.gradients", exported.Name())
+		file := must(weights.Read(stem + ".expected"))
+		check(t, errors.Join(os.Remove(stem+".model"), os.Remove(stem+".expected"))) // before they reach the disk
 		for _, p := range m.params {
 			if strings.HasSuffix(p.Name, ".bias") {
 				copy(p.Of(m.state), expected(t, file, "moved."+p.Name, p.Len))
@@ -159,9 +141,9 @@ func TestEveryModelMatchesTimm(t *testing.T) {
 }
 
 func TestPretrainedFilesAsOthersSaveThem(t *testing.T) {
-	needPyTorch(t)
+	needPython(t, "timm", "torchvision")
 	dir := t.TempDir()
-	askPyTorch(t, "namings", dir)
+	askPython(t, "reference.namings", dir)
 	paths := must(filepath.Glob(filepath.Join(dir, "*.weights")))
 	if len(paths) != 10 {
 		t.Fatalf("the script wrote %v", paths)
@@ -185,7 +167,7 @@ func TestPretrainedFilesAsOthersSaveThem(t *testing.T) {
 }
 
 func TestPublishedDINOv2GivesTimmsFeatures(t *testing.T) {
-	needPyTorch(t)
+	needPython(t, "timm", "torchvision")
 	fetched := filepath.Join(os.Getenv("CONSILIUM_WEIGHTS"), dinov2+".safetensors")
 	if _, err := os.Stat(fetched); err != nil {
 		t.Skipf("this test needs CONSILIUM_WEIGHTS to name the folder of 'consilium models fetch %s'", dinov2)
@@ -196,7 +178,7 @@ func TestPublishedDINOv2GivesTimmsFeatures(t *testing.T) {
 	images := noiseBatch(m, 3)
 	check(t, os.Symlink(must(filepath.Abs(fetched)), filepath.Join(dir, "fetched.safetensors")))
 	writeBatch(t, filepath.Join(dir, "batch.json"), spec, images.Float32s(), nil)
-	askPyTorch(t, "dinov2", dir)
+	askPython(t, "reference.dinov2", dir)
 	want := expected(t, must(weights.Read(filepath.Join(dir, "features.expected"))), "features", 3, 768)
 	for _, name := range []string{"fetched.safetensors", "timm.safetensors"} {
 		check(t, m.Adopt(filepath.Join(dir, name)))

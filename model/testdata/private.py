@@ -1,8 +1,7 @@
-"""What Opacus computes, for the Go tests to compare with. Usage: private.py JOB FOLDER."""
+"""What Opacus computes, for the Go tests to compare with. serve.py runs its jobs."""
 
 import json
 import statistics
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -98,7 +97,3 @@ def speed(folder: Path) -> None:
                 times.append(time.perf_counter() - start)
             rates.append(128 / statistics.median(times))
         path.with_suffix(".speed").write_text(str(max(rates)))
-
-
-if __name__ == "__main__":
-    {"clipped": clipped, "speed": speed}[sys.argv[1]](Path(sys.argv[2]))

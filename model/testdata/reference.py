@@ -1,8 +1,7 @@
-"""What PyTorch computes, for the Go tests to compare with. Usage: reference.py JOB FOLDER."""
+"""What PyTorch computes, for the Go tests to compare with. serve.py runs its jobs."""
 
 import json
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from timm.layers import HybridEmbed, resample_abs_pos_embed
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 DINOV2 = "vit_small_patch14_dinov2"
 PAIRS = {
@@ -72,6 +72,15 @@ def exported(path: Path) -> Any:
     return model
 
 
+class NoDraws(TorchFunctionMode):
+    """Builds layers without drawing their weights, which takes longer than the step, for a file to fill them."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ in ("kaiming_uniform_", "uniform_", "normal_", "erfinv_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
 def avoid_kinks(model: Any, images: Tensor) -> None:
     """Moves biases a little, so that no ReLU's input is within rounding of zero.
 
@@ -101,21 +110,22 @@ def avoid_kinks(model: Any, images: Tensor) -> None:
         hook.remove()
 
 
-def gradients(folder: Path) -> None:
-    """One training step of each exported model, on the batch beside it, in double precision."""
-    for path in folder.glob("*.model"):
-        model = exported(path).double().train()
-        batch = json.loads(path.with_suffix(".json").read_text())
-        images = torch.tensor(batch["images"]).reshape(batch["shape"]).permute(0, 3, 1, 2).double()
-        avoid_kinks(model, images)
-        result = {"moved." + name: p.detach() for name, p in model.named_parameters() if name.endswith(".bias")}
-        with torch.no_grad():
-            result["inference"] = model.eval()(images)
-        result["training"] = model.train()(images)
-        nn.functional.cross_entropy(result["training"], torch.tensor(batch["labels"])).backward()
-        result |= {name: p.grad for name, p in model.named_parameters()}
-        result |= {name: b for name, b in model.named_buffers() if "running" in name}
-        save_file({name: t.float().contiguous() for name, t in result.items()}, path.with_suffix(".expected"))
+def gradients(path: Path) -> None:
+    """One training step of an exported model, on the batch beside it, in double precision."""
+    with NoDraws():
+        model = exported(path)
+    model.double().train()
+    batch = json.loads(path.with_suffix(".json").read_text())
+    images = torch.tensor(batch["images"]).reshape(batch["shape"]).permute(0, 3, 1, 2).double()
+    avoid_kinks(model, images)
+    result = {"moved." + name: p.detach() for name, p in model.named_parameters() if name.endswith(".bias")}
+    with torch.no_grad():
+        result["inference"] = model.eval()(images)
+    result["training"] = model.train()(images)
+    nn.functional.cross_entropy(result["training"], torch.tensor(batch["labels"])).backward()
+    result |= {name: p.grad for name, p in model.named_parameters()}
+    result |= {name: b for name, b in model.named_buffers() if "running" in name}
+    save_file({name: t.float().contiguous() for name, t in result.items()}, path.with_suffix(".expected"))
 
 
 def lively(model: Any) -> Any:
@@ -140,6 +150,7 @@ def write_case(path: Path, state: dict[str, Tensor], model: Any, head: Any, imag
 
 def namings(folder: Path) -> None:
     """Files as others save them, named BACKBONE-SIZE-CHANNELS, with the logits that they should give."""
+    torch.manual_seed(0)
     models = torchvision.models
     for name, size, model in [
         ("resnet18", 64, models.resnet18(num_classes=3)),
@@ -205,8 +216,3 @@ def dinov2(folder: Path) -> None:
     with torch.no_grad():
         tokens = model.forward_features(torchvision.transforms.functional.normalize(images, model.pretrained_cfg["mean"], model.pretrained_cfg["std"]))
     save_file({"features": class_and_mean(tokens)}, folder / "features.expected")
-
-
-if __name__ == "__main__":
-    torch.manual_seed(0)
-    {"gradients": gradients, "namings": namings, "published": published, "dinov2": dinov2}[sys.argv[1]](Path(sys.argv[2]))

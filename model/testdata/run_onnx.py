@@ -2,19 +2,25 @@
 
 import json
 import sys
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 
-graph, arrays = sys.argv[1], np.load(sys.argv[2])
-onnx.checker.check_model(graph, full_check=True)
-session = onnxruntime.InferenceSession(graph)
-(probabilities,) = session.run(["probabilities"], {"images": arrays["images"]})
-result = {
-    "probabilities": probabilities.tolist(),
-    "paths": arrays["paths"].tolist(),
-    "frames": arrays["frames"].tolist(),
-    "metadata": session.get_modelmeta().custom_metadata_map,
-}
-print(json.dumps(result))
+
+def run(graph: Path, prepared: Path) -> dict[str, Any]:
+    onnx.checker.check_model(graph, full_check=True)
+    session, arrays = onnxruntime.InferenceSession(graph), np.load(prepared)
+    (probabilities,) = session.run(["probabilities"], {"images": arrays["images"]})
+    return {
+        "probabilities": probabilities.tolist(),
+        "paths": arrays["paths"].tolist(),
+        "frames": arrays["frames"].tolist(),
+        "metadata": session.get_modelmeta().custom_metadata_map,
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(*map(Path, sys.argv[1:]))))
