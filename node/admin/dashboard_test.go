@@ -150,7 +150,7 @@ func TestTheDashboardSuitsEachStudy(t *testing.T) {
 		site := training()
 		site.set(c.change)
 		var page strings.Builder
-		if err := pages.ExecuteTemplate(&page, "live", site.now()); err != nil {
+		if err := pages().ExecuteTemplate(&page, "live", site.now()); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 		for _, want := range c.has {

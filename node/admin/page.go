@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 
@@ -31,7 +32,12 @@ const (
 //go:embed pages
 var pageFiles embed.FS
 
-var pages = template.Must(template.New("").Funcs(template.FuncMap{
+// pages are parsed when first shown, which most commands never do.
+var pages = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(pageFuncs).ParseFS(pageFiles, "pages/*.html"))
+})
+
+var pageFuncs = template.FuncMap{
 	"three":   func(v float64) string { return fmt.Sprintf("%.3f", v) },
 	"percent": func(v float64) string { return fmt.Sprintf("%.0f%%", 100*v) },
 	"bytes":   func(n int64) string { return humanize.Bytes(uint64(max(n, 0))) },
@@ -59,7 +65,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"roc":         rocChart,
 	"lastScored":  lastScored,
 	"reliability": reliabilityChart,
-}).ParseFS(pageFiles, "pages/*.html"))
+}
 
 // embedded puts a style or a script into a page, since a report is one file and a browser sends no token for a link.
 func embedded[T ~string](name string) (T, error) {
@@ -124,7 +130,7 @@ func (r Report) ForSharing() Report {
 }
 
 // Write gives the model card as one HTML file, which has no script and asks for nothing else.
-func (r Report) Write(w io.Writer) error { return pages.ExecuteTemplate(w, "report.html", r) }
+func (r Report) Write(w io.Writer) error { return pages().ExecuteTemplate(w, "report.html", r) }
 
 // part serves a piece of the dashboard. The server writes all of its HTML, so names are escaped in one place.
 func part[T any](name string, ask func(*http.Request) (T, error)) http.HandlerFunc {
@@ -132,7 +138,7 @@ func part[T any](name string, ask func(*http.Request) (T, error)) http.HandlerFu
 		var page bytes.Buffer
 		value, err := ask(r)
 		if err == nil {
-			err = pages.ExecuteTemplate(&page, name, value)
+			err = pages().ExecuteTemplate(&page, name, value)
 		}
 		if errors.As(err, new(*http.MaxBytesError)) {
 			http.Error(w, fmt.Sprintf("that file is over %d MiB; choose a smaller one, or use 'consilium explain'", maxUpload>>20), http.StatusRequestEntityTooLarge)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/multiformats/go-multiaddr"
 
@@ -113,17 +114,23 @@ func (m Member) WriteCardWith(path string, t TrainersModel) error {
 	return tomlfile.Create(path, card{format, m, &t}, 0o644)
 }
 
-var siteName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._' -]{0,62}$`)
+// A count in this pattern would take a fifth of every command's start to compile.
+var nameLetters = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._' -]*$`)
+
+func isName(name string) bool {
+	return utf8.RuneCountInString(name) <= 63 && nameLetters.MatchString(name)
+}
+
+var sealingProbe, _ = ecdh.X25519().NewPrivateKey(make([]byte, len(Key{}))) // it fails on length alone
 
 // Check finds what is wrong with one member.
 func (m Member) Check() error {
-	if !siteName.MatchString(m.Name) || strings.HasSuffix(m.Name, " ") {
+	if !isName(m.Name) || strings.HasSuffix(m.Name, " ") {
 		return fmt.Errorf("%.80q cannot name a site; start with a letter or digit, and use up to 63 of those, spaces and . _ ' -", m.Name)
 	}
 	// Nothing can be sealed to a point of small order, which would stop every site from making an offer.
-	sealing, _ := ecdh.X25519().NewPublicKey(m.SealingKey[:]) // both fail on length alone
-	probe, _ := ecdh.X25519().NewPrivateKey(make([]byte, len(Key{})))
-	if _, err := probe.ECDH(sealing); err != nil || m.SigningKey == (Key{}) {
+	sealing, _ := ecdh.X25519().NewPublicKey(m.SealingKey[:]) // it fails on length alone
+	if _, err := sealingProbe.ECDH(sealing); err != nil || m.SigningKey == (Key{}) {
 		return fmt.Errorf("%s lacks a sound signing_key or sealing_key; copy them from its card", m.Name)
 	}
 	return CheckAddresses(m.Addresses)

@@ -49,7 +49,7 @@ func CheckStudyName(name string) error {
 	if len(name) > maxName {
 		return fmt.Errorf("%.40q… is too long for a study's name; use up to 63 characters, in at most %d bytes", name, maxName)
 	}
-	if !siteName.MatchString(name) || strings.TrimRight(name, " .") != name {
+	if !isName(name) || strings.TrimRight(name, " .") != name {
 		return fmt.Errorf("%.80q cannot name a study; start with a letter or digit, use up to 63 of those, spaces and . _ ' -, and end with no space or point", name)
 	}
 	return nil

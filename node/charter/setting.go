@@ -100,15 +100,33 @@ func (k Setting) Reset(s *Settings) {
 // field finds a key's field, and says whether a file would leave it out.
 func (s *Settings) field(key string) (field reflect.Value, absent bool) {
 	field = reflect.ValueOf(s).Elem()
-	for part := range strings.SplitSeq(key, ".") {
-		for declared, value := range field.Fields() {
-			if name, optional := tomlName(declared); name == part {
-				field, absent = value, absent || optional && value.IsZero()
-				break
+	for _, step := range paths[key] {
+		field = field.Field(step.index)
+		absent = absent || step.optional && field.IsZero()
+	}
+	return field, absent
+}
+
+type fieldStep struct {
+	index    int
+	optional bool
+}
+
+// paths lead from Settings to each key and table. A check of a charter follows hundreds.
+var paths = pathsIn(reflect.TypeFor[Settings]())
+
+func pathsIn(table reflect.Type) map[string][]fieldStep {
+	found := map[string][]fieldStep{}
+	for declared := range table.Fields() {
+		name, optional := tomlName(declared)
+		found[name] = []fieldStep{{declared.Index[0], optional}}
+		if declared.Type.Kind() == reflect.Struct {
+			for key, rest := range pathsIn(declared.Type) {
+				found[name+"."+key] = slices.Concat(found[name], rest)
 			}
 		}
 	}
-	return field, absent
+	return found
 }
 
 func tomlName(field reflect.StructField) (name string, optional bool) {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -47,13 +48,18 @@ const (
 
 type rule struct {
 	kind    string
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 	// applies, if set, has the last word on a match, given the text that follows it.
 	applies func(match, rest string) bool
 }
 
+// lazily spares the start of every command, and few of them mask.
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 func newRule(kind string, patterns ...string) rule {
-	return rule{kind: kind, pattern: regexp.MustCompile(strings.Join(patterns, "|"))}
+	return rule{kind: kind, pattern: lazily(strings.Join(patterns, "|"))}
 }
 
 var rules = []rule{
@@ -70,7 +76,7 @@ var rules = []rule{
 		`\b`+day+`(?: of)?`+apart+`?`+month+`(?:`+apart+`{0,2}`+year+`|[-/ ]?\d\d)?\b`,
 		`\b`+month+apart+`{1,2}(?:`+year+`|`+day+`(?:`+apart+`{1,2}`+year+`)?)\b`,
 		`\b`+year+`\b`, `\b[0-2]?\d:[0-5]\d(?::[0-5]\d)?\b`),
-	{Number, regexp.MustCompile(`\+?\(?[\pL\p{Nd}]*\p{Nd}[\pL\p{Nd}]*(?:(?:[\p{Pd}\p{Zs}./_]|\) ?| \(| \p{Pd} )\p{Nd}[\pL\p{Nd}]*)*`), isLongNumber},
+	{Number, lazily(`\+?\(?[\pL\p{Nd}]*\p{Nd}[\pL\p{Nd}]*(?:(?:[\p{Pd}\p{Zs}./_]|\) ?| \(| \p{Pd} )\p{Nd}[\pL\p{Nd}]*)*`), isLongNumber},
 }
 
 // leastDigits make a number long, however they are spaced.
@@ -106,7 +112,7 @@ type span struct {
 func spans(report string) (joined []span) {
 	var all []span
 	for _, r := range rules {
-		for _, at := range r.pattern.FindAllStringSubmatchIndex(report, -1) {
+		for _, at := range r.pattern().FindAllStringSubmatchIndex(report, -1) {
 			if start, end := at[len(at)-2], at[len(at)-1]; r.applies == nil || r.applies(report[start:end], report[end:]) {
 				all = append(all, span{r.kind, start, end})
 			}

@@ -14,12 +14,12 @@ const (
 // A lead is what may stand before a name. The name is its pattern's group.
 type lead struct {
 	kind    string
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 }
 
 // newLead takes a word and up to so many more. A wider gap than one space starts another field.
 func newLead(kind, before, word, more string) lead {
-	return lead{kind, regexp.MustCompile(`\b` + before + `(` + word + `(?:,?\p{Zs}` + word + `){0,` + more + `})`)}
+	return lead{kind, lazily(`\b` + before + `(` + word + `(?:,?\p{Zs}` + word + `){0,` + more + `})`)}
 }
 
 // MR and MS are no leads: as titles they cannot be told from magnetic resonance and multiple sclerosis.
@@ -34,7 +34,7 @@ var leads = []lead{
 }
 
 // ordinary finds a word that ends a name, or shows that none follows, as in DR CHEST, MRS SHOWS and VERIFIED BY CT.
-var ordinary = regexp.MustCompile(`(?i)(?:^|,?\p{Zs})(?:the|and|or|of|at|on|in|by|for|with|about|regarding|is|was|were|has|had|who|no|not|there|` +
+var ordinary = lazily(`(?i)(?:^|,?\p{Zs})(?:the|and|or|of|at|on|in|by|for|with|about|regarding|is|was|were|has|had|who|no|not|there|` +
 	`shows?|showed|demonstrates?|reveals?|noted|aware|informed|notified|findings?|impression|history|indication|comparison|patient|prior|previous|` +
 	`ct|mri?|pet|us|ultrasound|biopsy|pa|ap|lateral|portable|views?|images?|imaging|study|exam|examination|system|radiographs?|x-ray|` +
 	`chest|abdomen|brain|spine|heart|lungs?|left|right|small|large|mild|moderate|severe|stable|normal|clear|` +
@@ -43,9 +43,9 @@ var ordinary = regexp.MustCompile(`(?i)(?:^|,?\p{Zs})(?:the|and|or|of|at|on|in|b
 // ledNames finds each name with its lead.
 func ledNames(report string) (found []span) {
 	for _, l := range leads {
-		for _, at := range l.pattern.FindAllStringSubmatchIndex(report, -1) {
+		for _, at := range l.pattern().FindAllStringSubmatchIndex(report, -1) {
 			start, end := at[2], at[3]
-			if word := ordinary.FindStringIndex(report[start:end]); word != nil {
+			if word := ordinary().FindStringIndex(report[start:end]); word != nil {
 				end = start + word[0]
 			}
 			if end > start {

@@ -38,14 +38,22 @@ func (s *Site) SetTensors(tensors []model.Tensor) {
 	}
 }
 
-// Position returns the stored head, and the charter as its motions have amended it.
-func (s *Site) Position() (head aggregate.Head, rules *charter.Charter, err error) {
+// Head returns the stored head.
+func (s *Site) Head() (head aggregate.Head, err error) {
 	_, encoded, err := s.Store.Head()
 	if err != nil {
-		return head, nil, err
+		return head, err
 	}
 	if head, err = aggregate.DecodeHead(encoded); err != nil {
-		return head, nil, Damaged(err)
+		return head, Damaged(err)
+	}
+	return head, nil
+}
+
+// Position returns the stored head, and the charter as its motions have amended it.
+func (s *Site) Position() (head aggregate.Head, rules *charter.Charter, err error) {
+	if head, err = s.Head(); err != nil {
+		return head, nil, err
 	}
 	if rules, err = tasks.Amend(s.Home.Founding, head.Motions...); err != nil {
 		return head, nil, fmt.Errorf("a motion has passed that this program cannot follow (%w); install the release that the other sites run", err)

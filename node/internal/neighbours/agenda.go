@@ -34,7 +34,7 @@ func (s Site) list(asker aggregate.Key, q question) []byte {
 		}
 	}
 	if s.begun(q.Study) != nil {
-		head, _, err := s.Position()
+		head, err := s.Head()
 		l.Ended = q.Study != s.Federation || err == nil && head.Ended()
 	}
 	encoded, _ := cbor.Marshal(l) // a fixed type cannot fail
