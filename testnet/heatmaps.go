@@ -1,18 +1,17 @@
 package testnet
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"image"
-	"image/png"
 	"os"
 	"path/filepath"
 	"regexp"
 
 	"consilium/model"
 	"consilium/node/task"
+	"consilium/node/task/score"
 	"consilium/testnet/phantom"
 	"consilium/xai"
 )
@@ -111,9 +110,5 @@ func (s *simulation) testPicture(i int) (image.Image, error) {
 }
 
 func writePNG(path string, picture image.Image) error {
-	var file bytes.Buffer
-	if err := png.Encode(&file, picture); err != nil {
-		return err
-	}
-	return os.WriteFile(path, file.Bytes(), 0o600)
+	return os.WriteFile(path, score.EncodePNG(picture), 0o600)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"image"
 	"image/png"
+	"sync"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -61,6 +62,18 @@ func (e *Evaluation) Probe(ctx context.Context, m *model.Model, set *data.Set, c
 // EncodePNG favours speed over size.
 func EncodePNG(picture image.Image) []byte {
 	var file bytes.Buffer
-	_ = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&file, picture) // only an empty picture fails
+	_ = encoder.Encode(&file, picture) // only an empty picture fails
 	return file.Bytes()
+}
+
+var encoder = png.Encoder{CompressionLevel: png.BestSpeed, BufferPool: new(compressors)}
+
+// compressors are kept, since making one takes longer than a small picture does.
+type compressors struct{ pool sync.Pool }
+
+func (c *compressors) Put(b *png.EncoderBuffer) { c.pool.Put(b) }
+
+func (c *compressors) Get() *png.EncoderBuffer {
+	b, _ := c.pool.Get().(*png.EncoderBuffer)
+	return b
 }
