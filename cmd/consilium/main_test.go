@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"image"
-	"image/png"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -24,12 +23,14 @@ import (
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/report/reporttest"
+	"consilium/node/task/score"
 )
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"consilium": main, "consilium-toy": mainWithToy})
 }
 
+// Scripts give cnn_small 36 px where its head is fitted: it has 512 features there, and at 28 px 1,568, whose fit takes seconds.
 func TestScripts(t *testing.T) { testscript.Run(t, scriptParams()) }
 
 func scriptParams() testscript.Params {
@@ -66,9 +67,7 @@ func scriptImages(ts *testscript.TestScript, _ bool, args []string) {
 				}
 				img.Pix[i] = uint8(150*[]int{across, down, across ^ down}[min(label, 2)] + random.IntN(100))
 			}
-			var file bytes.Buffer
-			ts.Check(png.Encode(&file, img))
-			ts.Check(os.WriteFile(filepath.Join(dir, fmt.Sprintf("%d.png", n)), file.Bytes(), 0o666))
+			ts.Check(os.WriteFile(filepath.Join(dir, fmt.Sprintf("%d.png", n)), score.EncodePNG(img), 0o666))
 		}
 	}
 }
