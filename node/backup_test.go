@@ -10,7 +10,7 @@ import (
 
 func TestRestoreRefusesAFolderWithAnotherSitesKeys(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 3)
+	f := newFederation(t, 3, large)
 	a, b := f.sites[0], f.sites[1]
 	f.start(a)
 	backup := a.backUp()

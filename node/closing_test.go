@@ -44,7 +44,7 @@ func (f featured) Cases(ctx context.Context, c task.Candidate, validation bool, 
 
 // closeRun returns the exported model of a run in which, if asked, one of three sites is stopped in each step that fits.
 func closeRun(t *testing.T, stops bool, assignments ...string) []byte {
-	f := newFederation(t, 3, append(assignments, "rounds=1", "decision.rule=sensitivity:0.9")...)
+	f := newFederation(t, 3, append(assignments, "model.name=cnn", "rounds=1", "decision.rule=sensitivity:0.9")...)
 	c, stopped := f.sites[2], featured{f.sites[2], new(sync.Map), make(chan struct{})}
 	for _, s := range f.sites {
 		s.hasSet, s.custom = true, func(*charter.Charter) task.Learner { return featured{testSite: s} }
@@ -93,7 +93,7 @@ func TestAStopInEachClosingStepChangesNoBitOfTheModel(t *testing.T) {
 
 func TestAStopInEachPrivateClosingStepLosesNone(t *testing.T) {
 	t.Parallel()
-	if file := closeRun(t, true, "privacy.epsilon=80", "model.name=cnn"); !bytes.Contains(file, []byte("sensitivity:0.9")) {
+	if file := closeRun(t, true, "privacy.epsilon=80"); !bytes.Contains(file, []byte("sensitivity:0.9")) {
 		t.Error("the model lacks its rule")
 	}
 }

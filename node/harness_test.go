@@ -134,9 +134,13 @@ func newSite(t testing.TB, name string, images int) *testSite {
 	return s
 }
 
+// large is a model whose checkpoint has a file of its own in a store, and several pages when it is fetched.
+const large = "model.name=cnn"
+
 // newFederation founds sites a, b, c… with 10, 20, 30… images, and starts none.
+// Unless it is chosen, the model is the one with the fewest weights and features to sum.
 func newFederation(t testing.TB, sites int, assignments ...string) *federation {
-	return newFederationOn(t, []string{"well", "ill"}, sites, assignments...)
+	return newFederationOn(t, []string{"well", "ill"}, sites, append([]string{"model.name=cnn_small", "model.size=36"}, assignments...)...)
 }
 
 func newFederationOn(t testing.TB, classes []string, sites int, assignments ...string) *federation {
@@ -224,7 +228,7 @@ func await(t testing.TB, what string, sites []*testSite, reached func(admin.Stat
 				}
 				t.Fatalf("waited in vain for %s:\n%s", what, strings.Join(all, "\n"))
 			}
-			time.Sleep(20 * time.Millisecond)
+			time.Sleep(50 * time.Millisecond)
 		}
 	}
 }

@@ -153,7 +153,7 @@ func TestPauseSetRollbackResume(t *testing.T) {
 	if after[0].StateHash != before[0].StateHash || after[1].StateHash == before[1].StateHash {
 		t.Errorf("the history was %+v and is %+v", before, after)
 	}
-	if size := d.status().UpdateBytes; size < 1<<20 {
+	if size := d.status().UpdateBytes; size < 4*len(must(tasks.For(f.charter).Start()).State()) {
 		t.Errorf("at density 1 a contribution has %d bytes", size)
 	}
 	var passed []string

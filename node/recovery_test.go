@@ -29,7 +29,7 @@ func (s *testSite) backUp() string {
 
 func TestAllSitesRestartInMidRound(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 3, "rounds=3")
+	f := newFederation(t, 3, "rounds=3", large)
 	f.sites[0].limit.Store(1)
 	f.start(f.sites...)
 	await(t, "round 1", f.sites, atRound(1))
@@ -80,7 +80,7 @@ func TestSiteComesBackFromFarBehind(t *testing.T) {
 
 func TestWipedFounderCatchesUpFromALaterMember(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 3, "rounds=1")
+	f := newFederation(t, 3, "rounds=1", large)
 	a, b, c, e := f.sites[0], f.sites[1], f.sites[2], newSite(t, "e", 0)
 	f.start(f.sites...)
 	finish(t, 1, f.sites...)
@@ -102,7 +102,7 @@ func TestWipedFounderCatchesUpFromALaterMember(t *testing.T) {
 
 func TestRestoreRefusesAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 3)
+	f := newFederation(t, 3, large)
 	a, b := f.sites[0], f.sites[1]
 	f.start(a)
 	backup := a.backUp()
@@ -150,7 +150,7 @@ func TestSiteKnowsWhenAFlippedBitTookAVote(t *testing.T) {
 
 func TestOpenRefuses(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 3)
+	f := newFederation(t, 3, large)
 	a, b, c := f.sites[0], f.sites[1], f.sites[2]
 	f.start(a)
 	_, err := a.open()

@@ -18,7 +18,7 @@ import (
 
 func TestSitesEndOnOneModel(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 4, "rounds=3")
+	f := newFederation(t, 4, "rounds=3", large)
 	f.start(f.sites...)
 	finish(t, 3, f.sites...)
 

@@ -73,7 +73,7 @@ func byThePaper(name string, x float64) float64 {
 func TestStrategiesFollowTheirPapersUnderTheSecureSum(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"fedavg", "fedprox", "fedavgm", "scaffold"} {
-		f := newFederation(t, 3, "rounds="+strconv.Itoa(quadraticRounds), "model.size=28", "exchange.density=1",
+		f := newFederation(t, 3, "rounds="+strconv.Itoa(quadraticRounds), "model.name=cnn", "exchange.density=1",
 			"strategy.name="+name, "strategy.mu=0.7", "strategy.momentum=0.6")
 		for i, s := range f.sites {
 			s.custom = func(rules *charter.Charter) task.Learner {

@@ -13,7 +13,7 @@ import (
 
 func TestSlicesAreSummedThroughARelay(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 4, "rounds=2", "exchange.summing=slices", "model.name=cnn_small")
+	f := newFederation(t, 4, "rounds=2", "exchange.summing=slices")
 	for _, s := range f.sites[1:] { // they only dial, and so meet through the first
 		path := filepath.Join(s.dir, home.SiteFile)
 		check(t, os.WriteFile(path, bytes.ReplaceAll(must(os.ReadFile(path)), []byte("'/ip4/127.0.0.1/tcp/0'"), nil), 0o600))
@@ -30,7 +30,7 @@ func TestSlicesAreSummedThroughARelay(t *testing.T) {
 
 func TestSlicesGoOnWithoutASummerThatStops(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 4, "rounds=2", "exchange.summing=slices", "model.name=cnn_small", "exchange.dropout_after=5s")
+	f := newFederation(t, 4, "rounds=2", "exchange.summing=slices", "exchange.dropout_after=5s")
 	last := f.sites[3]
 	last.limit.Store(1)
 	f.start(f.sites...)

@@ -44,7 +44,7 @@ func (s *testSite) giveImages(each int) {
 }
 
 func smallFederation(t *testing.T, assignments ...string) *federation {
-	f := newFederation(t, 3, append(assignments, "model.size=28", "model.channels=1", "explain.probe=1", "train.batch=8", "trust.on_accuracy=warn")...)
+	f := newFederation(t, 3, append(assignments, "model.channels=1", "explain.probe=1", "train.batch=8", "trust.on_accuracy=warn")...)
 	for _, s := range f.sites {
 		s.giveImages(16)
 	}
@@ -59,7 +59,7 @@ func (s sluggish) Train(ctx context.Context, work aggregate.Work, deadline time.
 }
 
 func TestASiteTooSlowForItsEpochIsCounted(t *testing.T) {
-	f := newFederation(t, 4, "rounds=1", "model.size=28", "model.channels=1", "train.batch=2", "exchange.round_timeout=8s")
+	f := newFederation(t, 4, "rounds=1", "model.channels=1", "train.batch=2", "exchange.round_timeout=8s")
 	d := f.sites[3]
 	d.giveImages(32)
 	d.real = func(b task.Learner) task.Learner { return sluggish{b.(realLearner)} }
@@ -96,7 +96,7 @@ func (s *testSite) damageCache() {
 	}
 	for _, path := range files {
 		file := must(os.OpenFile(path, os.O_WRONLY, 0))
-		must(file.WriteAt(make([]byte, 8*28*28), 0))
+		must(file.WriteAt(make([]byte, 8*36*36), 0))
 		check(s.t, file.Close())
 	}
 }
@@ -228,7 +228,7 @@ func TestOfRacingMotionsOnlyOnePassesAndSaysSo(t *testing.T) {
 
 func TestAnUploadIsMarkedByTheFinishedModel(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 3, "rounds=1", "model.size=28", "model.channels=1", "explain.probe=1")
+	f := newFederation(t, 3, "rounds=1", "model.name=cnn", "model.size=28", "model.channels=1", "explain.probe=1")
 	for _, s := range f.sites {
 		s.giveImages(100)
 	}
