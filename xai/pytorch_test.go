@@ -68,7 +68,7 @@ func TestMapsMatchTheGradCAMPackageAndADirectRollout(t *testing.T) {
 			t.Fatal("the case cannot be written")
 		}
 	}
-	if out, err := exec.CommandContext(t.Context(), "python3", "testdata/maps.py", dir).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), "python3", "-B", "testdata/maps.py", dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	for name, maps := range ours {

@@ -35,8 +35,8 @@ func blobs(spec model.Spec, count int) *data.Set {
 }
 
 func TestThePythonPackageScoresAsGoDoes(t *testing.T) {
-	if exec.Command("python3", "-c", "import importlib.util as u; assert u.find_spec('pytorch_grad_cam') and u.find_spec('timm')").Run() != nil {
-		t.Skip("this test needs python3 with grad-cam and timm")
+	if exec.Command("python3", "-c", "import importlib.util as u; assert u.find_spec('torch') and u.find_spec('safetensors')").Run() != nil {
+		t.Skip("this test needs python3 with torch and safetensors")
 	}
 	const probe, seed = 12, 1<<63 + 5
 	spec := model.Spec{Name: "cnn", Size: 56, Channels: 1, Classes: []string{"0", "1", "2"}, Normalise: "0.5/0.25"}

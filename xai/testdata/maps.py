@@ -7,23 +7,11 @@ from typing import Any
 
 import timm
 import torch
+from builtin import cnn
 from pytorch_grad_cam import GradCAM, GradCAMPlusPlus
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 from safetensors.torch import load_file
-from torch import Tensor, nn
-
-
-def cnn() -> Any:
-    model, channels = nn.Sequential(), 1
-    for i, width in enumerate([32, 64, 128, 256], 1):
-        block = {"conv": nn.Conv2d(channels, width, 3, padding=1, bias=False), "bn": nn.BatchNorm2d(width), "relu": nn.ReLU(), "pool": nn.MaxPool2d(2)}
-        for name, layer in block.items():
-            model.add_module(f"{name}{i}", layer)
-        channels = width
-    head = {"mean": nn.AdaptiveAvgPool2d(1), "flat": nn.Flatten(), "fc1": nn.Linear(256, 128), "relu": nn.ReLU(), "fc2": nn.Linear(128, 3)}
-    for name, layer in head.items():
-        model.add_module(name, layer)
-    return model
+from torch import Tensor
 
 
 def rollout(model: Any, image: Tensor) -> Tensor:
@@ -60,6 +48,7 @@ def maps(name: str, weights: Path, image: Tensor, label: int, side: int) -> dict
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)  # a second would mostly spin
     for path in Path(sys.argv[1]).glob("*.json"):
         case = json.loads(path.read_text())
         pixels = (torch.tensor(case["pixels"]).reshape(1, 1, case["size"], case["size"]) - 0.5) / 0.25

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import consilium
 import torch
-from maps import cnn
+from builtin import cnn
 from safetensors.torch import load_file
 from torch.utils.data import TensorDataset
 
 site = consilium.connect()
+torch.set_num_threads(1)  # a second would mostly spin
 folder = Path(site.data)
 model = cnn()
 model.load_state_dict(load_file(folder / "model"))

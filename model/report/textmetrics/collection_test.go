@@ -44,7 +44,7 @@ func collection(t testing.TB, splits ...string) (reports []string, headings [][]
 }
 
 func TestScoresMatchPycocoevalcapAndNLTK(t *testing.T) {
-	if exec.Command("python3", "-c", "import pycocoevalcap, nltk").Run() != nil {
+	if exec.Command("python3", "-c", "import importlib.util as u; assert u.find_spec('pycocoevalcap') and u.find_spec('nltk')").Run() != nil {
 		t.Skip("this test needs python3 with pycocoevalcap and nltk")
 	}
 	references, _ := collection(t, "test")
@@ -54,21 +54,25 @@ func TestScoresMatchPycocoevalcapAndNLTK(t *testing.T) {
 	for i, report := range others {
 		short = append(short, report[:min(len(report), i%90)])
 	}
-	for name, drafts := range map[string][]string{
-		"other reports": others, "short and empty": short, "constant": slices.Repeat([]string{ConstantReport}, len(references)),
-	} {
-		job := map[string][][]string{}
-		var smoothed float64
+	cases := map[string][]string{"other reports": others, "short and empty": short, "constant": slices.Repeat([]string{ConstantReport}, len(references))}
+	jobs := map[string]map[string][][]string{}
+	for name, drafts := range cases {
+		jobs[name] = map[string][][]string{}
 		for i, draft := range drafts {
-			job["drafts"] = append(job["drafts"], append([]string{}, words(draft)...))
-			job["references"] = append(job["references"], words(references[i]))
-			smoothed += DefaultTerms().Reward(draft, references[i], Weights{BLEU: 1})
+			jobs[name]["drafts"] = append(jobs[name]["drafts"], append([]string{}, words(draft)...))
+			jobs[name]["references"] = append(jobs[name]["references"], words(references[i]))
 		}
-		python := exec.CommandContext(t.Context(), "python3", "testdata/reference.py")
-		python.Stdin, python.Stderr = bytes.NewReader(must(json.Marshal(job))), t.Output()
-		var want map[string]float64
-		if err := json.Unmarshal(must(python.Output()), &want); err != nil {
-			t.Fatal(err)
+	}
+	python := exec.CommandContext(t.Context(), "python3", "testdata/reference.py")
+	python.Stdin, python.Stderr = bytes.NewReader(must(json.Marshal(jobs))), t.Output()
+	var answers map[string]map[string]float64
+	if err := json.Unmarshal(must(python.Output()), &answers); err != nil {
+		t.Fatal(err)
+	}
+	for name, drafts := range cases {
+		want, smoothed := answers[name], 0.0
+		for i, draft := range drafts {
+			smoothed += DefaultTerms().Reward(draft, references[i], Weights{BLEU: 1})
 		}
 		s := must(DefaultTerms().Tally(drafts, references, 1)).Comparison().Model
 		for key, got := range map[string]float64{
