@@ -17,7 +17,7 @@ import (
 // queue for the same cores, and of one site's scoring and training with the cores to itself.
 func BenchmarkScoring(b *testing.B) {
 	started := time.Now()
-	f, learners := realFederation(b, "pneumoniamnist.npz", 10, func(int, *spoiled) {}, "explain.probe=32")
+	f, learners := realFederation(b, "pneumoniamnist.npz", 1, 10, func(int, *spoiled) {}, "explain.probe=32")
 	var scoring time.Duration
 	for _, l := range learners {
 		scoring += l.scoring / time.Duration(len(learners))
@@ -35,8 +35,8 @@ func BenchmarkScoring(b *testing.B) {
 
 func TestARuinedRunEndsAsWellAsACleanOne(t *testing.T) {
 	const rounds = 20
-	clean, _ := realFederation(t, "pneumoniamnist.npz", rounds, func(int, *spoiled) {})
-	ruined, _ := realFederation(t, "pneumoniamnist.npz", rounds, func(site int, s *spoiled) { s.ruins = 10 * (site / 4) })
+	clean, _ := realFederation(t, "pneumoniamnist.npz", 1, rounds, func(int, *spoiled) {})
+	ruined, _ := realFederation(t, "pneumoniamnist.npz", 1, rounds, func(site int, s *spoiled) { s.ruins = 10 * (site / 4) })
 	want, got := clean.sites[0].status(), ruined.sites[0].status()
 	t.Logf("test accuracy %.3f clean and %.3f ruined, validation %.3f and %.3f; %+v", want.Test.Accuracy, got.Test.Accuracy,
 		clean.sites[0].history()[rounds-1].Validation.Accuracy, ruined.sites[0].history()[rounds-1].Validation.Accuracy, got.Alerts)
@@ -47,7 +47,7 @@ func TestARuinedRunEndsAsWellAsACleanOne(t *testing.T) {
 
 func TestAPlantedFallInFaithfulnessRaisesAnAlert(t *testing.T) {
 	const planted = 18
-	f, _ := realFederation(t, "brain-mri.npz", 20, func(_ int, s *spoiled) { s.blinds = planted }, "explain.probe=32")
+	f, _ := realFederation(t, "brain-mri.npz", 1, 20, func(_ int, s *spoiled) { s.blinds = planted }, "explain.probe=32")
 	history := f.sites[0].history()
 	before, after := history[planted-2], history[planted-1]
 	t.Logf("faithfulness %.3f to %.3f, accuracy %.3f to %.3f: %+v", *before.Faithfulness, *after.Faithfulness, before.Validation.Accuracy, after.Validation.Accuracy, f.sites[0].status().Alerts)

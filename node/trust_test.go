@@ -46,8 +46,8 @@ func (s *spoiled) Score(ctx context.Context, c task.Candidate, phase task.Phase)
 	return e, err
 }
 
-// realFederation deals a shared data set evenly to five real learners, and runs them to the end.
-func realFederation(t testing.TB, file string, rounds int, plant func(site int, s *spoiled), assignments ...string) (*federation, []*spoiled) {
+// realFederation deals a shared data set evenly to five real learners, and runs them to the end. Each trains on one in thin of its images.
+func realFederation(t testing.TB, file string, thin, rounds int, plant func(site int, s *spoiled), assignments ...string) (*federation, []*spoiled) {
 	path := "../../shared/data/" + file
 	if _, err := os.Stat(path); err != nil {
 		t.Skip("this test needs the real images in ../shared/data")
@@ -57,15 +57,15 @@ func realFederation(t testing.TB, file string, rounds int, plant func(site int, 
 	f := newFederationOn(t, source.All.Classes(), 5, append(assignments, "rounds="+strconv.Itoa(rounds), "model.channels=1", "model.size="+strconv.Itoa(source.All.Size()))...)
 	learners := make([]*spoiled, len(f.sites))
 	for i, s := range f.sites {
-		share := func(set *data.Set) *data.Set {
+		share := func(set *data.Set, thin int) *data.Set {
 			var own []int
-			for image := i; image < set.Len(); image += len(f.sites) {
+			for image := i; image < set.Len(); image += thin * len(f.sites) {
 				own = append(own, image)
 			}
 			return set.Subset(own)
 		}
 		s.custom = func(rules *charter.Charter) task.Learner {
-			own := &data.Source{Train: share(source.Train), Validation: share(source.Validation), Test: share(source.Test)}
+			own := &data.Source{Train: share(source.Train, thin), Validation: share(source.Validation, 1), Test: share(source.Test, 1)}
 			learners[i] = &spoiled{realLearner: must(tasksLearner(rules, task.Site{Name: s.card.Name, Images: own})).(realLearner)}
 			plant(i, learners[i])
 			return learners[i]
@@ -81,7 +81,7 @@ func realFederation(t testing.TB, file string, rounds int, plant func(site int, 
 
 func TestOneSitesRuinousUpdateIsUndoneEverywhere(t *testing.T) {
 	const ruined = 6
-	f, _ := realFederation(t, "pneumoniamnist.npz", 8, func(site int, s *spoiled) { s.ruins = ruined * (site / 4) })
+	f, _ := realFederation(t, "pneumoniamnist.npz", 4, 8, func(site int, s *spoiled) { s.ruins = ruined * (site / 4) }, "train.batch=16")
 	for _, s := range f.sites {
 		alerts := slices.DeleteFunc(s.history()[ruined-1].Alerts, func(a admin.Alert) bool { return a.Action != aggregate.Rollback })
 		if validation := s.history()[7].Validation; len(alerts) != 1 || validation.MacroF1 < 0.85 {
