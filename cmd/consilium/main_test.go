@@ -158,11 +158,15 @@ func (w *interrupter) Write(p []byte) (int, error) {
 	return w.Builder.Write(p)
 }
 
+func quickSimulation(t *testing.T, flags ...string) []string {
+	return append([]string{"simulate", "--sites=3", "--data", writeReported(t), "--set=model.name=cnn_small", "--set=model.size=36", "--set=explain.probe=1"}, flags...)
+}
+
 func TestInterruptedSimulationLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	out, stderr := filepath.Join(t.TempDir(), "run"), &interrupter{cancel: cancel}
-	status := execute(ctx, []string{"simulate", "--sites=3", "--rounds=1000", "--set=model.size=28", "--set=train.epochs=1", "--out", out}, io.Discard, stderr)
+	status := execute(ctx, quickSimulation(t, "--rounds=1000", "--out", out), io.Discard, stderr)
 	if _, err := os.Stat(out); status != 1 || !strings.HasSuffix(stderr.String(), "\nconsilium: interrupted\n") || err == nil {
 		t.Errorf("got status %d and errors %q; looking for --out gave %v", status, stderr.String(), err)
 	}

@@ -23,11 +23,11 @@ func TestSimulationThatLosesItsTerminalLeavesNoScratch(t *testing.T) {
 		lose   func(*os.Process, io.Closer)
 	}{
 		"two hang-ups":  {"1000", func(p *os.Process, _ io.Closer) { _, _ = p.Signal(syscall.SIGHUP), p.Signal(syscall.SIGHUP) }},
-		"a closed pipe": {"2", func(_ *os.Process, stderr io.Closer) { _ = stderr.Close() }},
+		"a closed pipe": {"10", func(_ *os.Process, stderr io.Closer) { _ = stderr.Close() }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scratch := t.TempDir()
-			cmd := exec.CommandContext(t.Context(), "consilium", "simulate", "--sites=3", "--rounds="+c.rounds, "--set=model.size=28", "--set=train.epochs=1", "--set=explain.probe=1")
+			cmd := exec.CommandContext(t.Context(), "consilium", quickSimulation(t, "--rounds="+c.rounds)...)
 			cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
 			stderr, err := cmd.StderrPipe()
 			if err != nil || cmd.Start() != nil {
