@@ -70,10 +70,22 @@ func (m *Model) Encode(ctx context.Context, set *data.Set, cache string, progres
 		return nil, fmt.Errorf("the images are %d px with %d channels, but the model takes %d px with %d; open the data with the model's settings",
 			set.Size(), set.Channels(), s.Size, s.Channels)
 	}
+	return m.encode(ctx, set, m.encoder(cache), progress)
+}
+
+// An encoder is a way to get features, and the place that keeps them.
+type encoder struct {
+	cache    featurecache.Cache
+	features func(images *tensor.Dense) ([][]float32, error)
+}
+
+func (m *Model) encoder(cache string) encoder { return encoder{m.cacheIn(cache), m.FeaturesOf} }
+
+func (m *Model) encode(ctx context.Context, set *data.Set, e encoder, progress func(done float64)) ([][]float32, error) {
 	if set.OfCases() {
-		return m.encodeCases(ctx, set, cache, progress)
+		return m.encodeCases(ctx, set, e, progress)
 	}
-	return m.cacheIn(cache).Features(ctx, set, m.FeaturesOf, progress)
+	return e.cache.Features(ctx, set, e.features, progress)
 }
 
 // PruneFeatures deletes from a cache folder all features but this model's of the images of the sets.

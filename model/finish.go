@@ -17,18 +17,23 @@ const decisionKey, typicalityKey = "decision", "typicality"
 func (m *Model) lastLayer() []float32 { return m.state[len(m.belowHead(m.state)):] }
 
 // Cases is what the steps of package head need of a set. progress may be nil.
-func (m *Model) Cases(ctx context.Context, set *data.Set, progress func(done float64)) (c head.Cases, err error) {
-	if c.Features, err = m.Encode(ctx, set, m.Cache, progress); err != nil {
-		return c, err
+func (m *Model) Cases(ctx context.Context, set *data.Set, progress func(done float64)) (head.Cases, error) {
+	features, err := m.Encode(ctx, set, m.Cache, progress)
+	if err != nil {
+		return head.Cases{}, err
 	}
-	for i, features := range c.Features {
+	return m.casesOf(set, features), nil
+}
+
+func (m *Model) casesOf(set *data.Set, all [][]float32) head.Cases {
+	c := head.Cases{Features: all, Units: set.Units()}
+	for i, features := range all {
 		c.Labels, c.Logits = append(c.Labels, set.Label(i)), append(c.Logits, head.Apply(m.lastLayer(), features))
 		if set.Multilabel() {
 			c.Marks = append(c.Marks, set.Marks(i))
 		}
 	}
-	c.Units = set.Units()
-	return c, nil
+	return c
 }
 
 // Finish gives the model the calibrated head, the decision rule and the typicality that the steps found, until

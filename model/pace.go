@@ -14,6 +14,7 @@ type Pace struct {
 	Deadline time.Time
 
 	taken, steps int
+	queued       int // steps that count as taken while a device is still at them
 	// How often each image was trained on: in the rounds that ended, and with the one in progress.
 	visited, visiting []uint32
 }
@@ -37,11 +38,12 @@ func (p *Pace) goesOn(spent time.Duration, private bool) bool {
 	if p.Deadline.IsZero() || p.taken == 0 || private && bits.OnesCount(uint(p.taken)) > 1 {
 		return true
 	}
-	ahead := 1
+	queued := min(p.queued, p.taken-1) // the first is waited for
+	ahead := 1 + queued
 	if private {
 		ahead = min(p.taken, p.steps-p.taken)
 	}
-	return spent/time.Duration(p.taken)*time.Duration(ahead) < time.Until(p.Deadline)
+	return spent/time.Duration(p.taken-queued)*time.Duration(ahead) < time.Until(p.Deadline)
 }
 
 // Batch is number b of the batches into which an epoch's shuffled order is cut. The images seen least come first.

@@ -60,13 +60,13 @@ func (p *Pool) add(slice int, features []float32) {
 
 // PoolOf gathers case i of a set. Its slices are numbered as in set.Case(i).
 func (m *Model) PoolOf(ctx context.Context, set *data.Set, i int) (*Pool, error) {
-	return m.pool(ctx, set.Case(i), m.Cache)
+	return m.pool(ctx, set.Case(i), m.encoder(m.Cache))
 }
 
-func (m *Model) pool(ctx context.Context, images *data.Set, cache string) (*Pool, error) {
+func (m *Model) pool(ctx context.Context, images *data.Set, e encoder) (*Pool, error) {
 	p := m.NewPool()
 	for part := range slices.Chunk(upTo(images.Len()), slicesEncoded) {
-		features, err := m.cacheIn(cache).Features(ctx, images.Subset(part), m.FeaturesOf, nil)
+		features, err := e.cache.Features(ctx, images.Subset(part), e.features, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -85,10 +85,10 @@ func upTo(n int) []int {
 	return numbers
 }
 
-func (m *Model) encodeCases(ctx context.Context, set *data.Set, cache string, progress func(float64)) ([][]float32, error) {
+func (m *Model) encodeCases(ctx context.Context, set *data.Set, e encoder, progress func(float64)) ([][]float32, error) {
 	features := make([][]float32, set.Len())
 	for i := range features {
-		p, err := m.pool(ctx, set.Case(i), cache)
+		p, err := m.pool(ctx, set.Case(i), e)
 		if err != nil {
 			return nil, err
 		}

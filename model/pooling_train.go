@@ -115,11 +115,8 @@ func (t *Trainer) forwardSlices(ctx context.Context, images *data.Set, chosen []
 	pass := func(part []int) error {
 		w := m.borrow(len(part))
 		defer w.release()
-		for i, slice := range part {
-			if err := images.Image(slice, t.original); err != nil {
-				return err
-			}
-			c.apply(w.images[i*m.imageLen():][:m.imageLen()], t.original, m.spec.Size, m.spec.Channels, m.normalisation)
+		if err := t.readSlices(w.images, images, part, c); err != nil {
+			return err
 		}
 		if learning {
 			w.pass.Grad = kernel.Resize(&w.grad, len(m.state))
@@ -132,6 +129,18 @@ func (t *Trainer) forwardSlices(ctx context.Context, images *data.Set, chosen []
 		if err := pass(part); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// readSlices sets dst to some of a case's slices, changed and normalised.
+func (t *Trainer) readSlices(dst []float32, images *data.Set, part []int, c change) error {
+	m := t.model
+	for i, slice := range part {
+		if err := images.Image(slice, t.original); err != nil {
+			return err
+		}
+		c.apply(dst[i*m.imageLen():][:m.imageLen()], t.original, m.spec.Size, m.spec.Channels, m.normalisation)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"consilium/model/data"
+	"consilium/model/device"
 	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"
 	"consilium/model/privacy"
@@ -48,6 +49,9 @@ type Trainer struct {
 	// Cuts is how often the plateau schedule has halved the learning rate.
 	Cuts int
 	Pace Pace
+	// Device, unless nil, encodes the set and takes the steps. Under privacy it takes none, since the node could not
+	// see whether it clips and noises them. What it fails at, the node does itself.
+	Device device.Device
 
 	model     *Model
 	private   *privateTraining
@@ -128,25 +132,15 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	}
 	t.round = round
 	t.model.own()
-	var steps int
-	var step func(number int) error
-	rate := t.settings.Rate(round, t.Cuts)
-	if t.settings.Privacy == nil {
-		steps, step = t.plainSteps(ctx, round, rate, &meanLoss)
-	} else if steps, step, err = t.privateSteps(ctx, rate); err != nil {
-		return 0, err
+	rate, offloaded := t.settings.Rate(round, t.Cuts), t.Device != nil && t.settings.Privacy == nil
+	if offloaded {
+		meanLoss, err = t.stepOnDevice(ctx, round, rate, progress)
 	}
-	t.settings.Strategy.Begin(t.model.state, rate, steps)
-	for i := range t.Pace.Steps(steps, t.set.Len(), t.settings.Privacy != nil) {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		if err := step(i); err != nil {
-			return 0, err
-		}
-		if progress != nil {
-			progress(float64(i+1) / float64(steps))
-		}
+	if !offloaded || errors.Is(err, device.ErrFailed) {
+		meanLoss, err = t.stepHere(ctx, round, rate, progress)
+	}
+	if err != nil {
+		return 0, err
 	}
 	t.settings.Strategy.End(t.model.state)
 	t.model.steps++
@@ -156,17 +150,50 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	return meanLoss / t.Pace.Done(), nil
 }
 
-// plainSteps goes through the set in a new order for each epoch.
-func (t *Trainer) plainSteps(ctx context.Context, round int, rate float64, meanLoss *float64) (steps int, step func(int) error) {
+// stepHere takes a round's steps with the node's own kernels.
+func (t *Trainer) stepHere(ctx context.Context, round int, rate float64, progress func(float64)) (meanLoss float64, err error) {
+	if err := t.model.spec.CheckMemory(t.settings.ImagesAtOnce(t.set), 0); err != nil {
+		return 0, err
+	}
+	var steps int
+	var step func(number int) error
+	if t.settings.Privacy == nil {
+		steps, step = t.plainSteps(round, &meanLoss, func(batch []int) (float64, error) {
+			if t.set.OfCases() {
+				return t.caseStep(ctx, batch, rate)
+			}
+			return t.step(batch, rate)
+		})
+	} else if steps, step, err = t.privateSteps(ctx, rate); err != nil {
+		return 0, err
+	}
+	t.settings.Strategy.Begin(t.model.state, rate, steps)
+	err = t.takeSteps(ctx, steps, step, progress)
+	return meanLoss, err
+}
+
+func (t *Trainer) takeSteps(ctx context.Context, steps int, step func(number int) error, progress func(float64)) error {
+	for i := range t.Pace.Steps(steps, t.set.Len(), t.settings.Privacy != nil) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := step(i); err != nil {
+			return err
+		}
+		if progress != nil {
+			progress(float64(i+1) / float64(steps))
+		}
+	}
+	return nil
+}
+
+// plainSteps goes through the set in a new order for each epoch. train returns a batch's loss.
+func (t *Trainer) plainSteps(round int, meanLoss *float64, train func(batch []int) (float64, error)) (steps int, step func(int) error) {
 	s, n := t.settings, t.set.Len()
 	t.random.Seed(s.Seed, uint64(round))
 	t.order = t.order[:0]
 	for i := range n {
 		t.order = append(t.order, i)
-	}
-	train := t.step
-	if t.set.OfCases() {
-		train = func(batch []int, rate float64) (float64, error) { return t.caseStep(ctx, batch, rate) }
 	}
 	batches := (n-1)/s.Batch + 1
 	return s.Epochs * batches, func(number int) error {
@@ -178,7 +205,7 @@ func (t *Trainer) plainSteps(ctx context.Context, round int, rate float64, meanL
 			}
 		}
 		batch := t.Pace.Batch(t.order, b, batches)
-		loss, err := train(batch, rate)
+		loss, err := train(batch)
 		if err == nil && (math.IsNaN(loss) || math.IsInf(loss, 0)) {
 			err = t.diverged("the loss")
 		}
@@ -207,7 +234,7 @@ func (t *Trainer) check(round int) error {
 	case round < 1 || round > s.Rounds:
 		return fmt.Errorf("round %d is outside the schedule; give one from 1 to %d", round, s.Rounds)
 	}
-	return spec.CheckMemory(s.ImagesAtOnce(t.set), 0)
+	return nil
 }
 
 // ImagesAtOnce is the most images in one pass. Under privacy it does not depend on the set.
@@ -250,20 +277,27 @@ func (t *Trainer) descend(w *workspace, rate float64) {
 
 // load readies a training pass over the images with these indices.
 func (t *Trainer) load(w *workspace, batch []int) error {
-	m := t.model
 	t.labels, t.marks = t.labels[:0], t.marks[:0]
-	for i, index := range batch {
+	for _, index := range batch {
 		t.labels, t.marks = append(t.labels, t.set.Label(index)), append(t.marks, t.set.Marks(index))
+	}
+	w.pass.Training, w.pass.Random = true, t.random
+	return t.read(w.images, batch)
+}
+
+// read sets images to those with these indices, augmented and normalised.
+func (t *Trainer) read(images []float32, batch []int) error {
+	m := t.model
+	for i, index := range batch {
 		if err := t.set.Image(index, t.original); err != nil {
 			return err
 		}
-		image := w.images[i*m.imageLen():][:m.imageLen()]
+		image := images[i*m.imageLen():][:m.imageLen()]
 		if augment := t.settings.Augment; augment != (Augmentation{}) {
 			augment.draw(t.random).apply(image, t.original, m.spec.Size, m.spec.Channels, m.normalisation)
 		} else {
 			m.normalisation.apply(image, t.original, m.spec.Channels)
 		}
 	}
-	w.pass.Training, w.pass.Random = true, t.random
 	return nil
 }

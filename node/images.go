@@ -28,6 +28,9 @@ func (n *Node) Reload(ctx context.Context) (admin.Images, error) {
 	if task.Can[task.Delegator](tasks.For(n.home.Founding)) {
 		return n.restartTrainer(ctx)
 	}
+	if err := n.restartDevice(ctx); err != nil {
+		return admin.Images{}, err
+	}
 	images, err := n.site.Reread(ctx)
 	if err != nil {
 		return admin.Images{}, err

@@ -39,11 +39,11 @@ func (n *Node) makeLearner(head aggregate.Head, rules *charter.Charter) error {
 		images, plan = n.images, nil
 	}
 	old, site := n.learner, n.home.TaskSite(images)
-	site.Plan, site.Trainer = plan, n.trainer.Load()
+	site.Plan, site.Trainer, site.Device = plan, n.trainer.Load(), n.device.Load()
 	if n.learner, err = n.newLearner(rules, site); err != nil {
 		return err
 	}
-	n.tooLarge = home.CheckMemory(rules, images)
+	n.tooLarge = n.home.CheckMemory(rules, images)
 	n.carryOver(old, head)
 	count := n.learner.TrainCount()
 	if plan != nil && count > 0 {

@@ -61,7 +61,10 @@ func localSite(ctx context.Context, h *home.Home, t task.Task, read func(admin.I
 			return site, nil, err
 		}
 		read(home.DescribeImages(images))
-		return h.TaskSite(images), images.Close, nil
+		if site = h.TaskSite(images); h.Offloads() {
+			return withDevice(ctx, h, site)
+		}
+		return site, images.Close, nil
 	}
 	start, err := h.StartingModel()
 	if err != nil {
@@ -74,6 +77,16 @@ func localSite(ctx context.Context, h *home.Home, t task.Task, read func(admin.I
 		return site, nil, err
 	}
 	return site, func() error { site.Trainer.Close(); return nil }, nil
+}
+
+// withDevice fails with a trainer that cannot start, since someone is there to mend it.
+func withDevice(ctx context.Context, h *home.Home, site task.Site) (_ task.Site, release func() error, err error) {
+	site.Device = h.SuperviseDevice(nil)
+	release = func() error { site.Device.Close(); return site.Images.Close() }
+	if err := site.Device.Await(ctx); err != nil && !site.Device.Health().Unused {
+		return site, nil, errors.Join(err, release())
+	}
+	return site, release, nil
 }
 
 // Trainer is the program that runs a site's external model.

@@ -223,7 +223,7 @@ func (n *Node) check(motion aggregate.Motion) error {
 	}
 	amended, err := tasks.Amend(n.live.rules, motion)
 	if err == nil && amended.Train.Batch > n.live.rules.Train.Batch {
-		err = home.CheckMemory(amended, n.images)
+		err = n.home.CheckMemory(amended, n.images)
 	}
 	return err
 }

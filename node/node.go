@@ -37,6 +37,7 @@ type Node struct {
 	view       atomic.Pointer[view] // nil while the node starts
 	asking     atomic.Pointer[neighbours.Asking]
 	trainer    atomic.Pointer[external.Supervisor] // nil unless the site runs one
+	device     atomic.Pointer[external.Device]     // in its place, for a built-in model
 	trainerLog trainerLog
 	lacks      [2]atomic.Bool    // as the work last found of each held-out set
 	calls      chan func() error // run by the loop
@@ -72,7 +73,8 @@ type Node struct {
 	heldOut         aggregate.HeldOut
 	opened          uint64 // drawn anew each time
 	trainerStarts   int
-	trainerFailures int // those logged
+	trainerFailures int             // those logged
+	deviceSeen      external.Health // as last logged
 }
 
 var _ admin.Site = (*Node)(nil)
@@ -219,6 +221,9 @@ func (n *Node) leaveStudy() (err error) {
 	close(n.left)
 	if trainer := n.trainer.Load(); trainer != nil {
 		trainer.Close()
+	}
+	if device := n.device.Load(); device != nil {
+		device.Close()
 	}
 	if n.live.network != nil {
 		err = errors.Join(err, n.live.network.Close())

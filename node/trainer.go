@@ -42,10 +42,15 @@ func (l *trainerLog) listen(note func(text string)) {
 	l.note, l.backlog = note, nil
 }
 
+func (n *Node) logTrainer(line string) {
+	n.trainerLog.add(fmt.Sprintf("%s's trainer: %s", n.home.Self.Name, line))
+}
+
 // startTrainer gives the trainer a moment to be ready for the first round. If it is not, the site still relays and votes.
 func (n *Node) startTrainer(ctx context.Context) error {
 	delegator, ok := tasks.For(n.home.Founding).(task.Delegator)
 	if !ok {
+		n.startDevice()
 		return nil
 	}
 	start, err := n.home.StartingModel()
@@ -55,9 +60,7 @@ func (n *Node) startTrainer(ctx context.Context) error {
 	if n.site.SetTensors(start.Tensors()); n.home.Settings.Trainer == nil && n.home.Settings.Data == "" {
 		return nil
 	}
-	trainer := delegator.Supervise(n.home.Program(), start, func(line string) {
-		n.trainerLog.add(fmt.Sprintf("%s's trainer: %s", n.home.Self.Name, line))
-	})
+	trainer := delegator.Supervise(n.home.Program(), start, n.logTrainer)
 	n.trainer.Store(trainer)
 	moment, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -69,6 +72,7 @@ func (n *Node) startTrainer(ctx context.Context) error {
 func (n *Node) watchTrainer() {
 	trainer := n.trainer.Load()
 	if trainer == nil {
+		n.watchDevice()
 		return
 	}
 	health := trainer.Health()
@@ -85,6 +89,7 @@ func (n *Node) watchTrainer() {
 func (n *Node) describeTrainer(status *admin.Status) {
 	trainer := n.trainer.Load()
 	if trainer == nil {
+		n.describeDevice(status)
 		return
 	}
 	status.Trainer = new(trainer.Health())

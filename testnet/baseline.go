@@ -51,10 +51,16 @@ func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch strin
 
 func (s *simulation) testLocal(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (metrics.Metrics, error) {
 	var m task.Model
-	err := s.host.withSite(ctx, site, func(site task.Site) (err error) {
+	train := func(site task.Site) (err error) {
 		m, err = tasks.For(c).TrainLocally(ctx, site, task.Progress{Training: progress})
 		return err
-	})
+	}
+	var err error
+	if s.offloads(site) {
+		err = s.withDevice(site, train)
+	} else {
+		err = s.host.withSite(ctx, site, train)
+	}
 	if err != nil {
 		return metrics.Metrics{}, err
 	}

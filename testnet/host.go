@@ -26,11 +26,14 @@ type host interface {
 // inProcess hosts a task that reads images.
 type inProcess struct{ *simulation }
 
-func (h inProcess) provision(int, string) (settings node.Settings, _ error) {
+func (h inProcess) provision(site int, _ string) (settings node.Settings, err error) {
 	if keepsFeatures(h.task()) {
 		settings.Features = h.Cache
 	}
-	return settings, nil
+	if h.offloads(site) {
+		settings.Trainer, err = h.deviceAt(site)
+	}
+	return settings, err
 }
 
 func keepsFeatures(t task.Task) bool { return task.Can[task.Drafter](t) || !t.Steps().Trains }

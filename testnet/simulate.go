@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"consilium/model/data"
+	"consilium/model/external"
 	"consilium/model/metrics"
 	"consilium/model/privacy"
 	"consilium/node"
@@ -43,7 +44,8 @@ type Options struct {
 	Out         string           // empty to keep nothing
 	Force       bool             // replace a run that Out holds
 	Watcher     Watcher
-	Trainer     string // the command line of an external model's program
+	Trainer     string // the command line of an external model's program, or of one that takes a built-in model's steps
+	TrainerAt   int    // how many of the first sites have the latter; zero for all
 	Cache       string // a folder that keeps a frozen encoder's features for later runs
 }
 
@@ -117,6 +119,8 @@ type Site struct {
 	BytesReceived int64    `json:"bytes_received"`
 	Epsilon       *float64 `json:"epsilon"` // null without privacy
 	Notices       []string `json:"notices"` // what its admin alone would be told
+	// Trainer is there if one took the steps of its built-in model.
+	Trainer *external.Health `json:"trainer,omitempty"`
 }
 
 // Check finds the mistakes in the options that need no look at the disk.
@@ -129,7 +133,7 @@ func (o Options) Check() error {
 		return errors.New("--force replaces the run in --out, and there is no --out; add one or drop --force")
 	case o.Data == "" && (rule.Column != "" || !reflect.ValueOf(o.Arrangement).IsZero()):
 		return errors.New("the synthetic images have no folders or columns; add --data, or drop the flags that describe it")
-	case o.Data == "" && o.Trainer == "" && (o.Classes != nil || o.Settings.Task != ""):
+	case o.Data == "" && !task.Can[task.Delegator](o.task()) && (o.Classes != nil || o.Settings.Task != ""):
 		return errors.New("the synthetic images have one class each; add --data, or drop --classes and task")
 	case len(o.Settings.Pretrained()) > 0:
 		return errors.New("model.init gives a hash, and no site here has that file; give it the file's path")
@@ -233,7 +237,9 @@ func prepare(ctx context.Context, o Options) (*simulation, error) {
 		err = s.prepareTrainers(ctx, t, rule)
 	case task.ImageReader:
 		s.host = inProcess{s}
-		err = s.prepareImages(ctx, rule)
+		if err = s.tryDevice(ctx); err == nil {
+			err = s.prepareImages(ctx, rule)
+		}
 	}
 	if err == nil {
 		err = s.setValidatorsApart()
@@ -301,7 +307,11 @@ func (s *simulation) close() (err error) {
 
 func (s *simulation) checkMemory() error {
 	if checker, ok := s.task().(task.MemoryChecker); ok {
-		return checker.CheckMemory(s.source.Train, slices.Max(s.counts), s.Sites)
+		most := slices.Max(s.counts)
+		if s.offloads(s.Sites-1) && !s.Settings.Private() { // every batch is in a trainer's memory
+			most = 1
+		}
+		return checker.CheckMemory(s.source.Train, most, s.Sites)
 	}
 	return nil
 }
@@ -361,7 +371,9 @@ func (s *simulation) describe(ctx context.Context, run *finishedRun, r *Result) 
 			Name: status.Name, TrainCount: s.counts[i], StateHash: status.StateHash,
 			BytesSent: status.BytesSent, BytesReceived: status.BytesReceived, Epsilon: status.Epsilon, Notices: status.Notices,
 		})
-		if status.Trainer != nil && i < s.trainers() {
+		if status.Trainer != nil && status.Trainer.Device != "" {
+			r.Sites[i].Trainer, status.Trainer.LastLines = status.Trainer, []string{}
+		} else if status.Trainer != nil && i < s.trainers() {
 			r.Sites[i].TrainCount = status.Trainer.Count
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"slices"
 	"time"
 
 	"consilium/model/data"
@@ -40,10 +41,14 @@ func (o Options) checkTrainer() error {
 	switch delegates := task.Can[task.Delegator](o.task()); {
 	case delegates && o.Trainer == "":
 		return errors.New(`an external model needs its program; add --trainer "COMMAND"`)
-	case !delegates && o.Trainer != "":
-		return errors.New("--trainer trains only an external model; add --set model.name=external")
+	case o.TrainerAt != 0 && (delegates || o.Trainer == ""):
+		return errors.New("--trainer-at says which sites have the --trainer of a built-in model; give both, or drop it")
+	case o.TrainerAt < 0 || o.Sites > 0 && o.TrainerAt > o.Sites:
+		return fmt.Errorf("--trainer-at is %d; choose from 1 to the number of sites", o.TrainerAt)
 	case o.Trainer == "":
 		return nil
+	case !delegates && !task.Can[task.Offloader](o.task()):
+		return errors.New("--trainer trains only a classifier or an external model; drop it, or add --set model.name=external")
 	}
 	_, err := external.SplitCommand(o.Trainer)
 	return err
@@ -113,8 +118,8 @@ func (h *trainers) partitionArchive(ctx context.Context, rule partition.Rule) (e
 func (h *trainers) provision(site int, home string) (s node.Settings, err error) {
 	trainer := *h.trainer
 	s.Trainer = &trainer
-	if site != everyone && os.Getenv("OMP_NUM_THREADS") == "" { // or each would take all the cores
-		trainer.Env = []string{fmt.Sprintf("OMP_NUM_THREADS=%d", max(1, runtime.NumCPU()/h.Sites))}
+	if site != everyone {
+		trainer.Env = slices.Concat(trainer.Env, h.shareOfCores())
 	}
 	if share := h.share(site); share != nil {
 		s.Data = shareFile
@@ -127,6 +132,18 @@ func (h *trainers) provision(site int, home string) (s node.Settings, err error)
 		s.Data, err = filepath.Abs(h.Data)
 	}
 	return s, err
+}
+
+// shareOfCores is for the environment of a site's trainer, or each would take them all.
+func (s *simulation) shareOfCores() []string {
+	if os.Getenv("OMP_NUM_THREADS") != "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("OMP_NUM_THREADS=%d", max(1, runtime.NumCPU()/s.Sites))}
+}
+
+func (s *simulation) logTrainer(program external.Program) func(line string) {
+	return func(line string) { s.watcher.note(fmt.Sprintf("%s's trainer: %s", program.Site, line)) }
 }
 
 // program is a trainer that no node runs.
@@ -148,7 +165,7 @@ func (h *trainers) withSite(ctx context.Context, site int, job func(task.Site) e
 	if err != nil {
 		return err
 	}
-	trainer := h.delegator.Supervise(program, h.start, func(line string) { h.watcher.note(fmt.Sprintf("%s's trainer: %s", program.Site, line)) })
+	trainer := h.delegator.Supervise(program, h.start, h.logTrainer(program))
 	defer trainer.Close()
 	if err := trainer.Await(ctx); err != nil {
 		return err
@@ -189,6 +206,7 @@ func (s *simulation) checkTrainerAt(ctx context.Context, site int, n *node.Node)
 		return err
 	case health.Problem != "":
 		return fmt.Errorf("%s: %w", siteName(site), health.Err())
+	case health.Device != "":
 	case health.Count == 0:
 		return fmt.Errorf("the trainer of %s has no case to train on; use fewer --sites, or more data", siteName(site))
 	case s.shares == nil && health.Count > (s.Sites-1)*s.counts[0] && site == 0:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"consilium/gossip"
+	"consilium/model/external"
 	"consilium/node"
 	"consilium/node/task"
 	"consilium/node/task/tasks"
@@ -95,7 +97,10 @@ func offerModel(cmd *cobra.Command, home string) {
 	notes := cmd.ErrOrStderr()
 	fmt.Fprintln(notes, "Asking the trainer for its model.")
 	offered, err := node.OfferModel(cmd.Context(), home)
-	if err != nil {
+	if device, ok := errors.AsType[external.NoModelError](err); ok {
+		fmt.Fprintf(notes, "It will run the charter's built-in model, on %s.\n", plain(device.Device))
+		return
+	} else if err != nil {
 		fmt.Fprintf(notes, "Warning: %s\nThe card names no model, so a charter must take it from another. The command can be mended in site.toml.\n", err)
 		return
 	}

@@ -7,13 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"consilium/model/external"
 	"consilium/node/charter"
 	"consilium/node/task/tasks"
 	"consilium/testnet"
 	"consilium/testnet/partition"
 )
 
-const trainerHelp = "the `COMMAND` that trains an external model; it is split at spaces, with quotes heeded, and no shell reads it"
+const trainerHelp = "the `COMMAND` that trains an external model, or 'python -m consilium.torch' to run a built-in one on a GPU; it is split at spaces, with quotes heeded, and no shell reads it"
 
 func simulateCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -39,7 +40,9 @@ func simulateCommand() *cobra.Command {
 		o.Watcher = progress.watcher()
 		result, err := testnet.Simulate(cmd.Context(), o)
 		progress.clear()
-		if err != nil {
+		if errors.Is(err, external.ErrOwnModel) {
+			return usageError(err)
+		} else if err != nil {
 			return err
 		}
 		if *asJSON {
@@ -59,6 +62,7 @@ func partitionFlags(cmd *cobra.Command, o *testnet.Options, sites int) func(vari
 	arrangementFlags(cmd, &o.Arrangement)
 	classesFlag(cmd, &o.Classes)
 	flags.StringVar(&o.Trainer, "trainer", "", trainerHelp)
+	flags.IntVar(&o.TrainerAt, "trainer-at", 0, "give only the first `N` sites the --trainer of a built-in model (default: all)")
 	flags.StringVar(&o.Cache, "cache", "", "keep a frozen encoder's features of the images in `DIR`, for later runs")
 	flags.IntVar(&o.Sites, "sites", sites, "the number of sites")
 	flags.IntVar(&o.ValidateAt, "validate-at", 0, "keep the last `N` sites out of training, and test the model on all their images")

@@ -57,6 +57,9 @@ func printStatus(w io.Writer, s admin.Status) {
 	}
 	if t := s.Trainer; t != nil {
 		state := fmt.Sprintf("running, with %d cases to train on", t.Count)
+		if t.Device != "" {
+			state = fmt.Sprintf("running on %s, and has taken %s images", plain(t.Device), humanize.Comma(int64(t.Images)))
+		}
 		if !t.Ready {
 			state = "down, and started again after a growing delay; 'consilium data reload' does it at once"
 		}

@@ -22,7 +22,9 @@ type process struct {
 	outgoing chan frame
 	incoming chan reply
 	lastID   int
-	predicts bool // as it said when greeted
+	// As it said when greeted.
+	predicts bool
+	hardware hardware
 
 	life context.Context //nolint:containedctx // its cause is why the process ended
 	end  context.CancelCauseFunc

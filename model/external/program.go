@@ -44,6 +44,6 @@ func SplitCommand(line string) ([]string, error) {
 
 func (p Program) patience() time.Duration { return cmp.Or(p.Patience, DefaultPatience) }
 
-func (p Program) hello() any {
+func (p Program) hello() map[string]any {
 	return map[string]any{"protocol": protocol, "site": p.Site, "data": p.Data, "share": p.Share, "shares": max(1, p.Shares), "seed": p.Seed}
 }

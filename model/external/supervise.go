@@ -1,9 +1,11 @@
 package external
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +30,11 @@ type Health struct {
 	Restarts  int      `json:"restarts"`
 	// Count is the number of training cases that it last named.
 	Count int `json:"count"`
+	// Device is what a trainer of built-in models runs on, and Images how many it has trained on or encoded.
+	Device string `json:"device,omitempty"`
+	Images int    `json:"images,omitempty"`
+	// Unused says that it has a model of its own instead, and so was not started again.
+	Unused bool `json:"-"`
 	// Starts is how often it has become ready.
 	Starts int `json:"-"`
 }
@@ -93,7 +100,11 @@ func (s *Supervisor) runOnce(ctx context.Context) (delay time.Duration) {
 	count, err := p.prepare(ctx, program, s.start)
 	wasReady := err == nil
 	if wasReady {
-		s.update(func() { s.health.Ready, s.health.Count, s.health.Starts = true, count, s.health.Starts+1 })
+		s.update(func() {
+			if s.health.Ready, s.health.Count, s.health.Starts = true, count, s.health.Starts+1; s.start == nil {
+				s.health.Device = p.hardware.String()
+			}
+		})
 		select {
 		case <-p.life.Done():
 		case <-ctx.Done():
@@ -106,11 +117,30 @@ func (s *Supervisor) runOnce(ctx context.Context) (delay time.Duration) {
 			return
 		}
 		s.health.Problem, s.health.LastLines = err.Error(), p.output.last()
+		if s.health.Unused = errors.Is(err, ErrOwnModel); s.health.Unused {
+			delay = math.MaxInt64
+			return
+		}
 		s.health.Restarts++
 		delay, s.delay = s.delay, min(2*s.delay, longestDelay)
 		s.hopeful = wasReady && delay <= worthWaiting
 	})
 	return delay
+}
+
+// patience is the program's, or a limit that is shorter and not zero.
+func (s *Supervisor) patience(limit time.Duration) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return min(s.program.patience(), cmp.Or(limit, math.MaxInt64))
+}
+
+// worked puts the earlier failures behind it.
+func (s *Supervisor) worked(images int) {
+	s.update(func() {
+		s.delay, s.health.Problem, s.health.LastLines = firstDelay, "", []string{}
+		s.health.Images += images
+	})
 }
 
 // await returns the running process. It waits for one that is starting, unless the last start failed.
@@ -159,7 +189,9 @@ func (s *Supervisor) Health() Health {
 // Restart starts a program in place of the present one, at once.
 func (s *Supervisor) Restart(program Program) {
 	s.update(func() {
-		s.program, s.delay, s.hopeful = program, firstDelay, true
+		if s.program, s.delay, s.hopeful = program, firstDelay, true; s.health.Unused {
+			s.health.Unused, s.health.Problem = false, ""
+		}
 		if s.current != nil {
 			s.current.end(errRestart)
 			return

@@ -1,7 +1,6 @@
 package external
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +15,7 @@ import (
 func (p *process) greet(ctx context.Context, program Program) (description, int, error) {
 	var answer struct {
 		description
+		hardware
 		Protocol int  `json:"protocol"`
 		Count    int  `json:"count"`
 		Predicts bool `json:"predicts"`
@@ -24,7 +24,9 @@ func (p *process) greet(ctx context.Context, program Program) (description, int,
 	switch p.predicts = answer.Predicts; {
 	case err != nil:
 	case answer.Protocol != protocol:
-		err = fmt.Errorf("the trainer speaks protocol %d, and this node speaks %d; install the Python package of this release", answer.Protocol, protocol)
+		err = checkProtocol(answer.Protocol)
+	case answer.Device != "" && len(answer.Table) == 0:
+		err = NoModelError{answer.hardware.String()}
 	case answer.Count < 0 || answer.Count > math.MaxInt32:
 		err = fmt.Errorf("%w: it claims %d training cases", errProtocol, answer.Count)
 	case answer.check() != nil:
@@ -33,8 +35,18 @@ func (p *process) greet(ctx context.Context, program Program) (description, int,
 	return answer.description, answer.Count, err
 }
 
-// prepare checks a new process against the federation's model, and gives it the tensors that never change.
+func checkProtocol(spoken int) error {
+	if spoken != protocol {
+		return fmt.Errorf("the trainer speaks protocol %d, and this node speaks %d; install the Python package of this release", spoken, protocol)
+	}
+	return nil
+}
+
+// prepare checks a new process against the federation's model, and gives it the tensors that never change. A Device has no model.
 func (p *process) prepare(ctx context.Context, program Program, start *Model) (count int, err error) {
+	if start == nil {
+		return 0, p.greetDevice(ctx, program)
+	}
 	own, count, err := p.greet(ctx, program)
 	if err != nil {
 		return 0, err
@@ -81,9 +93,7 @@ func (s *Supervisor) work(ctx context.Context, weights []float32, limit time.Dur
 		if err != nil {
 			return nil, nil, err
 		}
-		s.mu.Lock()
-		patience := min(s.program.patience(), cmp.Or(limit, math.MaxInt64))
-		s.mu.Unlock()
+		patience := s.patience(limit)
 		payload, err := p.call(ctx, patience, request{ask: "load", payload: s.start.Table.encode(weights)})
 		if err == nil {
 			payload, err = p.call(ctx, patience, r)
@@ -142,6 +152,6 @@ func (s *Supervisor) Train(ctx context.Context, weights []float32, round Round, 
 	if answer.Loss == nil && !answer.Cut {
 		return nil, answer, p.stop(fmt.Errorf("the trainer's result is of no use: %w: its loss is not finite", model.ErrNotFinite))
 	}
-	s.update(func() { s.delay, s.health.Problem, s.health.LastLines = firstDelay, "", []string{} })
+	s.worked(0)
 	return weights, answer, nil
 }

@@ -45,8 +45,17 @@ func (l *Local) BeforeStep(grad, state []float32) {
 // AfterStep adds a step's share of SCAFFOLD's correction.
 func (l *Local) AfterStep(state []float32) {
 	l.taken++
-	l.correct(state, l.rate/float32(l.steps))
+	_, scale := l.Correction()
+	l.correct(state, scale)
 }
+
+// Correction is what AfterStep adds, times the scale. It is nil if there is none.
+func (l *Local) Correction() (values []float32, scale float32) {
+	return l.correction, l.rate / float32(l.steps)
+}
+
+// Took counts the steps that another program has taken and corrected, in the place of AfterStep.
+func (l *Local) Took(steps int) { l.taken = steps }
 
 // End takes the corrections out again. Over all sites they add up to nothing, so the mean update is the
 // paper's, and it then also tells each site the next c. No second vector travels, and a site that has

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"image"
 	"io"
+	"time"
 
 	"consilium/model"
 	"consilium/model/data"
@@ -52,6 +53,8 @@ type Site struct {
 	// Images are for an ImageReader, and Trainer is for a Delegator. A site that only relays and votes has no trainer.
 	Images  *data.Source
 	Trainer *external.Supervisor
+	// Device, if the site has one, is for an Offloader.
+	Device *external.Device
 	// Plan is nil without privacy.
 	Plan *privacy.Plan
 	// Pretrained gives the paths of the files that model.init names. A site may lack them once it has begun.
@@ -91,6 +94,17 @@ type Delegator interface {
 	// StartFrom makes settings name a trainer's model, and returns the charter's classes.
 	// Names, which may be nil, replace those of a trainer that only numbers its classes.
 	StartFrom(s *charter.Settings, t charter.TrainersModel, names []string) (classes []string, err error)
+}
+
+// An Offloader is an ImageReader whose steps a site's trainer can take, as on a GPU.
+type Offloader interface {
+	// Offloads says what the trainer does, as the rest of a sentence about it.
+	Offloads() string
+}
+
+// LongestSilence is such that a trainer that hangs is named while the others still wait for it.
+func LongestSilence(rules *charter.Charter) time.Duration {
+	return rules.Exchange.RoundTimeout.Value / 2
 }
 
 // A Limited task has a caution of its own for the model card.

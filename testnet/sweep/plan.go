@@ -37,7 +37,7 @@ func newPlan(vary []string, points []*point, out string) (plan, error) {
 	for _, point := range points {
 		o, a := point.simulation, point.simulation.Arrangement
 		described := map[string]string{
-			"--data": data, "--sites": strconv.Itoa(o.Sites), "--split": o.Split, "--trainer": o.Trainer,
+			"--data": data, "--sites": strconv.Itoa(o.Sites), "--split": o.Split, "--trainer": o.Trainer, "--trainer-at": strconv.Itoa(o.TrainerAt),
 			"--compare": strings.Join(slices.Compact(slices.Sorted(slices.Values(o.Compare))), ","),
 			"--layout":  a.Layout, "--path-column": a.PathColumn, "--label-column": strings.Join(a.LabelColumn, "\n"), "--patient-column": a.PatientColumn,
 			"--split-column": a.SplitColumn, "--sheet": a.Sheet, "--label-separator": a.LabelSeparator, "--case-column": a.CaseColumn,

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"gorgonia.org/tensor"
 
@@ -54,24 +55,36 @@ type Cache struct {
 	Folder string
 	Key    Key
 	Len    int // of one image's features
+	// Variant sets apart the same encoder's features by other arithmetic. It is a word, or empty for the node's own.
+	Variant string
+	// Batch, unless zero, is the most images to encode at once.
+	Batch int
 }
 
-// path names a file by the encoder and by the pixels after windowing and CLAHE.
 func (c Cache) path(image []float32) string {
-	if c.Folder == "" {
+	switch {
+	case c.Folder == "":
 		return ""
+	case c.Variant == "":
+		return filepath.Join(c.Folder, c.stem(image)+suffix)
 	}
+	return filepath.Join(c.Folder, c.stem(image)+"."+c.Variant+suffix)
+}
+
+// stem names an image's files by the encoder and by the pixels after windowing and CLAHE.
+func (c Cache) stem(image []float32) string {
 	digest := sha256.New()
 	digest.Write(c.Key[:])
 	hashFloats(digest, image)
 	name := hex.EncodeToString(digest.Sum(nil))
-	return filepath.Join(c.Folder, name[:2], name[2:]+suffix)
+	return name[:2] + "/" + name[2:]
 }
 
 // Features gives those of each image of a set, and asks encode for those that the folder lacks.
 // progress, if not nil, is told what share is done.
 func (c Cache) Features(ctx context.Context, set *data.Set, encode func(*tensor.Dense) ([][]float32, error), progress func(done float64)) ([][]float32, error) {
 	size, features := set.Size(), make([][]float32, set.Len())
+	batch := cmp.Or(c.Batch, (batchPixels-1)/(size*size)+1)
 	var due []int
 	var paths []string
 	var pixels []float32
@@ -84,7 +97,7 @@ func (c Cache) Features(ctx context.Context, set *data.Set, encode func(*tensor.
 		if features[i] = read(path, c.Len); features[i] == nil {
 			due, paths, pixels = append(due, i), append(paths, path), append(pixels, image...)
 		}
-		if len(due)*size*size >= batchPixels || len(due) > 0 && i == len(features)-1 {
+		if len(due) >= batch || len(due) > 0 && i == len(features)-1 {
 			fresh, err := encode(tensor.New(tensor.WithShape(len(due), size, size, set.Channels()), tensor.WithBacking(pixels)))
 			if err != nil {
 				return nil, err
@@ -104,7 +117,7 @@ func (c Cache) Features(ctx context.Context, set *data.Set, encode func(*tensor.
 	return features, nil
 }
 
-// Prune deletes from the folder all features but this encoder's of the images of the sets.
+// Prune deletes from the folder all features but this encoder's of the images of the sets, in any variant.
 func (c Cache) Prune(ctx context.Context, sets ...*data.Set) error {
 	if c.Folder == "" {
 		return nil
@@ -117,13 +130,13 @@ func (c Cache) Prune(ctx context.Context, sets ...*data.Set) error {
 			if err := cmp.Or(ctx.Err(), set.Image(i, image)); err != nil {
 				return err
 			}
-			wanted[c.path(image)] = true
+			wanted[c.stem(image)] = true
 		}
 	}
 	held, _ := fs.Glob(os.DirFS(c.Folder), "??/*"+suffix) // the pattern is sound
 	for _, name := range held {
-		if path := filepath.Join(c.Folder, name); !wanted[path] {
-			_ = os.Remove(path) // what stays goes next time
+		if stem, _, _ := strings.Cut(name, "."); !wanted[stem] {
+			_ = os.Remove(filepath.Join(c.Folder, name)) // what stays goes next time
 		}
 	}
 	return nil

@@ -48,7 +48,7 @@ func (c Cache) files() []string { return must(filepath.Glob(filepath.Join(c.Fold
 
 func TestTheCacheGoesByContent(t *testing.T) {
 	var encoded counter
-	c, set := Cache{t.TempDir(), NewKey([]float32{1}, "a"), 30}, greys(10, 20, 30)
+	c, set := Cache{Folder: t.TempDir(), Key: NewKey([]float32{1}, "a"), Len: 30}, greys(10, 20, 30)
 	want := must(Cache{Len: 30}.Features(t.Context(), set, encoded.encode, nil))
 	same := func() bool {
 		return slices.EqualFunc(must(c.Features(t.Context(), set, encoded.encode, nil)), want, slices.Equal)

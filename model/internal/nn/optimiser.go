@@ -84,16 +84,17 @@ func (a *Optimiser) Save(w io.Writer) error {
 	return nil
 }
 
-// Restore reverses Save. It ignores an optimiser of another rule or size.
-func (a *Optimiser) Restore(b []byte) {
+// Restore reverses Save. It ignores an optimiser of another rule or size, and then reports false.
+func (a *Optimiser) Restore(b []byte) bool {
 	var saved savedOptimiser
 	at, err := binary.Decode(b, binary.LittleEndian, &saved)
 	if err != nil || saved.Rule != float64(a.rule) || len(b) != at+4*(len(a.m)+len(a.v)) {
-		return
+		return false
 	}
 	a.steps = saved.Steps
 	moments := floats.From(b[at:])
 	copy(a.v, moments[copy(a.m, moments):])
+	return true
 }
 
 // Step moves state against grad, which it may change.

@@ -13,6 +13,7 @@ import (
 
 	"consilium/aggregate"
 	"consilium/model/data"
+	"consilium/model/external"
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
@@ -141,6 +142,9 @@ func checkImages(ctx context.Context, h *home.Home, sendingTime func(*charter.Ch
 	if h.Validates() || images.All.Len() == 0 {
 		return checks
 	}
+	if h.Settings.Trainer != nil {
+		checks = append(checks, checkDevice(ctx, h))
+	}
 	return append(checks, timeRound(ctx, h, images, sendingTime))
 }
 
@@ -158,7 +162,7 @@ func timeRound(ctx context.Context, h *home.Home, images *data.Source, sendingTi
 	for _, setting := range statusOf(ctx, h).ChangedSettings {
 		_, _ = tasks.Set(&rules.Settings, setting) // it was checked when it passed
 	}
-	if err := home.CheckMemory(rules, images); err != nil {
+	if err := h.CheckMemory(rules, images); err != nil {
 		return finding("memory", "", err)
 	}
 	timed := images.Train
@@ -171,6 +175,9 @@ func timeRound(ctx context.Context, h *home.Home, images *data.Source, sendingTi
 	}
 	reader := tasks.For(rules).(task.ImageReader) // or no image would have been read
 	timing, err := reader.Time(ctx, h.TaskSite(images), timed.Subset(first))
+	if h.Offloads() {
+		timing.Summary = "without the trainer, " + timing.Summary
+	}
 	timeout := rules.Exchange.RoundTimeout.Value
 	switch allowed := timeout - sendingTime(rules); {
 	case errors.Is(err, home.ErrNoStart):
@@ -227,14 +234,33 @@ func checkTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) C
 }
 
 func tryTrainer(ctx context.Context, h *home.Home, delegator task.Delegator) (count int, err error) {
-	switch running := statusOf(ctx, h).Trainer; {
-	case running == nil:
-		return h.RunTrainerOnce(ctx, delegator)
-	case running.Problem != "":
-		return 0, fmt.Errorf("%s; 'consilium status' has its last lines", running.Problem)
-	case !running.Ready:
-		return 0, errors.New("it is still starting; ask again in a while, or see what it prints in the node's log")
-	default:
-		return running.Count, nil
+	if running := statusOf(ctx, h).Trainer; running != nil {
+		return running.Count, trouble(running)
 	}
+	return h.RunTrainerOnce(ctx, delegator)
+}
+
+func trouble(running *external.Health) error {
+	switch {
+	case running.Problem != "":
+		return fmt.Errorf("%s; 'consilium status' has its last lines", running.Problem)
+	case !running.Ready:
+		return errors.New("it is still starting; ask again in a while, or see what it prints in the node's log")
+	}
+	return nil
+}
+
+// checkDevice is checkTrainer for a study whose model is built in.
+func checkDevice(ctx context.Context, h *home.Home) Check {
+	if !h.Offloads() {
+		return finding("trainer", "this study has no use for it, as only a classifier's training can be handed over", nil)
+	}
+	var hardware string
+	var err error
+	if running := statusOf(ctx, h).Trainer; running != nil {
+		hardware, err = running.Device, trouble(running)
+	} else if hardware, err = external.TryDevice(ctx, h.Program()); errors.Is(err, external.ErrOwnModel) {
+		return finding("trainer", "it has a model of its own, so the node trains this study's", nil)
+	}
+	return finding("trainer", "it "+h.DescribeDevice(hardware), err)
 }

@@ -134,7 +134,7 @@ func (h *Home) tryStudy(ctx context.Context) (admin.Images, error) {
 	if err != nil {
 		return admin.Images{}, err
 	}
-	return DescribeImages(images), errors.Join(CheckMemory(h.Founding, images), images.Close())
+	return DescribeImages(images), errors.Join(h.CheckMemory(h.Founding, images), images.Close())
 }
 
 // Decline also takes back an acceptance. Should the study begin before the others have heard, the site brings no data to it.

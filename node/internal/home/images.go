@@ -204,12 +204,16 @@ func (h *Home) TaskSite(images *data.Source) task.Site {
 }
 
 // CheckMemory gives a verdict that never stops a node, whose vote is needed to lower the batch.
-func CheckMemory(rules *charter.Charter, images *data.Source) error {
+func (h *Home) CheckMemory(rules *charter.Charter, images *data.Source) error {
 	checker, ok := tasks.For(rules).(task.MemoryChecker)
 	if !ok || images.Train.Len() == 0 {
 		return nil
 	}
-	if err := checker.CheckMemory(images.Train, math.MaxInt, 1); err != nil {
+	most := math.MaxInt
+	if h.Offloads() && !rules.Private() { // the batch is in the trainer's memory
+		most = 1
+	}
+	if err := checker.CheckMemory(images.Train, most, 1); err != nil {
 		return fmt.Errorf("%w (the members can change it with 'consilium set train.batch=N')", err)
 	}
 	return nil

@@ -21,7 +21,7 @@ type Settings struct {
 	Admin    string           `toml:"admin" comment:"The loopback address of the admin API. Port 0 takes any free one."`
 	Features string           `toml:"features,omitempty" comment:"Where vit_gpt2 keeps the images' features, if not in this folder."`
 	Images   data.Arrangement `toml:"images" comment:"Where the data keeps its labels and its patients. After a change, run 'consilium data reload'."`
-	Trainer  *TrainerSettings `toml:"trainer,omitempty" comment:"The program that trains an external model. It is told the data's path."`
+	Trainer  *TrainerSettings `toml:"trainer,omitempty" comment:"The program that trains an external model, or runs a built-in one on a GPU. It is told the data's path."`
 
 	Role               Role `toml:"role,omitempty" comment:"With validate, this site never trains, and all its images are an external test."`
 	PublishSiteResults bool `toml:"publish_site_results,omitempty" comment:"The other members may see this site's own test result."`

@@ -18,7 +18,7 @@ import (
 	"consilium/node/task"
 )
 
-// TrainerSettings name the program that holds an external model at this site.
+// TrainerSettings name the program that holds an external model at this site, or takes a built-in one's steps.
 type TrainerSettings struct {
 	Command  []string          `toml:"command" comment:"The program and its arguments. No shell reads them."`
 	Dir      string            `toml:"dir" comment:"Where it runs; a relative path starts at this folder."`

@@ -23,6 +23,7 @@ var _ interface {
 	task.Restorer
 	task.Finisher
 	task.MemoryChecker
+	task.Offloader
 } = classifier{}
 
 // New returns the task under a charter.
@@ -91,6 +92,16 @@ func (c classifier) Test(ctx context.Context, m task.Model, site task.Site) (met
 	}
 	result, tally := p.Result()
 	return result, tally, nil
+}
+
+func (c classifier) Offloads() string {
+	switch {
+	case c.frozen():
+		return "encodes the training images"
+	case c.rules.Private():
+		return "takes no training step: under privacy the node trains, since it cannot see whether another program clips and noises its gradients"
+	}
+	return "takes the training steps"
 }
 
 func (c classifier) CheckMemory(train *data.Set, most, sites int) error {

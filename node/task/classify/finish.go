@@ -43,9 +43,9 @@ type encoded struct {
 }
 
 func (l *learner) Cases(ctx context.Context, c task.Candidate, validation bool, progress func(float64)) (head.Cases, error) {
-	set, kept := l.images.Train, &l.encoded[0]
-	if validation {
-		set, kept, progress = l.images.Validation, &l.encoded[1], nil
+	kept, encode := &l.encoded[0], func() (head.Cases, error) { return l.trainer.Cases(ctx, progress) }
+	if validation { // never on a device, as the calibration must suit the node's own arithmetic
+		kept, encode = &l.encoded[1], func() (head.Cases, error) { return l.model.Cases(ctx, l.images.Validation, nil) }
 	}
 	if kept.cases != nil && kept.state == c.State {
 		return *kept.cases, nil
@@ -59,7 +59,7 @@ func (l *learner) Cases(ctx context.Context, c task.Candidate, validation bool, 
 		}
 		l.stale = false
 	}
-	cases, err := l.model.Cases(ctx, set, progress)
+	cases, err := encode()
 	if err == nil {
 		*kept = encoded{c.State, &cases}
 	}

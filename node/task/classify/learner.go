@@ -43,7 +43,7 @@ func (c classifier) newLearner(m *model.Model, site task.Site) *learner {
 	}
 	training := task.Training(c.rules, site.Name, site.Plan)
 	l := &learner{rules: c.rules, model: m, trainer: model.NewTrainer(m, site.Images.Train, training), images: site.Images, plan: site.Plan, seed: training.Seed}
-	if c.frozen() {
+	if l.trainer.Device = site.Device.Within(task.LongestSilence(c.rules)); c.frozen() {
 		m.Cache, l.stale = site.Cache, site.OwnsCache
 	}
 	return l

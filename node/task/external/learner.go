@@ -55,9 +55,6 @@ func (l *learner) TrainCount() int {
 
 func (l *learner) Reseed(secret uint64) { l.secret = secret }
 
-// longestSilence is such that a trainer that hangs is named while the others still wait for it.
-func (l *learner) longestSilence() time.Duration { return l.rules.Exchange.RoundTimeout.Value / 2 }
-
 func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.Time, progress func(float64)) (task.Trained, error) {
 	if l.trainer == nil {
 		return task.Trained{}, errNoTrainer
@@ -65,14 +62,14 @@ func (l *learner) Train(ctx context.Context, work aggregate.Work, deadline time.
 	t, number := l.training, work.Round+1
 	round := external.Round{
 		Number: number, Rounds: t.Rounds, Epochs: t.Epochs, Batch: t.Batch, LR: t.Rate(number, work.Cuts),
-		Seed: uint32(rand.NewPCG(t.Seed, uint64(number)).Uint64() ^ l.secret), Limit: l.longestSilence(), Deadline: deadline,
+		Seed: uint32(rand.NewPCG(t.Seed, uint64(number)).Uint64() ^ l.secret), Limit: task.LongestSilence(l.rules), Deadline: deadline,
 	}
 	weights, outcome, err := l.trainer.Train(ctx, work.Weights, round, progress)
 	return task.Trained{Weights: weights, Loss: outcome.Loss, Cut: outcome.Cut}, err
 }
 
 func (l *learner) scoring(phase task.Phase) external.Scoring {
-	scoring := external.Scoring{Split: external.Validation, Method: l.rules.Explain.Method, Seed: l.training.Seed, Limit: l.longestSilence()}
+	scoring := external.Scoring{Split: external.Validation, Method: l.rules.Explain.Method, Seed: l.training.Seed, Limit: task.LongestSilence(l.rules)}
 	if phase.Probes() {
 		scoring.Probe = l.rules.Explain.Probe
 	} else if phase == task.ClosingTest {

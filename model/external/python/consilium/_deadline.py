@@ -1,5 +1,6 @@
 """Ends a training loop in time for its round, and goes on through the data in the next."""
 
+import math
 import os
 import threading
 import time
@@ -9,6 +10,8 @@ from contextlib import ExitStack
 
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils.data import RandomSampler
+
+from ._team import team
 
 
 class TimeUp(BaseException):
@@ -29,7 +32,7 @@ class Deadline(ExitStack):
 
     def stepped(self, steps: int) -> None:
         spent = time.monotonic() - self._started
-        if not self._overdue and spent + spent / steps > self._seconds:
+        if not self._overdue and team().first(spent + spent / steps > self._seconds):
             self._overdue = True
             self.enter_context(register_module_forward_pre_hook(self._stop))
 
@@ -39,13 +42,20 @@ class Deadline(ExitStack):
 
 
 class ResumingSampler(RandomSampler):
-    """Shuffles as `shuffle=True` does, but starts with the cases that a deadline left out. Make it once, outside `train`."""
+    """Shuffles as `shuffle=True` does, but starts with the cases that a deadline left out. Make it once, outside `train`.
+
+    Under torchrun it deals the cases among the processes, and repeats a few so that all get as many.
+    """
 
     def __init__(self, dataset: Sized) -> None:
         super().__init__(dataset)
         self._visits: Counter[int] = Counter()
 
+    def __len__(self) -> int:
+        return math.ceil(super().__len__() / team().size)
+
     def __iter__(self) -> Iterator[int]:
-        for case in sorted(super().__iter__(), key=self._visits.__getitem__):
-            self._visits[case] += 1
-            yield case
+        order, size = team().first(sorted(super().__iter__(), key=self._visits.__getitem__)), team().size
+        for first in range(0, len(order), size):
+            self._visits.update(order[first : first + size])
+            yield order[(first + team().rank) % len(order)]

@@ -1,9 +1,7 @@
 """The trainer's side of the conversation with its node."""
 
 import math
-import os
 import random
-import socket
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.data import DataLoader, Dataset
 
@@ -21,10 +20,10 @@ from ._findings import collate_findings, detect, examine_finding, pick_findings
 from ._items import collate, image_of, pair
 from ._random import PCG
 from ._scores import Cases, Probed, Scores, encode, finite_or_none
+from ._team import PROTOCOL, Node, team, unknown
 from ._tensors import Weights
-from ._wire import Request, Wire
+from ._wire import Request
 
-PROTOCOL = 1
 SECONDS_BETWEEN_REPORTS = 0.2
 
 
@@ -53,15 +52,21 @@ def _names(named: int | Iterable[object]) -> list[str]:
     return [str(name) for name in (named if isinstance(named, Iterable) else range(named))]
 
 
-class Site:
-    """One site's node, as its trainer sees it. `connect` makes it."""
+def _bare(model: nn.Module) -> nn.Module:
+    """A wrapper would put "module." before each name, which other sites lack, and has no gradient for a heat map."""
+    return model.module if isinstance(model, DistributedDataParallel) else model
 
-    def __init__(self, wire: Wire, hello: Request) -> None:
+
+class Site:
+    """One site's node, as its trainer sees it. `connect` makes it. Under torchrun, this process is number `rank`, from 0, of `ranks`."""
+
+    def __init__(self, node: Node, hello: Request) -> None:
         self.name: str = hello.settings["site"]
         self.data: str = hello.settings["data"]
         self.seed: int = hello.settings["seed"]
+        self.rank, self.ranks = team().rank, team().size
         self._share, self._shares = hello.settings["share"], hello.settings["shares"]
-        self._wire, self._request = wire, hello
+        self._node, self._request = node, hello
         self._reported = -math.inf
         self._findings = 0  # how many, if the model is multi-label
 
@@ -71,11 +76,12 @@ class Site:
 
     def progress(self, done: float) -> None:
         """Says that work goes on, and what share is done. Each step of an optimiser, and `classify`, call it for you."""
-        if self._request.ask in ("train", "score", "predict") and self._wire.cancelled(self._request):
+        # One process of several may not leave the others, so they agree on that at each step.
+        if self.ranks == 1 and self._request.ask in ("train", "score", "predict") and self._node.cancelled(self._request):
             raise _CalledOff
         if time.monotonic() - self._reported >= SECONDS_BETWEEN_REPORTS:
             self._reported = time.monotonic()
-            self._wire.send(self._request, {"progress": float(done)})
+            self._node.send(self._request, {"progress": float(done)})
 
     def classify(
         self, model: nn.Module, dataset: Dataset[Any], *, layer: nn.Module | None = None, batch: int = 64, patients: Iterable[object] | None = None
@@ -86,6 +92,7 @@ class Site:
         `patients` has each item's id. By default that is a dictionary's "patient".
         If `serve` was given findings, a label has 1, 0, or -1 for unknown, for each.
         """
+        model = _bare(model)
         if self._findings:
             return self._detect(model, dataset, layer, batch, patients)
         loader, labels, ids, rows = DataLoader(dataset, batch, collate_fn=collate), [], [], []
@@ -146,17 +153,18 @@ class Site:
         findings stands in the place of classes, for a model that gives a logit for each of several.
         read gets a file's path, and returns its image as the model takes one. `consilium predict` needs it.
         """
+        model = _bare(model)
         weights, ranges = Weights(model), dict(means or {})
         names, detected = _names(classes), _names(findings)
         if names and detected:
             raise ValueError("serve was given both classes and findings; give classes if a case has one, and findings if it may have several")
         names, self._findings = names or detected, len(detected)
-        self._wire.send(self._request, {
+        self._node.send(self._request, {
             "protocol": PROTOCOL, "tensors": weights.table, "count": int(count),
             "classes": names, "multilabel": bool(detected), "predicts": read is not None,
             "means": [{"name": name, "worst": float(worst), "best": float(best)} for name, (worst, best) in ranges.items()],
         })
-        while request := self._wire.next():
+        while request := self._node.next():
             self._request, self._reported = request, -math.inf
             body: dict[str, Any] = {}
             payload: bytes | bytearray = b""
@@ -181,10 +189,10 @@ class Site:
                     model.eval()
                     body, payload = self._predict(model, read, len(names))
                 else:
-                    raise RuntimeError(f"the node asks to {request.ask}, which this package cannot; install the package of the node's release")
+                    raise unknown(request)
             except _CalledOff:
                 continue
-            self._wire.send(request, body, payload)
+            self._node.send(request, body, payload)
 
     def _predict(self, model: nn.Module, read: Callable[[str], Any], classes: int) -> tuple[dict[str, Any], bytes]:
         """One file at a time, as they may differ in size."""
@@ -209,9 +217,11 @@ class Site:
             nonlocal steps
             steps += 1
             self.progress(min(1, steps / expected))
+            if team().first(self._node.cancelled(self._request)):
+                raise _CalledOff
             deadline.stepped(steps)
 
-        _seed(asked["seed"])
+        _seed(asked["seed"] + self.rank)
         try:
             with deadline, register_optimizer_step_post_hook(stepped):
                 loss = train(Round(asked["round"], asked["rounds"], asked["epochs"], asked["batch"], asked["lr"]))
@@ -219,20 +229,20 @@ class Site:
             return {"cut": True}
         if not isinstance(loss, SupportsFloat):
             raise TypeError(f"train returned {loss!r}; return the round's mean loss")
-        return {"loss": finite_or_none(float(loss.detach() if isinstance(loss, torch.Tensor) else loss))}
+        return {"loss": finite_or_none(team().mean(float(loss.detach() if isinstance(loss, torch.Tensor) else loss)))}
 
 
 def connect() -> Site:
-    """Meets the node that started this program, and seeds random, numpy and torch with the charter's seed."""
-    path = os.environ.get("CONSILIUM_SOCKET")
-    if not path:
-        raise SystemExit('This program is a trainer, which a node starts. Try: consilium simulate --set model.name=external --trainer "COMMAND"')
-    connection = socket.socket(socket.AF_UNIX)
-    connection.connect(path)
-    wire = Wire(connection)
-    hello = wire.next()
-    if hello is None:
-        raise SystemExit("The node has stopped.")
-    site = Site(wire, hello)
+    """Meets the node that started this program, and seeds random, numpy and torch with the charter's seed.
+
+    Under torchrun every process calls it. It starts the default process group, unless the program has.
+    """
+    node = Node('--set model.name=external --trainer "COMMAND"')
+    hello = node.hello()
+    if hello.settings.get("built_in"):  # before the program reads any data for nothing
+        node.send(hello, {"protocol": PROTOCOL})
+        node.next()
+        raise SystemExit("This study's model is built in, and this trainer has one of its own.")
+    site = Site(node, hello)
     _seed(site.seed)
     return site

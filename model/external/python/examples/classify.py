@@ -42,6 +42,7 @@ model = nn.Sequential(
     block(sets["train"].tensors[0].shape[1], 16), nn.MaxPool2d(2), block(16, 32), nn.MaxPool2d(2), block(32, 64), block(64, 64),
     nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes),
 ).to(device)
+parallel = nn.parallel.DistributedDataParallel(model) if site.ranks > 1 else model  # under torchrun
 sampler = consilium.ResumingSampler(sets["train"])
 
 
@@ -49,8 +50,8 @@ def train(round: consilium.Round) -> float:
     optimiser = torch.optim.AdamW(model.parameters(), round.lr)
     losses = []
     for _ in range(round.epochs):
-        for images, labels in DataLoader(sets["train"], round.batch, sampler=sampler):
-            loss = nn.functional.cross_entropy(model(shifted(images).to(device)), labels.to(device))
+        for images, labels in DataLoader(sets["train"], max(1, round.batch // site.ranks), sampler=sampler):
+            loss = nn.functional.cross_entropy(parallel(shifted(images).to(device)), labels.to(device))
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

@@ -1,10 +1,12 @@
 import json
+import re
 import socket
 import struct
 import subprocess
 import sys
 
 import pytest
+from test_torch import TORCHRUN
 
 TRAINER = """
 import consilium, torch
@@ -96,3 +98,42 @@ def test_a_round_ends_by_its_deadline_between_two_steps_and_the_next_goes_on(tmp
             assert answer(node) == {"id": 5, "loss": 0.25}
         cases = trainer.communicate(timeout=60)[0].split()
     assert len(cases) == 3 + 6 and len(set(cases[:3])) == 3
+
+
+TEAM = """
+import consilium, os, torch
+site = consilium.connect()
+model, sampler = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1)), consilium.ResumingSampler(range(9))
+def train(round):
+    optimiser = torch.optim.SGD(model.parameters(), 0)
+    for _ in range(round.epochs):
+        for cases in torch.utils.data.DataLoader(range(9), 1, sampler=sampler):
+            model(torch.ones(1)).backward()
+            optimiser.step()
+            os.write(1, f"<{round.number}:{int(cases)}>".encode())
+    return site.rank
+site.serve(model, train=train, score=lambda split: {}, count=9, classes=2)
+"""
+
+
+def test_two_processes_share_the_cases_and_leave_a_round_together(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CONSILIUM_SOCKET", "socket")
+    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
+    (tmp_path / "team.py").write_text(TEAM)
+    with socket.create_server("socket", family=socket.AF_UNIX) as listener, subprocess.Popen([*TORCHRUN, "team.py"], stdout=subprocess.PIPE, text=True) as trainer:
+        with listener.accept()[0] as connection, connection.makefile("rwb") as node:
+            send(node, 1, "describe", {"site": "north", "data": "", "seed": 1, "share": 0, "shares": 1})
+            assert [tensor["name"] for tensor in receive(node)["tensors"]] == ["bias", "weight"]
+            settings = {"rounds": 4, "epochs": 1, "batch": 2, "lr": 0.1, "seed": 1}
+            for number in 1, 2:
+                send(node, 1 + number, "train", {**settings, "round": number, "seconds": 0})
+                assert answer(node) == {"id": 1 + number, "cut": True}
+            send(node, 4, "train", {**settings, "round": 3, "epochs": 10**9})
+            assert "progress" in receive(node)
+            send(node, 4, "cancel", {})
+            send(node, 5, "train", {**settings, "round": 4})
+            assert answer(node) == {"id": 5, "loss": 0.5}
+        seen = trainer.communicate(timeout=60)[0]
+    cut, whole = re.findall(r"<[12]:(.)>", seen), re.findall(r"<4:(.)>", seen)
+    assert len(cut) == len(set(cut)) == 4 and len(whole) == 10 and set(whole) == set("012345678")
