@@ -26,7 +26,7 @@ func (p *process) greet(ctx context.Context, program Program) (description, int,
 	case answer.Protocol != protocol:
 		err = checkProtocol(answer.Protocol)
 	case answer.Device != "" && len(answer.Table) == 0:
-		err = NoModelError{answer.hardware.String()}
+		err = NoModelError{answer.String()}
 	case answer.Count < 0 || answer.Count > math.MaxInt32:
 		err = fmt.Errorf("%w: it claims %d training cases", errProtocol, answer.Count)
 	case answer.check() != nil:
