@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"consilium/model"
 	"consilium/model/hub"
@@ -15,8 +16,7 @@ import (
 // Defaults is what a new charter starts from.
 func Defaults() charter.Settings { return keys.Defaults() }
 
-// Keys lists every key, with its value in these settings.
-func Keys(s *charter.Settings) []charter.Setting {
+var declared = sync.OnceValue(func() []charter.Setting {
 	var names []string
 	for _, m := range Models() {
 		names = append(names, m.Name)
@@ -29,7 +29,12 @@ func Keys(s *charter.Settings) []charter.Setting {
 			}
 		}
 	}
-	all, blank := keys.All(names, own), kindFor(s).Blank
+	return keys.All(names, own)
+})
+
+// Keys lists every key, with its value in these settings.
+func Keys(s *charter.Settings) []charter.Setting {
+	all, blank := slices.Clone(declared()), kindFor(s).Blank
 	for i, key := range all {
 		all[i] = key.Or(cmp.Or(blank[key.Key], key.Blank)).In(s)
 	}
