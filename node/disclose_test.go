@@ -215,14 +215,14 @@ func TestImagesWithNoPatientIDsAreNeverSaidToProtectPatients(t *testing.T) {
 	}
 }
 
-// peaking scores best after round 2.
+// peaking scores best after one round.
 type peaking struct {
 	*testSite
-	scored int
+	after, scored int
 }
 
 func (p *peaking) Score(context.Context, task.Candidate, task.Phase) (score.Evaluation, error) {
-	if p.scored++; p.scored == 3 {
+	if p.scored++; p.scored == p.after+1 {
 		return tallied(60, 0, 0, 60), nil
 	}
 	return tallied(50, 10, 10, 50), nil
@@ -232,7 +232,7 @@ func TestARollbackKeepsTheBestCheckpointBeforeItsTarget(t *testing.T) {
 	t.Parallel()
 	f := newFederation(t, 3, "rounds=14", "trust.on_accuracy=warn")
 	for _, s := range f.sites {
-		p := &peaking{testSite: s}
+		p := &peaking{testSite: s, after: 2}
 		s.custom = func(*charter.Charter) task.Learner { return p }
 	}
 	f.start(f.sites...)

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"consilium/node/admin"
+	"consilium/node/charter"
 	"consilium/node/internal/neighbours"
+	"consilium/node/task"
 	"consilium/node/task/tasks"
 )
 
@@ -168,8 +170,12 @@ func TestPauseSetRollbackResume(t *testing.T) {
 func TestRollbackIsSignedOnlyWithItsCheckpointInHand(t *testing.T) {
 	t.Parallel()
 	const rounds = mostKept + 6
-	f := newFederation(t, 4, "rounds="+strconv.Itoa(rounds), "exchange.dropout_after=3s")
+	f := newFederation(t, 4, "rounds="+strconv.Itoa(rounds), "exchange.dropout_after=3s", "trust.on_accuracy=warn")
 	a, b, c, d := f.sites[0], f.sites[1], f.sites[2], f.sites[3]
+	for _, s := range f.sites { // or noise would choose the best round, which everyone keeps
+		p := &peaking{testSite: s, after: 1}
+		s.custom = func(*charter.Charter) task.Learner { return p }
+	}
 	b.limit.Store(2)
 	f.start(f.sites...)
 	await(t, "round 2", f.sites, atRound(2))
