@@ -53,7 +53,7 @@ func Names() []string {
 
 // An Engine runs one set of kernels and owns their scratch memory. One goroutine uses it at a time.
 type Engine struct {
-	// Threads is the most goroutines that work at once. It may change between calls.
+	// Threads is the most goroutines that work at once, and zero counts as one. It may change between calls.
 	Threads int
 
 	isa       *isa

@@ -151,6 +151,20 @@ func TestConvMatchesTheDefinition(t *testing.T) {
 	}
 }
 
+// A fair share of the cores is none, if a container's limit falls while every turn is taken.
+func TestNoThreadsCountAsOne(t *testing.T) {
+	s := ConvShape{7, 7, 32, 32, 3, 1, 1, false}
+	x, w := random(1, s.H*s.W*s.In), random(2, 9*s.In*s.Out)
+	var y [2][]float32
+	for threads := range y {
+		conv := engine(t, "", threads).NewConv(s)
+		conv.SetWeights(w, false)
+		y[threads] = guarded(t, len(x))
+		conv.Forward(y[threads], x, 1, Finish{})
+	}
+	near(t, "y", y[0], y[1], 0)
+}
+
 func checkConv(t *testing.T, s ConvShape, n int) {
 	t.Helper()
 	outH, outW := s.OutSize()

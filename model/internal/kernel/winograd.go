@@ -100,7 +100,7 @@ func (c *winograd) Forward(y, x []float32, n int, f Finish) {
 	c.x, c.y, c.n = x, output{Rows: Rows{y, c.Out}, finish: f}, n
 	total, panels := n*c.perImage, ceilDiv(c.Out, widestPanel)
 	// Every task transforms its weights, so there are few. One whose weights all fit goes through several blocks with them.
-	tasks := max(ceilDiv(c.e.Threads, panels), min(total/(4*blockTiles), 4*c.e.Threads))
+	tasks := max(1, ceilDiv(c.e.Threads, panels), min(total/(4*blockTiles), 4*c.e.Threads))
 	if c.In > c.depth {
 		tasks = max(tasks, ceilDiv(total, 2*blockTiles))
 	}
