@@ -149,6 +149,13 @@ func (t *Trainer) encoderOn(ctx context.Context, session *device.Session, batch 
 		for at := 0; at < len(pixels); at += m.imageLen() {
 			m.normalisation.apply(normal[at:], pixels[at:][:m.imageLen()], m.spec.Channels)
 		}
-		return session.Encode(ctx, normal, least)
+		features, err := session.Encode(ctx, normal, least)
+		for i := range features {
+			if !device.Finite(features[i]) { // were the node to take over the others too, this patient would change their features
+				image := pixels[i*m.imageLen():][:m.imageLen()]
+				m.infer(m.plan, image, nn.Pass{}, func(w *workspace, _ int, _ []float32) { copy(features[i], w.net.Features()) })
+			}
+		}
+		return features, err
 	}}
 }

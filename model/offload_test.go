@@ -40,7 +40,9 @@ func (d *fakeDevice) Ask(_ context.Context, ask string, _ any, payload []byte, a
 	switch images := len(payload) / 4 / d.model.imageLen(); ask {
 	case "encode":
 		d.batches = append(d.batches, images)
-		return binary.Append(nil, binary.LittleEndian, slices.Repeat([]float32{value}, images*d.model.width()))
+		features := slices.Repeat([]float32{7}, images*d.model.width())
+		features[d.model.width()%len(features)] = value // of the second image, if there is one
+		return binary.Append(nil, binary.LittleEndian, features)
 	case "begin":
 		d.moments = payload
 	case "step":
@@ -94,6 +96,25 @@ func TestUnderPrivacyADeviceOnlyEncodesAndInBatchesOfOneSize(t *testing.T) {
 	}
 	if cases := must(trainer.Cases(t.Context(), nil)); len(cases.Features) != 6 || !slices.Equal(d.batches, []int{deviceImages}) {
 		t.Errorf("%d images were encoded in batches of %d", len(cases.Features), d.batches)
+	}
+}
+
+func TestUnderPrivacyAnImageThatOverflowsChangesNoOthersFeatures(t *testing.T) {
+	for _, private := range []bool{false, true} {
+		trainer, _ := offloading(3, fakeDevice{garbles: "encode"})
+		if private {
+			trainer.settings.Privacy = &testPlan
+		}
+		own := must(trainer.model.Cases(t.Context(), trainer.set, nil)).Features
+		for i, features := range must(trainer.Cases(t.Context(), nil)).Features {
+			want := own[i]
+			if private && i != 1 {
+				want = slices.Repeat([]float32{7}, len(want))
+			}
+			if !slices.Equal(features, want) {
+				t.Errorf("with privacy %v, image %d has features from %g on, and not from %g", private, i, features[0], want[0])
+			}
+		}
 	}
 }
 

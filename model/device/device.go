@@ -66,6 +66,7 @@ func Open(ctx context.Context, d Device, g *Graph, state []float32) (*Session, e
 func (s *Session) Precision() string { return s.link.Precision() }
 
 // Encode gives the features of images that are normalised already. Blank ones make them up to a batch of at least so many.
+// A caller that asks for such a batch keeps images from bearing on each other, so one image's NaN is then no failure, and is the caller's to mend.
 func (s *Session) Encode(ctx context.Context, images []float32, least int) ([][]float32, error) {
 	count := s.count(images)
 	blank := max(0, least-count)
@@ -76,6 +77,9 @@ func (s *Session) Encode(ctx context.Context, images []float32, least int) ([][]
 	features, err := s.decode(raw, (count+blank)*s.graph.width, "features")
 	if err != nil {
 		return nil, err
+	}
+	if least == 0 && !Finite(features) {
+		return nil, s.refuseNotFinite("features")
 	}
 	s.link.Accept(count)
 	return slices.Collect(slices.Chunk(features, s.graph.width))[:count], nil
@@ -169,6 +173,9 @@ func (s *Session) End(ctx context.Context, state []float32, optimiser *nn.Optimi
 	if err != nil {
 		return 0, err
 	}
+	if !Finite(trained) {
+		return 0, s.refuseNotFinite("weights")
+	}
 	if raw, err = s.link.Ask(ctx, "moments", nil, nil, nil); err != nil {
 		return 0, err
 	}
@@ -188,11 +195,12 @@ func (s *Session) decode(raw []byte, count int, what string) ([]float32, error) 
 	if len(raw) != 4*count {
 		return nil, s.link.Refuse(fmt.Errorf("the trainer's %s have %d bytes, and should have %d", what, len(raw), 4*count))
 	}
-	values := floats.From(raw)
-	if slices.ContainsFunc(values, func(v float32) bool { return v*0 != 0 }) {
-		return nil, s.refuseNotFinite(what)
-	}
-	return values, nil
+	return floats.From(raw), nil
+}
+
+// Finite reports whether no value is NaN or an infinity.
+func Finite(values []float32) bool {
+	return !slices.ContainsFunc(values, func(v float32) bool { return v*0 != 0 })
 }
 
 func (s *Session) refuseNotFinite(what string) error {
