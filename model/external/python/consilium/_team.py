@@ -31,8 +31,12 @@ class Team:
         if launched:
             threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
         if self.size > 1:
+            # Images and weights pass between the processes, so on one machine they listen on loopback alone.
+            if together := int(os.environ["LOCAL_WORLD_SIZE"]) == self.size:
+                for name in "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME":
+                    os.environ.setdefault(name, "lo0" if sys.platform == "darwin" else "lo")
             if not dist.is_initialized():
-                _start_group(self.rank, self.size)
+                _start_group(self.rank, self.size, together)
             self._group = dist.new_group(backend="gloo", timeout=FOREVER)
 
     def first(self, value: Any) -> Any:
@@ -62,17 +66,13 @@ def team() -> Team:
     return Team()
 
 
-def _start_group(rank: int, size: int) -> None:
+def _start_group(rank: int, size: int, together: bool) -> None:
     backend, meeting = "gloo", "env://"
     if torch.cuda.is_available() and dist.is_nccl_available():
         backend = "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    # Images pass between the processes. On one machine they meet in torchrun's own folder, and listen on loopback alone.
-    if int(os.environ["LOCAL_WORLD_SIZE"]) == size:
-        for name in "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME":
-            os.environ.setdefault(name, "lo0" if sys.platform == "darwin" else "lo")
-        if own_file := os.environ.get("TORCHELASTIC_ERROR_FILE"):
-            meeting = f"file://{Path(own_file).absolute().parents[1] / f'meeting-{os.getppid()}'}"
+    if together and (own_file := os.environ.get("TORCHELASTIC_ERROR_FILE")):  # they meet in torchrun's own folder
+        meeting = f"file://{Path(own_file).absolute().parents[1] / f'meeting-{os.getppid()}'}"
     dist.init_process_group(backend, meeting, rank=rank, world_size=size)
     atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
 

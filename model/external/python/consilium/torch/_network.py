@@ -61,12 +61,14 @@ class Network:
 
     @torch.no_grad()
     def encode(self, images: Tensor) -> Tensor:
-        """Each process takes a part, and all get the whole."""
+        """Each process takes a part, and all get the whole. The parts are padded to one size, as that bears on the rounding."""
+        count, size = len(images), team().size
+        if size == 1:
+            return self.features(images)
+        images = torch.cat([images, images.new_zeros(-count % size, *images.shape[1:])])
         part = own_part(len(images))
         own = self.features(images[part])
-        if len(own) == len(images):
-            return own
         features = own.new_zeros(len(images), own.shape[1])
         features[part] = own
         dist.all_reduce(features)
-        return features
+        return features[:count]
