@@ -19,8 +19,8 @@ import (
 const (
 	// recentCheckpoints is how many of the newest checkpoints are kept, beside the pinned ones.
 	recentCheckpoints = 8
-	// maxKeys keeps a long run of writes or deletions within Badger's cap on a transaction.
-	maxKeys = 2000
+	// These keep a long run of writes, and one of deletions, within Badger's cap on a transaction: 15% of its table in memory.
+	maxKeys, maxDeletions = 400, 2000
 )
 
 // Change is what reaches the disk together.
@@ -251,7 +251,7 @@ func (w *writer) step(s *Step) {
 	old := slices.DeleteFunc(keys(w.txn, []byte{keyMessage}), func(key []byte) bool {
 		return numberIn(key) >= s.KeepMessagesFrom || numberIn(key)+1 >= s.Height
 	})
-	for _, key := range old[:min(maxKeys, len(old))] {
+	for _, key := range old[:min(maxDeletions, len(old))] {
 		w.delete(key)
 	}
 }

@@ -130,11 +130,15 @@ func (s *Store) replayInScratch() (err error) {
 
 // badgerOptions is frugal: Badger's defaults would reserve about 90 MiB a store.
 func badgerOptions(dir string) badger.Options {
+	memTable := int64(2 << 20)
+	if len(filesOf(dir, writeAheadLog)) > 0 { // the first release's logs are this long, and each is replayed into one table
+		memTable = 8 << 20
+	}
 	return badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithMetricsEnabled(false).
 		WithDetectConflicts(false).
-		WithMemTableSize(8 << 20).
+		WithMemTableSize(memTable).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
 		WithBlockCacheSize(0).

@@ -156,6 +156,24 @@ func TestFailedChangeLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestTheLargestChangeFits(t *testing.T) {
+	s, inline := openIn(t, t.TempDir()), make([]byte, 255)
+	messages := func(height uint64, count int) (all []Message) {
+		for i := range count {
+			all = append(all, Message{height, [32]byte{byte(i), byte(i >> 8)}, inline})
+		}
+		return all
+	}
+	for height := range uint64(maxDeletions / maxKeys) {
+		check(t, s.Commit(Change{Messages: messages(height, maxKeys)}))
+	}
+	links := slices.Repeat([]Link{{Record: inline[:240]}}, maxKeys)
+	check(t, s.Commit(Change{Messages: messages(maxKeys, 200), Step: &Step{Height: maxKeys, Links: links, KeepMessagesFrom: maxKeys}}))
+	if old, kept := must(s.MessageIDs(0)), must(s.MessageIDs(maxKeys)); old != nil || len(kept) != 200 {
+		t.Errorf("%d old messages are held, and %d new", len(old), len(kept))
+	}
+}
+
 func TestLongCatchUpFits(t *testing.T) {
 	s := openIn(t, t.TempDir())
 	step := &Step{Height: 10*maxKeys + 7, Head: []byte{1}}

@@ -3,7 +3,9 @@ package home
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"consilium/aggregate"
 	"consilium/aggregate/codec"
@@ -24,6 +26,8 @@ type Site struct {
 
 	held  *holding
 	users int // guarded by held.opening
+
+	amended atomic.Pointer[amended]
 
 	charging sync.Mutex
 	cursor   Cursor
@@ -55,10 +59,30 @@ func (s *Site) Position() (head aggregate.Head, rules *charter.Charter, err erro
 	if head, err = s.Head(); err != nil {
 		return head, nil, err
 	}
-	if rules, err = tasks.Amend(s.Home.Founding, head.Motions...); err != nil {
+	if rules, err = s.Rules(head); err != nil {
 		return head, nil, fmt.Errorf("a motion has passed that this program cannot follow (%w); install the release that the other sites run", err)
 	}
 	return head, rules, nil
+}
+
+// amended is the charter after some motions.
+type amended struct {
+	motions []aggregate.Motion
+	rules   charter.Charter
+}
+
+// Rules is the charter as a head's motions have amended it. Checking that takes milliseconds, so the last is remembered.
+func (s *Site) Rules(head aggregate.Head) (*charter.Charter, error) {
+	last := s.amended.Load()
+	if last == nil || !slices.Equal(last.motions, head.Motions) {
+		rules, err := tasks.Amend(s.Home.Founding, head.Motions...)
+		if err != nil {
+			return nil, err
+		}
+		last = &amended{head.Motions, *rules}
+		s.amended.Store(last)
+	}
+	return new(last.rules), nil
 }
 
 // Damaged marks an error as damage to the store.

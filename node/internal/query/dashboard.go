@@ -33,7 +33,7 @@ func (q *Reader) ModelCard(ctx context.Context) (card admin.ModelCard, err error
 	if err != nil {
 		return card, err
 	}
-	rules, err := tasks.Amend(q.home.Founding, h.head.Motions...)
+	rules, err := q.site.Rules(h.head)
 	if err != nil {
 		return card, err
 	}
@@ -123,7 +123,7 @@ func (q *Reader) Explain(ctx context.Context, file io.Reader) (shown admin.HeatM
 	if err != nil {
 		return shown, err
 	}
-	rules, err := tasks.Amend(q.home.Founding, h.head.Motions...)
+	rules, err := q.site.Rules(h.head)
 	if err != nil {
 		return shown, err
 	}

@@ -332,7 +332,7 @@ func (q *Reader) Export(ctx context.Context, which string, force bool, w io.Writ
 	if err != nil {
 		return err
 	}
-	rules, err := tasks.Amend(q.home.Founding, h.head.Motions...)
+	rules, err := q.site.Rules(h.head)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"consilium/node/admin"
 	"consilium/node/charter"
 	"consilium/node/internal/home"
-	"consilium/node/task/tasks"
 )
 
 // Status is where the stored site stands.
@@ -21,7 +20,7 @@ func (q *Reader) Status(ctx context.Context) (admin.Status, error) {
 	if err != nil {
 		return admin.Status{}, err
 	}
-	rules, err := tasks.Amend(q.home.Founding, h.head.Motions...)
+	rules, err := q.site.Rules(h.head)
 	if err != nil {
 		return admin.Status{}, err
 	}
