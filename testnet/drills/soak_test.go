@@ -5,7 +5,7 @@ package drills
 import (
 	"archive/zip"
 	"encoding/json"
-	"fmt"
+	"flag"
 	"io"
 	"io/fs"
 	"net/http"
@@ -16,12 +16,11 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
-
-	"consilium/node/admin"
+	"time"
 )
 
-// gauge asks a running site for one of its Prometheus metrics.
-func (s *site) gauge(name string) float64 {
+// gauges asks a running site for its Prometheus metrics.
+func (s *site) gauges() func(name string) float64 {
 	var endpoint struct{ Address, Token string }
 	check(s.t, json.Unmarshal(must(os.ReadFile(filepath.Join(s.home, "admin.json"))), &endpoint))
 	request := must(http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+endpoint.Address+"/metrics", nil))
@@ -30,7 +29,9 @@ func (s *site) gauge(name string) float64 {
 	check(s.t, err)
 	text := must(io.ReadAll(response.Body))
 	check(s.t, response.Body.Close())
-	return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(text)[1]), 64))
+	return func(name string) float64 {
+		return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(text)[1]), 64))
+	}
 }
 
 // megabytesOnDisk counts blocks, since Badger's files are sparse while it runs.
@@ -45,32 +46,39 @@ func (s *site) megabytesOnDisk() (size float64) {
 	return size
 }
 
-func TestAThousandRounds(t *testing.T) {
+var soakRounds = flag.Int("rounds", 1000, "the length of TestALongRunStaysFlat")
+
+func TestALongRunStaysFlat(t *testing.T) {
+	const stretches, heap = 5, "MB of heap at the next collection"
 	sites := onLoopback(t, 3)
-	found(t, sites, endless, "model.name=cnn_small", "trust.on_accuracy=warn")
+	found(t, sites, endless, "model.name=cnn_small", "model.freeze=4", "trust.on_accuracy=warn")
 	start(sites...)
-	watched, lows := sites[0], map[string][]float64{}
+	awaitRound(t, 1, sites[0])
+	watched, lows, round, moved := sites[0], map[string][]float64{}, 0, time.Now()
 	// All three rise and fall with each collection, so each stretch of rounds gives its lows.
-	for round := 200; round <= 1000; round += 200 {
+	for stretch := 1; stretch <= stretches; stretch++ {
 		seen := map[string][]float64{}
-		await(t, fmt.Sprint("round ", round), sites[:1], func(status admin.Status) bool {
-			if status.Round > 0 {
-				for name, value := range map[string]float64{
-					"goroutines": watched.gauge("go_goroutines"), "MB of heap at the next collection": watched.gauge("go_memstats_next_gc_bytes") / 1e6,
-					"MB on disk": watched.megabytesOnDisk(),
-				} {
-					seen[name] = append(seen[name], value)
-				}
+		for more := true; more; more = round < *soakRounds*stretch/stretches {
+			time.Sleep(500 * time.Millisecond)
+			gauge := watched.gauges()
+			for name, value := range map[string]float64{"goroutines": gauge("go_goroutines"), heap: gauge("go_memstats_next_gc_bytes") / 1e6, "MB on disk": watched.megabytesOnDisk()} {
+				seen[name] = append(seen[name], value)
 			}
-			return status.Round >= round
-		})
+			if now := int(gauge("consilium_round")); now != round {
+				round, moved = now, time.Now()
+			} else if time.Since(moved) > 5*time.Minute {
+				t.Fatalf("the run is stuck: %+v", watched.status())
+			}
+		}
 		for name, values := range seen {
 			lows[name] = append(lows[name], slices.Min(values))
 		}
+		t.Logf("by round %d: %.1f", round, lows[heap])
 	}
-	for name, values := range lows {
-		early, late := values[1], values[len(values)-1]
-		if t.Logf("%s: %.1f", name, values); late > 1.25*early+5 {
+	// The store keeps each round's record, and the heap nothing.
+	for name, most := range map[string]float64{"goroutines": 10, heap: 1, "MB on disk": 5 + 3e-3*float64(*soakRounds)} {
+		early, late := lows[name][1], lows[name][stretches-1]
+		if t.Logf("%s: %.1f", name, lows[name]); late > early+most {
 			t.Errorf("%s rose from %.1f to %.1f", name, early, late)
 		}
 	}

@@ -33,7 +33,7 @@ type Cursor struct{ chain *aggregate.Chain }
 // the stored head and the newest records, which it will read again: the last may yet be replaced by
 // one with scores, and it decides whether the scores of the one before are attested.
 func (c *Cursor) Advance(ctx context.Context, s *Site, final func(aggregate.Entry)) (head aggregate.Head, newest []aggregate.Entry, err error) {
-	if head, _, err = s.Position(); err != nil {
+	if head, err = s.Head(); err != nil {
 		return head, nil, err
 	}
 	if c.chain == nil {
