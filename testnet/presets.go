@@ -36,7 +36,7 @@ func Presets() []Preset {
 		{Name: "breast-histology", Sites: 5, pretrained: true, settings: breastHistology},
 		{Name: "breast-histology-small", Sites: 5, pretrained: true, settings: breastHistology + " model.size=64 rounds=10 explain.probe=4"},
 		{Name: "lung-ct", Sites: 4, Vary: lungModels + "hvr18,hsd121", settings: lungCT},
-		// Four sites of hvr18 need a server's memory at any size, so a smaller ViT and ResNet-18 stand in.
+		// Four sites of hvr18 need more than a laptop's memory at any size, so a smaller ViT and ResNet-18 stand in.
 		{Name: "lung-ct-small", Sites: 4, Vary: lungModels + "hybrid_vit,hsd121", settings: lungCT + " model.size=64 rounds=5 explain.probe=4"},
 		{Name: "private-vit", Sites: 12, pretrained: true, settings: privateViT + " model.name=vit_base_patch16_224 model.size=224 rounds=50"},
 		{Name: "private-vit-small", Sites: 12, pretrained: true, settings: privateViT + " model.name=vit_tiny_patch16_224 model.size=32 model.patch=8 rounds=10"},

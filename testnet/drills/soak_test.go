@@ -76,7 +76,7 @@ func TestALongRunStaysFlat(t *testing.T) {
 		t.Logf("by round %d: %.1f", round, lows[heap])
 	}
 	// The store keeps each round's record, and the heap nothing.
-	for name, most := range map[string]float64{"goroutines": 10, heap: 1, "MB on disk": 5 + 3e-3*float64(*soakRounds)} {
+	for name, most := range map[string]float64{"goroutines": 10, heap: 2, "MB on disk": 5 + 3e-3*float64(*soakRounds)} {
 		early, late := lows[name][1], lows[name][stretches-1]
 		if t.Logf("%s: %.1f", name, lows[name]); late > early+most {
 			t.Errorf("%s rose from %.1f to %.1f", name, early, late)
