@@ -47,9 +47,6 @@ func (s Spec) fitsIn(have uint64, batch, sites int, private bool) error {
 			trained += 4 * float64(p.Len)
 		}
 		working += 8 * float64(p.Len) // the gradient, and a packed copy
-		if len(p.Dims) == 4 && p.Dims[1] == 3 {
-			working += 12 * float64(p.Len) // Winograd's transform is four times as large
-		}
 	}
 	own, atOnce := momentCopies*trained, batch
 	if s.OfCases() {

@@ -145,10 +145,8 @@ func (m *Model) setState(state []float32, shared bool) {
 // notFinite names the first tensor that holds a NaN or an infinity, if any does.
 func (m *Model) notFinite() (name string, found bool) {
 	for _, p := range m.params {
-		for _, v := range p.Of(m.state) {
-			if v*0 != 0 {
-				return p.Name, true
-			}
+		if !floats.Finite(p.Of(m.state)) {
+			return p.Name, true
 		}
 	}
 	return "", false

@@ -8,6 +8,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"consilium/internal/floats"
 	"consilium/model/device"
 	"consilium/model/head"
 	"consilium/model/internal/kernel"
@@ -151,7 +152,7 @@ func (t *Trainer) encoderOn(ctx context.Context, session *device.Session, batch 
 		}
 		features, err := session.Encode(ctx, normal, least)
 		for i := range features {
-			if !device.Finite(features[i]) { // were the node to take over the others too, this patient would change their features
+			if !floats.Finite(features[i]) { // were the node to take over the others too, this patient would change their features
 				image := pixels[i*m.imageLen():][:m.imageLen()]
 				m.infer(m.plan, image, nn.Pass{}, func(w *workspace, _ int, _ []float32) { copy(features[i], w.net.Features()) })
 			}

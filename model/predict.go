@@ -9,6 +9,7 @@ import (
 
 	"gorgonia.org/tensor"
 
+	"consilium/internal/floats"
 	"consilium/model/data"
 	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"
@@ -170,9 +171,9 @@ func (m *Model) pixels(images *tensor.Dense) ([]float32, int, error) {
 		images = images.Materialize().(*tensor.Dense)
 	}
 	pixels := images.Float32s()[:shape[0]*m.imageLen()]
-	for i, v := range pixels {
-		if v*0 != 0 {
-			return nil, 0, fmt.Errorf("image %d holds the value %v; give values from 0 to 1", i/m.imageLen(), v)
+	for i := range shape[0] {
+		if !floats.Finite(pixels[i*m.imageLen():][:m.imageLen()]) {
+			return nil, 0, fmt.Errorf("image %d holds a NaN or an infinity; give values from 0 to 1", i)
 		}
 	}
 	return pixels, shape[0], nil

@@ -13,9 +13,10 @@ package codec
 
 import (
 	"errors"
-	"math"
 	"math/bits"
 	"slices"
+
+	"consilium/internal/floats"
 )
 
 // MaxSites is the largest cohort that the lanes are laid out for.
@@ -133,17 +134,13 @@ func (r *Round) Encode(place int, shared, trained []float32, residual Residual) 
 		return nil, err
 	}
 	left := trained
-	if !finite(left) {
+	if !floats.Finite(left) {
 		return nil, ErrNotFinite
 	}
-	if words = r.codec.encode(r, place, words, left); !finite(left) { // a product overflowed
+	if words = r.codec.encode(r, place, words, left); !floats.Finite(left) { // a product overflowed
 		return nil, ErrNotFinite
 	}
 	return words, nil
-}
-
-func finite(values []float32) bool {
-	return !slices.ContainsFunc(values, func(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) })
 }
 
 // Decode takes the sum of the vectors of the sites at the roster's places. It

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"consilium/internal/floats"
 )
 
 // The places in the state of the two tensors that are matrices.
@@ -142,7 +144,7 @@ func TestAnySumLeavesAFiniteStateAndOrthonormalDirections(t *testing.T) {
 		for i := range sum {
 			sum[i] = []uint64{random.Uint64(), 0, math.MaxUint64, 1}[round%4]
 		}
-		if shared, plan = r.Decode(sum, places(3), shared, round); !finite(shared) {
+		if shared, plan = r.Decode(sum, places(3), shared, round); !floats.Finite(shared) {
 			t.Fatalf("round %d left a value that is not finite", round)
 		}
 		for _, place := range []int{2, 3} {
@@ -170,7 +172,7 @@ func TestAnUpdateWhoseProductsOverflowIsRefused(t *testing.T) {
 	trained := slices.Repeat([]float32{math.MaxFloat32}, stateLen)
 	left := slices.Clone(trained)
 	words, err := r.Encode(0, f.shared, left, nil)
-	if err != nil || len(words) != r.Words() || !finite(left) {
+	if err != nil || len(words) != r.Words() || !floats.Finite(left) {
 		t.Errorf("the largest update gave %v", err)
 	}
 	if _, err := r.Encode(0, f.shared, trained, inStretches(left)); !errors.Is(err, ErrNotFinite) {

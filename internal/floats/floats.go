@@ -1,8 +1,9 @@
-// Package floats spares copies of arrays as large as a model.
+// Package floats spares copies of arrays as large as a model, and checks them.
 package floats
 
 import (
 	"encoding/binary"
+	"math"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
@@ -31,6 +32,20 @@ func From(encoded []byte) []float32 {
 	values := make([]float32, count)
 	_, _ = binary.Decode(encoded, binary.LittleEndian, values) // it has the bytes
 	return values
+}
+
+// Finite reports whether no value is a NaN or an infinity.
+func Finite(values []float32) bool {
+	const exponent, one = 0x7f800000, 0x00800000
+	var carried uint32 // only their exponent, which is all ones, carries into the sign
+	for ; len(values) >= 4; values = values[4:] {
+		carried |= (math.Float32bits(values[0])&exponent + one) | (math.Float32bits(values[1])&exponent + one) |
+			(math.Float32bits(values[2])&exponent + one) | (math.Float32bits(values[3])&exponent + one)
+	}
+	for _, v := range values {
+		carried |= math.Float32bits(v)&exponent + one
+	}
+	return carried>>31 == 0
 }
 
 func memory[T element](values []T) []byte {

@@ -26,6 +26,21 @@ func TestBytesAreLittleEndianAtAnyAddress(t *testing.T) {
 	}
 }
 
+func TestFiniteFindsAValueAtAnyPlace(t *testing.T) {
+	ordinary := []float32{0, -1, math.MaxFloat32, -math.MaxFloat32, math.SmallestNonzeroFloat32, 2, 3}
+	if !Finite(ordinary) || !Finite(nil) {
+		t.Error("ordinary values are not finite")
+	}
+	for _, bad := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
+		for i := range ordinary {
+			values := slices.Clone(ordinary)
+			if values[i] = float32(bad); Finite(values) {
+				t.Errorf("%v is finite", values)
+			}
+		}
+	}
+}
+
 func large(last float32) []float32 { return append(make([]float32, leastShared), last) }
 
 func TestOnlyTheSameBitsAreShared(t *testing.T) {

@@ -78,7 +78,7 @@ func (s *Session) Encode(ctx context.Context, images []float32, least int) ([][]
 	if err != nil {
 		return nil, err
 	}
-	if least == 0 && !Finite(features) {
+	if least == 0 && !floats.Finite(features) {
 		return nil, s.refuseNotFinite("features")
 	}
 	s.link.Accept(count)
@@ -173,7 +173,7 @@ func (s *Session) End(ctx context.Context, state []float32, optimiser *nn.Optimi
 	if err != nil {
 		return 0, err
 	}
-	if !Finite(trained) {
+	if !floats.Finite(trained) {
 		return 0, s.refuseNotFinite("weights")
 	}
 	if raw, err = s.link.Ask(ctx, "moments", nil, nil, nil); err != nil {
@@ -196,11 +196,6 @@ func (s *Session) decode(raw []byte, count int, what string) ([]float32, error) 
 		return nil, s.link.Refuse(fmt.Errorf("the trainer's %s have %d bytes, and should have %d", what, len(raw), 4*count))
 	}
 	return floats.From(raw), nil
-}
-
-// Finite reports whether no value is NaN or an infinity.
-func Finite(values []float32) bool {
-	return !slices.ContainsFunc(values, func(v float32) bool { return v*0 != 0 })
 }
 
 func (s *Session) refuseNotFinite(what string) error {

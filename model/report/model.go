@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"consilium/internal/floats"
 	"consilium/model"
 	"consilium/model/data"
 	"consilium/model/internal/nn"
@@ -91,7 +92,7 @@ func (m *Model) changed() {
 
 func (m *Model) checkFinite() error {
 	for _, p := range m.params {
-		if slices.ContainsFunc(p.Of(m.state), func(v float32) bool { return v*0 != 0 }) {
+		if !floats.Finite(p.Of(m.state)) {
 			return fmt.Errorf("%w: a value of %s is not finite", model.ErrNotFinite, p.Name)
 		}
 	}

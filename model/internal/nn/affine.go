@@ -121,7 +121,6 @@ func (l *affine) finish(p *Pass) kernel.Finish {
 		l.norm.setScale(p)
 	default:
 		l.norm.useRunning(p)
-		l.norm.setScale(p)
 	}
 	l.split = p.split(l.y.Shape)
 	scale, shift, _ := l.coefficients(stripe{})

@@ -1,8 +1,10 @@
 package nn
 
 import (
+	"bytes"
 	"math"
 
+	"consilium/internal/floats"
 	"consilium/model/internal/kernel"
 )
 
@@ -17,6 +19,7 @@ type batchNorm struct {
 	*kernel.Norm
 	weight, bias, mean, variance Param
 	inverse                      []float64 // 1/σ
+	source                       []byte    // the four tensors, if the coefficients come from their running statistics
 }
 
 func (n *Network) newBatchNorm(name string, in Shape) *batchNorm {
@@ -42,6 +45,7 @@ func (v *Value) sample(image int) []float32 {
 
 // useBatch takes some channels' sums about the centre, and moves their running statistics.
 func (b *batchNorm) useBatch(p *Pass, first int, v *Value, sum, squares []float64) {
+	b.source = b.source[:0]
 	count, centre := float64(p.N*v.pixels()), v.sample(0)
 	runningMean, runningVariance := b.mean.Of(p.State), b.variance.Of(p.State)
 	for i := range sum {
@@ -53,11 +57,18 @@ func (b *batchNorm) useBatch(p *Pass, first int, v *Value, sum, squares []float6
 	}
 }
 
+// useRunning also sets the scale. Its roots would take a thirtieth of a mobile network's time, so it keeps them while it can.
 func (b *batchNorm) useRunning(p *Pass) {
+	source := floats.Bytes(p.State[b.weight.Offset : b.variance.Offset+b.variance.Len])
+	if bytes.Equal(source, b.source) {
+		return
+	}
+	b.source = append(b.source[:0], source...)
 	copy(b.Centre, b.mean.Of(p.State))
 	for c, v := range b.variance.Of(p.State) {
 		b.inverse[c] = 1 / math.Sqrt(float64(max(v, 0))+normEpsilon)
 	}
+	b.setScale(p)
 }
 
 func (b *batchNorm) setScale(p *Pass) {

@@ -37,10 +37,10 @@ func (l *normPool) forward(p *Pass) {
 		copy(l.Centre, l.x.sample(0))
 		sum, squares := l.total(p, func(l *normPool, i int) { l.Moments(l.sums.part(i), l.input(i)) })
 		l.useBatch(p, 0, l.x, sum, squares)
+		l.setScale(p)
 	} else {
 		l.useRunning(p)
 	}
-	l.setScale(p)
 	kernel.Each(l.engine, p.N, l, func(l *normPool, i int) { l.Pool(l.output(i), l.input(i)) })
 }
 
