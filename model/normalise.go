@@ -82,13 +82,14 @@ func (n normalisation) of(image []float32) normalisation {
 	return evenly(mean, math.Sqrt(max(squares/float64(len(image))-mean*mean, minImageStd*minImageStd)))
 }
 
-// apply sets dst to one normalised image.
-func (n normalisation) apply(dst, image []float32, channels int) {
+// apply sets dst to one normalised image. A grey one's three means are the same, so it too goes by threes.
+func (n normalisation) apply(dst, image []float32) {
 	n = n.of(image)
-	for c := range channels {
-		mean, inverse := n.mean[c], 1/n.std[c]
-		for i := c; i < len(image); i += channels {
-			dst[i] = (image[i] - mean) * inverse
-		}
+	mean, red, green, blue := n.mean, 1/n.std[0], 1/n.std[1], 1/n.std[2]
+	for ; len(image) >= 3; dst, image = dst[3:], image[3:] {
+		dst[2], dst[1], dst[0] = (image[2]-mean[2])*blue, (image[1]-mean[1])*green, (image[0]-mean[0])*red
+	}
+	for i, v := range image {
+		dst[i] = (v - mean[0]) * red
 	}
 }

@@ -22,7 +22,7 @@ func TestNormalisations(t *testing.T) {
 	} {
 		n, err := parseNormalisation(c.text, c.channels)
 		got := make([]float32, len(c.image))
-		n.apply(got, c.image, c.channels)
+		n.apply(got, c.image)
 		if err != nil || !slices.EqualFunc(got, c.want, func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-4 }) {
 			t.Errorf("%q gave %v and %v, want %v", c.text, got, err, c.want)
 		}

@@ -148,7 +148,7 @@ func (t *Trainer) encoderOn(ctx context.Context, session *device.Session, batch 
 		}
 		normal := make([]float32, len(pixels))
 		for at := 0; at < len(pixels); at += m.imageLen() {
-			m.normalisation.apply(normal[at:], pixels[at:][:m.imageLen()], m.spec.Channels)
+			m.normalisation.apply(normal[at:], pixels[at:][:m.imageLen()])
 		}
 		features, err := session.Encode(ctx, normal, least)
 		for i := range features {

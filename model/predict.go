@@ -150,7 +150,7 @@ func (m *Model) infer(p plan, pixels []float32, pass nn.Pass, use func(w *worksp
 	for first := 0; first < n; first += batch {
 		w.pass.N = min(batch, n-first)
 		for i := range w.pass.N {
-			m.normalisation.apply(w.images[i*m.imageLen():], pixels[(first+i)*m.imageLen():][:m.imageLen()], m.spec.Channels)
+			m.normalisation.apply(w.images[i*m.imageLen():], pixels[(first+i)*m.imageLen():][:m.imageLen()])
 		}
 		use(w, first, w.net.Forward(&w.pass, w.images))
 	}

@@ -296,7 +296,7 @@ func (t *Trainer) read(images []float32, batch []int) error {
 		if augment := t.settings.Augment; augment != (Augmentation{}) {
 			augment.draw(t.random).apply(image, t.original, m.spec.Size, m.spec.Channels, m.normalisation)
 		} else {
-			m.normalisation.apply(image, t.original, m.spec.Channels)
+			m.normalisation.apply(image, t.original)
 		}
 	}
 	return nil
