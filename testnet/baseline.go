@@ -11,24 +11,40 @@ import (
 	"consilium/node/task/tasks"
 )
 
-// A baseline trains the charter's model in another way, from the same initial
-// weights and for as many epochs, and tests it on the same images.
-type baseline func(ctx context.Context, s *simulation, c *charter.Charter, scratch string) (metrics.Metrics, error)
+// A baseline trains the charter's model in another way, from the same initial weights and for as many epochs.
+// It tests that on the same images, and adds to the result whatever else it has to set against the federation.
+type baseline func(ctx context.Context, s *simulation, run *finishedRun, r *Result, scratch string) (metrics.Metrics, error)
 
 var baselines = map[string]baseline{"pooled": pooled, "alone": alone, "dense": dense}
 
-func pooled(ctx context.Context, s *simulation, c *charter.Charter, _ string) (metrics.Metrics, error) {
+func pooled(ctx context.Context, s *simulation, run *finishedRun, r *Result, _ string) (metrics.Metrics, error) {
 	progress := s.watcher.track("pooled", s.rounds(), []int{1})
-	return s.testLocal(ctx, c, everyone, func(round int, done float64) { progress(0, round, done) })
+	m, scores, err := s.trainLocally(ctx, run.charter, everyone, func(round int, done float64) { progress(0, round, done) })
+	if err == nil {
+		r.HeatMaps, err = s.scoreHeatMaps(ctx, map[string]task.Model{"federation": run.model, "pooled": m})
+	}
+	return scores, err
 }
 
 // alone returns the mean of the sites' metrics.
-func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (metrics.Metrics, error) {
+func alone(ctx context.Context, s *simulation, run *finishedRun, r *Result, _ string) (metrics.Metrics, error) {
+	federated, err := s.outcomes(ctx, run.model)
+	if err != nil {
+		return metrics.Metrics{}, err
+	}
+	if federated != nil {
+		r.Corrections = make([]Corrections, s.trainers())
+	}
 	progress, scores := s.watcher.track("alone", s.rounds(), s.counts), make([]metrics.Metrics, s.trainers())
 	group, ctx := errgroup.WithContext(ctx)
 	for site := range scores {
-		group.Go(func() (err error) {
-			scores[site], err = s.testLocal(ctx, c, site, func(round int, done float64) { progress(site, round, done) })
+		group.Go(func() error {
+			m, own, err := s.trainLocally(ctx, run.charter, site, func(round int, done float64) { progress(site, round, done) })
+			if scores[site] = own; err != nil || federated == nil {
+				return err
+			}
+			outcomes, err := s.outcomes(ctx, m)
+			r.Corrections[site] = corrections(r.Sites[site].Name, outcomes, federated)
 			return err
 		})
 	}
@@ -38,7 +54,7 @@ func alone(ctx context.Context, s *simulation, c *charter.Charter, _ string) (me
 	return metrics.Mean(scores), nil
 }
 
-func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch string) (metrics.Metrics, error) {
+func dense(ctx context.Context, s *simulation, _ *finishedRun, _ *Result, scratch string) (metrics.Metrics, error) {
 	settings := s.Settings
 	settings.Exchange.Density = 1
 	run, err := s.federate(ctx, "dense", scratch, settings)
@@ -49,21 +65,20 @@ func dense(ctx context.Context, s *simulation, _ *charter.Charter, scratch strin
 	return scores.Metrics, err
 }
 
-func (s *simulation) testLocal(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (metrics.Metrics, error) {
-	var m task.Model
+// trainLocally returns the model with its test scores.
+func (s *simulation) trainLocally(ctx context.Context, c *charter.Charter, site int, progress func(round int, done float64)) (m task.Model, _ metrics.Metrics, err error) {
 	train := func(site task.Site) (err error) {
 		m, err = tasks.For(c).TrainLocally(ctx, site, task.Progress{Training: progress})
 		return err
 	}
-	var err error
 	if s.offloads(site) {
 		err = s.withDevice(site, train)
 	} else {
 		err = s.host.withSite(ctx, site, train)
 	}
 	if err != nil {
-		return metrics.Metrics{}, err
+		return nil, metrics.Metrics{}, err
 	}
 	scores, _, err := s.test(ctx, m)
-	return scores.Metrics, err
+	return m, scores.Metrics, err
 }

@@ -104,6 +104,8 @@ type Result struct {
 	UpdateBytes int                        `json:"update_bytes"`
 	DenseBytes  int                        `json:"dense_bytes"`
 	Compare     map[string]metrics.Metrics `json:"compare"`
+	Corrections []Corrections              `json:"corrections,omitempty"` // with the comparison alone
+	HeatMaps    map[string]HeatMaps        `json:"heat_maps,omitempty"`   // with pooled: its own and the federation's
 	Nodules     *Nodules                   `json:"nodules,omitempty"`
 	Seconds     float64                    `json:"seconds"`
 }
@@ -214,7 +216,7 @@ func Simulate(ctx context.Context, o Options) (_ *Result, err error) {
 		if _, done := result.Compare[name]; done {
 			continue
 		}
-		if result.Compare[name], err = baselines[name](ctx, s, run.charter, out.path("compare")); err != nil {
+		if result.Compare[name], err = baselines[name](ctx, s, run, result, out.path("compare")); err != nil {
 			return nil, fmt.Errorf("the %s comparison: %w", name, err)
 		}
 	}

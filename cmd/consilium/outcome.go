@@ -57,6 +57,10 @@ func printSummary(w io.Writer, r *testnet.Result, out string) {
 		fmt.Fprintf(w, "\nThe heat maps' faithfulness is %+.3f (0 is chance), and their Deletion AUC %.3f ± %.3f.\n",
 			*chosen.Faithfulness, *chosen.DeletionAUC, *chosen.DeletionAUCStd)
 	}
+	if ours, pooled := r.HeatMaps["federation"], r.HeatMaps["pooled"]; ours.Count > 0 && pooled.Count > 0 {
+		fmt.Fprintf(w, "On %d held-out %s, the increase in confidence is %+.3f for the federation and %+.3f pooled.\n",
+			ours.Count, samples(r.Setup.Cases), ours.IncreaseInConfidence, pooled.IncreaseInConfidence)
+	}
 	if n := r.Nodules; n != nil {
 		found := "A map's peak lies within one cell of the nodule"
 		if r.Setup.Cases {
@@ -124,6 +128,23 @@ func printComparison(w io.Writer, r *testnet.Result) {
 		}
 	}
 	printTables(w, models...)
+	printCorrections(w, r.Corrections)
+}
+
+func printCorrections(w io.Writer, all []testnet.Corrections) {
+	if len(all) == 0 {
+		return
+	}
+	rows := [][]string{{"On its own", "errors", "the federation corrects", "and adds"}}
+	for _, c := range all {
+		corrected := fmt.Sprint(c.Corrected)
+		if c.Errors > 0 {
+			corrected += fmt.Sprintf(" (%.0f%%)", 100*float64(c.Corrected)/float64(c.Errors))
+		}
+		rows = append(rows, []string{"  " + c.Site, fmt.Sprint(c.Errors), corrected, fmt.Sprint(c.Introduced)})
+	}
+	fmt.Fprintln(w)
+	printTable(w, rows)
 }
 
 func printCost(w io.Writer, r *testnet.Result) {

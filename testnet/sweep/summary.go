@@ -35,6 +35,7 @@ func scoresOf(r *testnet.Result) scores {
 		all[name] = testScores(m)
 	}
 	all.addControls("", test)
+	all.addContrasts(r)
 	own[updateBytes], own["dense_bytes"], own["seconds"] = float64(r.UpdateBytes), float64(r.DenseBytes), r.Seconds
 	for _, site := range r.Sites {
 		own["bytes_sent"] += float64(site.BytesSent) / float64(len(r.Sites))
@@ -67,6 +68,21 @@ func (s scores) add(model, prefix string, figures map[string]float64) {
 	}
 	for name, value := range figures {
 		s[model][prefix+name] = value
+	}
+}
+
+func (s scores) addContrasts(r *testnet.Result) {
+	for name, m := range r.HeatMaps {
+		if m.Count > 0 {
+			s.add(name, "test.", map[string]float64{faithfulness: m.Faithfulness, "deletion_auc": m.DeletionAUC, "increase_in_confidence": m.IncreaseInConfidence})
+		}
+	}
+	var errors, corrected float64
+	for _, c := range r.Corrections {
+		errors, corrected = errors+float64(c.Errors), corrected+float64(c.Corrected)
+	}
+	if errors > 0 {
+		s["alone"]["corrected"] = corrected / errors
 	}
 }
 
