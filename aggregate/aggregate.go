@@ -94,6 +94,7 @@ type Work struct {
 	Attested
 	Disclosure
 	Weights  []float32 // read-only
+	Start    []float32 // what to train from, in a round; read-only too
 	Findings []byte    // of the closing steps so far
 	// Closes is when the others stop waiting for this site, by its own clock.
 	Closes time.Time

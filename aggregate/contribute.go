@@ -86,7 +86,7 @@ func (m *Machine) answered(member int) bool {
 	return len(b.from(kindContribution, member))+len(b.from(kindAbstention, member)) > 0
 }
 
-func (m *Machine) startWork(now time.Time) error {
+func (m *Machine) startWork(now time.Time) (err error) {
 	place := m.cohort.place(m.self)
 	if place < 0 || m.working || m.answered(m.self) {
 		return nil
@@ -101,7 +101,10 @@ func (m *Machine) startWork(now time.Time) error {
 		Repeat: rolledBack || m.head.Undone || m.head.Voids > 0, Paired: m.config.paired() && m.ranks(),
 		Disclosure: Disclosure{m.cohort.precisions, lot * int64(m.cohort.mostLots(place)), m.head.summed() == noExactSum}, MayPublish: m.mayPublish(place),
 	}
-	return nil
+	if m.cohort.update != nil {
+		m.effects.Work.Start, err = m.cohort.update.Start(m.state.Weights, m.residual)
+	}
+	return err
 }
 
 // expects reports whether an answer to the Work of this height is still of use.
@@ -118,7 +121,7 @@ func (m *Machine) Abstain(now time.Time, height uint64, reason Reason) error {
 	return err
 }
 
-// Contribute answers Work with the trained weights (none in a closing step)
+// Contribute answers Work with the weights trained from its Start (none in a closing step)
 // and the scores of the shared model. Weights that are not finite abstain.
 // It overwrites trained, unless those are the Work's own weights.
 func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, scores []Scores) error {
@@ -184,7 +187,7 @@ func (m *Machine) encodeUpdate(place int, trained []float32) (words []uint64, le
 	var sent []float32
 	if m.config.Drift {
 		sent = slices.Clone(trained)
-		if err := codec.Owe(shared, sent, m.residual); err != nil {
+		if err := m.cohort.update.Owe(shared, sent, m.residual); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -85,7 +85,7 @@ func TestSumThroughMachinesEqualsPlainSum(t *testing.T) {
 					t.Errorf("%d sites without %v: %s took a residual: %t", n, dropped, s.member.Name, !counted)
 				}
 				if counted {
-					trained, scores := w.train(s, &Work{Weights: make([]float32, 5)})
+					trained, scores := w.train(s, &Work{Start: make([]float32, 5)})
 					want.Counts[s.number], want.Sums[0], total = 1, want.Sums[0]+scores.Sums[0], total+float64(s.identity.Weight)
 					for i, v := range trained {
 						mean[i] += float64(v) * float64(s.identity.Weight)
@@ -165,7 +165,7 @@ func TestContributionOnTheWireLooksUniform(t *testing.T) {
 		t.Errorf("χ² of the bytes is %.0f, on 255 degrees of freedom", chiSquare)
 	}
 
-	update, _ := countSelf(w.sites[0], &Work{Weights: make([]float32, weights)})
+	update, _ := countSelf(w.sites[0], &Work{Start: make([]float32, weights)})
 	plain, err := codec.NewRound(codec.Ballots.Codec(w.config.Tensors, 1, 0), nil, []uint32{10, 20, 30}).Encode(0, make([]float32, weights), slices.Clone(update), nil)
 	if err != nil {
 		t.Fatal(err)

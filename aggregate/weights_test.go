@@ -61,7 +61,7 @@ func TestTheSmallestSitesLanesCarryItsUpdate(t *testing.T) {
 		}
 		if s.number == 2 && work.Stage == Training {
 			update = slices.Clone(trained)
-			_ = codec.Owe(work.Weights, update, s.disk.readResidual)
+			_ = s.machine.cohort.update.Owe(work.Weights, update, s.disk.readResidual)
 		}
 		return trained, scores
 	}

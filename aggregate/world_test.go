@@ -82,7 +82,7 @@ func (w *world) addSite() *site {
 
 // countSelf scores so that a sum shows who is in it.
 func countSelf(s *site, work *Work) ([]float32, Scores) {
-	trained := slices.Clone(work.Weights)
+	trained := slices.Clone(work.Start)
 	for i := range trained {
 		trained[i] += float32((i*7+s.number*13+work.Round*5)%17-8) / 64
 	}

@@ -114,6 +114,7 @@ func (n *Node) trainInTime(ctx context.Context, work aggregate.Work, scoring tim
 		deadline = deadline.Add(-scoring)
 	}
 	var reached float64
+	work.Weights = work.Start
 	trained, err := n.learner.Train(ctx, work, deadline, func(done float64) {
 		if reached = done; n.options.Training != nil {
 			n.options.Training(work.Round+1, done)

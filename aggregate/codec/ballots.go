@@ -43,6 +43,8 @@ func newBallots(tensors []Tensor, density float64, seed uint64) *ballots {
 
 func (*ballots) StartsStill() bool { return false }
 
+func (*ballots) resets() bool { return false }
+
 func (c *ballots) supports() int { return len(c.large) }
 
 func (r *Round) valueLanes(s Support) Lanes {

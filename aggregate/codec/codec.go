@@ -32,9 +32,9 @@ const (
 	minValueBits         = 6
 )
 
-// residualKept is how much of the residual outlives a round. What was learned
-// on an old model is worth less, and sent late in full it overshoots.
-const residualKept = 0.9
+// So much of the residual outlives a round, as it is added after training or before. What was
+// learned on an old model is worth less, and sent late in full it overshoots.
+const keptAfter, keptBefore = 0.9, 0.8
 
 // ErrNotFinite is returned for an update that holds a NaN or an infinity.
 var ErrNotFinite = errors.New("the update is not finite")
@@ -52,6 +52,9 @@ type Tensor struct {
 type Codec interface {
 	// StartsStill reports whether a round with no plan only measures, and moves no weight.
 	StartsStill() bool
+	// resets reports whether a site trains on from its residual: error reset (Xie and others 2020).
+	// Where little travels, a site that went back to the shared model would learn the rest again each round, and overshoot.
+	resets() bool
 	// supports is the length of its plans.
 	supports() int
 	words(r *Round) int
@@ -111,26 +114,45 @@ func (r *Round) Words() int { return r.codec.words(r) }
 // What it leaves out is zero, as all of a nil one is.
 type Residual func(add func(stretch []float32)) error
 
-// Owe turns trained weights into all that their site has yet to send: its update, and what is kept of its residual.
-func Owe(shared, trained []float32, residual Residual) error {
-	for i, start := range shared {
-		trained[i] -= start
-	}
+func (residual Residual) addTo(values []float32, kept float32) error {
 	if residual == nil {
 		return nil
 	}
 	return residual(func(stretch []float32) {
-		stretch = stretch[:min(len(stretch), len(trained))]
-		addScaled(trained[:len(stretch)], residualKept, stretch)
-		trained = trained[len(stretch):]
+		stretch = stretch[:min(len(stretch), len(values))]
+		addScaled(values[:len(stretch)], kept, stretch)
+		values = values[len(stretch):]
 	})
+}
+
+// Start returns the weights that a site trains from, which must not be changed.
+func (r *Round) Start(shared []float32, residual Residual) ([]float32, error) {
+	if !r.codec.resets() {
+		return shared, nil
+	}
+	start := slices.Clone(shared)
+	if err := residual.addTo(start, keptBefore); err != nil {
+		return nil, err
+	}
+	return floats.Share(start), nil
+}
+
+// Owe turns weights that were trained from Start into all that their site has yet to send: its update, and what is kept of its residual.
+func (r *Round) Owe(shared, trained []float32, residual Residual) error {
+	for i, start := range shared {
+		trained[i] -= start
+	}
+	if r.codec.resets() {
+		return nil
+	}
+	return residual.addTo(trained, keptAfter)
 }
 
 // Encode returns the vector of the site at this place in the cohort. It turns
 // trained into the residual that the site takes if the vector is counted.
 func (r *Round) Encode(place int, shared, trained []float32, residual Residual) ([]uint64, error) {
 	words := r.codec.encodeMeans(r, place, make([]uint64, 0, r.Words()), trained)
-	if err := Owe(shared, trained, residual); err != nil {
+	if err := r.Owe(shared, trained, residual); err != nil {
 		return nil, err
 	}
 	left := trained

@@ -59,7 +59,8 @@ func (f *federation) round(t *testing.T, roster []int, delta func(place int) []f
 	r := NewRound(f.codec, f.plan, f.weights)
 	sum := make([]uint64, r.Words())
 	for _, place := range roster {
-		trained := slices.Clone(f.shared)
+		start, _ := r.Start(f.shared, inStretches(f.residuals[place]))
+		trained := slices.Clone(start)
 		for i, d := range delta(place) {
 			trained[i] += d
 		}
@@ -178,7 +179,7 @@ func TestWhatIsNotSentStaysInTheResidual(t *testing.T) {
 			delta := normal(random, stateLen, 0.01)
 			owed[place] = slices.Clone(delta)
 			for i, r := range f.residuals[place] {
-				owed[place][i] += residualKept * r
+				owed[place][i] += keptAfter * r
 			}
 			return delta
 		})

@@ -37,7 +37,7 @@ func TestLeanCodecsLoseNothingButTheResidualsFading(t *testing.T) {
 				delta := normal(random, stateLen, 0.01)
 				owed[place] = slices.Clone(delta)
 				for i, r := range f.residuals[place] {
-					owed[place][i] += residualKept * r
+					owed[place][i] += keptBefore * r
 				}
 				return delta
 			})
@@ -52,6 +52,17 @@ func TestLeanCodecsLoseNothingButTheResidualsFading(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestOnlyLeanCodecsTrainOnFromTheResidual(t *testing.T) {
+	for k, want := range map[Kind]float32{Ballots: 1, LowRank: 1 + 5*keptBefore, Random: 1 + 5*keptBefore} {
+		f := k.federation(0.3, 1, 1, 1)
+		f.shared[stateLen-1] = 1
+		start, err := NewRound(f.codec, f.plan, f.weights).Start(f.shared, inStretches(slices.Repeat([]float32{5}, stateLen)))
+		if err != nil || start[stateLen-1] != want || f.shared[stateLen-1] != 1 {
+			t.Errorf("%v starts at %v, and leaves %v shared: %v", k, start[stateLen-1], f.shared[stateLen-1], err)
+		}
+	}
 }
 
 func TestLowRankFindsWhatTheSitesShare(t *testing.T) {
@@ -175,7 +186,8 @@ func TestAnUpdateWhoseProductsOverflowIsRefused(t *testing.T) {
 	if err != nil || len(words) != r.Words() || !floats.Finite(left) {
 		t.Errorf("the largest update gave %v", err)
 	}
-	if _, err := r.Encode(0, f.shared, trained, inStretches(left)); !errors.Is(err, ErrNotFinite) {
+	addScaled(trained, keptBefore, left)
+	if _, err := r.Encode(0, f.shared, trained, nil); !errors.Is(err, ErrNotFinite) {
 		t.Errorf("a second on top of it gave %v", err)
 	}
 }

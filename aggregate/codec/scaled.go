@@ -48,6 +48,8 @@ type scaled struct {
 
 func (c *scaled) StartsStill() bool { return len(c.parts) > 0 }
 
+func (*scaled) resets() bool { return true }
+
 func (c *scaled) supports() int { return len(c.parts) }
 
 // scaledPart is a tensor of a codec without ballots. In the vector, each of its runs is
