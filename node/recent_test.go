@@ -16,7 +16,7 @@ func TestForgettingOldRoundsChangesNoAnswer(t *testing.T) {
 	const rounds = 22
 	f := newFederation(t, 3, "rounds=22", "model.name=cnn_small", "trust.on_accuracy=warn")
 	for _, s := range f.sites {
-		p := &peaking{testSite: s}
+		p := &peaking{testSite: s, after: 2}
 		s.custom = func(*charter.Charter) task.Learner { return p }
 	}
 	f.start(f.sites...)

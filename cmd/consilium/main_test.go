@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"hash/crc32"
 	"image"
@@ -14,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -27,6 +29,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))) // scripts often wait for their nodes; -parallel overrides this
 	testscript.Main(m, map[string]func(){"consilium": main, "consilium-toy": mainWithToy})
 }
 
@@ -36,6 +39,10 @@ func TestScripts(t *testing.T) { testscript.Run(t, scriptParams()) }
 func scriptParams() testscript.Params {
 	return testscript.Params{
 		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("GOGC", "200") // these heaps are small, and most commands brief
+			return nil
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"images": scriptImages, "weights": scriptWeights, "exits": scriptExits, "isjson": scriptIsJSON,
 			"ports": scriptPorts, "occupy": scriptOccupy, "await": scriptAwait, "field": scriptField,

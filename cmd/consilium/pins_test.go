@@ -55,7 +55,7 @@ func writeReported(t *testing.T) string {
 // splits a federation or changes a published result. Training rounds differently with each kernel.
 func TestRunsArePinned(t *testing.T) {
 	var bench struct{ Kernel string }
-	if runJSON(t, &bench, "bench", "cnn_small", "--size=28", "--batch=1", "--seconds=0.01"); bench.Kernel == "avx512" {
+	if runJSON(t, &bench, "bench", "cnn_small", "--size=28", "--batch=1", "--seconds=0.01"); bench.Kernel == "avx512" || bench.Kernel == "amx" {
 		again := exec.Command(os.Args[0], "-test.run=^TestRunsArePinned$")
 		again.Env = append(os.Environ(), "GODEBUG=cpu.avx512f=off") // so that one pin serves every amd64 machine
 		if output, err := again.CombinedOutput(); err != nil {
@@ -85,7 +85,7 @@ func TestRunsArePinned(t *testing.T) {
 		"reports": {
 			[]string{"--data", manifest, "--set=model.name=vit_gpt2", "--set=report.encoder=" + reporttest.Encoder, "--set=model.size=32",
 				"--set=model.init=" + strings.Join(start, ","), "--set=report.longest=8", "--set=report.beams=1", "--set=explain.probe=1"},
-			map[string]string{"avx2": "6acc504e1a916254", "neon": "3bba88f2b3710d09"},
+			map[string]string{"avx2": "a226dc1ef7af3141", "neon": "3bba88f2b3710d09"},
 		},
 		"trainer": {
 			[]string{"--set=model.name=external", "--trainer", trainer},

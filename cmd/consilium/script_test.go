@@ -62,12 +62,13 @@ func scriptOccupy(ts *testscript.TestScript, _ bool, args []string) {
 // await PATTERN COMMAND... repeats a command until its output matches, or with ! until it succeeds and does not.
 func scriptAwait(ts *testscript.TestScript, negated bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	for deadline := time.Now().Add(awaitLimit); ; time.Sleep(200 * time.Millisecond) {
+	// Each try starts a process, which would take the processor from the nodes that it waits for.
+	for start := time.Now(); ; time.Sleep(min(time.Second, 200*time.Millisecond+time.Since(start)/3)) {
 		err := ts.Exec(args[1], args[2:]...)
 		if err == nil && pattern.MatchString(ts.ReadFile("stdout")) != negated {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(start) > awaitLimit {
 			ts.Fatalf("gave up waiting for %s (%v)", args[0], err)
 		}
 	}
