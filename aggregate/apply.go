@@ -33,6 +33,8 @@ func (m *Machine) apply(now time.Time) error {
 		Link:   Link{Record: encode(r), Certificate: encode(m.decision.Certificate)},
 		Before: m.head, After: m.head, Abstained: m.abstentions(),
 	}
+	// A residual fades only when its site is counted, so one that is too large to train or encode would stay for ever.
+	step.ClearResidual = m.self >= 0 && step.Abstained[m.members[m.self].Name] == NotFinite
 	step.BadAggregators, step.Withholders = m.summing.blame(now, r.Roster)
 	after := &step.After
 	after.Height, after.Previous, after.Cohort, after.Scores, after.Unapplied = m.head.Height+1, r.hash(), r.Cohort, Hash{}, unapplied

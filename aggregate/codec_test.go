@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"encoding/hex"
+	"math"
 	"reflect"
 	"slices"
 	"testing"
@@ -26,6 +27,27 @@ func TestFinalStateIsPinnedForEachCodec(t *testing.T) {
 		w.runUntil(done)
 		if got := hex.EncodeToString(w.sites[0].disk.head.State[:]); got != want {
 			t.Errorf("%v ends in state %s, want %s", kind, got, want)
+		}
+	}
+}
+
+func TestASiteDropsAResidualThatItCannotTrainFrom(t *testing.T) {
+	w := newCodecWorld(t, codec.LowRank, 4)
+	w.train = func(s *site, work *Work) ([]float32, Scores) {
+		trained, scores := countSelf(s, work)
+		if s.number == 1 && work.Stage == Training {
+			if work.Round == 0 {
+				trained[0] = 1e30
+			} else if work.Start[0] > 1e20 {
+				trained[0] = float32(math.NaN())
+			}
+		}
+		return trained, scores
+	}
+	w.runUntil(done)
+	for height, want := range map[int]int{1: 5, 2: 4, 3: 5} {
+		if got := w.sites[0].chain().Entries[height].Roster; len(got) != want {
+			t.Errorf("height %d counts %v, want %d sites", height, got, want)
 		}
 	}
 }

@@ -18,6 +18,7 @@ type cohort struct {
 	weights    []uint32 // bounded
 	precisions [3]Precision
 	update     *codec.Round // nil in a closing step
+	start      []float32    // what this site was given to train from
 	sets       []int        // of the scores in a vector
 	words      int
 }
@@ -102,7 +103,8 @@ func (m *Machine) startWork(now time.Time) (err error) {
 		Disclosure: Disclosure{m.cohort.precisions, lot * int64(m.cohort.mostLots(place)), m.head.summed() == noExactSum}, MayPublish: m.mayPublish(place),
 	}
 	if m.cohort.update != nil {
-		m.effects.Work.Start, err = m.cohort.update.Start(m.state.Weights, m.residual)
+		m.cohort.start, err = m.cohort.update.Start(m.state.Weights, m.residual)
+		m.effects.Work.Start = m.cohort.start
 	}
 	return err
 }
@@ -123,7 +125,7 @@ func (m *Machine) Abstain(now time.Time, height uint64, reason Reason) error {
 
 // Contribute answers Work with the weights trained from its Start (none in a closing step)
 // and the scores of the shared model. Weights that are not finite abstain.
-// It overwrites trained, unless those are the Work's own weights.
+// It overwrites trained, unless those are the Work's own Weights or Start.
 func (m *Machine) Contribute(now time.Time, height uint64, trained []float32, scores []Scores) error {
 	return m.contribute(now, height, trained, scores, nil)
 }
@@ -181,8 +183,8 @@ func (m *Machine) contribute(now time.Time, height uint64, trained []float32, sc
 // encodeUpdate makes the pending residual in trained's memory.
 func (m *Machine) encodeUpdate(place int, trained []float32) (words []uint64, left []float32, err error) {
 	shared := m.state.Weights
-	if left = trained; len(shared) > 0 && &trained[0] == &shared[0] {
-		left = slices.Clone(shared)
+	if left = trained; len(shared) > 0 && (&trained[0] == &shared[0] || &trained[0] == &m.cohort.start[0]) {
+		left = slices.Clone(trained)
 	}
 	var sent []float32
 	if m.config.Drift {

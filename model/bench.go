@@ -40,7 +40,7 @@ func Bench(ctx context.Context, c BenchConfig) (BenchResult, error) {
 	if err != nil {
 		return BenchResult{}, err
 	}
-	if err := m.spec.CheckMemory(c.Batch, 0); err != nil {
+	if err := m.spec.CheckMemory(Workload{Batch: c.Batch}); err != nil {
 		return BenchResult{}, err
 	}
 	switch {

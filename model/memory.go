@@ -19,16 +19,17 @@ const (
 	sharedCopies = 3
 )
 
-// CheckMemory refuses a batch whose training would not fit in this machine, or in its container.
-// sites is how many nodes share the process, and zero for training with no federation.
-func (s Spec) CheckMemory(batch, sites int) error {
-	return s.fitsIn(memoryLimit(), batch, sites, false)
+// A Workload is how a model is trained, as far as memory goes.
+type Workload struct {
+	Batch int
+	// Sites is how many nodes share the process, and zero for training with no federation.
+	Sites int
+	// Private is for DP-SGD, and ErrorReset for a codec under which each site starts from weights of its own.
+	Private, ErrorReset bool
 }
 
-// CheckPrivateMemory is CheckMemory for DP-SGD.
-func (s Spec) CheckPrivateMemory(batch, sites int) error {
-	return s.fitsIn(memoryLimit(), batch, sites, true)
-}
+// CheckMemory refuses a workload that would not fit in this machine, or in its container.
+func (s Spec) CheckMemory(l Workload) error { return s.fitsIn(memoryLimit(), l) }
 
 // memoryLimit is zero if it is unknown.
 func memoryLimit() uint64 {
@@ -36,7 +37,8 @@ func memoryLimit() uint64 {
 	return have
 }
 
-func (s Spec) fitsIn(have uint64, batch, sites int, private bool) error {
+func (s Spec) fitsIn(have uint64, l Workload) error {
+	batch, sites, private := l.Batch, l.Sites, l.Private
 	w, err := s.workspace()
 	if err != nil {
 		return err
@@ -56,6 +58,9 @@ func (s Spec) fitsIn(have uint64, batch, sites int, private bool) error {
 	}
 	if private {
 		working += trained * float64(2+privatePass(batch, int(trained/4))) // the two sums, and each image's gradient
+	}
+	if l.ErrorReset {
+		own += weights
 	}
 	held := own + weights
 	if sites > 0 {

@@ -152,7 +152,7 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 
 // stepHere takes a round's steps with the node's own kernels.
 func (t *Trainer) stepHere(ctx context.Context, round int, rate float64, progress func(float64)) (meanLoss float64, err error) {
-	if err := t.model.spec.CheckMemory(t.settings.ImagesAtOnce(t.set), 0); err != nil {
+	if err := t.model.spec.CheckMemory(Workload{Batch: t.settings.ImagesAtOnce(t.set)}); err != nil {
 		return 0, err
 	}
 	var steps int

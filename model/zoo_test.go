@@ -54,13 +54,13 @@ func TestSpecNamesTheSizesThatWork(t *testing.T) {
 func TestMemoryRefusalNamesABatchThatFits(t *testing.T) {
 	const have = 4 << 30
 	spec := named("resnet50", 224, 3)
-	err := spec.fitsIn(have, 512, 1, false)
+	err := spec.fitsIn(have, Workload{Batch: 512, Sites: 1})
 	expectError(t, err, "with a batch of 512 needs about")
 	most := must(strconv.Atoi(regexp.MustCompile(`a batch of (\d+) would fit`).FindStringSubmatch(err.Error())[1]))
-	if spec.fitsIn(have, most, 1, false) != nil || spec.fitsIn(have, most+1, 1, false) == nil {
+	if spec.fitsIn(have, Workload{Batch: most, Sites: 1}) != nil || spec.fitsIn(have, Workload{Batch: most + 1, Sites: 1}) == nil {
 		t.Errorf("%d is not the largest batch that fits", most)
 	}
-	expectError(t, spec.fitsIn(have, 1, 20, false), "no batch would fit")
+	expectError(t, spec.fitsIn(have, Workload{Batch: 1, Sites: 20}), "no batch would fit")
 }
 
 func TestThePresetsFitIn24GB(t *testing.T) {
@@ -69,7 +69,7 @@ func TestThePresetsFitIn24GB(t *testing.T) {
 		batch, sites int
 		private      bool
 	}{"resnet50": {32, 5, false}, "hvr18": {16, 4, false}, "hsd121": {16, 4, false}, "vit_base_patch16_224": {32, 12, true}} {
-		check(t, named(name, 224, 3).fitsIn(24e9, c.batch, c.sites, c.private))
+		check(t, named(name, 224, 3).fitsIn(24e9, Workload{Batch: c.batch, Sites: c.sites, Private: c.private}))
 	}
 }
 

@@ -77,6 +77,7 @@ func (n *Node) train(ctx context.Context, work aggregate.Work, phase task.Phase)
 	}
 	trained, err := n.trainInTime(ctx, work, time.Since(started))
 	// A shared model too ruined to train on must still be scored, or the gate would never hear of it.
+	// The site sends no update with the scores, and under error reset so gives up its residual.
 	unfit := errors.Is(err, model.ErrNotFinite) && ruined(&e, n.home.Founding) && work.GateState.Round > 0
 	if unfit && !n.scoredRuin {
 		n.scoredRuin = true

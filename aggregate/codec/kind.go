@@ -39,6 +39,9 @@ func (k *Kind) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Resets reports whether sites train on from their residuals, at this density.
+func (k Kind) Resets(density float64) bool { return k.Codec(nil, density, 0).resets() }
+
 // Codec sends the given share of the large tensors each round. At density 1 all kinds are the same, and dense.
 func (k Kind) Codec(tensors []Tensor, density float64, seed uint64) Codec {
 	if k == Ballots || density >= 1 {

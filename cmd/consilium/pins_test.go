@@ -85,7 +85,7 @@ func TestRunsArePinned(t *testing.T) {
 		"reports": {
 			[]string{"--data", manifest, "--set=model.name=vit_gpt2", "--set=report.encoder=" + reporttest.Encoder, "--set=model.size=32",
 				"--set=model.init=" + strings.Join(start, ","), "--set=report.longest=8", "--set=report.beams=1", "--set=explain.probe=1"},
-			map[string]string{"avx2": "a226dc1ef7af3141", "neon": "3bba88f2b3710d09"},
+			map[string]string{"avx2": "a226dc1ef7af3141", "neon": "48470bfa15f12d14"},
 		},
 		"trainer": {
 			[]string{"--set=model.name=external", "--trainer", trainer},

@@ -6,13 +6,13 @@ import "consilium/internal/floats"
 
 // Local changes one site's steps. Its methods take the model's flat state.
 type Local struct {
-	// Mu is FedProx's pull towards the shared model.
+	// Mu is FedProx's pull towards the weights that the round began with.
 	Mu float64
 	// Renewal is the share of SCAFFOLD's correction that a round replaces. The paper has 1.
 	// Under top-k a weight travels in bursts, and the density evens those out.
 	Renewal float64
 
-	shared []float32
+	anchor []float32
 	// correction is the paper's K·(cᵢ − c): what a round adds to the weights at a learning rate of one.
 	correction []float32
 	rate       float32
@@ -27,18 +27,18 @@ func (l *Local) Inherit(old *Local) {
 	}
 }
 
-// Begin starts a round of up to this many steps from the shared state.
+// Begin starts a round of up to this many steps.
 func (l *Local) Begin(state []float32, rate float64, steps int) {
 	l.rate, l.steps, l.taken = float32(rate), steps, 0
 	if l.Mu > 0 {
-		l.shared = floats.Snapshot(state)
+		l.anchor = floats.Snapshot(state)
 	}
 }
 
 // BeforeStep adds FedProx's term to the gradient.
 func (l *Local) BeforeStep(grad, state []float32) {
-	for i, anchor := range l.shared {
-		grad[i] += float32(l.Mu) * (state[i] - anchor)
+	for i, start := range l.anchor {
+		grad[i] += float32(l.Mu) * (state[i] - start)
 	}
 }
 

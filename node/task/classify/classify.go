@@ -105,11 +105,13 @@ func (c classifier) Offloads() string {
 }
 
 func (c classifier) CheckMemory(train *data.Set, most, sites int) error {
-	training, check := model.Training{Batch: c.rules.Train.Batch}, task.Spec(c.rules).CheckMemory
+	training, exchange := model.Training{Batch: c.rules.Train.Batch}, c.rules.Exchange
 	if c.rules.Private() {
-		training.Privacy, check = new(privacy.Plan), task.Spec(c.rules).CheckPrivateMemory
+		training.Privacy = new(privacy.Plan)
 	}
-	return check(min(training.ImagesAtOnce(train), most), sites)
+	return task.Spec(c.rules).CheckMemory(model.Workload{
+		Batch: min(training.ImagesAtOnce(train), most), Sites: sites, Private: c.rules.Private(), ErrorReset: exchange.Codec.Resets(exchange.Density),
+	})
 }
 
 func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) (task.Timing, error) {

@@ -121,7 +121,7 @@ var movable = Movable(
 	charter.Wait("exchange.dropout_after", time.Minute, "how long a round waits for a silent site"),
 	charter.Summing,
 	charter.Choice("strategy.name", "fedavg", []string{"fedavg", "fedprox", "fedavgm", "scaffold"}, "how unlike sites are kept together"),
-	charter.Number("strategy.mu", 0.01, 1e-6, 100, "fedprox's pull towards the shared model").Of(Optimiser),
+	charter.Number("strategy.mu", 0.01, 1e-6, 100, "fedprox's pull towards the weights that a round begins with").Of(Optimiser),
 	charter.Number("strategy.momentum", 0.5, 0.01, 0.99, "fedavgm's momentum on the mean update"),
 	charter.Whole("explain.probe", 4, 1, 1024, "validation images whose heat maps each site scores in a round"),
 	charter.Choice("explain.method", xai.GradCAM, xai.Methods, "how those heat maps are made"),
