@@ -119,7 +119,11 @@ func (m *Machine) Abstain(now time.Time, height uint64, reason Reason) error {
 	if !m.expects(height) {
 		return nil
 	}
-	_, err := m.send(now, kindAbstention, 0, abstention{reason})
+	return m.sendAbstention(now, reason)
+}
+
+func (m *Machine) sendAbstention(now time.Time, reason Reason) error {
+	_, err := m.send(now, kindAbstention, 0, abstention{reason, max(1, m.nextSerial(m.self)) - 1})
 	return err
 }
 

@@ -243,9 +243,7 @@ func (m *Machine) makeOffer(now time.Time) error {
 	} else if !m.config.private() {
 		own.HeldOut = m.identity.HeldOut
 	}
-	for _, earlier := range m.current().from(kindOffer, m.self) {
-		own.Serial = max(own.Serial, earlier.body.(*offer).Serial+1)
-	}
+	own.Serial = m.nextSerial(m.self)
 	sealing := make([]*ecdh.PublicKey, len(m.members))
 	for i, member := range m.members {
 		sealing[i], _ = ecdh.X25519().NewPublicKey(member.Sealing[:]) // fails on length alone
@@ -256,6 +254,14 @@ func (m *Machine) makeOffer(now time.Time) error {
 	}
 	m.offered.id, err = m.send(now, kindOffer, 0, own)
 	return err
+}
+
+// nextSerial follows those of a member's offers that are held, and is zero if none is.
+func (m *Machine) nextSerial(member int) (serial uint32) {
+	for _, held := range m.current().from(kindOffer, member) {
+		serial = max(serial, held.body.(*offer).Serial+1)
+	}
+	return serial
 }
 
 // needsCohort reports whether a sum may follow this height. One may follow

@@ -106,7 +106,7 @@ func TestFloodIsHeldInBoundedMemory(t *testing.T) {
 			named := record{Roster: []entry{{Member: 1, Message: sha256.Sum256(big)}}}
 			for _, raw := range [][]byte{
 				l.lie(kindProposal, height, view, proposal{named, -1}), big,
-				l.lie(kindPrevote, height, view, vote{junk}), l.lie(kindAbstention, height, 0, abstention{Reason(i)}),
+				l.lie(kindPrevote, height, view, vote{junk}), l.lie(kindAbstention, height, 0, abstention{Reason: Reason(i)}),
 			} {
 				_ = l.hear(raw)
 			}

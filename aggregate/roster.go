@@ -53,7 +53,11 @@ func (m *Machine) awaits(now time.Time, member int) bool {
 	p, seated := m.peers[member], m.cohort.place(member) >= 0
 	// A member far behind is not waited for: it will offer when it has caught up.
 	willOffer := m.offers(&p) && (seated || member == m.self || p.stamp == 0 || p.height+1 >= m.head.Height)
-	owes := seated && !m.answered(member) || willOffer && len(m.current().from(kindOffer, member)) == 0
+	var named uint32
+	for _, sent := range m.current().from(kindAbstention, member) {
+		named = sent.body.(*abstention).Serial
+	}
+	owes := seated && !m.answered(member) || willOffer && m.nextSerial(member) <= named
 	return owes && !m.silent(now, member)
 }
 

@@ -287,6 +287,28 @@ func TestSiteThatIsNotFiniteAbstains(t *testing.T) {
 	}
 }
 
+func TestARestartCostsOneRoundThoughItsAbstentionOvertakesItsOffer(t *testing.T) {
+	w := newWorld(t, 4, 3)
+	s := w.sites[3]
+	s.slowness = roundTimeout / 2
+	w.runUntil(func(at *site) bool {
+		return at.disk.head.Height == 1 && len(at.machine.current().from(kindOffer, s.number)) > 0
+	})
+	s.crash(tick)
+	s.slowness = 0
+	until := w.now + 20*tick
+	w.tamper = func(_, _ *site, raw []byte) [][]byte {
+		if _, body := parse(raw); kindOf(raw) == kindOffer && body.(*offer).Serial > 0 && w.now < until {
+			return nil
+		}
+		return [][]byte{raw}
+	}
+	w.runUntil(done)
+	if entries := w.sites[0].chain().Entries; len(entries[1].Roster) != 3 || len(entries[2].Roster) != 4 {
+		t.Errorf("the rosters are %v and %v", entries[1].Roster, entries[2].Roster)
+	}
+}
+
 func TestRosterUnderMinSitesRevealsNothing(t *testing.T) {
 	w := newWorld(t, 5, 1)
 	w.config.MinSites = 4

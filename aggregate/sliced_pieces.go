@@ -57,8 +57,7 @@ func (s *sliced) supplyPieces(now time.Time) error {
 		if s.count() == 0 || len(b.from(kindContribution, s.m.self)) == 0 || len(b.from(kindAbstention, s.m.self)) > 0 {
 			return nil
 		}
-		_, err := s.m.send(now, kindAbstention, 0, abstention{Restarted})
-		return err
+		return s.m.sendAbstention(now, Restarted)
 	}
 	for member, p := range s.m.peers {
 		if p.lacksAt != s.m.head.Height {

@@ -120,6 +120,9 @@ type bareShares struct {
 // abstention gives a code, never text: an error's words could name a file or a patient.
 type abstention struct {
 	Reason Reason `cbor:"1,keyasint"`
+	// Serial is that of its author's newest offer, which this may overtake. Were an offer from before
+	// a restart seated in its place, the restart would cost a second round.
+	Serial uint32 `cbor:"2,keyasint,omitempty"`
 }
 
 type proposal struct {

@@ -32,7 +32,7 @@ func samples() (messages [][]byte) {
 		status{14, 37, 15, []string{"/ip4/127.0.0.1/tcp/1"}, 2, []signedMotion{{Motion: motion, Signature: signed}}, nil, 38, true, false},
 		offer{16, 17, mask.Offer{Public: Key{18}, Parts: []mask.Part{{Hashes: [2]Hash{{19}, {20}}}}}, HeldOut{Lacks: [2]bool{false, true}, Tag: Hash{39}}},
 		contribution{Head{Previous: Hash{21}, Attested: *r.Start}.context(), []byte{1, 2, 3, 4, 5, 6, 7, 8}, Hash{}, []uint32{40}, nil},
-		abstention{NotFinite},
+		abstention{Reason: NotFinite},
 		proposal{r, -1},
 		vote{r.hash()},
 		vote{},

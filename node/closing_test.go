@@ -78,6 +78,9 @@ func closeRun(t *testing.T, stops bool, assignments ...string) []byte {
 	}
 	if summed != len(steps) || stops && stopCount < 5 {
 		t.Errorf("%d of %d steps were summed over all sites, through %d stops", summed, len(steps), stopCount)
+		for _, e := range entries {
+			t.Logf("step %d, after %d voids: %v summed, %v offered, noised %t", e.Start.Step, e.Start.Voids, e.Roster, e.Offered, len(e.Scores) > 0 && e.Scores[0].Noised)
+		}
 	}
 	var file bytes.Buffer
 	check(t, f.sites[0].Export(t.Context(), "best", true, &file))
