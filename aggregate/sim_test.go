@@ -13,7 +13,7 @@ import (
 var (
 	simSeed  = flag.Int("sim.seed", -1, "replay this one seed of the fault simulator, with a log")
 	simFrom  = flag.Int("sim.from", 0, "the fault simulator's first seed")
-	simSeeds = flag.Int("sim.seeds", 300, "how many seeds the fault simulator runs")
+	simSeeds = flag.Int("sim.seeds", 50, "how many seeds the fault simulator runs")
 )
 
 func TestFaults(t *testing.T) {

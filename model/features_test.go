@@ -3,7 +3,6 @@ package model
 import (
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"consilium/model/internal/nn"
@@ -11,8 +10,8 @@ import (
 
 func TestFeaturesAreTheHeadsInputsWhateverTheBatch(t *testing.T) {
 	for _, info := range Catalogue() {
-		if strings.Contains(info.Name, "vit_base") || info.Name == "hvr18" {
-			continue // they have ViT-Tiny's layers, at sixteen times the cost
+		if leftOut(info.Name) {
+			continue
 		}
 		const n = 5
 		spec := named(info.Name, sizeNear(info, 32), 1)

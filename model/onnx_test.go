@@ -108,6 +108,9 @@ func enliven(m *Model, images []image.Image, random *rand.Rand) {
 func TestONNXRuntimeGivesTheSameProbabilities(t *testing.T) {
 	needPython(t, "onnx", "onnxruntime")
 	for i, spec := range onnxSpecs() {
+		if leftOut(spec.Name) {
+			continue
+		}
 		t.Run(spec.Name, func(t *testing.T) {
 			spec.Classes = []string{"a", "b", "é"}
 			random, dir := rand.New(rand.NewPCG(uint64(i), 0)), t.TempDir()

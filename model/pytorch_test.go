@@ -89,7 +89,7 @@ func TestEveryModelMatchesTimm(t *testing.T) {
 		{Name: "hvr18", Size: 64, Channels: 1, Patch: 32}, {Name: "hsd121", Size: 64, Channels: 1}, {Name: "hybrid_vit", Size: 48, Channels: 3},
 	}
 	dir, labels := t.TempDir(), []int{0, 2, 1}
-	for _, spec := range specs {
+	for _, spec := range slices.DeleteFunc(specs, func(s Spec) bool { return leftOut(s.Name) }) {
 		spec.Classes = testSpec(0, 0).Classes
 		m, random := must(New(spec, 1)), rand.New(rand.NewPCG(1, 1))
 		for _, p := range m.params {

@@ -2,13 +2,13 @@ package model
 
 import (
 	"crypto/sha256"
+	"flag"
 	"fmt"
 	"math"
 	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 )
 
@@ -95,10 +95,17 @@ func TestFrozenStagesStayAndTheRestMove(t *testing.T) {
 	}
 }
 
+var vitBase = flag.Bool("vit-base", false, "test the models that hold a ViT-Base, and not the others")
+
+// leftOut spares most runs the two models that have ViT-Tiny's layers at sixteen times the cost.
+func leftOut(name string) bool {
+	return (name == "vit_base_patch16_224" || name == "hvr18") != *vitBase
+}
+
 func TestEveryBackboneHasAHeatMapAndAllocatesNothingInAStep(t *testing.T) {
 	for _, info := range Catalogue() {
-		if strings.Contains(info.Name, "vit_base") || info.Name == "hvr18" {
-			continue // they have ViT-Tiny's layers, at sixteen times the cost
+		if leftOut(info.Name) {
+			continue
 		}
 		spec := named(info.Name, sizeNear(info, 64), 1)
 		m := must(New(spec, 1))

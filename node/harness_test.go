@@ -2,13 +2,16 @@ package node
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"image"
 	"math"
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -136,6 +139,11 @@ func newSite(t testing.TB, name string, images int) *testSite {
 
 // large is a model whose checkpoint has a file of its own in a store, and several pages when it is fetched.
 const large = "model.name=cnn"
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))) // most tests wait out timeouts; -parallel overrides this
+	m.Run()
+}
 
 // newFederation founds sites a, b, c… with 10, 20, 30… images, and starts none.
 // Unless it is chosen, the model is the one with the fewest weights and features to sum.
