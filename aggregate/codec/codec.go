@@ -52,7 +52,7 @@ type Tensor struct {
 type Codec interface {
 	// StartsStill reports whether a round with no plan only measures, and moves no weight.
 	StartsStill() bool
-	// resets reports whether a site trains on from its residual: error reset (Xie and others 2020).
+	// resets reports whether a site trains on from its residual: error reset.
 	// Where little travels, a site that went back to the shared model would learn the rest again each round, and overshoot.
 	resets() bool
 	// supports is the length of its plans.
