@@ -139,6 +139,9 @@ func (t *Trainer) Round(ctx context.Context, round int, progress func(done float
 	if !offloaded || errors.Is(err, device.ErrFailed) {
 		meanLoss, err = t.stepHere(ctx, round, rate, progress)
 	}
+	if err == nil && t.statisticsTrail() {
+		err = t.remeasure(ctx)
+	}
 	if err != nil {
 		return 0, err
 	}

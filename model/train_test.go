@@ -62,6 +62,19 @@ func TestTrainingLearns(t *testing.T) {
 	}
 }
 
+func TestAtAConstantRateTheStatisticsAreThoseOfTheWeights(t *testing.T) {
+	const n = 48
+	m, set := testModel(t, 28, 1), stripes(1, n)
+	trainer := NewTrainer(m, set, Training{Epochs: 3, Batch: n, Rounds: 9, LR: 0.01, Schedule: "constant"})
+	mustTrain(t, trainer, 1)
+	images := make([]float32, n*m.imageLen())
+	check(t, trainer.read(images, trainer.order))
+	inferred, _ := forward(m, images, nil)
+	if measured, _ := forward(m, images, make([]int, n)); !(distance(inferred, measured) < norm(measured)/100) {
+		t.Errorf("the logits are %v, and with the batch's statistics %v", inferred[:6], measured[:6])
+	}
+}
+
 func TestTrainingIsTheSameOnAnyThreads(t *testing.T) {
 	set, states := stripes(1, 37), make([][]float32, 5)
 	var wg sync.WaitGroup

@@ -22,12 +22,12 @@ type Preset struct {
 
 // In a preset's settings, as with --set, a later value replaces an earlier one.
 const (
-	// At a constant rate, BatchNorm's statistics trail the weights. The scores then swing, and the gate would undo sound rounds.
-	steadyRate      = " train.schedule=constant trust.on_accuracy=warn"
+	// Plain FedAvg has no compression, and no gate.
+	plain           = " exchange.density=1 trust.on_accuracy=warn train.schedule=constant"
 	breastHistology = "model.name=resnet50 model.size=224 model.channels=3 rounds=100 exchange.participation=0.6 " +
-		"train.epochs=3 train.optimiser=adam train.lr=1e-4 train.batch=32 explain.method=gradcam explain.probe=16" + steadyRate
+		"train.epochs=3 train.optimiser=adam train.lr=1e-4 train.batch=32 explain.method=gradcam explain.probe=16" + plain
 	lungCT = "model.name=cnn model.size=224 model.channels=1 rounds=20 " +
-		"train.epochs=2 train.optimiser=adamw train.lr=1e-3 train.batch=16 explain.probe=16" + steadyRate
+		"train.epochs=2 train.optimiser=adamw train.lr=1e-3 train.batch=16 explain.probe=16" + plain
 	lungModels = "model.name=cnn,resnet50,densenet121,mobilenetv3_large_100,"
 	privateViT = "strategy.name=fedprox exchange.density=0.01 privacy.epsilon=2"
 )

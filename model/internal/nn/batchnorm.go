@@ -2,6 +2,7 @@ package nn
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 
 	"consilium/internal/floats"
@@ -48,12 +49,13 @@ func (b *batchNorm) useBatch(p *Pass, first int, v *Value, sum, squares []float6
 	b.source = b.source[:0]
 	count, centre := float64(p.N*v.pixels()), v.sample(0)
 	runningMean, runningVariance := b.mean.Of(p.State), b.variance.Of(p.State)
+	momentum := cmp.Or(p.Momentum, normMomentum)
 	for i := range sum {
 		c, offset := first+i, sum[i]/count
 		variance := max(squares[i]/count-offset*offset, 0)
 		b.Centre[c], b.inverse[c] = centre[i]+float32(offset), 1/math.Sqrt(variance+normEpsilon)
-		runningMean[c] += normMomentum * (b.Centre[c] - runningMean[c])
-		runningVariance[c] += normMomentum * (float32(variance*count/(count-1)) - runningVariance[c])
+		runningMean[c] += momentum * (b.Centre[c] - runningMean[c])
+		runningVariance[c] += momentum * (float32(variance*count/(count-1)) - runningVariance[c])
 	}
 }
 

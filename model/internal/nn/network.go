@@ -53,6 +53,7 @@ type Pass struct {
 	Attend   func(weights []float32)
 	N        int       // images
 	Training bool      // use and record the batch's statistics
+	Momentum float32   // how far those move the running ones; zero is PyTorch's tenth
 	Random   *rand.PCG // for dropout, which is off without it
 }
 
