@@ -59,9 +59,9 @@ func (s sluggish) Train(ctx context.Context, work aggregate.Work, deadline time.
 }
 
 func TestASiteTooSlowForItsEpochIsCounted(t *testing.T) {
-	f := newFederation(t, 4, "rounds=1", "model.channels=1", "train.batch=2", "exchange.round_timeout=8s")
+	f := newFederation(t, 4, "rounds=1", "model.channels=1", "train.batch=2", "exchange.round_timeout=15s") // its last fifth must outlast a busy machine's delays
 	d := f.sites[3]
-	d.giveImages(32)
+	d.giveImages(48)
 	d.real = func(b task.Learner) task.Learner { return sluggish{b.(realLearner)} }
 	f.start(f.sites...)
 	finish(t, 1, f.sites...)
