@@ -53,13 +53,13 @@ linters:
         store:
           files: ["${base-path}/store/**"]
           list-mode: lax
-          allow: [consilium/store, consilium/internal]
+          allow: [consilium/store, consilium/model/floats]
           deny:
             - { pkg: consilium/, desc: store knows no network and no model }
         aggregate:
           files: ["${base-path}/aggregate/**"]
           list-mode: lax
-          allow: [consilium/aggregate, consilium/internal]
+          allow: [consilium/aggregate, consilium/model/floats]
           deny:
             - { pkg: consilium/, desc: aggregate is pure state machines }
         xai:
@@ -71,7 +71,7 @@ linters:
         model:
           files: ["${base-path}/model/**"]
           list-mode: lax
-          allow: [consilium/model, consilium/internal]
+          allow: [consilium/model]
           deny:
             - { pkg: consilium/, desc: model imports nothing above it }
 

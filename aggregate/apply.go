@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"consilium/aggregate/internal/mask"
-	"consilium/internal/floats"
+	"consilium/model/floats"
 )
 
 // apply finishes the height, if all that the decided record needs has arrived.

@@ -8,7 +8,7 @@ import (
 
 	"consilium/aggregate/internal/agree"
 	"consilium/aggregate/internal/mask"
-	"consilium/internal/floats"
+	"consilium/model/floats"
 )
 
 const (

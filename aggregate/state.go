@@ -7,7 +7,7 @@ import (
 	"hash"
 
 	"consilium/aggregate/codec"
-	"consilium/internal/floats"
+	"consilium/model/floats"
 )
 
 // State is what every site holds, bit for bit, after a round. Its arrays are read-only.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"consilium/internal/floats"
 	"consilium/model/data"
+	"consilium/model/floats"
 	"consilium/model/head"
 	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"

@@ -8,8 +8,8 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"consilium/internal/floats"
 	"consilium/model/device"
+	"consilium/model/floats"
 	"consilium/model/head"
 	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"

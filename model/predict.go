@@ -9,8 +9,8 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"consilium/internal/floats"
 	"consilium/model/data"
+	"consilium/model/floats"
 	"consilium/model/internal/kernel"
 	"consilium/model/internal/nn"
 )

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 
 	"consilium/aggregate"
-	"consilium/internal/floats"
+	"consilium/model/floats"
 	"consilium/node/internal/home"
 	"consilium/node/task"
 	"consilium/node/task/score"

@@ -13,7 +13,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"github.com/fxamacker/cbor/v2"
 
-	"consilium/internal/floats"
+	"consilium/model/floats"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"github.com/fxamacker/cbor/v2"
 
-	"consilium/internal/floats"
+	"consilium/model/floats"
 )
 
 // Saved is what a site resumes from, beside its head and that head's checkpoint.

@@ -16,7 +16,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"consilium/internal/floats"
+	"consilium/model/floats"
 )
 
 // MaxSites is the largest cohort that the lanes are laid out for.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"consilium/internal/floats"
+	"consilium/model/floats"
 )
 
 // The places in the state of the two tensors that are matrices.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"consilium/internal/floats"
+	"consilium/model/floats"
 	"consilium/model/internal/nn"
 )
 

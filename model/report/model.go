@@ -6,9 +6,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"consilium/internal/floats"
 	"consilium/model"
 	"consilium/model/data"
+	"consilium/model/floats"
 	"consilium/model/internal/nn"
 	"consilium/model/report/internal/gpt"
 )

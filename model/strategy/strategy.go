@@ -2,7 +2,7 @@
 // towards its own images. With neither, that is FedAvg.
 package strategy
 
-import "consilium/internal/floats"
+import "consilium/model/floats"
 
 // Local changes one site's steps. Its methods take the model's flat state.
 type Local struct {

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"math"
 
-	"consilium/internal/floats"
+	"consilium/model/floats"
 	"consilium/model/internal/kernel"
 )
 

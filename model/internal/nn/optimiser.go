@@ -5,7 +5,7 @@ import (
 	"io"
 	"math"
 
-	"consilium/internal/floats"
+	"consilium/model/floats"
 	"consilium/model/internal/kernel"
 )
 

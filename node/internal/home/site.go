@@ -9,8 +9,8 @@ import (
 
 	"consilium/aggregate"
 	"consilium/aggregate/codec"
-	"consilium/internal/floats"
 	"consilium/model"
+	"consilium/model/floats"
 	"consilium/node/charter"
 	"consilium/node/task/tasks"
 	"consilium/store"
