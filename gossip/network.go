@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -62,6 +63,7 @@ type Network struct {
 	members map[peer.ID]*member // all but this one; fixed by Open
 	byTag   map[tag]*member
 	host    *host
+	addrs   []string
 	policy  *dialPolicy
 	topic   *pubsub.Topic
 	meter   *meter
@@ -149,17 +151,18 @@ func (n *Network) start() error {
 		n.running.Go(func() { n.sendNotices(m) })
 		n.running.Go(func() { n.repairFrom(m) })
 	}
-	return n.host.listen(n.config.Listen)
+	if err := n.host.listen(n.config.Listen); err != nil {
+		return err
+	}
+	for _, a := range n.host.Network().ListenAddresses() {
+		n.addrs = append(n.addrs, a.String())
+	}
+	return nil
 }
 
 // Addrs returns the addresses that the network listens on, with port 0 resolved.
-func (n *Network) Addrs() []string {
-	var addrs []string
-	for _, a := range n.host.Network().ListenAddresses() {
-		addrs = append(addrs, a.String())
-	}
-	return addrs
-}
+// They outlast Close, as a node may be asked for them while it reopens its network there.
+func (n *Network) Addrs() []string { return slices.Clone(n.addrs) }
 
 // Inbox yields whole messages and announcements from other members. Duplicates are rare but
 // possible. What does not fit is dropped, and messages are then repaired. It is never closed.

@@ -3,6 +3,7 @@ package gossip
 import (
 	"crypto/sha256"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -142,6 +143,9 @@ func TestARestartedMemberIsRedialled(t *testing.T) {
 	for i := range 6 { // pubsub by itself gives up on a peer after four
 		if err := a.Close(); err != nil {
 			t.Fatal(err)
+		}
+		if closed := a.Addrs(); !slices.Equal(closed, addrs) {
+			t.Fatalf("once closed, its addresses are %v and not %v", closed, addrs)
 		}
 		b.awaitNeighbours(t, 0)
 		meanwhile := b.publish(message(1, i, 100))
