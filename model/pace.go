@@ -46,6 +46,8 @@ func (p *Pace) goesOn(spent time.Duration, private bool) bool {
 	return spent/time.Duration(p.taken-queued)*time.Duration(ahead) < time.Until(p.Deadline)
 }
 
+func (p *Pace) late() bool { return !p.Deadline.IsZero() && time.Now().After(p.Deadline) }
+
 // Batch is number b of the batches into which an epoch's shuffled order is cut. The images seen least come first.
 func (p *Pace) Batch(order []int, b, batches int) []int {
 	if b == 0 {

@@ -9,8 +9,12 @@ import (
 	"consilium/model/internal/nn"
 )
 
-// remeasuredBatches are enough, as the federation also averages over its sites.
-const remeasuredBatches = 4
+const (
+	// remeasuredBatches are enough, as the federation also averages over its sites.
+	remeasuredBatches = 4
+	// remeasuredAtOnce spares the node a batch that only its GPU has the memory and the speed for.
+	remeasuredAtOnce = 32
+)
 
 // statisticsTrail reports whether a round has left BatchNorm's statistics stale, with time to mend them. They are
 // running means, some ten steps behind the weights. Under the cosine the last rounds hardly move those, and they catch up.
@@ -20,10 +24,10 @@ func (t *Trainer) statisticsTrail() bool {
 		slices.ContainsFunc(t.model.params, func(p nn.Param) bool { return p.Statistic && !p.Frozen })
 }
 
-// remeasure sets the statistics from the weights as they now are.
+// remeasure sets the statistics from the weights as they now are. It takes one batch whatever the deadline is.
 func (t *Trainer) remeasure(ctx context.Context) error {
 	m := t.model
-	batches := (len(t.order)-1)/t.settings.Batch + 1
+	batches := (len(t.order)-1)/min(t.settings.Batch, remeasuredAtOnce) + 1
 	for b := range min(batches, remeasuredBatches) {
 		batch := t.order[b*len(t.order)/batches : (b+1)*len(t.order)/batches]
 		w := m.borrow(len(batch))
@@ -32,7 +36,7 @@ func (t *Trainer) remeasure(ctx context.Context) error {
 		if err == nil {
 			w.net.Forward(&w.pass, w.images)
 		}
-		if w.release(); err != nil || ctx.Err() != nil {
+		if w.release(); err != nil || ctx.Err() != nil || t.Pace.late() {
 			return errors.Join(err, ctx.Err())
 		}
 	}

@@ -63,7 +63,7 @@ func TestTrainingLearns(t *testing.T) {
 }
 
 func TestAtAConstantRateTheStatisticsAreThoseOfTheWeights(t *testing.T) {
-	const n = 48
+	const n = remeasuredAtOnce
 	m, set := testModel(t, 28, 1), stripes(1, n)
 	trainer := NewTrainer(m, set, Training{Epochs: 3, Batch: n, Rounds: 9, LR: 0.01, Schedule: "constant"})
 	mustTrain(t, trainer, 1)

@@ -124,6 +124,7 @@ func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) 
 		return task.Timing{Round: encoding, Uncut: encoding, Summary: fmt.Sprintf("encoding the images, once, takes about %v here", encoding)}, err
 	}
 	training := task.Training(c.rules, site.Name, task.LocalPlan(c.rules, sample))
+	training.Schedule = "" // the others end a round with a few batches' work, which does not grow with the images
 	if training.Epochs = 1; training.Privacy != nil {
 		training.Privacy.Size = sample.Patients()
 	}
