@@ -309,6 +309,23 @@ func TestARestartCostsOneRoundThoughItsAbstentionOvertakesItsOffer(t *testing.T)
 	}
 }
 
+func TestAnAbstentionThatNamesNoRealOfferStallsNothing(t *testing.T) {
+	w := newWorld(t, 4, 2)
+	liar, lies := w.sites[3], 0
+	w.tamper = func(from, _ *site, raw []byte) [][]byte {
+		if from != liar || kindOf(raw) != kindContribution {
+			return [][]byte{raw}
+		}
+		h, _ := parse(raw)
+		h.Kind, lies = kindAbstention, lies+1
+		return [][]byte{liar.seal(h, abstention{Restarted, math.MaxUint32})}
+	}
+	w.runUntil(done)
+	if roster := w.sites[0].chain().Entries[1].Roster; lies == 0 || len(roster) != 3 {
+		t.Errorf("after %d lies the roster is %v", lies, roster)
+	}
+}
+
 func TestRosterUnderMinSitesRevealsNothing(t *testing.T) {
 	w := newWorld(t, 5, 1)
 	w.config.MinSites = 4

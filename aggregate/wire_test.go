@@ -52,6 +52,7 @@ func samples() (messages [][]byte) {
 	add(kindStatus, 0, status{Lacks: []lack{{Slice: 34, Members: []byte{35}}}})
 	add(kindContribution, 0, contribution{Root: Hash{36}})
 	add(kindProposal, 0, proposal{r, -1})
+	add(kindAbstention, 0, abstention{Restarted, 42})
 	return messages
 }
 
