@@ -29,7 +29,8 @@ const (
 	lungCT = "model.name=cnn model.size=224 model.channels=1 rounds=20 " +
 		"train.epochs=2 train.optimiser=adamw train.lr=1e-3 train.batch=16 explain.probe=16" + plain
 	lungModels = "model.name=cnn,resnet50,densenet121,mobilenetv3_large_100,"
-	privateViT = "strategy.name=fedprox exchange.density=0.01 privacy.epsilon=2"
+	// Noise on every weight ruins a pretrained ViT, so only its last stage trains.
+	privateViT = "strategy.name=fedprox exchange.density=0.01 privacy.epsilon=2 model.freeze=3 train.lr=8e-3"
 )
 
 // Presets lists each set-up at full size, and then small.
