@@ -136,12 +136,15 @@ func printMetrics(w io.Writer, m metrics.Metrics) {
 		}
 		rows = append(rows, row)
 	}
-	auc := threePlaces(m.AUC)
+	auc, loss := aucText(m), ""
 	if present < 2 {
 		auc = "undefined (it needs two classes)"
 	}
+	if m.Noise == 0 { // a private sum has none
+		loss = ", loss " + threePlaces(m.Loss)
+	}
 	fmt.Fprintf(w, "Accuracy %.3f on %d images; always naming the commonest class scores %.3f.\n", m.Accuracy, m.Count, m.MajorityAccuracy)
-	fmt.Fprintf(w, "AUC %s, macro-F1 %.3f, loss %.3f.\n\n", auc, m.MacroF1, m.Loss)
+	fmt.Fprintf(w, "AUC %s, macro-F1 %.3f%s.\n\n", auc, m.MacroF1, loss)
 	printTable(w, rows)
 	if len(m.Classes) <= maxConfusionShown {
 		fmt.Fprintln(w)

@@ -98,8 +98,8 @@ func printAgainst(w io.Writer, own metrics.Metrics, c metrics.Comparison, name, 
 }
 
 func aucText(m metrics.Metrics) string {
-	if m.MajorityAccuracy == 1 || m.Multilabel() && m.Ranked() == 0 {
-		return "-" // it needs two classes
+	if !m.HasAUC() {
+		return "-"
 	}
 	return threePlaces(m.AUC)
 }

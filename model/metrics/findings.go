@@ -17,6 +17,8 @@ type Finding struct {
 	Confusion        [2][2]int `json:"confusion"`
 	AUC              *float64  `json:"auc"`
 	AveragePrecision *float64  `json:"average_precision"`
+	// AUCError is the deviation that the privacy noise gives AUC.
+	AUCError float64 `json:"-"`
 	// Threshold and Calibration are only in a Result.
 	Threshold   *float64            `json:"threshold,omitempty"`
 	Calibration *FindingCalibration `json:"calibration,omitempty"`
@@ -44,15 +46,13 @@ func (m Metrics) Ranked() (findings int) {
 
 // joinFindings makes a model's metrics of each finding's own. Like fromConfusion, it is the same on every CPU.
 func joinFindings(names []string, images int, each []Metrics, averagePrecisions []float64) Metrics {
-	// noiseMargin is how many deviations of the privacy noise the rarer side must count, to have an AUC.
-	const noiseMargin = 4
 	m := Metrics{Count: images, Confusion: [][]int{}}
 	var labels, present, seen int
 	for i, own := range each {
 		class, f := own.Classes[1], &Finding{Present: own.Images(1), Absent: own.Images(0)}
 		f.Confusion = [2][2]int{[2]int(own.Confusion[0]), [2]int(own.Confusion[1])}
-		if fewer := min(f.Present, f.Absent); fewer > 0 && float64(fewer) >= float64(noiseMargin*own.Noise) {
-			f.AUC, f.AveragePrecision = new(own.AUC), new(averagePrecisions[i])
+		if min(f.Present, f.Absent) > 0 && !own.hidesRanking() {
+			f.AUC, f.AveragePrecision, f.AUCError = new(own.AUC), new(averagePrecisions[i]), own.aucError()
 		}
 		class.Name, class.Finding = names[i], f
 		m.Classes, m.Noise = append(m.Classes, class), max(m.Noise, own.Noise)
@@ -85,7 +85,8 @@ func (m Metrics) AUCVariance() (variance float64) {
 		if class.Finding != nil && class.AUC != nil {
 			fewer := float64(min(class.Present, class.Absent))
 			share := (float64(*class.AUC*fewer) + 1) / (fewer + 2) // so that a perfect score on a few is not certain
-			variance += float64(share*(1-share))/fewer + float64(m.Noise*m.Noise)/float64(fewer*fewer)
+			noise := max(m.Noise/fewer, class.AUCError)
+			variance += float64(share*(1-share))/fewer + float64(noise*noise)
 		}
 	}
 	return ratio(variance, m.Ranked()*m.Ranked())

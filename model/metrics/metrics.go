@@ -11,7 +11,7 @@ type Metrics struct {
 	MacroF1    float64 `json:"macro_f1"`
 	WeightedF1 float64 `json:"weighted_f1"`
 	// AUC is the mean one-vs-rest area under the ROC curve, over the classes that occur. It is
-	// undefined, and given as zero, unless two classes occur.
+	// undefined, and given as zero, unless HasAUC.
 	AUC float64 `json:"auc"`
 	// AveragePrecision is the mean over a multi-label model's findings.
 	AveragePrecision float64 `json:"average_precision,omitempty"`
@@ -51,6 +51,14 @@ func (m Metrics) Images(class int) (count int) {
 func (m Metrics) Legible() bool {
 	const deviations = 10
 	return len(m.Means) > 0 || m.Count > 0 && float64(m.Count) >= deviations*m.Noise
+}
+
+// HasAUC reports whether two classes occur, and their ranking was summed and shows through any privacy noise.
+func (m Metrics) HasAUC() bool {
+	if m.Multilabel() {
+		return m.Ranked() > 0
+	}
+	return m.Count > 0 && m.MajorityAccuracy < 1 && (m.Noise == 0 || m.AUC > 0)
 }
 
 // ClassMetrics score one class against the rest.

@@ -65,6 +65,21 @@ func PrivateTest(outcomes []Outcome, units [][]int, n int, noise float64, random
 	return t
 }
 
+// aucError is about the deviation that the privacy noise gives the AUC of two classes. Every coarse bin has a count's noise,
+// even one that no score falls in, so this is more than that of a share.
+func (m Metrics) aucError() float64 {
+	const overAShare = 1.7
+	var variance float64
+	for class := range m.Confusion {
+		share := m.Noise / float64(max(1, m.Images(class)))
+		variance += float64(share * share)
+	}
+	return float64(overAShare * math.Sqrt(variance))
+}
+
+// hidesRanking reports whether the noise could make a good model's AUC that of chance, at three deviations.
+func (m Metrics) hidesRanking() bool { return m.aucError() > 0.11 }
+
 // Threshold reads the closing scores of protocol 1. It is the log-odds above which to name the second of two
 // classes: midway between the classes' means, at the nearest edge of a bin, or zero where the noise hides a class.
 func (t Tally) Threshold() float64 {

@@ -51,7 +51,7 @@ func (t Tally) sane(n int) Tally {
 	return sane
 }
 
-// Metrics returns the metrics of all the images tallied. AUC comes from the histograms, and so is approximate.
+// Metrics returns the metrics of all the images tallied. AUC comes from the histograms, and so is approximate. It is zero where the privacy noise hides it.
 func (t Tally) Metrics(classes []string) Metrics {
 	n := len(classes)
 	sane, confusion := t.sane(n), make([][]int, n)
@@ -63,7 +63,9 @@ func (t Tally) Metrics(classes []string) Metrics {
 	m := fromConfusion(confusion, classes)
 	m.Loss = ratio(float64(max(t.Loss, 0))/lossUnit, m.Count)
 	m.Noise = math.Sqrt(float64(max(t.Variance, 0)))
-	m.AUC = macroAUC(n, func(class int) ([]int64, []int64) { return sane.histograms(class, n) })
+	if !m.hidesRanking() {
+		m.AUC = macroAUC(n, func(class int) ([]int64, []int64) { return sane.histograms(class, n) })
+	}
 	return m
 }
 
@@ -76,7 +78,10 @@ type Curve struct {
 // ROC reads a curve off the histograms of each class that has one.
 func (t Tally) ROC(classes []string) []Curve {
 	curves := []Curve{}
-	for class := 0; class < len(classes) && len(t.Counts) == TallyLen(len(classes)); class++ {
+	if len(t.Counts) != TallyLen(len(classes)) || t.Metrics(classes).hidesRanking() {
+		return curves
+	}
+	for class := range classes {
 		positive, negative := t.histograms(class, len(classes))
 		points := make([][2]float64, scoreBins+1)
 		for side, histogram := range [][]int64{slices.Clone(negative), slices.Clone(positive)} {

@@ -66,7 +66,7 @@ func (r Result) Sentences() []string {
 		return sentences
 	}
 	for _, f := range r.ByPatient.Leading() {
-		if f.Key != "auc" || r.ByPatient.MajorityAccuracy < 1 {
+		if f.Key != "auc" || r.ByPatient.HasAUC() {
 			byPatient = append(byPatient, f.Name+" "+Text(&f.Value))
 		}
 	}

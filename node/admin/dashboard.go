@@ -150,7 +150,7 @@ type headline struct {
 
 func headlines(r metrics.Result) (all []headline) {
 	for _, f := range r.Leading() {
-		if r.Classifies() && (f.Key != "auc" || f.Value > 0) {
+		if r.Classifies() && (f.Key != "auc" || r.HasAUC()) {
 			all = append(all, headline{f.Score, r.Intervals[f.Key]})
 		}
 	}

@@ -55,10 +55,10 @@ func (r Report) BySite() Table {
 	return t
 }
 
-// withInterval is empty for the AUC of a site that has one class.
+// withInterval is empty for an AUC that is undefined.
 func withInterval(r metrics.Result, key string) (cell string) {
 	for _, f := range r.Leading() {
-		if f.Key == key && (key != "auc" || r.MajorityAccuracy < 1) {
+		if f.Key == key && (key != "auc" || r.HasAUC()) {
 			cell = metrics.Text(&f.Value)
 		}
 	}

@@ -133,7 +133,7 @@ func testScores(m metrics.Metrics) map[string]float64 {
 	if m.Classifies() {
 		found["precision"], found["recall"], found["weighted_f1"] = m.Precision, m.Recall, m.WeightedF1
 		found["loss"], found["majority_accuracy"] = m.Loss, m.MajorityAccuracy
-		if m.MajorityAccuracy < 1 { // it needs two classes
+		if m.HasAUC() {
 			found[auc] = m.AUC
 		}
 	}

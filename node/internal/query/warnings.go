@@ -113,8 +113,11 @@ func (s *heldOut) useless(rules *charter.Charter) string {
 	if !s.guesses() || s.draftsByImage() {
 		return ""
 	}
-	text := fmt.Sprintf("is no better than chance, or than always naming the commonest class, as far as %d %s %s can show: its accuracy is %.3f against %.3f",
-		s.Count, s.split, s.unit, s.Accuracy, s.MajorityAccuracy)
+	verdict := "is no better than chance, or than always naming the commonest class, as far as %d %s %s can show"
+	if rules.Private() { // a good model may end here
+		verdict = "cannot be told from chance, or from always naming the commonest class, through the privacy noise on the scores of %d %s %s"
+	}
+	text := fmt.Sprintf(verdict+": its accuracy is %.3f against %.3f", s.Count, s.split, s.unit, s.Accuracy, s.MajorityAccuracy)
 	if s.AUC > 0 {
 		text += fmt.Sprintf(", and its AUC %.3f", s.AUC)
 	}

@@ -68,6 +68,10 @@ func TestRunsThatOnlyLookFineAreWarnedOf(t *testing.T) {
 			h.founding.Classes, h.founding.Privacy.Epsilon, h.rounds[4].test = []string{"x", "y"}, 2, nil
 			h.rounds[4].validation = &score.Evaluation{Tally: metrics.Tally{Counts: append([]int64{90, 10, 10, 90}, make([]int64, metrics.TallyLen(2)-4)...)}}
 		}, []string{"no threshold", "no test scores"}, true},
+		"lost in the noise": {func(h *History) {
+			h.founding.Privacy.Epsilon, h.rounds[4].test = 1, matrix(50, 25, 25, 25, 50, 25, 25, 25, 50)
+			h.rounds[4].test.Tally.Variance = 20 * 20
+		}, []string{"through the privacy noise"}, true},
 		"a site left out": {func(h *History) {
 			two := []string{"a", "b"}
 			h.rounds[2].roster, h.rounds[3].roster, h.rounds[4].roster, h.rounds[4].test = two, two, two, &score.Evaluation{Tally: soundMatrix.Tally, Sites: two}
