@@ -112,7 +112,10 @@ func printFindingsAgainst(w io.Writer, own metrics.Metrics, c metrics.Comparison
 			rows = append(rows, []string{class.Name, metrics.Text(class.AUC), metrics.Text(c.Other.Classes[i].AUC), fmt.Sprintf("%+.3f", d.Value), d.Interval.String()})
 		}
 	}
-	printTable(w, append(rows, []string{"(mean)", threePlaces(own.AUC), threePlaces(c.Other.AUC), fmt.Sprintf("%+.3f", own.AUC-c.Other.AUC), "-"}))
+	if own.HasAUC() {
+		rows = append(rows, []string{"(mean)", threePlaces(own.AUC), threePlaces(c.Other.AUC), fmt.Sprintf("%+.3f", own.AUC-c.Other.AUC), "-"})
+	}
+	printTable(w, rows)
 }
 
 // writeDetections is writePredictions with each finding's label too, which is empty where it is unknown. Its probabilities lose no digit, so that they rank alike.

@@ -139,6 +139,8 @@ func printMetrics(w io.Writer, m metrics.Metrics) {
 	auc, loss := aucText(m), ""
 	if present < 2 {
 		auc = "undefined (it needs two classes)"
+	} else if len(m.Classes) == 2 && !m.HasAUC() {
+		auc = "hidden by the privacy noise"
 	}
 	if m.Noise == 0 { // a private sum has none
 		loss = ", loss " + threePlaces(m.Loss)
