@@ -55,7 +55,7 @@ func (m *Machine) awaits(now time.Time, member int) bool {
 	willOffer := m.offers(&p) && (seated || member == m.self || p.stamp == 0 || p.height+1 >= m.head.Height)
 	var named uint32
 	for _, sent := range m.current().from(kindAbstention, member) {
-		named = sent.body.(*abstention).Serial
+		named = max(named, sent.body.(*abstention).Serial)
 	}
 	owes := seated && !m.answered(member) || willOffer && m.nextSerial(member) <= named
 	return owes && !m.silent(now, member)
