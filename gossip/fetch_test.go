@@ -48,11 +48,10 @@ func TestFetchReachesAMemberInAnotherStudy(t *testing.T) {
 
 func TestLinkNamesTheLikelyCause(t *testing.T) {
 	asker, well, gone := openSite(t, 0, 5), openSite(t, 1, 5), openUnread(t, 2, 5)
-	closedPort := gone.Addrs()
+	closedPort, impostor := gone.Addrs(), openSite(t, 5, 6) // while the port is still taken
 	if err := gone.Close(); err != nil {
 		t.Fatal(err)
 	}
-	impostor := openSite(t, 5, 6)
 	for member, addrs := range map[int][]string{1: well.Addrs(), 2: closedPort, 3: impostor.Addrs()} {
 		if err := asker.Dial(publicOf(member), addrs); err != nil {
 			t.Fatal(err)

@@ -25,7 +25,7 @@ import (
 
 func TestAnExtendedRunGivesNoSiteAway(t *testing.T) {
 	t.Parallel()
-	f := newFederation(t, 4, "rounds=1", "exchange.dropout_after=2s")
+	f := newFederation(t, 4, "rounds=1", "exchange.dropout_after=8s")
 	a, three := f.sites[0], f.sites[:3]
 	f.start(f.sites...)
 	finish(t, 1, f.sites...)

@@ -13,10 +13,11 @@ import (
 // checkLedger compares the ledger with what the site has really done, over all its lives.
 func (s *testSite) checkLedger(floor *float64) {
 	s.t.Helper()
+	began := s.trainings.Load() // first, as a round may start meanwhile
 	status := s.status()
-	if *status.Epsilon < *floor || *status.Epsilon > 2 || int64(status.Budget.RoundsCharged) < s.trainings.Load() {
+	if *status.Epsilon < *floor || *status.Epsilon > 2 || int64(status.Budget.RoundsCharged) < began {
 		s.t.Errorf("%s has spent %g after %g, and is charged for %d rounds of the %d that it began",
-			s.card.Name, *status.Epsilon, *floor, status.Budget.RoundsCharged, s.trainings.Load())
+			s.card.Name, *status.Epsilon, *floor, status.Budget.RoundsCharged, began)
 	}
 	*floor = *status.Epsilon
 }
@@ -24,7 +25,7 @@ func (s *testSite) checkLedger(floor *float64) {
 func TestTheLedgerNeverFallsAndNeverPassesItsCap(t *testing.T) {
 	t.Parallel()
 	const rounds = 14
-	f := newFederation(t, 4, "rounds=14", "privacy.epsilon=2", "exchange.dropout_after=3s")
+	f := newFederation(t, 4, "rounds=14", "privacy.epsilon=2", "exchange.dropout_after=8s")
 	a, d, spent := f.sites[0], f.sites[3], make([]float64, 4)
 	checkAll := func() {
 		t.Helper()

@@ -76,13 +76,13 @@ func TestMembersAreAddedRekeyedAndRemoved(t *testing.T) {
 	sign(admin.Request{Kind: "replace", Name: "d", Card: again.cardFile()}, a, b, c, e)
 	f.invite(e, again)
 	all := []*testSite{a, b, c, again, e}
-	await(t, "d's new keys", all, func(s admin.Status) bool { return s.Phase == "done" && s.Height == again.status().Height })
+	await(t, "d's new keys", all, func(s admin.Status) bool {
+		return len(again.view.Load().Head.Motions) == 3 && s.Phase == "done" && s.Height == again.status().Height
+	})
 
 	pass(admin.Request{Kind: "remove", Name: "a"}, b, c, again, e)
+	await(t, "a's removal", []*testSite{a}, func(s admin.Status) bool { return s.Phase == "removed" })
 	<-a.ended
-	if phase := a.status().Phase; phase != "removed" {
-		t.Errorf("the removed site is %s", phase)
-	}
 	_, err := b.Sign(t.Context(), admin.Request{Kind: "add", Card: a.cardFile()})
 	refused(t, err, "cannot come back")
 	newcomer := newSite(t, "f", 0)
@@ -170,7 +170,7 @@ func TestPauseSetRollbackResume(t *testing.T) {
 func TestRollbackIsSignedOnlyWithItsCheckpointInHand(t *testing.T) {
 	t.Parallel()
 	const rounds = mostKept + 6
-	f := newFederation(t, 4, "rounds="+strconv.Itoa(rounds), "exchange.dropout_after=3s", "trust.on_accuracy=warn")
+	f := newFederation(t, 4, "rounds="+strconv.Itoa(rounds), "exchange.dropout_after=8s", "trust.on_accuracy=warn")
 	a, b, c, d := f.sites[0], f.sites[1], f.sites[2], f.sites[3]
 	for _, s := range f.sites { // or noise would choose the best round, which everyone keeps
 		p := &peaking{testSite: s, after: 1}
@@ -189,7 +189,10 @@ func TestRollbackIsSignedOnlyWithItsCheckpointInHand(t *testing.T) {
 	refused(t, err, "neither this site nor a neighbour")
 	f.start(a)
 	finish(t, rounds, f.sites...)
-	await(t, "a link to a", []*testSite{b}, func(admin.Status) bool { return must(b.Peers(t.Context()))[0].Direct })
+	await(t, "a link to a", []*testSite{b}, func(admin.Status) bool {
+		link := must(b.Peers(t.Context()))[0]
+		return link.Direct && link.Connected
+	})
 	sign(back, b)
 	a.stop()
 	pass(back, c, d)
