@@ -17,6 +17,8 @@ const (
 	siteCopies = 1.5
 	// sharedCopies are for all of a process's sites: the shared model, the next, and the best or the one that is exported.
 	sharedCopies = 3
+	// transitCopies are of each uncompressed update that a site receives: pubsub's chunks, and the message that they make.
+	transitCopies = 1.5
 )
 
 // A Workload is how a model is trained, as far as memory goes.
@@ -24,6 +26,8 @@ type Workload struct {
 	Batch int
 	// Sites is how many nodes share the process, and zero for training with no federation.
 	Sites int
+	// Uncompressed is how many updates as large as the trained weights each of them receives in a round.
+	Uncompressed int
 	// Private is for DP-SGD, and ErrorReset for a codec under which each site starts from weights of its own.
 	Private, ErrorReset bool
 }
@@ -64,7 +68,7 @@ func (s Spec) fitsIn(have uint64, l Workload) error {
 	}
 	held := own + weights
 	if sites > 0 {
-		held = float64(sites)*(own+siteCopies*weights) + sharedCopies*weights
+		held = float64(sites)*(own+siteCopies*weights+transitCopies*float64(l.Uncompressed)*trained) + sharedCopies*weights
 	}
 	const scratch = 1.2 // the kernels' own memory
 	workspaces := float64(min(max(sites, 1), runtime.GOMAXPROCS(0)))

@@ -65,12 +65,23 @@ func TestMemoryRefusalNamesABatchThatFits(t *testing.T) {
 
 func TestThePresetsFitIn24GB(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
-	for name, c := range map[string]struct {
-		batch, sites int
-		private      bool
-	}{"resnet50": {32, 5, false}, "hvr18": {16, 4, false}, "hsd121": {16, 4, false}, "vit_base_patch16_224": {32, 12, true}} {
-		check(t, named(name, 224, 3).fitsIn(24e9, Workload{Batch: c.batch, Sites: c.sites, Private: c.private}))
+	for name, load := range map[string]Workload{
+		"resnet50":             {Batch: 32, Sites: 5, Uncompressed: 3},
+		"hvr18":                {Batch: 16, Sites: 4, Uncompressed: 3},
+		"hsd121":               {Batch: 16, Sites: 4, Uncompressed: 3},
+		"vit_base_patch16_224": {Batch: 32, Sites: 12, Private: true},
+	} {
+		check(t, named(name, 224, 3).fitsIn(24e9, load))
 	}
+}
+
+// Four sites of ResNet-18 that send whole updates were measured to hold 1.6 GB.
+func TestMemoryCountsUncompressedUpdates(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	spec, compressed, whole := named(resnet18, 32, 1), Workload{Batch: 8, Sites: 4}, Workload{Batch: 8, Sites: 4, Uncompressed: 3}
+	check(t, spec.fitsIn(1.5e9, compressed))
+	expectError(t, spec.fitsIn(1.5e9, whole), "no batch would fit")
+	check(t, spec.fitsIn(2e9, whole))
 }
 
 func TestFrozenStagesStayAndTheRestMove(t *testing.T) {

@@ -3,6 +3,8 @@ package charter
 import (
 	"cmp"
 	"fmt"
+
+	"consilium/aggregate"
 )
 
 // InSlices is the value of exchange.summing at which each site sums one slice of the updates for all.
@@ -14,6 +16,8 @@ const (
 	bySize = "auto"
 	// slicesFrom is the fewest founders that get slices unasked.
 	slicesFrom = 10
+	// slicedUpdates is about what a site receives in a round with slices, however many sites there are.
+	slicedUpdates = 3
 )
 
 // Summing declares exchange.summing, whose blank depends on the members.
@@ -25,6 +29,16 @@ func (c *Charter) chooseSumming() {
 	if c.Exchange.Summing == "" && len(c.Members) >= slicesFrom {
 		c.Exchange.Summing = InSlices
 	}
+}
+
+// UpdatesReceived is about how many updates reach a site in a round. A charter with no members yet is taken to have so many founders.
+func (c *Charter) UpdatesReceived(founders int) int {
+	members := cmp.Or(len(c.Members), founders)
+	whole := min(members-1, aggregate.CohortSize(cmp.Or(c.Exchange.Participation, 1), members))
+	if c.Exchange.Summing == InSlices || c.Exchange.Summing == "" && len(c.Members) == 0 && founders >= slicesFrom {
+		return min(whole, slicedUpdates)
+	}
+	return whole
 }
 
 // Settled is the charter's settings, with what a blank exchange.summing has come to mean.

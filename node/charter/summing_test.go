@@ -77,3 +77,25 @@ func TestMotionMustNameAWayOfSumming(t *testing.T) {
 		}
 	}
 }
+
+func TestUpdatesReceived(t *testing.T) {
+	for _, c := range []struct {
+		members, founders int
+		summing           string
+		participation     float64
+		want              int
+	}{
+		{founders: 4, want: 3},
+		{founders: 9, participation: 0.5, want: 5},
+		{founders: slicesFrom, want: 3},
+		{founders: slicesFrom, summing: "whole", want: 9},
+		{members: 12, founders: 1, want: 11}, // it has grown since it was founded
+		{members: 12, founders: 1, summing: charter.InSlices, want: 3},
+	} {
+		rules := charter.Charter{Members: founders(c.members)}
+		rules.Exchange.Summing, rules.Exchange.Participation = c.summing, c.participation
+		if got := rules.UpdatesReceived(c.founders); got != c.want {
+			t.Errorf("%+v: %d", c, got)
+		}
+	}
+}

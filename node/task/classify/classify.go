@@ -109,9 +109,13 @@ func (c classifier) CheckMemory(train *data.Set, most, sites int) error {
 	if c.rules.Private() {
 		training.Privacy = new(privacy.Plan)
 	}
-	return task.Spec(c.rules).CheckMemory(model.Workload{
+	load := model.Workload{
 		Batch: min(training.ImagesAtOnce(train), most), Sites: sites, Private: c.rules.Private(), ErrorReset: exchange.Codec.Resets(exchange.Density),
-	})
+	}
+	if exchange.Density >= 1 {
+		load.Uncompressed = c.rules.UpdatesReceived(sites)
+	}
+	return task.Spec(c.rules).CheckMemory(load)
 }
 
 func (c classifier) Time(ctx context.Context, site task.Site, sample *data.Set) (task.Timing, error) {
