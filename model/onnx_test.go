@@ -65,6 +65,9 @@ func enliven(m *Model, images []image.Image, random *rand.Rand) {
 			switch {
 			case strings.HasSuffix(p.Name, "bias_table"):
 				values[i] *= 30
+			case m.spec.Name == "resnet50" && strings.HasSuffix(p.Name, "bn3.weight"):
+				// As after training. At full strength, its 16 branches turn a change in the weights' last bit into one of 1e-4.
+				values[i] = 0.1 + 0.2*random.Float32()
 			case len(p.Dims) > 1:
 				values[i] *= 1.7
 			case strings.HasSuffix(p.Name, "bias") || strings.HasSuffix(p.Name, "mean"):
